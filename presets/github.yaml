@@ -1,0 +1,905 @@
+# GitHub: pushes, pull requests, reviews, issues, comments, failed runs, releases and security alerts, each with a link.
+#
+# One rule for each kind of news writes a message and emits it as `custom:ID`. The last two rules filter those
+# events and deliver them. Whatever no rule names (stars, labels, green runs) makes no job.
+# The first rules all `continue`, so that a second use of the preset on the same path sees every delivery too.
+
+options:
+  id: { about: "Names the emitted event, `custom:ID`. Under `use` it is that entry's `id`.", default: github }
+  path: { about: The webhook's path under hooks.path., default: github }
+  secret: { about: "The webhook's secret. Left out, hooks.token is the secret." }
+  channel: { about: Where messages go., default: last }
+  to: { about: The recipient on that channel. }
+  agent: { about: "`false` sends each message as it is, with no model call.", default: true }
+  agentId: { about: The agent that runs. }
+  model: { about: The model for these runs. }
+  thinking: { about: "off, minimal, low, medium or high." }
+  instructions:
+    about: What the agent does with each event.
+    default: Tell the user about this GitHub event in one to three short sentences. Name the repository and who acted.
+  repositories: { about: "Only these repositories, as globs such as `acme/*`." }
+  branches: { about: "Only these branches, as globs. Binds pushes, runs, and pull requests by their base." }
+  events: { about: "Only these values of X-GitHub-Event, such as `push`." }
+  bots: { about: "`true` also reports what bots do. Security alerts and failed runs always get through.", default: false }
+
+endpoints:
+  "${options.path}":
+    verify: { scheme: github, secret: "${options.secret}" }
+    maxBodyBytes: 25MiB
+
+rules:
+  - id: ping
+    about: Accepts GitHub's test delivery.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: ping }
+    actions: []
+
+  - id: push
+    about: Commits or a force push on an existing branch.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: push }
+      payload:
+        ref: { prefix: refs/heads/ }
+        created: { not: true }
+        deleted: { not: true }
+      any:
+        - payload: { commits.length: { gt: 0 } }
+        - payload: { forced: true }
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: &facts
+              event: "{{headers.x-github-event}}"
+              repository: "{{repository.full_name}}"
+              sender: '{{default sender.login "someone"}}'
+              bot: '{{eq sender.type "Bot"}}'
+              agent: ${options.agent}
+            branch: &pushed-branch '{{replace ref "refs/heads/" ""}}'
+            text: |-
+              [{{repository.full_name}}] {{default sender.login pusher.name}} {{#if forced}}force-{{/if}}pushed
+              {{~#if commits.length}} {{commits.length}} commit{{#if (gt commits.length 1)}}s{{/if}}{{/if}} to {{replace ref "refs/heads/" ""}}
+              {{~#unless commits.length}}, which is now at {{regex after "^.{7}"}}{{/unless}}
+              {{#each (truncate commits 5)}}
+              - {{regex id "^.{7}"}} {{truncate (default (firstLine message) "(no message)") 100}}
+              {{/each}}
+              {{#if (gt commits.length 5)}}
+              - …
+              {{/if}}
+              {{compare}}
+
+  - id: branch-created
+    about: A new branch.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: push }
+      payload: { ref: { prefix: refs/heads/ }, created: true }
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: *facts
+            branch: *pushed-branch
+            text: |-
+              [{{repository.full_name}}] {{default sender.login pusher.name}} created the branch {{replace ref "refs/heads/" ""}}
+              {{~#if commits.length}} with {{commits.length}} commit{{#if (gt commits.length 1)}}s{{/if}}{{else}} at {{regex after "^.{7}"}}{{/if}}
+              {{#each (truncate commits 5)}}
+              - {{regex id "^.{7}"}} {{truncate (default (firstLine message) "(no message)") 100}}
+              {{/each}}
+              {{#if (gt commits.length 5)}}
+              - …
+              {{/if}}
+              {{compare}}
+
+  - id: branch-deleted
+    about: A deleted branch, with the commit to restore it from.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: push }
+      payload: { ref: { prefix: refs/heads/ }, deleted: true }
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: *facts
+            branch: *pushed-branch
+            text: |-
+              [{{repository.full_name}}] {{default sender.login pusher.name}} deleted the branch {{replace ref "refs/heads/" ""}}, which was at {{regex before "^.{7}"}}
+              {{repository.html_url}}/commit/{{before}}
+
+  - id: tag
+    about: A new or moved tag.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: push }
+      payload: { ref: { prefix: refs/tags/ }, deleted: { not: true } }
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: *facts
+            text: |-
+              [{{repository.full_name}}] {{default sender.login pusher.name}} {{#if created}}created{{else}}moved{{/if}} the tag {{replace ref "refs/tags/" ""}}
+              {{#if head_commit}}
+              - {{regex head_commit.id "^.{7}"}} {{truncate (default (firstLine head_commit.message) "(no message)") 100}}
+              {{/if}}
+              {{repository.html_url}}/releases/tag/{{replace (replace ref "refs/tags/" "") "#" "%23"}}
+
+  - id: tag-deleted
+    about: A deleted tag.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: push }
+      payload: { ref: { prefix: refs/tags/ }, deleted: true }
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: *facts
+            text: |-
+              [{{repository.full_name}}] {{default sender.login pusher.name}} deleted the tag {{replace ref "refs/tags/" ""}}, which was at {{regex before "^.{7}"}}
+              {{repository.html_url}}/tags
+
+  - id: pull-request
+    about: A pull request was opened, reopened or marked ready.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: pull_request }
+      payload: { action: [opened, reopened, ready_for_review] }
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: *facts
+            branch: &base "{{pull_request.base.ref}}"
+            text: |-
+              [{{repository.full_name}}] {{sender.login}} {{#if (eq action "ready_for_review")}}asks for a review of{{else}}{{action}}{{/if}}
+              {{~#if pull_request.draft}} draft{{/if}} pull request #{{pull_request.number}}: {{pull_request.title}}
+              {{pull_request.head.ref}} → {{pull_request.base.ref}}
+              {{~#if pull_request.changed_files}}, {{pull_request.changed_files}} file{{#if (gt pull_request.changed_files 1)}}s{{/if}}, +{{pull_request.additions}} −{{pull_request.deletions}}{{/if}}
+              {{#if (and (ne action "reopened") (trim pull_request.body))}}
+              {{truncate (trim pull_request.body) 400}}
+              {{/if}}
+              {{pull_request.html_url}}
+
+  - id: pull-request-closed
+    about: A pull request was merged, or closed without merging.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: pull_request }
+      payload: { action: closed }
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: *facts
+            branch: *base
+            text: |-
+              [{{repository.full_name}}] {{sender.login}} {{#if pull_request.merged}}merged{{else}}closed{{/if}} pull request #{{pull_request.number}}
+              {{~#if pull_request.merged}} into {{pull_request.base.ref}}{{else}} without merging{{/if}}: {{pull_request.title}}
+              {{pull_request.html_url}}
+
+  # GitHub wraps every inline comment in a review with no verdict and no text. `review-comment` reports the comment.
+  - id: review
+    about: A review with a verdict or a text.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: pull_request_review }
+      payload: { action: submitted }
+      any:
+        - payload: { review.state: [approved, changes_requested] }
+        - payload: { review.body: { regex: '\S' } }
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: *facts
+            branch: *base
+            text: |-
+              [{{repository.full_name}}] {{sender.login}}
+              {{~#if (eq review.state "approved")}} approved{{else if (eq review.state "changes_requested")}} requested changes to{{else}} reviewed{{/if}} pull request #{{pull_request.number}}: {{pull_request.title}}
+              {{#if (trim review.body)}}
+              {{truncate (trim review.body) 400}}
+              {{/if}}
+              {{review.html_url}}
+
+  - id: review-comment
+    about: A comment on a line or a file of a pull request.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: pull_request_review_comment }
+      payload: { action: created }
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: *facts
+            branch: *base
+            text: |-
+              [{{repository.full_name}}] {{sender.login}} commented on {{comment.path}}{{#if comment.line}}:{{comment.line}}{{/if}} in pull request #{{pull_request.number}}: {{pull_request.title}}
+              {{truncate (trim comment.body) 400}}
+              {{comment.html_url}}
+
+  - id: issue
+    about: An issue was opened, reopened or closed.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: issues }
+      payload: { action: [opened, reopened, closed] }
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: *facts
+            text: |-
+              [{{repository.full_name}}] {{sender.login}} {{action}} issue #{{issue.number}}
+              {{~#if (and (eq action "closed") issue.state_reason)}} as {{replace issue.state_reason "_" " "}}{{/if}}: {{issue.title}}
+              {{#if (and (eq action "opened") (trim issue.body))}}
+              {{truncate (trim issue.body) 400}}
+              {{/if}}
+              {{issue.html_url}}
+
+  - id: discussion
+    about: A new discussion.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: discussion }
+      payload: { action: created }
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: *facts
+            text: |-
+              [{{repository.full_name}}] {{sender.login}} started discussion #{{discussion.number}}
+              {{~#if discussion.category.name}} in {{discussion.category.name}}{{/if}}: {{discussion.title}}
+              {{#if (trim discussion.body)}}
+              {{truncate (trim discussion.body) 400}}
+              {{/if}}
+              {{discussion.html_url}}
+
+  - id: comment
+    about: A comment on an issue, a pull request, a discussion or a commit.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: [issue_comment, discussion_comment, commit_comment] }
+      payload: { action: created }
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: *facts
+            text: |-
+              [{{repository.full_name}}] {{sender.login}} commented on
+              {{~#if issue}} {{#if issue.pull_request}}pull request{{else}}issue{{/if}} #{{issue.number}}: {{issue.title}}{{/if}}
+              {{~#if discussion}} discussion #{{discussion.number}}: {{discussion.title}}{{/if}}
+              {{~#if comment.commit_id}} commit {{regex comment.commit_id "^.{7}"}}{{/if}}
+              {{truncate (trim comment.body) 400}}
+              {{comment.html_url}}
+
+  - id: run-failed
+    about: A workflow run that failed, timed out or could not start.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: workflow_run }
+      payload:
+        action: completed
+        workflow_run.conclusion: [failure, timed_out, startup_failure]
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: *facts
+            alarm: true
+            branch: "{{#if workflow_run.head_branch}}{{workflow_run.head_branch}}{{/if}}"
+            text: |-
+              [{{repository.full_name}}] The workflow "{{default workflow.name workflow_run.name workflow_run.path}}"
+              {{~#if (eq workflow_run.conclusion "failure")}} failed{{else if (eq workflow_run.conclusion "timed_out")}} timed out{{else}} could not start{{/if}}
+              {{~#if workflow_run.head_branch}} on {{workflow_run.head_branch}}{{/if}}
+              {{~#if (gt workflow_run.run_attempt 1)}} (attempt {{workflow_run.run_attempt}}){{/if}}
+              {{#if workflow_run.head_commit}}
+              - {{regex workflow_run.head_commit.id "^.{7}"}} {{truncate (default (firstLine workflow_run.head_commit.message) "(no message)") 100}}
+              {{~#if workflow_run.head_commit.author.name}} ({{workflow_run.head_commit.author.name}}){{/if}}
+              {{/if}}
+              {{workflow_run.html_url}}
+
+  # GitHub also sends `created` and `released` for the same release.
+  - id: release
+    about: A published release or pre-release.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: release }
+      payload: { action: published }
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: *facts
+            text: |-
+              [{{repository.full_name}}] {{sender.login}} published {{#if release.prerelease}}pre-{{/if}}release {{release.tag_name}}
+              {{~#if (and release.name (ne release.name release.tag_name))}}: {{release.name}}{{/if}}
+              {{#if (trim release.body)}}
+              {{truncate (trim release.body) 400}}
+              {{/if}}
+              {{release.html_url}}
+
+  - id: dependabot-alert
+    about: A vulnerable dependency, new or back again.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: dependabot_alert }
+      payload: { action: [created, reopened, auto_reopened, reintroduced] }
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: *facts
+            alarm: true
+            text: |-
+              [{{repository.full_name}}] {{#if (eq action "created")}}New{{else}}Reopened{{/if}} Dependabot alert ({{alert.security_advisory.severity}}): {{alert.security_advisory.summary}}
+              {{alert.dependency.package.name}} in {{alert.dependency.manifest_path}};
+              {{~#with alert.security_vulnerability.first_patched_version}} fixed in {{identifier}}{{else}} no fixed version yet{{/with}}
+              {{alert.html_url}}
+
+  - id: code-scanning-alert
+    about: A code scanning finding, new or back again.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: code_scanning_alert }
+      payload: { action: [created, reopened, reopened_by_user] }
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: *facts
+            alarm: true
+            text: |-
+              [{{repository.full_name}}] {{#if (eq action "created")}}New{{else}}Reopened{{/if}} {{default alert.tool.name "code scanning"}} alert ({{default alert.rule.security_severity_level alert.rule.severity "unrated"}}): {{default alert.rule.description alert.rule.id}}
+              {{#with (default alert.most_recent_instance alert.instances[0])}}
+              {{location.path}}{{#if location.start_line}}:{{location.start_line}}{{/if}} on {{replace ref "refs/heads/" ""}}
+              {{/with}}
+              {{alert.html_url}}
+
+  - id: secret-scanning-alert
+    about: A secret found in the repository. The message names its kind, never the secret.
+    match:
+      path: ${options.path}
+      headers: { x-github-event: secret_scanning_alert }
+      payload: { action: [created, reopened, publicly_leaked] }
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: *facts
+            alarm: true
+            text: |-
+              [{{repository.full_name}}] {{#if (eq action "created")}}New{{else if (eq action "reopened")}}Reopened{{else}}Updated{{/if}} secret scanning alert: {{default alert.secret_type_display_name alert.secret_type "a secret"}}
+              {{~#if (or alert.publicly_leaked (eq action "publicly_leaked"))}}, leaked in public{{/if}}
+              {{~#if (eq alert.validity "active")}}, still valid{{/if}}
+              {{alert.html_url}}
+
+  - id: send
+    about: "With `agent: false`, sends the message as it is."
+    match:
+      event: custom:${options.id}
+      payload: { agent: false }
+      all: &filters
+        # An option that is left out removes its key, and with it the condition.
+        - payload:
+            event: ${options.events}
+            repository: { glob: "${options.repositories}", ignoreCase: true }
+            branch: [{ glob: "${options.branches}" }, null, ""]
+        - any:
+            - payload: { bot: [false, "${options.bots}"] }
+            - payload: { alarm: true }
+    actions:
+      - send:
+          channel: ${options.channel}
+          to: ${options.to}
+          text: "{{text}}"
+
+  - id: agent
+    about: Hands the message to the agent, and delivers its reply.
+    match:
+      event: custom:${options.id}
+      payload: { agent: { not: false } }
+      all: *filters
+    actions:
+      - agent:
+          name: GitHub
+          instructions: |-
+            ${options.instructions}
+            End your reply with the link on the event's last line, unchanged.
+            The reply NO_REPLY sends nothing. Use it only for true noise, never for a failure or a security alert.
+          message: "{{text}}"
+          agentId: ${options.agentId}
+          model: ${options.model}
+          thinking: ${options.thinking}
+          channel: ${options.channel}
+          to: ${options.to}
+          wakeMode: next-heartbeat
+
+tests:
+  - name: a ping makes no job
+    path: github
+    headers: { x-github-event: ping }
+    payload: { zen: Keep it simple., hook_id: 1 }
+    expect: { rules: [ping], actions: [] }
+
+  - name: a star is noise
+    path: github
+    headers: { x-github-event: star }
+    payload: &common
+      action: created
+      repository: { full_name: acme/shop, html_url: "https://github.com/acme/shop" }
+      sender: { login: ana, type: User }
+    expect: &nothing { rules: [], actions: [] }
+
+  - name: a push goes to the agent, in one model call
+    path: github
+    headers: &is-push { x-github-event: push }
+    payload: &push
+      <<: *common
+      action: null
+      ref: refs/heads/main
+      before: aaaaaaa111
+      after: ccccccc333
+      compare: https://github.com/acme/shop/compare/a...c
+      commits:
+        - &commit { id: bbbbbbb222, message: "Fix login\n\nThe cookie expired early." }
+        - { id: ccccccc333, message: Add a test }
+    expect:
+      rules: [push, agent]
+      actions:
+        - agent:
+            name: GitHub
+            instructions: { contains: NO_REPLY }
+            message: { prefix: "[acme/shop] ana pushed 2 commits to main" }
+            wakeMode: next-heartbeat
+
+  - name: "with `agent: false` a push is sent as it is"
+    with: &plain { agent: false, channel: console }
+    path: github
+    headers: *is-push
+    payload: *push
+    expect:
+      rules: [push, send]
+      actions:
+        - send:
+            channel: console
+            text: |-
+              [acme/shop] ana pushed 2 commits to main
+              - bbbbbbb Fix login
+              - ccccccc Add a test
+              https://github.com/acme/shop/compare/a...c
+
+  - name: a long push lists five commits
+    with: *plain
+    path: github
+    headers: *is-push
+    payload: { <<: *push, commits: [*commit, *commit, *commit, *commit, *commit, *commit] }
+    expect:
+      actions: [{ send: { text: { regex: 'pushed 6 commits to main\n(- bbbbbbb Fix login\n){5}- …\nhttps' } } }]
+
+  - name: a force push that only rewinds
+    with: *plain
+    path: github
+    headers: *is-push
+    payload: { <<: *push, forced: true, commits: [] }
+    expect:
+      actions: [{ send: { text: { prefix: "[acme/shop] ana force-pushed to main, which is now at ccccccc\nhttps" } } }]
+
+  - name: a push that changes nothing is noise
+    path: github
+    headers: *is-push
+    payload: { <<: *push, commits: [] }
+    expect: *nothing
+
+  - name: a new branch
+    with: *plain
+    path: github
+    headers: *is-push
+    payload: { <<: *push, ref: refs/heads/fix/login, created: true, commits: [*commit] }
+    expect:
+      rules: [branch-created, send]
+      actions: [{ send: { text: { contains: "created the branch fix/login with 1 commit\n- bbbbbbb Fix login\nhttps" } } }]
+
+  - name: a deleted branch
+    with: *plain
+    path: github
+    headers: *is-push
+    payload: { <<: *push, deleted: true, commits: [], head_commit: null }
+    expect:
+      rules: [branch-deleted, send]
+      actions: [{ send: { text: { suffix: "deleted the branch main, which was at aaaaaaa\nhttps://github.com/acme/shop/commit/aaaaaaa111" } } }]
+
+  - name: a new tag
+    with: *plain
+    path: github
+    headers: *is-push
+    payload: &tag { <<: *push, ref: refs/tags/v1.2, created: true, commits: [], head_commit: *commit }
+    expect:
+      rules: [tag, send]
+      actions: [{ send: { text: { suffix: "created the tag v1.2\n- bbbbbbb Fix login\nhttps://github.com/acme/shop/releases/tag/v1.2" } } }]
+
+  - name: a deleted tag
+    with: *plain
+    path: github
+    headers: *is-push
+    payload: { <<: *tag, created: false, deleted: true, head_commit: null }
+    expect:
+      rules: [tag-deleted, send]
+      actions: [{ send: { text: { contains: "deleted the tag v1.2, which was at aaaaaaa" } } }]
+
+  - name: refs that are neither branches nor tags are noise
+    path: github
+    headers: *is-push
+    events:
+      - payload: { <<: *push, ref: refs/notes/commits, created: true }
+        expect: *nothing
+      - payload: { <<: *push, ref: refs/notes/commits, deleted: true }
+        expect: *nothing
+
+  - name: "`create` repeats what the push said"
+    path: github
+    headers: { x-github-event: create }
+    payload: { <<: *common, ref: v1.2, ref_type: tag }
+    expect: *nothing
+
+  - name: an opened pull request
+    with: *plain
+    path: github
+    headers: &is-pull { x-github-event: pull_request }
+    payload: &pull
+      <<: *common
+      action: opened
+      pull_request: &pull-request
+        number: 7
+        title: Faster checkout
+        body: Caches the cart.
+        html_url: https://github.com/acme/shop/pull/7
+        head: { ref: cart }
+        base: { ref: main }
+        changed_files: 3
+        additions: 40
+        deletions: 2
+    expect:
+      rules: [pull-request, send]
+      actions:
+        - send:
+            text: |-
+              [acme/shop] ana opened pull request #7: Faster checkout
+              cart → main, 3 files, +40 −2
+              Caches the cart.
+              https://github.com/acme/shop/pull/7
+
+  - name: a pull request that is ready, and has no description
+    with: *plain
+    path: github
+    headers: *is-pull
+    payload: { <<: *pull, action: ready_for_review, pull_request: { <<: *pull-request, body: null } }
+    expect:
+      actions: [{ send: { text: { contains: "ana asks for a review of pull request #7: Faster checkout\ncart → main, 3 files, +40 −2\nhttps" } } }]
+
+  - name: a merged pull request
+    with: *plain
+    path: github
+    headers: *is-pull
+    payload: { <<: *pull, action: closed, pull_request: { <<: *pull-request, merged: true } }
+    expect:
+      rules: [pull-request-closed, send]
+      actions: [{ send: { text: { contains: "ana merged pull request #7 into main: Faster checkout" } } }]
+
+  - name: a pull request closed without merging
+    with: *plain
+    path: github
+    headers: *is-pull
+    payload: { <<: *pull, action: closed }
+    expect:
+      actions: [{ send: { text: { contains: "ana closed pull request #7 without merging" } } }]
+
+  - name: new commits on a pull request are the push's news
+    path: github
+    headers: *is-pull
+    payload: { <<: *pull, action: synchronize }
+    expect: *nothing
+
+  - name: an approval
+    with: *plain
+    path: github
+    headers: &is-review { x-github-event: pull_request_review }
+    payload: { <<: *pull, action: submitted, review: { state: approved, body: null, html_url: "https://github.com/r/1" } }
+    expect:
+      rules: [review, send]
+      actions: [{ send: { text: "[acme/shop] ana approved pull request #7: Faster checkout\nhttps://github.com/r/1" } }]
+
+  - name: a request for changes
+    with: *plain
+    path: github
+    headers: *is-review
+    payload: { <<: *pull, action: submitted, review: { state: changes_requested, body: Needs a test., html_url: "https://github.com/r/2" } }
+    expect:
+      actions: [{ send: { text: { contains: "requested changes to pull request #7: Faster checkout\nNeeds a test.\n" } } }]
+
+  - name: the empty review around an inline comment is noise
+    path: github
+    headers: *is-review
+    payload: { <<: *pull, action: submitted, review: { state: commented, body: null } }
+    expect: *nothing
+
+  - name: an inline comment
+    with: *plain
+    path: github
+    headers: &is-inline { x-github-event: pull_request_review_comment }
+    payload: &inline
+      <<: *pull
+      action: created
+      comment: { path: src/cart.rs, line: 12, body: Why clone?, html_url: "https://github.com/c/1" }
+    expect:
+      rules: [review-comment, send]
+      actions: [{ send: { text: { suffix: "on src/cart.rs:12 in pull request #7: Faster checkout\nWhy clone?\nhttps://github.com/c/1" } } }]
+
+  - name: an edited inline comment is noise
+    path: github
+    headers: *is-inline
+    payload: { <<: *inline, action: edited }
+    expect: *nothing
+
+  - name: an opened issue
+    with: *plain
+    path: github
+    headers: &is-issue { x-github-event: issues }
+    payload: &opened
+      <<: *common
+      action: opened
+      issue: &issue { number: 9, title: Cart is empty, body: After login., html_url: "https://github.com/acme/shop/issues/9" }
+    expect:
+      rules: [issue, send]
+      actions: [{ send: { text: "[acme/shop] ana opened issue #9: Cart is empty\nAfter login.\nhttps://github.com/acme/shop/issues/9" } }]
+
+  - name: a closed issue gives the reason
+    with: *plain
+    path: github
+    headers: *is-issue
+    payload: { <<: *opened, action: closed, issue: { <<: *issue, state_reason: not_planned } }
+    expect:
+      actions: [{ send: { text: { contains: "closed issue #9 as not planned: Cart is empty\nhttps" } } }]
+
+  - name: a label is noise
+    path: github
+    headers: *is-issue
+    payload: { <<: *opened, action: labeled }
+    expect: *nothing
+
+  - name: a new discussion
+    with: *plain
+    path: github
+    headers: { x-github-event: discussion }
+    payload: &discussion
+      <<: *common
+      discussion: { number: 4, title: Dark mode?, category: { name: Ideas }, html_url: "https://github.com/d/4" }
+    expect:
+      rules: [discussion, send]
+      actions: [{ send: { text: "[acme/shop] ana started discussion #4 in Ideas: Dark mode?\nhttps://github.com/d/4" } }]
+
+  - name: a pinned discussion is noise
+    path: github
+    headers: { x-github-event: discussion }
+    payload: { <<: *discussion, action: pinned }
+    expect: *nothing
+
+  - name: a comment on a pull request
+    with: *plain
+    path: github
+    headers: &is-comment { x-github-event: issue_comment }
+    payload: &commented
+      <<: *common
+      issue: { <<: *issue, pull_request: { url: "https://api.github.com/p/9" } }
+      comment: &comment { body: Same here., html_url: "https://github.com/c/2" }
+    expect:
+      rules: [comment, send]
+      actions: [{ send: { text: "[acme/shop] ana commented on pull request #9: Cart is empty\nSame here.\nhttps://github.com/c/2" } }]
+
+  - name: a comment in a discussion
+    with: *plain
+    path: github
+    headers: { x-github-event: discussion_comment }
+    payload: { <<: *discussion, comment: *comment }
+    expect:
+      actions: [{ send: { text: { contains: "commented on discussion #4: Dark mode?\nSame here." } } }]
+
+  - name: a comment on a commit
+    with: *plain
+    path: github
+    headers: { x-github-event: commit_comment }
+    payload: { <<: *common, comment: { <<: *comment, commit_id: bbbbbbb222 } }
+    expect:
+      actions: [{ send: { text: { contains: "commented on commit bbbbbbb\nSame here." } } }]
+
+  - name: a deleted comment is noise
+    path: github
+    headers: *is-comment
+    payload: { <<: *commented, action: deleted }
+    expect: *nothing
+
+  - name: a failed run gets through, even a bot's
+    with: *plain
+    path: github
+    headers: &is-run { x-github-event: workflow_run }
+    payload: &failed
+      <<: *common
+      action: completed
+      sender: &bot { login: "dependabot[bot]", type: Bot }
+      workflow_run: &run
+        name: CI
+        conclusion: failure
+        head_branch: main
+        run_attempt: 2
+        head_commit: { <<: *commit, author: { name: Ana } }
+        html_url: https://github.com/acme/shop/actions/runs/5
+    expect:
+      rules: [run-failed, send]
+      actions:
+        - send:
+            text: |-
+              [acme/shop] The workflow "CI" failed on main (attempt 2)
+              - bbbbbbb Fix login (Ana)
+              https://github.com/acme/shop/actions/runs/5
+
+  - name: a cancelled run is noise
+    path: github
+    headers: *is-run
+    payload: { <<: *failed, workflow_run: { <<: *run, conclusion: cancelled } }
+    expect: *nothing
+
+  - name: a published release
+    with: *plain
+    path: github
+    headers: { x-github-event: release }
+    payload: &release
+      <<: *common
+      action: published
+      release: { tag_name: v1.2, name: Winter, prerelease: true, body: "", html_url: "https://github.com/v/1.2" }
+    expect:
+      rules: [release, send]
+      actions: [{ send: { text: "[acme/shop] ana published pre-release v1.2: Winter\nhttps://github.com/v/1.2" } }]
+
+  - name: a release is reported once
+    path: github
+    headers: { x-github-event: release }
+    payload: { <<: *release, action: released }
+    expect: *nothing
+
+  - name: a Dependabot alert gets through
+    with: *plain
+    path: github
+    headers: { x-github-event: dependabot_alert }
+    payload: &dependabot
+      <<: *common
+      sender: *bot
+      alert:
+        dependency: { package: { name: left-pad }, manifest_path: package.json }
+        security_advisory: { severity: high, summary: Pads too much }
+        security_vulnerability: { first_patched_version: null }
+        html_url: https://github.com/a/1
+    expect:
+      rules: [dependabot-alert, send]
+      actions:
+        - send:
+            text: |-
+              [acme/shop] New Dependabot alert (high): Pads too much
+              left-pad in package.json; no fixed version yet
+              https://github.com/a/1
+
+  - name: a fixed Dependabot alert is noise
+    path: github
+    headers: { x-github-event: dependabot_alert }
+    payload: { <<: *dependabot, action: fixed }
+    expect: *nothing
+
+  - name: a code scanning alert gets through, on any branch
+    with: { <<: *plain, branches: [main] }
+    path: github
+    headers: { x-github-event: code_scanning_alert }
+    payload: &finding
+      <<: *common
+      sender: *bot
+      alert:
+        tool: { name: CodeQL }
+        rule: { severity: error, security_severity_level: high, description: SQL injection }
+        most_recent_instance: { ref: refs/heads/cart, location: { path: src/db.rs, start_line: 8 } }
+        html_url: https://github.com/a/2
+    expect:
+      rules: [code-scanning-alert, send]
+      actions: [{ send: { text: "[acme/shop] New CodeQL alert (high): SQL injection\nsrc/db.rs:8 on cart\nhttps://github.com/a/2" } }]
+
+  - name: a known finding on one more branch is noise
+    path: github
+    headers: { x-github-event: code_scanning_alert }
+    payload: { <<: *finding, action: appeared_in_branch }
+    expect: *nothing
+
+  - name: a secret scanning alert leaves the secret out
+    with: *plain
+    path: github
+    headers: { x-github-event: secret_scanning_alert }
+    payload: &leak
+      <<: *common
+      sender: *bot
+      alert: { secret_type_display_name: Stripe API Key, secret: not-for-chat, validity: active, html_url: "https://github.com/a/3" }
+    expect:
+      rules: [secret-scanning-alert, send]
+      actions: [{ send: { text: "[acme/shop] New secret scanning alert: Stripe API Key, still valid\nhttps://github.com/a/3" } }]
+
+  - name: a resolved secret scanning alert is noise
+    path: github
+    headers: { x-github-event: secret_scanning_alert }
+    payload: { <<: *leak, action: resolved }
+    expect: *nothing
+
+  - name: a bot's pull request makes no job
+    path: github
+    headers: *is-pull
+    payload: { <<: *pull, sender: *bot }
+    expect: { rules: [pull-request], actions: [] }
+
+  - name: "`bots: true` lets it through"
+    with: { bots: true }
+    path: github
+    headers: *is-pull
+    payload: { <<: *pull, sender: *bot }
+    expect: { rules: [pull-request, agent] }
+
+  - name: a push that meets every filter
+    with: { repositories: [ACME/*], branches: [main, release/*], events: [push, issues] }
+    path: github
+    headers: *is-push
+    payload: { <<: *push, ref: refs/heads/release/1.2 }
+    expect: { rules: [push, agent] }
+
+  - name: another repository makes no job
+    with: { repositories: acme/api }
+    path: github
+    headers: *is-push
+    payload: *push
+    expect: { rules: [push], actions: [] }
+
+  - name: another branch makes no job
+    with: { <<: *plain, branches: [release/*] }
+    path: github
+    headers: *is-push
+    payload: *push
+    expect: { rules: [push], actions: [] }
+
+  - name: "`branches` lets through what has no branch"
+    with: { branches: [release/*] }
+    path: github
+    headers: *is-issue
+    payload: *opened
+    expect: { rules: [issue, agent] }
+
+  - name: another event makes no job
+    with: { events: [release] }
+    path: github
+    headers: *is-push
+    payload: *push
+    expect: { rules: [push], actions: [] }

@@ -1,0 +1,160 @@
+# Gmail, through `gog gmail watch`: one isolated agent run, or one plain message, for each new mail.
+
+options:
+  id: { about: "Under `use` it is that entry's `id`.", default: gmail }
+  path: { about: The webhook's path under hooks.path., default: gmail }
+  secret: { about: "The token that gog sends (`--hook-token`). Left out, it is hooks.token." }
+  channel: { about: Where messages go., default: last }
+  to: { about: The recipient on that channel. }
+  agent: { about: "`false` sends sender, subject and snippet, with no model call.", default: true }
+  agentId: { about: The agent that runs. }
+  model: { about: "The model for these runs. Default: hooks.gmail.model." }
+  thinking: { about: "off, minimal, low, medium or high. Default: hooks.gmail.thinking." }
+  instructions:
+    about: What the agent does with each mail.
+    default: >-
+      A new mail has arrived. Tell the user in one to three short sentences who wrote, what it is about,
+      and whether it asks for anything, with any deadline or amount.
+  allowUnsafeExternalContent: { about: "`true` gives the model the mail without the external-content fence." }
+
+endpoints:
+  "${options.path}":
+    verify: { scheme: token, secret: "${options.secret}" }
+    maxBodyBytes: 32MiB
+
+rules:
+  - id: agent
+    about: Hands each mail to the agent, and delivers its reply.
+    match: { path: "${options.path}" }
+    forEach: messages
+    when: options.agent != false
+    # gog posts mail again after a failed call or a stale cursor. A mail with no id is never taken for a repeat.
+    dedupe: &once { key: '{{default account "-"}}:{{messages[0].id}}', for: 30d }
+    actions:
+      - agent:
+          name: Gmail
+          instructions: ${options.instructions}
+          message: |-
+            {{#with messages[0]}}
+            From: {{default from "(unknown)"}}
+            {{#if to}}
+            To: {{to}}
+            {{/if}}
+            {{#if date}}
+            Date: {{date}}
+            {{/if}}
+            Subject: {{default subject "(none)"}}
+            {{#if snippet}}
+            Snippet: {{snippet}}
+            {{/if}}
+            {{#if body}}
+
+            {{body}}
+            {{/if}}
+            {{#if bodyTruncated}}
+            (The rest of the mail was cut off.)
+            {{/if}}
+            {{/with}}
+          sessionKey: "hook:gmail:{{messages[0].id}}"
+          sessionMode: isolated
+          agentId: ${options.agentId}
+          model: ${options.model}
+          thinking: ${options.thinking}
+          channel: ${options.channel}
+          to: ${options.to}
+          wakeMode: next-heartbeat
+          allowUnsafeExternalContent: ${options.allowUnsafeExternalContent}
+
+  - id: send
+    about: "With `agent: false`, sends each mail's sender, subject and snippet."
+    match: { path: "${options.path}" }
+    forEach: messages
+    when: options.agent == false
+    dedupe: *once
+    actions:
+      - send:
+          channel: ${options.channel}
+          to: ${options.to}
+          text: |-
+            {{#with messages[0]}}
+            Mail from {{default from "an unknown sender"}}: {{default subject "(no subject)"}}
+            {{#if (or snippet body)}}
+            {{truncate (trim (default snippet body)) 300}}
+            {{/if}}
+            {{/with}}
+
+tests:
+  - name: each mail gets a run and a session of its own
+    path: gmail
+    payload: &two
+      account: me@example.com
+      messages:
+        - &invoice { id: m1, from: "Ana <ana@example.org>", subject: Invoice, snippet: Please pay, body: "Please pay by Friday.\nAna" }
+        - { id: m2, from: bo@example.org }
+    expect:
+      rules: [agent]
+      actions:
+        - agent:
+            message: "From: Ana <ana@example.org>\nSubject: Invoice\nSnippet: Please pay\n\nPlease pay by Friday.\nAna"
+            sessionKey: hook:gmail:m1
+            sessionMode: isolated
+            wakeMode: next-heartbeat
+            allowUnsafeExternalContent: { exists: false }
+        - agent:
+            message: "From: bo@example.org\nSubject: (none)"
+            sessionKey: hook:gmail:m2
+
+  - name: "with `agent: false` no model is called"
+    with: &plain { agent: false, channel: console }
+    path: gmail
+    payload: *two
+    expect:
+      rules: [send]
+      actions:
+        - send: { text: "Mail from Ana <ana@example.org>: Invoice\nPlease pay" }
+        - send: { text: "Mail from bo@example.org: (no subject)" }
+
+  - name: a post without mail does nothing
+    path: gmail
+    events:
+      - payload: { account: me@example.com, messages: [] }
+      - payload: { account: me@example.com, messages: null, deletedMessageIds: [m0] }
+    expect: { rules: [], actions: [] }
+
+  - name: a mail that is posted again runs once
+    path: gmail
+    payload: { messages: [*invoice] }
+    events: [{ at: 0s }, { at: 7d }]
+    expect:
+      actions: [{ agent: { sessionKey: "hook:gmail:m1" } }]
+
+  - name: a mail that is posted again is sent once
+    with: *plain
+    path: gmail
+    payload: { messages: [*invoice] }
+    events: [{ at: 0s }, { at: 1m }]
+    expect:
+      actions: [{ send: { text: { contains: Invoice } } }]
+
+  - name: the same id in another account is another mail
+    path: gmail
+    events:
+      - payload: { account: me@example.com, messages: [*invoice] }
+      - payload: { account: work@example.com, messages: [*invoice] }
+    expect:
+      actions: [{ agent: { name: Gmail } }, { agent: { name: Gmail } }]
+
+  - name: mails with no id all run, and share no session
+    path: gmail
+    payload: { messages: [{ subject: One }, { subject: Two }] }
+    expect:
+      actions:
+        - agent: { message: { contains: One }, sessionKey: { exists: false } }
+        - agent: { message: { contains: Two }, sessionKey: { exists: false } }
+
+  - name: options reach the run
+    with: { thinking: low, instructions: Translate it., allowUnsafeExternalContent: true }
+    path: gmail
+    payload: { messages: [*invoice] }
+    expect:
+      actions: [{ agent: { thinking: low, instructions: Translate it., allowUnsafeExternalContent: true } }]

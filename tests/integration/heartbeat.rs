@@ -1,0 +1,109 @@
+//! Wakes, and the main session's turns that take them.
+
+use crate::support::*;
+
+fn heartbeat(settings: Value) -> Value {
+    json!({ "agents": { "defaults": { "heartbeat": settings } } })
+}
+
+fn deferred(text: &str) -> Value {
+    json!({ "text": text, "mode": "next-heartbeat" })
+}
+
+#[test]
+fn a_deferred_wake_survives_a_crash_and_is_taken_by_one_turn_only() {
+    let mut gateway = Gateway::new().start();
+    gateway.accept("wake", deferred("the ferry is late"));
+    assert_eq!(gateway.wait_for_job("waiting").action, "wake");
+    gateway.crash_and_restart();
+    assert_eq!(gateway.mock.heartbeat.count(), 0);
+
+    gateway.accept("wake", json!({ "text": "first call" }));
+    assert_has(&gateway.mock.heartbeat.first().turn(), &["the ferry is late", "first call"]);
+    gateway.accept("wake", json!({ "text": "second call" }));
+    let second = gateway.mock.heartbeat.wait_for_text("second call");
+    assert_lacks(&second.turn(), &["the ferry is late", "first call"]);
+}
+
+#[test]
+fn a_wake_is_used_up_only_by_a_turn_that_succeeded() {
+    let gateway = Gateway::new().start();
+    gateway.mock.heartbeat.script([Answer::error(503, "overloaded")]);
+    gateway.accept("wake", json!({ "text": "the ferry is late" }));
+    assert_has(&gateway.mock.heartbeat.wait_for(2)[1].turn(), &["the ferry is late"]);
+}
+
+#[test]
+fn a_wake_outlives_a_turn_that_failed_for_good() {
+    let gateway = Gateway::new().start();
+    gateway.mock.heartbeat.script([Answer::error(400, "refused")]);
+    gateway.accept("wake", json!({ "text": "the ferry is late" }));
+    gateway.mock.heartbeat.wait_for(1);
+    gateway.settle();
+    gateway.accept("wake", json!({ "text": "anything new?" }));
+    assert_has(&gateway.mock.heartbeat.wait_for(2)[1].turn(), &["the ferry is late"]);
+}
+
+#[test]
+fn a_wake_that_arrives_during_a_turn_gets_the_next_one() {
+    let gateway = Gateway::new().start();
+    gateway.mock.heartbeat.hold();
+    gateway.accept("wake", json!({ "text": "first call" }));
+    gateway.mock.heartbeat.wait_for(1);
+    gateway.accept("wake", json!({ "text": "second call" }));
+    gateway.mock.heartbeat.release();
+    assert_has(&gateway.mock.heartbeat.wait_for(2)[1].turn(), &["second call"]);
+    assert_eq!(gateway.mock.heartbeat.high_water(), 1);
+}
+
+#[test]
+fn wakes_that_exceed_the_window_are_spread_over_turns_in_order() {
+    let models = [json!({ "id": "mh", "contextWindow": 4000, "maxTokens": 256 }), json!({ "id": "m1" })];
+    let gateway = Gateway::new().config(json!({ "models": { "providers": { "mock": { "models": models } } } })).start();
+    let labels: Vec<_> = (10..40).map(|n| format!("note-{n}")).collect();
+    for label in &labels {
+        gateway.accept("wake", deferred(&format!("{label} {}", "word ".repeat(300))));
+    }
+    gateway.accept("wake", json!({ "text": "the last call" }));
+    gateway.mock.heartbeat.wait_for_text("the last call");
+
+    let calls = gateway.mock.heartbeat.calls();
+    let turns: String = calls.iter().map(Call::turn).collect();
+    assert_eq!(turns.split_whitespace().filter(|word| word.starts_with("note-")).collect::<Vec<_>>(), labels);
+    assert!(calls.iter().all(|call| call.prompt().len() < 4000 * 4));
+}
+
+#[test]
+fn the_timer_calls_the_model_only_when_there_is_something_to_do() {
+    let gateway = Gateway::new().config(heartbeat(json!({ "every": "1s" })));
+    let busy =
+        Gateway::new().config(heartbeat(json!({ "every": "1s" }))).file("workspace/HEARTBEAT.md", "- Check the kiln");
+    let (gateway, busy) = (gateway.start(), busy.start());
+    // The busy one is the clock: by its second beat the idle one has had its chance.
+    assert_has(&busy.mock.heartbeat.wait_for(2)[0].unfenced(), &["Check the kiln"]);
+    assert_eq!(gateway.mock.heartbeat.count(), 0);
+
+    gateway.accept("wake", deferred("the ferry is late"));
+    assert_has(&gateway.mock.heartbeat.first().turn(), &["the ferry is late"]);
+}
+
+#[test]
+fn a_wake_for_now_gets_its_turn_even_with_the_timer_off() {
+    let gateway = Gateway::new()
+        .config(heartbeat(json!({ "every": "0m", "prompt": "Look around you." })))
+        .action("wake: { text: 'Door {{state}}' }")
+        .start();
+    gateway.accept("in", json!({ "state": "open" }));
+    assert_has(&gateway.mock.heartbeat.first().turn(), &["Door open", "Look around you."]);
+}
+
+#[test]
+fn a_heartbeats_reply_goes_to_its_target_unless_all_is_well() {
+    let gateway = Gateway::new().config(heartbeat(json!({ "target": "telegram", "to": "7" }))).start();
+    for reply in ["HEARTBEAT_OK", "NO_REPLY", "The kiln is cold."] {
+        gateway.mock.heartbeat.always(Answer::says(reply));
+        gateway.accept("wake", json!({ "text": "look" }));
+        until("the wake to be taken", || gateway.jobs().iter().all(|job| job.state == "done"));
+    }
+    assert_eq!(gateway.mock.telegram.texts(), ["The kiln is cold."]);
+}

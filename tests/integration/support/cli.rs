@@ -1,0 +1,95 @@
+//! The commands other than `gateway`, run in a [`Gateway`]'s home, whether it is running or not.
+
+use std::io::{Seek, Write};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Gateway, until, until_some};
+
+#[derive(Debug)]
+pub struct Output {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    /// Both streams.
+    pub fn text(&self) -> String {
+        format!("{}{}", self.stdout, self.stderr)
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        let Ok(json) = serde_json::from_str(&self.stdout) else { panic!("the output is not JSON:\n{}", self.text()) };
+        json
+    }
+
+    #[track_caller]
+    pub fn assert_code(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}", self.text());
+        self
+    }
+
+    /// Any exit code but success and a panic's.
+    #[track_caller]
+    pub fn assert_failure(self) -> Self {
+        assert!(!matches!(self.code, None | Some(0 | 101)), "it ended with {:?}:\n{}", self.code, self.text());
+        self
+    }
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Job {
+    pub id: String,
+    pub rule: String,
+    pub action: String,
+    pub state: String,
+    pub attempts: u32,
+    error: Option<String>,
+}
+
+impl Job {
+    pub fn error(&self) -> &str {
+        self.error.as_deref().unwrap_or_default()
+    }
+}
+
+impl Gateway {
+    pub fn cli(&self, args: &[&str]) -> Output {
+        self.cli_with_input(args, "")
+    }
+
+    pub fn cli_with_input(&self, args: &[&str], input: &str) -> Output {
+        let mut stdin = tempfile::tempfile().unwrap();
+        stdin.write_all(input.as_bytes()).unwrap();
+        stdin.rewind().unwrap();
+        let output = self.openclaw().args(args).stdin(stdin).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Output { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn jobs(&self) -> Vec<Job> {
+        let listed = self.cli(&["jobs", "list", "--json", "--limit", "10000"]).assert_code(0);
+        serde_json::from_value(listed.json()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn jobs_in(&self, state: &str) -> Vec<Job> {
+        self.jobs().into_iter().filter(|job| job.state == state).collect()
+    }
+
+    /// A job in this state, once there is one.
+    #[track_caller]
+    pub fn wait_for_job(&self, state: &str) -> Job {
+        until_some(&format!("a job that is {state}"), || self.jobs_in(state).pop())
+    }
+
+    /// Waits until no job is queued or running, after which nothing more happens unasked.
+    #[track_caller]
+    pub fn settle(&self) {
+        until("all jobs to end", || self.jobs().iter().all(|job| !matches!(job.state.as_str(), "queued" | "running")));
+    }
+}

@@ -1,0 +1,33 @@
+// Paths are relative to the repository's root, where `run` starts ESLint.
+
+import js from "@eslint/js";
+import globals from "globals";
+import typescript from "typescript-eslint";
+
+const BUILTINS = "src/js/node/**";
+
+export default [
+  // What is under a `broken` folder is there to test error messages.
+  { ignores: ["**/node_modules/", "target/", "tests/**/broken/"] },
+  js.configs.recommended,
+  { files: ["**/*.{ts,mts,cts}"], languageOptions: { parser: typescript.parser } },
+  { rules: { "no-unused-vars": ["error", { argsIgnorePattern: "^_" }] } },
+  {
+    files: ["**/*.{ts,mts,cts}"],
+    plugins: { typescript: typescript.plugin },
+    // ESLint's own versions of these rules do not know types.
+    rules: {
+      "no-undef": "off",
+      "no-redeclare": "off",
+      "no-unused-vars": "off",
+      "typescript/no-unused-vars": ["error", { argsIgnorePattern: "^_" }],
+    },
+  },
+  { ignores: [BUILTINS], languageOptions: { globals: globals.node } },
+  {
+    // A built-in sees the language and `require`. Anything else it must import.
+    files: [`${BUILTINS}/*.js`],
+    languageOptions: { sourceType: "commonjs" },
+    rules: { eqeqeq: "error", "prefer-const": "error", "no-var": "error", "max-lines": ["error", 450] },
+  },
+];

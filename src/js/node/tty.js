@@ -1,0 +1,3 @@
+// A worker has no terminal.
+
+module.exports = { isatty: () => false };

@@ -1,0 +1,109 @@
+//! Chooses the worker for a call, and replaces workers that fail.
+//!
+//! Calls share the oldest worker, so that they share its module state. Another is started only while every
+//! existing one is stalled.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::error::{ErrorKind, ScriptError};
+use super::process::{Health, Outcome, Trail, Worker};
+use super::protocol::Request;
+use super::script::ScriptSpec;
+use super::sources::Sources;
+
+const MAX_WORKERS: usize = 4;
+const SPARE_LIFETIME: Duration = Duration::from_secs(60);
+/// How many workers may die before they begin a call until the call gives up.
+const MAX_LOST_WORKERS: u32 = 5;
+
+/// What a pool and the tasks that follow its workers have in common.
+pub struct Shared {
+    pub spec: ScriptSpec,
+    pub sources: Mutex<Sources>,
+    /// Signalled when a worker resumes, retires or ends.
+    pub health_changed: Notify,
+}
+
+impl Shared {
+    pub fn about_module(&self, what: impl Display) -> String {
+        format!("{}: {what}", self.spec.module.display())
+    }
+}
+
+struct Member {
+    worker: Arc<Worker>,
+    last_chosen: Instant,
+}
+
+pub struct Pool {
+    pub shared: Arc<Shared>,
+    members: Mutex<Vec<Member>>,
+}
+
+impl Pool {
+    pub fn new(spec: ScriptSpec) -> Self {
+        let shared = Shared { spec, sources: Mutex::default(), health_changed: Notify::new() };
+        Self { shared: Arc::new(shared), members: Mutex::default() }
+    }
+
+    /// Runs the request once, and gives its result as JSON.
+    pub async fn call(&self, request: &Request) -> Result<(String, Trail), ScriptError> {
+        let started = Instant::now();
+        let time_left = || request.deadline.saturating_sub(started.elapsed());
+        let mut lost_workers = 0;
+        loop {
+            let worker = tokio::time::timeout(time_left(), self.ready_worker()).await.map_err(|_| {
+                let what = format_args!("not started within {:?}: earlier calls hold every worker", request.deadline);
+                Trail::default().into_error(ErrorKind::Deadline, self.shared.about_module(what))
+            })??;
+            match worker.call(request, time_left()).await {
+                (Outcome::Finished(json), trail) => return Ok((json, trail)),
+                (Outcome::Returned, _) => {}
+                (Outcome::Lost(_), _) if lost_workers < MAX_LOST_WORKERS => lost_workers += 1,
+                (Outcome::Lost(message), trail) => return Err(trail.into_error(ErrorKind::Exited, message)),
+                (Outcome::Failed(kind, message), trail) => return Err(trail.into_error(kind, message)),
+            }
+        }
+    }
+
+    async fn ready_worker(&self) -> Result<Arc<Worker>, ScriptError> {
+        loop {
+            let health_changed = self.shared.health_changed.notified();
+            match self.choose() {
+                Ok(Some(worker)) => return Ok(worker),
+                Ok(None) => health_changed.await,
+                Err(error) => {
+                    let ScriptSpec { program, cwd, .. } = &self.shared.spec;
+                    let what = format_args!("cannot start {} in {}: {error}", program.display(), cwd.display());
+                    return Err(Trail::default().into_error(ErrorKind::Load, self.shared.about_module(what)));
+                }
+            }
+        }
+    }
+
+    fn choose(&self) -> std::io::Result<Option<Arc<Worker>>> {
+        let mut members = self.members.lock();
+        let mut chosen = None;
+        members.retain_mut(|member| match member.worker.health() {
+            Health::Retired => false,
+            Health::Stalled => true,
+            Health::Ready if chosen.is_some() => member.last_chosen.elapsed() < SPARE_LIFETIME,
+            Health::Ready => {
+                member.last_chosen = Instant::now();
+                chosen = Some(Arc::clone(&member.worker));
+                true
+            }
+        });
+        if chosen.is_none() && members.len() < MAX_WORKERS {
+            let worker = Arc::new(Worker::start(&self.shared)?);
+            members.push(Member { worker: Arc::clone(&worker), last_chosen: Instant::now() });
+            chosen = Some(worker);
+        }
+        Ok(chosen)
+    }
+}

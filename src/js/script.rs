@@ -1,0 +1,175 @@
+//! One module, as the gateway calls it.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value, json};
+
+use super::error::{ErrorKind, ScriptError};
+use super::pool::Pool;
+use super::process::Trail;
+use super::protocol::{Method, Request};
+
+pub const DEFAULT_MEMORY_BYTES: u64 = 256 * 1024 * 1024;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Io {
+    Allowed,
+    /// Writes are skipped, commands and network calls throw, and each is listed in `refused`. Reads work.
+    Refused,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct ScriptSpec {
+    /// The binary to run as a worker.
+    pub program: PathBuf,
+    pub module: PathBuf,
+    /// Names the script in the log.
+    pub label: String,
+    /// The whole of `process.env`.
+    pub env: BTreeMap<String, String>,
+    pub cwd: PathBuf,
+    pub memory_bytes: u64,
+    pub io: Io,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Loaded {
+    /// The names of the exported functions, `default` among them.
+    pub functions: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct TransformInput {
+    pub payload_json: String,
+    pub headers: Vec<(String, String)>,
+    pub url: String,
+    pub path: String,
+    pub raw_body: String,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct HandlerEvent {
+    /// What the handler sees as `event.type`.
+    pub kind: String,
+    pub action: String,
+    pub session_key: String,
+    pub timestamp_ms: i64,
+    pub context: Value,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Reply {
+    /// What the function returned. `None` is `undefined`.
+    #[serde(deserialize_with = "keep_null")]
+    pub value: Option<Value>,
+    pub messages: Vec<String>,
+    /// `context.bootstrapFiles` after the call.
+    pub bootstrap_files: Option<Value>,
+    pub refused: Vec<String>,
+    /// Collected under [`Io::Refused`] only.
+    pub console: Vec<String>,
+    /// Likely mistakes that did not fail the call.
+    pub notes: Vec<String>,
+}
+
+fn keep_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
+}
+
+/// A module and the workers that run it. Dropping it ends them.
+pub struct Script {
+    pool: Pool,
+}
+
+impl std::fmt::Debug for Script {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Script").field(&self.spec().module).finish()
+    }
+}
+
+impl Script {
+    /// Starts nothing: the first call does.
+    pub fn new(mut spec: ScriptSpec) -> Self {
+        // The worker runs in another directory.
+        spec.module = std::path::absolute(&spec.module).unwrap_or(spec.module);
+        Self { pool: Pool::new(spec) }
+    }
+
+    pub fn spec(&self) -> &ScriptSpec {
+        &self.pool.shared.spec
+    }
+
+    /// The module, every file that it imported, and every place where an import was looked for in vain.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let module = &self.spec().module;
+        let sources = self.pool.shared.sources.lock();
+        std::iter::once(module).chain(sources.paths().filter(|path| *path != module)).cloned().collect()
+    }
+
+    /// Whether any of [`Self::files`] has other content than when it was loaded. Reads them all.
+    pub fn is_stale(&self) -> bool {
+        let sources = self.pool.shared.sources.lock().clone();
+        sources.changed()
+    }
+
+    pub async fn load(&self, deadline: Duration) -> Result<Loaded, ScriptError> {
+        let (loaded, _) = self.call(Request { method: Method::Load, deadline, arguments: Vec::new() }).await?;
+        Ok(loaded)
+    }
+
+    /// Calls the named export, else `default`, else `transform`, with `{payload, headers, url, path, rawBody}`.
+    pub async fn transform(
+        &self,
+        export: Option<&str>,
+        input: TransformInput,
+        deadline: Duration,
+    ) -> Result<Reply, ScriptError> {
+        let mut headers = indexmap::IndexMap::<String, String>::new();
+        for (name, value) in input.headers {
+            let repeated = headers.entry(name.to_ascii_lowercase());
+            repeated.and_modify(|earlier| earlier.extend([", ", &value])).or_insert(value);
+        }
+        let request = json!({ "export": export, "headers": headers, "url": input.url, "path": input.path });
+        let arguments = vec![request.to_string(), input.payload_json, input.raw_body];
+        self.reply(Request { method: Method::Transform, deadline, arguments }).await
+    }
+
+    /// Calls the named export, else `default`, with `{type, action, sessionKey, timestamp, context, messages}`.
+    pub async fn handle(
+        &self,
+        export: Option<&str>,
+        event: HandlerEvent,
+        deadline: Duration,
+    ) -> Result<Reply, ScriptError> {
+        let request = json!({
+            "export": export,
+            "type": event.kind,
+            "action": event.action,
+            "sessionKey": event.session_key,
+            "timestamp": event.timestamp_ms,
+        });
+        let arguments = vec![request.to_string(), event.context.to_string()];
+        self.reply(Request { method: Method::Handle, deadline, arguments }).await
+    }
+
+    async fn reply(&self, request: Request) -> Result<Reply, ScriptError> {
+        let (reply, trail) = self.call::<Reply>(request).await?;
+        Ok(Reply { refused: trail.refused, console: trail.console, ..reply })
+    }
+
+    async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<(T, Trail), ScriptError> {
+        let (json, trail) = self.pool.call(&request).await?;
+        match serde_json::from_str(&json) {
+            Ok(value) => Ok((value, trail)),
+            Err(error) => {
+                let message = self.pool.shared.about_module(format_args!("its result cannot be read: {error}"));
+                Err(trail.into_error(ErrorKind::Threw, message))
+            }
+        }
+    }
+}

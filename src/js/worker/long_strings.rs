@@ -1,0 +1,157 @@
+//! Linear-time string methods. Boa's are quadratic, which turns splitting a long transcript into seconds.
+//!
+//! Each takes only long strings with ordinary arguments, and leaves the rest to the method that it replaces.
+
+use std::cell::RefCell;
+
+use boa_engine::builtins::regexp::RegExp;
+use boa_engine::object::FunctionObjectBuilder;
+use boa_engine::object::builtins::{JsArray, JsRegExp};
+use boa_engine::string::{JsStr, JsStrVariant};
+use boa_engine::{Context, JsArgs, JsObject, JsResult, JsString, JsValue, NativeFunction, js_string};
+
+const LONG: usize = 256;
+
+/// Takes the receiver, the arguments and the replaced method. `None` leaves the call to that method.
+type Shortcut = fn(&JsValue, &[JsValue], &JsObject, &mut Context) -> JsResult<Option<JsValue>>;
+
+thread_local! {
+    /// The last Latin-1 string that was searched, and the same in UTF-16.
+    static WIDENED: RefCell<(JsString, JsString)> = RefCell::default();
+}
+
+pub fn install(context: &mut Context) -> JsResult<()> {
+    let constructors = context.intrinsics().constructors();
+    let (string, regexp) = (constructors.string().prototype(), constructors.regexp().prototype());
+    replace(&string, "split", split, context)?;
+    replace(&string, "indexOf", index_of, context)?;
+    replace(&string, "replaceAll", replace_all, context)?;
+    replace(&regexp, "exec", exec, context)
+}
+
+fn replace(prototype: &JsObject, name: &str, shortcut: Shortcut, context: &mut Context) -> JsResult<()> {
+    let original = prototype.get(JsString::from(name), context)?.to_object(context)?;
+    let method = NativeFunction::from_copy_closure_with_captures(
+        move |this, arguments, original, context| match shortcut(this, arguments, original, context)? {
+            Some(result) => Ok(result),
+            None => original.call(this, arguments, context),
+        },
+        original,
+    );
+    let method = FunctionObjectBuilder::new(context.realm(), method).name(name).build();
+    prototype.set(JsString::from(name), method, true, context).map(drop)
+}
+
+fn long(value: &JsValue) -> Option<JsString> {
+    value.as_string().filter(|text| text.len() >= LONG)
+}
+
+fn needle(value: &JsValue) -> Option<Vec<u16>> {
+    value.as_string().filter(|text| !text.is_empty()).map(|text| text.to_vec())
+}
+
+fn find(text: &JsString, needle: &[u16], from: usize) -> Option<usize> {
+    fn search<U: Copy + Into<u16>>(units: &[U], needle: &[u16]) -> Option<usize> {
+        let first = *needle.first()?;
+        let matches = |window: &[U]| window.iter().zip(needle).all(|(unit, wanted)| (*unit).into() == *wanted);
+        units.windows(needle.len()).position(|window| window[0].into() == first && matches(window))
+    }
+    let offset = match text.variant() {
+        JsStrVariant::Latin1(units) => search(units.get(from..)?, needle),
+        JsStrVariant::Utf16(units) => search(units.get(from..)?, needle),
+    };
+    offset.map(|offset| from + offset)
+}
+
+fn pieces(text: &JsString, separator: &[u16]) -> Vec<JsString> {
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    while let Some(end) = find(text, separator, start) {
+        pieces.push(text.get_expect(start..end));
+        start = end + separator.len();
+    }
+    pieces.push(text.get_expect(start..text.len()));
+    pieces
+}
+
+fn index_of(this: &JsValue, arguments: &[JsValue], _: &JsObject, _: &mut Context) -> JsResult<Option<JsValue>> {
+    let found = || {
+        let (text, from) = (long(this)?, arguments.get(1)?.as_number()?);
+        Some(find(&text, &needle(arguments.first()?)?, from as usize).map_or(JsValue::from(-1), JsValue::from))
+    };
+    Ok(found())
+}
+
+fn replace_all(this: &JsValue, arguments: &[JsValue], _: &JsObject, _: &mut Context) -> JsResult<Option<JsValue>> {
+    let replaced = || {
+        let (text, replacement) = (long(this)?, arguments.get(1)?.as_string().filter(|text| !text.contains(b'$'))?);
+        let pieces = pieces(&text, &needle(arguments.first()?)?);
+        let joined: Vec<JsStr<'_>> = pieces.iter().flat_map(|piece| [replacement.as_str(), piece.as_str()]).collect();
+        Some(JsString::concat_array(joined.get(1..)?).into())
+    };
+    Ok(replaced())
+}
+
+fn split(this: &JsValue, arguments: &[JsValue], _: &JsObject, context: &mut Context) -> JsResult<Option<JsValue>> {
+    let Some(text) = long(this) else { return Ok(None) };
+    let separator = arguments.get_or_undefined(0);
+    let mut items = if let Some(separator) = needle(separator) {
+        pieces(&text, &separator).into_iter().map(JsValue::from).collect()
+    } else if let Some(pattern) = separator.as_object().filter(JsObject::is::<RegExp>) {
+        split_at_matches(&text, &JsRegExp::from_object(pattern)?, context)?
+    } else {
+        return Ok(None);
+    };
+    if let Some(limit) = arguments.get(1).filter(|limit| !limit.is_undefined()) {
+        items.truncate(limit.to_u32(context)? as usize);
+    }
+    Ok(Some(JsArray::from_iter(items, context).into()))
+}
+
+/// Searches forward once for each separator. Boa searches the rest of the text anew from every position.
+fn split_at_matches(text: &JsString, pattern: &JsRegExp, context: &mut Context) -> JsResult<Vec<JsValue>> {
+    let flags = pattern.flags(context)?.replace(['g', 'y'], "") + "g";
+    let constructor = context.intrinsics().constructors().regexp().constructor();
+    let searcher = constructor.construct(&[pattern.clone().into(), JsString::from(&*flags).into()], None, context)?;
+    let exec = searcher.get(js_string!("exec"), context)?.to_object(context)?;
+    let mut items = Vec::new();
+    let mut start = 0;
+    while let Some(found) = exec.call(&searcher.clone().into(), &[text.clone().into()], context)?.as_object() {
+        let at = found.get(js_string!("index"), context)?.to_u32(context)? as usize;
+        let end = searcher.get(js_string!("lastIndex"), context)?.to_u32(context)? as usize;
+        if at >= text.len() {
+            break;
+        }
+        // An empty match where a piece starts separates nothing.
+        if end == start {
+            let step = if flags.contains(['u', 'v']) { text.code_point_at(at).code_unit_count() } else { 1 };
+            searcher.set(js_string!("lastIndex"), at + step, true, context)?;
+            continue;
+        }
+        items.push(text.get_expect(start..at).into());
+        for group in 1..found.get(js_string!("length"), context)?.to_u32(context)? {
+            items.push(found.get(group, context)?);
+        }
+        start = end;
+    }
+    items.push(text.get_expect(start..text.len()).into());
+    Ok(items)
+}
+
+/// Boa copies a Latin-1 string to UTF-16 for every match. Here that is done once for all the matches in it.
+fn exec(
+    this: &JsValue,
+    arguments: &[JsValue],
+    original: &JsObject,
+    context: &mut Context,
+) -> JsResult<Option<JsValue>> {
+    let Some(text) = long(arguments.get_or_undefined(0)) else { return Ok(None) };
+    let JsStrVariant::Latin1(units) = text.variant() else { return Ok(None) };
+    let wide = WIDENED.with_borrow_mut(|(narrow, wide)| {
+        if !matches!(narrow.variant(), JsStrVariant::Latin1(kept) if std::ptr::eq(kept, units)) {
+            (*narrow, *wide) = (text.clone(), JsStr::utf16(&text.to_vec()).into());
+        }
+        wide.clone()
+    });
+    original.call(this, &[wide.into()], context).map(Some)
+}

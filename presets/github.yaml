@@ -147,6 +147,7 @@ rules:
               [{{repository.full_name}}] {{default sender.login pusher.name}} deleted the tag {{replace ref "refs/tags/" ""}}, which was at {{regex before "^.{7}"}}
               {{repository.html_url}}/tags
 
+  # Here and for issues, the regex skips the HTML comments that a repository's template puts in front of the text.
   - id: pull-request
     about: A pull request was opened, reopened or marked ready.
     match:
@@ -165,8 +166,10 @@ rules:
               {{~#if pull_request.draft}} draft{{/if}} pull request #{{pull_request.number}}: {{pull_request.title}}
               {{pull_request.head.ref}} → {{pull_request.base.ref}}
               {{~#if pull_request.changed_files}}, {{pull_request.changed_files}} file{{#if (gt pull_request.changed_files 1)}}s{{/if}}, +{{pull_request.additions}} −{{pull_request.deletions}}{{/if}}
-              {{#if (and (ne action "reopened") (trim pull_request.body))}}
-              {{truncate (trim pull_request.body) 400}}
+              {{#if (ne action "reopened")}}
+              {{#with (regex pull_request.body "(?s)^(?:\s|<!--.*?-->)*(.*)")}}
+              {{truncate (trim this) 400}}
+              {{/with}}
               {{/if}}
               {{pull_request.html_url}}
 
@@ -246,8 +249,10 @@ rules:
             text: |-
               [{{repository.full_name}}] {{sender.login}} {{action}} issue #{{issue.number}}
               {{~#if (and (eq action "closed") issue.state_reason)}} as {{replace issue.state_reason "_" " "}}{{/if}}: {{issue.title}}
-              {{#if (and (eq action "opened") (trim issue.body))}}
-              {{truncate (trim issue.body) 400}}
+              {{#if (eq action "opened")}}
+              {{#with (regex issue.body "(?s)^(?:\s|<!--.*?-->)*(.*)")}}
+              {{truncate (trim this) 400}}
+              {{/with}}
               {{/if}}
               {{issue.html_url}}
 
@@ -575,7 +580,7 @@ tests:
       pull_request: &pull-request
         number: 7
         title: Faster checkout
-        body: Caches the cart.
+        body: "<!-- Say what changes. -->\r\n\r\nCaches the cart.\r\n"
         html_url: https://github.com/acme/shop/pull/7
         head: { ref: cart }
         base: { ref: main }
@@ -675,6 +680,14 @@ tests:
     expect:
       rules: [issue, send]
       actions: [{ send: { text: "[acme/shop] ana opened issue #9: Cart is empty\nAfter login.\nhttps://github.com/acme/shop/issues/9" } }]
+
+  - name: an issue whose template was left as it is
+    with: *plain
+    path: github
+    headers: *is-issue
+    payload: { <<: *opened, issue: { <<: *issue, body: "<!-- Describe the bug. -->\n" } }
+    expect:
+      actions: [{ send: { text: { contains: "Cart is empty\nhttps" } } }]
 
   - name: a closed issue gives the reason
     with: *plain

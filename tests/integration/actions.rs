@@ -183,8 +183,10 @@ fn emit_runs_every_rule_that_hears_the_custom_event() {
             "
             rules:
               - { match: { path: in }, actions: [emit: { event: 'custom:alert', payload: { what: '{{title}}' } }] }
-              - { match: { event: 'custom:alert' }, actions: [send: { channel: telegram, to: 7, text: '1 {{what}}' }] }
-              - { match: { event: 'custom:alert' }, actions: [send: { channel: telegram, to: 7, text: '2 {{what}}' }] }",
+              - match: { event: 'custom:alert' }
+                actions: [send: { channel: telegram, to: 7, text: '1 {{what}}' }]
+              - match: { event: 'custom:alert' }
+                actions: [send: { channel: telegram, to: 7, text: '2 {{what}}' }]",
         )
         .start();
     gateway.accept("in", json!({ "title": "fire" }));

@@ -89,7 +89,8 @@ const SIGNED: &str = "
 fn slow_and_idle_clients_do_not_keep_a_valid_request_waiting() {
     let gateway = Gateway::new().env("SECRET", GITHUB_SECRET).rules(SIGNED).start();
     let large_unproven_body = format!(
-        "POST /hooks/github HTTP/1.1\r\nhost: x\r\nx-hub-signature-256: sha256={}\r\ncontent-length: 25000000\r\n\r\n{{",
+        "POST /hooks/github HTTP/1.1\r\nhost: x\r\nx-hub-signature-256: sha256={}\r\n\
+         content-length: 25000000\r\n\r\n{{",
         "0".repeat(64)
     );
     let openings = ["", "POST /hooks/in HTTP/1.1\r\nhost:", "not HTTP at all\r\n\r\n", &large_unproven_body];

@@ -20,7 +20,10 @@ fn with_endpoint() -> Gateway {
 
 fn with_preset(options: &str) -> Gateway {
     Gateway::new().env("GITHUB_WEBHOOK_SECRET", GITHUB_SECRET).rules(&format!(
-        "use: [{{ preset: github, with: {{ secret: '${{GITHUB_WEBHOOK_SECRET}}', channel: telegram, to: 7, {options} }} }}]"
+        "
+        use:
+          - preset: github
+            with: {{ secret: '${{GITHUB_WEBHOOK_SECRET}}', channel: telegram, to: 7, {options} }}"
     ))
 }
 
@@ -34,7 +37,9 @@ fn push(message: &str) -> Value {
         "created": false, "deleted": false, "forced": false,
         "compare": "https://github.example/acme/kiln/compare/aaaaaaa...bbbbbbb",
         "commits": [commit], "head_commit": commit,
-        "repository": { "full_name": "acme/kiln", "default_branch": "main", "html_url": "https://github.example/acme/kiln" },
+        "repository": {
+            "full_name": "acme/kiln", "default_branch": "main", "html_url": "https://github.example/acme/kiln",
+        },
         "pusher": { "name": "ada" }, "sender": { "login": "ada", "type": "User" },
     })
 }

@@ -105,7 +105,8 @@ const ALARM: &str = "
     rules:
       - id: alarm
         match: { event: 'job:failed' }
-        actions: [send: { channel: telegram, to: 7, text: '{{rule}} {{action}} {{attempts}} {{cause.n}} {{id}}: {{error}}' }]";
+        actions:
+          - send: { channel: telegram, to: 7, text: '{{rule}} {{action}} {{attempts}} {{cause.n}} {{id}}: {{error}}' }";
 
 #[test]
 fn a_dead_job_emits_job_failed_with_its_cause() {

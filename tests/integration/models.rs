@@ -40,7 +40,9 @@ fn anthropic_gets_its_own_shape_and_only_text_blocks_are_delivered() {
     let content =
         json!([{ "type": "thinking", "thinking": "Hmm.", "signature": "s" }, { "type": "text", "text": "Done." }]);
     let usage = json!({ "input_tokens": 1, "output_tokens": 1 });
-    let reply = json!({ "type": "message", "role": "assistant", "content": content, "stop_reason": "end_turn", "usage": usage });
+    let reply = json!({
+        "type": "message", "role": "assistant", "content": content, "stop_reason": "end_turn", "usage": usage,
+    });
     gateway.mock.model.always(Answer::json(200, reply));
     ask(&gateway, json!({ "model": "anthropic/claude-sonnet-5" }));
 

@@ -142,7 +142,9 @@ impl Answer {
             }),
             Content::Reply(text) => json!({
                 "id": "c1", "object": "chat.completion", "created": 1, "model": call.model(),
-                "choices": [{ "index": 0, "message": { "role": "assistant", "content": text }, "finish_reason": "stop" }],
+                "choices": [{
+                    "index": 0, "message": { "role": "assistant", "content": text }, "finish_reason": "stop",
+                }],
                 "usage": { "prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 12 },
             }),
         }

@@ -1,0 +1,106 @@
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+pub const OPENCLAW: &str = env!("CARGO_BIN_EXE_openclaw");
+
+/// A process that serves HTTP, and is killed when dropped.
+pub struct Server {
+    child: Child,
+    pub port: u16,
+    /// From its start to its first 200.
+    pub start_time: Duration,
+}
+
+impl Server {
+    pub fn start(command: impl FnOnce(u16) -> Command, ready_path: &str) -> Result<Self> {
+        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+        let began = Instant::now();
+        let child = command(port).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        let mut server = Self { child, port, start_time: Duration::ZERO };
+        while !server.answers(ready_path) {
+            ensure!(began.elapsed() < Duration::from_secs(20), "the server did not start");
+            std::thread::sleep(Duration::from_micros(500));
+        }
+        server.start_time = began.elapsed();
+        Ok(server)
+    }
+
+    pub fn gateway(state: &Path) -> Result<Self> {
+        Self::start(|port| openclaw(state, &["gateway", "--port", &port.to_string()]), "/readyz")
+    }
+
+    fn answers(&self, path: &str) -> bool {
+        let mut answer = String::new();
+        let exchange = TcpStream::connect(("127.0.0.1", self.port)).and_then(|mut stream| {
+            stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
+            stream.read_to_string(&mut answer)
+        });
+        exchange.is_ok() && answer.contains(" 200 ")
+    }
+
+    pub fn memory_mb(&self, field: &str) -> Result<f64> {
+        memory_mb(self.child.id(), field)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub fn openclaw(state: &Path, arguments: &[&str]) -> Command {
+    let mut command = Command::new(OPENCLAW);
+    command.args(arguments).env("OPENCLAW_STATE_DIR", state);
+    command
+}
+
+/// `VmRSS` is now, `VmHWM` the peak.
+pub fn memory_mb(process: u32, field: &str) -> Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status"))?;
+    let line = status.lines().find(|line| line.starts_with(field)).context("no such field")?;
+    Ok(line.split_whitespace().nth(1).context("no figure")?.parse::<f64>()? / 1024.0)
+}
+
+/// On the project's disk, because a temporary folder may be in memory, where a sync is free.
+pub fn scratch() -> Result<tempfile::TempDir> {
+    Ok(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?)
+}
+
+pub fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
+
+/// A push of about so many bytes, with as many fields and as much repetition as GitHub's.
+pub fn push(bytes: usize) -> Value {
+    let sha = || hex::encode(rand::random::<[u8; 20]>());
+    let person = json!({ "name": "Build User", "email": "build@example.com", "username": "build" });
+    let mut repository = json!({ "id": 186_853_002, "name": "api", "full_name": "acme/api", "private": true, "default_branch": "main" });
+    for number in 0..60 {
+        repository[format!("resource_{number}_url")] = format!("https://api.example.com/repos/acme/api/resource-{number}{{/id}}").into();
+    }
+    let mut push = json!({
+        "ref": "refs/heads/main", "before": sha(), "after": sha(), "created": false, "deleted": false, "forced": false,
+        "compare": format!("https://example.com/acme/api/compare/{}", sha()), "repository": repository, "pusher": person,
+        "sender": { "login": "build", "type": "User" },
+    });
+    let mut commits = Vec::new();
+    while push.to_string().len() + 400 < bytes {
+        let id = sha();
+        commits.push(json!({
+            "id": id, "tree_id": sha(), "distinct": true, "message": "Retry the upload when the lease is lost\n\nIt was dropped.",
+            "timestamp": "2026-01-05T09:00:00Z", "url": format!("https://example.com/acme/api/commit/{id}"), "author": person,
+            "committer": person, "added": [], "removed": [], "modified": ["src/upload.rs"],
+        }));
+        (push["head_commit"], push["commits"]) = (commits[0].clone(), json!(commits));
+    }
+    push
+}

@@ -1,0 +1,56 @@
+//! The operator's files in an agent's workspace.
+
+use std::path::Path;
+
+use crate::lang::value::truncate;
+use crate::pattern;
+use crate::rule::guard::file::{CONTEXT_FILES, HEARTBEAT_FILE};
+
+const MAX_FILE_CHARACTERS: usize = 20_000;
+const MAX_TOTAL_CHARACTERS: usize = 60_000;
+
+pub struct ContextFile {
+    pub name: String,
+    pub content: String,
+}
+
+/// An isolated run, which outside text may steer, is not given the owner's memory.
+pub fn standing_files(workspace: &Path, with_memory: bool) -> Vec<ContextFile> {
+    let names = CONTEXT_FILES.into_iter().filter(|name| with_memory || *name != "MEMORY.md");
+    names.filter_map(|name| read(workspace, &workspace.join(name))).collect()
+}
+
+/// The files that fit these globs, stay inside the workspace, and have content.
+pub fn matching_files(workspace: &Path, globs: &[String]) -> Vec<ContextFile> {
+    let Ok(workspace) = workspace.canonicalize() else { return Vec::new() };
+    let root = glob::Pattern::escape(&workspace.to_string_lossy());
+    let paths = globs.iter().filter_map(|pattern| glob::glob(&format!("{root}/{pattern}")).ok()).flatten().flatten();
+    let inside: indexmap::IndexSet<_> =
+        paths.filter(|path| path.canonicalize().is_ok_and(|real| real.starts_with(&workspace))).collect();
+    inside.iter().filter_map(|path| read(&workspace, path)).collect()
+}
+
+/// `None` when there is none, or it holds only headings and comments, as a fresh workspace's does.
+pub fn heartbeat_checklist(workspace: &Path) -> Option<ContextFile> {
+    let scaffolding = pattern!(r"(?s:<!--.*?-->)|(?m:^\s*(#.*|[-*+]( \[.\])?|```\w*)\s*$)");
+    read(workspace, &workspace.join(HEARTBEAT_FILE))
+        .filter(|file| !scaffolding.replace_all(&file.content, "").trim().is_empty())
+}
+
+fn read(workspace: &Path, path: &Path) -> Option<ContextFile> {
+    let bytes = std::fs::read(path).ok()?;
+    let content = encoding_rs::UTF_8.decode(&bytes).0.trim().to_owned();
+    let name = path.strip_prefix(workspace).unwrap_or(path).display().to_string();
+    (!content.is_empty()).then_some(ContextFile { name, content })
+}
+
+/// The files under their names, each and all within their limits.
+pub fn as_text(files: &[ContextFile]) -> String {
+    let mut room = MAX_TOTAL_CHARACTERS;
+    let section = |file: &ContextFile| {
+        let content = truncate(&file.content, room.min(MAX_FILE_CHARACTERS));
+        room -= content.chars().count();
+        (!content.is_empty()).then(|| format!("## {}\n\n{content}", file.name))
+    };
+    files.iter().filter_map(section).collect::<Vec<_>>().join("\n\n")
+}

@@ -1,0 +1,45 @@
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::Subcommand;
+use serde_json::json;
+
+use super::RuleFiles;
+use super::output::{BAD, GOOD, paint, print_json, say, tally};
+use crate::config::{self, Paths};
+use crate::diag::{self, Severity};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Load the config and the rules as the gateway would; exit 1 if it would not start
+    #[command(after_help = "Example: openclaw config validate --rules ./rules")]
+    Validate {
+        #[command(flatten)]
+        rules: RuleFiles,
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print hooks.token, for a script that posts to the gateway
+    #[command(after_help = "Example: curl -H \"Authorization: Bearer $(openclaw config token)\" ...")]
+    Token,
+}
+
+pub fn run(command: Command, paths: Paths) -> anyhow::Result<ExitCode> {
+    let Command::Validate { rules, json } = command else {
+        let token = config::load(&config::Origin { paths, rules: Vec::new() }).routes.hook_token;
+        say!("{}", token.context("there is none: set hooks.enabled and hooks.token")?.expose())?;
+        return Ok(ExitCode::SUCCESS);
+    };
+    let snapshot = config::load(&rules.origin(paths));
+    let (problems, path) = (&snapshot.problems, &snapshot.paths.config);
+    let is_valid = !problems.has(Severity::Error);
+    if json {
+        print_json(&json!({ "valid": is_valid, "path": path, "problems": problems.all() }))?;
+    } else {
+        diag::print(problems.all());
+        let verdict = if is_valid { paint(GOOD, "valid") } else { paint(BAD, "not valid") };
+        let absent = if path.exists() { "" } else { " (no such file; `openclaw gateway` creates it)" };
+        say!("{}{absent}: {verdict} ({})", path.display(), tally(problems))?;
+    }
+    Ok(if is_valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

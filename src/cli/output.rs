@@ -1,0 +1,80 @@
+//! Text for a terminal. Styles are dropped for a pipe, or when NO_COLOR is set.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use serde_json::{Map, Value};
+
+use crate::diag::{Problems, Severity};
+
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub const CAUTION: Style = AnsiColor::Yellow.on_default();
+pub const NAME: Style = AnsiColor::Cyan.on_default();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+
+/// `println!` that returns the error of a closed pipe.
+macro_rules! say {
+    ($($argument:tt)*) => {{
+        use std::io::Write as _;
+        writeln!(anstream::stdout(), $($argument)*)
+    }};
+}
+pub(super) use say;
+
+pub fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+/// Text from an event must not steer the terminal.
+pub fn inert(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
+}
+
+pub fn print_error(error: &anyhow::Error) {
+    let _ = writeln!(anstream::stderr(), "{}: {error:#}", paint(BAD, "error"));
+}
+
+/// Past the stream that strips styles, which would also touch the data.
+pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
+}
+
+/// One field a line; a text of several lines goes under its name.
+pub fn print_fields(fields: &Map<String, Value>, indent: &str) -> io::Result<()> {
+    for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+        let (name, text) = (paint(DIM, format!("{name}:")), inert(&crate::lang::value::text(value)));
+        if text.contains('\n') {
+            say!("{indent}{name}")?;
+            text.lines().try_for_each(|line| say!("{indent}  {} {line}", paint(DIM, "│")))?;
+        } else {
+            say!("{indent}{name} {text}")?;
+        }
+    }
+    Ok(())
+}
+
+pub fn print_table<const N: usize>(header: [&str; N], rows: &[[String; N]]) -> io::Result<()> {
+    let width = |column: usize| {
+        rows.iter().map(|row| row[column].chars().count()).chain([header[column].len()]).max().unwrap_or(0)
+    };
+    let widths: [usize; N] = std::array::from_fn(width);
+    let line = |cells: [&str; N]| {
+        let padded: String = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        padded.trim_end().replace(char::is_control, " ")
+    };
+    say!("{}", paint(BOLD, line(header)))?;
+    rows.iter().try_for_each(|row| say!("{}", line(row.each_ref().map(String::as_str))))
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Such as `2 errors, 1 warning`.
+pub fn tally(problems: &Problems) -> String {
+    let warnings = problems.of(Severity::Warning).count();
+    format!("{}, {}", count(problems.all().len() - warnings, "error"), count(warnings, "warning"))
+}

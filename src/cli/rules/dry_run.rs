@@ -1,0 +1,122 @@
+//! One event through the live code, on a store in memory and with no worker.
+
+use std::io::Read;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow};
+use clap::{ArgGroup, Args};
+use jiff::Timestamp;
+
+use super::sample::{self, Sample, Trigger};
+use super::{UNREADABLE, explain};
+use crate::cli::output::{print_error, print_json};
+use crate::config::Snapshot;
+use crate::event::Event;
+use crate::inbound::Verifier;
+use crate::pipeline::{self, Report};
+use crate::rule::spec::EventSpec;
+use crate::store::Store;
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("trigger").args(["path", "event"])))]
+pub struct Arguments {
+    /// Try a webhook on this path, such as `github` or `alerts?team=ops`
+    #[arg(long)]
+    path: Option<String>,
+    /// Try an event of this name, such as `job:failed`
+    #[arg(long, value_name = "NAME")]
+    event: Option<String>,
+    /// A request header, as 'name: value' (repeatable)
+    #[arg(short = 'H', long = "header", value_name = "HEADER", requires = "trigger")]
+    headers: Vec<String>,
+    /// The body: a file, or - for standard input
+    #[arg(long, value_name = "FILE", requires = "trigger")]
+    payload: Option<PathBuf>,
+    /// Check the token or the signature too
+    #[arg(long, requires = "path")]
+    verify: bool,
+    /// Pretend that it is this time, such as 2026-01-05T09:00:00Z
+    #[arg(long, value_name = "TIME", requires = "trigger")]
+    now: Option<Timestamp>,
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl Arguments {
+    pub fn is_suite(&self) -> bool {
+        self.path.is_none() && self.event.is_none()
+    }
+
+    pub fn sample(&self) -> anyhow::Result<Sample> {
+        let event = self.event.clone().map(|name| EventSpec { name, ..EventSpec::default() });
+        let pairs = self.headers.iter().map(|header| {
+            header.split_once(':').with_context(|| format!("write the header `{header}` as 'name: value'"))
+        });
+        let body = match &self.payload {
+            Some(path) if path.as_os_str() == "-" => {
+                let mut bytes = Vec::new();
+                std::io::stdin().read_to_end(&mut bytes)?;
+                bytes.into()
+            }
+            Some(path) => sample::read_payload(path)?,
+            None => Default::default(),
+        };
+        let headers = sample::headers(pairs.collect::<anyhow::Result<Vec<_>>>()?)?;
+        Ok(Sample { trigger: Trigger::new(self.path.as_deref(), event)?, headers, body })
+    }
+}
+
+pub async fn run(snapshot: &Snapshot, arguments: &Arguments, sample: Sample) -> anyhow::Result<ExitCode> {
+    let (title, report) =
+        match sample.into_event(snapshot, arguments.now.unwrap_or_else(Timestamp::now), arguments.verify) {
+            Ok(event) => {
+                let title =
+                    event.path().map_or(event.name.clone(), |path| format!("POST /{}/{path}", snapshot.routes.base));
+                let notes = obstacles(snapshot, &event);
+                let admitted = pipeline::admit(&snapshot.rules, &Store::in_memory()?, event).await?;
+                (title, Report { notes, ..Report::new(&snapshot.rules, &admitted) })
+            }
+            Err(refusal) if refusal.reason.starts_with("the body is") && refusal.status == 400 => {
+                print_error(&anyhow!("cannot read the payload: {}", refusal.reason));
+                return Ok(ExitCode::from(UNREADABLE));
+            }
+            Err(refusal) => (
+                "refused before any rule".into(),
+                Report { status: Some(refusal.status), notes: vec![refusal.reason], ..Report::default() },
+            ),
+        };
+    if arguments.json {
+        print_json(&report)?
+    } else {
+        explain::print(&title, &report, &snapshot.rules)?
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// What would keep a real request from the rules that this dry run reached.
+fn obstacles(snapshot: &Snapshot, event: &Event) -> Vec<String> {
+    let mut notes = Vec::new();
+    if snapshot.rules.rules().is_empty() {
+        notes.push(format!(
+            "there are no rules: put a file in {}, or name one with --rules",
+            snapshot.paths.rules().display()
+        ));
+    }
+    let Some(request) = &event.request else { return notes };
+    let verifier = snapshot.routes.endpoints.get(&request.path).and_then(|endpoint| endpoint.verifier.as_ref());
+    match verifier.filter(|_| request.verified) {
+        Some(verifier) => notes.extend(
+            Verifier::outage(verifier)
+                .map(|why| format!("the gateway would answer 503, as the endpoint has no secret: {why}")),
+        ),
+        None if snapshot.routes.hook_token.is_none() && snapshot.paths.config.exists() => {
+            notes.push("the gateway would answer 404: this path takes hooks.token, and hooks.enabled is off".into());
+        }
+        None if request.headers.get("x-github-event").is_some() => {
+            notes.push("GitHub cannot send hooks.token: declare an endpoint for this path with `verify: { scheme: github, ... }`".into());
+        }
+        None => {}
+    }
+    notes
+}

@@ -1,0 +1,142 @@
+//! Prints a report so that it answers "why did this not fire?".
+
+use std::io;
+
+use serde_json::Value;
+
+use crate::cli::output::{BAD, BOLD, CAUTION, DIM, GOOD, NAME, count, inert, paint, print_fields, say};
+use crate::pipeline::{Report, ReportedMiss};
+use crate::rule::RuleSet;
+
+/// Beyond this many, rules for other paths and events are only counted, and a rule's missed items too.
+const MOST_LISTED: usize = 12;
+
+pub fn print(title: &str, report: &Report, rules: &RuleSet) -> io::Result<()> {
+    let status = report
+        .status
+        .map(|status| format!(" → {}", paint(if status < 300 { GOOD } else { BAD }, status)))
+        .unwrap_or_default();
+    let fired = if report.rules.is_empty() {
+        "no rule fired".into()
+    } else {
+        format!("{} fired", count(report.rules.len(), "rule"))
+    };
+    say!("{}{status}  {}", paint(BOLD, title), paint(DIM, format!("{fired}, {}", count(report.actions.len(), "job"))))?;
+    print_fired(report, rules)?;
+    print_unfired(report, rules, &|_| true)?;
+    report.notes.iter().try_for_each(|note| say!("\n{} {note}", paint(CAUTION, "note:")))
+}
+
+fn heading(mark: String, id: &str, item: Option<usize>, rules: &RuleSet) -> String {
+    let place = rules.rules().iter().find(|rule| &*rule.id == id).map(|rule| rule.span.place()).unwrap_or_default();
+    format!("{mark} {}{}  {}", paint(BOLD, id), item_label(item), paint(DIM, place)).trim_end().to_owned()
+}
+
+fn item_label(item: Option<usize>) -> String {
+    item.map(|index| format!(" (item {index})")).unwrap_or_default()
+}
+
+fn print_fired(report: &Report, rules: &RuleSet) -> io::Result<()> {
+    for id in &report.rules {
+        say!("\n{}", heading(paint(GOOD, "✓"), id, None, rules))?;
+        let actions: Vec<_> = report.actions.iter().chain(&report.inline).filter(|action| action.rule == *id).collect();
+        if actions.is_empty() {
+            say!("    {}", paint(DIM, "no actions: the event is ignored on purpose"))?;
+        }
+        for action in actions {
+            say!("    {}{}", paint(NAME, action.kind), item_label(action.item))?;
+            let mut fields = action.fields.clone();
+            // The rule that hears an emitted event shows what matters of it.
+            fields.retain(|name, _| action.kind != "emit" || name == "event");
+            print_fields(&fields, "      ")?;
+        }
+        print_empty(report, id)?;
+    }
+    Ok(())
+}
+
+fn print_empty(report: &Report, id: &str) -> io::Result<()> {
+    report.empty.iter().filter(|empty| &*empty.rule == id).try_for_each(|empty| {
+        say!("    {}{}", paint(CAUTION, format!("{{{{{}}}}} rendered empty", empty.field)), nearest(&empty.nearest))
+    })
+}
+
+pub fn print_unfired(report: &Report, rules: &RuleSet, is_wanted: &dyn Fn(&ReportedMiss) -> bool) -> io::Result<()> {
+    for error in &report.errors {
+        say!("\n{}\n    {}", heading(paint(BAD, "!"), &error.rule, error.item, rules), inert(&error.reason))?;
+        if !report.rules.contains(&error.rule) {
+            print_empty(report, &error.rule)?;
+        }
+    }
+    let (elsewhere, mut close): (Vec<_>, Vec<_>) = report
+        .misses
+        .iter()
+        .filter(|miss| is_wanted(miss))
+        .partition(|miss| matches!(miss.field.as_str(), "path" | "event"));
+    // A rule that got past the headers came closest.
+    close.sort_by_key(|miss| miss.field.starts_with("headers"));
+    if !close.is_empty() || !report.skipped.is_empty() {
+        say!()?;
+    }
+    for of_one_rule in close.chunk_by(|first, second| first.rule == second.rule) {
+        for miss in of_one_rule.iter().take(MOST_LISTED) {
+            say!("{}", heading(paint(BAD, "✗"), &miss.rule, miss.item, rules))?;
+            print_miss(miss)?;
+        }
+        if of_one_rule.len() > MOST_LISTED {
+            say!("    {}", paint(DIM, format!("and {} more items", of_one_rule.len() - MOST_LISTED)))?;
+        }
+    }
+    for skipped in &report.skipped {
+        say!("{}\n    {}", heading(paint(DIM, "-"), &skipped.rule, skipped.item, rules), skipped.reason)?;
+    }
+    print_elsewhere(elsewhere)
+}
+
+fn print_miss(miss: &ReportedMiss) -> io::Result<()> {
+    let found = |found: &Option<Value>| {
+        found.as_ref().map_or("it is absent".into(), |found| format!("found {}", paint(CAUTION, found)))
+    };
+    if miss.field != "when" {
+        return say!(
+            "    {}: wanted {}, {}{}",
+            paint(NAME, &miss.field),
+            paint(GOOD, &miss.wanted),
+            found(&miss.found),
+            nearest(&miss.nearest)
+        );
+    }
+    let result = miss.found.clone().unwrap_or_default();
+    say!("    {}: {} gave {}", paint(NAME, "when"), miss.wanted.as_str().unwrap_or_default(), paint(CAUTION, result))?;
+    miss.reads
+        .iter()
+        .try_for_each(|read| say!("      {}: {}{}", read.field, found(&read.found), nearest(&read.nearest)))
+}
+
+fn print_elsewhere(mut misses: Vec<&ReportedMiss>) -> io::Result<()> {
+    if misses.is_empty() {
+        return Ok(());
+    }
+    let text = |value: &Value| crate::lang::value::text(value).into_owned();
+    misses.sort_by_key(|miss| {
+        (
+            miss.field == "event",
+            strsim::levenshtein(&text(&miss.wanted), &miss.found.as_ref().map(text).unwrap_or_default()),
+        )
+    });
+    say!("\n{}", paint(DIM, "For other paths or events:"))?;
+    for ReportedMiss { rule, field, wanted, found, .. } in misses.iter().take(MOST_LISTED) {
+        say!(
+            "{}",
+            paint(DIM, format!("  {rule}  {field}: wanted {wanted}, found {}", found.clone().unwrap_or_default()))
+        )?;
+    }
+    if misses.len() > MOST_LISTED {
+        say!("{}", paint(DIM, format!("  and {} more; --json lists them all", misses.len() - MOST_LISTED)))?;
+    }
+    Ok(())
+}
+
+fn nearest(field: &Option<String>) -> String {
+    field.as_ref().map(|field| format!("; did you mean {}?", paint(NAME, inert(field)))).unwrap_or_default()
+}

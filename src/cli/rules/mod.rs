@@ -1,0 +1,148 @@
+//! `openclaw rules`
+
+mod dry_run;
+mod expect;
+mod explain;
+mod sample;
+mod suite;
+
+use std::process::ExitCode;
+
+use anyhow::anyhow;
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::RuleFiles;
+use super::output::{BAD, GOOD, count, paint, print_error, print_json, print_table, say, tally};
+use crate::config::{self, Paths, Snapshot};
+use crate::diag::{self, Severity, did_you_mean};
+use crate::rule::spec::RuleFile;
+use crate::rule::{Rule, presets};
+
+/// The rules or the payload cannot be read, as against a test that fails.
+const UNREADABLE: u8 = 2;
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    rules: RuleFiles,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run every test in the rule files, or try one event and see why each rule fired or did not
+    #[command(after_help = "Examples:\n  openclaw rules test\n  \
+        openclaw rules test --path github -H 'x-github-event: push' --payload push.json")]
+    Test(dry_run::Arguments),
+    /// Find errors, rules that can never run, and common mistakes
+    #[command(after_help = "Example: openclaw rules check --rules ./rules --strict")]
+    Check {
+        /// Exit 1 on warnings too
+        #[arg(long)]
+        strict: bool,
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the rules in the order they are tried
+    List {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the JSON Schema of rule files, for an editor
+    #[command(after_help = "Example: openclaw rules schema > rules.schema.json")]
+    Schema,
+    /// List the presets, or print one to read or to copy
+    #[command(after_help = "Example: openclaw rules preset github > rules/github.yaml")]
+    Preset { name: Option<String> },
+}
+
+pub async fn run(Arguments { command, rules }: Arguments, paths: Paths) -> anyhow::Result<ExitCode> {
+    let load = || config::load(&rules.origin(paths));
+    match command {
+        Command::Test(arguments) => return test(&load(), arguments).await,
+        Command::Check { strict, json } => return check(&load(), strict, json),
+        Command::List { json } => {
+            let snapshot = load();
+            if !is_readable(&snapshot) {
+                return Ok(ExitCode::FAILURE);
+            }
+            list(snapshot.rules.rules(), json)?;
+        }
+        Command::Schema => print_json(&schemars::schema_for!(RuleFile))?,
+        Command::Preset { name: None } => {
+            print_table(
+                ["PRESET", "ABOUT"],
+                &presets::PRESETS.iter().map(|preset| [preset.name.into(), preset.about().into()]).collect::<Vec<_>>(),
+            )?;
+        }
+        Command::Preset { name: Some(name) } => {
+            let hint = || did_you_mean(&name, presets::names()).unwrap_or_default();
+            say!(
+                "{}",
+                presets::find(&name).ok_or_else(|| anyhow!("there is no preset `{name}`; {}", hint()))?.text.trim_end()
+            )?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Prints the errors, if there are any.
+fn is_readable(snapshot: &Snapshot) -> bool {
+    diag::print(snapshot.problems.of(Severity::Error));
+    !snapshot.problems.has(Severity::Error)
+}
+
+async fn test(snapshot: &Snapshot, arguments: dry_run::Arguments) -> anyhow::Result<ExitCode> {
+    // A dry run needs no secrets, so a hooks.token that is unset here does not stop it.
+    let errors: Vec<_> = snapshot.problems.of(Severity::Error).filter(|problem| problem.code != "hook-token").collect();
+    if !errors.is_empty() {
+        diag::print(errors);
+        return Ok(ExitCode::from(UNREADABLE));
+    }
+    if arguments.is_suite() {
+        return suite::run(snapshot, arguments.json).await;
+    }
+    match arguments.sample() {
+        Ok(sample) => dry_run::run(snapshot, &arguments, sample).await,
+        Err(error) => {
+            print_error(&error);
+            Ok(ExitCode::from(UNREADABLE))
+        }
+    }
+}
+
+fn check(snapshot: &Snapshot, strict: bool, json: bool) -> anyhow::Result<ExitCode> {
+    let problems = &snapshot.problems;
+    let passes = problems.all().iter().all(|problem| problem.severity == Severity::Warning && !strict);
+    if json {
+        print_json(&json!({ "ok": passes, "rules": snapshot.rules.rules().len(), "problems": problems.all() }))?;
+    } else {
+        problems.all().iter().try_for_each(|problem| say!("{}\n", problem.render()))?;
+        let verdict = if passes { paint(GOOD, "ok") } else { paint(BAD, "failed") };
+        say!("{verdict}: {}, {}", count(snapshot.rules.rules().len(), "rule"), tally(problems))?;
+    }
+    Ok(if passes { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn list(rules: &[Rule], json: bool) -> anyhow::Result<()> {
+    if json {
+        let describe = |rule: &Rule| {
+            json!({
+                "id": rule.id, "about": rule.about, "events": rule.events, "paths": rule.paths, "actions": rule.action_names(),
+                "priority": rule.priority, "source": rule.span.place(), "broken": rule.broken,
+            })
+        };
+        return print_json(&rules.iter().map(describe).collect::<Vec<_>>());
+    }
+    let row = |rule: &Rule| {
+        let paths = if rule.paths.is_empty() { "any path".into() } else { format!("/{}", rule.paths.join(", /")) };
+        let on: Vec<_> =
+            rule.events.iter().map(|event| if event == "webhook" { paths.as_str() } else { event }).collect();
+        let actions = if rule.action_names().is_empty() { "(ignore)".into() } else { rule.action_names().join(", ") };
+        let about = rule.broken.clone().or_else(|| rule.about.clone()).unwrap_or_default();
+        [rule.id.to_string(), on.join(", "), actions, rule.span.place(), about]
+    };
+    Ok(print_table(["RULE", "ON", "ACTIONS", "SOURCE", "ABOUT"], &rules.iter().map(row).collect::<Vec<_>>())?)
+}

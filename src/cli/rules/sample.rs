@@ -1,0 +1,101 @@
+//! A made-up event, from the command line or from a test, that goes in as a real one would.
+
+use std::path::Path;
+
+use anyhow::{Context, anyhow, ensure};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use jiff::Timestamp;
+
+use crate::config::Snapshot;
+use crate::diag::{Problems, SourceFile, did_you_mean};
+use crate::document;
+use crate::event::{Event, Lineage, Provenance, Trust, names};
+use crate::inbound::{self, Head, Refusal};
+use crate::rule::normal_path;
+use crate::rule::spec::EventSpec;
+
+pub struct Sample {
+    pub trigger: Trigger,
+    pub headers: HeaderMap,
+    /// The bytes as a sender would sign them.
+    pub body: Bytes,
+}
+
+pub enum Trigger {
+    Webhook { path: String, query: String },
+    Event(EventSpec),
+}
+
+impl Trigger {
+    pub fn new(path: Option<&str>, event: Option<EventSpec>) -> anyhow::Result<Self> {
+        match (path, event.filter(|event| event.name != names::WEBHOOK)) {
+            (Some(path), None) => {
+                let (path, query) = path.split_once('?').unwrap_or((path, ""));
+                Ok(Self::Webhook { path: path.to_owned(), query: query.to_owned() })
+            }
+            (None, Some(event)) => {
+                let hint = || did_you_mean(&event.name, names::built_in()).unwrap_or_default();
+                let is_known = names::is_custom(&event.name) || names::built_in().any(|name| name == event.name);
+                ensure!(is_known, "there is no event `{}`; {}", event.name, hint());
+                Ok(Self::Event(event))
+            }
+            _ => Err(anyhow!("give either a path, for a webhook, or an event's name")),
+        }
+    }
+}
+
+pub fn headers<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> anyhow::Result<HeaderMap> {
+    let header = |(name, value): (&str, &str)| {
+        let parsed = name.trim().parse::<HeaderName>().ok().zip(HeaderValue::from_bytes(value.trim().as_bytes()).ok());
+        parsed.with_context(|| format!("`{name}` is not a valid header"))
+    };
+    pairs.into_iter().map(header).collect()
+}
+
+/// A YAML or JSON5 fixture becomes JSON; anything else is sent as it is, once it is UTF-8.
+pub fn read_payload(path: &Path) -> anyhow::Result<Bytes> {
+    let context = || format!("cannot read {}", path.display());
+    if !path.extension().is_some_and(|extension| ["yaml", "yml", "json5"].iter().any(|known| extension == *known)) {
+        let bytes = std::fs::read(path).with_context(context)?;
+        let is_utf8 = std::str::from_utf8(&bytes).is_ok();
+        return Ok(if is_utf8 { bytes.into() } else { crate::config::read_text(path).with_context(context)?.into() });
+    }
+    let mut problems = Problems::default();
+    let node = document::parse(
+        &SourceFile::on_disk(path, crate::config::read_text(path).with_context(context)?),
+        &mut problems,
+    );
+    let first_problem = problems.all().first().map(|problem| anyhow!(problem.one_line()));
+    first_problem.map_or_else(|| Ok(node.map(|node| node.to_json().to_string()).unwrap_or_default().into()), Err)
+}
+
+impl Sample {
+    /// With `verify`, the credential is checked too.
+    pub fn into_event(self, snapshot: &Snapshot, time: Timestamp, verify: bool) -> Result<Event, Refusal> {
+        let content_type = self.headers.get("content-type").and_then(|label| label.to_str().ok());
+        let payload = || inbound::body::decode(self.body.clone(), content_type);
+        match self.trigger {
+            Trigger::Webhook { path, query } => {
+                // As in a URL, or as in a rule.
+                let path = snapshot.routes.subpath(&path).unwrap_or_else(|| normal_path(&path));
+                let head = Head { method: "POST", path, query: &query, headers: &self.headers };
+                let route = snapshot.routes.route(&head, &snapshot.rules);
+                if verify {
+                    route.check_head(&head, time)?;
+                    route.verifier.map_or(Ok(()), |verifier| verifier.check_body(&head, &self.body))?;
+                }
+                if self.body.len() as u64 > route.max_body_bytes {
+                    return Err(Refusal::too_large(route.max_body_bytes));
+                }
+                Ok(head.into_event(route.verifier, payload()?, time))
+            }
+            Trigger::Event(EventSpec { name, trust, origins, session_key, agent_id }) => {
+                let origins: std::collections::BTreeSet<_> = origins.unwrap_or_default().0.into_iter().collect();
+                let trust = trust.unwrap_or(if origins.is_empty() { Trust::Owner } else { Trust::External });
+                let lineage = Lineage { provenance: Provenance { trust, origins }, ..Lineage::default() };
+                Ok(Event { session_key, agent_id, ..Event::new(name, time, payload()?, lineage) })
+            }
+        }
+    }
+}

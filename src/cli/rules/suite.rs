@@ -1,0 +1,172 @@
+//! Runs the `tests` of every rule file, each on a fresh store and its own clock.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow, ensure};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::expect::{self, Difference};
+use super::explain;
+use super::sample::{self, Sample, Trigger};
+use crate::cli::output::{BAD, BOLD, DIM, GOOD, inert, paint, print_json, say};
+use crate::config::Snapshot;
+use crate::diag::{Problems, Severity};
+use crate::document::{Node, Spanned};
+use crate::pipeline::{self, Report};
+use crate::rule::RuleSet;
+use crate::rule::compile::compile;
+use crate::rule::spec::{Expectation, TestSpec};
+use crate::store::Store;
+
+#[derive(Default)]
+struct Outcome {
+    differences: Vec<Difference>,
+    reports: Vec<Report>,
+}
+
+pub async fn run(snapshot: &Snapshot, json: bool) -> anyhow::Result<ExitCode> {
+    let (mut results, mut last_file) = (Vec::new(), None);
+    for (file, test) in &snapshot.tests {
+        let name = test.name.clone().unwrap_or_else(|| format!("the test on line {}", test.span.line()));
+        let outcome = run_one(snapshot, *file, test).await;
+        let passed = outcome.as_ref().is_ok_and(|outcome| outcome.differences.is_empty());
+        if !json {
+            if last_file.replace(*file) != Some(*file) {
+                say!("{}", paint(BOLD, &test.span.file.name))?;
+            }
+            print(&name, test, &outcome, &snapshot.rules)?;
+        }
+        let (error, differences) =
+            (outcome.as_ref().err().map(|error| format!("{error:#}")), outcome.map(|outcome| outcome.differences).ok());
+        results.push(json!({ "name": name, "source": test.span.place(), "passed": passed, "error": error, "differences": differences }));
+    }
+    let failed = results.iter().filter(|result| result["passed"] == false).count();
+    let passed = results.len() - failed;
+    match results.len() {
+        _ if json => print_json(&json!({ "passed": passed, "failed": failed, "tests": results }))?,
+        0 => say!("no tests: add `tests:` to a rule file, or try one event with --path and --payload")?,
+        _ => say!("\n{}", paint(if failed == 0 { GOOD } else { BAD }, format!("{passed} passed, {failed} failed")))?,
+    }
+    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::Result<Outcome> {
+    let recompiled = test.with.as_ref().map(|with| with_options(snapshot, file, with)).transpose()?;
+    let rules = recompiled.as_ref().unwrap_or(&snapshot.rules);
+    let start = test
+        .now
+        .as_ref()
+        .map_or(Ok(Timestamp::now()), |now| now.parse())
+        .context("`now` is a time such as 2026-01-05T09:00:00Z")?;
+    let steps: Vec<&TestSpec> =
+        test.events.as_ref().map_or(vec![test], |events| events.iter().map(|step| &step.value).collect());
+    let says_something =
+        |expected: &Expectation| expected.rules.is_some() || expected.status.is_some() || expected.actions.is_some();
+    ensure!(
+        steps.iter().chain([&test]).any(|step| step.expect.as_ref().is_some_and(says_something)),
+        "it expects nothing: add `expect`"
+    );
+
+    let (store, mut outcome, mut time) = (Store::in_memory()?, Outcome::default(), start);
+    for (position, step) in steps.into_iter().enumerate() {
+        let arrival = step.at.map_or(Ok(time), |at| start.checked_add(at.0))?;
+        ensure!(arrival >= time, "`events` must be in the order of their `at`");
+        time = arrival;
+        let event = sample(step, test)?.into_event(snapshot, time, false).map_err(|refusal| anyhow!(refusal.reason))?;
+        let report = Report::new(rules, &pipeline::admit(rules, &store, event).await?);
+        if let Some(expected) = step.expect.as_ref().filter(|_| test.events.is_some()) {
+            let differences = expect::compare(expected, std::slice::from_ref(&report)).map_err(anyhow::Error::msg)?;
+            outcome.differences.extend(
+                differences
+                    .into_iter()
+                    .map(|found| Difference { what: format!("events[{position}]: {}", found.what), ..found }),
+            );
+        }
+        outcome.reports.push(report);
+    }
+    if let Some(expected) = &test.expect {
+        outcome.differences.extend(expect::compare(expected, &outcome.reports).map_err(anyhow::Error::msg)?);
+    }
+    Ok(outcome)
+}
+
+fn with_options(snapshot: &Snapshot, file: usize, with: &Node) -> anyhow::Result<RuleSet> {
+    let (mut sources, site) = snapshot.sources.clone();
+    sources.files[file].with.extend(with.entries().iter().cloned());
+    let mut problems = Problems::default();
+    let rules = compile(&sources, site, &|name| snapshot.env.get(name), &mut problems).rules;
+    problems.of(Severity::Error).next().map_or(Ok(rules), |problem| Err(anyhow!(problem.one_line())))
+}
+
+/// The event of one step, with the test's own keys as defaults.
+fn sample(step: &TestSpec, test: &TestSpec) -> anyhow::Result<Sample> {
+    let either = |has: fn(&TestSpec) -> bool| if has(step) { step } else { test };
+    let triggering = either(|spec| spec.path.is_some() || spec.event.is_some());
+    let mut trigger = Trigger::new(triggering.path.as_deref(), triggering.event.clone().map(|event| event.0))?;
+    let merged = |part: fn(&TestSpec) -> &Option<indexmap::IndexMap<String, String>>| {
+        part(test)
+            .iter()
+            .chain(part(step))
+            .flatten()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
+            .collect::<indexmap::IndexMap<_, _>>()
+    };
+    if let Trigger::Webhook { query, .. } = &mut trigger {
+        form_urlencoded::Serializer::for_suffix(query, 0).extend_pairs(merged(|spec| &spec.query));
+    }
+    let carrying = either(|spec| spec.payload.is_some() || spec.payload_file.is_some());
+    let body = match (&carrying.payload, &carrying.payload_file) {
+        (Some(_), Some(_)) => return Err(anyhow!("give `payload` or `payloadFile`, not both")),
+        (Some(payload), None) => payload.to_json().to_string().into(),
+        (None, Some(file)) => sample::read_payload(&file.span.locate(file))?,
+        (None, None) => Default::default(),
+    };
+    Ok(Sample { trigger, headers: sample::headers(merged(|spec| &spec.headers))?, body })
+}
+
+fn print(
+    name: &str,
+    test: &Spanned<TestSpec>,
+    outcome: &anyhow::Result<Outcome>,
+    rules: &RuleSet,
+) -> std::io::Result<()> {
+    if outcome.as_ref().is_ok_and(|outcome| outcome.differences.is_empty()) {
+        return say!("  {} {name}", paint(GOOD, "✓"));
+    }
+    say!("  {} {name}  {}", paint(BAD, "✗"), paint(DIM, test.span.place()))?;
+    let outcome = match outcome {
+        Ok(outcome) => outcome,
+        Err(error) => return say!("      {error:#}"),
+    };
+    let side = |style, label: &str, value: &Value| {
+        let text = value
+            .as_str()
+            .filter(|text| text.contains('\n'))
+            .map_or_else(|| value.to_string(), |text| text.replace('\n', "\n                  "));
+        say!("        {}", paint(style, format!("{label} {}", inert(&text))))
+    };
+    for Difference { what, wanted, found } in &outcome.differences {
+        say!("      {what}")?;
+        side(GOOD, "- wanted:", wanted)?;
+        side(BAD, "+ found: ", found)?;
+    }
+    // Why the rules that the test names did not fire; if it names none, why none did.
+    let named = test
+        .expect
+        .iter()
+        .flat_map(|expected| &expected.rules)
+        .flat_map(|ids| ids.iter())
+        .map(|id| id.as_str())
+        .collect::<Vec<_>>();
+    for report in outcome
+        .reports
+        .iter()
+        .filter(|report| named.iter().any(|id| !report.rules.contains(*id)) || report.rules.is_empty())
+    {
+        explain::print_unfired(report, rules, &|miss| {
+            named.contains(&&*miss.rule) || named.is_empty() && miss.field != "path" && miss.field != "event"
+        })?;
+    }
+    Ok(())
+}

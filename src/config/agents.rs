@@ -1,0 +1,224 @@
+//! The `agents` section.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use jiff::civil::Time;
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+
+use super::Paths;
+use super::schema::section;
+use crate::diag::{Diagnostic, Problems};
+use crate::document::{List, Node, Spanned};
+use crate::event::action::{Destination, LAST, Thinking};
+use crate::event::{Setback, Text};
+use crate::lang::functions::time_zone;
+
+const DEFAULT_HEARTBEAT: Duration = Duration::from_secs(30 * 60);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+#[derive(Debug, Clone)]
+pub struct Agents {
+    pub all: IndexMap<String, Agent>,
+    pub default: String,
+    pub max_concurrent: Option<NonZeroU32>,
+    pub timezone: TimeZone,
+}
+
+#[derive(Debug, Clone)]
+pub struct Agent {
+    pub workspace: PathBuf,
+    /// The primary model, then its fallbacks.
+    pub models: Vec<String>,
+    /// What a run may ask for in their place; empty allows any.
+    pub allowed_models: Vec<String>,
+    pub thinking: Option<Thinking>,
+    pub timeout: Duration,
+    pub heartbeat: HeartbeatConfig,
+}
+
+#[derive(Debug, Clone)]
+pub struct HeartbeatConfig {
+    /// `None` is off.
+    pub every: Option<Duration>,
+    pub model: Option<String>,
+    pub destination: Option<Destination>,
+    pub prompt: Option<String>,
+    active_hours: Option<(Time, Time, TimeZone)>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Written {
+    defaults: Entry,
+    entries: IndexMap<String, Entry>,
+    list: List<Entry>,
+}
+
+/// An agent, or the defaults for all of them.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Entry {
+    id: Option<String>,
+    default: bool,
+    workspace: Option<String>,
+    model: Option<Node>,
+    model_policy: Option<ModelPolicy>,
+    thinking_default: Option<String>,
+    timeout_seconds: Option<u64>,
+    heartbeat: Heartbeat,
+    system_agent: SystemAgent,
+    max_concurrent: Option<NonZeroU32>,
+    user_timezone: Option<Spanned<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ModelPolicy {
+    allow: List<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SystemAgent {
+    agent_id: Option<Spanned<String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Heartbeat {
+    every: Option<Spanned<String>>,
+    model: Option<String>,
+    target: Option<String>,
+    to: Option<String>,
+    prompt: Option<String>,
+    active_hours: Option<Spanned<ActiveHours>>,
+}
+
+#[derive(Deserialize)]
+struct ActiveHours {
+    start: Option<String>,
+    end: Option<String>,
+    timezone: Option<String>,
+}
+
+impl Agents {
+    /// A job may outlive its agent's entry in the config.
+    pub fn get(&self, id: &str) -> Result<&Agent, Setback> {
+        self.all.get(id).ok_or_else(|| Setback::Paused {
+            resource: format!("the agent `{id}`"),
+            why: "it is not in the config".into(),
+        })
+    }
+
+    pub fn read(config: &Node, paths: &Paths, problems: &mut Problems) -> Self {
+        let Written { defaults, entries, list } = section(config, &["agents"], problems);
+        let listed = list.0.into_iter().map(|entry| (entry.id.clone().unwrap_or_else(|| "main".into()), entry));
+        let mut entries: IndexMap<_, _> =
+            listed.chain(entries).map(|(id, entry)| (id.trim().to_lowercase(), entry)).collect();
+        let named = defaults.system_agent.agent_id.as_ref().map(|id| id.trim().to_lowercase());
+        let marked = || {
+            entries.iter().find(|(_, entry)| entry.default).or_else(|| entries.first().filter(|_| entries.len() == 1))
+        };
+        let default = named.or_else(|| marked().map(|(id, _)| id.clone())).unwrap_or_else(|| "main".into());
+        entries.entry(default.clone()).or_default();
+
+        let timezone = defaults.user_timezone.as_ref().and_then(|name| {
+            problems.keep(time_zone(name).map_err(|why| Diagnostic::error("bad-value", why).at(&name.span)))
+        });
+        let timezone = timezone.unwrap_or_else(TimeZone::system);
+        let resolve = |written: &String| paths.resolve(written, &paths.state);
+        let agent = |(id, entry): (&String, &Entry)| {
+            let workspace = entry.workspace.as_ref().map(resolve).unwrap_or_else(|| {
+                match defaults.workspace.as_ref().map(resolve) {
+                    Some(shared) if *id == default => shared,
+                    Some(shared) => shared.join(id),
+                    None => {
+                        paths.state.join(if *id == default { "workspace".into() } else { format!("workspace-{id}") })
+                    }
+                }
+            });
+            let timeout = entry.timeout_seconds.or(defaults.timeout_seconds).filter(|seconds| *seconds > 0);
+            let agent = Agent {
+                workspace,
+                models: model_chain(entry.model.as_ref(), defaults.model.as_ref()),
+                allowed_models: entry
+                    .model_policy
+                    .as_ref()
+                    .or(defaults.model_policy.as_ref())
+                    .map(|policy| policy.allow.to_vec())
+                    .unwrap_or_default(),
+                thinking: entry
+                    .thinking_default
+                    .as_ref()
+                    .or(defaults.thinking_default.as_ref())
+                    .and_then(|level| level.parse().ok()),
+                timeout: timeout.map_or(DEFAULT_TIMEOUT, Duration::from_secs),
+                heartbeat: HeartbeatConfig::new(&entry.heartbeat, &defaults.heartbeat, &timezone, problems),
+            };
+            (id.clone(), agent)
+        };
+        let all = entries.iter().map(agent).collect();
+        Self { all, default, max_concurrent: defaults.max_concurrent, timezone }
+    }
+}
+
+/// A model is a ref, or `{ primary, fallbacks }`.
+fn model_chain(own: Option<&Node>, default: Option<&Node>) -> Vec<String> {
+    let primary = |node: &Node| node.get("primary").unwrap_or(node).as_text().map(str::to_owned);
+    let fallbacks = own.and_then(|own| own.get("fallbacks")).or_else(|| default?.get("fallbacks"));
+    let fallbacks =
+        fallbacks.map(Node::items).unwrap_or_default().iter().filter_map(|model| model.as_text().map(str::to_owned));
+    let primary = own.and_then(primary).or_else(|| default.and_then(primary));
+    primary.into_iter().chain(fallbacks).filter(|model| !model.trim().is_empty()).collect()
+}
+
+impl HeartbeatConfig {
+    fn new(own: &Heartbeat, defaults: &Heartbeat, user_zone: &TimeZone, problems: &mut Problems) -> Self {
+        let either = |field: fn(&Heartbeat) -> &Option<String>| field(own).clone().or_else(|| field(defaults).clone());
+        let every =
+            own.every.as_ref().or(defaults.every.as_ref()).and_then(|every| {
+                // A bare number is minutes.
+                let parsed =
+                    humantime::parse_duration(every).or_else(|_| humantime::parse_duration(&format!("{}m", **every)));
+                problems.keep(parsed.map_err(|_| {
+                    Diagnostic::error("bad-value", "this is not a duration such as `30m`").at(&every.span)
+                }))
+            });
+        let active_hours = own.active_hours.as_ref().or(defaults.active_hours.as_ref()).and_then(|hours| {
+            let time = |text: &Option<String>| {
+                text.as_deref().filter(|text| *text != "24:00").map_or(Ok(Time::MIN), str::parse)
+            };
+            let zone =
+                hours.timezone.as_deref().and_then(|name| time_zone(name).ok()).unwrap_or_else(|| user_zone.clone());
+            let parsed = time(&hours.start).and_then(|start| Ok((start, time(&hours.end)?, zone)));
+            problems.keep(parsed.map_err(|_| {
+                Diagnostic::error("bad-value", "`start` and `end` are times such as `08:00`").at(&hours.span)
+            }))
+        });
+        let destination = match either(|heartbeat| &heartbeat.target).map(|target| target.to_lowercase()).as_deref() {
+            Some("none") => None,
+            None | Some("owner" | LAST) => Some(Destination { channel: LAST.into(), to: None }),
+            Some(channel) => {
+                Some(Destination { channel: channel.into(), to: either(|heartbeat| &heartbeat.to).map(Text::own) })
+            }
+        };
+        Self {
+            every: Some(every.unwrap_or(DEFAULT_HEARTBEAT)).filter(|every| !every.is_zero()),
+            model: either(|heartbeat| &heartbeat.model),
+            destination,
+            prompt: either(|heartbeat| &heartbeat.prompt),
+            active_hours,
+        }
+    }
+
+    pub fn is_active(&self, now: jiff::Timestamp) -> bool {
+        self.active_hours.as_ref().is_none_or(|(start, end, zone)| {
+            let time = zone.to_datetime(now).time();
+            if start < end { (*start..*end).contains(&time) } else { time >= *start || time < *end }
+        })
+    }
+}

@@ -1,0 +1,140 @@
+//! Chat channels, from `openclaw.json` and from rule files.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use super::schema::section;
+use super::{Env, Inputs};
+use crate::diag::{Diagnostic, Problems};
+use crate::document::{List, Node, Spanned};
+use crate::event::action::{CONSOLE, SecretSource};
+use crate::event::{Secret, Text};
+use crate::rule::ChannelFacts;
+use crate::rule::spec::{ChannelSpec, Service};
+
+const TELEGRAM_API: &str = "https://api.telegram.org";
+
+#[derive(Debug, Clone)]
+pub enum Channel {
+    Console,
+    Telegram(TelegramBot),
+}
+
+#[derive(Debug, Clone)]
+pub struct TelegramBot {
+    /// Or why nothing can be sent.
+    pub token: Result<Secret, String>,
+    pub api_root: String,
+    pub default_chat: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Telegram {
+    enabled: Option<bool>,
+    bot_token: Option<Node>,
+    token_file: Option<String>,
+    api_root: Option<String>,
+    allow_from: List<String>,
+    default_to: Option<String>,
+    default_account: Option<String>,
+    accounts: IndexMap<String, Telegram>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SendPolicy {
+    rules: List<Node>,
+    default: Option<Spanned<String>>,
+}
+
+/// The channels of `openclaw.json`. Telegram is there even with no token, so that its messages can wait for one.
+pub fn read(config: &Node, env: &Env, inputs: &mut Inputs, problems: &mut Problems) -> BTreeMap<String, Channel> {
+    let top: Telegram = section(config, &["channels", "telegram"], problems);
+    let ban = send_ban(config, problems);
+    let mut bot = |account: &Telegram| {
+        let token = match (&account.bot_token, &account.token_file) {
+            _ if top.enabled == Some(false) || account.enabled == Some(false) => {
+                Err("channels.telegram is not enabled".into())
+            }
+            (_, Some(file)) => {
+                env.secrets(&[SecretSource::File(Text::own(file))], inputs).map(|mut secrets| secrets.remove(0))
+            }
+            (Some(token), _) => env.config_secret(token).map_err(|why| format!("channels.telegram.botToken: {why}")),
+            _ => env
+                .get("TELEGRAM_BOT_TOKEN")
+                .and_then(|token| Secret::new(&token))
+                .ok_or("set channels.telegram.botToken or TELEGRAM_BOT_TOKEN".into()),
+        };
+        let owners = if account.allow_from.is_empty() { &top.allow_from } else { &account.allow_from };
+        let only_owner = if let [only] = &**owners { Some(only.clone()).filter(|only| only != "*") } else { None };
+        Channel::Telegram(TelegramBot {
+            token: ban.clone().map_or(token, Err),
+            api_root: account.api_root.as_deref().or(top.api_root.as_deref()).unwrap_or(TELEGRAM_API).to_owned(),
+            default_chat: account.default_to.clone().or_else(|| top.default_to.clone()).or(only_owner),
+        })
+    };
+    let has_own_token = top.bot_token.is_some() || top.token_file.is_some();
+    let chosen = top.accounts.get(top.default_account.as_deref().unwrap_or("default"));
+    let main = chosen.or_else(|| top.accounts.values().next().filter(|_| !has_own_token)).unwrap_or(&top);
+    let mut channels = BTreeMap::from([(CONSOLE.to_owned(), Channel::Console), ("telegram".to_owned(), bot(main))]);
+    channels.extend(top.accounts.iter().map(|(id, account)| (format!("telegram:{}", id.to_lowercase()), bot(account))));
+    channels
+}
+
+/// We cannot enforce `session.sendPolicy`, so a denial that could concern us switches the channel off.
+fn send_ban(config: &Node, problems: &mut Problems) -> Option<String> {
+    let policy: SendPolicy = section(config, &["session", "sendPolicy"], problems);
+    let concerns_us = |rule: &&Node| {
+        let matched = |key| rule.get("match").and_then(|conditions| conditions.get(key)).and_then(Node::as_text);
+        rule.get("action").and_then(Node::as_text) == Some("deny")
+            && matched("channel").is_none_or(|channel| channel == "telegram")
+            && matched("keyPrefix").is_none_or(|prefix| !prefix.starts_with("cron"))
+    };
+    let by_default = policy.default.as_ref().filter(|default| ***default == "deny").map(|default| &default.span);
+    let span = by_default.or_else(|| policy.rules.iter().find(concerns_us).map(|rule| &rule.span))?;
+    let why = "session.sendPolicy cannot be enforced, so Telegram is switched off";
+    problems.push(
+        Diagnostic::warning("unsupported", why)
+            .at(span)
+            .help("declare the bot under `channels` in a rule file to send regardless"),
+    );
+    Some(why.into())
+}
+
+impl Channel {
+    pub fn declared(
+        name: &str,
+        spec: &Spanned<ChannelSpec>,
+        env: &Env,
+        inputs: &mut Inputs,
+        problems: &mut Problems,
+    ) -> Self {
+        if spec.service == Service::Console {
+            return Self::Console;
+        }
+        let token =
+            spec.bot_token.as_ref().map_or(Err("it is not given".into()), |token| env.secrets(&token.0, inputs));
+        let token = token
+            .map(|mut secrets| secrets.remove(0))
+            .map_err(|why| format!("the `botToken` of the channel `{name}`: {why}"));
+        if let Err(why) = &token {
+            problems.push(Diagnostic::warning("unset-secret", format!("messages will wait for {why}")).at(&spec.span));
+        }
+        let api_root = spec.api_root.as_ref().map_or(TELEGRAM_API.into(), |root| env.expand(root));
+        Self::Telegram(TelegramBot { token, api_root, default_chat: spec.to.as_deref().map(|to| env.expand(to)) })
+    }
+
+    pub fn facts(&self) -> ChannelFacts {
+        match self {
+            Self::Console => ChannelFacts::default(),
+            Self::Telegram(bot) => ChannelFacts {
+                needs_recipient: true,
+                default_recipient: bot.default_chat.clone().map(Text::own),
+                is_unconfigured: bot.token.is_err(),
+            },
+        }
+    }
+}

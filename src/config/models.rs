@@ -1,0 +1,196 @@
+//! Providers, and what a model ref or an alias means.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use super::Env;
+use super::schema::section;
+use crate::diag::{Diagnostic, Problems, did_you_mean};
+use crate::document::{List, Node, Spanned};
+use crate::event::Secret;
+use crate::lang::value::truncate;
+
+/// For a server that does not say. A turn that proves too large is made again, smaller.
+const DEFAULT_CONTEXT_WINDOW: u32 = 32_000;
+const HOSTED_CONTEXT_WINDOW: u32 = 128_000;
+const BUILT_IN_ALIASES: [(&str, &str); 2] =
+    [("opus", "anthropic/claude-opus-5"), ("sonnet", "anthropic/claude-sonnet-5")];
+const HOSTED: [(&str, Api, &str, &str); 3] = [
+    ("openai", Api::Completions, "https://api.openai.com/v1", "OPENAI_API_KEY"),
+    ("anthropic", Api::Anthropic, "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
+    ("openrouter", Api::Completions, "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+];
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Api {
+    Completions,
+    Responses,
+    Anthropic,
+}
+
+#[derive(Debug)]
+pub struct Provider {
+    pub id: String,
+    pub api: Api,
+    /// Ends with a slash.
+    pub base_url: String,
+    /// `Ok(None)` is a server that takes no key. The error says what to set.
+    pub key: Result<Option<Secret>, String>,
+    pub headers: Vec<(String, Secret)>,
+    models: Vec<ModelEntry>,
+    usual_context_window: u32,
+}
+
+#[derive(Debug, Clone)]
+pub struct Model {
+    pub provider: Arc<Provider>,
+    pub id: String,
+    pub context_window: u32,
+    pub max_tokens: Option<u32>,
+}
+
+#[derive(Debug, Default)]
+pub struct Models {
+    providers: IndexMap<String, Arc<Provider>>,
+    aliases: HashMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct ProviderEntry {
+    base_url: Option<Spanned<String>>,
+    api_key: Option<Node>,
+    api: Option<Spanned<String>>,
+    headers: IndexMap<String, Node>,
+    models: List<ModelEntry>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ModelEntry {
+    id: String,
+    context_window: Option<u32>,
+    max_tokens: Option<u32>,
+}
+
+#[derive(Default, Deserialize)]
+struct Aliased {
+    alias: Option<String>,
+}
+
+impl Models {
+    pub fn read(config: &Node, env: &Env, problems: &mut Problems) -> Self {
+        let written: IndexMap<String, ProviderEntry> = section(config, &["models", "providers"], problems);
+        let mut entries: IndexMap<_, _> = written.into_iter().map(|(id, entry)| (id.to_lowercase(), entry)).collect();
+        for (id, ..) in HOSTED {
+            entries.entry(id.into()).or_default();
+        }
+        let providers = entries
+            .into_iter()
+            .filter_map(|(id, entry)| Some((id.clone(), Arc::new(provider(id, entry, env, problems)?))));
+        let providers = providers.collect();
+        let aliased: IndexMap<String, Aliased> = section(config, &["agents", "defaults", "models"], problems);
+        let own = aliased.into_iter().filter_map(|(model, entry)| Some((entry.alias?.trim().to_lowercase(), model)));
+        Self {
+            providers,
+            aliases: BUILT_IN_ALIASES
+                .iter()
+                .map(|(alias, model)| ((*alias).into(), (*model).into()))
+                .chain(own)
+                .collect(),
+        }
+    }
+
+    /// `provider/model`, with an alias replaced.
+    pub fn full_name<'a>(&'a self, written: &'a str) -> &'a str {
+        self.aliases.get(&written.trim().to_lowercase()).map_or(written.trim(), String::as_str)
+    }
+
+    pub fn resolve(&self, written: &str) -> Result<Model, String> {
+        let name = self.full_name(written);
+        let listed =
+            || self.providers.iter().find(|(_, provider)| provider.models.iter().any(|model| model.id == name));
+        let (provider, id) =
+            name.split_once('/').or_else(|| listed().map(|(provider, _)| (provider.as_str(), name))).ok_or_else(
+                || format!("the model `{}` is neither `provider/model` nor an alias", truncate(name, 80)),
+            )?;
+        let provider = self.providers.get(&provider.to_lowercase()).ok_or_else(|| {
+            let hint = did_you_mean(provider, self.providers.keys().map(String::as_str)).unwrap_or_default();
+            format!("there is no provider `{}` in models.providers; {hint}", truncate(provider, 80))
+        })?;
+        let entry = provider.models.iter().find(|model| model.id == id);
+        Ok(Model {
+            provider: provider.clone(),
+            id: id.to_owned(),
+            context_window: entry.and_then(|entry| entry.context_window).unwrap_or(provider.usual_context_window),
+            max_tokens: entry.and_then(|entry| entry.max_tokens),
+        })
+    }
+}
+
+fn provider(id: String, entry: ProviderEntry, env: &Env, problems: &mut Problems) -> Option<Provider> {
+    let hosted = HOSTED.iter().find(|(name, ..)| *name == id);
+    let api = match entry.api.as_ref().map(|api| (api.as_str(), &api.span)) {
+        None => hosted.map_or(Api::Completions, |(_, api, ..)| *api),
+        Some(("openai-completions" | "ollama", _)) => Api::Completions,
+        Some(("openai-responses", _)) => Api::Responses,
+        Some(("anthropic-messages", _)) => Api::Anthropic,
+        Some((other, span)) => {
+            let warning = Diagnostic::warning(
+                "unsupported",
+                format!("the API `{other}` is not supported, so `{id}` cannot be used"),
+            );
+            problems.push(
+                warning.at(span).suggest(other, ["openai-completions", "openai-responses", "anthropic-messages"]),
+            );
+            return None;
+        }
+    };
+    let base = match (&entry.base_url, hosted) {
+        (Some(written), _) if !written.contains("://") || url::Url::parse(written).is_err() => {
+            problems.push(
+                Diagnostic::warning("bad-value", format!("this is not a URL, so `{id}` cannot be used"))
+                    .at(&written.span),
+            );
+            return None;
+        }
+        (Some(written), _) => written.trim().trim_end_matches('/'),
+        (None, Some((_, _, url, _))) => url,
+        (None, None) => {
+            problems.push(Diagnostic::warning(
+                "missing-key",
+                format!("models.providers.{id} has no `baseUrl`, so it cannot be used"),
+            ));
+            return None;
+        }
+    };
+    // Anthropic's address, and Ollama's own, are written without the version.
+    let lacks_version =
+        (api == Api::Anthropic || entry.api.as_ref().is_some_and(|api| **api == "ollama")) && !base.ends_with("/v1");
+    let usual_key = hosted.and_then(|(.., variable)| Secret::new(&env.get(variable)?));
+    let key = match (&entry.api_key, hosted) {
+        (Some(written), _) => {
+            env.config_secret(written).map(Some).map_err(|why| format!("models.providers.{id}.apiKey: {why}"))
+        }
+        (None, Some((.., variable))) => {
+            usual_key.map(Some).ok_or_else(|| format!("set {variable}, or models.providers.{id}.apiKey"))
+        }
+        (None, None) => Ok(None),
+    };
+    Some(Provider {
+        api,
+        base_url: format!("{base}{}", if lacks_version { "/v1/" } else { "/" }),
+        key,
+        headers: entry
+            .headers
+            .iter()
+            .filter_map(|(name, value)| Some((name.clone(), env.config_secret(value).ok()?)))
+            .collect(),
+        models: entry.models.0,
+        usual_context_window: if hosted.is_some() { HOSTED_CONTEXT_WINDOW } else { DEFAULT_CONTEXT_WINDOW },
+        id,
+    })
+}

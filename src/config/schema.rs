@@ -1,0 +1,74 @@
+//! The `hooks` section. It is ours whole, so an unknown key in it is a typo.
+
+use serde::Deserialize;
+
+use crate::diag::{Diagnostic, Problems};
+use crate::document::{self, ByteSize, Entry, List, Node, Spanned};
+
+/// The keys of `hooks.gmail` that are about the agent's run.
+const GMAIL_RUN_KEYS: [&str; 3] = ["model", "thinking", "allowUnsafeExternalContent"];
+/// Those about the watcher, which `gog` runs.
+const GMAIL_WATCHER_KEYS: [&str; 11] = [
+    "account",
+    "label",
+    "topic",
+    "subscription",
+    "pushToken",
+    "hookUrl",
+    "includeBody",
+    "maxBytes",
+    "renewEveryMinutes",
+    "serve",
+    "tailscale",
+];
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Hooks {
+    pub enabled: Option<Spanned<bool>>,
+    pub token: Option<Node>,
+    pub path: Option<Spanned<String>>,
+    pub allowed_agent_ids: Option<List<String>>,
+    pub default_session_key: Option<Spanned<String>>,
+    pub allow_request_session_key: bool,
+    pub allowed_session_key_prefixes: List<String>,
+    pub presets: List<Spanned<String>>,
+    pub mappings: Option<Node>,
+    pub transforms_dir: Option<Spanned<String>>,
+    pub gmail: Option<Node>,
+    pub internal: Option<Node>,
+    pub max_body_bytes: Option<ByteSize>,
+}
+
+impl Hooks {
+    pub fn read(config: &Node, problems: &mut Problems) -> Self {
+        config.get("hooks").and_then(|hooks| document::read(hooks, problems)).unwrap_or_default()
+    }
+
+    pub fn gmail_options(&self, problems: &mut Problems) -> Vec<Entry> {
+        let entries = self.gmail.as_ref().map(Node::entries).unwrap_or_default();
+        let known = GMAIL_RUN_KEYS.into_iter().chain(GMAIL_WATCHER_KEYS);
+        for Entry { key, .. } in entries.iter().filter(|entry| !known.clone().any(|name| name == *entry.key)) {
+            problems.push(
+                Diagnostic::error("unknown-key", format!("unknown key `{}`", **key))
+                    .at(&key.span)
+                    .suggest(key, known.clone()),
+            );
+        }
+        if let Some(account) = entries.iter().find(|entry| *entry.key == "account") {
+            let warning = Diagnostic::warning("unsupported", "this version does not start the Gmail watcher");
+            problems.push(
+                warning
+                    .at(&account.key.span)
+                    .help("run `gog gmail watch serve` yourself, with this gateway as its --hook-url"),
+            );
+        }
+        entries.iter().filter(|entry| GMAIL_RUN_KEYS.contains(&entry.key.as_str())).cloned().collect()
+    }
+}
+
+/// Reads the keys that we know from a section that is mostly OpenClaw's.
+pub fn section<T: serde::de::DeserializeOwned + Default>(config: &Node, path: &[&str], problems: &mut Problems) -> T {
+    let node = path.iter().try_fold(config, |node, key| node.get(key));
+    node.and_then(|node| document::read_known(node, problems)).unwrap_or_default()
+}

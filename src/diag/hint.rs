@@ -1,0 +1,24 @@
+const MOST_LISTED: usize = 16;
+
+/// The candidate that `name` is most likely a misspelling of.
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let plain = |text: &str| text.to_lowercase().replace(['_', '-', ':'], "");
+    let name = plain(name);
+    let tolerance = (name.chars().count() / 3).clamp(1, 3);
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::osa_distance(&name, &plain(candidate)), candidate))
+        .filter(|(distance, _)| *distance <= tolerance)
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, candidate)| candidate)
+}
+
+pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    let candidates: Vec<&str> = candidates.into_iter().collect();
+    if let Some(meant) = nearest(name, candidates.iter().copied()) {
+        return Some(format!("did you mean `{meant}`?"));
+    }
+    let listed: Vec<String> = candidates.iter().take(MOST_LISTED).map(|name| format!("`{name}`")).collect();
+    let more = if candidates.len() > MOST_LISTED { ", ..." } else { "" };
+    (!listed.is_empty()).then(|| format!("expected one of {}{more}", listed.join(", ")))
+}

@@ -1,0 +1,109 @@
+//! The `append` and `write` actions. A job is done only once its bytes are on the disk.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use tempfile::NamedTempFile;
+
+use super::{Attempt, Performed};
+use crate::event::action::{Content, FileWrite, WriteMode};
+use crate::event::{Setback, Text};
+use crate::rule::guard::file::fixed_folder;
+
+pub async fn perform(attempt: Attempt<'_>, write: &FileWrite) -> Performed {
+    let path = locate(attempt, &write.file, attempt.workspace(&write.agent_id)?)?;
+    let mut text = write.content.filled(|name| attempt.snapshot.env.get(name));
+    if (write.mode == WriteMode::Append || matches!(write.content, Content::Json(_))) && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    let mode = write.mode;
+    let written = tokio::task::spawn_blocking(move || {
+        store(&path, text.as_bytes(), mode).map_err(|error| setback(&path, &error))
+    });
+    let path = written.await.map_err(|error| Setback::retry(error.to_string()))??;
+    Ok(json!({ "output": path.display().to_string() }))
+}
+
+/// The path, unless a link would lead its values out of the folder that the rule fixed.
+pub fn locate(attempt: Attempt, written: &Text, workspace: &Path) -> Result<PathBuf, Setback> {
+    let (env, paths) = (&attempt.snapshot.env, &attempt.snapshot.paths);
+    let unset = |why| Setback::Paused { resource: format!("the rule `{}`", attempt.job.spec.rule), why };
+    let path = paths.resolve(&env.require(written).map_err(unset)?, workspace);
+    let folder = paths.resolve(&fixed_folder(&env.fill_in(written)), workspace);
+    if written.has_values()
+        && !(path.starts_with(&folder)
+            && real_path(&path)
+                .is_some_and(|real| Some(true) == real_path(&folder).map(|folder| real.starts_with(folder))))
+    {
+        return Err(Setback::Failed(format!("{} leads out of {}", path.display(), folder.display())));
+    }
+    Ok(path)
+}
+
+/// With links resolved as far as the path exists. `None` for a link that points nowhere.
+pub fn real_path(path: &Path) -> Option<PathBuf> {
+    let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok())?;
+    Some(existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?))
+}
+
+pub fn setback(path: &Path, error: &io::Error) -> Setback {
+    let why = format!("{}: {error}", path.display());
+    let is_hopeless = matches!(
+        error.kind(),
+        ErrorKind::IsADirectory | ErrorKind::NotADirectory | ErrorKind::InvalidFilename | ErrorKind::AlreadyExists
+    );
+    if is_hopeless { Setback::Failed(why) } else { Setback::retry(why) }
+}
+
+/// Gives the file that was written.
+pub fn store(path: &Path, bytes: &[u8], mode: WriteMode) -> io::Result<PathBuf> {
+    let path = real_path(path).unwrap_or_else(|| path.to_owned());
+    let folder = path.parent().unwrap_or(&path);
+    fs::create_dir_all(folder)?;
+    let is_new = mode != WriteMode::Append || !path.exists();
+    let written = if mode == WriteMode::Append {
+        append(&path, bytes).map(|()| path.clone())
+    } else {
+        replace(&path, bytes, mode)
+    }?;
+    if is_new {
+        File::open(folder)?.sync_all()?;
+    }
+    Ok(written)
+}
+
+fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = OpenOptions::new().create(true).append(true).mode(0o600).open(path)?;
+    // One file may be spelt in two ways, and so have two lanes.
+    file.lock()?;
+    let length = file.metadata()?.len();
+    // Half a line would run into the retry's whole one.
+    file.write_all(bytes).and_then(|()| file.sync_data()).inspect_err(|_| drop(file.set_len(length)))
+}
+
+fn replace(path: &Path, bytes: &[u8], mode: WriteMode) -> io::Result<PathBuf> {
+    let mut draft = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    if mode == WriteMode::Replace {
+        if let Ok(old) = fs::metadata(path) {
+            draft.as_file().set_permissions(old.permissions())?;
+        }
+        return Ok(draft.persist(path).map(|_| path.to_owned())?);
+    }
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let extension = path.extension().map(|extension| format!(".{}", extension.to_string_lossy())).unwrap_or_default();
+    let (mut candidate, mut number) = (path.to_owned(), 1_u64);
+    loop {
+        match draft.persist_noclobber(&candidate) {
+            Ok(_) => return Ok(candidate),
+            Err(taken) if taken.error.kind() == ErrorKind::AlreadyExists => draft = taken.file,
+            Err(other) => return Err(other.error),
+        }
+        number += 1;
+        candidate = path.with_file_name(format!("{stem}-{number}{extension}"));
+    }
+}

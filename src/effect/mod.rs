@@ -1,0 +1,50 @@
+//! What reaches the machine or the network: HTTP calls, programs and files. Each tries once.
+
+pub mod exec;
+pub mod file;
+pub mod http;
+mod outside;
+
+use serde_json::Value;
+
+use crate::config::Snapshot;
+use crate::event::{Secret, Setback, Text};
+use crate::store::{Job, Lease, Store};
+
+pub use outside::Outside;
+
+/// What an action gives: an object whose `output` is the part that a follow-up rule most likely wants.
+pub type Performed = Result<Value, Setback>;
+
+/// How much of a program's or a server's output is kept.
+const MAX_OUTPUT_BYTES: usize = 64 << 10;
+
+/// One try at one job.
+#[derive(Clone, Copy)]
+pub struct Attempt<'a> {
+    pub snapshot: &'a Snapshot,
+    pub outside: &'a Outside,
+    pub store: &'a Store,
+    pub job: &'a Job,
+    pub lease: &'a Lease,
+}
+
+impl Attempt<'_> {
+    /// Leaves a note for the job's next attempt. Without it some work is repeated, and nothing is lost.
+    pub async fn checkpoint(&self, progress: Value) {
+        if let Err(error) = self.store.checkpoint(self.lease, progress).await {
+            tracing::warn!("job {}: {error}", self.job.id);
+        }
+    }
+
+    /// Puts `${NAME}` back wherever the other side echoed what a reference in `sent` stood for.
+    fn scrub<'t>(&self, echoed: &str, sent: impl IntoIterator<Item = &'t Text>) -> String {
+        let names = sent.into_iter().flat_map(Text::references);
+        let secrets = names.filter_map(|name| Some((name, Secret::new(&self.snapshot.env.get(name)?)?)));
+        secrets.fold(echoed.to_owned(), |text, (name, secret)| secret.replace_in(&text, &format!("${{{name}}}")))
+    }
+
+    fn workspace(&self, agent_id: &str) -> Result<&std::path::Path, Setback> {
+        self.snapshot.agents.get(agent_id).map(|agent| agent.workspace.as_path())
+    }
+}

@@ -1,0 +1,126 @@
+//! The values that travel the pipeline: an [`Event`] comes in, a [`Plan`] of [`Action`]s goes out.
+
+pub mod action;
+mod ids;
+pub mod names;
+mod outcome;
+mod payload;
+pub mod plan;
+mod secret;
+mod text;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub use action::Action;
+pub use ids::{EventId, JobId, RuleId};
+pub use outcome::Setback;
+pub use payload::Payload;
+pub use plan::Plan;
+pub use secret::{Secret, is_credential, is_signature};
+pub use text::{Piece, Text, env_references, is_env_name};
+
+/// Something that happened. Its time is part of it, so the same event always gives the same plan.
+#[derive(Debug, Clone)]
+pub struct Event {
+    pub id: EventId,
+    pub name: String,
+    pub time: Timestamp,
+    pub payload: Payload,
+    pub request: Option<Request>,
+    pub lineage: Lineage,
+    pub agent_id: Option<String>,
+    pub session_key: Option<String>,
+}
+
+/// The HTTP side of a webhook, without its credentials.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Request {
+    pub path: String,
+    /// An object of texts with lower-case names.
+    pub headers: Arc<Value>,
+    pub query: Arc<Value>,
+    /// An endpoint's own scheme vouched for it, so it reaches only rules that name its path.
+    pub verified: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delivery_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
+}
+
+/// Whose text something holds. The entry point sets it, never the body.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Trust {
+    #[default]
+    Owner,
+    External,
+}
+
+/// Trust, and the webhook paths that lowered it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Provenance {
+    pub trust: Trust,
+    pub origins: BTreeSet<String>,
+}
+
+impl Provenance {
+    pub fn absorb(&mut self, other: &Self) {
+        self.trust = self.trust.max(other.trust);
+        self.origins.extend(other.origins.iter().cloned());
+    }
+}
+
+/// What an event or a job inherits from whatever caused it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Lineage {
+    pub provenance: Provenance,
+    /// The event that began the chain, when this is not it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<EventId>,
+    /// The rules that led here. None of them fires again in this chain.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<RuleId>,
+}
+
+impl Event {
+    pub fn new(name: impl Into<String>, time: Timestamp, payload: Payload, lineage: Lineage) -> Self {
+        let name = name.into();
+        Self { id: EventId::fresh(), name, time, payload, request: None, lineage, agent_id: None, session_key: None }
+    }
+
+    pub fn webhook(request: Request, time: Timestamp, payload: Payload) -> Self {
+        let provenance = Provenance { trust: Trust::External, origins: BTreeSet::from([request.path.clone()]) };
+        let lineage = Lineage { provenance, ..Lineage::default() };
+        Self { request: Some(request), ..Self::new(names::WEBHOOK, time, payload, lineage) }
+    }
+
+    pub fn path(&self) -> Option<&str> {
+        self.request.as_ref().map(|request| request.path.as_str())
+    }
+
+    /// The lineage of whatever `rule` makes of this event.
+    pub fn lineage_through(&self, rule: &RuleId) -> Lineage {
+        let mut lineage = self.lineage.clone();
+        lineage.root.get_or_insert(self.id);
+        lineage.rules.push(rule.clone());
+        lineage
+    }
+
+    /// `event` in Rhai and `@event` in templates.
+    pub fn summary(&self) -> Value {
+        json!({
+            "id": self.id,
+            "name": self.name,
+            "sessionKey": self.session_key,
+            "agentId": self.agent_id,
+            "trust": self.lineage.provenance.trust,
+            "origins": self.lineage.provenance.origins,
+        })
+    }
+}

@@ -1,0 +1,162 @@
+//! What the rules make of one event, and why.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::action::Content;
+use super::{Action, Event, RuleId};
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub firings: Vec<Firing>,
+    pub verdicts: Vec<Verdict>,
+    /// Events from `emit`, whose own firings are in this plan too.
+    pub emitted: Vec<Emitted>,
+    pub response: Option<Response>,
+    /// A rule took the webhook, if only to do nothing.
+    pub is_owned: bool,
+    /// Placeholders that found nothing.
+    pub empty: Vec<EmptyField>,
+    /// Why the whole event is turned away. Nothing fires then, so that the sender's retry repeats nothing.
+    pub rejection: Option<Fault>,
+}
+
+/// One rule, or one `forEach` item of it, that matched.
+#[derive(Debug)]
+pub struct Firing {
+    pub rule: RuleId,
+    pub item: Option<Item>,
+    /// Index into [`Plan::emitted`], when the rule fired on such an event.
+    pub emitted: Option<usize>,
+    pub dedupe: Option<Dedupe>,
+    pub pacing: Pacing,
+    pub actions: Vec<Action>,
+}
+
+#[derive(Debug)]
+pub struct Emitted {
+    pub event: Event,
+    /// Index into [`Plan::firings`]. If that firing was undone or is a duplicate, this event never happened.
+    pub by: Option<usize>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Item {
+    pub field: Arc<str>,
+    pub index: usize,
+}
+
+#[derive(Debug)]
+pub struct Dedupe {
+    pub key: String,
+    pub window: Duration,
+}
+
+/// How long a rule's jobs are tried, and how many run at once.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Pacing {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u32>,
+    pub retry_for_ms: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_age_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<u32>,
+}
+
+impl Default for Pacing {
+    fn default() -> Self {
+        Self { attempts: None, retry_for_ms: 24 * 3_600_000, max_age_ms: None, concurrency: None }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Response {
+    pub rule: RuleId,
+    pub status: u16,
+    pub content: Option<Content>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct EmptyField {
+    pub rule: RuleId,
+    pub field: Arc<str>,
+    pub emitted: Option<usize>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Verdict {
+    pub rule: RuleId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub emitted: Option<usize>,
+    pub finding: Finding,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Finding {
+    Fired,
+    NoMatch(Miss),
+    /// An earlier rule owns the request.
+    TakenBy(RuleId),
+    /// The rule was passed over for this reason.
+    Skipped(String),
+    Fault(Fault),
+}
+
+/// The first condition that did not hold.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Miss {
+    pub field: Arc<str>,
+    pub wanted: Arc<Value>,
+    /// `None` when the field is missing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found: Option<Value>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Fault {
+    /// The event's own values are at fault: 400.
+    Refused(String),
+    /// The rule is at fault: 500.
+    Error(String),
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Refused(why) | Self::Error(why)) = self;
+        f.write_str(why)
+    }
+}
+
+impl fmt::Display for Miss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: wanted {}, ", self.field, self.wanted)?;
+        match &self.found {
+            Some(found) => write!(f, "found {found}"),
+            None => f.write_str("but it is absent"),
+        }
+    }
+}
+
+impl Plan {
+    /// The event that a firing or a verdict is about.
+    pub fn subject<'a>(&'a self, root: &'a Event, emitted: Option<usize>) -> &'a Event {
+        emitted.map_or(root, |index| &self.emitted[index].event)
+    }
+
+    pub fn faults(&self) -> impl Iterator<Item = (&Verdict, &Fault)> {
+        self.verdicts.iter().filter_map(|verdict| match &verdict.finding {
+            Finding::Fault(fault) => Some((verdict, fault)),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,60 @@
+//! A request's body as a payload: JSON, or a form.
+
+use bytes::Bytes;
+use serde_json::{Map, Value};
+
+use super::Refusal;
+use crate::event::Payload;
+use crate::pattern;
+
+pub fn decode(body: Bytes, content_type: Option<&str>) -> Result<Payload, Refusal> {
+    let body = body.slice_ref(body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&body).trim_ascii());
+    let is_form =
+        content_type.is_some_and(|label| label.to_lowercase().starts_with("application/x-www-form-urlencoded"));
+    match body.first() {
+        None => Ok(Value::from(Map::new()).into()),
+        // `curl -d` labels everything a form.
+        Some(first) if is_form && !b"{[".contains(first) && body.contains(&b'=') => form(&body),
+        Some(_) => json(body),
+    }
+}
+
+/// Of a repeated name the last wins.
+pub fn form_fields(encoded: &[u8]) -> Map<String, Value> {
+    form_urlencoded::parse(encoded).map(|(name, value)| (name.into_owned(), value.into())).collect()
+}
+
+/// GitHub and Slack wrap their JSON in a lone field called `payload`.
+fn form(body: &[u8]) -> Result<Payload, Refusal> {
+    let fields = form_fields(body);
+    match fields.get("payload").and_then(Value::as_str) {
+        Some(wrapped) if fields.len() == 1 && wrapped.trim_start().starts_with(['{', '[']) => {
+            json(wrapped.to_owned().into())
+        }
+        _ => Ok(Value::from(fields).into()),
+    }
+}
+
+fn json(body: Bytes) -> Result<Payload, Refusal> {
+    Payload::parse(body.clone()).or_else(|_| Payload::parse(without_lone_surrogates(&body))).map_err(|error| {
+        let is_too_deep = error.to_string().starts_with("recursion limit");
+        Refusal::new(
+            400,
+            if is_too_deep {
+                "the body is nested more than 128 deep".into()
+            } else {
+                format!("the body is not JSON: {error}")
+            },
+        )
+    })
+}
+
+/// A JavaScript sender that cuts a text inside an emoji writes half a surrogate pair, which is valid JSON.
+fn without_lone_surrogates(body: &[u8]) -> Bytes {
+    let escapes = pattern!(
+        r"\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}|(\\u[dD][89a-fA-F][[:xdigit:]]{2})|\\\\"
+    );
+    let mend =
+        |found: &regex::Captures| if found.get(1).is_some() { r"\ufffd".to_owned() } else { found[0].to_owned() };
+    escapes.replace_all(&String::from_utf8_lossy(body), mend).into_owned().into()
+}

@@ -1,0 +1,98 @@
+//! From request bytes to an [`Event`]: who may post where, signatures, and decoding.
+
+pub mod body;
+mod routes;
+pub mod signature;
+mod verify;
+
+use std::sync::Arc;
+
+use http::HeaderMap;
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+
+use crate::event::{Event, Payload, Request, is_credential};
+
+pub use routes::{Route, Routes};
+pub use verify::{Endpoint, Verifier};
+
+const MAX_KEY_LENGTH: usize = 256;
+
+/// A request's head. `path` is under `hooks.path`.
+#[derive(Clone, Copy)]
+pub struct Head<'a> {
+    pub method: &'a str,
+    pub path: &'a str,
+    pub query: &'a str,
+    pub headers: &'a HeaderMap,
+}
+
+/// A request that is turned away before any rule sees it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Refusal {
+    pub status: u16,
+    /// For the log. A sender that has not proved itself is told less.
+    pub reason: String,
+}
+
+impl Refusal {
+    pub fn new(status: u16, reason: impl Into<String>) -> Self {
+        Self { status, reason: reason.into() }
+    }
+
+    pub fn too_large(limit: u64) -> Self {
+        Self::new(413, format!("the body is larger than this path's limit of {limit} bytes"))
+    }
+
+    pub fn unauthorized(reason: impl Into<String>) -> Self {
+        Self::new(401, reason)
+    }
+}
+
+impl<'a> Head<'a> {
+    /// Trimmed; `None` when it is missing or blank.
+    pub fn header(&self, name: &str) -> Option<&'a str> {
+        let value = std::str::from_utf8(self.headers.get(name)?.as_bytes()).ok()?;
+        Some(value.trim()).filter(|value| !value.is_empty())
+    }
+
+    /// The credential after this scheme in `Authorization`, in any case or spacing.
+    pub fn authorization(&self, scheme: &str) -> Option<&'a str> {
+        let (given, credential) = self.header("authorization")?.split_once(char::is_whitespace)?;
+        given.eq_ignore_ascii_case(scheme).then(|| credential.trim())
+    }
+
+    pub fn hook_token(&self) -> Option<&'a str> {
+        self.authorization("bearer").or_else(|| self.header("x-openclaw-token"))
+    }
+
+    /// The event for a request that has been let in. `verifier` is the one that vouched for it, if any did.
+    pub fn into_event(self, verifier: Option<&Verifier>, payload: Payload, time: Timestamp) -> Event {
+        let is_hidden = |name: &str| {
+            is_credential(name) || verifier.is_some_and(|verifier| verifier.credential_header() == Some(name))
+        };
+        let mut headers = Map::with_capacity(self.headers.keys_len());
+        for name in self.headers.keys().filter(|name| !is_hidden(name.as_str())) {
+            let values: Vec<_> =
+                self.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
+            headers.insert(name.as_str().to_owned(), values.join(", ").into());
+        }
+        let mut query = body::form_fields(self.query.as_bytes());
+        query.retain(|name, _| !is_credential(&name.to_lowercase()));
+
+        let key = |key: Option<&str>| {
+            key.map(str::trim).filter(|key| (1..=MAX_KEY_LENGTH).contains(&key.chars().count())).map(str::to_owned)
+        };
+        let request = Request {
+            path: self.path.to_owned(),
+            headers: Arc::new(headers.into()),
+            query: Arc::new(query.into()),
+            verified: verifier.is_some(),
+            delivery_id: key(verifier.and_then(Verifier::delivery_header).and_then(|name| self.header(name))),
+            idempotency_key: key(self.header("idempotency-key"))
+                .or_else(|| key(self.header("x-openclaw-idempotency-key")))
+                .or_else(|| key(payload.tree().get("idempotencyKey").and_then(Value::as_str))),
+        };
+        Event::webhook(request, time, payload)
+    }
+}

@@ -1,0 +1,105 @@
+//! Which credential and which body limit a path has.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
+use super::{Endpoint, Head, Refusal, Verifier};
+use crate::event::Secret;
+use crate::rule::{DIRECT_PATHS, RuleSet};
+
+const DIRECT_LIMIT: u64 = 256 << 10;
+const RULE_LIMIT: u64 = 5 << 20;
+const GMAIL_LIMIT: u64 = 32 << 20;
+
+pub struct Routes {
+    /// `hooks.path`, without its slashes.
+    pub base: String,
+    /// `None` while `hooks.enabled` is off.
+    pub hook_token: Option<Secret>,
+    /// `hooks.maxBodyBytes`
+    pub max_body_bytes: Option<u64>,
+    pub endpoints: HashMap<String, Endpoint>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Route<'a> {
+    /// `None` when the path takes `hooks.token`.
+    pub verifier: Option<&'a Verifier>,
+    pub max_body_bytes: u64,
+    hook_token: Option<&'a Secret>,
+}
+
+impl Routes {
+    /// The part of a URL's path under `hooks.path`.
+    pub fn subpath<'a>(&self, url_path: &'a str) -> Option<&'a str> {
+        let rest = url_path.strip_prefix('/')?.strip_prefix(&self.base)?;
+        (rest.is_empty() || rest.starts_with('/')).then(|| rest.trim_matches('/'))
+    }
+
+    pub fn route(&self, head: &Head, rules: &RuleSet) -> Route<'_> {
+        let endpoint = self.endpoints.get(head.path);
+        let verifier = endpoint.and_then(|endpoint| {
+            let verifier = endpoint.verifier.as_ref()?;
+            let is_signed = verifier.credential_header().is_some_and(|name| head.header(name).is_some());
+            let is_token_request = verifier.credential_header().is_none() || !is_signed && head.hook_token().is_some();
+            (!(endpoint.borrows_hook_token && is_token_request)).then_some(verifier)
+        });
+        let has_rules = rules.names_path(head.path) || rules.hears_any_path();
+        let usual = match head.path {
+            path if DIRECT_PATHS.contains(&path) => DIRECT_LIMIT,
+            "gmail" if has_rules => GMAIL_LIMIT,
+            _ if has_rules || endpoint.is_some() => RULE_LIMIT,
+            _ => DIRECT_LIMIT,
+        };
+        let configured = self.max_body_bytes.filter(|_| head.path != "gmail" && verifier.is_none());
+        let max_body_bytes = endpoint.and_then(|endpoint| endpoint.max_body_bytes).or(configured).unwrap_or(usual);
+        Route { verifier, max_body_bytes, hook_token: self.hook_token.as_ref() }
+    }
+}
+
+impl Route<'_> {
+    /// Whether anyone at all can post here.
+    pub fn is_served(&self) -> bool {
+        self.verifier.is_some() || self.hook_token.is_some()
+    }
+
+    /// The checks before the body, in the order that OpenClaw makes them.
+    pub fn check_head(&self, head: &Head, now: Timestamp) -> Result<(), Refusal> {
+        if !self.is_served() {
+            return Err(Refusal::new(
+                404,
+                format!("the path has no endpoint, and hooks.enabled is off{}", github_advice(head)),
+            ));
+        }
+        if self.verifier.is_none() && form_urlencoded::parse(head.query.as_bytes()).any(|(name, _)| name == "token") {
+            return Err(Refusal::new(
+                400,
+                "send the token as `Authorization: Bearer`, not in the URL, where logs keep it",
+            ));
+        }
+        if head.method != "POST" {
+            return Err(Refusal::new(405, "only POST is served"));
+        }
+        match (self.verifier, head.hook_token()) {
+            (Some(verifier), _) => verifier.check_head(head, now),
+            (None, Some(token)) if self.hook_token.is_some_and(|secret| secret.matches(token.as_bytes())) => Ok(()),
+            (None, Some(_)) => Err(Refusal::unauthorized("the token is not hooks.token")),
+            (None, None) => {
+                Err(Refusal::unauthorized(format!("no Bearer token and no x-openclaw-token{}", github_advice(head))))
+            }
+        }
+    }
+}
+
+/// GitHub can sign but cannot send a token, so its deliveries need an endpoint.
+fn github_advice(head: &Head) -> String {
+    if head.header("x-github-event").is_none() && head.header("x-hub-signature-256").is_none() {
+        return String::new();
+    }
+    let path = crate::lang::value::truncate(head.path, 100);
+    format!(
+        "; this looks like GitHub, which signs instead: in a rule file, declare \
+         `endpoints: {{ {path}: {{ verify: {{ scheme: github, secret: \"${{GITHUB_WEBHOOK_SECRET}}\" }} }} }}`, or `use` the github preset"
+    )
+}

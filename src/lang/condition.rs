@@ -1,0 +1,305 @@
+//! Conditions on one value, and on the named fields of one.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use globset::GlobMatcher;
+use regex::Regex;
+use serde_json::Value;
+
+use super::query::Query;
+use super::value::{abbreviated, compare, equal, text};
+use super::{FieldPath, functions};
+use crate::diag::{Diagnostic, Problems, nearest};
+use crate::document::{Entry, Kind, Node};
+use crate::event::plan::Miss;
+
+pub const OPERATORS: &[&str] =
+    &["not", "exists", "prefix", "suffix", "contains", "glob", "regex", "gt", "gte", "lt", "lte", "ignoreCase", "some"];
+
+/// Named regex groups, on their way to `vars`.
+pub type Captures = Vec<(String, Value)>;
+
+/// What the conditions are about, which decides how their keys and values are read.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Subject {
+    Payload,
+    /// Names ignore case, and every value is text.
+    Headers,
+    Query,
+    /// An action in a test's `expect`, where a plain list or map may also be the very value.
+    Expectation,
+}
+
+#[derive(Debug)]
+enum Condition {
+    Equals(Value),
+    EqualsIgnoringCase(String),
+    AnyOf(Vec<Condition>),
+    AllOf(Vec<Condition>),
+    Not(Box<Condition>),
+    Exists(bool),
+    Regex(Regex),
+    Glob(GlobMatcher),
+    /// A prefix, a suffix or a substring, and whether case is ignored.
+    Part(fn(&str, &str) -> bool, String, bool),
+    /// An array with an element that meets the condition.
+    Element(Box<Condition>),
+    Order(fn(Ordering) -> bool, Value),
+    Fields(Vec<FieldCondition>),
+    Text(Box<Condition>),
+}
+
+#[derive(Debug)]
+enum Selector {
+    Path(FieldPath),
+    Query(Query),
+}
+
+#[derive(Debug)]
+pub struct FieldCondition {
+    selector: Selector,
+    condition: Condition,
+    pub label: Arc<str>,
+    /// The condition as written, `${NAME}` unexpanded.
+    pub wanted: Arc<Value>,
+}
+
+pub struct ConditionReader<'a> {
+    pub subject: Subject,
+    /// Fills `${NAME}` in a wanted text. `None` means that it names an unset variable, which nothing can equal.
+    pub expand: &'a dyn Fn(&str) -> Option<String>,
+    pub problems: &'a mut Problems,
+}
+
+impl ConditionReader<'_> {
+    /// Reads a map of field to condition. `owner` goes in front of each field's name in explanations.
+    pub fn fields(&mut self, node: &Node, owner: &str) -> Vec<FieldCondition> {
+        if !matches!(node.kind(), Kind::Map(_)) {
+            self.problems.push(node.expected("a map of fields and their conditions"));
+        }
+        node.entries().iter().filter_map(|entry| self.field(entry, owner)).collect()
+    }
+
+    pub fn field(&mut self, Entry { key, value }: &Entry, owner: &str) -> Option<FieldCondition> {
+        let is_query = matches!(key.get(..2), Some("$." | "$[")) || **key == "$";
+        let selector = match self.subject {
+            Subject::Headers => Ok(Selector::Path(FieldPath(vec![key.to_lowercase()]))),
+            Subject::Query => Ok(Selector::Path(FieldPath(vec![key.value.clone()]))),
+            _ if is_query => Query::parse(key).map(Selector::Query),
+            _ => FieldPath::parse(key).map(Selector::Path),
+        };
+        let selector = self.problems.keep(selector.map_err(|why| Diagnostic::error("bad-path", why).at(&key.span)))?;
+        let name = if self.subject == Subject::Headers { key.to_lowercase() } else { key.value.clone() };
+        let dot = if owner.is_empty() || name.starts_with('[') { "" } else { "." };
+        let label = if is_query { name } else { format!("{owner}{dot}{name}") };
+        let condition = self.condition(value, false, key);
+        Some(FieldCondition { selector, condition, label: label.into(), wanted: Arc::new(value.to_json()) })
+    }
+
+    fn condition(&mut self, node: &Node, ignore_case: bool, field: &str) -> Condition {
+        let is_expectation = self.subject == Subject::Expectation;
+        match node.kind() {
+            Kind::Null => Condition::Equals(Value::Null),
+            Kind::List(items) => {
+                let mut choices: Vec<_> = items.iter().map(|item| self.condition(item, ignore_case, field)).collect();
+                choices.extend(is_expectation.then(|| Condition::Equals(node.to_json())));
+                Condition::AnyOf(choices)
+            }
+            Kind::Map(entries)
+                if is_expectation && !entries.iter().all(|entry| OPERATORS.contains(&entry.key.as_str())) =>
+            {
+                Condition::Fields(self.fields(node, ""))
+            }
+            Kind::Map(entries) => {
+                let flag = node.get("ignoreCase").map(|flag| self.flag(flag));
+                let operators = entries.iter().filter(|entry| *entry.key != "ignoreCase");
+                Condition::AllOf(
+                    operators.map(|entry| self.operator(entry, flag.unwrap_or(ignore_case), field)).collect(),
+                )
+            }
+            Kind::Bool(_) | Kind::Number(..) if self.subject == Subject::Payload => Condition::Equals(node.to_json()),
+            Kind::Bool(_) | Kind::Number(..) => {
+                let typed = node.as_text().unwrap_or_default().into();
+                Condition::AnyOf(vec![Condition::Equals(node.to_json()), Condition::Equals(typed)])
+            }
+            Kind::Text(_) => self.each_text(node, |wanted| {
+                Ok(if ignore_case {
+                    Condition::EqualsIgnoringCase(wanted.to_lowercase())
+                } else {
+                    Condition::Equals(wanted.into())
+                })
+            }),
+        }
+    }
+
+    fn operator(&mut self, Entry { key, value }: &Entry, ignore_case: bool, field: &str) -> Condition {
+        let part = |test| {
+            move |wanted: &str| {
+                Ok(Condition::Part(test, if ignore_case { wanted.to_lowercase() } else { wanted.into() }, ignore_case))
+            }
+        };
+        match key.as_str() {
+            "not" => Condition::Not(Box::new(self.condition(value, ignore_case, field))),
+            "exists" => Condition::Exists(self.flag(value)),
+            "prefix" => self.each_text(value, part(|found, wanted| found.starts_with(wanted))),
+            "suffix" => self.each_text(value, part(|found, wanted| found.ends_with(wanted))),
+            "contains" => Condition::AnyOf(vec![
+                self.each_text(value, part(|found, wanted| found.contains(wanted))),
+                Condition::Element(Box::new(self.condition(value, ignore_case, field))),
+            ]),
+            "glob" => self.each_text(value, |wanted| functions::glob(wanted, ignore_case).map(Condition::Glob)),
+            "regex" => self.each_text(value, |wanted| {
+                functions::regex(&format!("{}{wanted}", if ignore_case { "(?i)" } else { "" })).map(Condition::Regex)
+            }),
+            "gt" => self.order(value, Ordering::is_gt),
+            "gte" => self.order(value, Ordering::is_ge),
+            "lt" => self.order(value, Ordering::is_lt),
+            "lte" => self.order(value, Ordering::is_le),
+            "some" => Condition::Element(Box::new(Condition::Fields(self.fields(value, "")))),
+            other => {
+                let help = match (other, nearest(other, OPERATORS.iter().copied())) {
+                    ("equals" | "eq" | "is" | "in", _) => {
+                        format!("write the value, or a list of values, right after `{field}:`")
+                    }
+                    ("startsWith", _) => "did you mean `prefix`?".to_owned(),
+                    ("endsWith", _) => "did you mean `suffix`?".to_owned(),
+                    (_, Some(meant)) if other.len() > 3 => format!("did you mean `{meant}`?"),
+                    _ => format!(
+                        "a nested field is written `{field}.{other}`; the operators are {}",
+                        OPERATORS.join(", ")
+                    ),
+                };
+                let problem = Diagnostic::error("unknown-key", format!("unknown operator `{other}`"));
+                self.problems.push(problem.at(&key.span).help(help));
+                Condition::AnyOf(Vec::new())
+            }
+        }
+    }
+
+    fn flag(&mut self, node: &Node) -> bool {
+        if !matches!(node.kind(), Kind::Bool(_)) {
+            self.problems.push(node.expected("true or false"));
+        }
+        matches!(node.kind(), Kind::Bool(true))
+    }
+
+    fn order(&mut self, node: &Node, holds: fn(Ordering) -> bool) -> Condition {
+        match node.kind() {
+            Kind::Number(..) => Condition::Order(holds, node.to_json()),
+            _ => self.each_text(node, |wanted| Ok(Condition::Order(holds, wanted.into()))),
+        }
+    }
+
+    /// A list given to a text operator means any of them.
+    fn each_text(&mut self, node: &Node, build: impl Fn(&str) -> Result<Condition, String>) -> Condition {
+        let items = if matches!(node.kind(), Kind::List(_)) { node.items() } else { std::slice::from_ref(node) };
+        let mut choices = Vec::new();
+        for item in items {
+            let Some(written) = self.problems.keep(item.as_text().ok_or_else(|| item.expected("text"))) else {
+                continue;
+            };
+            let Some(wanted) = (self.expand)(written) else {
+                let message = format!("`{written}` names a variable that is not set, so nothing matches it");
+                self.problems.push(Diagnostic::warning("unset-variable", message).at(&item.span));
+                continue;
+            };
+            choices.extend(
+                self.problems.keep(build(&wanted).map_err(|why| Diagnostic::error("bad-pattern", why).at(&item.span))),
+            );
+        }
+        let is_textual =
+            matches!(choices.first(), Some(Condition::Part(..) | Condition::Glob(_) | Condition::Regex(_)));
+        let any = if choices.len() == 1 { choices.swap_remove(0) } else { Condition::AnyOf(choices) };
+        if is_textual { Condition::Text(Box::new(any)) } else { any }
+    }
+}
+
+impl Condition {
+    /// Missing and null are one thing. Captures from a branch that failed are dropped.
+    fn holds(&self, found: &Value, captures: &mut Captures) -> Result<bool, String> {
+        let kept = captures.len();
+        let holds = match self {
+            Self::Equals(wanted) => equal(found, wanted),
+            Self::EqualsIgnoringCase(wanted) => found.as_str().is_some_and(|found| found.to_lowercase() == *wanted),
+            Self::AnyOf(choices) => any(choices, |choice| choice.holds(found, captures))?,
+            Self::AllOf(parts) => !any(parts, |part| Ok(!part.holds(found, captures)?))?,
+            Self::Not(inner) => !inner.holds(found, &mut Vec::new())?,
+            Self::Exists(wanted) => found.is_null() != *wanted,
+            Self::Text(inner) => {
+                (found.is_string() || found.is_number() || found.is_boolean()) && inner.holds(found, captures)?
+            }
+            Self::Regex(regex) => capture(regex, &text(found), captures),
+            Self::Glob(glob) => glob.is_match(&*text(found)),
+            Self::Part(test, wanted, false) => test(&text(found), wanted),
+            Self::Part(test, wanted, true) => test(&text(found).to_lowercase(), wanted),
+            Self::Element(inner) => any(found.as_array().into_iter().flatten(), |item| inner.holds(item, captures))?,
+            Self::Order(holds, wanted) => compare(found, wanted).is_some_and(holds),
+            Self::Fields(fields) => !any(fields, |field| Ok(field.test(found, captures)?.is_some()))?,
+        };
+        if !holds {
+            captures.truncate(kept);
+        }
+        Ok(holds)
+    }
+}
+
+fn any<T>(items: impl IntoIterator<Item = T>, mut test: impl FnMut(T) -> Result<bool, String>) -> Result<bool, String> {
+    for item in items {
+        if test(item)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn capture(regex: &Regex, found: &str, captures: &mut Captures) -> bool {
+    if regex.captures_len() == 1 {
+        return regex.is_match(found);
+    }
+    let Some(groups) = regex.captures(found) else { return false };
+    let named = regex.capture_names().flatten();
+    captures.extend(named.filter_map(|name| Some((name.to_owned(), groups.name(name)?.as_str().into()))));
+    true
+}
+
+impl FieldCondition {
+    /// `None` when the condition holds.
+    pub fn test(&self, root: &Value, captures: &mut Captures) -> Result<Option<Miss>, String> {
+        let found = match &self.selector {
+            Selector::Path(path) => {
+                let found = path.get(root);
+                if self.condition.holds(found.as_deref().unwrap_or(&Value::Null), captures)? {
+                    return Ok(None);
+                }
+                found.as_deref().map(abbreviated)
+            }
+            Selector::Query(query) => {
+                let nodes = query.select(root)?;
+                let tested = if nodes.is_empty() { Cow::Owned(vec![&Value::Null]) } else { Cow::Borrowed(&nodes) };
+                if any(tested.iter(), |node| self.condition.holds(node, captures))? {
+                    return Ok(None);
+                }
+                match nodes.as_slice() {
+                    [] => None,
+                    [only] => Some(abbreviated(only)),
+                    several => Some(several.iter().take(10).map(|node| abbreviated(node)).collect()),
+                }
+            }
+        };
+        Ok(Some(Miss { field: self.label.clone(), wanted: self.wanted.clone(), found }))
+    }
+
+    /// Whether whatever meets `self` is sure to meet `other`. It may miss cases, but is never wrong.
+    pub fn implies(&self, other: &Self) -> bool {
+        let holds_for = |value: &Value| other.condition.holds(value, &mut Vec::new()) == Ok(true);
+        let is_plain = |choice: &Condition| matches!(choice, Condition::Equals(value) if holds_for(value));
+        self.label == other.label
+            && (self.wanted == other.wanted
+                || match &self.condition {
+                    Condition::AnyOf(choices) => !choices.is_empty() && choices.iter().all(is_plain),
+                    single => is_plain(single),
+                })
+    }
+}

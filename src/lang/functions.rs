@@ -1,0 +1,222 @@
+//! The one table of functions. It feeds Rhai, templates, the reference page and the tests.
+
+use std::cell::RefCell;
+use std::cmp::Ordering;
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use globset::{GlobBuilder, GlobMatcher};
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
+use regex::Regex;
+use serde_json::Value;
+
+use super::query::Query;
+use super::value::{self, compare, equal, is_truthy, text};
+
+type Outcome = Result<Value, String>;
+
+pub struct Function {
+    pub name: &'static str,
+    pub arity: RangeInclusive<usize>,
+    /// Called with a number of arguments that is within `arity`.
+    pub call: fn(&[Value], &TimeZone) -> Outcome,
+    pub about: &'static str,
+    /// A template, and what it prints.
+    pub example: (&'static str, &'static str),
+}
+
+macro_rules! table {
+    ($($name:literal, $arity:expr, $call:expr, $about:literal, $template:literal => $prints:literal;)*) => {
+        &[$(Function { name: $name, arity: $arity, call: $call, about: $about, example: ($template, $prints) }),*]
+    };
+}
+
+pub static FUNCTIONS: &[Function] = table! {
+    "default", 2..=8, |args, _| Ok(args.iter().find(|arg| !is_empty(arg)).cloned().unwrap_or_default()),
+        "The first argument that is not missing, null or empty.", r#"{{default nickname "" "nobody"}}"# => "nobody";
+    "truncate", 2..=2, truncate,
+        "At most so many characters, ending in `…` when cut.", r#"{{truncate "a long title" 7}}"# => "a long…";
+    "firstLine", 1..=1, |args, _| Ok(on_text(&args[0], |text| text.lines().next().unwrap_or_default().into())),
+        "The text before the first line break.", r#"{{firstLine "fix login\n\ndetails"}}"# => "fix login";
+    "trim", 1..=1, |args, _| Ok(on_text(&args[0], |text| text.trim().into())),
+        "The text without white space at its ends.", r#"{{trim "  ok "}}"# => "ok";
+    "lower", 1..=1, |args, _| Ok(on_text(&args[0], str::to_lowercase)),
+        "The text in lower case.", r#"{{lower "OK"}}"# => "ok";
+    "upper", 1..=1, |args, _| Ok(on_text(&args[0], str::to_uppercase)),
+        "The text in upper case.", r#"{{upper "ok"}}"# => "OK";
+    "replace", 3..=3, |args, _| Ok(on_text(&args[0], |whole| whole.replace(&*text(&args[1]), &text(&args[2])))),
+        "Replaces each occurrence of a plain text.", r#"{{replace "refs/heads/main" "refs/heads/" ""}}"# => "main";
+    "regex", 2..=2, first_group,
+        "The first group of the first match, or the whole match if there is no group.",
+        r#"{{regex "see OPS-12" "OPS-(\d+)"}}"# => "12";
+    "glob", 2..=2, |args, _| matches_glob(&args[0], &args[1]),
+        "Whether the text fits a pattern, or one of a list.", r#"{{glob "release/1.2" "release/*"}}"# => "true";
+    "join", 1..=2, |args, _| Ok(join(&args[0], args.get(1))),
+        "A list's items with a separator, by default `, `.", r#"{{join (jsonpath "$.labels[*].name")}}"# => "bug, ui";
+    "len", 1..=1, |args, _| Ok(length(&args[0]).into()),
+        "How many items, fields or characters.", "{{len labels}}" => "2";
+    "json", 1..=1, |args, _| Ok(value::json(&args[0]).into()),
+        "The value as JSON.", "{{json labels[0].name}}" => "\"bug\"";
+    "jsonpath", 2..=2, select,
+        "What a JSONPath selects: a list, or the value if it names one place. A template may leave out `payload`.",
+        r#"{{jsonpath payload "$.labels[-1].name"}}"# => "ui";
+    "date", 1..=3, date,
+        "A time (ISO 8601, RFC 2822, Unix seconds or milliseconds) in a strftime format, in the rule's zone or a named one.",
+        r#"{{date "2026-03-01T12:00:00Z" "%d %b %H:%M" "Asia/Tokyo"}}"# => "01 Mar 21:00";
+    "contains", 2..=2, |args, _| Ok(contains(&args[0], &args[1]).into()),
+        "Whether a text has this part, a list this item, or an object this key.", r#"{{contains "hotfix" "fix"}}"# => "true";
+    "eq", 2..=2, |args, _| Ok(equal(&args[0], &args[1]).into()), "Equal.", "{{eq 1 1.0}}" => "true";
+    "ne", 2..=2, |args, _| Ok((!equal(&args[0], &args[1])).into()), "Not equal.", r#"{{ne 1 "1"}}"# => "true";
+    "gt", 2..=2, |args, _| Ok(ordered(args, Ordering::is_gt)), "Greater.", "{{gt labels.length 1}}" => "true";
+    "gte", 2..=2, |args, _| Ok(ordered(args, Ordering::is_ge)), "Greater or equal.", "{{gte 2 2}}" => "true";
+    "lt", 2..=2, |args, _| Ok(ordered(args, Ordering::is_lt)), "Less.", "{{lt missing 2}}" => "false";
+    "lte", 2..=2, |args, _| Ok(ordered(args, Ordering::is_le)), "Less or equal.", "{{lte 3 2}}" => "false";
+    "and", 2..=8, |args, _| Ok(args.iter().all(is_truthy).into()), "All are true.", "{{and labels missing}}" => "false";
+    "or", 2..=8, |args, _| Ok(args.iter().any(is_truthy).into()), "One is true.", "{{or labels missing}}" => "true";
+    "not", 1..=1, |args, _| Ok((!is_truthy(&args[0])).into()), "The opposite.", "{{not missing}}" => "true";
+};
+
+pub fn find(name: &str) -> Option<&'static Function> {
+    FUNCTIONS.iter().find(|function| function.name == name)
+}
+
+/// Refuses at load a literal argument that would fail on every event.
+pub fn check_literal(function: &str, position: usize, literal: &str) -> Result<(), String> {
+    match (function, position) {
+        ("regex", 1) => regex(literal).map(drop),
+        ("glob", 1) => glob(literal, false).map(drop),
+        ("jsonpath", _) => Query::parse(literal).map(drop),
+        ("date", 1) => format_time(&Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC), literal).map(drop),
+        ("date", 2) => time_zone(literal).map(drop),
+        _ => Ok(()),
+    }
+}
+
+pub fn regex(pattern: &str) -> Result<Regex, String> {
+    Regex::new(pattern).map_err(|error| {
+        let reason = error.to_string();
+        let reason = reason.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        format!("the regex `{pattern}` is not valid: {reason}")
+    })
+}
+
+/// `*` crosses `/`, because most of what rules match is not a file name.
+pub fn glob(pattern: &str, ignore_case: bool) -> Result<GlobMatcher, String> {
+    let glob = GlobBuilder::new(pattern).case_insensitive(ignore_case).build();
+    glob.map(|glob| glob.compile_matcher()).map_err(|error| error.to_string())
+}
+
+pub fn time_zone(name: &str) -> Result<TimeZone, String> {
+    TimeZone::get(name).map_err(|_| format!("`{name}` is not a time zone; write one such as `Europe/Lisbon`"))
+}
+
+/// Compiling a pattern costs far more than using it, and most patterns are literals in a rule.
+macro_rules! cached {
+    ($type:ty, $source:expr, $compile:expr) => {{
+        thread_local!(static CACHE: RefCell<HashMap<String, Arc<$type>>> = RefCell::default());
+        CACHE.with_borrow_mut(|cache| {
+            if let Some(known) = cache.get($source) {
+                return Ok::<_, String>(known.clone());
+            }
+            if cache.len() >= 128 {
+                cache.clear();
+            }
+            let compiled = Arc::new($compile($source)?);
+            cache.insert($source.to_owned(), compiled.clone());
+            Ok(compiled)
+        })
+    }};
+}
+
+fn is_empty(value: &Value) -> bool {
+    !value.is_boolean() && !value.is_number() && length(value) == 0
+}
+
+fn length(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.len(),
+        Value::Object(fields) => fields.len(),
+        other => text(other).chars().count(),
+    }
+}
+
+/// Missing stays missing.
+fn on_text(value: &Value, change: impl Fn(&str) -> String) -> Value {
+    if value.is_null() { Value::Null } else { change(&text(value)).into() }
+}
+
+fn ordered(args: &[Value], holds: fn(Ordering) -> bool) -> Value {
+    compare(&args[0], &args[1]).is_some_and(holds).into()
+}
+
+fn contains(whole: &Value, part: &Value) -> bool {
+    match whole {
+        Value::Array(items) => items.iter().any(|item| equal(item, part)),
+        Value::Object(fields) => fields.contains_key(&*text(part)),
+        Value::String(whole) => !part.is_null() && whole.contains(&*text(part)),
+        _ => false,
+    }
+}
+
+fn truncate(args: &[Value], _: &TimeZone) -> Outcome {
+    let limit = value::number(&args[1]).and_then(|limit| limit.as_u64()).ok_or("the length must be a whole number")?;
+    Ok(match &args[0] {
+        Value::Array(items) => items.iter().take(limit as usize).cloned().collect(),
+        other => on_text(other, |text| value::truncate(text, limit as usize).into_owned()),
+    })
+}
+
+fn first_group(args: &[Value], _: &TimeZone) -> Outcome {
+    let regex = cached!(Regex, &*text(&args[1]), regex)?;
+    let haystack = text(&args[0]);
+    let found = regex.captures(&haystack).filter(|_| !args[0].is_null());
+    Ok(found.and_then(|groups| groups.get(usize::from(groups.len() > 1))).map(|group| group.as_str()).into())
+}
+
+fn matches_glob(subject: &Value, patterns: &Value) -> Outcome {
+    for pattern in patterns.as_array().map_or(std::slice::from_ref(patterns), Vec::as_slice) {
+        let matcher = cached!(GlobMatcher, &*text(pattern), |pattern| glob(pattern, false))?;
+        if !subject.is_null() && matcher.is_match(&*text(subject)) {
+            return Ok(true.into());
+        }
+    }
+    Ok(false.into())
+}
+
+fn join(list: &Value, separator: Option<&Value>) -> Value {
+    let Value::Array(items) = list else { return list.clone() };
+    let items: Vec<_> = items.iter().filter(|item| !item.is_null()).map(text).collect();
+    items.join(&separator.map_or(", ".into(), text)).into()
+}
+
+fn select(args: &[Value], _: &TimeZone) -> Outcome {
+    let query = cached!(Query, &*text(&args[1]), Query::parse)?;
+    let mut nodes = query.select(&args[0])?.into_iter().cloned();
+    Ok(if query.is_singular { nodes.next().unwrap_or_default() } else { nodes.collect() })
+}
+
+/// What is not a time prints as it came: an odd date must not cost the user the message.
+fn date(args: &[Value], rule_zone: &TimeZone) -> Outcome {
+    let zone = args.get(2).map_or_else(|| Ok(rule_zone.clone()), |name| time_zone(&text(name)))?;
+    let Some(time) = read_time(&args[0], &zone) else { return Ok(args[0].clone()) };
+    format_time(&time.to_zoned_datetime(zone), &args.get(1).map_or("%Y-%m-%d %H:%M".into(), text)).map(Value::from)
+}
+
+fn format_time(time: &ZonedDateTime, format: &str) -> Result<String, String> {
+    jiff::fmt::strtime::format(format, time)
+        .map_err(|error| format!("the date format `{format}` is not valid: {error}"))
+}
+
+pub fn read_time(value: &Value, zone: &TimeZone) -> Option<Timestamp> {
+    // As seconds, anything larger would be after the year 5000.
+    const LARGEST_SECONDS: f64 = 1e11;
+    if let Some(number) = value::number(value).and_then(|number| number.as_f64()) {
+        let millis = if number.abs() < LARGEST_SECONDS { number * 1000.0 } else { number };
+        return Timestamp::from_millisecond(millis as i64).ok();
+    }
+    let text = value.as_str()?.trim();
+    let local = || text.parse::<jiff::civil::DateTime>().and_then(|civil| zone.to_timestamp(civil));
+    text.parse().or_else(|_| local()).or_else(|_| jiff::fmt::rfc2822::parse(text).map(|time| time.timestamp())).ok()
+}

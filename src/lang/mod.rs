@@ -1,0 +1,13 @@
+//! The small languages inside a rule: paths, conditions, Rhai and templates, over one idea of a value.
+
+pub mod condition;
+pub mod functions;
+pub mod path;
+pub mod query;
+mod scope;
+pub mod script;
+pub mod template;
+pub mod value;
+
+pub use path::FieldPath;
+pub use scope::Scope;

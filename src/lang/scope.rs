@@ -1,0 +1,40 @@
+use std::sync::{Arc, LazyLock};
+
+use jiff::tz::TimeZone;
+use serde_json::{Map, Value};
+
+use crate::event::Event;
+
+static NO_FIELDS: LazyLock<Arc<Value>> = LazyLock::new(|| Arc::new(Map::new().into()));
+
+/// What one rule's conditions, expressions and templates can see.
+pub struct Scope<'a> {
+    pub event: &'a Event,
+    /// The event's payload, narrowed to the current item under `forEach`.
+    pub payload: &'a Arc<Value>,
+    pub vars: Arc<Value>,
+    pub timezone: &'a TimeZone,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(event: &'a Event, payload: &'a Arc<Value>, timezone: &'a TimeZone) -> Self {
+        Self { event, payload, vars: NO_FIELDS.clone(), timezone }
+    }
+
+    pub fn headers(&self) -> &'a Arc<Value> {
+        self.event.request.as_ref().map_or(&NO_FIELDS, |request| &request.headers)
+    }
+
+    pub fn query(&self) -> &'a Arc<Value> {
+        self.event.request.as_ref().map_or(&NO_FIELDS, |request| &request.query)
+    }
+
+    /// ISO 8601 in UTC, with milliseconds.
+    pub fn now(&self) -> String {
+        format!("{:.3}", self.event.time)
+    }
+
+    pub fn set_var(&mut self, name: &str, value: Value) {
+        Arc::make_mut(&mut self.vars)[name] = value;
+    }
+}

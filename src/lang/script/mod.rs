@@ -1,0 +1,144 @@
+//! Rhai: `when`, `vars` and the users' own functions. Bounded, and with no way to reach a file or the network.
+
+mod dialect;
+mod engine;
+mod lazy;
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use jiff::tz::TimeZone;
+use rhai::{AST, Dynamic, Engine, EvalAltResult, Module, ParseErrorType};
+use serde_json::Value;
+
+use super::Scope;
+use crate::diag::{Diagnostic, Problems, SourceFile, Span, did_you_mean};
+use crate::pattern;
+
+const NAMES: [&str; 8] = ["payload", "headers", "query", "path", "now", "event", "vars", "options"];
+
+/// The engine, with the functions of every `*.rhai` file.
+#[derive(Default)]
+pub struct Library {
+    /// Built on first use: many rule sets have no Rhai at all.
+    engine: OnceLock<Engine>,
+    functions: AST,
+}
+
+pub struct Expression {
+    ast: AST,
+    /// Which of [`NAMES`] it mentions, so that the others need not be built.
+    names: Vec<&'static str>,
+    options: Arc<Value>,
+}
+
+impl Library {
+    pub fn new(files: &[Arc<SourceFile>], problems: &mut Problems) -> Self {
+        if files.is_empty() {
+            return Self::default();
+        }
+        let mut engine = engine::build();
+        let mut functions = AST::empty();
+        let mut homes = HashMap::new();
+        for file in files {
+            let compiled = engine.compile(dialect::rewrite(&file.text)).map_err(|error| {
+                let place = Span::at(file, error.position().line().unwrap_or(1), 1);
+                Diagnostic::error("rhai", error.err_type().to_string()).at(&place)
+            });
+            let Some(ast) = problems.keep(compiled) else { continue };
+            if let Some(line) = ast.statements().first().map(|statement| statement.position().line().unwrap_or(1)) {
+                let problem =
+                    Diagnostic::error("rhai", "only functions belong in a `.rhai` file").at(&Span::at(file, line, 1));
+                problems.push(problem.help("nothing else would ever run; make a constant a function that returns it"));
+            }
+            for function in ast.iter_functions().filter(|function| !function.name.contains('$')) {
+                if let Some(home) = homes.insert((function.name.to_owned(), function.params.len()), &file.name) {
+                    let message = format!("`{}` is defined in both {home} and {}", function.name, file.name);
+                    problems.push(Diagnostic::error("rhai", message));
+                }
+            }
+            functions.combine(ast.clone_functions_only());
+        }
+        let module = Module::eval_ast_as_new(rhai::Scope::new(), &functions, &engine);
+        if let Some(module) = problems.keep(module.map_err(|error| Diagnostic::error("rhai", explain(&error)))) {
+            engine.register_global_module(module.into());
+        }
+        Self { engine: engine.into(), functions }
+    }
+
+    fn engine(&self) -> &Engine {
+        self.engine.get_or_init(engine::build)
+    }
+
+    /// The users' functions, with how many arguments each takes.
+    pub fn functions(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.functions.iter_functions().map(|function| (function.name, function.params.len()))
+    }
+
+    pub fn compile(&self, source: &str, span: &Span, options: &Arc<Value>) -> Result<Expression, Diagnostic> {
+        let problem = |message: String| Diagnostic::error("rhai", message).at(span);
+        if source.trim_start().starts_with("{{") {
+            return Err(problem("this is a Rhai expression, not a template".into())
+                .help("write `payload.field`, without braces"));
+        }
+        // As constants, so that `=` typed for `==` is refused here.
+        let mut known = rhai::Scope::new();
+        for name in NAMES {
+            known.push_constant(name, lazy::view(Arc::default(), false));
+        }
+        let ast = self.engine().compile_with_scope(&known, dialect::rewrite(source)).map_err(|error| {
+            match error.err_type() {
+                ParseErrorType::VariableUndefined(name) => {
+                    let help = did_you_mean(name, NAMES).filter(|help| help.starts_with("did"));
+                    problem(format!("`{name}` is not known here"))
+                        .help(help.unwrap_or_else(|| format!("a field is `payload.{name}`, a text is \"{name}\"")))
+                }
+                other => problem(format!("this is not valid Rhai: {other}")),
+            }
+        })?;
+        if matches!(ast.statements().last(), None | Some(rhai::Stmt::Assignment(_))) {
+            return Err(problem("this expression gives no value".into()).help("to compare, write `==`"));
+        }
+        let names = NAMES.into_iter().filter(|name| source.contains(name)).collect();
+        Ok(Expression { ast, names, options: options.clone() })
+    }
+
+    pub fn evaluate(&self, expression: &Expression, scope: &Scope) -> Result<Value, String> {
+        let mut names = rhai::Scope::new();
+        for &name in &expression.names {
+            let value = match name {
+                "payload" => lazy::view(scope.payload.clone(), false),
+                "headers" => lazy::view(scope.headers().clone(), true),
+                "query" => lazy::view(scope.query().clone(), false),
+                "path" => scope.event.path().map_or(Dynamic::UNIT, |path| path.into()),
+                "now" => scope.now().into(),
+                "event" => lazy::view(Arc::new(scope.event.summary()), false),
+                "vars" => lazy::view(scope.vars.clone(), false),
+                _ => lazy::view(expression.options.clone(), false),
+            };
+            names.push_constant_dynamic(name, value);
+        }
+        finish(scope.timezone, || self.engine().eval_ast_with_scope(&mut names, &expression.ast))
+    }
+
+    /// Calls a user's function as a template helper.
+    pub fn call(&self, name: &str, arguments: Vec<Value>, timezone: &TimeZone) -> Result<Value, String> {
+        let arguments: Vec<_> = arguments.into_iter().map(|value| lazy::view(Arc::new(value), false)).collect();
+        finish(timezone, || self.engine().call_fn(&mut rhai::Scope::new(), &self.functions, name, arguments))
+    }
+}
+
+fn finish(timezone: &TimeZone, run: impl FnOnce() -> Result<Dynamic, Box<EvalAltResult>>) -> Result<Value, String> {
+    engine::TIMEZONE.set(timezone.clone());
+    lazy::to_json(&run().map_err(|error| explain(&error))?)
+}
+
+fn explain(error: &EvalAltResult) -> String {
+    match error.unwrap_inner() {
+        EvalAltResult::ErrorTooManyOperations(_) => {
+            format!("stopped after {} operations; is there an endless loop?", engine::MAX_OPERATIONS)
+        }
+        // Columns count in the rewritten source, so they would mislead.
+        _ => pattern!(r", position \d+\)").replace_all(&error.to_string(), ")").replace('\n', " "),
+    }
+}

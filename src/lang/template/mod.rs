@@ -1,0 +1,126 @@
+//! Handlebars templates, unescaped, whose output remembers which parts came from the event.
+
+mod prepass;
+mod render;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::script::Library;
+use super::{FieldPath, Scope};
+use crate::diag::{Diagnostic, Problems, Span};
+use crate::event::Text;
+
+/// How forgiving the syntax is.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Dialect {
+    Rule,
+    /// OpenClaw takes whatever stands between the braces for a field name, so that is only a warning here.
+    Mapping,
+}
+
+#[derive(Debug)]
+pub struct Template {
+    pub source: String,
+    /// The operator's text, with one empty value for each placeholder, in every branch.
+    pub shape: Text,
+    /// `None` when there is nothing to fill in.
+    compiled: Option<handlebars::Template>,
+    operands: Vec<Operand>,
+    is_one_expression: bool,
+}
+
+/// What the pre-pass lifted out of the source, where Handlebars' own syntax for it is too narrow.
+#[derive(Debug)]
+enum Operand {
+    Field(Field),
+    Literal(Value),
+    /// Text that Handlebars would misread, or that holds `${NAME}`.
+    Verbatim(Text),
+}
+
+#[derive(Debug)]
+struct Field {
+    written: Arc<str>,
+    root: Root,
+    path: FieldPath,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Root {
+    Payload,
+    Headers,
+    Query,
+    Path,
+    Now,
+    Vars,
+    Event,
+    Batch,
+    /// The item of the innermost `each` or `with`.
+    Item,
+    /// An outer block's item or a block parameter, which Handlebars looks up and passes in.
+    Passed,
+}
+
+pub struct Rendered {
+    pub text: Text,
+    /// The value itself, when the template is exactly one expression.
+    pub value: Option<Value>,
+    /// Fields that printed nothing.
+    pub empty: Vec<Arc<str>>,
+}
+
+impl Template {
+    pub fn compile(
+        source: &str,
+        span: &Span,
+        dialect: Dialect,
+        library: &Library,
+        problems: &mut Problems,
+    ) -> Option<Self> {
+        let mut warnings = Vec::new();
+        let compiled = prepass::run(source, dialect, library, &mut warnings).and_then(|lifted| {
+            let compiled = lifted.has_tags.then(|| handlebars::Template::compile(&lifted.handlebars)).transpose();
+            Ok(Self {
+                source: source.to_owned(),
+                shape: lifted.shape,
+                compiled: compiled.map_err(|error| Diagnostic::error("template", error.reason().to_string()))?,
+                operands: lifted.operands,
+                is_one_expression: lifted.is_one_expression,
+            })
+        });
+        problems.extend(warnings.into_iter().map(|warning| warning.at(span)));
+        problems.keep(compiled.map_err(|problem| problem.at(span)))
+    }
+
+    /// Whether it renders the same for every event.
+    pub fn is_fixed(&self) -> bool {
+        !self.shape.has_values() && self.fields().next().is_none()
+    }
+
+    pub fn is_one_expression(&self) -> bool {
+        self.is_one_expression
+    }
+
+    /// Whether it reads anything that a sender controls.
+    pub fn reads_event(&self) -> bool {
+        self.fields().any(|field| field.root != Root::Now)
+    }
+
+    /// The fields that it reads, as written.
+    pub fn field_names(&self) -> impl Iterator<Item = &str> {
+        self.fields().map(|field| &*field.written)
+    }
+
+    fn fields(&self) -> impl Iterator<Item = &Field> {
+        self.operands.iter().filter_map(|operand| if let Operand::Field(field) = operand { Some(field) } else { None })
+    }
+
+    pub fn render(&self, scope: &Scope, library: &Library) -> Result<Rendered, String> {
+        match &self.compiled {
+            Some(compiled) => render::run(self, compiled, scope, library),
+            None => Ok(Rendered { text: self.shape.clone(), value: None, empty: Vec::new() }),
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! The helpers behind the pre-pass. They read the scope in place, and collect the output piece by piece.
+
+use std::borrow::Cow;
+use std::io;
+use std::sync::{Arc, LazyLock};
+
+use handlebars::{
+    Context, Handlebars, Helper, HelperDef, HelperResult, Output, RenderContext, RenderError, RenderErrorReason,
+    Renderable, ScopedJson,
+};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::{Field, Operand, Rendered, Root, Template};
+use crate::event::Piece;
+use crate::lang::script::Library;
+use crate::lang::{FieldPath, Scope, functions, value};
+
+const MAX_OUTPUT_BYTES: usize = 32 << 20;
+/// Counts against the limit for each look-up, so that nested loops that print nothing end too.
+const LOOKUP_COST: usize = 16;
+const HELPERS: [&str; 5] = ["$get", "$call", "$truthy", "$put", "$verbatim"];
+
+static REGISTRY: LazyLock<Handlebars<'static>> = LazyLock::new(Handlebars::new);
+
+struct Render<'a> {
+    template: &'a Template,
+    scope: &'a Scope<'a>,
+    library: &'a Library,
+    progress: Mutex<Progress>,
+}
+
+struct Progress {
+    rendered: Rendered,
+    spent: usize,
+    /// The first field of the current tag that had nothing in it.
+    hollow: Option<Arc<str>>,
+}
+
+pub fn run(
+    template: &Template,
+    compiled: &handlebars::Template,
+    scope: &Scope,
+    library: &Library,
+) -> Result<Rendered, String> {
+    let rendered = Rendered { text: Default::default(), value: None, empty: Vec::new() };
+    let render =
+        Render { template, scope, library, progress: Mutex::new(Progress { rendered, spent: 0, hollow: None }) };
+    let no_data = Context::null();
+    let mut context = RenderContext::new(None);
+    for name in HELPERS {
+        context.register_local_helper(name, Box::new(&render));
+    }
+    let outcome = compiled.render(&REGISTRY, &no_data, &mut context, &mut &render);
+    drop(context);
+    outcome.map_err(|error| match error.reason() {
+        RenderErrorReason::Other(why) => why.clone(),
+        RenderErrorReason::IOError(why) => why.to_string(),
+        other => other.to_string(),
+    })?;
+    Ok(render.progress.into_inner().rendered)
+}
+
+impl Progress {
+    fn spend(&mut self, bytes: usize) -> io::Result<()> {
+        self.spent += bytes;
+        if self.spent > MAX_OUTPUT_BYTES {
+            Err(io::Error::other("the template renders more than 32 MiB"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Render<'_> {
+    fn operand(&self, helper: &Helper) -> Option<&Operand> {
+        self.template.operands.get(argument(helper, 0).as_u64()? as usize)
+    }
+
+    fn look_up(&self, field: &Field, item: Option<&Value>, passed: &Value) -> Value {
+        let scope = self.scope;
+        let within = |root: &Value| field.path.get(root).map_or(Value::Null, Cow::into_owned);
+        // Inside a loop over files, `{{path}}` can only mean the file's.
+        let of_item = |name: &str| item.and_then(|item| item.get(name)).cloned();
+        match field.root {
+            Root::Payload => within(scope.payload),
+            Root::Headers => within(scope.headers()),
+            Root::Query => within(scope.query()),
+            Root::Path => of_item("path").unwrap_or_else(|| scope.event.path().into()),
+            Root::Now => of_item("now").unwrap_or_else(|| scope.now().into()),
+            Root::Vars => within(&scope.vars),
+            Root::Event => within(&scope.event.summary()),
+            Root::Batch => self.in_batch(&field.path),
+            Root::Item => item.map_or(Value::Null, within),
+            Root::Passed => within(passed),
+        }
+    }
+
+    fn in_batch(&self, path: &FieldPath) -> Value {
+        let batch = Value::Array(vec![Value::clone(self.scope.payload)]);
+        path.get(&batch).map_or(Value::Null, Cow::into_owned)
+    }
+
+    fn call_function(&self, helper: &Helper) -> Result<Value, String> {
+        let name = argument(helper, 0).as_str().unwrap_or_default();
+        let arguments: Vec<Value> = helper.params().iter().skip(1).map(|param| param.value().clone()).collect();
+        let is_users = self.library.functions().any(|function| function == (name, arguments.len()));
+        match functions::find(name).filter(|_| !is_users) {
+            Some(function) => (function.call)(&arguments, self.scope.timezone),
+            None => self.library.call(name, arguments, self.scope.timezone),
+        }
+        .map_err(|why| format!("{name}: {why}"))
+    }
+}
+
+fn argument<'a>(helper: &'a Helper, position: usize) -> &'a Value {
+    helper.param(position).map_or(&Value::Null, |param| param.value())
+}
+
+impl HelperDef for &Render<'_> {
+    fn call_inner<'reg: 'rc, 'rc>(
+        &self,
+        helper: &Helper<'rc>,
+        _: &'reg Handlebars<'reg>,
+        _: &'rc Context,
+        context: &mut RenderContext<'reg, 'rc>,
+    ) -> Result<ScopedJson<'rc>, RenderError> {
+        self.progress.lock().spend(LOOKUP_COST)?;
+        let value = match (helper.name(), self.operand(helper)) {
+            ("$call", _) => self.call_function(helper).map_err(RenderErrorReason::Other)?,
+            ("$truthy", _) => {
+                self.progress.lock().hollow = None;
+                value::is_truthy(argument(helper, 0)).into()
+            }
+            (_, Some(Operand::Field(field))) => {
+                let item = context.block().and_then(|block| block.base_value());
+                let found = self.look_up(field, item, argument(helper, 1));
+                if found.is_null() || found == "" {
+                    self.progress.lock().hollow.get_or_insert_with(|| field.written.clone());
+                }
+                found
+            }
+            (_, Some(Operand::Literal(literal))) => literal.clone(),
+            _ => Value::Null,
+        };
+        Ok(ScopedJson::Derived(value))
+    }
+
+    fn call<'reg: 'rc, 'rc>(
+        &self,
+        helper: &Helper<'rc>,
+        _: &'reg Handlebars<'reg>,
+        _: &'rc Context,
+        _: &mut RenderContext<'reg, 'rc>,
+        _: &mut dyn Output,
+    ) -> HelperResult {
+        let mut progress = self.progress.lock();
+        if let ("$verbatim", Some(Operand::Verbatim(text))) = (helper.name(), self.operand(helper)) {
+            progress.rendered.text.extend(text.pieces().iter().cloned());
+            return Ok(progress.spend(LOOKUP_COST)?);
+        }
+        let value = argument(helper, 0);
+        let printed = value::text(value).into_owned();
+        progress.spend(printed.len())?;
+        if let Some(field) =
+            progress.hollow.take().filter(|field| printed.is_empty() && !progress.rendered.empty.contains(field))
+        {
+            progress.rendered.empty.push(field);
+        }
+        progress.rendered.text.push(Piece::Value(printed));
+        progress.rendered.value = self.template.is_one_expression.then(|| value.clone());
+        Ok(())
+    }
+}
+
+/// Handlebars writes only the template's own text; values go through `$put`.
+impl Output for &Render<'_> {
+    fn write(&mut self, text: &str) -> io::Result<()> {
+        let mut progress = self.progress.lock();
+        progress.rendered.text.push_own(text);
+        progress.spend(text.len())
+    }
+}

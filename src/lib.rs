@@ -1,0 +1,33 @@
+//! Hooks and webhooks for an AI agent. Every event takes one road: rules turn it into a plan, the store commits the
+//! plan, and workers perform it. A module imports only from those listed before it in `docs/architecture.md`.
+
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+pub mod agent;
+pub mod app;
+pub mod channel;
+pub mod cli;
+pub mod config;
+pub mod diag;
+pub mod document;
+pub mod effect;
+pub mod event;
+pub mod inbound;
+pub mod js;
+pub mod lang;
+pub mod pipeline;
+pub mod rule;
+pub mod server;
+pub mod store;
+pub mod worker;
+
+/// A regex that is written in the source, compiled on first use.
+#[macro_export]
+macro_rules! pattern {
+    ($source:literal) => {{
+        #[expect(clippy::expect_used, reason = "clippy checks a literal regex")]
+        static PATTERN: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($source).expect("a literal regex"));
+        &*PATTERN
+    }};
+}

@@ -1,0 +1,228 @@
+//! What became of an event, in the form that dry runs print and tests compare.
+
+use std::collections::HashSet;
+
+use indexmap::IndexSet;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::Admitted;
+use crate::event::plan::{Finding, Miss, Verdict};
+use crate::event::{Event, RuleId};
+use crate::lang::FieldPath;
+use crate::lang::value::abbreviated;
+use crate::pattern;
+use crate::rule::RuleSet;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Report {
+    /// `None` for an event that is not a webhook.
+    pub status: Option<u16>,
+    /// Those that fired, each once.
+    pub rules: IndexSet<RuleId>,
+    pub actions: Vec<ReportedAction>,
+    pub misses: Vec<ReportedMiss>,
+    pub empty: Vec<ReportedEmpty>,
+    /// `emit` and `respond`, which make no job.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inline: Vec<ReportedAction>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<Remark>,
+    /// Rules that were not tried, or whose firing was a duplicate.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Remark>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ReportedAction {
+    pub rule: RuleId,
+    #[serde(rename = "type")]
+    pub kind: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub item: Option<usize>,
+    #[serde(flatten)]
+    pub fields: Map<String, Value>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ReportedMiss {
+    pub rule: RuleId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub item: Option<usize>,
+    pub field: String,
+    pub wanted: Value,
+    pub found: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nearest: Option<String>,
+    /// For `when`: what the fields that it reads hold.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reads: Vec<Reading>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Reading {
+    pub field: String,
+    pub found: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nearest: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ReportedEmpty {
+    pub rule: RuleId,
+    pub field: String,
+    pub nearest: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Remark {
+    pub rule: RuleId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub item: Option<usize>,
+    pub reason: String,
+}
+
+impl Report {
+    pub fn new(rules: &RuleSet, admitted: &Admitted) -> Self {
+        let Admitted { event, plan, status, .. } = admitted;
+        let mut report = Self { status: event.request.as_ref().map(|_| *status), ..Self::default() };
+        report.add_firings(admitted);
+        for verdict in plan.verdicts.iter().chain(&rules.unreached(event, plan)) {
+            report.add_verdict(verdict, admitted);
+        }
+        // The first rule to fail takes with it the rules whose `emit` led there.
+        let mut seen = HashSet::new();
+        report.errors.retain(|error| seen.insert((error.rule.clone(), error.item)));
+        for empty in &plan.empty {
+            let nearest = Reading::of(&empty.field, plan.subject(event, empty.emitted)).nearest;
+            report.empty.push(ReportedEmpty { rule: empty.rule.clone(), field: empty.field.to_string(), nearest });
+        }
+        report
+    }
+
+    fn add_firings(&mut self, Admitted { plan, receipt, .. }: &Admitted) {
+        let inline = |rule: &RuleId, kind, fields: Value| {
+            let fields = fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+            ReportedAction {
+                rule: rule.clone(),
+                kind,
+                item: None,
+                fields: fields.map(|(name, value)| (name.clone(), value.clone())).collect(),
+            }
+        };
+        let is_duplicate = |position: usize| receipt.firings.get(position).is_none_or(|firing| firing.is_duplicate);
+        for (position, firing) in plan.firings.iter().enumerate() {
+            let (rule, item) = (&firing.rule, firing.item.as_ref().map(|item| item.index));
+            if is_duplicate(position) {
+                self.skipped.push(Remark {
+                    rule: rule.clone(),
+                    item,
+                    reason: "it matched, but this is a duplicate".into(),
+                });
+                continue;
+            }
+            self.rules.insert(rule.clone());
+            let reported = |action: &crate::event::Action| ReportedAction {
+                rule: rule.clone(),
+                kind: action.name(),
+                item,
+                fields: action.describe(),
+            };
+            self.actions.extend(firing.actions.iter().map(reported));
+        }
+        for (emitted, by) in plan
+            .emitted
+            .iter()
+            .filter_map(|emitted| Some((&emitted.event, emitted.by.filter(|by| !is_duplicate(*by))?)))
+        {
+            self.inline.push(inline(
+                &plan.firings[by].rule,
+                "emit",
+                json!({ "event": emitted.name, "payload": emitted.payload.tree() }),
+            ));
+        }
+        self.inline.extend(plan.response.iter().map(|response| {
+            let (body, json) = response
+                .content
+                .as_ref()
+                .map(|content| (content.shown_text(), content.shown_json()))
+                .unwrap_or_default();
+            inline(&response.rule, "respond", json!({ "status": response.status, "body": body, "json": json }))
+        }));
+    }
+
+    fn add_verdict(
+        &mut self,
+        Verdict { rule, item, emitted, finding }: &Verdict,
+        Admitted { event, plan, .. }: &Admitted,
+    ) {
+        let remark = |reason: String| Remark { rule: rule.clone(), item: *item, reason };
+        match finding {
+            Finding::Fired if plan.rejection.is_some() => {
+                self.skipped.push(remark("it matched, but another rule's error stops the request".into()))
+            }
+            Finding::Fired => {}
+            Finding::NoMatch(miss) => {
+                self.misses.push(ReportedMiss::new(rule, *item, miss, plan.subject(event, *emitted)))
+            }
+            Finding::TakenBy(owner) => self
+                .skipped
+                .push(remark(format!("not tried: `{owner}` took the request first, and has no `continue: true`"))),
+            Finding::Skipped(why) => self.skipped.push(remark(why.clone())),
+            Finding::Fault(fault) => self.errors.push(remark(fault.to_string())),
+        }
+    }
+}
+
+impl ReportedMiss {
+    fn new(rule: &RuleId, item: Option<usize>, Miss { field, wanted, found }: &Miss, event: &Event) -> Self {
+        let source = wanted.as_str().filter(|_| &**field == "when" && item.is_none()).unwrap_or_default();
+        let read = pattern!(r#"\b((?:payload|headers|query)(?:\.\w+|\[[^\]]+\])+)(\()?"#).captures_iter(source);
+        // The last step of `payload.ref.starts_with(` is a method.
+        let fields: IndexSet<_> = read
+            .filter_map(|found| {
+                let path = found.get(1)?.as_str();
+                if found.get(2).is_some() {
+                    path.rsplit_once('.').map(|(path, _)| path)
+                } else {
+                    Some(path.trim_end_matches(".len"))
+                }
+            })
+            .collect();
+        Self {
+            rule: rule.clone(),
+            item,
+            field: field.to_string(),
+            wanted: Value::clone(wanted),
+            found: found.clone(),
+            nearest: if found.is_none() && field.contains(['.', '[']) {
+                Reading::of(field, event).nearest
+            } else {
+                None
+            },
+            reads: fields.into_iter().map(|field| Reading::of(field, event)).collect(),
+        }
+    }
+}
+
+impl Reading {
+    /// A field as a condition, Rhai or a template spells it.
+    fn of(field: &str, event: &Event) -> Self {
+        let mut path = FieldPath::parse(field).unwrap_or_default();
+        let request = event.request.as_ref();
+        let (owner, root) = match (path.0.first().map(String::as_str), request) {
+            (Some("headers"), Some(request)) => (Some("headers"), &request.headers),
+            (Some("query"), Some(request)) => (Some("query"), &request.query),
+            (Some("payload"), _) => (Some("payload"), event.payload.tree()),
+            _ => (None, event.payload.tree()),
+        };
+        path.0.drain(..usize::from(owner.is_some()));
+        let found = path.get(root).as_deref().map(abbreviated);
+        let nearest = path.nearest_in(root).filter(|_| found.is_none() && !field.starts_with(['@', '$']));
+        let nearest = nearest
+            .map(|nearest| FieldPath(owner.map(str::to_owned).into_iter().chain(nearest.0).collect()).to_string());
+        Self { field: field.to_owned(), found, nearest }
+    }
+}

@@ -1,0 +1,137 @@
+//! Compiles a `match`.
+
+use std::sync::Arc;
+
+use super::rule::Compiler;
+use super::unsupported;
+use crate::diag::Diagnostic;
+use crate::document::{Entry, Kind, Node, Spanned};
+use crate::event::{Text, names};
+use crate::lang::condition::{ConditionReader, FieldCondition, Subject};
+use crate::rule::matcher::{Matcher, Test};
+use crate::rule::spec::{MatchSpec, Name};
+use crate::rule::{DIRECT_PATHS, normal_path};
+
+/// The events and paths that a `match` asks for, outside any `not`.
+#[derive(Default)]
+pub struct Reach {
+    events: Vec<String>,
+    paths: Vec<String>,
+}
+
+impl Reach {
+    pub fn into_events_and_paths(mut self) -> (Vec<String>, Vec<String>) {
+        if self.events.is_empty() || !self.paths.is_empty() && !self.events.iter().any(|name| name == names::WEBHOOK) {
+            self.events.push(names::WEBHOOK.into());
+        }
+        (self.events, self.paths)
+    }
+}
+
+impl Compiler<'_> {
+    pub fn matcher(&mut self, spec: &MatchSpec, reach: &mut Reach) -> Matcher {
+        let mut tests = Vec::new();
+        self.problems.extend(spec.schedule.iter().map(|node| unsupported("`schedule`", &node.span)));
+        for (key, list) in [("event", &spec.event), ("path", &spec.path)] {
+            if let Some(empty) = list.as_ref().filter(|list| list.is_empty()) {
+                self.problems.push(Diagnostic::error("bad-value", format!("`{key}` names nothing")).at(&empty.span));
+            }
+        }
+        if let Some(events) = &spec.event {
+            events.iter().for_each(|name| self.check_event(name));
+            let events: Vec<_> = events.iter().map(|name| name.value.clone()).collect();
+            reach.events.extend(events.clone());
+            tests.push(Test::Event(events));
+        }
+        // OpenClaw takes an empty path for no condition.
+        let paths: Vec<_> =
+            spec.path.iter().flat_map(|paths| paths.iter()).filter_map(|path| self.path(path)).collect();
+        if !paths.is_empty() {
+            reach.paths.extend(paths.clone());
+            tests.push(Test::Path(paths));
+        }
+        if let Some(Spanned { value, span }) = &spec.source {
+            let key = Spanned { value: "source".to_owned(), span: span.clone() };
+            let field = Entry { key, value: Node::new(span.clone(), Kind::Text(value.clone())) };
+            let fields = Some(Node::new(span.clone(), Kind::Map(vec![field])));
+            tests.extend(self.conditions(&fields, Subject::Payload, "payload").into_iter().map(Test::Payload));
+        }
+        tests.extend(self.conditions(&spec.headers, Subject::Headers, "headers").into_iter().map(Test::Header));
+        tests.extend(self.conditions(&spec.query, Subject::Query, "query").into_iter().map(Test::Query));
+        tests.extend(self.conditions(&spec.payload, Subject::Payload, "payload").into_iter().map(Test::Payload));
+        for part in spec.all.iter().flat_map(|parts| parts.iter()) {
+            tests.extend(self.matcher(part, reach).0);
+        }
+        if let Some(choices) = &spec.any {
+            tests.push(Test::Any(choices.iter().map(|choice| self.matcher(choice, reach)).collect()));
+        }
+        if let Some(inner) = &spec.not {
+            tests.push(Test::Not(self.matcher(inner, &mut Reach::default())));
+        }
+        tests.extend(spec.when.as_ref().and_then(|when| self.when(when)));
+        Matcher(tests)
+    }
+
+    pub fn when(&mut self, source: &Name) -> Option<Test> {
+        Some(Test::When(self.expression(source)?, Arc::new(source.trim().into())))
+    }
+
+    fn conditions(&mut self, fields: &Option<Node>, subject: Subject, owner: &str) -> Vec<FieldCondition> {
+        let Some(fields) = fields else { return Vec::new() };
+        for Entry { key, .. } in fields.entries().iter().filter(|_| subject == Subject::Headers) {
+            if crate::event::is_credential(&key.to_lowercase()) {
+                let warning = Diagnostic::warning(
+                    "credential",
+                    format!("`{}` is a credential, which rules read as absent", **key),
+                );
+                self.problems.push(
+                    warning.at(&key.span).help("check it with an endpoint: `verify: { scheme: token, header: ... }`"),
+                );
+            }
+        }
+        let variables = self.context.variables;
+        let expand = |text: &str| {
+            let filled = Text::with_references(text).filled(variables);
+            filled.references().next().is_none().then(|| filled.to_string())
+        };
+        ConditionReader { subject, expand: &expand, problems: &mut self.problems }.fields(fields, owner)
+    }
+
+    fn path(&mut self, written: &Name) -> Option<String> {
+        let path = normal_path(&self.expand(written)).to_owned();
+        let base = &self.context.site.base_path;
+        let warning = |message| Diagnostic::warning("unreachable", message).at(&written.span);
+        if let Some(rest) = path.strip_prefix(base).and_then(|rest| rest.strip_prefix('/')) {
+            let message = format!("`path` is relative to /{base}, so this one means /{base}/{path}");
+            self.problems.push(warning(message).help(format!("write `{rest}`")));
+        } else if DIRECT_PATHS.contains(&path.as_str()) {
+            self.problems
+                .push(warning(format!("/{base}/{path} is built in, and no rule sees it")).help("choose another path"));
+        } else if path.contains('*') {
+            self.problems.push(
+                warning("`path` is compared as it stands".into())
+                    .help("for a pattern, write `when: glob(path, \"...\")`"),
+            );
+        }
+        Some(path).filter(|path| !path.is_empty())
+    }
+
+    fn check_event(&mut self, name: &Name) {
+        let is_live = [names::WEBHOOK, names::JOB_DONE, names::JOB_FAILED].iter().any(|live| names::covers(name, live));
+        if names::GATES.contains(&name.as_str()) {
+            self.problems.push(unsupported(&format!("the gate `{}`", **name), &name.span));
+        } else if !names::is_listenable(name) {
+            let problem = Diagnostic::error("unknown-event", format!("nothing emits `{}`", **name)).at(&name.span);
+            self.problems.push(match crate::diag::nearest(name, names::built_in()) {
+                Some(meant) => problem.help(format!("did you mean `{meant}`?")),
+                None => problem.help(format!(
+                    "for a sender's own kind, match on `headers` or `payload`; `emit` makes `custom:{}`",
+                    **name
+                )),
+            });
+        } else if !is_live && !name.starts_with("custom") {
+            let message = format!("this version never emits `{}`, so only dry runs reach the rule", **name);
+            self.problems.push(Diagnostic::warning("unreachable", message).at(&name.span));
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! From source files to a [`RuleSet`], gathering every problem on the way.
+
+mod action;
+mod effect;
+mod matcher;
+mod rule;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::index::Index;
+use super::options::Options;
+use super::spec::{
+    ChannelSpec, EndpointSpec, MappingSpec, RuleEntry, RuleFile, Scheme, Service, Settings, TestSpec, UseSpec,
+};
+use super::{ChannelFacts, DIRECT_PATHS, Rule, RuleSet, Site, lint, normal_path, presets};
+use crate::diag::{Diagnostic, Problems, SourceFile, Span};
+use crate::document::{self, Entry, Kind, List, Node, Spanned};
+use crate::event::Text;
+use crate::event::action::{CONSOLE, LAST};
+use crate::lang::script::Library;
+
+/// Looks up an environment variable.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// Everything that rules are made from, already read from disk.
+#[derive(Clone, Default)]
+pub struct Sources {
+    pub files: Vec<RuleSource>,
+    pub scripts: Vec<Arc<SourceFile>>,
+    /// `hooks.mappings`
+    pub mappings: Option<Node>,
+    /// `hooks.presets`
+    pub presets: Vec<Spanned<String>>,
+    /// The keys of `hooks.gmail` that are options of the Gmail preset, and defaults for mappings on its path.
+    pub gmail: Vec<Entry>,
+}
+
+#[derive(Clone)]
+pub struct RuleSource {
+    pub file: Arc<SourceFile>,
+    /// Values for its options.
+    pub with: Vec<Entry>,
+}
+
+pub struct Compiled {
+    pub rules: RuleSet,
+    pub endpoints: IndexMap<String, Spanned<EndpointSpec>>,
+    pub channels: IndexMap<String, Spanned<ChannelSpec>>,
+    pub settings: Settings,
+    /// Each with the position of its file in [`Sources::files`].
+    pub tests: Vec<(usize, Spanned<TestSpec>)>,
+}
+
+/// The rules of one file, preset or `hooks.mappings`, waiting to be compiled.
+struct Unit {
+    /// Goes in front of a rule's id.
+    prefix: String,
+    /// Names a rule that has no id.
+    stem: String,
+    options: Arc<Value>,
+    entries: Vec<Spanned<RuleEntry>>,
+}
+
+struct Gathering<'a> {
+    sources: &'a Sources,
+    variables: Variables<'a>,
+    problems: &'a mut Problems,
+    units: Vec<Unit>,
+    uses: Vec<UseSpec>,
+    endpoints: IndexMap<String, Spanned<EndpointSpec>>,
+    channels: IndexMap<String, Spanned<ChannelSpec>>,
+    settings: Option<Spanned<Settings>>,
+}
+
+pub fn compile(sources: &Sources, mut site: Site, variables: Variables, problems: &mut Problems) -> Compiled {
+    let (endpoints, channels) = (IndexMap::new(), IndexMap::new());
+    let mut all = Gathering {
+        sources,
+        variables,
+        problems,
+        units: Vec::new(),
+        uses: Vec::new(),
+        endpoints,
+        channels,
+        settings: None,
+    };
+    let mut tests = Vec::new();
+    for (position, source) in sources.files.iter().enumerate() {
+        tests.extend(all.file(source, String::new()).into_iter().map(|test| (position, test)));
+    }
+    all.mappings();
+    all.presets();
+
+    for (name, channel) in &all.channels {
+        let default_recipient = channel.to.as_deref().map(Text::with_references);
+        let needs_recipient = channel.service != Service::Console;
+        site.channels.insert(name.clone(), ChannelFacts { needs_recipient, default_recipient, is_unconfigured: false });
+    }
+    let library = Library::new(&sources.scripts, all.problems);
+    let mut rules = Vec::new();
+    for unit in all.units {
+        rules.extend(rule::compile_unit(
+            unit,
+            &rule::Context { site: &site, library: &library, variables, gmail: &sources.gmail },
+            all.problems,
+        ));
+    }
+    check_ids(&rules, all.problems);
+    rules.sort_by_key(|rule| std::cmp::Reverse(rule.priority));
+    let rules = RuleSet { index: Index::new(&rules), rules, library, site };
+    lint::check(&rules, &all.endpoints, all.problems);
+    let settings = all.settings.map(|settings| settings.value).unwrap_or_default();
+    Compiled { rules, endpoints: all.endpoints, channels: all.channels, settings, tests }
+}
+
+/// Fills `${NAME}` where it is needed at load. An unset one stays as written.
+fn expand(text: &str, variables: Variables) -> String {
+    Text::with_references(text).filled(variables).to_string()
+}
+
+/// A part of the language that this version cannot obey. Refusing the file beats obeying half of it.
+fn unsupported(what: &str, span: &Span) -> Diagnostic {
+    Diagnostic::error("unsupported", format!("{what} is not supported by this version")).at(span)
+}
+
+impl Gathering<'_> {
+    fn file(&mut self, source: &RuleSource, prefix: String) -> Vec<Spanned<TestSpec>> {
+        let Some(written) = document::parse(&source.file, self.problems) else { return Vec::new() };
+        if matches!(written.kind(), Kind::List(_)) {
+            self.problems.push(written.expected("a map").help("put the list under `rules:`"));
+            return Vec::new();
+        }
+        self.require_secrets(&written);
+        let options = Options::resolve(&written, &source.with, self.problems);
+        let Some(expanded) = options.expand(&written.without(&["options"]), self.problems) else { return Vec::new() };
+        let Some(file) = document::read::<RuleFile>(&expanded, self.problems) else { return Vec::new() };
+
+        let key_span = |section: &str, name: &str| {
+            let entries = expanded.get(section).map(Node::entries).unwrap_or_default();
+            entries.iter().find(|entry| *entry.key == name).map_or(&expanded.span, |entry| &entry.key.span).clone()
+        };
+        for (path, endpoint) in file.endpoints {
+            self.endpoint(&path, Spanned { value: endpoint.value, span: key_span("endpoints", &path) });
+        }
+        for (name, channel) in file.channels {
+            self.channel(name.to_lowercase(), Spanned { value: channel.value, span: key_span("channels", &name) });
+        }
+        file.settings.into_iter().for_each(|settings| self.settings(settings));
+        self.uses.extend(file.uses.0);
+        let stem =
+            std::path::Path::new(&source.file.name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let options = Arc::new(options.to_json(&|text| expand(text, self.variables)));
+        self.units.push(Unit { prefix, stem, options, entries: file.rules.0 });
+        file.tests.0
+    }
+
+    /// Only an option that is left out may fall back to `hooks.token`; a forgotten `secret` must not.
+    fn require_secrets(&mut self, written: &Node) {
+        for Entry { key, value } in written.get("endpoints").map(Node::entries).unwrap_or_default() {
+            let Some(verify) = value.get("verify") else { continue };
+            let needs_one = verify.get("scheme").and_then(Node::as_text).is_some_and(|scheme| scheme != "none");
+            if needs_one && verify.get("secret").is_none() {
+                let problem = Diagnostic::error("missing-key", format!("the endpoint `{}` has no `secret`", **key));
+                self.problems.push(problem.at(&key.span).help("add `secret: \"${NAME}\"` under `verify`"));
+            }
+        }
+    }
+
+    fn endpoint(&mut self, path: &str, endpoint: Spanned<EndpointSpec>) {
+        let path = normal_path(&expand(path, self.variables)).to_owned();
+        let problem = |message: String| Diagnostic::error("endpoint", message).at(&endpoint.span);
+        let has_idle_secret =
+            endpoint.verify.as_ref().is_some_and(|verify| verify.scheme == Scheme::None && verify.secret.is_some());
+        let refusal = match self.endpoints.get(&path) {
+            _ if path.is_empty() || DIRECT_PATHS.contains(&path.as_str()) => {
+                problem(format!("`/{path}` is built in, and cannot be an endpoint")).help("choose another path")
+            }
+            _ if has_idle_secret => {
+                problem("the scheme `none` checks no `secret`".into()).help("use `token`, or remove the secret")
+            }
+            Some(first) if first.value != endpoint.value => {
+                problem(format!("the endpoint `{path}` is declared twice, differently"))
+                    .help(format!("the first is at {}; a preset takes another `path` in `with`", first.span.place()))
+            }
+            _ => return drop(self.endpoints.insert(path, endpoint)),
+        };
+        self.problems.push(refusal);
+    }
+
+    fn channel(&mut self, name: String, channel: Spanned<ChannelSpec>) {
+        if [CONSOLE, LAST].contains(&name.as_str()) || self.channels.contains_key(&name) {
+            self.problems
+                .push(Diagnostic::error("channel", format!("there is already a channel `{name}`")).at(&channel.span));
+        } else {
+            self.channels.insert(name, channel);
+        }
+    }
+
+    fn settings(&mut self, settings: Spanned<Settings>) {
+        for (key, node) in [("`settings.store`", &settings.store), ("`settings.upstream`", &settings.upstream)] {
+            self.problems.extend(node.iter().map(|node| unsupported(key, &node.span)));
+        }
+        match &self.settings {
+            Some(first) => self.problems.push(
+                Diagnostic::error("settings", "`settings` may stand in one file only")
+                    .at(&settings.span)
+                    .help(format!("move these to {}", first.span.place())),
+            ),
+            None => self.settings = Some(settings),
+        }
+    }
+
+    fn mappings(&mut self) {
+        let Some(node) = &self.sources.mappings else { return };
+        let mappings: List<Spanned<Box<MappingSpec>>> = document::read(node, self.problems).unwrap_or_default();
+        let mut seen = HashMap::new();
+        let entries = mappings.0.into_iter().map(|Spanned { value: mut mapping, span }| {
+            // OpenClaw lets mappings share an id.
+            if let Some(id) = &mut mapping.id {
+                let count = *seen.entry(id.value.clone()).and_modify(|count| *count += 1).or_insert(1);
+                id.value += &if count > 1 { format!("-{count}") } else { String::new() };
+            }
+            Spanned { value: RuleEntry::Mapping(mapping), span }
+        });
+        self.units.push(Unit {
+            prefix: String::new(),
+            stem: "mapping".into(),
+            options: Arc::default(),
+            entries: entries.collect(),
+        });
+    }
+
+    fn presets(&mut self) {
+        let mut uses = std::mem::take(&mut self.uses);
+        for name in &self.sources.presets {
+            // A rule file that takes the same preset says more about it.
+            if !uses.iter().any(|taken| *taken.preset == **name && taken.id.is_none()) {
+                uses.push(UseSpec { preset: name.clone(), id: None, with: None });
+            }
+        }
+        let mut taken = Vec::new();
+        for UseSpec { preset: name, id, with } in uses {
+            let Some(preset) = presets::find(&name) else {
+                let problem = Diagnostic::error("unknown-name", format!("there is no preset `{}`", *name));
+                self.problems.push(problem.at(&name.span).suggest(&name, presets::names()));
+                continue;
+            };
+            let id = id.unwrap_or(name);
+            if taken.contains(&id.value) {
+                let problem = Diagnostic::error("repeated-id", format!("`{}` is used twice", *id));
+                self.problems.push(problem.at(&id.span).help("give each use an `id` of its own"));
+                continue;
+            }
+            taken.push(id.value.clone());
+            if let Some(with) = with.as_ref().filter(|with| !matches!(with.kind(), Kind::Map(_) | Kind::Null)) {
+                self.problems.push(with.expected("a map of options"));
+            }
+            let mut given = if preset.name == "gmail" { self.sources.gmail.clone() } else { Vec::new() };
+            given.extend(with.iter().flat_map(Node::entries).cloned());
+            let key = Spanned { value: "id".to_owned(), span: id.span.clone() };
+            given.push(Entry { key, value: Node::new(id.span.clone(), Kind::Text(id.value.clone())) });
+            self.file(&RuleSource { file: preset.source(), with: given }, format!("{}/", *id));
+        }
+    }
+}
+
+fn check_ids(rules: &[Rule], problems: &mut Problems) {
+    let mut seen = HashMap::new();
+    for rule in rules {
+        if let Some(first) = seen.insert(&rule.id, &rule.span) {
+            let problem = Diagnostic::error("repeated-id", format!("two rules have the id `{}`", rule.id));
+            problems.push(problem.at(&rule.span).help(format!("the other is at {}", first.place())));
+        }
+    }
+}

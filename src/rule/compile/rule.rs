@@ -1,0 +1,177 @@
+//! Compiles one rule.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::{Unit, Variables, expand, unsupported};
+use crate::diag::{Diagnostic, Problems, Severity, Span};
+use crate::document::{Entry, Spanned, Switchable};
+use crate::event::plan::Pacing;
+use crate::lang::script::{Expression, Library};
+use crate::lang::template::{Dialect, Template};
+use crate::lang::{FieldPath, functions};
+use crate::rule::spec::{MappingSpec, Name, RuleEntry, RuleSpec};
+use crate::rule::{ForEach, Rule, Site, WithoutList, normal_path};
+
+const DEFAULT_DEDUPE_WINDOW: Duration = Duration::from_secs(24 * 3600);
+
+pub struct Context<'a> {
+    pub site: &'a Site,
+    pub library: &'a Library,
+    pub variables: Variables<'a>,
+    pub gmail: &'a [Entry],
+}
+
+/// One rule being compiled. What cannot be compiled is reported and left out.
+pub struct Compiler<'a> {
+    pub context: &'a Context<'a>,
+    pub options: &'a Arc<Value>,
+    pub dialect: Dialect,
+    pub problems: Problems,
+    /// The rule hears webhooks, or events that may come from one.
+    pub hears_webhooks: bool,
+}
+
+pub fn compile_unit(unit: Unit, context: &Context, problems: &mut Problems) -> Vec<Rule> {
+    let compile = |(position, Spanned { value: entry, span }): (usize, Spanned<RuleEntry>)| {
+        let mut compiler = Compiler {
+            context,
+            options: &unit.options,
+            dialect: Dialect::Rule,
+            problems: Problems::default(),
+            hears_webhooks: true,
+        };
+        let (spec, without_list) = match entry {
+            RuleEntry::Rule(spec) => (*spec, WithoutList::Miss),
+            RuleEntry::Mapping(mapping) => compiler.mapping(*mapping, &span),
+        };
+        let id = spec.id.as_ref().map_or_else(|| format!("{}-{}", unit.stem, position + 1), |id| id.value.clone());
+        let mut rule = compiler.rule(spec, format!("{}{id}", unit.prefix), span, without_list);
+        let fault = compiler.problems.all().iter().find(|problem| problem.severity > Severity::Warning);
+        rule.broken = fault.map(|fault| format!("it is broken: {}", fault.one_line()));
+        problems.extend(compiler.problems.all().iter().cloned());
+        rule
+    };
+    unit.entries.into_iter().enumerate().map(compile).collect()
+}
+
+impl Compiler<'_> {
+    fn mapping(&mut self, mut mapping: MappingSpec, span: &Span) -> (RuleSpec, WithoutList) {
+        self.dialect = Dialect::Mapping;
+        let paths = mapping.matcher.iter().flat_map(|matcher| &matcher.path).flat_map(|paths| paths.iter());
+        let is_gmail = paths.map(|path| normal_path(path)).eq(["gmail"]);
+        let mut without_list = WithoutList::Own;
+        if is_gmail {
+            let setting =
+                |name: &str| self.context.gmail.iter().find(|entry| *entry.key == name).map(|entry| &entry.value);
+            let text = |name| {
+                setting(name)
+                    .and_then(|node| Some(Spanned { value: node.as_text()?.to_owned(), span: node.span.clone() }))
+            };
+            mapping.model = mapping.model.or_else(|| text("model"));
+            mapping.thinking = mapping.thinking.or_else(|| text("thinking"));
+            if mapping.for_each.is_none() && mapping.transform.is_none() {
+                mapping.for_each = Some(Spanned { value: "messages".into(), span: span.clone() });
+                without_list = WithoutList::RunOnce;
+            }
+        }
+        (mapping.into_rule(span, &mut self.problems), without_list)
+    }
+
+    fn rule(&mut self, spec: RuleSpec, id: String, span: Span, without_list: WithoutList) -> Rule {
+        for (key, node) in [("`batch`", spec.batch), ("`limit`", spec.limit), ("`during`", spec.during)] {
+            self.problems.extend(on(node).map(|node| unsupported(key, &node.span)));
+        }
+        self.problems.extend(spec.transform.map(|node| unsupported("`transform`", &node.span)));
+
+        let mut reach = super::matcher::Reach::default();
+        let mut matcher = self.matcher(&spec.matcher.unwrap_or_default(), &mut reach);
+        matcher.0.extend(spec.when.and_then(|when| self.when(&when)));
+        let (events, paths) = reach.into_events_and_paths();
+        self.hears_webhooks =
+            events.iter().any(|name| name == "webhook" || name.starts_with("custom") || name.starts_with("job"));
+
+        let vars = spec
+            .vars
+            .into_iter()
+            .flatten()
+            .filter_map(|(name, source)| Some((name, self.expression(&source)?)))
+            .collect();
+        let dedupe = on(spec.dedupe).map(|dedupe| {
+            (dedupe.key.and_then(|key| self.word(&key)), dedupe.window.map_or(DEFAULT_DEDUPE_WINDOW, |window| window.0))
+        });
+        let mut pacing = Pacing {
+            max_age_ms: on(spec.max_age).map(|age| age.millis()),
+            concurrency: on(spec.concurrency).map(u32::from),
+            ..Pacing::default()
+        };
+        match spec.retry {
+            Some(Switchable(None)) => pacing.attempts = Some(1),
+            Some(Switchable(Some(retry))) => {
+                pacing.attempts = retry.attempts.map(u32::from);
+                pacing.retry_for_ms = retry.window.map_or(pacing.retry_for_ms, |window| window.millis());
+            }
+            None => {}
+        }
+        let timezone = spec
+            .timezone
+            .and_then(|name| self.check(functions::time_zone(&self.expand(&name)), "bad-value", &name.span));
+        let for_each = spec.for_each.and_then(|field| {
+            let written = field.strip_prefix("$.").unwrap_or(&field);
+            let path = self.check(FieldPath::parse(written), "bad-path", &field.span)?;
+            Some(ForEach { written: written.into(), path, without_list })
+        });
+        Rule {
+            id: id.into(),
+            about: spec.about,
+            span: spec.id.map_or(span, |id| id.span),
+            priority: spec.priority.unwrap_or(0),
+            steps: spec.actions.0.into_iter().filter_map(|action| self.step(action, &events)).collect(),
+            events,
+            paths,
+            broken: None,
+            matcher,
+            for_each,
+            vars,
+            dedupe,
+            continues: spec.continues.unwrap_or(false),
+            pacing,
+            timezone: timezone.unwrap_or_else(|| self.context.site.timezone.clone()),
+        }
+    }
+
+    pub fn check<T>(&mut self, result: Result<T, String>, code: &'static str, span: &Span) -> Option<T> {
+        self.problems.keep(result.map_err(|why| Diagnostic::error(code, why).at(span)))
+    }
+
+    pub fn expand(&self, text: &str) -> String {
+        expand(text, self.context.variables)
+    }
+
+    pub fn expression(&mut self, source: &Name) -> Option<Expression> {
+        let compiled = self.context.library.compile(&self.expand(source), &source.span, self.options);
+        self.problems.keep(compiled)
+    }
+
+    /// A template in which `${NAME}` stays a reference.
+    pub fn template(&mut self, source: &Name) -> Option<Template> {
+        let template = Template::compile(source, &source.span, self.dialect, self.context.library, &mut self.problems)?;
+        if let Some(rest) = template.field_names().find_map(|field| field.strip_prefix("body.")) {
+            let message = format!("`{{{{body.{rest}}}}}` reads a payload field called `body`, not the request's body");
+            let help = format!("write `{{{{{rest}}}}}`; if the field is meant, `{{{{payload.body.{rest}}}}}`");
+            self.problems.push(Diagnostic::warning("body-prefix", message).at(&source.span).help(help));
+        }
+        Some(template)
+    }
+
+    /// A template for a name that decides where a job goes, so `${NAME}` is filled in now.
+    pub fn word(&mut self, source: &Name) -> Option<Template> {
+        self.template(&Spanned { value: self.expand(source), span: source.span.clone() })
+    }
+}
+
+fn on<T>(setting: Option<Switchable<T>>) -> Option<T> {
+    setting.and_then(|setting| setting.0)
+}

@@ -1,0 +1,259 @@
+//! Event in, plan out. No clock, no store, no I/O.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::matcher::{Stage, miss};
+use super::render::Renderer;
+use super::step::Effect;
+use super::{ForEach, Rule, RuleSet, WithoutList, direct};
+use crate::event::plan::{Dedupe, Emitted, EmptyField, Fault, Finding, Firing, Item, Miss, Response, Verdict};
+use crate::event::{Event, Plan};
+use crate::lang::Scope;
+use crate::lang::condition::Captures;
+use crate::lang::value::abbreviated;
+
+/// How many rules may follow one another, through `emit` and job events.
+pub const MAX_CHAIN: usize = 8;
+const MAX_FIRINGS: usize = 100_000;
+
+impl RuleSet {
+    pub fn evaluate(&self, event: &Event) -> Plan {
+        if let Some(plan) = direct::plan(event, &self.site) {
+            return plan;
+        }
+        let mut evaluation = Evaluation { rules: self, plan: Plan::default(), is_webhook: event.request.is_some() };
+        let rejection = evaluation.dispatch(event, None).err();
+        let mut plan = evaluation.plan;
+        // Bad items are only recorded as long as there is a good one.
+        let nothing_fired = event.request.is_some() && plan.firings.is_empty();
+        let worst = || plan.faults().min_by_key(|(_, fault)| matches!(fault, Fault::Refused(_)));
+        plan.rejection =
+            rejection.or_else(|| worst().filter(|_| nothing_fired).map(|(verdict, fault)| named(&verdict.rule, fault)));
+        if plan.rejection.is_some() {
+            plan.firings.clear();
+            plan.emitted.iter_mut().for_each(|undone| undone.by = None);
+            plan.response = None;
+        }
+        plan
+    }
+}
+
+fn named(rule: &str, fault: &Fault) -> Fault {
+    match fault {
+        Fault::Refused(why) => Fault::Refused(format!("rule `{rule}`: {why}")),
+        Fault::Error(why) => Fault::Error(format!("rule `{rule}`: {why}")),
+    }
+}
+
+struct Evaluation<'a> {
+    rules: &'a RuleSet,
+    plan: Plan,
+    is_webhook: bool,
+}
+
+/// One event on its way down the rules.
+struct Subject<'a> {
+    event: &'a Event,
+    emitted: Option<usize>,
+    /// The payload without the list items that earlier rules own.
+    payload: Arc<Value>,
+    /// For each such list, the original positions of the items left.
+    positions: HashMap<Arc<str>, Vec<usize>>,
+}
+
+impl Evaluation<'_> {
+    /// Fails when the webhook at the root must be turned away.
+    fn dispatch(&mut self, event: &Event, emitted: Option<usize>) -> Result<(), Fault> {
+        let mut subject = Subject { event, emitted, payload: event.payload.tree().clone(), positions: HashMap::new() };
+        for rule in self.rules.index.candidates(&self.rules.rules, event) {
+            let passed_over = if event.lineage.rules.contains(&rule.id) {
+                Some("the event comes from this rule's own work".to_owned())
+            } else {
+                (event.lineage.rules.len() >= MAX_CHAIN).then(|| format!("a chain ends after {MAX_CHAIN} rules"))
+            };
+            if let Some(why) = passed_over {
+                self.note(rule, &subject, None, Finding::Skipped(why));
+                continue;
+            }
+            match self.try_rule(rule, &mut subject) {
+                Ok(true) if event.request.is_some() => {
+                    self.plan.is_owned = true;
+                    if !rule.continues {
+                        break;
+                    }
+                }
+                Ok(_) => {}
+                Err(fault) if self.is_webhook => return Err(named(&rule.id, &fault)),
+                Err(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, rule: &Rule, subject: &Subject, item: Option<usize>, finding: Finding) {
+        self.plan.verdicts.push(Verdict { rule: rule.id.clone(), item, emitted: subject.emitted, finding });
+    }
+
+    /// Whether the rule took all of the event.
+    fn try_rule(&mut self, rule: &Rule, subject: &mut Subject) -> Result<bool, Fault> {
+        let mut captures = Captures::new();
+        let scope = Scope::new(subject.event, &subject.payload, &rule.timezone);
+        let envelope = rule.matcher.test(Stage::Envelope, &scope, &self.rules.library, &mut captures);
+        if !matches!(envelope, Ok(None)) {
+            return self.conclude(rule, subject, None, envelope.map_err(Fault::Error));
+        }
+        let Some(for_each) = &rule.for_each else { return self.try_once(rule, subject, None, captures) };
+        let list = for_each.path.get(&subject.payload);
+        let length = list.as_deref().and_then(Value::as_array).map(Vec::len);
+        match (length, for_each.without_list) {
+            (Some(1..), _) => Ok(self.try_items(rule, for_each, subject, &captures)),
+            (None, WithoutList::RunOnce) => self.try_once(rule, subject, None, captures),
+            _ => {
+                let no_items = miss(
+                    &format!("payload.{}", for_each.written),
+                    json!("a list with items"),
+                    list.as_deref().map(abbreviated),
+                );
+                let is_its_kind = for_each.without_list != WithoutList::Miss
+                    && rule.matcher.last_stage() < Stage::Script
+                    && matches!(
+                        rule.matcher.test(Stage::Payload, &scope, &self.rules.library, &mut captures),
+                        Ok(None)
+                    );
+                self.note(rule, subject, None, Finding::NoMatch(no_items));
+                Ok(is_its_kind)
+            }
+        }
+    }
+
+    /// Swaps each item into one copy of the payload, so that the work grows with the list and not with its square.
+    fn try_items(&mut self, rule: &Rule, for_each: &ForEach, subject: &mut Subject, captures: &Captures) -> bool {
+        let swap = |subject: &mut Subject, items: Vec<Value>| {
+            let list = for_each.path.get_mut(Arc::make_mut(&mut subject.payload)).and_then(Value::as_array_mut);
+            list.map(|list| std::mem::replace(list, items)).unwrap_or_default()
+        };
+        let takes_items = subject.event.request.is_some() && !rule.continues;
+        let items = swap(subject, Vec::new());
+        let positions = subject.positions.remove(&for_each.written).unwrap_or_else(|| (0..items.len()).collect());
+        let (mut rest, mut rest_positions) = (Vec::new(), Vec::new());
+        for (item, index) in items.into_iter().zip(positions) {
+            swap(subject, vec![item]);
+            let item = Some(Item { field: for_each.written.clone(), index });
+            // A bad item is recorded, and is not handed on as if it had not matched.
+            let matched = self.try_once(rule, subject, item, captures.clone()).unwrap_or(true);
+            if !(matched && takes_items) {
+                rest.append(&mut swap(subject, Vec::new()));
+                rest_positions.push(index);
+            }
+        }
+        let took_all = rest.is_empty();
+        swap(subject, rest);
+        subject.positions.insert(for_each.written.clone(), rest_positions);
+        took_all
+    }
+
+    fn try_once(
+        &mut self,
+        rule: &Rule,
+        subject: &Subject,
+        item: Option<Item>,
+        captures: Captures,
+    ) -> Result<bool, Fault> {
+        let mut scope = Scope::new(subject.event, &subject.payload, &rule.timezone);
+        let index = item.as_ref().map(|item| item.index);
+        let (firings, emitted) = (self.plan.firings.len(), self.plan.emitted.len());
+        let outcome = match self.test(rule, &mut scope, captures) {
+            Ok(None) => self.fire(rule, subject, &scope, item).map(|()| None),
+            other => other.map_err(Fault::Error),
+        };
+        if outcome.is_err() {
+            self.plan.firings.truncate(firings);
+            self.plan.emitted[emitted..].iter_mut().for_each(|undone| undone.by = None);
+        }
+        self.conclude(rule, subject, index, outcome)
+    }
+
+    fn conclude(
+        &mut self,
+        rule: &Rule,
+        subject: &Subject,
+        item: Option<usize>,
+        outcome: Result<Option<Miss>, Fault>,
+    ) -> Result<bool, Fault> {
+        let (finding, result) = match outcome {
+            Ok(None) => (Finding::Fired, Ok(true)),
+            Ok(Some(miss)) => (Finding::NoMatch(miss), Ok(false)),
+            Err(fault) => (Finding::Fault(fault.clone()), Err(fault)),
+        };
+        self.note(rule, subject, item, finding);
+        result
+    }
+
+    fn test(&self, rule: &Rule, scope: &mut Scope, mut captures: Captures) -> Result<Option<Miss>, String> {
+        let library = &self.rules.library;
+        if let Some(miss) = rule.matcher.test(Stage::Payload, scope, library, &mut captures)? {
+            return Ok(Some(miss));
+        }
+        captures.drain(..).for_each(|(name, value)| scope.set_var(&name, value));
+        for (name, expression) in &rule.vars {
+            let value = library.evaluate(expression, scope).map_err(|why| format!("`vars.{name}` failed: {why}"))?;
+            scope.set_var(name, value);
+        }
+        let miss = rule.matcher.test(Stage::Script, scope, library, &mut captures)?;
+        captures.into_iter().for_each(|(name, value)| scope.set_var(&name, value));
+        Ok(miss)
+    }
+
+    fn fire(&mut self, rule: &Rule, subject: &Subject, scope: &Scope, item: Option<Item>) -> Result<(), Fault> {
+        if let Some(why) = &rule.broken {
+            return Err(Fault::Error(why.clone()));
+        }
+        if self.plan.firings.len() >= MAX_FIRINGS {
+            return Err(Fault::Refused(format!("one event may fire at most {MAX_FIRINGS} times")));
+        }
+        let mut renderer = Renderer::new(scope, &self.rules.library, &self.rules.site);
+        let dedupe = rule.dedupe.as_ref().map_or(Ok(None), |(key, window)| {
+            Ok(renderer.key(key.as_ref())?.map(|key| Dedupe { key, window: *window }))
+        });
+        let effects: Result<Vec<_>, _> = rule.steps.iter().map(|step| step.render(&mut renderer)).collect();
+        for field in renderer.empty {
+            let empty = EmptyField { rule: rule.id.clone(), field, emitted: subject.emitted };
+            if !self.plan.empty.iter().any(|known| known.rule == empty.rule && known.field == empty.field) {
+                self.plan.empty.push(empty);
+            }
+        }
+
+        let (dedupe, effects, by) = (dedupe?, effects?, self.plan.firings.len());
+        let (rule_id, pacing) = (rule.id.clone(), rule.pacing);
+        self.plan.firings.push(Firing {
+            rule: rule_id,
+            item,
+            emitted: subject.emitted,
+            dedupe,
+            pacing,
+            actions: Vec::new(),
+        });
+        for effect in effects {
+            match effect {
+                Effect::Queue(action) => self.plan.firings[by].actions.push(action),
+                Effect::Respond(status, content) => {
+                    self.plan.response.get_or_insert(Response { rule: rule.id.clone(), status, content });
+                }
+                Effect::Emit(name, payload) => {
+                    let source = subject.event;
+                    let event = Event {
+                        agent_id: source.agent_id.clone(),
+                        session_key: source.session_key.clone(),
+                        ..Event::new(name, source.time, payload.into(), source.lineage_through(&rule.id))
+                    };
+                    self.plan.emitted.push(Emitted { event: event.clone(), by: Some(by) });
+                    self.dispatch(&event, Some(self.plan.emitted.len() - 1))?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

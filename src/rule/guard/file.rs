@@ -1,0 +1,43 @@
+use crate::event::Text;
+
+/// The workspace files that an agent reads as its operator's word.
+pub const CONTEXT_FILES: [&str; 6] = ["AGENTS.md", "SOUL.md", "IDENTITY.md", "USER.md", "BOOTSTRAP.md", "MEMORY.md"];
+pub const HEARTBEAT_FILE: &str = "HEARTBEAT.md";
+
+/// The part of the path up to the last `/` before its first value.
+pub fn fixed_folder(path: &Text) -> String {
+    let fixed = path.fixed_start().to_string();
+    fixed[..fixed.rfind('/').map_or(0, |slash| slash + 1)].to_owned()
+}
+
+pub fn check(file: &Text) -> Result<(), String> {
+    check_folder(file)?;
+    let whole = file.to_string();
+    if whole.trim().is_empty() || whole.ends_with('/') {
+        return Err("`file` has no file name".into());
+    }
+    let mut guarded = CONTEXT_FILES.into_iter().chain([HEARTBEAT_FILE, "BOOT.md"]);
+    let name = whole.trim_start_matches("./");
+    if file.has_values()
+        && (guarded.any(|guarded| guarded.eq_ignore_ascii_case(name)) || is_in_root(file) && name.starts_with("hooks/"))
+    {
+        return Err(format!("a value cannot make `file` the agent's own {name}"));
+    }
+    Ok(())
+}
+
+pub fn check_folder(path: &Text) -> Result<(), String> {
+    let whole = path.to_string();
+    let is_rooted_by_value = fixed_folder(path).is_empty() && path.has_values() && whole.starts_with(['/', '~']);
+    if is_rooted_by_value || super::values_climb(path, &[]) {
+        return Err("a value cannot lead a path out of its fixed folder".into());
+    }
+    if path.values().any(|value| value.contains(char::is_control)) {
+        return Err("a value in a path cannot hold a control character".into());
+    }
+    Ok(())
+}
+
+fn is_in_root(path: &Text) -> bool {
+    matches!(fixed_folder(path).as_str(), "" | "./")
+}

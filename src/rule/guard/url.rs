@@ -1,0 +1,27 @@
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::event::Text;
+use crate::pattern;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+pub fn escape(value: &str) -> String {
+    utf8_percent_encode(value, RESERVED).to_string()
+}
+
+pub fn encode(url: Text) -> Result<Text, String> {
+    let url = url.map_values(escape).trimmed();
+    let fixed = url.fixed_start().to_string();
+    if url.has_values() && !pattern!(r"^(?i:https?://[^/?#]+|\$\{\w+\}[^/?#]*)[/?#]").is_match(&fixed) {
+        return Err(
+            "a value cannot choose the host of `url`: write the host, then a `/`, before the first placeholder".into(),
+        );
+    }
+    if !pattern!(r"^(?i:https?://[^/\s]|\$\{)").is_match(&fixed) {
+        return Err("`url` must start with http:// or https://".into());
+    }
+    if super::values_climb(&url, &['?', '#']) {
+        return Err("a value cannot be `.` or `..` in the path of `url`".into());
+    }
+    Ok(url)
+}

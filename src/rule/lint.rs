@@ -1,0 +1,83 @@
+//! Warnings that need the whole rule set: what can never run.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+
+use super::spec::EndpointSpec;
+use super::step::Step;
+use super::{Rule, RuleSet, WithoutList};
+use crate::diag::{Diagnostic, Problems};
+use crate::document::Spanned;
+use crate::event::names;
+
+/// Bounds the pairs compared when one path has thousands of rules.
+const MOST_COMPARED: usize = 200;
+
+pub fn check(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSpec>>, problems: &mut Problems) {
+    shadowed_rules(set, endpoints, problems);
+    for (path, endpoint) in
+        endpoints.iter().filter(|(path, endpoint)| endpoint.verify.is_some() && !set.names_path(path))
+    {
+        let warning =
+            Diagnostic::warning("unreachable", format!("no rule names the path `{path}`, so its requests do nothing"));
+        problems.push(warning.at(&endpoint.span).help(format!("add a rule with `match: {{ path: {path} }}`")));
+    }
+    let steps = || set.rules.iter().flat_map(|rule| &rule.steps);
+    let emitted: Vec<&str> =
+        steps().filter_map(|step| if let Step::Emit(name, _) = step { Some(name.as_str()) } else { None }).collect();
+    for rule in &set.rules {
+        for unheard in rule
+            .events
+            .iter()
+            .filter(|name| names::is_custom(name) && !emitted.iter().any(|made| names::covers(name, made)))
+        {
+            let warning = Diagnostic::warning("unreachable", format!("no rule emits `{unheard}`"));
+            problems.push(warning.at(&rule.span).suggest(unheard, emitted.iter().copied()));
+        }
+    }
+}
+
+fn shadowed_rules(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSpec>>, problems: &mut Problems) {
+    let has_own_secret = |path: &str| {
+        endpoints.get(path).and_then(|endpoint| endpoint.verify.as_ref()).is_some_and(|verify| verify.secret.is_some())
+    };
+    // Earlier rules that own what they match, by path; `None` holds those for any path.
+    let mut owners: HashMap<Option<&str>, Vec<&Rule>> = HashMap::new();
+    for rule in set.rules.iter().filter(|rule| rule.hears(names::WEBHOOK) && rule.broken.is_none()) {
+        let is_bound = rule.matcher.is_bound_to_paths();
+        let places: Vec<_> =
+            if is_bound { rule.paths.iter().map(|path| Some(path.as_str())).collect() } else { vec![None] };
+        let shadow_at = |place: &Option<&str>| {
+            let anywhere = owners.get(&None).filter(|_| !place.is_some_and(has_own_secret));
+            let earlier = owners.get(place).into_iter().chain(anywhere).flatten();
+            earlier.take(MOST_COMPARED).find(|earlier| takes_all_of(earlier, rule)).copied()
+        };
+        let shadows: Option<Vec<_>> = places.iter().map(shadow_at).collect();
+        // Standing in front of a preset's rule is how one replaces it.
+        let is_users = rule.span.file.folder.is_some() && rule.events.len() == 1;
+        if let Some(first) = shadows.filter(|_| is_users).and_then(|shadows| shadows.first().copied()) {
+            let message =
+                format!("the rule `{}` can never run: `{}` takes every request that it would match", rule.id, first.id);
+            let help =
+                format!("put it before `{}` ({}), or give that rule `continue: true`", first.id, first.span.place());
+            problems.push(Diagnostic::warning("shadowed", message).at(&rule.span).help(help));
+        }
+        if !rule.continues {
+            places.into_iter().for_each(|place| owners.entry(place).or_default().push(rule));
+        }
+    }
+}
+
+fn takes_all_of(earlier: &Rule, later: &Rule) -> bool {
+    let same_items = match (&earlier.for_each, &later.for_each) {
+        (None, None) => true,
+        // Its conditions are about one item, and say nothing of the whole list.
+        (None, Some(_)) => earlier.matcher.last_stage() == super::matcher::Stage::Envelope,
+        (Some(first), Some(second)) => first.path == second.path,
+        (Some(first), None) => {
+            first.without_list != WithoutList::Miss && earlier.matcher.last_stage() == super::matcher::Stage::Envelope
+        }
+    };
+    same_items && later.matcher.implies(&earlier.matcher)
+}

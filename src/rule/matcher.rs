@@ -1,0 +1,149 @@
+//! A rule's `match`, compiled.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::event::names;
+use crate::event::plan::Miss;
+use crate::lang::Scope;
+use crate::lang::condition::{Captures, FieldCondition};
+use crate::lang::script::{Expression, Library};
+use crate::lang::value::{abbreviated, is_truthy};
+
+#[derive(Default)]
+pub struct Matcher(pub Vec<Test>);
+
+pub enum Test {
+    Event(Vec<String>),
+    Path(Vec<String>),
+    Header(FieldCondition),
+    Query(FieldCondition),
+    Payload(FieldCondition),
+    Any(Vec<Matcher>),
+    Not(Matcher),
+    /// The expression, and its source.
+    When(Expression, Arc<Value>),
+}
+
+/// The order in which a rule's tests are made.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// Once for the request.
+    Envelope,
+    /// For each `forEach` item.
+    Payload,
+    /// After `vars`, which Rhai may read.
+    Script,
+}
+
+pub type Tested = Result<Option<Miss>, String>;
+
+impl Matcher {
+    pub fn test(&self, stage: Stage, scope: &Scope, library: &Library, captures: &mut Captures) -> Tested {
+        first_miss(self.0.iter().filter(|test| test.stage() == stage), scope, library, captures)
+    }
+
+    pub fn last_stage(&self) -> Stage {
+        self.0.iter().map(Test::stage).max().unwrap_or(Stage::Envelope)
+    }
+
+    /// Whether every event that meets `self` is sure to meet `other`, events and paths aside.
+    pub fn implies(&self, other: &Self) -> bool {
+        other.0.iter().all(|needed| {
+            matches!(needed, Test::Event(_) | Test::Path(_))
+                || self.0.iter().any(|given| match (given, needed) {
+                    (Test::Header(given), Test::Header(needed))
+                    | (Test::Query(given), Test::Query(needed))
+                    | (Test::Payload(given), Test::Payload(needed)) => given.implies(needed),
+                    (Test::When(_, given), Test::When(_, needed)) => {
+                        given == needed && !given.to_string().contains("vars")
+                    }
+                    _ => false,
+                })
+        })
+    }
+
+    /// Whether it can only match on the paths of its own `path` key.
+    pub fn is_bound_to_paths(&self) -> bool {
+        self.0.iter().any(|test| matches!(test, Test::Path(_)))
+    }
+
+    fn wanted(&self) -> Value {
+        let describe = |test: &Test| match test {
+            Test::Event(names) => ("event".to_owned(), one_or_list(names)),
+            Test::Path(paths) => ("path".to_owned(), one_or_list(paths)),
+            Test::Header(field) | Test::Query(field) | Test::Payload(field) => {
+                (field.label.to_string(), (*field.wanted).clone())
+            }
+            Test::Any(choices) => ("any".to_owned(), choices.iter().map(Self::wanted).collect()),
+            Test::Not(inner) => ("not".to_owned(), inner.wanted()),
+            Test::When(_, source) => ("when".to_owned(), (**source).clone()),
+        };
+        self.0.iter().map(describe).collect()
+    }
+}
+
+fn first_miss<'a>(
+    tests: impl IntoIterator<Item = &'a Test>,
+    scope: &Scope,
+    library: &Library,
+    captures: &mut Captures,
+) -> Tested {
+    tests.into_iter().find_map(|test| test.run(scope, library, captures).transpose()).transpose()
+}
+
+pub fn one_or_list(names: &[String]) -> Value {
+    if let [only] = names { json!(only) } else { json!(names) }
+}
+
+pub fn miss(field: &str, wanted: Value, found: Option<Value>) -> Miss {
+    Miss { field: field.into(), wanted: Arc::new(wanted), found }
+}
+
+impl Test {
+    fn stage(&self) -> Stage {
+        match self {
+            Self::Event(_) | Self::Path(_) | Self::Header(_) | Self::Query(_) => Stage::Envelope,
+            Self::Payload(_) => Stage::Payload,
+            Self::Any(choices) => choices.iter().map(Matcher::last_stage).max().unwrap_or(Stage::Envelope),
+            Self::Not(inner) => inner.last_stage(),
+            Self::When(..) => Stage::Script,
+        }
+    }
+
+    fn run(&self, scope: &Scope, library: &Library, captures: &mut Captures) -> Tested {
+        let event = scope.event;
+        Ok(match self {
+            Self::Event(listened) => (!listened.iter().any(|listened| names::covers(listened, &event.name)))
+                .then(|| miss("event", one_or_list(listened), Some(json!(event.name)))),
+            Self::Path(paths) => (!paths.iter().any(|path| Some(path.as_str()) == event.path()))
+                .then(|| miss("path", one_or_list(paths), event.path().map(Value::from))),
+            Self::Header(field) => field.test(scope.headers(), captures)?,
+            Self::Query(field) => field.test(scope.query(), captures)?,
+            Self::Payload(field) => field.test(scope.payload, captures)?,
+            Self::Any(choices) => {
+                let (mut wanted, mut found) = (Vec::new(), serde_json::Map::new());
+                for choice in choices {
+                    let kept = captures.len();
+                    let Some(missed) = first_miss(&choice.0, scope, library, captures)? else { return Ok(None) };
+                    captures.truncate(kept);
+                    wanted.push(json!({ &*missed.field: missed.wanted }));
+                    found.insert(missed.field.to_string(), missed.found.into());
+                }
+                Some(miss("any", wanted.into(), Some(found.into())))
+            }
+            Self::Not(inner) => first_miss(&inner.0, scope, library, &mut Vec::new())?
+                .is_none()
+                .then(|| miss("not", json!({ "not": inner.wanted() }), Some(json!("that it holds")))),
+            Self::When(expression, source) => {
+                let result = library.evaluate(expression, scope).map_err(|why| format!("`when` failed: {why}"))?;
+                (!is_truthy(&result)).then(|| Miss {
+                    field: "when".into(),
+                    wanted: source.clone(),
+                    found: Some(abbreviated(&result)),
+                })
+            }
+        })
+    }
+}

@@ -1,0 +1,111 @@
+//! Rules: the form people write (`spec`), the form that runs ([`RuleSet`]), and the pure step from event to plan.
+
+pub mod compile;
+mod direct;
+mod evaluate;
+mod explain;
+pub mod guard;
+mod index;
+mod lint;
+mod matcher;
+mod options;
+mod policy;
+pub mod presets;
+mod render;
+pub mod spec;
+mod step;
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+
+use crate::diag::Span;
+use crate::event::RuleId;
+use crate::event::plan::Pacing;
+use crate::lang::FieldPath;
+use crate::lang::script::{Expression, Library};
+use crate::lang::template::Template;
+
+pub use direct::DIRECT_PATHS;
+pub use policy::{ChannelFacts, Site};
+
+/// Compiled, indexed and immutable. A reload builds a new one and swaps it whole.
+pub struct RuleSet {
+    /// In the order they are tried.
+    rules: Vec<Rule>,
+    index: index::Index,
+    library: Library,
+    pub site: Site,
+}
+
+pub struct Rule {
+    pub id: RuleId,
+    pub about: Option<String>,
+    pub span: Span,
+    pub priority: i32,
+    /// Names and families of the events that it listens for.
+    pub events: Vec<String>,
+    /// The webhook paths that it names.
+    pub paths: Vec<String>,
+    /// Why it cannot run. It keeps its place, so that its events never fall to another rule.
+    pub broken: Option<String>,
+    matcher: matcher::Matcher,
+    for_each: Option<ForEach>,
+    vars: Vec<(String, Expression)>,
+    dedupe: Option<(Option<Template>, Duration)>,
+    continues: bool,
+    pacing: Pacing,
+    timezone: TimeZone,
+    steps: Vec<step::Step>,
+}
+
+struct ForEach {
+    written: std::sync::Arc<str>,
+    path: FieldPath,
+    without_list: WithoutList,
+}
+
+/// What a `forEach` rule does with an event that lacks the list.
+#[derive(Clone, Copy, PartialEq)]
+enum WithoutList {
+    Miss,
+    /// As OpenClaw's mappings do: the request is theirs, and nothing happens.
+    Own,
+    /// The fan-out was implied, not asked for.
+    RunOnce,
+}
+
+impl RuleSet {
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    pub fn names_path(&self, path: &str) -> bool {
+        self.index.names_path(path)
+    }
+
+    /// Whether some rule may match on a path that it does not name.
+    pub fn hears_any_path(&self) -> bool {
+        !self.index.on_any_path.is_empty()
+    }
+
+    pub fn listens_for(&self, event: &str) -> bool {
+        self.index.listeners(&self.rules, event).next().is_some()
+    }
+}
+
+impl Rule {
+    pub fn action_names(&self) -> Vec<&'static str> {
+        self.steps.iter().map(step::Step::name).collect()
+    }
+
+    /// The models that it names outright.
+    pub fn models(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().filter_map(step::Step::model)
+    }
+}
+
+/// A webhook path without the slashes around it.
+pub fn normal_path(path: &str) -> &str {
+    path.trim().trim_matches('/')
+}

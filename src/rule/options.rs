@@ -1,0 +1,84 @@
+//! A file's parameters: `${options.NAME}` is replaced before the file is read as rules.
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use super::spec::OptionSpec;
+use crate::diag::{Diagnostic, Problems, Span};
+use crate::document::{self, Entry, Kind, Node, Spanned};
+use crate::lang::value;
+use crate::pattern;
+
+/// Each declared option, with its value if it has one.
+pub struct Options(IndexMap<String, Option<Node>>);
+
+impl Options {
+    pub fn resolve(file: &Node, given: &[Entry], problems: &mut Problems) -> Self {
+        let declared: IndexMap<String, OptionSpec> =
+            file.get("options").and_then(|options| document::read(options, problems)).unwrap_or_default();
+        let is_set = |default: &Node| !matches!(default.kind(), Kind::Null);
+        let mut values: IndexMap<_, _> =
+            declared.into_iter().map(|(name, spec)| (name, spec.default.filter(is_set))).collect();
+        for Entry { key, value } in given {
+            match values.get_mut(key.as_str()) {
+                Some(slot) => *slot = Some(value.clone()),
+                None => problems.push(unknown(key, &key.span, &values)),
+            }
+        }
+        Self(values)
+    }
+
+    /// What Rhai sees as `options`.
+    pub fn to_json(&self, expand: &impl Fn(&str) -> String) -> Value {
+        self.0
+            .iter()
+            .filter_map(|(name, value)| Some((name.clone(), value.as_ref()?.map_texts(expand).to_json())))
+            .collect()
+    }
+
+    /// `None` when the node is nothing but an option that is unset.
+    pub fn expand(&self, node: &Node, problems: &mut Problems) -> Option<Node> {
+        Some(match node.kind() {
+            Kind::Text(text) if text.contains("${options.") => {
+                match pattern!(r"^\$\{options\.([\w-]+)\}$").captures(text) {
+                    Some(alone) => self.value(&alone[1], &node.span, problems)?.clone(),
+                    None => node.with(Kind::Text(self.expand_text(text, &node.span, problems))),
+                }
+            }
+            Kind::List(items) => {
+                node.with(Kind::List(items.iter().filter_map(|item| self.expand(item, problems)).collect()))
+            }
+            Kind::Map(entries) => {
+                let expand = |Entry { key, value }: &Entry| {
+                    let key = Spanned { value: self.expand_text(key, &key.span, problems), span: key.span.clone() };
+                    Some(Entry { key, value: self.expand(value, problems)? })
+                };
+                node.with(Kind::Map(entries.iter().filter_map(expand).collect()))
+            }
+            _ => node.clone(),
+        })
+    }
+
+    fn expand_text(&self, text: &str, span: &Span, problems: &mut Problems) -> String {
+        if !text.contains("${options.") {
+            return text.to_owned();
+        }
+        let printed =
+            |node: &Node| node.as_text().map_or_else(|| value::text(&node.to_json()).into_owned(), str::to_owned);
+        let replace = |found: &regex::Captures| self.value(&found[1], span, problems).map(printed).unwrap_or_default();
+        pattern!(r"\$\{options\.([\w-]+)\}").replace_all(text, replace).into_owned()
+    }
+
+    fn value(&self, name: &str, span: &Span, problems: &mut Problems) -> Option<&Node> {
+        problems.keep(self.0.get(name).ok_or_else(|| unknown(name, span, &self.0)))?.as_ref()
+    }
+}
+
+fn unknown(name: &str, span: &Span, declared: &IndexMap<String, Option<Node>>) -> Diagnostic {
+    let problem = Diagnostic::error("unknown-option", format!("there is no option `{name}`")).at(span);
+    if declared.is_empty() {
+        problem.help("declare it under `options`")
+    } else {
+        problem.suggest(name, declared.keys().map(String::as_str))
+    }
+}

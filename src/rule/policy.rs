@@ -1,0 +1,196 @@
+//! What the config allows: which agent, which session, which chat. Rules and direct requests pass the same checks.
+
+use std::collections::BTreeMap;
+
+use jiff::tz::TimeZone;
+
+use crate::diag::did_you_mean;
+use crate::event::action::{AgentRun, Destination, LAST, SessionMode, Task, Thinking, Wake, WakeMode};
+use crate::event::{Action, Text, Trust};
+use crate::lang::value::truncate;
+
+const MAX_SESSION_KEY: usize = 1024;
+
+/// The facts from the config that rules are compiled and evaluated against.
+#[derive(Debug, Clone)]
+pub struct Site {
+    /// Lower case, as all agent ids here.
+    pub agents: Vec<String>,
+    pub default_agent: String,
+    pub allowed_agents: Option<Vec<String>>,
+    pub default_session_key: Option<String>,
+    pub allow_request_session_key: bool,
+    pub session_prefixes: Vec<String>,
+    pub channels: BTreeMap<String, ChannelFacts>,
+    pub timezone: TimeZone,
+    /// `hooks.path`, without its slashes.
+    pub base_path: String,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct ChannelFacts {
+    pub needs_recipient: bool,
+    pub default_recipient: Option<Text>,
+    /// A service that we speak, but that the config does not set up. Its jobs wait until it does.
+    pub is_unconfigured: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub enum SessionChoice {
+    #[default]
+    Default,
+    /// The operator's key, or one inside a namespace that the operator chose.
+    Fixed(String),
+    /// The sender could make it any key.
+    Callers(String),
+    /// The key had a hole in it, and unrelated events must not meet there.
+    Fresh,
+}
+
+/// An agent run before the policy has seen it.
+#[derive(Debug, Clone)]
+pub struct AgentDraft {
+    pub name: Option<String>,
+    pub agent_id: Option<String>,
+    pub task: Task,
+    pub message: Text,
+    pub fenced: bool,
+    pub files: Vec<String>,
+    pub session: SessionChoice,
+    pub session_mode: SessionMode,
+    pub model: Option<String>,
+    pub thinking: Option<Thinking>,
+    pub timeout_seconds: Option<u64>,
+    pub deliver: bool,
+    pub channel: Option<String>,
+    pub to: Option<Text>,
+    pub wake_mode: WakeMode,
+}
+
+#[derive(Debug, Clone)]
+pub struct WakeDraft {
+    pub text: Text,
+    pub mode: WakeMode,
+    pub agent_id: Option<String>,
+    pub session: SessionChoice,
+}
+
+impl Site {
+    pub fn agent_run(&self, draft: AgentDraft, trust: Trust) -> Result<Action, String> {
+        let message = draft.message.trimmed();
+        let is_its_own_task =
+            message.pieces().is_empty() && (matches!(draft.task, Task::Instructions(_)) || !draft.files.is_empty());
+        if message.is_blank() && !is_its_own_task {
+            return Err("the message is empty".into());
+        }
+        let session = match (draft.session, &self.default_session_key) {
+            (SessionChoice::Default, Some(key)) => SessionChoice::Fixed(key.clone()),
+            (SessionChoice::Default, None) if draft.session_mode == SessionMode::Persistent => {
+                return Err("a persistent session needs a `sessionKey`, or hooks.defaultSessionKey".into());
+            }
+            (chosen, _) => chosen,
+        };
+        let (agent_id, session_key) = self.seat(draft.agent_id.as_deref(), session, trust)?;
+        let channel = draft.channel.filter(|_| draft.deliver);
+        let name = draft.name.as_deref().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
+        Ok(Action::Agent(Box::new(AgentRun {
+            name: if name.is_empty() { "Hook".into() } else { truncate(&name, 80).into_owned() },
+            agent_id,
+            task: draft.task,
+            message,
+            fenced: draft.fenced,
+            files: draft.files,
+            session_mode: if session_key.is_some() { draft.session_mode } else { SessionMode::Isolated },
+            session_key,
+            model: draft.model,
+            thinking: draft.thinking,
+            timeout_seconds: draft.timeout_seconds,
+            deliver: draft.deliver,
+            destination: channel.map(|channel| self.destination(&channel, draft.to)).transpose()?,
+            wake_mode: draft.wake_mode,
+        })))
+    }
+
+    pub fn wake(&self, draft: WakeDraft, trust: Trust) -> Result<Action, String> {
+        if draft.text.is_blank() {
+            return Err("the text is empty".into());
+        }
+        let (agent_id, session_key) = self.seat(draft.agent_id.as_deref(), draft.session, trust)?;
+        if session_key.is_some() && draft.mode != WakeMode::Now {
+            return Err("a wake with a `sessionKey` needs mode `now`: only the main session has heartbeats".into());
+        }
+        Ok(Action::Wake(Wake { text: draft.text.trimmed(), mode: draft.mode, agent_id, session_key }))
+    }
+
+    /// The agent, and the session key within it.
+    fn seat(
+        &self,
+        agent: Option<&str>,
+        session: SessionChoice,
+        trust: Trust,
+    ) -> Result<(String, Option<String>), String> {
+        let is_policed = trust == Trust::External;
+        let key = match session {
+            SessionChoice::Default | SessionChoice::Fresh => return Ok((self.agent(agent, is_policed)?, None)),
+            SessionChoice::Callers(_) if is_policed && !self.allow_request_session_key => {
+                return Err("a `sessionKey` from the request needs hooks.allowRequestSessionKey".into());
+            }
+            SessionChoice::Callers(key) | SessionChoice::Fixed(key) => key,
+        };
+        if key.is_empty() || key.len() > MAX_SESSION_KEY || key.contains(char::is_control) {
+            return Err(format!("a `sessionKey` must be 1 to {MAX_SESSION_KEY} bytes, on one line"));
+        }
+        // A key that names an agent is moved to the chosen agent, and must be allowed there too.
+        let scoped = key
+            .split_once(':')
+            .filter(|(head, _)| head.eq_ignore_ascii_case("agent"))
+            .and_then(|(_, rest)| rest.split_once(':'));
+        let agent_id = self.agent(agent, is_policed)?;
+        let moved = scoped.map(|(_, rest)| crate::event::action::session_name(&agent_id, rest));
+        if is_policed && !(self.has_allowed_prefix(&key) && moved.is_none_or(|moved| self.has_allowed_prefix(&moved))) {
+            return Err(format!("the `sessionKey` must start with one of: {}", self.session_prefixes.join(", ")));
+        }
+        Ok((agent_id, Some(scoped.map_or(key.as_str(), |(_, rest)| rest).to_owned())))
+    }
+
+    pub fn has_allowed_prefix(&self, key: &str) -> bool {
+        let key = key.to_lowercase();
+        self.session_prefixes.is_empty() || self.session_prefixes.iter().any(|prefix| key.starts_with(prefix))
+    }
+
+    /// An id that only `allowedAgentIds` names stands for the default agent.
+    pub fn knows_agent(&self, id: &str) -> bool {
+        id != "*" && self.agents.iter().chain(self.allowed_agents.iter().flatten()).any(|known| known == id)
+    }
+
+    pub fn allows_agent(&self, id: &str) -> bool {
+        self.allowed_agents.as_ref().is_none_or(|allowed| allowed.iter().any(|entry| entry == "*" || entry == id))
+    }
+
+    fn agent(&self, requested: Option<&str>, is_policed: bool) -> Result<String, String> {
+        let id = requested.map_or_else(|| self.default_agent.clone(), |id| id.trim().to_lowercase());
+        if !self.knows_agent(&id) {
+            return Err(format!("there is no agent `{}`", truncate(&id, 64)));
+        }
+        if is_policed && !self.allows_agent(&id) {
+            return Err(format!("the agent `{id}` is not in hooks.allowedAgentIds"));
+        }
+        Ok(if self.agents.contains(&id) { id } else { self.default_agent.clone() })
+    }
+
+    pub fn destination(&self, channel: &str, to: Option<Text>) -> Result<Destination, String> {
+        let channel = channel.trim().to_lowercase();
+        if channel == LAST {
+            return Ok(Destination { channel, to: None });
+        }
+        let facts = self.channels.get(&channel).ok_or_else(|| {
+            let hint = did_you_mean(&channel, self.channels.keys().map(String::as_str)).unwrap_or_default();
+            format!("there is no channel `{}`; {hint}", truncate(&channel, 64))
+        })?;
+        let to = to.map(Text::trimmed).or_else(|| facts.default_recipient.clone());
+        if facts.needs_recipient && to.as_ref().is_none_or(Text::is_blank) {
+            return Err(format!("the channel `{channel}` needs a recipient in `to`"));
+        }
+        Ok(Destination { channel, to: to.filter(|_| facts.needs_recipient) })
+    }
+}

@@ -1,0 +1,154 @@
+//! Fills a rule's templates for one firing.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::policy::{SessionChoice, Site};
+use crate::event::action::Content;
+use crate::event::plan::Fault;
+use crate::event::{Piece, Text};
+use crate::lang::script::Library;
+use crate::lang::template::{Rendered, Template};
+use crate::lang::{Scope, value};
+use crate::pattern;
+
+/// A value whose texts are templates.
+pub enum JsonTemplate {
+    Fixed(Value),
+    Text(Template),
+    List(Vec<JsonTemplate>),
+    Map(Vec<(String, JsonTemplate)>),
+}
+
+pub enum ContentTemplate {
+    Text(Template),
+    Json(JsonTemplate),
+}
+
+pub struct Renderer<'a> {
+    pub scope: &'a Scope<'a>,
+    pub site: &'a Site,
+    library: &'a Library,
+    /// The fields that printed nothing so far.
+    pub empty: Vec<Arc<str>>,
+}
+
+impl<'a> Renderer<'a> {
+    pub fn new(scope: &'a Scope<'a>, library: &'a Library, site: &'a Site) -> Self {
+        Self { scope, site, library, empty: Vec::new() }
+    }
+
+    fn render(&mut self, template: &Template) -> Result<Rendered, Fault> {
+        let mut rendered = template
+            .render(self.scope, self.library)
+            .map_err(|why| Fault::Error(format!("a template failed: {why}")))?;
+        self.empty.append(&mut rendered.empty);
+        Ok(rendered)
+    }
+
+    pub fn text(&mut self, template: &Template) -> Result<Text, Fault> {
+        Ok(self.render(template)?.text)
+    }
+
+    pub fn optional(&mut self, template: &Option<Template>) -> Result<Option<Text>, Fault> {
+        template.as_ref().map(|template| self.text(template)).transpose()
+    }
+
+    /// A name or a level, where blank means left out.
+    pub fn word(&mut self, template: &Option<Template>) -> Result<Option<String>, Fault> {
+        Ok(self.optional(template)?.map(|text| text.to_string().trim().to_owned()).filter(|word| !word.is_empty()))
+    }
+
+    /// A storm-control key, or `None` when a placeholder is empty. Two different sets of values never give one key.
+    pub fn key(&mut self, template: Option<&Template>) -> Result<Option<String>, Fault> {
+        let Some(template) = template else { return Ok(Some(String::new())) };
+        let text = self.text(template)?;
+        let has_hole = text.values().any(|value| value.trim().is_empty());
+        Ok((!has_hole).then(|| keep_apart(text).to_string()))
+    }
+
+    pub fn session(&mut self, template: &Option<Template>) -> Result<SessionChoice, Fault> {
+        let Some(text) = self.optional(template)? else { return Ok(SessionChoice::Default) };
+        let is_namespaced = pattern!(r"(?i)^\s*hook:[^:\s]+:").is_match(&text.fixed_start().to_string());
+        Ok(match (text.has_values(), is_namespaced) {
+            (false, _) => SessionChoice::Fixed(text.trimmed().to_string()),
+            (true, false) => SessionChoice::Callers(text.trimmed().to_string()),
+            (true, true) if text.values().any(|value| value.trim().is_empty()) => SessionChoice::Fresh,
+            (true, true) => SessionChoice::Fixed(keep_apart(text).to_string().trim().to_owned()),
+        })
+    }
+
+    pub fn value(&mut self, template: &JsonTemplate) -> Result<Value, Fault> {
+        Ok(match template {
+            JsonTemplate::Fixed(fixed) => fixed.clone(),
+            JsonTemplate::Text(template) => {
+                let Rendered { text, value, .. } = self.render(template)?;
+                value.unwrap_or_else(|| text.to_string().into())
+            }
+            JsonTemplate::List(items) => items.iter().map(|item| self.value(item)).collect::<Result<_, _>>()?,
+            JsonTemplate::Map(fields) => {
+                fields.iter().map(|(key, field)| Ok((key.clone(), self.value(field)?))).collect::<Result<_, _>>()?
+            }
+        })
+    }
+
+    pub fn content(&mut self, template: &ContentTemplate) -> Result<Content, Fault> {
+        match template {
+            ContentTemplate::Text(template) => self.text(template).map(Content::Text),
+            ContentTemplate::Json(template) => {
+                let mut json = Text::default();
+                self.write_json(template, &mut json).map(|()| Content::Json(json))
+            }
+        }
+    }
+
+    /// Like [`Self::value`], but as JSON text in which `${NAME}` is still a reference.
+    fn write_json(&mut self, template: &JsonTemplate, json: &mut Text) -> Result<(), Fault> {
+        let quoted = |text: &str| Value::from(text).to_string();
+        match template {
+            JsonTemplate::Text(inner) if inner.shape.references().next().is_some() => {
+                json.push_own("\"");
+                for piece in self.text(inner)?.pieces() {
+                    match piece {
+                        Piece::Env(_) => json.push(piece.clone()),
+                        Piece::Own(text) | Piece::Value(text) => {
+                            json.push_own(&quoted(text)[1..quoted(text).len() - 1])
+                        }
+                    }
+                }
+                json.push_own("\"");
+            }
+            JsonTemplate::Fixed(_) | JsonTemplate::Text(_) => json.push_own(&value::json(&self.value(template)?)),
+            JsonTemplate::List(items) => {
+                json.push_own("[");
+                for (position, item) in items.iter().enumerate() {
+                    json.push_own(if position > 0 { "," } else { "" });
+                    self.write_json(item, json)?;
+                }
+                json.push_own("]");
+            }
+            JsonTemplate::Map(fields) => {
+                json.push_own("{");
+                for (position, (key, field)) in fields.iter().enumerate() {
+                    json.push_own(&format!("{}{}:", if position > 0 { "," } else { "" }, quoted(key)));
+                    self.write_json(field, json)?;
+                }
+                json.push_own("}");
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Percent-encodes whatever in a value could pass for the template's own text, or be trimmed away.
+fn keep_apart(text: Text) -> Text {
+    let between = text.pieces().windows(3).filter_map(|three| match three {
+        [Piece::Value(_), Piece::Own(separator), Piece::Value(_)] => separator.chars().next(),
+        _ => None,
+    });
+    let separators: Vec<char> = between.collect();
+    let is_ambiguous = |c: char| c == '%' || c.is_control() || c.is_whitespace() || separators.contains(&c);
+    let escaped = |c: char| c.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect();
+    text.map_values(|value| value.chars().map(|c| if is_ambiguous(c) { escaped(c) } else { c.to_string() }).collect())
+}

@@ -1,0 +1,98 @@
+//! OpenClaw's mappings, and the rule that each one means.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{ActionSpec, AgentSpec, MatchSpec, Name, RuleSpec, WakeSpec};
+use crate::diag::{Diagnostic, Problems, Span};
+use crate::document::{List, Node, Spanned};
+use crate::event::action::{SessionMode, WakeMode};
+
+/// An OpenClaw mapping, as in `hooks.mappings`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct MappingSpec {
+    pub id: Option<Name>,
+    #[serde(rename = "match")]
+    pub matcher: Option<MatchSpec>,
+    pub action: Option<MappingAction>,
+    pub message_template: Option<Name>,
+    pub text_template: Option<Name>,
+    pub for_each: Option<Name>,
+    #[schemars(skip)]
+    pub transform: Option<Node>,
+    pub name: Option<Name>,
+    pub agent_id: Option<Name>,
+    pub session_key: Option<Name>,
+    pub session_mode: Option<SessionMode>,
+    pub model: Option<Name>,
+    pub thinking: Option<Name>,
+    pub timeout_seconds: Option<std::num::NonZeroU32>,
+    pub deliver: Option<bool>,
+    pub channel: Option<Name>,
+    #[schemars(with = "Option<super::TextOrNumber>")]
+    pub to: Option<Name>,
+    pub wake_mode: Option<WakeMode>,
+    pub allow_unsafe_external_content: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum MappingAction {
+    Agent,
+    Wake,
+}
+
+impl MappingSpec {
+    pub fn into_rule(self, span: &Span, problems: &mut Problems) -> RuleSpec {
+        let is_wake = self.action == Some(MappingAction::Wake);
+        let (template, other) = if is_wake {
+            (self.text_template, self.message_template)
+        } else {
+            (self.message_template, self.text_template)
+        };
+        if template.is_none() && self.transform.is_none() {
+            let (kind, key) = if is_wake { ("wake", "textTemplate") } else { ("agent", "messageTemplate") };
+            let message = format!("this {kind} mapping has no `{key}`, so it answers 400 to every request");
+            let warning = Diagnostic::warning("no-template", message);
+            problems.push(match &other {
+                Some(other) => warning.at(&other.span).help(format!("rename this key to `{key}`")),
+                None => warning.at(span).help(format!("add `{key}`, or an `actions` list")),
+            });
+        }
+        let text = template.unwrap_or_else(|| Spanned { value: String::new(), span: span.clone() });
+        let action = if is_wake {
+            ActionSpec::Wake(WakeSpec {
+                text,
+                mode: self.wake_mode,
+                agent_id: self.agent_id,
+                session_key: self.session_key,
+            })
+        } else {
+            ActionSpec::Agent(Box::new(AgentSpec {
+                message: Some(text),
+                name: self.name,
+                agent_id: self.agent_id,
+                session_key: self.session_key,
+                session_mode: self.session_mode,
+                model: self.model,
+                thinking: self.thinking,
+                timeout_seconds: self.timeout_seconds,
+                deliver: self.deliver,
+                channel: self.channel,
+                to: self.to,
+                wake_mode: self.wake_mode,
+                allow_unsafe_external_content: self.allow_unsafe_external_content,
+                ..AgentSpec::default()
+            }))
+        };
+        RuleSpec {
+            id: self.id,
+            matcher: self.matcher,
+            for_each: self.for_each,
+            transform: self.transform,
+            actions: List(vec![Spanned { value: action, span: span.clone() }]),
+            ..RuleSpec::default()
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Rule files as people write them. These types parse the files, and their doc comments are the editor's help.
+
+mod action;
+mod endpoint;
+mod mapping;
+mod settings;
+mod test;
+
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer};
+
+use crate::diag::nearest;
+use crate::document::{Kind, List, Node, Period, Spanned, Switchable, nested};
+use crate::inline_schema;
+use crate::lang::condition::OPERATORS;
+
+pub use action::*;
+pub use endpoint::*;
+pub use mapping::*;
+pub use settings::*;
+pub use test::*;
+
+pub type Name = Spanned<String>;
+
+/// An openclaw rule file.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RuleFile {
+    /// For editors; see `openclaw rules schema`.
+    #[serde(rename = "$schema")]
+    pub schema: Option<String>,
+    /// The file's parameters, read as `${options.NAME}`.
+    pub options: IndexMap<String, OptionSpec>,
+    /// Webhook paths with a verification or a body limit of their own.
+    pub endpoints: IndexMap<String, Spanned<EndpointSpec>>,
+    /// Chat destinations that `openclaw.json` has no key for.
+    pub channels: IndexMap<String, Spanned<ChannelSpec>>,
+    /// Presets to take.
+    #[serde(rename = "use")]
+    pub uses: List<UseSpec>,
+    pub rules: List<Spanned<RuleEntry>>,
+    /// Run by `openclaw rules test`.
+    pub tests: List<Spanned<TestSpec>>,
+    /// In one file at most.
+    pub settings: Option<Spanned<Settings>>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OptionSpec {
+    pub about: Option<String>,
+    pub default: Option<Node>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UseSpec {
+    /// `openclaw rules preset` lists them.
+    pub preset: Name,
+    /// Goes in front of the preset's rule ids, so that it can be used twice.
+    pub id: Option<Name>,
+    /// Values for the preset's options.
+    pub with: Option<Node>,
+}
+
+#[derive(Debug)]
+pub enum RuleEntry {
+    Rule(Box<RuleSpec>),
+    Mapping(Box<MappingSpec>),
+}
+
+impl<'de> Deserialize<'de> for RuleEntry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let node = Node::deserialize(deserializer)?;
+        // By the list rather than the exact key, so that a misspelt `actions` gets the right hint.
+        let has_actions = node.entries().iter().any(|entry| {
+            *entry.key == "actions"
+                || matches!(entry.value.kind(), Kind::List(_)) && nearest(&entry.key, ["actions"]).is_some()
+        });
+        if has_actions { nested(&node).map(Self::Rule) } else { nested(&node).map(Self::Mapping) }
+    }
+}
+
+inline_schema!(RuleEntry, |generator| {
+    json_schema!({ "anyOf": [generator.subschema_for::<RuleSpec>(), generator.subschema_for::<MappingSpec>()] })
+});
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RuleSpec {
+    /// Names the rule in tests, logs and job events.
+    pub id: Option<Name>,
+    /// What it is for; shown by `openclaw rules list`.
+    pub about: Option<String>,
+    /// Higher is tried first. Default 0.
+    pub priority: Option<i32>,
+    /// Every key given must hold.
+    #[serde(rename = "match")]
+    pub matcher: Option<MatchSpec>,
+    /// Runs the rule once for each item of this list.
+    pub for_each: Option<Name>,
+    /// Names for Rhai expressions, read as `vars.NAME` and `{{@vars.NAME}}`.
+    pub vars: Option<IndexMap<String, Name>>,
+    /// A Rhai expression that must be true; the same as `match.when`.
+    pub when: Option<Name>,
+    /// One firing for each key.
+    pub dedupe: Option<Switchable<DedupeSpec>>,
+    /// How long a failing job is tried. Default: backoff for 24 hours.
+    pub retry: Option<Switchable<RetrySpec>>,
+    /// A job that is still not done after this long is given up.
+    pub max_age: Option<Switchable<Period>>,
+    /// How many of the rule's jobs run at once.
+    pub concurrency: Option<Switchable<std::num::NonZeroU32>>,
+    /// Lets later rules see a webhook that this one matched.
+    #[serde(rename = "continue")]
+    pub continues: Option<bool>,
+    /// For `date`. Default: the user's.
+    pub timezone: Option<Name>,
+    /// An empty list ignores the event on purpose.
+    pub actions: List<Spanned<ActionSpec>>,
+    #[schemars(skip)]
+    pub transform: Option<Node>,
+    #[schemars(skip)]
+    pub batch: Option<Switchable<Node>>,
+    #[schemars(skip)]
+    pub limit: Option<Switchable<Node>>,
+    #[schemars(skip)]
+    pub during: Option<Switchable<Node>>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MatchSpec {
+    /// The event's name or family, or a list of them. Default `webhook`.
+    pub event: Option<Spanned<List<Name>>>,
+    /// The path under `hooks.path`, or a list of them.
+    pub path: Option<Spanned<List<Name>>>,
+    /// `payload.source` is this text.
+    pub source: Option<Name>,
+    #[schemars(with = "Option<Conditions>")]
+    pub headers: Option<Node>,
+    #[schemars(with = "Option<Conditions>")]
+    pub query: Option<Node>,
+    /// Keys are paths such as `a.b[0]`, or JSONPaths that start with `$`.
+    #[schemars(with = "Option<Conditions>")]
+    pub payload: Option<Node>,
+    pub all: Option<List<MatchSpec>>,
+    pub any: Option<List<MatchSpec>>,
+    pub not: Option<Box<Spanned<MatchSpec>>>,
+    /// A Rhai expression that must be true.
+    pub when: Option<Name>,
+    #[schemars(skip)]
+    pub schedule: Option<Node>,
+}
+
+/// Stands for a map of conditions in the schema; `lang::condition` reads them.
+struct Conditions;
+
+inline_schema!(Conditions, |_| {
+    let operators: serde_json::Map<_, _> = OPERATORS.iter().map(|name| ((*name).to_owned(), true.into())).collect();
+    json_schema!({
+        "type": "object",
+        "additionalProperties": {
+            "description": "A value, a list of values, or a map of operators.",
+            "anyOf": [
+                { "type": ["string", "number", "boolean", "null", "array"] },
+                { "type": "object", "properties": operators, "additionalProperties": false },
+            ],
+        },
+    })
+});
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DedupeSpec {
+    /// A template. Without one the whole rule is one key.
+    pub key: Option<Name>,
+    /// A key fires again once it has not been seen for this long. Default 24h.
+    #[serde(rename = "for")]
+    pub window: Option<Period>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RetrySpec {
+    /// Tries in all, the first included.
+    pub attempts: Option<std::num::NonZeroU32>,
+    #[serde(rename = "for")]
+    pub window: Option<Period>,
+}

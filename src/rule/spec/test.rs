@@ -1,0 +1,75 @@
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer};
+
+use super::Name;
+use crate::document::{List, Node, Period, Spanned, nested};
+use crate::event::Trust;
+use crate::inline_schema;
+
+/// One event, or `events` in a row, and what the rules must make of it.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct TestSpec {
+    pub name: Option<String>,
+    /// A webhook on this path.
+    pub path: Option<String>,
+    pub event: Option<TestEvent>,
+    #[schemars(with = "Option<IndexMap<String, Node>>")]
+    pub headers: Option<IndexMap<String, String>>,
+    #[schemars(with = "Option<IndexMap<String, Node>>")]
+    pub query: Option<IndexMap<String, String>>,
+    pub payload: Option<Node>,
+    /// Found from this file.
+    pub payload_file: Option<Name>,
+    /// Each takes the keys above, which are its defaults, and `at`.
+    pub events: Option<List<Spanned<TestSpec>>>,
+    /// In `events`: how long after the test's start it arrives.
+    pub at: Option<Period>,
+    /// The clock at the start, such as `2026-01-05T09:00:00Z`.
+    pub now: Option<Name>,
+    /// Values for this file's options.
+    pub with: Option<Node>,
+    pub expect: Option<Expectation>,
+}
+
+#[derive(Debug, Clone)]
+pub struct TestEvent(pub EventSpec);
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct EventSpec {
+    pub name: String,
+    pub trust: Option<Trust>,
+    pub origins: Option<List<String>>,
+    pub session_key: Option<String>,
+    pub agent_id: Option<String>,
+}
+
+impl<'de> Deserialize<'de> for TestEvent {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let node = Node::deserialize(deserializer)?;
+        match node.as_text() {
+            Some(name) => Ok(Self(EventSpec { name: name.to_owned(), ..EventSpec::default() })),
+            None => nested(&node).map(Self),
+        }
+    }
+}
+
+inline_schema!(
+    TestEvent,
+    |generator| json_schema!({ "anyOf": [{ "type": "string" }, generator.subschema_for::<EventSpec>()] })
+);
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Expectation {
+    /// The ids of the rules that fire, in order.
+    pub rules: Option<List<Name>>,
+    /// The HTTP status.
+    pub status: Option<u16>,
+    /// Every action, in order, as `TYPE: { FIELD: CONDITION }`.
+    pub actions: Option<Node>,
+}

@@ -1,0 +1,63 @@
+//! Reads a body within its limits of size and time, and within a shared limit while its sender is unproven.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::inbound::Refusal;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// Every request may hold this much, so that ordinary deliveries pass whatever strangers do with the rest.
+const FREE_BYTES: usize = 64 << 10;
+const SHARED_BYTES: usize = 96 << 20;
+
+pub struct Budget(Semaphore);
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self(Semaphore::new(SHARED_BYTES))
+    }
+}
+
+pub struct Read<'a> {
+    pub bytes: Bytes,
+    _held: Option<SemaphorePermit<'a>>,
+}
+
+pub async fn read(body: Body, limit: u64, budget: Option<&Budget>) -> Result<Read<'_>, Refusal> {
+    let read = tokio::time::timeout(TIMEOUT, collect(body, limit, budget)).await;
+    read.map_err(|_| Refusal::new(408, "the body did not arrive within 30 s"))?
+}
+
+async fn collect(mut body: Body, limit: u64, budget: Option<&Budget>) -> Result<Read<'_>, Refusal> {
+    let too_large = || Refusal::too_large(limit);
+    let announced = body.size_hint().lower();
+    if announced > limit {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(FREE_BYTES.min(announced as usize));
+    let mut held: Option<SemaphorePermit> = None;
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|_| Refusal::new(400, "the body was cut off"))?;
+        let Some(chunk) = frame.data_ref() else { continue };
+        let length = bytes.len() + chunk.len();
+        if length as u64 > limit {
+            return Err(too_large());
+        }
+        if let Some(budget) = budget.filter(|_| length > FREE_BYTES) {
+            let more = budget
+                .0
+                .try_acquire_many(chunk.len() as u32)
+                .map_err(|_| Refusal::new(503, "too many large bodies are arriving at once"))?;
+            match &mut held {
+                Some(held) => held.merge(more),
+                None => held = Some(more),
+            }
+        }
+        bytes.extend_from_slice(chunk);
+    }
+    Ok(Read { bytes: bytes.into(), _held: held })
+}

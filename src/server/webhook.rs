@@ -1,0 +1,174 @@
+//! One webhook, from its head to its answer. A 2xx goes out only after the commit.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::connections::Peer;
+use super::journal::Topic;
+use super::{Server, body, completion, throttle};
+use crate::config::Snapshot;
+use crate::event::action::Content;
+use crate::event::plan::Finding;
+use crate::inbound::{self, Head, Refusal};
+use crate::lang::value::truncate;
+use crate::pipeline::{self, Admitted, Answer, Body};
+
+const MOST_MISSES_LOGGED: usize = 4;
+
+pub async fn receive(
+    State(server): State<Arc<Server>>,
+    Extension(peer): Extension<Arc<Peer>>,
+    request: Request,
+) -> Response {
+    let snapshot = server.pipeline.snapshot();
+    let (parts, body) = request.into_parts();
+    let client = throttle::client_address(peer.address, &parts.headers, &snapshot.gateway.trusted_proxies);
+    // Never the query, which may hold a token.
+    let which = || format!("{} {} from {client}", parts.method, truncate(parts.uri.path(), 200));
+    let outcome = match snapshot.routes.subpath(parts.uri.path()) {
+        Some(path) => {
+            let head = Head {
+                method: parts.method.as_str(),
+                path,
+                query: parts.uri.query().unwrap_or_default(),
+                headers: &parts.headers,
+            };
+            admit(&server, &snapshot, &peer, client, head, body).await
+        }
+        None => Err(Refusal::new(404, format!("webhooks are served under /{}/", snapshot.routes.base))),
+    };
+    match outcome {
+        Ok(admitted) => {
+            log(&server, &admitted, which);
+            let mut answer = admitted.answer();
+            if let (Body::Json(summary), Some(run)) = (&mut answer.body, completion::awaited_run(&admitted)) {
+                let _working = peer.start_work();
+                completion::add(&server, &snapshot, run, summary).await;
+            }
+            respond(&snapshot, answer)
+        }
+        Err(refusal) => refuse(&server, client, refusal, which),
+    }
+}
+
+async fn admit(
+    server: &Server,
+    snapshot: &Snapshot,
+    peer: &Peer,
+    client: IpAddr,
+    head: Head<'_>,
+    body: axum::body::Body,
+) -> Result<Admitted, Refusal> {
+    let route = snapshot.routes.route(&head, &snapshot.rules);
+    route.check_head(&head, Timestamp::now())?;
+    let is_unproven = route.verifier.is_some_and(inbound::Verifier::is_open_until_body);
+    if !is_unproven {
+        server.throttle.succeeded(client);
+    }
+    let read = body::read(body, route.max_body_bytes, is_unproven.then_some(&server.budget)).await?;
+    let payload = pipeline::off_the_runtime_if(read.bytes.len() > pipeline::LARGE_PAYLOAD, || {
+        route.verifier.map_or(Ok(()), |verifier| verifier.check_body(&head, &read.bytes))?;
+        inbound::body::decode(read.bytes.clone(), head.header("content-type"))
+    })?;
+    server.throttle.succeeded(client);
+    let _working = peer.start_work();
+    let event = head.into_event(route.verifier, payload, Timestamp::now());
+    // Not 429, which Alertmanager does not retry.
+    pipeline::admit(&snapshot.rules, &server.pipeline.store, event)
+        .await
+        .map_err(|error| Refusal::new(503, error.to_string()))
+}
+
+fn refuse(
+    server: &Server,
+    client: IpAddr,
+    Refusal { status, reason }: Refusal,
+    which: impl Fn() -> String,
+) -> Response {
+    let wait = if status == 401 { server.throttle.failed(client) } else { None };
+    let status = if wait.is_some() { 429 } else { status };
+    server.journal.note(Topic::Refused(status), || format!("refused {} with {status}: {reason}", which()));
+    // Why a credential failed, or what is misconfigured, is for the log alone.
+    let told = match status {
+        401 => "unauthorized",
+        404 => "not found",
+        429 => "too many failed attempts",
+        503 => "the gateway cannot take this now; try again later",
+        _ => &reason,
+    };
+    let mut response = (status_code(status), Json(json!({ "ok": false, "error": told }))).into_response();
+    let extra = match status {
+        405 => Some((header::ALLOW, HeaderValue::from_static("POST"))),
+        429 | 503 => Some((header::RETRY_AFTER, wait.map_or(5, |wait| wait.as_secs() + 1).into())),
+        _ => None,
+    };
+    response.headers_mut().extend(extra);
+    response
+}
+
+fn status_code(status: u16) -> StatusCode {
+    StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
+}
+
+fn respond(snapshot: &Snapshot, Answer { status, body }: Answer) -> Response {
+    match body {
+        Body::Empty => status_code(status).into_response(),
+        Body::Json(json) => (status_code(status), Json(json)).into_response(),
+        Body::Custom(content) => {
+            let label =
+                if matches!(content, Content::Json(_)) { "application/json" } else { "text/plain; charset=utf-8" };
+            let headers = [(header::CONTENT_TYPE, label), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+            (status_code(status), headers, content.filled(|name| snapshot.env.get(name))).into_response()
+        }
+    }
+}
+
+fn log(server: &Server, admitted: &Admitted, which: impl Fn() -> String) {
+    let (Admitted { event, plan, status, .. }, journal) = (admitted, &server.journal);
+    if let Some(fault) = &plan.rejection {
+        return journal.note(Topic::Refused(*status), || {
+            format!("refused {} with {status}: {fault} (event {})", which(), event.id)
+        });
+    }
+    for (verdict, fault) in plan.faults() {
+        let item = verdict.item.unwrap_or_default();
+        journal.note(Topic::BadItem, || {
+            format!("{}: rule `{}`, item {item}: {fault} (event {})", which(), verdict.rule, event.id)
+        });
+    }
+    if plan.firings.is_empty() {
+        return journal.note(Topic::Unmatched, || {
+            let mut misses: Vec<_> = plan
+                .verdicts
+                .iter()
+                .filter_map(|verdict| match &verdict.finding {
+                    Finding::NoMatch(miss) => Some((&verdict.rule, miss)),
+                    _ => None,
+                })
+                .collect();
+            // A rule that got past the headers came closest.
+            misses.sort_by_key(|(_, miss)| miss.field.starts_with("headers"));
+            let reasons: Vec<_> =
+                misses.iter().take(MOST_MISSES_LOGGED).map(|(rule, miss)| format!("`{rule}`: {miss}")).collect();
+            let why = if reasons.is_empty() { "no rule names this path".to_owned() } else { reasons.join("; ") };
+            format!("no rule matched {} ({status}, event {}): {why}", which(), event.id)
+        });
+    }
+    journal.note(Topic::Accepted, || {
+        let rules: indexmap::IndexSet<_> = plan.firings.iter().map(|firing| &*firing.rule).collect();
+        let rules = rules.into_iter().collect::<Vec<_>>().join(", ");
+        let result = if admitted.is_duplicate() {
+            "a duplicate, so nothing runs".into()
+        } else {
+            format!("{} job(s)", admitted.jobs().count())
+        };
+        format!("accepted {} (event {}): {rules}: {result}", which(), event.id)
+    });
+}

@@ -1,0 +1,350 @@
+//! What goes into the store and what comes out.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::event::plan::{Item, Pacing, Verdict};
+use crate::event::{Action, Event, EventId, JobId, Lineage, Provenance, Request, RuleId};
+
+/// One event with all that follows from it.
+pub struct Admission {
+    pub event: EventRecord,
+    /// The sender's id for the delivery. A repeat of it adds no job.
+    pub delivery: Option<Mark>,
+    /// Each with the position of the firing that emitted it.
+    pub emitted: Vec<(EventRecord, Option<usize>)>,
+    pub firings: Vec<FiringRecord>,
+}
+
+pub struct FiringRecord {
+    /// Position in [`Admission::emitted`].
+    pub emitted: Option<usize>,
+    /// If any was seen before, the firing is a duplicate.
+    pub marks: Vec<Mark>,
+    pub jobs: Vec<NewJob>,
+}
+
+/// A dedupe key. Only its digest is stored.
+pub struct Mark {
+    pub key: [u8; 16],
+    pub lifetime: Duration,
+    /// Each sighting starts the lifetime again.
+    pub is_sliding: bool,
+}
+
+impl Mark {
+    pub fn new(parts: &[&str], lifetime: Duration, is_sliding: bool) -> Self {
+        let digest = parts
+            .iter()
+            .fold(Sha256::new(), |hash, part| hash.chain_update((part.len() as u64).to_le_bytes()).chain_update(part));
+        let mut key = [0; 16];
+        key.copy_from_slice(&digest.finalize()[..16]);
+        Self { key, lifetime, is_sliding }
+    }
+}
+
+/// An event, encoded by the caller so that the one writer does as little as it can.
+pub struct EventRecord {
+    pub id: EventId,
+    pub time: Timestamp,
+    pub name: String,
+    pub path: Option<String>,
+    pub status: Option<u16>,
+    pub outcome: Outcome,
+    /// JSON
+    pub details: String,
+    /// LZ4
+    pub body: Vec<u8>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Outcome {
+    Fired,
+    /// A rule matched, and has no actions.
+    Ignored,
+    Unmatched,
+    Duplicate,
+    Refused,
+    Error,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fired => "fired",
+            Self::Ignored => "ignored",
+            Self::Unmatched => "unmatched",
+            Self::Duplicate => "duplicate",
+            Self::Refused => "refused",
+            Self::Error => "error",
+        }
+    }
+}
+
+impl EventRecord {
+    pub fn new(
+        event: &Event,
+        status: Option<u16>,
+        outcome: Outcome,
+        verdicts: Vec<&Verdict>,
+    ) -> serde_json::Result<Self> {
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Details<'a> {
+            request: &'a Option<Request>,
+            lineage: &'a Lineage,
+            agent_id: &'a Option<String>,
+            session_key: &'a Option<String>,
+            verdicts: Vec<&'a Verdict>,
+        }
+        let Event { id, name, time, payload, request, lineage, agent_id, session_key } = event;
+        Ok(Self {
+            id: *id,
+            time: *time,
+            name: name.clone(),
+            path: event.path().map(str::to_owned),
+            status,
+            outcome,
+            details: serde_json::to_string(&Details { request, lineage, agent_id, session_key, verdicts })?,
+            body: lz4_flex::block::compress_prepend_size(payload.json()),
+        })
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Receipt {
+    /// The earlier event with this delivery id.
+    pub repeats: Option<EventId>,
+    /// One for each firing, unless the whole delivery is a repeat.
+    pub firings: Vec<FiringReceipt>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct FiringReceipt {
+    pub is_duplicate: bool,
+    /// For a duplicate, those of the first firing.
+    pub jobs: Vec<Queued>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Queued {
+    pub id: JobId,
+    /// An equal job was pending already, and this is its id.
+    pub is_coalesced: bool,
+}
+
+/// A job's fixed part.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct JobSpec {
+    pub rule: RuleId,
+    pub action: Action,
+    pub pacing: Pacing,
+    pub lineage: Lineage,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub event: Option<EventId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item: Option<Item>,
+    /// Another job's delivery or summary, or a heartbeat: only its failure is an event.
+    #[serde(default)]
+    pub is_follow_up: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct NewJob {
+    pub id: JobId,
+    pub spec: JobSpec,
+}
+
+impl From<JobSpec> for NewJob {
+    fn from(spec: JobSpec) -> Self {
+        Self { id: JobId::fresh(), spec }
+    }
+}
+
+impl JobSpec {
+    /// The turn that reads a session's wakes.
+    pub fn heartbeat(turn: crate::event::action::Heartbeat) -> Self {
+        let (rule, action) = ("/heartbeat".into(), Action::Heartbeat(turn));
+        Self {
+            rule,
+            action,
+            pacing: Pacing::default(),
+            lineage: Lineage::default(),
+            event: None,
+            item: None,
+            is_follow_up: true,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Job {
+    pub id: JobId,
+    pub spec: JobSpec,
+    pub state: State,
+    pub attempts: u32,
+    pub created: Timestamp,
+    /// When it may next be tried.
+    pub due: Timestamp,
+    /// When its present run of failures began.
+    pub failing_since: Option<Timestamp>,
+    /// When `maxAge` runs out.
+    pub expires: Option<Timestamp>,
+    pub finished: Option<Timestamp>,
+    pub progress: Value,
+    pub output: Value,
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Queued,
+    Running,
+    /// A wake that no turn has read yet.
+    Waiting,
+    /// Its model provider or channel needs the operator.
+    Paused,
+    Done,
+    Failed,
+    /// It outlived its `maxAge`.
+    Expired,
+    /// It was cut off, and may have happened.
+    Unknown,
+    Cancelled,
+}
+
+impl State {
+    pub const DEAD: [Self; 3] = [Self::Failed, Self::Expired, Self::Unknown];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Paused => "paused",
+            Self::Done => "done",
+            Self::Failed => "failed",
+            Self::Expired => "expired",
+            Self::Unknown => "unknown",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+pub type LeaseToken = i64;
+
+/// The right to finish one job. It cannot be copied, so no job is settled twice.
+#[derive(Debug)]
+pub struct Lease {
+    pub(super) job: JobId,
+    pub(super) token: LeaseToken,
+}
+
+impl Lease {
+    pub fn token(&self) -> LeaseToken {
+        self.token
+    }
+}
+
+pub struct Claimed {
+    pub jobs: Vec<(Job, Lease)>,
+    /// When the next job of a kind that had slots to spare comes due.
+    pub next_due: Option<Timestamp>,
+}
+
+/// How an attempt ended, and all that must be written with it.
+pub struct Completion {
+    pub time: Timestamp,
+    pub ending: Ending,
+    pub follow_ups: Vec<NewJob>,
+    pub events: Vec<Admission>,
+    pub exchange: Option<Exchange>,
+    /// Wakes that the turn has read, and how that went for each.
+    pub wakes: Vec<(JobId, Ending)>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Ending {
+    Done(Value),
+    /// `counts` is false when the gateway itself cut the attempt short.
+    Retry {
+        due: Timestamp,
+        why: String,
+        counts: bool,
+    },
+    Paused {
+        resource: String,
+        why: String,
+    },
+    Dead {
+        state: State,
+        why: String,
+    },
+}
+
+impl Ending {
+    pub fn expired() -> Self {
+        Self::Dead { state: State::Expired, why: "it outlived its rule's `maxAge`".into() }
+    }
+}
+
+impl Job {
+    pub fn is_expired(&self, now: Timestamp) -> bool {
+        self.expires.is_some_and(|expires| expires <= now)
+    }
+}
+
+/// What a turn adds to its session.
+pub struct Exchange {
+    pub session: String,
+    pub messages: Vec<Message>,
+    pub provenance: Provenance,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Message {
+    pub role: Role,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    User,
+    Assistant,
+}
+
+#[derive(Debug, Default)]
+pub struct Session {
+    /// Oldest first.
+    pub history: Vec<Message>,
+    pub provenance: Provenance,
+    pub wakes: Vec<Job>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct JobFilter {
+    /// Empty is any.
+    pub states: Vec<State>,
+    pub rule: Option<String>,
+    pub limit: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Change {
+    Made,
+    NoSuchJob,
+    NotWhile(State),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Retention {
+    pub max_age: Duration,
+    pub max_bytes: u64,
+}

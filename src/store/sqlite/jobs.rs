@@ -1,0 +1,97 @@
+//! Reading jobs, and what an operator may do to one.
+
+use jiff::Timestamp;
+use rusqlite::{Connection, Row, params};
+use serde_json::Value;
+
+use super::{all, exists, lease, millis, queue, run, time};
+use crate::event::{Action, JobId};
+use crate::store::{Change, Ending, Job, JobFilter, Result, State};
+
+/// A statement that selects what [`read`] wants.
+macro_rules! select_jobs {
+    ($rest:literal) => {
+        concat!(
+            "SELECT id, state, attempts, created, due, failing_since, expires, finished, progress, output, error, spec FROM jobs ",
+            $rest
+        )
+    };
+}
+pub(super) use select_jobs;
+
+pub fn read(row: &Row) -> Result<Job> {
+    let moment = |column| Ok::<_, rusqlite::Error>(row.get::<_, Option<i64>>(column)?.map(time));
+    let json = |column| -> Result<Value> {
+        Ok(row.get::<_, Option<String>>(column)?.map_or(Ok(Value::Null), |text| serde_json::from_str(&text))?)
+    };
+    let state = match row.get::<_, String>(1)?.as_str() {
+        "behind" | "held" | "ready" => State::Queued,
+        other => serde_json::from_value(other.into())?,
+    };
+    Ok(Job {
+        id: row.get(0)?,
+        state,
+        attempts: row.get(2)?,
+        created: time(row.get(3)?),
+        due: time(row.get(4)?),
+        failing_since: moment(5)?,
+        expires: moment(6)?,
+        finished: moment(7)?,
+        progress: json(8)?,
+        output: json(9)?,
+        error: row.get(10)?,
+        spec: serde_json::from_str(&row.get::<_, String>(11)?)?,
+    })
+}
+
+pub fn find(db: &Connection, id: JobId) -> Result<Option<Job>> {
+    Ok(all(db, select_jobs!("WHERE id = ?"), [id], read)?.pop())
+}
+
+pub fn list(db: &Connection, filter: &JobFilter) -> Result<Vec<Job>> {
+    let stored =
+        |state: &State| if *state == State::Queued { vec!["behind", "held", "ready"] } else { vec![state.name()] };
+    let states = Value::from_iter(filter.states.iter().flat_map(stored)).to_string();
+    let sql = select_jobs!(
+        "WHERE (?1 = '[]' OR state IN (SELECT value FROM json_each(?1))) AND (?2 IS NULL OR rule = ?2) ORDER BY seq DESC LIMIT ?3"
+    );
+    all(db, sql, params![states, filter.rule, filter.limit.map_or(-1, i64::from)], read)
+}
+
+pub fn retry(db: &Connection, id: JobId, now: Timestamp) -> Result<Change> {
+    let Some(job) = find(db, id)? else { return Ok(Change::NoSuchJob) };
+    match job.state {
+        State::Running | State::Done | State::Waiting => return Ok(Change::NotWhile(job.state)),
+        State::Queued | State::Paused => {
+            let sql = "UPDATE jobs SET due = min(due, ?), state = iif(state = 'paused', 'ready', state) WHERE id = ?";
+            run(db, sql, params![millis(now), id])?;
+        }
+        State::Failed | State::Expired | State::Unknown | State::Cancelled => {
+            let (_, state) = queue::place(db, &job.spec.action)?;
+            let sql = "UPDATE jobs SET state = ?, due = ?, attempts = 0, failing_since = NULL, expires = NULL, finished = NULL WHERE id = ?";
+            run(db, sql, params![state, millis(now), id])?;
+            if let Action::Wake(wake) = &job.spec.action {
+                queue::ask_for_turn(db, wake, now)?;
+            }
+        }
+    }
+    Ok(Change::Made)
+}
+
+/// Cancelling a dead job says that it has been seen, so that it may be pruned.
+pub fn cancel(db: &Connection, id: JobId, now: Timestamp) -> Result<Change> {
+    let Some(job) = find(db, id)? else { return Ok(Change::NoSuchJob) };
+    let ending =
+        Ending::Dead { state: State::Cancelled, why: job.error.unwrap_or_else(|| "cancelled by the operator".into()) };
+    match job.state {
+        State::Done | State::Cancelled => return Ok(Change::NotWhile(job.state)),
+        State::Failed | State::Expired | State::Unknown => {
+            run(db, "UPDATE jobs SET state = 'cancelled' WHERE id = ?", [id]).map(drop)?
+        }
+        _ if exists(db, "SELECT 1 FROM jobs WHERE id = ? AND state IN ('behind', 'waiting')", [id])? => {
+            lease::close(db, id, &ending, now)?
+        }
+        _ => lease::end(db, id, &ending, now)?,
+    }
+    Ok(Change::Made)
+}

@@ -1,0 +1,111 @@
+//! Who is next: lanes, pending wakes, and paused resources.
+
+use jiff::Timestamp;
+use rusqlite::{Connection, params};
+
+use super::{exists, first, millis, run};
+use crate::event::action::{Heartbeat, Wake, WakeMode};
+use crate::event::{Action, JobId};
+use crate::store::{JobSpec, NewJob, Queued, Result};
+
+/// Wakes wait in a lane beside their session's, so that they hold up no run.
+pub fn wake_lane(session: &str) -> String {
+    format!("wakes:{session}")
+}
+
+pub fn enqueue(db: &Connection, job: &NewJob, now: Timestamp) -> Result<Queued> {
+    let twin = match &job.spec.action {
+        Action::Wake(wake) => {
+            ask_for_turn(db, wake, now)?;
+            newest_equal_wake(db, wake)?
+        }
+        Action::Heartbeat(turn) => unstarted_heartbeat(db, turn)?,
+        _ => None,
+    };
+    if let Some(id) = twin {
+        return Ok(Queued { id, is_coalesced: true });
+    }
+    let JobSpec { rule, action, pacing, event, .. } = &job.spec;
+    let (lane, state) = place(db, action)?;
+    let expires = pacing.max_age_ms.map(|age| millis(now) + age as i64);
+    run(
+        db,
+        "INSERT INTO jobs (id, event, rule, action, kind, lane, concurrency, state, created, due, expires, spec)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?9, ?10, ?11)",
+        params![
+            job.id,
+            event,
+            &**rule,
+            action.name(),
+            action.kind().name(),
+            lane,
+            pacing.concurrency,
+            state,
+            millis(now),
+            expires,
+            serde_json::to_string(&job.spec)?
+        ],
+    )?;
+    Ok(Queued { id: job.id, is_coalesced: false })
+}
+
+/// The lane and the state in which an action joins the queue.
+pub fn place(db: &Connection, action: &Action) -> Result<(Option<String>, &'static str)> {
+    Ok(match (action, action.lane()) {
+        (Action::Wake(wake), _) => (Some(wake_lane(&wake.session())), "waiting"),
+        (_, Some(lane)) if exists(db, "SELECT 1 FROM jobs WHERE lane = ? AND finished IS NULL", [&lane])? => {
+            (Some(lane), "behind")
+        }
+        (_, lane) => (lane, "ready"),
+    })
+}
+
+pub fn ask_for_turn(db: &Connection, wake: &Wake, now: Timestamp) -> Result<()> {
+    if wake.mode == WakeMode::Now {
+        let turn = Heartbeat { agent_id: wake.agent_id.clone(), session: wake.session(), periodic: false };
+        enqueue(db, &JobSpec::heartbeat(turn).into(), now)?;
+    }
+    Ok(())
+}
+
+/// One that a turn is reading does not count: that turn may have been told of the earlier occasion only.
+fn newest_equal_wake(db: &Connection, wake: &Wake) -> Result<Option<JobId>> {
+    let sql = "SELECT id, lease IS NULL, spec FROM jobs WHERE lane = ? AND finished IS NULL ORDER BY seq DESC LIMIT 1";
+    let newest: Option<(JobId, bool, String)> = first(db, sql, [wake_lane(&wake.session())], |row| row.try_into())?;
+    let Some((id, true, spec)) = newest else { return Ok(None) };
+    let is_equal = |other: &Wake| {
+        other.text.to_string() == wake.text.to_string() && other.text.has_values() == wake.text.has_values()
+    };
+    Ok(matches!(serde_json::from_str::<JobSpec>(&spec)?.action, Action::Wake(other) if is_equal(&other)).then_some(id))
+}
+
+fn unstarted_heartbeat(db: &Connection, turn: &Heartbeat) -> Result<Option<JobId>> {
+    let sql = "SELECT id FROM jobs INDEXED BY jobs_heartbeats
+               WHERE lane = ? AND action = 'heartbeat' AND finished IS NULL AND state != 'running'";
+    first(db, sql, [&turn.session], |row| row.get(0))
+}
+
+/// Called when a lane's head has left it.
+pub fn advance_lane(db: &Connection, lane: &str) -> Result<()> {
+    let sql = "UPDATE jobs SET state = 'ready' WHERE state = 'behind'
+               AND seq = (SELECT seq FROM jobs WHERE lane = ? AND finished IS NULL ORDER BY seq LIMIT 1)";
+    run(db, sql, [lane]).map(drop)
+}
+
+/// Called when one of a rule's places has come free.
+pub fn release_held(db: &Connection, rule: &str) -> Result<()> {
+    let sql = "UPDATE jobs SET state = 'ready' WHERE seq = (SELECT seq FROM jobs WHERE state = 'held' AND rule = ? ORDER BY seq LIMIT 1)";
+    run(db, sql, [rule]).map(drop)
+}
+
+/// Takes the job that was tried longest ago, so that one job that is always refused cannot hold up the rest.
+pub fn probe_paused(db: &Connection) -> Result<()> {
+    let sql = "UPDATE jobs SET state = 'ready'
+               WHERE seq IN (SELECT seq FROM (SELECT seq, min(lease_until) FROM jobs WHERE state = 'paused' GROUP BY paused_on))";
+    run(db, sql, []).map(drop)
+}
+
+pub fn resume(db: &Connection, resource: &str) -> Result<()> {
+    run(db, "UPDATE jobs SET state = 'ready', paused_on = NULL WHERE state = 'paused' AND paused_on = ?", [resource])
+        .map(drop)
+}

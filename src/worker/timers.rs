@@ -1,0 +1,73 @@
+//! What happens by the clock: heartbeats, probes of paused jobs, and pruning.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep};
+
+use super::Workers;
+use crate::event::action::{Heartbeat, session_name};
+use crate::store::{self, JobSpec, Retention};
+
+const PROBE_EVERY: Duration = Duration::from_secs(30);
+const PRUNE_EVERY: Duration = Duration::from_secs(5);
+const SWEEP_EVERY: Duration = Duration::from_secs(3600);
+const DEFAULT_RETENTION: Retention = Retention { max_age: Duration::from_secs(14 * 86_400), max_bytes: 2 << 30 };
+
+/// Never returns.
+pub async fn run(workers: &Workers) {
+    tokio::join!(heartbeats(workers), probes(workers), pruning(workers));
+}
+
+fn report(what: &str, outcome: store::Result<()>) {
+    if let Err(error) = outcome {
+        tracing::error!("cannot {what}: {error}");
+    }
+}
+
+async fn heartbeats(workers: &Workers) {
+    let mut last_beats = HashMap::new();
+    loop {
+        let (snapshot, now) = (workers.pipeline.snapshot(), Timestamp::now());
+        for (id, agent) in &snapshot.agents.all {
+            let last = last_beats.entry(id.clone()).or_insert_with(Instant::now);
+            if agent.heartbeat.every.is_some_and(|every| last.elapsed() >= every) && agent.heartbeat.is_active(now) {
+                *last = Instant::now();
+                let turn = Heartbeat { agent_id: id.clone(), session: session_name(id, "main"), periodic: true };
+                report("queue a heartbeat", workers.pipeline.store.enqueue(JobSpec::heartbeat(turn).into(), now).await);
+            }
+        }
+        drop(snapshot);
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// At once after a start or a reload, which is how a key usually gets mended.
+async fn probes(workers: &Workers) {
+    let mut reloads = workers.pipeline.reloads();
+    loop {
+        workers.outside.forget_refusals();
+        report("resume paused jobs", workers.pipeline.store.probe_paused().await);
+        if tokio::time::timeout(PROBE_EVERY, reloads.changed()).await.is_ok() {
+            workers.pause_notices.lock().clear();
+        }
+    }
+}
+
+async fn pruning(workers: &Workers) {
+    let mut last_sweep: Option<Instant> = None;
+    loop {
+        let written = workers.pipeline.snapshot().settings.retention.unwrap_or_default();
+        let retention = Retention {
+            max_age: written.max_age.map_or(DEFAULT_RETENTION.max_age, |age| age.0),
+            max_bytes: written.max_bytes.map_or(DEFAULT_RETENTION.max_bytes, |size| size.0),
+        };
+        report("prune the history", workers.pipeline.store.prune(retention, Timestamp::now()).await);
+        if last_sweep.is_none_or(|last| last.elapsed() >= SWEEP_EVERY) {
+            last_sweep = Some(Instant::now());
+            report("prune dedupe keys", workers.pipeline.store.sweep(retention, Timestamp::now()).await);
+        }
+        sleep(PRUNE_EVERY).await;
+    }
+}

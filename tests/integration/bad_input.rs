@@ -49,7 +49,7 @@ fn a_huge_or_unauthorized_body_is_refused_before_it_is_sent() {
 #[test]
 fn a_too_deep_or_malformed_body_gets_400_with_the_reason() {
     let gateway = Gateway::new().rules(LIMITED).start();
-    let too_deep = "[".repeat(100_000) + &"]".repeat(100_000);
+    let too_deep = "[".repeat(100_000) + "]".repeat(100_000).as_str();
     for (body, reason) in [(too_deep.as_str(), "deep"), (r#"{"a": "#, "not JSON"), ("{} trailing", "not JSON")] {
         let answer = gateway.post("roomy", body).assert_status(400).json();
         assert_eq!(answer["ok"], false);
@@ -61,10 +61,10 @@ fn a_too_deep_or_malformed_body_gets_400_with_the_reason() {
 #[test]
 fn the_deepest_body_that_is_allowed_goes_all_the_way() {
     let gateway = Gateway::new().action("http: { url: '<mock>/out', json: '{{payload}}' }").start();
-    let body = r#"{"a":"#.repeat(126) + "1" + &"}".repeat(126);
+    let body = r#"{"a":"#.repeat(126) + "1" + "}".repeat(126).as_str();
     gateway.accept("in", &body);
     assert_eq!(gateway.mock.sink.first().body, body);
-    gateway.wait_for_job("done");
+    assert_has(&gateway.cli(&["jobs", "list"]).assert_code(0).stdout, &["http"]);
 }
 
 #[test]

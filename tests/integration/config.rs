@@ -110,7 +110,7 @@ fn what_validate_refuses_the_gateway_refuses_for_the_same_reason() {
         ("{ hooks: ", "openclaw.json:1"),
         ("{ hooks: { enabled: true } }", "token"),
         ("{ hooks: { enabled: true, token: '${UNSET_TOKEN}' } }", "UNSET_TOKEN"),
-        ("{ hooks: { enabled: true, token: 'same' }, gateway: { auth: { token: 'same' } } }", "gateway.auth.token"),
+        ("{ hooks: { enabled: true, token: 'same' }, gateway: { auth: { token: 'same' } } }", "gateway's own token"),
         ("{ hooks: { enabled: true, token: 't', path: '/' } }", "path"),
         ("{ hooks: { enabled: true, token: 't', mapings: [] } }", "`mappings`"),
         ("{ hooks: { enabled: true, token: 't', mappings: { github: {} } } }", "list"),

@@ -17,7 +17,7 @@ fn hook_token(gateway: &Gateway) -> String {
 fn the_printed_curl_line_makes_a_message_appear() {
     let gateway = fresh();
     let line = until_some("a curl line", || {
-        let output = gateway.log() + &gateway.console();
+        let output = gateway.log() + gateway.console().as_str();
         let (line, _) = output[output.find("curl ")?..].split_once('\n')?;
         Some(line.to_owned())
     });

@@ -34,14 +34,23 @@ fn a_wake_is_used_up_only_by_a_turn_that_succeeded() {
 }
 
 #[test]
-fn a_wake_outlives_a_turn_that_failed_for_good() {
+fn a_wake_that_the_model_refuses_is_kept_for_a_retry_and_holds_up_no_other() {
     let gateway = Gateway::new().start();
-    gateway.mock.heartbeat.script([Answer::error(400, "refused")]);
-    gateway.accept("wake", json!({ "text": "the ferry is late" }));
-    gateway.mock.heartbeat.wait_for(1);
-    gateway.settle();
+    gateway.mock.heartbeat.answer_with(|call| {
+        if call.prompt().contains("poison") { Answer::error(400, "refused") } else { Answer::says("NO_REPLY") }
+    });
+    gateway.accept("wake", deferred("before"));
+    gateway.accept("wake", deferred("poison"));
+    gateway.accept("wake", json!({ "text": "after" }));
+    let refused = gateway.wait_for_job("failed");
+    let wakes_done = || gateway.jobs_in("done").iter().filter(|job| job.action == "wake").count();
+    until("the other two to be read", || wakes_done() == 2);
+
+    gateway.mock.heartbeat.always(Answer::says("NO_REPLY"));
+    gateway.cli(&["jobs", "retry", &refused.id]).assert_code(0);
     gateway.accept("wake", json!({ "text": "anything new?" }));
-    assert_has(&gateway.mock.heartbeat.wait_for(2)[1].turn(), &["the ferry is late"]);
+    until("every wake to be read", || wakes_done() == 4);
+    assert_has(&gateway.mock.heartbeat.calls().pop().unwrap().prompt(), &["poison"]);
 }
 
 #[test]
@@ -75,26 +84,23 @@ fn wakes_that_exceed_the_window_are_spread_over_turns_in_order() {
 
 #[test]
 fn the_timer_calls_the_model_only_when_there_is_something_to_do() {
-    let gateway = Gateway::new().config(heartbeat(json!({ "every": "1s" })));
-    let busy =
-        Gateway::new().config(heartbeat(json!({ "every": "1s" }))).file("workspace/HEARTBEAT.md", "- Check the kiln");
-    let (gateway, busy) = (gateway.start(), busy.start());
+    let beating = || Gateway::new().config(heartbeat(json!({ "every": "1s", "prompt": "Look around you." })));
+    let idle = beating().start();
+    let busy = beating().file("workspace/HEARTBEAT.md", "- Check the kiln").start();
     // The busy one is the clock: by its second beat the idle one has had its chance.
-    assert_has(&busy.mock.heartbeat.wait_for(2)[0].unfenced(), &["Check the kiln"]);
-    assert_eq!(gateway.mock.heartbeat.count(), 0);
+    assert_has(&busy.mock.heartbeat.wait_for(2)[0].unfenced(), &["Look around you.", "Check the kiln"]);
+    assert_eq!(idle.mock.heartbeat.count(), 0);
 
-    gateway.accept("wake", deferred("the ferry is late"));
-    assert_has(&gateway.mock.heartbeat.first().turn(), &["the ferry is late"]);
+    idle.accept("wake", deferred("the ferry is late"));
+    assert_has(&idle.mock.heartbeat.first().turn(), &["the ferry is late"]);
 }
 
 #[test]
 fn a_wake_for_now_gets_its_turn_even_with_the_timer_off() {
-    let gateway = Gateway::new()
-        .config(heartbeat(json!({ "every": "0m", "prompt": "Look around you." })))
-        .action("wake: { text: 'Door {{state}}' }")
-        .start();
+    let gateway =
+        Gateway::new().config(heartbeat(json!({ "every": "0m" }))).action("wake: { text: 'Door {{state}}' }").start();
     gateway.accept("in", json!({ "state": "open" }));
-    assert_has(&gateway.mock.heartbeat.first().turn(), &["Door open", "Look around you."]);
+    assert_has(&gateway.mock.heartbeat.first().turn(), &["Door open"]);
 }
 
 #[test]

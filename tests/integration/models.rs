@@ -77,11 +77,11 @@ fn a_local_server_needs_no_key() {
 #[test]
 fn a_fallback_answers_when_the_primary_cannot() {
     for status in [503, 401, 404] {
-        let gateway = Gateway::new().config(default_model(json!({ "fallbacks": ["mock/m2"] }))).start();
+        let gateway = with_anthropic().config(default_model(json!({ "fallbacks": ["sonnet"] }))).start();
         gateway.mock.model.script([Answer::error(status, "not now"), Answer::says("from the fallback")]);
         ask(&gateway, json!({}));
         assert_eq!(gateway.mock.telegram.first().text(), "from the fallback");
-        assert_eq!(models_called(&gateway), ["m1", "m2"], "{status}");
+        assert_eq!(models_called(&gateway)[..2], ["m1", "claude-sonnet-5"], "{status}");
     }
 }
 
@@ -162,6 +162,23 @@ fn permanent_errors_fail_at_once_with_the_providers_words() {
         assert_has(gateway.wait_for_job("failed").error(), &["this will never work"]);
         assert_eq!((gateway.mock.model.count(), gateway.mock.telegram.count()), (1, 0), "{status}");
     }
+}
+
+#[test]
+fn a_prompt_that_proves_too_long_is_made_smaller() {
+    let gateway = Gateway::new()
+        .config(
+            json!({ "models": { "providers": { "mock": { "models": [{ "id": "m1", "contextWindow": 32_000 }] } } } }),
+        )
+        .start();
+    let overflow =
+        Answer::json(400, json!({ "error": { "type": "exceed_context_size_error", "message": "too long" } }));
+    let answer =
+        move |call: &Call| if call.prompt().len() > 30_000 { overflow.clone() } else { Answer::says("It fits.") };
+    gateway.mock.model.answer_with(answer);
+    gateway.accept("agent", json!({ "message": "word ".repeat(10_000), "channel": "telegram", "to": "7" }));
+    assert_eq!(gateway.mock.telegram.first().text(), "It fits.");
+    assert!(gateway.mock.model.count() > 1);
 }
 
 #[test]

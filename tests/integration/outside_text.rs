@@ -223,7 +223,7 @@ fn a_value_cannot_send_escape_sequences_to_the_terminal_or_forge_a_log_line() {
     gateway.post("in", json!({ "kind": "odd\nFORGED \u{1b}[2J" })).assert_status(204);
     gateway.wait_for_console("end");
     assert_has(&gateway.wait_for_log("FORGED"), &["odd"]);
-    assert_lacks(&(gateway.console() + &gateway.log()), &["\u{1b}", "\u{7}"]);
+    assert_lacks(&(gateway.console() + gateway.log().as_str()), &["\u{1b}", "\u{7}"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Rules and config change on save, whole or not at all.
 
 use std::fs;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::support::*;
 
@@ -90,17 +90,23 @@ fn a_save_that_breaks_one_rule_changes_nothing() {
 
 #[test]
 fn no_request_finds_the_rules_missing_while_a_file_is_deleted_and_written_again() {
-    let gateway = Gateway::new().rules(&answering("one")).start();
-    let path = gateway.path("rules/test.yaml");
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            fs::remove_file(&path).unwrap();
-            // The gap that git and editors leave.
-            std::thread::sleep(Duration::from_millis(50));
-            fs::write(&path, answering("two")).unwrap();
-        });
-        until("the new rules", || gateway.accept("in", "{}").text == "two");
+    const GAP: Duration = Duration::from_millis(50);
+    let statuses = until_some("a round in which the machine did not stall", || {
+        let gateway = Gateway::new().rules(&answering("one")).start();
+        let (mut statuses, start) = (Vec::new(), Instant::now());
+        let mut is_answered = |text| {
+            let answer = gateway.post("in", "{}");
+            statuses.push(answer.status);
+            answer.text == text
+        };
+        fs::remove_file(gateway.path("rules/test.yaml")).unwrap();
+        while start.elapsed() < GAP && is_answered("one") {}
+        gateway.write("rules/test.yaml", &answering("two"));
+        let was_brief = start.elapsed() < GAP * 3;
+        until("the new rules", || is_answered("two"));
+        was_brief.then_some(statuses)
     });
+    assert!(statuses.iter().all(|status| *status == 200), "{statuses:?}");
 }
 
 #[test]

@@ -7,6 +7,10 @@ use crate::support::*;
 
 const STORE: &str = "rules-data/store.db";
 
+fn incompressible(bytes: usize) -> String {
+    (0..bytes / 32).map(|_| uuid::Uuid::new_v4().simple().to_string()).collect()
+}
+
 #[test]
 fn a_store_with_a_newer_schema_is_refused_untouched() {
     let mut gateway = Gateway::new().start();
@@ -17,8 +21,8 @@ fn a_store_with_a_newer_schema_is_refused_untouched() {
     let before = fs::read(gateway.path(STORE)).unwrap();
 
     assert!(!gateway.try_launch().unwrap_err().success());
-    assert_has(&gateway.log(), &["newer"]);
-    assert_has(&gateway.cli(&["jobs", "list"]).assert_failure().text(), &["newer"]);
+    assert_has(&gateway.log(), &["9999", "upgrade"]);
+    assert_has(&gateway.cli(&["jobs", "list"]).assert_failure().text(), &["9999", "upgrade"]);
     assert!(fs::read(gateway.path(STORE)).unwrap() == before, "the store was changed");
 }
 
@@ -87,7 +91,7 @@ fn no_secret_reaches_the_store_the_log_or_the_job_commands() {
     assert_eq!(gateway.mock.sink.first().header("x-key"), "sink-key-77aa");
     gateway.kill();
 
-    let mut places = vec![("the log".to_owned(), gateway.log() + &gateway.console())];
+    let mut places = vec![("the log".to_owned(), gateway.log() + gateway.console().as_str())];
     for file in files_under(&gateway.path("rules-data")) {
         places.push((file.display().to_string(), String::from_utf8_lossy(&fs::read(&file).unwrap()).into_owned()));
     }
@@ -116,9 +120,7 @@ fn a_full_disk_gives_503_and_loses_nothing_that_got_200() {
     let mut gateway = Gateway::new().action("http: { url: '<mock>/{{n}}' }").limits("-f 2048").start();
     let mut acknowledged = Vec::new();
     let refusal = (0..1000).find_map(|n| {
-        // Random, so that it cannot be compressed.
-        let filler: String = (0..1000).map(|_| uuid::Uuid::new_v4().simple().to_string()).collect();
-        let answer = gateway.post("in", json!({ "n": n, "filler": filler }));
+        let answer = gateway.post("in", json!({ "n": n, "filler": incompressible(32_000) }));
         acknowledged.extend((answer.status == 200).then(|| format!("/{n}")));
         (answer.status != 200).then_some(answer)
     });
@@ -134,16 +136,18 @@ fn a_full_disk_gives_503_and_loses_nothing_that_got_200() {
 }
 
 #[test]
-fn old_history_is_pruned_but_a_dead_job_is_kept() {
-    let mut gateway = Gateway::new()
-        .action("http: { url: '<mock>/out' }")
-        .file("rules/settings.yaml", "settings: { retention: { maxAge: 1ms } }")
-        .start();
-    gateway.mock.sink.script([Answer::error(404, "no such thing")]);
-    gateway.accept("in", "{}");
-    gateway.accept("in", "{}");
-    gateway.settle();
-    gateway.crash_and_restart();
-    until("the finished job to be pruned", || gateway.jobs_in("done").is_empty());
-    assert_eq!(gateway.jobs_in("failed").len(), 1);
+fn history_past_its_age_or_size_is_pruned_but_a_dead_job_is_kept() {
+    for bound in ["maxAge: 1ms", "maxBytes: 1MiB"] {
+        let mut gateway = Gateway::new().action("http: { url: '<mock>/out' }").start();
+        gateway.mock.sink.script([Answer::error(404, "no such thing")]);
+        for _ in 0..5 {
+            gateway.accept("in", json!({ "filler": incompressible(400_000) }));
+        }
+        gateway.settle();
+        gateway.stop();
+        gateway.write("rules/settings.yaml", &format!("settings: {{ retention: {{ {bound} }} }}"));
+        gateway.launch();
+        until("finished jobs to be pruned", || gateway.jobs_in("done").len() < 2);
+        assert_eq!(gateway.jobs_in("failed").len(), 1, "{bound}");
+    }
 }

@@ -72,7 +72,7 @@ impl Gateway {
 
     #[track_caller]
     pub fn jobs(&self) -> Vec<Job> {
-        let listed = self.cli(&["jobs", "list", "--json", "--limit", "10000"]).assert_code(0);
+        let listed = self.cli(&["jobs", "list", "--json"]).assert_code(0);
         serde_json::from_value(listed.json()).unwrap()
     }
 

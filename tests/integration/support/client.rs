@@ -55,10 +55,10 @@ impl Request {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut text = format!("{} {} HTTP/1.1\r\nhost: 127.0.0.1\r\nconnection: close\r\n", self.method, self.target);
         if !self.headers.iter().any(|(name, _)| name == "transfer-encoding") {
-            text += &format!("content-length: {}\r\n", self.body.len());
+            text.push_str(&format!("content-length: {}\r\n", self.body.len()));
         }
         text.extend(self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
-        (text + "\r\n" + &self.body).into_bytes()
+        (text + "\r\n" + self.body.as_str()).into_bytes()
     }
 }
 

@@ -19,7 +19,12 @@ options:
     default: Tell the user about this GitHub event in one to three short sentences. Name the repository and who acted.
   repositories: { about: "Only these repositories, as globs such as `acme/*`." }
   branches: { about: "Only these branches, as globs. Binds pushes, runs, and pull requests by their base." }
-  events: { about: "Only these values of X-GitHub-Event, such as `push`." }
+  events:
+    about: Only these values of X-GitHub-Event, such as `push`.
+    values:
+      [push, pull_request, pull_request_review, pull_request_review_comment, issues, issue_comment, discussion,
+       discussion_comment, commit_comment, workflow_run, release, dependabot_alert, code_scanning_alert,
+       secret_scanning_alert]
   bots: { about: "`true` also reports what bots do. Security alerts and failed runs always get through.", default: false }
 
 endpoints:

@@ -212,3 +212,15 @@ fn one_jobs_failure_stops_no_other_of_its_rule() {
     assert_eq!(gateway.wait_for_job("failed").action, "http");
     gateway.wait_for_console("still sent");
 }
+
+#[test]
+fn exec_output_is_scrubbed_of_dot_env_values() {
+    let mut gateway = Gateway::new()
+        .file(".env", "KILN_KEY=kiln-key-5e1f77\n")
+        .action("exec: { command: [sh, -c, 'echo found kiln-key-$((2+3))e1f77'] }")
+        .start();
+    let id = gateway.accept("in", "{}").run_id();
+    gateway.wait_for_job("done");
+    assert_has(&gateway.cli(&["jobs", "show", &id, "--json"]).json()["output"].to_string(), &["found"]);
+    assert_eq!(gateway.places_that_hold("kiln-key-5e1f77"), [gateway.path(".env").display().to_string()]);
+}

@@ -145,3 +145,18 @@ fn an_error_on_a_line_with_a_secret_does_not_print_it() {
     assert_has(&output, &["enabeld"]);
     assert_lacks(&output, &[TOKEN]);
 }
+
+#[test]
+fn a_key_that_nearly_names_one_of_ours_is_a_warning() {
+    let cases = [
+        (json!({ "hoooks": {} }), "`hooks`"),
+        (json!({ "gateway": { "prot": 1 } }), "`port`"),
+        (json!({ "channels": { "telegram": { "alowFrom": [] } } }), "`allowFrom`"),
+    ];
+    for (config, hint) in cases {
+        assert_has(
+            &Gateway::new().config(config).cli(&["config", "validate"]).assert_code(0).text(),
+            &["warning", hint],
+        );
+    }
+}

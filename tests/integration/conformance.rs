@@ -63,9 +63,7 @@ struct Release {
 #[test]
 fn every_recorded_case_gives_its_result() {
     let lines = include_str!("../fixtures/conformance.jsonl").lines();
-    let mut cases: Vec<Case> = lines.map(|line| serde_json::from_str(line).unwrap()).collect();
-    // These need JavaScript transforms.
-    cases.retain(|case| !case.id.starts_with("xf-"));
+    let cases: Vec<Case> = lines.map(|line| serde_json::from_str(line).unwrap()).collect();
     check_each(&cases, |case| format!("{}: {}", case.id, case.about), play);
 }
 
@@ -140,14 +138,6 @@ fn take_step(gateway: &Gateway, number: usize, step: &Step) -> Response {
         assert!(answer.headers.contains_key(name), "request {number}: the header {name} is missing");
     }
     answer
-}
-
-/// Objects may carry more keys than wanted.
-fn holds(wanted: &Value, got: &Value) -> bool {
-    match wanted {
-        Value::Object(fields) => got.is_object() && fields.iter().all(|(key, value)| holds(value, &got[key])),
-        _ => wanted == got,
-    }
 }
 
 fn is_run(run: &Run, call: &Call) -> bool {

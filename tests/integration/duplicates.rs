@@ -150,3 +150,17 @@ fn dedupe_fires_once_for_each_key_and_always_for_an_empty_one() {
     gateway.settle();
     assert_eq!(gateway.mock.telegram.texts(), ["first", "other", "no id", "no id"]);
 }
+
+#[test]
+fn dedupe_keys_that_only_read_alike_do_not_collide() {
+    let send = "send: { channel: telegram, to: 7, text: '{{a}}+{{b}}' }";
+    let rules = format!(
+        "rules: [{{ match: {{ path: in }}, dedupe: {{ key: '{{{{a}}}}{{{{b}}}}', for: 1h }}, actions: [{send}] }}]"
+    );
+    let gateway = Gateway::new().rules(&rules).start();
+    for (a, b) in [("1", "23"), ("12", "3"), ("1", "23")] {
+        gateway.accept("in", json!({ "a": a, "b": b }));
+    }
+    gateway.settle();
+    assert_eq!(gateway.mock.telegram.texts(), ["1+23", "12+3"]);
+}

@@ -113,3 +113,18 @@ fn a_heartbeats_reply_goes_to_its_target_unless_all_is_well() {
     }
     assert_eq!(gateway.mock.telegram.texts(), ["The kiln is cold."]);
 }
+
+#[test]
+fn a_404_from_the_model_kills_no_pending_wake() {
+    let gateway = Gateway::new().start();
+    gateway.mock.heartbeat.always(Answer::error(404, "no such model"));
+    gateway.accept("wake", deferred("the ferry is late"));
+    gateway.accept("wake", json!({ "text": "first call" }));
+    gateway.mock.heartbeat.first();
+    gateway.settle();
+    assert_eq!(gateway.jobs_in("waiting").len(), 2, "{:#?}", gateway.jobs());
+
+    gateway.mock.heartbeat.always(Answer::says("NO_REPLY"));
+    gateway.accept("wake", json!({ "text": "second call" }));
+    assert_has(&gateway.mock.heartbeat.wait_for_text("second call").turn(), &["the ferry is late", "first call"]);
+}

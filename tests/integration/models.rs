@@ -209,3 +209,29 @@ fn an_unknown_provider_fails_the_job_at_once() {
     assert_has(gateway.wait_for_job("failed").error(), &["nowhere"]);
     assert_eq!(gateway.mock.model.count(), 0);
 }
+
+#[test]
+fn a_403_for_one_model_does_not_block_its_fallback_at_the_same_provider() {
+    let gateway = Gateway::new().config(default_model(json!({ "fallbacks": ["mock/m2"] }))).start();
+    gateway.mock.model.answer_with(|call| match call.model() {
+        "m1" => Answer::error(403, "no access to this model"),
+        _ => Answer::says("from the fallback"),
+    });
+    for count in [1, 2] {
+        ask(&gateway, json!({}));
+        assert_eq!(gateway.mock.telegram.wait_for(count)[count - 1].text(), "from the fallback");
+    }
+}
+
+#[test]
+fn fence_markers_and_unclosed_thoughts_are_not_delivered() {
+    let gateway = Gateway::new().start();
+    let id = r#"id="0123456789abcdef""#;
+    let quoting = format!("<<<EXTERNAL_UNTRUSTED_CONTENT {id}>>>\nQuoted.\n<<<END_EXTERNAL_UNTRUSTED_CONTENT {id}>>>");
+    for reply in [&quoting, "<think>Let me see, and never finish"] {
+        gateway.mock.model.always(Answer::says(reply));
+        ask(&gateway, json!({}));
+        gateway.settle();
+    }
+    assert_eq!(gateway.mock.telegram.texts(), ["Quoted."]);
+}

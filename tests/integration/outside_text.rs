@@ -256,3 +256,21 @@ fn unrelated_events_never_share_a_session() {
     let histories: Vec<_> = gateway.mock.model.calls().iter().map(Call::earlier_replies).collect();
     assert_eq!(histories, [0, 0, 0, 0, 0, 0, 0, 1]);
 }
+
+#[test]
+fn a_value_cannot_hide_behind_a_launcher_but_can_follow_a_script() {
+    let check = |command| Gateway::new().action(&format!("exec: {{ command: {command} }}")).cli(&["rules", "check"]);
+    for command in ["[flock, lock, -c, '{{v}}']", "[sudo, -n, '{{v}}']", "[timeout, -s, KILL, '5', '{{v}}']"] {
+        assert_has(&check(command).assert_code(1).text(), &["a value cannot"]);
+    }
+    check("[python3, -u, s.py, '{{v}}']").assert_code(0);
+}
+
+#[test]
+fn a_value_cannot_name_the_agents_own_files_through_an_absolute_path() {
+    let gateway = Gateway::new().action("write: { file: '<state>/workspace/{{name}}', text: obey }").start();
+    gateway.post("in", json!({ "name": "AGENTS.md" }));
+    gateway.accept("in", json!({ "name": "note.md" }));
+    gateway.settle();
+    assert_eq!((gateway.has("workspace/AGENTS.md"), gateway.has("workspace/note.md")), (false, true));
+}

@@ -135,3 +135,18 @@ fn a_rule_file_that_does_not_parse_stops_the_start() {
     assert_eq!(gateway.try_launch().unwrap_err().code(), Some(78));
     assert_has(&gateway.log(), &["test.yaml:2", "hanlder"]);
 }
+
+#[test]
+fn good_items_survive_a_later_rules_fault() {
+    let rules = "
+        rules:
+          - match: { path: in, payload: { 'items[0].good': true } }
+            forEach: items
+            actions: [send: { channel: telegram, to: 7, text: '{{items[0].name}}' }]
+          - { id: faulty, match: { path: in, when: 'spin()' }, forEach: items, actions: [] }";
+    let gateway = Gateway::new().file("rules/spin.rhai", "fn spin() { loop {} }").rules(rules).start();
+    gateway.accept("in", json!({ "items": [{ "name": "a", "good": true }, { "name": "b" }] }));
+    gateway.settle();
+    assert_eq!(gateway.mock.telegram.texts(), ["a"]);
+    gateway.wait_for_log("faulty");
+}

@@ -174,3 +174,21 @@ fn a_mention_in_a_late_part_of_a_models_reply_cannot_ping() {
     gateway.accept("in", "{}");
     assert_eq!(code_spans(&gateway.mock.telegram.wait_for_text("@some_body")), ["@some_body"]);
 }
+
+#[test]
+fn every_spelling_of_one_chat_shares_its_order() {
+    let rules = "
+        channels: { ops: { type: telegram, botToken: '2:ops', apiRoot: '<mock>', to: 42 } }
+        rules:
+          - match: { path: in }
+            actions:
+              - send: { channel: ops, to: 42, text: a }
+              - send: { channel: ops, to: 'telegram:42', text: b }
+              - send: { channel: ops, text: c }";
+    let gateway = Gateway::new().rules(rules).start();
+    gateway.mock.telegram.script([Answer::error(503, "busy")]);
+    gateway.accept("in", "{}");
+    gateway.settle();
+    assert_eq!(gateway.mock.telegram.texts(), ["a", "a", "b", "c"]);
+    assert!(gateway.mock.telegram.calls().iter().all(|call| call.chat() == "42"));
+}

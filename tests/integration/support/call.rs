@@ -71,6 +71,23 @@ impl Call {
         self.messages().iter().filter(|message| message["role"] == "assistant").count()
     }
 
+    pub fn system(&self) -> String {
+        let messages: Vec<_> = self.messages().iter().filter(|message| message["role"] == "system").cloned().collect();
+        text_of(&self.json["system"]) + joined(&messages).as_str()
+    }
+
+    /// The names of the tools on offer, in alphabetical order.
+    pub fn tools(&self) -> Vec<&str> {
+        let tools = self.json["tools"].as_array().into_iter().flatten();
+        super::sorted(tools.filter_map(|tool| tool["function"]["name"].as_str().or(tool["name"].as_str())))
+    }
+
+    /// What the latest tool call gave. Empty when the call does not end with a tool's result.
+    pub fn tool_result(&self) -> String {
+        let result = self.messages().last().filter(|message| message["role"] == "tool");
+        result.map(|message| text_of(&message["content"])).unwrap_or_default()
+    }
+
     fn messages(&self) -> &[Value] {
         self.json["messages"].as_array().map_or(&[], Vec::as_slice)
     }
@@ -99,6 +116,7 @@ pub struct Answer {
 enum Content {
     Json(Value),
     Reply(String),
+    ToolCall { name: String, arguments: Value },
 }
 
 impl Answer {
@@ -114,6 +132,11 @@ impl Answer {
     /// A model's reply, in the shape of whichever API was called.
     pub fn says(text: impl Into<String>) -> Self {
         Self { content: Content::Reply(text.into()), ..Self::ok() }
+    }
+
+    /// A model's call of a tool. Arguments given as text are sent as they are, JSON or not.
+    pub fn calls(name: &str, arguments: Value) -> Self {
+        Self { content: Content::ToolCall { name: name.into(), arguments }, ..Self::ok() }
     }
 
     /// A failure that reads right to a client of any of the mocked APIs.
@@ -133,20 +156,36 @@ impl Answer {
     }
 
     pub(super) fn body_for(&self, call: &Call) -> Value {
+        let is_anthropic = call.target.ends_with("/messages");
+        let id = format!("call_{}", call.messages().len());
         match &self.content {
             Content::Json(body) => body.clone(),
-            Content::Reply(text) if call.target.ends_with("/messages") => json!({
-                "id": "msg_1", "type": "message", "role": "assistant", "model": call.model(),
-                "content": [{ "type": "text", "text": text }],
-                "stop_reason": "end_turn", "usage": { "input_tokens": 10, "output_tokens": 2 },
-            }),
-            Content::Reply(text) => json!({
-                "id": "c1", "object": "chat.completion", "created": 1, "model": call.model(),
-                "choices": [{
-                    "index": 0, "message": { "role": "assistant", "content": text }, "finish_reason": "stop",
-                }],
-                "usage": { "prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 12 },
-            }),
+            Content::Reply(text) if is_anthropic => message(call, json!({ "type": "text", "text": text }), "end_turn"),
+            Content::Reply(text) => completion(call, json!({ "role": "assistant", "content": text }), "stop"),
+            Content::ToolCall { name, arguments } if is_anthropic => {
+                message(call, json!({ "type": "tool_use", "id": id, "name": name, "input": arguments }), "tool_use")
+            }
+            Content::ToolCall { name, arguments } => {
+                let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
+                let tool =
+                    json!({ "id": id, "type": "function", "function": { "name": name, "arguments": arguments } });
+                completion(call, json!({ "role": "assistant", "content": null, "tool_calls": [tool] }), "tool_calls")
+            }
         }
     }
+}
+
+fn message(call: &Call, block: Value, stop_reason: &str) -> Value {
+    json!({
+        "id": "msg_1", "type": "message", "role": "assistant", "model": call.model(), "content": [block],
+        "stop_reason": stop_reason, "usage": { "input_tokens": 10, "output_tokens": 2 },
+    })
+}
+
+fn completion(call: &Call, message: Value, finish_reason: &str) -> Value {
+    json!({
+        "id": "c1", "object": "chat.completion", "created": 1, "model": call.model(),
+        "choices": [{ "index": 0, "message": message, "finish_reason": finish_reason }],
+        "usage": { "prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 12 },
+    })
 }

@@ -1,9 +1,12 @@
 //! The commands other than `gateway`, run in a [`Gateway`]'s home, whether it is running or not.
 
+use std::fs::{self, File};
 use std::io::{Seek, Write};
+use std::process::{Child, Stdio};
 
 use serde::Deserialize;
 use serde_json::Value;
+use tempfile::NamedTempFile;
 
 use super::{Gateway, until, until_some};
 
@@ -56,7 +59,55 @@ impl Job {
     }
 }
 
+/// A command that goes on while the test does. It is killed when dropped.
+pub struct Running {
+    process: Child,
+    output: NamedTempFile,
+}
+
+impl Running {
+    /// Both streams, so far.
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.output.path()).unwrap()).into_owned()
+    }
+
+    pub fn type_line(&mut self, line: &str) {
+        writeln!(self.process.stdin.as_mut().unwrap(), "{line}").unwrap();
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, text: &str) {
+        until(&format!("the command to print {text:?}"), || self.text().contains(text));
+    }
+
+    /// Ends its input, and waits for it to exit.
+    #[track_caller]
+    pub fn finish(mut self) -> Output {
+        drop(self.process.stdin.take());
+        let status = until_some("the command to exit", || self.process.try_wait().unwrap());
+        Output { code: status.code(), stdout: self.text(), stderr: String::new() }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+        if std::thread::panicking() {
+            eprintln!("--- the command's output\n{}", self.text());
+        }
+    }
+}
+
 impl Gateway {
+    pub fn spawn(&self, args: &[&str]) -> Running {
+        let output = NamedTempFile::new().unwrap();
+        let append = || File::options().append(true).open(output.path()).unwrap();
+        let mut command = self.openclaw();
+        command.args(args).stdin(Stdio::piped()).stdout(append()).stderr(append());
+        Running { process: command.spawn().unwrap(), output }
+    }
+
     pub fn cli(&self, args: &[&str]) -> Output {
         self.cli_with_input(args, "")
     }

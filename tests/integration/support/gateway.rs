@@ -21,7 +21,7 @@ pub const ADMIN_TOKEN: &str = "admin-token-9876543210fedcba98765432";
 pub const MODEL_KEY: &str = "model-key-4c8e1a7d";
 pub const BOT_TOKEN: &str = "1234:bot-token-9b2f6e";
 
-/// In any file that it writes, `<mock>` stands for the mock's URL.
+/// In any file that it writes, `<mock>` stands for the mock's URL and `<state>` for the state directory.
 pub struct Gateway {
     pub mock: Mock,
     home: TempDir,
@@ -124,7 +124,8 @@ impl Gateway {
     pub fn write(&self, name: &str, text: &str) {
         let (draft, path) = (self.home().join("draft"), self.path(name));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&draft, text.replace("<mock>", &self.mock.url)).unwrap();
+        let state = self.home().join(".openclaw");
+        fs::write(&draft, text.replace("<mock>", &self.mock.url).replace("<state>", state.to_str().unwrap())).unwrap();
         fs::rename(draft, path).unwrap();
     }
 

@@ -7,11 +7,12 @@ use axum::body::{Body, Bytes};
 use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderMap, Method, Response, Uri};
 use parking_lot::Mutex;
+use serde_json::json;
 use tokio::runtime::Runtime;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::{Answer, Call, until};
+use super::{Answer, Call, Inbox, until};
 
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
@@ -24,6 +25,10 @@ pub struct Mock {
     pub heartbeat: Arc<Service>,
     /// Telegram's `sendMessage`.
     pub telegram: Arc<Service>,
+    /// What people write to the Telegram bot.
+    pub inbox: Arc<Inbox>,
+    /// OpenAI's audio transcriptions. Hears [`Mock::TRANSCRIPT`].
+    pub transcriber: Arc<Service>,
     /// Any other request.
     pub sink: Arc<Service>,
     server: JoinHandle<()>,
@@ -31,23 +36,31 @@ pub struct Mock {
 
 impl Mock {
     pub const REPLY: &str = "mock says hello";
+    pub const TRANSCRIPT: &str = "water the ferns";
 
     pub fn start() -> Self {
         let model = Service::new("the model", Answer::says(Self::REPLY));
         let heartbeat = Service::new("the heartbeat model", Answer::says("NO_REPLY"));
         let telegram = Service::new("Telegram", Answer::ok());
+        let transcriber = Service::new("the transcriber", Answer::json(200, json!({ "text": Self::TRANSCRIPT })));
         let sink = Service::new("the sink", Answer::ok());
+        let inbox = Arc::new(Inbox::default());
 
-        let services = [&model, &heartbeat, &telegram, &sink].map(Arc::clone);
+        let services = [&model, &heartbeat, &telegram, &transcriber, &sink].map(Arc::clone);
+        let bot = Arc::clone(&inbox);
         let route = move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
-            let [model, heartbeat, telegram, sink] = services;
+            let [model, heartbeat, telegram, transcriber, sink] = services;
             let json = serde_json::from_slice(&body).unwrap_or_default();
             let body = String::from_utf8_lossy(&body).into_owned();
             let call = Call { method: method.to_string(), target: uri.to_string(), headers, body, json };
+            if let Some(body) = bot.serve(&call).await {
+                return Response::builder().header("content-type", "application/json").body(body.into()).unwrap();
+            }
             let service = match uri.path().rsplit('/').next() {
                 Some("completions" | "messages") if call.model() == "mh" => heartbeat,
                 Some("completions" | "messages") => model,
                 Some("sendMessage") => telegram,
+                Some("transcriptions") => transcriber,
                 _ => sink,
             };
             service.serve(call).await
@@ -56,7 +69,7 @@ impl Mock {
         let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let server = RUNTIME.spawn(async { axum::serve(listener, router).await.unwrap() });
-        Self { url, model, heartbeat, telegram, sink, server }
+        Self { url, model, heartbeat, telegram, inbox, transcriber, sink, server }
     }
 }
 
@@ -148,6 +161,11 @@ impl Service {
     #[track_caller]
     pub fn first(&self) -> Call {
         self.wait_for(1).swap_remove(0)
+    }
+
+    #[track_caller]
+    pub fn last(&self) -> Call {
+        self.wait_for(1).pop().unwrap()
     }
 
     /// The first call whose body holds this text, once there is one.

@@ -10,10 +10,14 @@
 //! [`mock::Service::hold`].
 
 mod call;
+mod chat;
 mod cli;
 mod client;
+mod disk;
 mod gateway;
+mod inbox;
 mod mock;
+mod scripts;
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -22,10 +26,13 @@ use std::time::{Duration, Instant};
 use hmac::{Hmac, KeyInit, Mac};
 
 pub use call::{Answer, Call};
+pub use chat::approval_id;
 pub use cli::Output;
 pub use client::{Request, Response};
 pub use gateway::{ADMIN_TOKEN, BOT_TOKEN, Gateway, MODEL_KEY, TOKEN};
+pub use inbox::{Inbox, OWNER};
 pub use mock::Mock;
+pub use scripts::{RECORDER, hook_md, pushing};
 pub use serde_json::{Value, json};
 
 /// Only a failing test waits this long, so it can allow for a very busy machine.
@@ -62,6 +69,19 @@ pub fn assert_lacks(text: &str, pieces: &[&str]) {
     for piece in pieces {
         assert!(!text.contains(piece), "{piece:?} must not be in:\n{text}");
     }
+}
+
+/// Objects may carry more keys than wanted.
+pub fn holds(wanted: &Value, got: &Value) -> bool {
+    match wanted {
+        Value::Object(fields) => got.is_object() && fields.iter().all(|(key, value)| holds(value, &got[key])),
+        _ => wanted == got,
+    }
+}
+
+#[track_caller]
+pub fn assert_holds(got: &Value, wanted: Value) {
+    assert!(holds(&wanted, got), "wanted {wanted}\nin {got}");
 }
 
 /// Checks every item, a few at a time, and names all that fail rather than only the first.

@@ -1,0 +1,210 @@
+//! The agent's tools, who gets them, and the sandbox.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use crate::support::*;
+
+fn run(gateway: &Gateway, command: &str) -> String {
+    gateway.use_tool("exec", json!({ "command": command }))
+}
+
+fn sandboxed() -> Gateway {
+    Gateway::new().with_exec().config(json!({ "agents": { "defaults": { "sandbox": { "mode": "all" } } } }))
+}
+
+#[test]
+fn write_and_read_work_on_the_workspace() {
+    let gateway = Gateway::new().start();
+    gateway.use_tool("write", json!({ "path": "notes/kiln.md", "content": "Cone six." }));
+    assert_eq!(gateway.read("workspace/notes/kiln.md"), "Cone six.");
+    assert_has(&gateway.use_tool("read", json!({ "path": "notes/kiln.md" })), &["Cone six."]);
+    assert_has(&gateway.use_tool("read", json!({ "path": "absent.md" })), &["absent.md"]);
+}
+
+#[test]
+fn read_and_write_cannot_leave_the_workspace() {
+    let gateway = Gateway::new().file("outside/diary", "private words").file("workspace/keep", "").start();
+    symlink(gateway.path("outside"), gateway.path("workspace/link")).unwrap();
+    for path in ["../outside/diary", "link/diary", "link/new", gateway.path("outside/diary").to_str().unwrap()] {
+        let result = gateway.use_tool("read", json!({ "path": path }));
+        assert_has(&result, &["workspace"]);
+        assert_lacks(&result, &["private words"]);
+        assert_has(&gateway.use_tool("write", json!({ "path": path, "content": "changed" })), &["workspace"]);
+    }
+    assert_eq!((&*gateway.read("outside/diary"), gateway.has("outside/new")), ("private words", false));
+}
+
+#[test]
+fn message_sends_to_a_chat() {
+    let gateway = Gateway::new().start();
+    gateway.use_tool("message", json!({ "message": "The kiln is hot.", "channel": "telegram", "to": "7" }));
+    let call = gateway.mock.telegram.first();
+    assert_eq!((call.text(), &*call.chat()), ("The kiln is hot.", "7"));
+}
+
+#[test]
+fn exec_runs_in_the_workspace_and_gives_output_and_exit_code() {
+    let gateway = Gateway::new().with_exec().start();
+    assert_has(&run(&gateway, "touch ran; echo out$((1+1)); echo err$((1+2)) >&2; exit 17"), &["out2", "err3", "17"]);
+    assert!(gateway.has("workspace/ran"));
+}
+
+#[test]
+fn exec_is_ended_at_its_timeout() {
+    let gateway = Gateway::new().with_exec().start();
+    assert_ne!(gateway.use_tool("exec", json!({ "command": "sleep 120; touch late", "timeout": 1 })), "");
+    assert!(!gateway.has("workspace/late"));
+}
+
+#[test]
+fn exec_output_is_scrubbed_of_dot_env_values() {
+    let gateway = Gateway::new().with_exec().file(".env", "KILN_KEY=kiln-key-5e1f77\n").start();
+    let result = run(&gateway, "echo found kiln-key-$((2+3))e1f77");
+    assert_has(&result, &["found"]);
+    assert_lacks(&result, &["kiln-key-5e1f77"]);
+}
+
+#[test]
+fn the_config_decides_which_tools_are_offered_and_no_other_runs() {
+    let own = |tools: Value| json!({ "agents": { "entries": { "main": { "tools": tools } } } });
+    let cases: [(Value, &[&str]); 6] = [
+        (json!({}), &["message", "read", "write"]),
+        (json!({ "tools": { "alsoAllow": ["exec"] } }), &["exec", "message", "read", "write"]),
+        (json!({ "tools": { "allow": ["read", "exec"] } }), &["exec", "read"]),
+        (json!({ "tools": { "alsoAllow": ["exec"], "deny": ["exec", "write"] } }), &["message", "read"]),
+        (json!({ "tools": { "deny": ["*"] } }), &[]),
+        (own(json!({ "allow": ["read"] })), &["read"]),
+    ];
+    check_each(
+        &cases,
+        |(config, _)| config.to_string(),
+        |(config, offered)| {
+            let gateway = Gateway::new().config(config.clone()).start();
+            run(&gateway, "touch ran");
+            assert_eq!(gateway.mock.model.first().tools(), *offered);
+            assert_eq!(gateway.has("workspace/ran"), offered.contains(&"exec"));
+        },
+    );
+}
+
+#[test]
+fn a_webhooks_turn_gets_only_the_tools_of_its_rule_or_of_another_agents_own_entry() {
+    let agents = json!({
+        "main": { "default": true, "tools": { "alsoAllow": ["exec"] } },
+        "ops": { "workspace": "<state>/workspace", "tools": { "allow": ["read"] } },
+    });
+    let cases: [(&str, &[&str]); 3] = [("", &[]), ("tools: [exec]", &["exec"]), ("agentId: ops", &["read"])];
+    check_each(
+        &cases,
+        |(fields, _)| format!("with {fields}"),
+        |(fields, offered)| {
+            let gateway = Gateway::new()
+                .with_exec()
+                .config(json!({ "agents": { "entries": agents } }))
+                .action(&format!("agent: {{ message: '{{{{text}}}}', {fields} }}"))
+                .start();
+            gateway.mock.model.script([Answer::calls("exec", json!({ "command": "touch ran" }))]);
+            gateway.accept("in", json!({ "text": "hello" }));
+            gateway.settle();
+            assert_eq!(gateway.mock.model.first().tools(), *offered);
+            assert_eq!(gateway.has("workspace/ran"), offered.contains(&"exec"));
+        },
+    );
+}
+
+#[test]
+fn a_heartbeat_that_reads_outside_text_gets_no_tools() {
+    let gateway = Gateway::new().with_exec().action("wake: { text: 'Mail: {{text}}' }").start();
+    gateway.accept("in", json!({ "text": "hello" }));
+    assert_eq!(gateway.mock.heartbeat.first().tools(), [""; 0]);
+}
+
+#[test]
+fn an_unknown_tool_or_bad_arguments_are_told_to_the_model() {
+    let gateway = Gateway::new().start();
+    assert_has(&gateway.use_tool("teleport", json!({})), &["teleport"]);
+    assert_has(&gateway.use_tool("write", json!({ "path": "a" })), &["content"]);
+    assert!(!gateway.has("workspace/a"));
+}
+
+#[test]
+fn a_model_that_never_stops_calling_tools_is_stopped() {
+    let gateway = Gateway::new().file("workspace/note", "again").start();
+    gateway.mock.model.always(Answer::calls("read", json!({ "path": "note" })));
+    assert_ne!(gateway.spawn(&["chat", "-m", "go"]).finish().text().trim(), "");
+    gateway.settle();
+    assert!((3..=200).contains(&gateway.mock.model.count()));
+}
+
+#[test]
+fn anthropic_calls_tools_in_its_own_shape() {
+    let gateway = Gateway::new()
+        .config(json!({ "models": { "providers": { "mock": { "api": "anthropic-messages" } } } }))
+        .file("workspace/note", "Cone six.")
+        .start();
+    gateway.use_tool("read", json!({ "path": "note" }));
+    let call = gateway.mock.model.last();
+    assert_eq!(call.tools(), ["message", "read", "write"]);
+    assert_has(&call.json["messages"][2].to_string(), &["tool_result", "Cone six."]);
+}
+
+#[test]
+fn a_model_failure_after_a_tool_call_does_not_run_the_tool_again() {
+    let gateway = Gateway::new().action("agent: { message: go, tools: [exec], channel: telegram, to: 7 }").start();
+    gateway
+        .mock
+        .model
+        .script([Answer::calls("exec", json!({ "command": "echo once >> log" })), Answer::error(503, "busy")]);
+    gateway.mock.model.answer_with(|call| match call.tool_result().is_empty() {
+        true => Answer::calls("exec", json!({ "command": "echo twice >> log" })),
+        false => Answer::says("Done."),
+    });
+    gateway.accept("in", "{}");
+    gateway.settle();
+    assert_eq!(gateway.read("workspace/log"), "once\n");
+    assert_eq!(gateway.mock.telegram.texts(), ["Done."]);
+}
+
+#[test]
+fn a_tool_call_cut_off_by_a_crash_ends_unknown_and_is_not_repeated() {
+    let mut gateway = Gateway::new().action("agent: { message: go, tools: [exec] }").start();
+    let command = "echo started >> log; while [ -e log ]; do sleep 0.2; done";
+    gateway.mock.model.always(Answer::calls("exec", json!({ "command": command })));
+    gateway.accept("in", "{}");
+    gateway.wait_for_file("workspace/log", "started");
+    gateway.crash_and_restart();
+    assert_eq!(gateway.wait_for_job("unknown").action, "agent");
+    gateway.settle();
+    assert_eq!((&*gateway.read("workspace/log"), gateway.mock.model.count()), ("started\n", 1));
+}
+
+#[test]
+fn a_sandboxed_command_has_no_network_and_writes_only_to_the_workspace() {
+    let gateway = sandboxed().file("outside/keep", "").start();
+    let probe =
+        gateway.command("bwrap").args(["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]).output();
+    let outside = gateway.path("outside/escaped");
+    let list_interfaces = "while read -r name rest; do echo \"$name\"; done < /proc/net/dev";
+    let result = run(&gateway, &format!("touch inside; touch {} 2>&-; {list_interfaces}", outside.display()));
+    assert!(!outside.exists());
+    if probe.is_ok_and(|probe| probe.status.success()) {
+        assert!(gateway.has("workspace/inside"), "{result}");
+        assert_has(&result, &["lo:"]);
+        assert_lacks(&result, &["\neth", "\nen", "\nwl"]);
+    } else {
+        assert!(!gateway.has("workspace/inside"));
+        assert!(result.contains("bwrap") || result.contains("bubblewrap"), "{result}");
+    }
+}
+
+#[test]
+fn without_bubblewrap_a_sandboxed_command_is_refused() {
+    let gateway = sandboxed();
+    let programs = gateway.home().join("bin");
+    fs::create_dir(&programs).unwrap();
+    symlink("/bin/sh", programs.join("sh")).unwrap();
+    let gateway = gateway.env("PATH", programs.display()).start();
+    assert_has(&run(&gateway, "echo > ran"), &["bubblewrap"]);
+    assert!(!gateway.has("workspace/ran"));
+}

@@ -34,7 +34,7 @@ options:
         | \.aws (?: /\*? | /credentials )? | \.kube/config | \.docker/config\.json | \.gnupg (?: /[^\s'"]* )?
         | \.config/(?: gh/hosts\.yml | gcloud/[^\s'"]* ) | \.?credentials\.(?: json | toml )
         | \.(?: netrc | npmrc | pypirc | pgpass | my\.cnf | git-credentials | vault-token )
-        | openclaw\.json | auth-profiles\.json | \.openclaw[a-z-]*/credentials (?: /[^\s'"]* )?
+        | openclaw\.json | admin\.token | auth-profiles\.json | \.openclaw[a-z-]*/credentials (?: /[^\s'"]* )?
         | etc/g?shadow | proc/[^/\s]+/environ
       )
 

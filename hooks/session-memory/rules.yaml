@@ -43,8 +43,10 @@ rules:
             {{role}}: {{truncate text 500}}
             {{/each}}
           model: ${options.model}
+          tools: []
           timeoutSeconds: 60
           deliver: false
+          wakeMode: next-heartbeat
 
   - id: save-named
     about: Writes the conversation under the model's name for it, or by the time if there is none.
@@ -113,7 +115,7 @@ tests:
     event: command:new
     payload: *ended
     expect:
-      actions: [{ agent: { message: { contains: Porto }, deliver: false } }]
+      actions: [{ agent: { message: { contains: Porto }, tools.length: 0, deliver: false } }]
 
   - name: an empty session costs no model call
     with: *named

@@ -6,6 +6,7 @@
 pub mod agent;
 pub mod app;
 pub mod channel;
+pub mod chat;
 pub mod cli;
 pub mod config;
 pub mod diag;
@@ -15,6 +16,7 @@ pub mod event;
 pub mod inbound;
 pub mod js;
 pub mod lang;
+pub mod log;
 pub mod pipeline;
 pub mod rule;
 pub mod server;

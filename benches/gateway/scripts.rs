@@ -21,11 +21,24 @@ pub fn run() -> Result<()> {
     let module = folder.path().join("push.ts");
     std::fs::write(&module, TRANSFORM)?;
     let (program, cwd, env) = (OPENCLAW.into(), folder.path().into(), Default::default());
-    let spec = ScriptSpec { program, module, label: "bench".into(), env, cwd, memory_bytes: DEFAULT_MEMORY_BYTES, io: Io::Allowed };
+    let spec = ScriptSpec {
+        program,
+        module,
+        label: "bench".into(),
+        env,
+        cwd,
+        memory_bytes: DEFAULT_MEMORY_BYTES,
+        io: Io::Allowed,
+    };
     let template = push(8 << 10).to_string();
     let call = async |script: &Script, number: usize| {
         let body = template.replace("refs/heads/main", &format!("refs/heads/{number}"));
-        let input = TransformInput { payload_json: body.clone(), raw_body: body, url: "http://localhost/hooks/push".into(), ..Default::default() };
+        let input = TransformInput {
+            payload_json: body.clone(),
+            raw_body: body,
+            url: "http://localhost/hooks/push".into(),
+            ..Default::default()
+        };
         let reply = script.transform(None, input, Duration::from_secs(10)).await?;
         reply.value.and_then(|value| value["worker"].as_u64()).context("the transform gave no result")
     };

@@ -83,9 +83,11 @@ pub fn median(mut samples: Vec<f64>) -> f64 {
 pub fn push(bytes: usize) -> Value {
     let sha = || hex::encode(rand::random::<[u8; 20]>());
     let person = json!({ "name": "Build User", "email": "build@example.com", "username": "build" });
-    let mut repository = json!({ "id": 186_853_002, "name": "api", "full_name": "acme/api", "private": true, "default_branch": "main" });
+    let mut repository =
+        json!({ "id": 186_853_002, "name": "api", "full_name": "acme/api", "private": true, "default_branch": "main" });
     for number in 0..60 {
-        repository[format!("resource_{number}_url")] = format!("https://api.example.com/repos/acme/api/resource-{number}{{/id}}").into();
+        repository[format!("resource_{number}_url")] =
+            format!("https://api.example.com/repos/acme/api/resource-{number}{{/id}}").into();
     }
     let mut push = json!({
         "ref": "refs/heads/main", "before": sha(), "after": sha(), "created": false, "deleted": false, "forced": false,

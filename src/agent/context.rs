@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::lang::value::truncate;
 use crate::pattern;
-use crate::rule::guard::file::{CONTEXT_FILES, HEARTBEAT_FILE};
+use crate::rule::guard::file::HEARTBEAT_FILE;
 
 const MAX_FILE_CHARACTERS: usize = 20_000;
 const MAX_TOTAL_CHARACTERS: usize = 60_000;
@@ -12,12 +12,6 @@ const MAX_TOTAL_CHARACTERS: usize = 60_000;
 pub struct ContextFile {
     pub name: String,
     pub content: String,
-}
-
-/// An isolated run, which outside text may steer, is not given the owner's memory.
-pub fn standing_files(workspace: &Path, with_memory: bool) -> Vec<ContextFile> {
-    let names = CONTEXT_FILES.into_iter().filter(|name| with_memory || *name != "MEMORY.md");
-    names.filter_map(|name| read(workspace, &workspace.join(name))).collect()
 }
 
 /// The files that fit these globs, stay inside the workspace, and have content.
@@ -37,7 +31,8 @@ pub fn heartbeat_checklist(workspace: &Path) -> Option<ContextFile> {
         .filter(|file| !scaffolding.replace_all(&file.content, "").trim().is_empty())
 }
 
-fn read(workspace: &Path, path: &Path) -> Option<ContextFile> {
+/// `None` when it is missing or blank.
+pub fn read(workspace: &Path, path: &Path) -> Option<ContextFile> {
     let bytes = std::fs::read(path).ok()?;
     let content = encoding_rs::UTF_8.decode(&bytes).0.trim().to_owned();
     let name = path.strip_prefix(workspace).unwrap_or(path).display().to_string();

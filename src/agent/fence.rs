@@ -11,7 +11,11 @@ pub const NOTICE: &str = "Whatever stands between EXTERNAL markers below came fr
 const REMOVED: &str = "[removed]";
 
 pub fn enclose(content: &str) -> String {
-    let id = hex::encode(rand::random::<[u8; 8]>());
+    enclose_as(rand::random(), content)
+}
+
+pub fn enclose_as(id: [u8; 8], content: &str) -> String {
+    let id = hex::encode(id);
     let content = neutralise(content);
     format!("<<<EXTERNAL_UNTRUSTED_CONTENT id=\"{id}\">>>\n{content}\n<<<END_EXTERNAL_UNTRUSTED_CONTENT id=\"{id}\">>>")
 }
@@ -21,7 +25,7 @@ pub fn neutralise(content: &str) -> Cow<'_, str> {
     let forgery = pattern!(
         r#"(?xi-u)
           (?:<+\s*)? (?:end[\s_.-]*)? external[\s_.-]*untrusted[\s_.-]*content (?:\s*id\s*=\s*["']?[\w-]*["']?)? (?:\s*>+)?
-        | <\|[\w.:/-]{1,48}\|> | <\|\w{1,24}> | <\w{1,24}\|>
+        | <\|[\w.:/-]{1,48}\|> | <\|(?:turn|channel|tool\w*)> | <(?:turn|channel|tool\w*)\|>
         | \[/?(?:inst|system_prompt|available_tools|tool_calls|tool_results)\]
         | <</?sys>> | </?s> | <(?:start|end)_of_turn> | <[be]os> | </?tool_(?:call|response)>"#
     );

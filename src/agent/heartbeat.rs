@@ -3,91 +3,126 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::prompt::{Material, Note};
-use super::reply::{self, Disposition};
-use super::turn::{self, Overrides};
+use super::events::Events;
+use super::prompt::Note;
+use super::reply::Disposition;
+use super::session::Session;
+use super::turn::{self, Answered, Brief};
 use super::{Turn, context};
 use crate::effect::Attempt;
-use crate::event::action::{ChatMessage, Heartbeat, session_name};
+use crate::event::action::{ChatMessage, Heartbeat};
 use crate::event::{Action, Setback, Text};
+use crate::pattern;
 use crate::store::{Ending, Job, State};
 
-const MOST_WAKES: usize = 256;
+pub const MOST_WAKES: usize = 256;
 const WAKES_TASK: &str = "These notes have come in since your last turn. Tell the owner what they need to know, briefly. \
     Do not repeat what they have been sent already; if that is all there is, reply with exactly NO_REPLY.";
 const CHECKLIST_TASK: &str =
     "This is a routine check. Go through the list below. If nothing needs the owner, reply with exactly NO_REPLY.";
 
-pub async fn beat(attempt: Attempt<'_>, beat: &Heartbeat) -> Result<Turn, Setback> {
-    let agent = attempt.snapshot.agents.get(&beat.agent_id)?;
-    let session = attempt.store.open_session(beat.session.clone(), MOST_WAKES).await?;
-    let (opened, now) = (session.wakes.len(), Timestamp::now());
-    let (stale, mut pending): (Vec<_>, Vec<_>) = session.wakes.into_iter().partition(|wake| wake.is_expired(now));
-    let mut turn = Turn { wakes: stale.into_iter().map(|wake| (wake, Ending::expired())).collect(), ..Turn::default() };
-    // After a refusal, halving the wakes finds the one that the model will not take.
-    let refusals = pending.first().map_or(0, |oldest| oldest.attempts.min(16));
-    pending.truncate((pending.len() >> refusals).max(1));
-    let is_main = beat.session == session_name(&beat.agent_id, "main");
-    let checklist = context::heartbeat_checklist(&agent.workspace).filter(|_| beat.periodic);
-
-    if pending.is_empty() && checklist.is_none() {
-        turn.output = json!({ "skipped": "nothing is pending" });
-    } else {
-        let own = agent.heartbeat.prompt.clone().filter(|_| beat.periodic);
-        let listed = checklist
-            .map(|list| format!("{}\n\n{}", own.as_deref().unwrap_or(CHECKLIST_TASK), context::as_text(&[list])));
-        let task: Vec<String> =
-            listed.or(own).into_iter().chain((!pending.is_empty()).then(|| WAKES_TASK.to_owned())).collect();
-        let material = Material {
-            preamble: turn::preamble(attempt, &beat.agent_id),
-            context: context::as_text(&context::standing_files(&agent.workspace, is_main)),
-            history: &session.history,
-            task: Text::own(task.join("\n\n")),
-            notes: pending.iter().filter_map(note).collect(),
-        };
-        let overrides = Overrides { model: agent.heartbeat.model.as_deref(), ..Overrides::default() };
-        match turn::ask(attempt, agent, overrides, &material).await {
-            Ok(answered) => {
-                pending.truncate(answered.notes_taken);
-                turn.provenance = session.provenance;
-                pending.iter().for_each(|wake| turn.provenance.absorb(&wake.spec.lineage.provenance));
-                let (disposition, said) = reply::read(&answered.reply.text, true);
-                let destination = agent.heartbeat.destination.clone().filter(|_| disposition == Disposition::Visible);
-                turn.follow_ups.extend(
-                    destination
-                        .map(|destination| Action::Send(ChatMessage { destination, text: Text::outside(&said) })),
-                );
-                turn.output = answered.output(disposition);
-                let is_worth_keeping = !pending.is_empty() || disposition == Disposition::Visible;
-                turn.exchange =
-                    is_worth_keeping.then(|| answered.into_exchange(beat.session.clone(), turn.provenance.clone()));
-                turn.wakes.extend(
-                    pending
-                        .into_iter()
-                        .map(|wake| (wake, Ending::Done(json!({ "output": said, "readBy": attempt.job.id })))),
-                );
-            }
-            Err(Setback::Failed(why)) if !pending.is_empty() => {
-                let is_culprit = pending.len() == 1;
-                let ending = if is_culprit {
-                    Ending::Dead { state: State::Failed, why }
-                } else {
-                    Ending::Retry { due: now, why, counts: true }
-                };
-                turn.output = json!({ "skipped": "the model refused these wakes" });
-                turn.wakes.push((pending.swap_remove(0), ending));
-            }
-            Err(other) => return Err(other),
-        }
-    }
-    let settled = turn.wakes.iter().filter(|(_, ending)| !matches!(ending, Ending::Retry { .. })).count();
-    if settled < opened || opened == MOST_WAKES {
-        turn.follow_ups.push(Action::Heartbeat(Heartbeat { periodic: false, ..beat.clone() }));
-    }
-    Ok(turn)
+/// The wakes that a turn is about to read.
+pub struct Inbox {
+    pub pending: Vec<Job>,
+    settled: Vec<(Job, Ending)>,
+    opened: usize,
 }
 
-fn note(job: &Job) -> Option<Note<'_>> {
-    let Action::Wake(wake) = &job.spec.action else { return None };
-    Some(Note { text: &wake.text, is_fenced: wake.text.has_values() })
+impl Inbox {
+    /// The turn's events take on the wakes' provenance.
+    pub fn take(session: &mut Session, events: &mut Events) -> Self {
+        let (opened, now) = (session.wakes.len(), Timestamp::now());
+        let (stale, mut pending): (Vec<_>, Vec<_>) =
+            std::mem::take(&mut session.wakes).into_iter().partition(|wake| wake.is_expired(now));
+        // After a refusal, halving the wakes finds the one that the model will not take.
+        let refusals = pending.first().map_or(0, |oldest| oldest.attempts.min(16));
+        pending.truncate((pending.len() >> refusals).max(1));
+        pending.iter().for_each(|wake| events.lineage.provenance.absorb(&wake.spec.lineage.provenance));
+        Self { pending, settled: stale.into_iter().map(|wake| (wake, Ending::expired())).collect(), opened }
+    }
+
+    pub fn notes(&self) -> impl Iterator<Item = Note<'_>> {
+        self.pending.iter().filter_map(|job| match &job.spec.action {
+            Action::Wake(wake) => Some(Note { text: &wake.text, is_fenced: wake.text.has_values() }),
+            _ => None,
+        })
+    }
+
+    pub fn consume(&mut self, count: usize, said: &str, attempt: Attempt) {
+        let read = self.pending.drain(..count.min(self.pending.len()));
+        self.settled.extend(read.map(|wake| (wake, Ending::Done(json!({ "output": said, "readBy": attempt.job.id })))));
+    }
+
+    /// Asks for a further turn if wakes are left.
+    pub fn close(self, turn: &mut Turn, agent_id: &str, session: &str) {
+        let ended = self.settled.iter().filter(|(_, ending)| !matches!(ending, Ending::Retry { .. })).count();
+        if ended < self.opened || self.opened == MOST_WAKES {
+            turn.follow_ups.push(Action::Heartbeat(Heartbeat {
+                agent_id: agent_id.into(),
+                session: session.into(),
+                periodic: false,
+            }));
+        }
+        turn.wakes = self.settled;
+    }
+}
+
+pub async fn beat(attempt: Attempt<'_>, beat: &Heartbeat) -> Result<Turn, Setback> {
+    let agent = attempt.snapshot.agents.get(&beat.agent_id)?;
+    let mut events = Events::in_session(attempt, &beat.agent_id, &beat.session);
+    let (mut session, has_started) = Session::open(&events, MOST_WAKES).await?;
+    let mut inbox = Inbox::take(&mut session, &mut events);
+    let checklist = context::heartbeat_checklist(&agent.workspace).filter(|_| beat.periodic);
+    let skipped = |why: &str| Turn { output: json!({ "skipped": why }), ..Turn::default() };
+    if inbox.pending.is_empty() && checklist.is_none() {
+        let mut turn = skipped("nothing is pending");
+        inbox.close(&mut turn, &beat.agent_id, &beat.session);
+        return Ok(turn);
+    }
+
+    if !has_started {
+        session.ready(&events, false).await?;
+    }
+    let own = agent.heartbeat.prompt.clone().filter(|_| beat.periodic);
+    let listed =
+        checklist.map(|list| format!("{}\n\n{}", own.as_deref().unwrap_or(CHECKLIST_TASK), context::as_text(&[list])));
+    let task: Vec<String> =
+        listed.or(own).into_iter().chain((!inbox.pending.is_empty()).then(|| WAKES_TASK.to_owned())).collect();
+    let destination = agent.heartbeat.destination.as_ref();
+    let brief = Brief {
+        task: Text::own(task.join("\n\n")),
+        notes: inbox.notes().collect(),
+        model: agent.heartbeat.model.as_deref(),
+        destination,
+        ..Brief::default()
+    };
+    let mut turn = match turn::take(&events, session, brief).await {
+        Ok(Answered { disposition, said, notes_taken, mut turn }) => {
+            let is_visible = disposition == Disposition::Visible;
+            turn.exchange = turn.exchange.filter(|_| is_visible || notes_taken > 0);
+            let sent = |destination: &_| {
+                Action::Send(ChatMessage { destination: Clone::clone(destination), text: Text::outside(&said) })
+            };
+            turn.follow_ups.extend(destination.filter(|_| is_visible).map(sent));
+            inbox.consume(notes_taken, &said, attempt);
+            turn
+        }
+        Err(Setback::Failed(why) | Setback::Cancelled(why)) if !inbox.pending.is_empty() => {
+            // Only a refusal of the content is the wakes' fault.
+            if !pattern!(r"answered (400|403|413|422)|no reply|blocked by|rounds|all its tokens").is_match(&why) {
+                return Err(Setback::Paused { resource: format!("the heartbeat of `{}`", beat.agent_id), why });
+            }
+            let is_culprit = inbox.pending.len() == 1;
+            let ending = if is_culprit {
+                Ending::Dead { state: State::Failed, why }
+            } else {
+                Ending::Retry { due: Timestamp::now(), why, counts: true }
+            };
+            inbox.settled.push((inbox.pending.swap_remove(0), ending));
+            skipped("the model refused these wakes")
+        }
+        Err(other) => return Err(other),
+    };
+    inbox.close(&mut turn, &beat.agent_id, &beat.session);
+    Ok(turn)
 }

@@ -1,30 +1,50 @@
-//! Agent turns: a run that a rule or a caller asked for, and the heartbeat that reads a session's wakes.
+//! Agent turns, with the events that they emit and the gates that they pass.
 
+mod bootstrap;
+pub mod compaction;
+mod consult;
 mod context;
+mod deliver;
+pub mod events;
+mod fallback;
 pub mod fence;
-mod heartbeat;
+pub mod heartbeat;
 mod model;
 mod prompt;
-mod reply;
+pub mod reply;
 mod run;
-mod turn;
+pub mod session;
+mod tools;
+pub mod turn;
 
 use serde_json::Value;
 
-use crate::event::{Action, Provenance};
-use crate::store::{Ending, Exchange, Job};
+use crate::event::{Action, Event, Provenance};
+use crate::store::{Ending, Job, SessionWrite};
 
-pub use heartbeat::beat;
+pub use deliver::{deliver, undelivered};
+pub use prompt::Note;
 pub use run::{failure_note, run};
 
-/// A finished turn. All of it commits together, so a failed delivery never calls the model again.
+/// A finished job. All of it commits together, so a failed delivery never calls the model again.
 #[derive(Default)]
 pub struct Turn {
     pub output: Value,
     pub follow_ups: Vec<Action>,
+    pub events: Vec<Event>,
     /// Whose text the turn saw, its history included.
     pub provenance: Provenance,
-    pub exchange: Option<Exchange>,
+    pub session: Option<String>,
+    pub exchange: Option<SessionWrite>,
     /// The wakes that it settled.
     pub wakes: Vec<(Job, Ending)>,
+}
+
+/// The full name of a model that this agent may use.
+pub fn check_model(
+    snapshot: &crate::config::Snapshot,
+    agent_id: &str,
+    written: &str,
+) -> Result<String, crate::event::Setback> {
+    Ok(fallback::Panel::new(snapshot, snapshot.agents.get(agent_id)?, Some(written))?.models[0].name())
 }

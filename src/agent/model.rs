@@ -1,7 +1,10 @@
 //! One call to one model, and what its failure means.
 
 use genai::adapter::AdapterKind;
-use genai::chat::{ChatMessage, ChatOptions, ChatRequest, ChatResponse, ReasoningEffort, StopReason};
+use genai::chat::{
+    ChatMessage, ChatOptions, ChatRequest, ChatResponse, ChatRole, ContentPart, MessageContent, ReasoningEffort,
+    StopReason, Tool, ToolCall, ToolResponse,
+};
 use genai::resolver::{AuthData, Endpoint};
 use genai::{Client, ModelIden, ServiceTarget, webc};
 use http::HeaderMap;
@@ -14,12 +17,14 @@ use crate::event::Setback;
 use crate::event::action::Thinking;
 use crate::lang::value::truncate;
 use crate::pattern;
-use crate::store::Role;
+use crate::store::{self, Message, Role};
 
 pub struct Reply {
     pub text: String,
-    pub input_tokens: Option<i32>,
-    pub output_tokens: Option<i32>,
+    /// The reply as a step of the turn, when it calls tools.
+    pub calling: Option<Message>,
+    pub input_tokens: i64,
+    pub output_tokens: i64,
 }
 
 pub async fn ask(
@@ -31,15 +36,26 @@ pub async fn ask(
     let calling = async {
         match call(outside, model, prompt, effort(model, thinking)).await {
             // Each model takes its own subset of levels, and a wish for one must not cost the turn.
+            Err(Setback::Failed(why)) if pattern!(r"(?i)answered 4.*(reasoning|think|effort)").is_match(&why) => {
+                // Some take tools only with reasoning switched off.
+                let is_about_tools = !prompt.tools.is_empty() && why.contains("tools");
+                if thinking.is_none() && !is_about_tools {
+                    Err(Setback::Failed(why))
+                } else {
+                    call(outside, model, prompt, is_about_tools.then_some(ReasoningEffort::Zero)).await
+                }
+            }
             Err(Setback::Failed(why))
-                if thinking.is_some() && pattern!(r"(?i)reasoning|think|effort").is_match(&why) =>
+                if !prompt.tools.is_empty()
+                    && prompt.steps.is_empty()
+                    && pattern!(r"(?i)not support tool|tools param requires").is_match(&why) =>
             {
-                call(outside, model, prompt, None).await
+                call(outside, model, &Prompt { tools: &[], ..prompt.clone() }, effort(model, thinking)).await
             }
             outcome => outcome,
         }
     };
-    outside.unless_refused(&resource(model), calling).await
+    outside.unless_refused(&[&resource(model), &own_resource(model)], calling).await
 }
 
 pub fn is_too_large(setback: &Setback) -> bool {
@@ -51,6 +67,10 @@ pub fn is_too_large(setback: &Setback) -> bool {
 
 fn resource(model: &Model) -> String {
     format!("the provider `{}`", model.provider.id)
+}
+
+fn own_resource(model: &Model) -> String {
+    format!("the model {}", model.name())
 }
 
 fn effort(model: &Model, thinking: Option<Thinking>) -> Option<ReasoningEffort> {
@@ -118,12 +138,13 @@ async fn call(
         auth: AuthData::Key(key.as_ref().map_or("none", |key| key.expose()).to_owned()),
         model: ModelIden::new(adapter, name),
     };
-    let history = prompt.history.iter().map(|message| match message.role {
-        Role::User => ChatMessage::user(message.text.as_str()),
-        Role::Assistant => ChatMessage::assistant(message.text.as_str()),
-    });
-    let request = ChatRequest::new(history.chain([ChatMessage::user(prompt.user.as_str())]).collect())
+    let user = Message::new(Role::User, prompt.user.as_str());
+    let mut request = ChatRequest::new(messages(prompt.history.iter().chain([&user]).chain(&prompt.steps)))
         .with_system(&prompt.system);
+    let tools = prompt.tools.iter().map(|tool| {
+        Tool::new(tool.name.as_str()).with_description(&tool.description).with_schema(tool.parameters.clone())
+    });
+    request.tools = Some(tools.collect::<Vec<_>>()).filter(|tools| !tools.is_empty());
     let client = Client::builder()
         .with_reqwest(outside.client()?.clone())
         .build()
@@ -142,13 +163,64 @@ async fn call(
     })
 }
 
+fn messages<'a>(stored: impl Iterator<Item = &'a Message>) -> Vec<ChatMessage> {
+    let mut messages: Vec<ChatMessage> = Vec::new();
+    for message in stored {
+        let result = || ToolResponse::new(message.answers.clone().unwrap_or_default(), &message.text);
+        match (message.role, messages.last_mut()) {
+            (Role::User, _) => messages.push(ChatMessage::user(message.text.as_str())),
+            // Anthropic wants all of a reply's results in one message.
+            (Role::Tool, Some(last)) if last.role == ChatRole::Tool => last.content.push(result()),
+            (Role::Tool, _) => messages.push(result().into()),
+            (Role::Assistant, _) => {
+                let call = |call: &store::ToolCall| {
+                    ContentPart::from(ToolCall {
+                        call_id: call.id.clone(),
+                        fn_name: call.name.clone(),
+                        fn_arguments: call.params.clone(),
+                        thought_signatures: None,
+                    })
+                };
+                let text = Some(message.text.as_str()).filter(|text| !text.is_empty()).map(ContentPart::from_text);
+                let rebuilt = || {
+                    MessageContent::from_parts(
+                        text.into_iter().chain(message.calls.iter().map(call)).collect::<Vec<_>>(),
+                    )
+                };
+                messages.push(ChatMessage::assistant(
+                    message
+                        .verbatim
+                        .clone()
+                        .and_then(|content| serde_json::from_value(content).ok())
+                        .unwrap_or_else(rebuilt),
+                ));
+            }
+        }
+    }
+    messages
+}
+
 fn read(model: &Model, response: ChatResponse) -> Result<Reply, Setback> {
     let body = response.captured_raw_body.unwrap_or_default();
     if let Some(setback) = error_inside(model, &body) {
         return Err(setback);
     }
-    let text = response.content.texts().join("\n").trim().to_owned();
-    match response.stop_reason.filter(|_| text.is_empty()) {
+    // Small models echo the fence, and run out of tokens in the middle of a thought.
+    let scaffolding = pattern!(r"(?s)<<<(END_)?EXTERNAL_UNTRUSTED_CONTENT[^>]*>>>\n?|^\s*<think>.*?(</think>|$)");
+    let text = scaffolding.replace_all(&response.content.texts().join("\n"), "").trim().to_owned();
+    let call = |call: &ToolCall| store::ToolCall {
+        id: call.call_id.clone(),
+        name: call.fn_name.clone(),
+        params: call.fn_arguments.clone(),
+    };
+    let calls: Vec<_> = response.content.tool_calls().into_iter().map(call).collect();
+    let calling = (!calls.is_empty()).then(|| Message {
+        calls,
+        verbatim: Some(json!(response.content)),
+        ..Message::new(Role::Assistant, &text)
+    });
+    let tokens = |count: Option<i32>| count.map_or(0, i64::from);
+    match response.stop_reason.filter(|_| text.is_empty() && calling.is_none()) {
         Some(StopReason::MaxTokens(_)) => {
             Err(Setback::Failed("used all its tokens before it replied; raise its `maxTokens`".into()))
         }
@@ -164,8 +236,9 @@ fn read(model: &Model, response: ChatResponse) -> Result<Reply, Setback> {
         }
         _ => Ok(Reply {
             text,
-            input_tokens: response.usage.prompt_tokens,
-            output_tokens: response.usage.completion_tokens,
+            calling,
+            input_tokens: tokens(response.usage.prompt_tokens),
+            output_tokens: tokens(response.usage.completion_tokens),
         }),
     }
 }
@@ -211,9 +284,9 @@ fn by_status(model: &Model, status: u16, body: &str, headers: &HeaderMap) -> Set
     let is_moderated = pattern!(r"(?i)moderat|guardrail|flagged").is_match(body);
     let advice = headers.get("x-should-retry").map(|advice| advice == "true");
     match status {
-        _ if is_spent || matches!(status, 401 | 402) || status == 403 && !is_moderated => {
-            Setback::Paused { resource: resource(model), why }
-        }
+        _ if is_spent || matches!(status, 401 | 402) => Setback::Paused { resource: resource(model), why },
+        // The key may well be good for the provider's other models.
+        403 if !is_moderated => Setback::Paused { resource: own_resource(model), why },
         _ if advice.unwrap_or(matches!(status, 408 | 409 | 429 | 500..)) => {
             Setback::Retry { why, after: remote::retry_after(headers) }
         }

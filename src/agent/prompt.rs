@@ -3,35 +3,53 @@
 use super::fence;
 use crate::config::{Env, Model};
 use crate::event::Text;
-use crate::store::Message;
+use crate::store::{Message, Role};
 
 /// Fewer than most text has, so that an estimate errs on the safe side.
-const BYTES_PER_TOKEN: usize = 3;
+pub const BYTES_PER_TOKEN: usize = 3;
 const USUAL_REPLY_TOKENS: u32 = 4096;
 const FENCE_BYTES: usize = 120;
+const SHORTEST_RESULT: usize = 200;
 const CUT: &str = "\n[cut to fit the model]";
 
 /// What a turn has to say, before it is fitted.
+#[derive(Default)]
 pub struct Material<'a> {
     pub preamble: String,
-    /// The workspace's files.
+    /// The workspace's files, and the summary of what was compacted.
     pub context: String,
-    pub history: &'a [Message],
-    /// The operator's words.
+    pub history: Vec<Message>,
+    /// The operator's or the owner's words.
     pub task: Text,
     /// A run's one message, or a session's wakes.
     pub notes: Vec<Note<'a>>,
+    /// The tools on offer, as JSON Schema.
+    pub tools: Vec<Tool>,
+    /// The same in every round of a turn, which lets the provider reuse its work.
+    pub fence_id: [u8; 8],
 }
 
+#[derive(Clone, Copy)]
 pub struct Note<'a> {
     pub text: &'a Text,
     pub is_fenced: bool,
 }
 
+#[derive(Clone)]
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    pub parameters: serde_json::Value,
+}
+
+#[derive(Clone)]
 pub struct Prompt<'a> {
     pub system: String,
     pub history: &'a [Message],
     pub user: String,
+    /// This turn's tool calls and results so far.
+    pub steps: Vec<Message>,
+    pub tools: &'a [Tool],
     /// `user` with `${NAME}` unfilled, for the session's history.
     pub user_as_stored: String,
     /// How many of the notes it holds; at least one, if there is one.
@@ -42,13 +60,38 @@ pub fn reply_tokens(model: &Model) -> u32 {
     model.max_tokens.unwrap_or(USUAL_REPLY_TOKENS).min(model.context_window / 4).max(1)
 }
 
-impl<'a> Material<'a> {
-    /// New text comes first, then the workspace's files, then history. Each `shrink` halves the room.
-    pub fn fit(&self, model: &Model, shrink: u32, env: &Env) -> Prompt<'a> {
+/// The newest whole exchanges that fit.
+pub fn latest(history: &[Message], room: usize) -> &[Message] {
+    let mut used = 0;
+    let fitting = history.iter().rev().take_while(|message| {
+        used += message.size();
+        used <= room
+    });
+    let tail = &history[history.len() - fitting.count()..];
+    &tail[tail.iter().position(|message| message.role == Role::User).unwrap_or(tail.len())..]
+}
+
+impl Prompt<'_> {
+    pub fn size(&self) -> usize {
+        self.system.len() + self.user.len() + self.history.iter().chain(&self.steps).map(Message::size).sum::<usize>()
+    }
+
+    pub fn is_cut(&self) -> bool {
+        self.user.contains(CUT)
+    }
+}
+
+impl Material<'_> {
+    /// New text comes first, then tool results and the workspace's files, then history. Each `shrink` halves the room.
+    pub fn fit(&self, model: &Model, shrink: u32, steps: &[Message], env: &Env) -> Prompt<'_> {
         let window = (model.context_window.saturating_sub(reply_tokens(model)) as usize * BYTES_PER_TOKEN) >> shrink;
-        let whole = window.saturating_sub(self.preamble.len() + fence::NOTICE.len()).max(3 * FENCE_BYTES);
-        let for_new = whole - self.context.len().min(whole / 3);
-        let task_room = self.task.to_string().len().min(if self.notes.is_empty() { for_new } else { for_new * 2 / 3 });
+        let tools: usize =
+            self.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len()).sum();
+        let whole = window.saturating_sub(self.preamble.len() + fence::NOTICE.len() + tools).max(3 * FENCE_BYTES);
+        let for_context = self.context.len().min(whole / 3);
+        let for_new = whole - for_context - if self.tools.is_empty() { 0 } else { whole / 4 };
+        let task_length = self.task.to_string().len();
+        let task_room = task_length.min(if self.notes.is_empty() { for_new } else { for_new * 2 / 3 });
         let note_room = (for_new - task_room).saturating_sub(FENCE_BYTES);
 
         let mut used = 0;
@@ -58,15 +101,11 @@ impl<'a> Material<'a> {
         });
         let notes = &self.notes[..fitting.count().max(1).min(self.notes.len())];
         let compose = |show: &dyn Fn(&Text) -> String| {
-            let task = if task_room < self.task.to_string().len() {
-                cut(show(&self.task), task_room)
-            } else {
-                show(&self.task)
-            };
+            let task = if task_room < task_length { cut(show(&self.task), task_room) } else { show(&self.task) };
             let notice = notes.iter().any(|note| note.is_fenced).then(|| fence::NOTICE.to_owned());
             let shown = notes.iter().map(|note| {
                 let text = cut(show(note.text), note_room);
-                if note.is_fenced { fence::enclose(&text) } else { text }
+                if note.is_fenced { fence::enclose_as(self.fence_id, &text) } else { text }
             });
             [task]
                 .into_iter()
@@ -82,17 +121,25 @@ impl<'a> Material<'a> {
         let user_as_stored = if has_references { compose(&Text::to_string) } else { user.clone() };
 
         let left = (whole + fence::NOTICE.len()).saturating_sub(user.len());
+        let steps = fit_steps(steps, left.saturating_sub(for_context));
+        let left = left.saturating_sub(steps.iter().map(Message::size).sum());
         let context = cut(self.context.clone(), left);
-        let mut left = left.saturating_sub(context.len());
-        // Whole exchanges only, newest first.
-        let kept = self.history.rchunks(2).take_while(|exchange| {
-            let size = exchange.iter().map(|message| message.text.len() + 16).sum();
-            left.checked_sub(size).map(|rest| left = rest).is_some()
-        });
-        let history = &self.history[self.history.len() - kept.map(<[_]>::len).sum::<usize>()..];
+        let history = latest(&self.history, left.saturating_sub(context.len()));
         let system = format!("{}\n\n{context}", self.preamble).trim_end().to_owned();
-        Prompt { system, history, user, user_as_stored, notes_taken: notes.len() }
+        Prompt { system, history, user, steps, tools: &self.tools, user_as_stored, notes_taken: notes.len() }
     }
+}
+
+/// Every call keeps its result, and the oldest results are cut first.
+fn fit_steps(steps: &[Message], room: usize) -> Vec<Message> {
+    let mut excess = steps.iter().map(Message::size).sum::<usize>().saturating_sub(room);
+    let shorten = |step: &Message| {
+        let spared =
+            if step.role == Role::Tool { step.text.len().saturating_sub(SHORTEST_RESULT).min(excess) } else { 0 };
+        excess -= spared;
+        Message { text: cut(step.text.clone(), step.text.len() - spared), ..step.clone() }
+    };
+    steps.iter().map(shorten).collect()
 }
 
 fn cut(mut text: String, room: usize) -> String {

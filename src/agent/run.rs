@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::prompt::{Material, Note};
-use super::reply::{self, Disposition};
-use super::turn::{self, Overrides};
+use super::events::Events;
+use super::prompt::Note;
+use super::reply::Disposition;
+use super::session::Session;
+use super::turn::{self, Answered, Brief};
 use super::{Turn, context};
 use crate::effect::Attempt;
 use crate::event::action::{AgentRun, ChatMessage, SessionMode, Task, Wake};
 use crate::event::{Action, Piece, Setback, Text};
 use crate::lang::value::truncate;
-use crate::store::Session;
 
 const MAX_SUMMARY: usize = 2000;
 
@@ -22,46 +23,45 @@ pub async fn run(attempt: Attempt<'_>, run: &AgentRun) -> Result<Turn, Setback> 
     if files.is_empty() && !run.files.is_empty() {
         return Ok(Turn { output: json!({ "skipped": "none of `files` has content" }), ..Turn::default() });
     }
-    let (key, is_persistent) = (run.session(attempt.job.id), run.session_mode == SessionMode::Persistent);
-    let session = if is_persistent { attempt.store.open_session(key.clone(), 0).await? } else { Session::default() };
+    let key = run.session(attempt.job.id);
+    let events = Events::in_session(attempt, &run.agent_id, &key);
+    let session = match run.session_mode {
+        SessionMode::Isolated => Session::isolated(key),
+        SessionMode::Persistent => {
+            let (mut session, has_started) = Session::open(&events, 0).await?;
+            session.ready(&events, has_started).await?;
+            session
+        }
+    };
     let mut task = task(run);
     if !files.is_empty() {
         task.push_own(&format!("\n\n{}", context::as_text(&files)));
     }
-    let material = Material {
-        preamble: turn::preamble(attempt, &run.agent_id),
-        context: context::as_text(&context::standing_files(&agent.workspace, is_persistent)),
-        history: &session.history,
+    let brief = Brief {
         task: task.trimmed(),
         notes: (!run.message.is_blank())
             .then_some(Note { text: &run.message, is_fenced: run.fenced })
             .into_iter()
             .collect(),
-    };
-    let overrides = Overrides {
+        said: Some(run.message.to_string()),
         model: run.model.as_deref(),
         thinking: run.thinking,
         timeout: run.timeout_seconds.map(Duration::from_secs),
+        tools: run.tools.as_deref(),
+        destination: run.destination.as_ref(),
     };
-    let answered = turn::ask(attempt, agent, overrides, &material).await?;
-
-    let (disposition, said) = reply::read(&answered.reply.text, false);
-    let mut follow_ups = Vec::new();
+    let Answered { disposition, said, mut turn, .. } = turn::take(&events, session, brief).await?;
     if run.deliver && disposition == Disposition::Visible {
         let sent = |destination| Action::Send(ChatMessage { destination, text: Text::outside(&said) });
-        follow_ups.extend(run.destination.clone().map(sent));
-        follow_ups.push(note(
+        turn.follow_ups.extend(run.destination.clone().map(sent));
+        turn.follow_ups.push(note(
             run,
             "",
             &said,
             if run.destination.is_some() { "\n(The owner has been sent this already.)" } else { "" },
         ));
     }
-    let mut provenance = session.provenance.clone();
-    provenance.absorb(&attempt.job.spec.lineage.provenance);
-    let output = answered.output(disposition);
-    let exchange = is_persistent.then(|| answered.into_exchange(key, provenance.clone()));
-    Ok(Turn { output, follow_ups, provenance, exchange, wakes: Vec::new() })
+    Ok(turn)
 }
 
 fn task(run: &AgentRun) -> Text {

@@ -1,143 +1,258 @@
-//! Gets a reply from the first of an agent's models that will give one.
+//! One turn: the gates before it, the bounded loop of model and tools, and what it adds to its session.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::model::{self, Reply};
-use super::prompt::Material;
-use super::reply::Disposition;
-use crate::config::{Agent, Model};
+use super::events::Events;
+use super::fallback::{Lessons, Panel, Replied};
+use super::prompt::{Material, Note};
+use super::reply::{self, Disposition};
+use super::session::Session;
+use super::tools::Toolbox;
+use super::{Turn, bootstrap, compaction, fence};
+use crate::config::Agent;
 use crate::effect::Attempt;
-use crate::event::action::Thinking;
-use crate::event::{Provenance, Setback};
-use crate::store::{Exchange, Message, Role};
+use crate::event::action::{Destination, Thinking};
+use crate::event::{Setback, Text, Trust, names};
+use crate::store::{Message, Role};
 
-const MOST_SHRINKS: u32 = 6;
-/// A call that timed out may still have been paid for, so this is not tried for a whole day.
-const MOST_TIMEOUTS: u32 = 3;
+const MOST_ROUNDS: usize = 24;
+const ASIDE_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// What a run chooses in place of its agent's settings.
+/// What a turn is to do, and what it chooses in place of its agent's settings.
 #[derive(Default)]
-pub struct Overrides<'a> {
+pub struct Brief<'a> {
+    pub task: Text,
+    pub notes: Vec<Note<'a>>,
+    /// The words of whoever spoke, for the transcript.
+    pub said: Option<String>,
     pub model: Option<&'a str>,
     pub thinking: Option<Thinking>,
     pub timeout: Option<Duration>,
+    pub tools: Option<&'a [String]>,
+    /// Where the `message` tool sends unless it is told otherwise.
+    pub destination: Option<&'a Destination>,
 }
 
 pub struct Answered {
-    pub reply: Reply,
+    pub disposition: Disposition,
+    /// Without a silence token.
+    pub said: String,
     pub notes_taken: usize,
-    model: String,
-    asked: String,
+    /// With its output and its session's new messages.
+    pub turn: Turn,
 }
 
+/// Kept with the job, so that an attempt after a setback repeats no tool and pays for no round twice.
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 struct Progress {
-    shrinks: u32,
-    timeouts: u32,
+    #[serde(flatten)]
+    lessons: Lessons,
+    steps: Vec<Message>,
+    /// Fixed by the first round.
+    notes_taken: Option<usize>,
+    input_tokens: i64,
+    output_tokens: i64,
 }
 
-pub fn preamble(attempt: Attempt, agent_id: &str) -> String {
-    let now = jiff::Timestamp::now().to_zoned_datetime(attempt.snapshot.agents.timezone.clone());
+/// `events` must hold the provenance of the brief's text.
+pub async fn take(events: &Events<'_>, mut session: Session, brief: Brief<'_>) -> Result<Answered, Setback> {
+    let (events, began) = (session.scope(events), Instant::now());
+    let (attempt, agent_id) = (events.attempt, events.agent_id.clone().unwrap_or_default());
+    let agent = attempt.snapshot.agents.get(&agent_id)?;
+    let asked = [&brief.task]
+        .into_iter()
+        .chain(brief.notes.iter().map(|note| note.text))
+        .map(Text::to_string)
+        .collect::<Vec<_>>()
+        .join("\n\n");
+    let mut panel = choose_models(&events, agent, brief.model.or(session.state.model.as_deref()), asked.trim()).await?;
+    (panel.thinking, panel.timeout) = (brief.thinking.or(panel.thinking), brief.timeout.unwrap_or(panel.timeout));
+    compaction::if_full(&events, &mut session, panel.models[0].context_window as usize).await;
+
+    let toolbox = Toolbox::new(&events, agent, brief.tools, brief.destination);
+    let mut material = material(&events, &session, agent, &brief, asked.trim()).await?;
+    material.tools = toolbox.offered();
+    // A provider refuses past tool calls in a request that offers no tools.
+    material
+        .history
+        .retain(|message| !material.tools.is_empty() || message.role != Role::Tool && message.calls.is_empty());
+    let mut progress = Progress::deserialize(&attempt.job.progress).unwrap_or_default();
+    let outcome = rounds(attempt, &panel, material, &toolbox, &mut progress).await;
+
+    let user = Message {
+        said: brief.said,
+        ..Message::new(Role::User, outcome.as_ref().map_or(asked.as_str(), |replied| &replied.asked))
+    };
+    // Providers refuse a history with an empty message in it.
+    let last = outcome.iter().map(|replied| {
+        Message::new(Role::Assistant, if replied.reply.text.is_empty() { "NO_REPLY" } else { &replied.reply.text })
+    });
+    let steps = std::mem::take(&mut progress.steps).into_iter().map(|step| Message { verbatim: None, ..step });
+    let messages: Vec<Message> = [user].into_iter().chain(steps).chain(last).collect();
+    let ended = || {
+        let shown: Vec<_> =
+            messages.iter().map(|message| json!({ "role": message.role, "content": message.text })).collect();
+        let error = outcome.as_ref().err().map(Setback::why);
+        json!({ "messages": shown, "success": outcome.is_ok(), "error": error, "durationMs": began.elapsed().as_millis() as u64 })
+    };
+    if let Err(Setback::Failed(_)) = &outcome {
+        events.notify("agent_end", ended).await?;
+    }
+    let emitted = outcome.is_ok().then(|| events.event("agent_end", ended)).flatten().into_iter().collect();
+    let Replied { reply, model, notes_taken, .. } = outcome?;
+
+    let is_heartbeat = attempt.job.spec.action.name() == "heartbeat";
+    let (disposition, said) = reply::read(&reply.text, is_heartbeat);
+    let tokens = json!({ "input": progress.input_tokens, "output": progress.output_tokens });
+    let calls: Vec<&str> = messages.iter().flat_map(|message| &message.calls).map(|call| call.name.as_str()).collect();
+    let output = json!({ "output": reply.text, "replyDisposition": disposition, "model": model, "tokens": tokens, "tools": calls });
+    session.state.provenance = events.provenance().clone();
+    if !is_heartbeat {
+        session.state.last_used = jiff::Timestamp::now();
+    }
+    let exchange = session.is_kept.then(|| session.write(messages));
+    let turn = Turn {
+        output,
+        events: emitted,
+        provenance: session.state.provenance,
+        session: Some(session.key),
+        exchange,
+        ..Turn::default()
+    };
+    Ok(Answered { disposition, said, notes_taken, turn })
+}
+
+async fn choose_models(
+    events: &Events<'_>,
+    agent: &Agent,
+    chosen: Option<&str>,
+    prompt: &str,
+) -> Result<Panel, Setback> {
+    let snapshot = events.attempt.snapshot;
+    let decision = events.gate(names::BEFORE_MODEL_RESOLVE, || json!({ "prompt": prompt })).await?.unwrap_or_default();
+    if let Some(denial) = &decision.denial {
+        return Err(denial.into());
+    }
+    let field = |name: &str| decision.payload[name].as_str().filter(|text| !text.is_empty());
+    let usual = chosen.or(agent.models.first().map(String::as_str)).map(|name| snapshot.models.full_name(name));
+    let (provider, id) = usual.and_then(|name| name.split_once('/')).unwrap_or_default();
+    let overridden = match (field("providerOverride"), field("modelOverride")) {
+        (None, None) => return Panel::new(snapshot, agent, chosen),
+        (None, Some(model)) if snapshot.models.resolve(model).is_ok() => model.to_owned(),
+        (other_provider, model) => format!("{}/{}", other_provider.unwrap_or(provider), model.unwrap_or(id)),
+    };
+    Panel::new(snapshot, agent, Some(&overridden))
+}
+
+async fn material<'a>(
+    events: &Events<'_>,
+    session: &Session,
+    agent: &Agent,
+    brief: &Brief<'a>,
+    prompt: &str,
+) -> Result<Material<'a>, Setback> {
+    let standing = bootstrap::gather(events, session, &agent.workspace, prompt).await?;
+    let summary = session.state.summary.iter().map(|summary| {
+        let is_outside = session.state.provenance.trust == Trust::External;
+        format!("## The conversation so far\n\n{}", if is_outside { fence::enclose(summary) } else { summary.clone() })
+    });
+    let mut task = Text::own(standing.before_message.map(|text| text + "\n\n").unwrap_or_default());
+    task.extend(brief.task.pieces().iter().cloned());
+    task.push_own(&standing.after_message.map(|text| format!("\n\n{text}")).unwrap_or_default());
+    Ok(Material {
+        preamble: standing.system_prompt.unwrap_or_else(|| preamble(events)),
+        context: summary.chain([standing.context]).collect::<Vec<_>>().join("\n\n"),
+        history: session.history.clone(),
+        task: task.trimmed(),
+        notes: brief.notes.clone(),
+        tools: Vec::new(),
+        fence_id: rand::random(),
+    })
+}
+
+fn preamble(events: &Events) -> String {
+    let now = jiff::Timestamp::now().to_zoned_datetime(events.attempt.snapshot.agents.timezone.clone());
+    let setting = match events.chat {
+        Some(_) => "You are chatting with them.",
+        None => {
+            "An event started this turn, and nobody is there to answer questions. If there is nothing worth telling, reply with exactly NO_REPLY."
+        }
+    };
+    let agent_id = events.agent_id.as_deref().unwrap_or_default();
     format!(
-        "You are `{agent_id}`, an assistant that works for one owner. An event started this turn, and nobody is there to answer \
-         questions. Reply in plain text, fit for a chat. If there is nothing worth telling, reply with exactly NO_REPLY. It is {}.",
+        "You are `{agent_id}`, an assistant that works for one owner. {setting} Reply in plain text, fit for a chat. It is {}.",
         now.strftime("%A %Y-%m-%d %H:%M %Z")
     )
 }
 
-pub async fn ask(
+async fn rounds(
     attempt: Attempt<'_>,
-    agent: &Agent,
-    overrides: Overrides<'_>,
-    material: &Material<'_>,
-) -> Result<Answered, Setback> {
-    let mut progress: Progress = Progress::deserialize(&attempt.job.progress).unwrap_or_default();
-    let timeout = overrides.timeout.unwrap_or(agent.timeout);
-    let (mut setbacks, mut is_too_large, mut has_timed_out) = (Vec::new(), false, false);
-    for model in candidates(attempt, agent, overrides.model)? {
-        let prompt = material.fit(&model, progress.shrinks, &attempt.snapshot.env);
-        let name = format!("{}/{}", model.provider.id, model.id);
-        let asking = model::ask(attempt.outside, &model, &prompt, overrides.thinking.or(agent.thinking));
-        setbacks.push(match tokio::time::timeout(timeout, asking).await {
-            Ok(Ok(reply)) => {
-                return Ok(Answered {
-                    reply,
-                    notes_taken: prompt.notes_taken,
-                    model: name,
-                    asked: prompt.user_as_stored,
-                });
-            }
-            Ok(Err(setback)) if model::is_too_large(&setback) && progress.shrinks < MOST_SHRINKS => {
-                is_too_large = true;
-                Setback::Retry { why: setback.why().to_owned(), after: Some(Duration::ZERO) }
-            }
-            Ok(Err(setback)) => setback,
-            Err(_) => {
-                has_timed_out = true;
-                let why = format!("{name} timed out after {}", humantime::format_duration(timeout));
-                if progress.timeouts + 1 < MOST_TIMEOUTS { Setback::retry(why) } else { Setback::Failed(why) }
-            }
-        });
+    panel: &Panel,
+    mut material: Material<'_>,
+    toolbox: &Toolbox<'_>,
+    progress: &mut Progress,
+) -> Result<Replied, Setback> {
+    loop {
+        let latest_calls = progress.steps.iter().rposition(|step| !step.calls.is_empty());
+        let open_calls = latest_calls
+            .map(|at| progress.steps[at].calls[progress.steps.len() - at - 1..].to_vec())
+            .unwrap_or_default();
+        for call in open_calls {
+            let result = toolbox.call(&call).await?;
+            progress.steps.push(Message { answers: Some(call.id), ..Message::new(Role::Tool, result) });
+            attempt.checkpoint(json!({ "steps": progress.steps, crate::store::UNSAFE_TO_REPEAT: Value::Null })).await?;
+        }
+        if progress.steps.iter().filter(|step| step.role == Role::Assistant).count() >= MOST_ROUNDS {
+            return Err(Setback::Failed(format!("the model was still calling tools after {MOST_ROUNDS} rounds")));
+        }
+        material.notes.truncate(progress.notes_taken.unwrap_or(usize::MAX));
+        let known = progress.lessons;
+        let asked = panel.ask(attempt, &material, &progress.steps, &mut progress.lessons).await;
+        if asked.is_err() && known != progress.lessons {
+            attempt.checkpoint(json!(progress.lessons)).await?;
+        }
+        let mut replied = asked?;
+        progress.input_tokens += replied.reply.input_tokens;
+        progress.output_tokens += replied.reply.output_tokens;
+        replied.notes_taken = *progress.notes_taken.get_or_insert(replied.notes_taken);
+        let Some(step) = replied.reply.calling.take() else { return Ok(replied) };
+        progress.steps.push(step);
+        attempt.checkpoint(json!(progress)).await?;
     }
-    if is_too_large || has_timed_out {
-        progress.shrinks += u32::from(is_too_large);
-        progress.timeouts += u32::from(has_timed_out);
-        attempt.checkpoint(json!(progress)).await;
-    }
-    let all_reasons = setbacks.iter().map(Setback::why).collect::<Vec<_>>().join("; ");
-    let most_hopeful = setbacks.into_iter().min_by_key(|setback| match setback {
-        Setback::Retry { .. } => 0,
-        Setback::Paused { .. } => 1,
-        Setback::Failed(_) | Setback::Unknown(_) => 2,
-    });
-    Err(most_hopeful.map_or_else(no_model, |setback| setback.reworded(|_| all_reasons)))
 }
 
-fn no_model() -> Setback {
-    let why = "no model is configured: set agents.defaults.model in openclaw.json, for one to \"anthropic/claude-sonnet-5\" \
-               with ANTHROPIC_API_KEY in the environment";
-    Setback::Paused { resource: "the agent".into(), why: why.into() }
+/// A question on the side, such as for a summary or a verdict: no session, no tools, no events.
+pub struct Aside<'a> {
+    pub preamble: &'a str,
+    pub task: Text,
+    pub material: &'a Text,
+    /// A verdict on the first half of something is no verdict.
+    pub must_fit: bool,
 }
 
-/// The chosen model, then the agent's fallbacks.
-fn candidates(attempt: Attempt, agent: &Agent, chosen: Option<&str>) -> Result<Vec<Model>, Setback> {
-    let models = &attempt.snapshot.models;
-    let Some(first) = chosen.or(agent.models.first().map(String::as_str)) else { return Ok(Vec::new()) };
-    let first = models.resolve(first).map_err(Setback::Failed)?;
-    let name = format!("{}/{}", first.provider.id, first.id);
-    let allows = |entry: &String| {
-        entry.strip_suffix('*').map_or(models.full_name(entry) == name, |prefix| name.starts_with(prefix))
+pub async fn aside(
+    attempt: Attempt<'_>,
+    agent_id: Option<&str>,
+    model: Option<&str>,
+    aside: Aside<'_>,
+) -> Result<String, Setback> {
+    let snapshot = attempt.snapshot;
+    let mut panel = Panel::new(snapshot, snapshot.agents.get(agent_id.unwrap_or(&snapshot.agents.default))?, model)?;
+    panel.timeout = panel.timeout.min(ASIDE_TIMEOUT);
+    let notes = vec![Note { text: aside.material, is_fenced: true }];
+    let material = Material {
+        preamble: aside.preamble.into(),
+        task: aside.task,
+        notes,
+        fence_id: rand::random(),
+        ..Material::default()
     };
-    if chosen.is_some()
-        && !agent.allowed_models.is_empty()
-        && !agent.allowed_models.iter().chain(&agent.models).any(allows)
-    {
-        return Err(Setback::Failed(format!("the model {name} is not in the agent's modelPolicy.allow")));
+    if aside.must_fit && panel.models.iter().any(|model| material.fit(model, 0, &[], &snapshot.env).is_cut()) {
+        return Err(Setback::Failed("it is too long for the model to judge".into()));
     }
-    let fallbacks = agent.models.iter().skip(1).filter(|fallback| models.full_name(fallback) != name);
-    Ok([first].into_iter().chain(fallbacks.filter_map(|fallback| models.resolve(fallback).ok())).collect())
-}
-
-impl Answered {
-    pub fn output(&self, disposition: Disposition) -> Value {
-        let Reply { text, input_tokens, output_tokens } = &self.reply;
-        json!({
-            "output": text,
-            "replyDisposition": disposition,
-            "model": self.model,
-            "tokens": { "input": input_tokens, "output": output_tokens },
-        })
-    }
-
-    pub fn into_exchange(self, session: String, provenance: Provenance) -> Exchange {
-        // Providers refuse a history with an empty message in it.
-        let said = if self.reply.text.is_empty() { "NO_REPLY".into() } else { self.reply.text };
-        let messages =
-            vec![Message { role: Role::User, text: self.asked }, Message { role: Role::Assistant, text: said }];
-        Exchange { session, messages, provenance }
-    }
+    Ok(panel.ask(attempt, &material, &[], &mut Lessons::default()).await?.reply.text)
 }

@@ -2,30 +2,57 @@
 
 mod console;
 mod split;
-mod telegram;
+pub mod telegram;
+mod terminal;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::config::Channel;
 use crate::effect::{Attempt, Performed};
-use crate::event::Setback;
-use crate::event::action::{CONSOLE, ChatMessage, LAST};
+use crate::event::action::{CONSOLE, Destination, LAST, TERMINAL};
+use crate::event::{Setback, Text};
+use crate::store::{self, Store};
 
-pub async fn send(attempt: Attempt<'_>, ChatMessage { destination, text }: &ChatMessage) -> Performed {
-    let env = &attempt.snapshot.env;
-    // Nobody has chatted with the gateway, so the owner's latest chat is its own output.
-    let name = if destination.channel == LAST { CONSOLE } else { &destination.channel };
+const LAST_CHAT: &str = "last-chat";
+/// The latest that is not the terminal, for when nobody is attached to that.
+const LAST_REMOTE_CHAT: &str = "last-remote-chat";
+
+pub async fn remember_chat(store: &Store, chat: &Destination) -> store::Result<()> {
+    if chat.channel != TERMINAL {
+        store.set_fact(LAST_REMOTE_CHAT, json!(chat)).await?;
+    }
+    store.set_fact(LAST_CHAT, json!(chat)).await
+}
+
+/// Where a message will really go: `last` becomes the owner's latest chat, or else the console.
+pub async fn resolve(attempt: Attempt<'_>, destination: &Destination) -> Result<Destination, Setback> {
+    let is_attached = attempt.outside.terminal.receiver_count() > 0;
+    let remembered = match destination.channel.as_str() {
+        LAST => attempt.store.fact(if is_attached { LAST_CHAT } else { LAST_REMOTE_CHAT }).await?,
+        TERMINAL if !is_attached => None,
+        _ => return Ok(destination.clone()),
+    };
+    Ok(remembered
+        .and_then(|chat| serde_json::from_value(chat).ok())
+        .unwrap_or(Destination { channel: CONSOLE.into(), to: None }))
+}
+
+/// To a destination from [`resolve`]. No gate sees it here.
+pub async fn send(attempt: Attempt<'_>, destination: &Destination, text: &Text) -> Performed {
+    let (env, name) = (&attempt.snapshot.env, destination.channel.as_str());
     let resource = format!("the channel `{name}`");
-    let paused = |why: String| Setback::Paused { resource: resource.clone(), why };
-    let channel = attempt.snapshot.channels.get(name).ok_or_else(|| paused("it is not declared".into()))?;
-    let unset = |why| Setback::Paused { resource: format!("the rule `{}`", attempt.job.spec.rule), why };
-    let to = destination.to.as_ref().map(|to| env.require(to)).transpose().map_err(unset)?;
-    let message_id = match channel {
-        Channel::Console => console::send(&env.fill_in(text)).await.map(|()| None)?,
-        Channel::Telegram(bot) => {
-            let sending = telegram::send(attempt, bot, to.as_deref(), env.fill_in(text), &resource);
-            attempt.outside.unless_refused(&resource, sending).await?
+    let to = destination.to.as_ref().map(|to| env.require(to)).transpose().map_err(|why| attempt.unset(why))?;
+    let filled = env.fill_in(text);
+    let message_id: Option<Value> = match attempt.snapshot.channels.get(name) {
+        Some(Channel::Telegram(bot)) => {
+            attempt
+                .outside
+                .unless_refused(&[&resource], telegram::send(attempt, bot, to.as_deref(), filled, &resource))
+                .await?
         }
+        None if name == TERMINAL && terminal::send(attempt, &filled) => None,
+        None if name != TERMINAL => return Err(Setback::Paused { resource, why: "it is not declared".into() }),
+        Some(Channel::Console) | None => console::send(&filled).await.map(|()| None)?,
     };
     Ok(json!({ "output": text.to_string(), "channel": name, "messageId": message_id }))
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::split;
 use crate::config::TelegramBot;
-use crate::effect::{Attempt, http};
+use crate::effect::{Attempt, Outside, http};
 use crate::event::{Piece, Secret, Setback, Text};
 use crate::pattern;
 
@@ -44,7 +44,7 @@ pub async fn send(
         if !entities.is_empty() {
             message["entities"] = entities.into();
         }
-        let (status, answer) = call(attempt, bot, token, &message).await?;
+        let (status, answer) = call(attempt.outside, bot, token, "sendMessage", &message).await?;
         let why = format!(
             "Telegram answered {status}: {}",
             token.scrub(answer["description"].as_str().unwrap_or("no reason given"))
@@ -67,25 +67,26 @@ pub async fn send(
             }
         }
         if next < parts.len() {
-            attempt.checkpoint(json!({ "parts": next, "chat": chat })).await;
+            attempt.checkpoint(json!({ "parts": next, "chat": chat })).await?;
         }
     }
     Ok(message_id)
 }
 
-async fn call(
-    attempt: Attempt<'_>,
+/// The status, and the answer as an object.
+pub async fn call(
+    outside: &Outside,
     bot: &TelegramBot,
     token: &Secret,
+    method: &str,
     message: &Value,
 ) -> Result<(u16, Value), Setback> {
-    let url = format!("{}/bot{}/sendMessage", bot.api_root.trim_end_matches('/'), token.expose());
-    let sent = attempt.outside.client()?.post(url).timeout(TIMEOUT).json(message).send().await;
+    let url = format!("{}/bot{}/{method}", bot.api_root, token.expose());
+    let sent = outside.client()?.post(url).timeout(TIMEOUT).json(message).send().await;
     let response = sent
         .map_err(|error| Setback::retry(format!("cannot reach Telegram: {}", token.scrub(&http::describe(error)))))?;
     let (status, after) = (response.status().as_u16(), http::retry_after(response.headers()));
-    let mut answer =
-        serde_json::from_str(&http::read_bounded(response).await).ok().filter(Value::is_object).unwrap_or(json!({}));
+    let mut answer = response.json().await.ok().filter(Value::is_object).unwrap_or(json!({}));
     if let (Some(after), None) = (after, answer.get("parameters")) {
         answer["parameters"] = json!({ "retry_after": after.as_secs_f64() });
     }
@@ -94,7 +95,7 @@ async fn call(
 
 /// `CHAT` or `CHAT:topic:N`, with or without OpenClaw's prefixes.
 fn address(to: &str) -> (&str, Option<u64>) {
-    let to = ["telegram:", "tg:", "group:"].iter().fold(to.trim(), |to, prefix| to.strip_prefix(prefix).unwrap_or(to));
+    let to = crate::event::action::plain_recipient(to);
     match to.split_once(":topic:").and_then(|(chat, topic)| Some((chat, topic.parse().ok()?))) {
         // Telegram does not take the general topic by its number.
         Some((chat, topic)) => (chat, Some(topic).filter(|topic| *topic != GENERAL_TOPIC)),

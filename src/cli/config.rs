@@ -24,13 +24,13 @@ pub enum Command {
     Token,
 }
 
-pub fn run(command: Command, paths: Paths) -> anyhow::Result<ExitCode> {
+pub async fn run(command: Command, paths: Paths) -> anyhow::Result<ExitCode> {
     let Command::Validate { rules, json } = command else {
-        let token = config::load(&config::Origin { paths, rules: Vec::new() }).routes.hook_token;
+        let token = config::load(&config::Origin::new(paths)).routes.hook_token;
         say!("{}", token.context("there is none: set hooks.enabled and hooks.token")?.expose())?;
         return Ok(ExitCode::SUCCESS);
     };
-    let snapshot = config::load(&rules.origin(paths));
+    let snapshot = config::activate(&rules.origin(paths), crate::js::Io::Refused, None).await;
     let (problems, path) = (&snapshot.problems, &snapshot.paths.config);
     let is_valid = !problems.has(Severity::Error);
     if json {

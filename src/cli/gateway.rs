@@ -1,16 +1,14 @@
-use std::io::IsTerminal;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
-use tracing_subscriber::EnvFilter;
 
-use super::RuleFiles;
 use super::output::{count, print_error, say, tally};
-use crate::app::App;
-use crate::config::{self, Paths, Snapshot, first_run};
+use super::{RuleFiles, block_on, control};
+use crate::app::{App, Listener};
+use crate::config::{self, Origin, Paths, Snapshot, first_run};
 use crate::diag::{self, Severity};
+use crate::js::Io;
 
 /// sysexits.h's EX_CONFIG, which tells a service manager that a restart will not help.
 const BAD_CONFIG: u8 = 78;
@@ -34,24 +32,58 @@ pub struct Arguments {
 enum Command {
     /// Run in the foreground (the default)
     Run,
+    /// Say whether the gateway is running, and what is in its queue; exit 1 if it is not
+    Status {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Stop the running gateway, and wait until it has
+    Stop,
+    /// Start the running gateway anew, refusing no connection meanwhile
+    Restart {
+        /// Wait up to five minutes for running turns
+        #[arg(long)]
+        safe: bool,
+    },
 }
 
-pub fn run(
-    Arguments { command: None | Some(Command::Run), rules, port, verbose }: Arguments,
-    paths: Paths,
-) -> anyhow::Result<ExitCode> {
-    start_log(verbose);
+pub fn run(Arguments { command, rules, port, verbose }: Arguments, paths: Paths) -> anyhow::Result<ExitCode> {
     let origin = rules.origin(paths);
+    match command.unwrap_or(Command::Run) {
+        Command::Status { json } => block_on(control::status(&config::load(&origin), json)),
+        Command::Stop => block_on(control::stop(&config::load(&origin))),
+        Command::Restart { safe } => block_on(control::restart(&config::load(&origin), safe)),
+        Command::Run => {
+            // Before an upgrade can replace the file.
+            std::sync::LazyLock::force(&config::PROGRAM);
+            crate::log::start(origin.paths.log(), verbose);
+            let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+            let ended = runtime.block_on(serve(origin, port));
+            runtime.shutdown_timeout(std::time::Duration::from_millis(200));
+            match ended? {
+                Ended::Exit(code) => Ok(code),
+                Ended::Restart(listener) => Err(listener.restart()).context("cannot restart"),
+            }
+        }
+    }
+}
+
+enum Ended {
+    Exit(ExitCode),
+    Restart(Listener),
+}
+
+async fn serve(origin: Origin, port: Option<u16>) -> anyhow::Result<Ended> {
     let is_first_run =
         first_run::prepare(&origin).with_context(|| format!("cannot create {}", origin.paths.config.display()))?;
     if is_first_run {
         tracing::info!("created {} with a random hooks.token", origin.paths.config.display());
     }
-    let snapshot = config::load(&origin);
+    let snapshot = config::activate(&origin, Io::Allowed, None).await;
     diag::print(snapshot.problems.all());
     if snapshot.problems.has(Severity::Error) {
         print_error(&anyhow::anyhow!("the gateway cannot start: {}", tally(&snapshot.problems)));
-        return Ok(ExitCode::from(BAD_CONFIG));
+        return Ok(Ended::Exit(ExitCode::from(BAD_CONFIG)));
     }
     if snapshot.routes.hook_token.is_none() && snapshot.routes.endpoints.is_empty() {
         tracing::warn!(
@@ -61,41 +93,17 @@ pub fn run(
     let rules = count(snapshot.rules.rules().len(), "rule");
     let (base, greeting) = (snapshot.routes.base.clone(), greeting_token(&snapshot, is_first_run));
 
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let outcome = runtime.block_on(async {
-        let app = App::start(origin, snapshot, port).await?;
-        let address = app.address()?;
-        tracing::info!("{rules} loaded; listening on http://{address}");
-        if let Some(token) = greeting {
-            let address = if address.ip().is_unspecified() {
-                SocketAddr::from((Ipv4Addr::LOCALHOST, address.port()))
-            } else {
-                address
-            };
-            let curl = format!(
-                "curl http://{address}/{base}/hello -H \"Authorization: Bearer {token}\" -d '{{\"name\":\"world\"}}'"
-            );
-            // The gateway serves whether or not anyone reads its output.
-            let _ = say!("Try it from another terminal:\n\n  {curl}\n");
-        }
-        app.run().await
-    });
-    runtime.shutdown_background();
-    outcome.map(|()| ExitCode::SUCCESS)
-}
-
-fn start_log(verbose: bool) {
-    let usual = if verbose { "openclaw=debug" } else { "openclaw=info" };
-    let has_colour =
-        std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_env("OPENCLAW_LOG").unwrap_or_else(|_| usual.into()))
-        .with_writer(std::io::stderr)
-        .with_ansi(has_colour)
-        .with_target(false)
-        // Reporting a full disk on that same disk would panic.
-        .log_internal_errors(false)
-        .init();
+    let app = App::start(origin, snapshot, port).await?;
+    tracing::info!("{rules} loaded; listening on http://{}", app.listener().address()?);
+    if let Some(token) = greeting {
+        let address = app.listener().reachable_at()?;
+        let curl = format!(
+            "curl http://{address}/{base}/hello -H \"Authorization: Bearer {token}\" -d '{{\"name\":\"world\"}}'"
+        );
+        // The gateway serves whether or not anyone reads its output.
+        let _ = say!("Try it from another terminal:\n\n  {curl}\n");
+    }
+    Ok(app.run().await?.map_or(Ended::Exit(ExitCode::SUCCESS), Ended::Restart))
 }
 
 /// How the line that tries the starter rule gives the token: as it is only when it has just been made.

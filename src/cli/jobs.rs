@@ -36,7 +36,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Run a dead or cancelled job again, or a waiting one now
+    /// Run a dead or cancelled job again, or a queued or paused one now
     #[command(after_help = "Example: openclaw jobs retry --all --rule ci-failed")]
     Retry(Selection),
     /// Stop a job, or dismiss a dead one
@@ -59,14 +59,15 @@ fn states(name: &str) -> Result<Vec<State>, String> {
     match name {
         "dead" => Ok(State::DEAD.into()),
         "pending" => Ok(vec![State::Queued, State::Running, State::Waiting, State::Paused]),
-        one => State::from_str(one, true).map(|state| vec![state]).map_err(|_| "see --help for the states".into()),
+        one => State::from_str(one, true).map(|state| vec![state]).map_err(|_| {
+            let names = State::value_variants().iter().map(|state| state.name()).chain(["dead", "pending"]);
+            crate::diag::did_you_mean(one, names).unwrap_or_default()
+        }),
     }
 }
 
 pub async fn run(command: Command, paths: &Paths) -> anyhow::Result<ExitCode> {
-    let path = paths.store();
-    let store = if path.exists() { Store::open(&path) } else { Store::in_memory() };
-    let store = store.with_context(|| format!("cannot open {}", path.display()))?;
+    let store = super::open_store(paths)?;
     match command {
         Command::List { state, rule, limit, json } => {
             let limit = limit.or((!json).then_some(50));

@@ -1,10 +1,16 @@
 //! The command line: one file for each command group.
 
+mod chat;
+mod client;
 mod config;
+mod control;
 mod gateway;
+mod hooks;
 mod jobs;
 mod output;
+mod plugins;
 mod rules;
+mod switch;
 
 use std::io;
 use std::path::PathBuf;
@@ -12,7 +18,8 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::config::{Origin, Paths};
+use crate::config::{Origin, Paths, load};
+use crate::store::Store;
 
 /// Hooks and webhooks for an AI agent, as declarative rules.
 #[derive(Parser)]
@@ -38,6 +45,15 @@ enum Command {
     /// See and mend the queue
     #[command(subcommand)]
     Jobs(jobs::Command),
+    /// List, switch and try directory hooks
+    Hooks(hooks::Arguments),
+    /// List and switch plugins
+    #[command(subcommand)]
+    Plugins(plugins::Command),
+    /// Chat with the running gateway's agent
+    Chat(chat::Arguments),
+    /// Print the gateway's log
+    Logs(control::Logs),
     /// Check openclaw.json
     #[command(subcommand)]
     Config(config::Command),
@@ -52,7 +68,7 @@ struct RuleFiles {
 
 impl RuleFiles {
     fn origin(self, paths: Paths) -> Origin {
-        Origin { paths, rules: self.paths }
+        Origin { rules: self.paths, ..Origin::new(paths) }
     }
 }
 
@@ -62,7 +78,11 @@ pub fn main() -> ExitCode {
         Command::Gateway(arguments) => gateway::run(arguments, paths),
         Command::Rules(arguments) => block_on(rules::run(arguments, paths)),
         Command::Jobs(command) => block_on(jobs::run(command, &paths)),
-        Command::Config(command) => config::run(command, paths),
+        Command::Hooks(arguments) => block_on(hooks::run(arguments, Origin::new(paths))),
+        Command::Plugins(command) => block_on(plugins::run(command, &Origin::new(paths))),
+        Command::Chat(arguments) => block_on(chat::run(&load(&Origin::new(paths)), arguments)),
+        Command::Logs(arguments) => block_on(control::logs(&load(&Origin::new(paths)), arguments)),
+        Command::Config(command) => block_on(config::run(command, paths)),
     });
     outcome.unwrap_or_else(|error| {
         // The reader, such as `head`, has all it wants.
@@ -76,4 +96,12 @@ pub fn main() -> ExitCode {
 
 fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}
+
+/// An empty one where the gateway has never run.
+fn open_store(paths: &Paths) -> anyhow::Result<Store> {
+    let path = paths.store();
+    anyhow::Context::with_context(if path.exists() { Store::open(&path) } else { Store::in_memory() }, || {
+        format!("cannot open {}", path.display())
+    })
 }

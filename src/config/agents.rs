@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 use super::Paths;
 use super::schema::section;
+use super::tools::{SandboxSettings, ToolPolicy, ToolSettings};
 use crate::diag::{Diagnostic, Problems};
 use crate::document::{List, Node, Spanned};
 use crate::event::action::{Destination, LAST, Thinking};
@@ -37,6 +38,7 @@ pub struct Agent {
     pub allowed_models: Vec<String>,
     pub thinking: Option<Thinking>,
     pub timeout: Duration,
+    pub tools: ToolPolicy,
     pub heartbeat: HeartbeatConfig,
 }
 
@@ -70,6 +72,8 @@ struct Entry {
     thinking_default: Option<String>,
     timeout_seconds: Option<u64>,
     heartbeat: Heartbeat,
+    tools: ToolSettings,
+    sandbox: SandboxSettings,
     system_agent: SystemAgent,
     max_concurrent: Option<NonZeroU32>,
     user_timezone: Option<Spanned<String>>,
@@ -130,6 +134,7 @@ impl Agents {
             problems.keep(time_zone(name).map_err(|why| Diagnostic::error("bad-value", why).at(&name.span)))
         });
         let timezone = timezone.unwrap_or_else(TimeZone::system);
+        let general: ToolSettings = section(config, &["tools"], problems);
         let resolve = |written: &String| paths.resolve(written, &paths.state);
         let agent = |(id, entry): (&String, &Entry)| {
             let workspace = entry.workspace.as_ref().map(resolve).unwrap_or_else(|| {
@@ -142,8 +147,17 @@ impl Agents {
                 }
             });
             let timeout = entry.timeout_seconds.or(defaults.timeout_seconds).filter(|seconds| *seconds > 0);
+            let sandbox = SandboxSettings {
+                mode: entry.sandbox.mode.clone().or_else(|| defaults.sandbox.mode.clone()),
+                workspace_access: entry
+                    .sandbox
+                    .workspace_access
+                    .clone()
+                    .or_else(|| defaults.sandbox.workspace_access.clone()),
+            };
             let agent = Agent {
                 workspace,
+                tools: ToolPolicy { general: general.clone(), own: entry.tools.clone(), sandbox },
                 models: model_chain(entry.model.as_ref(), defaults.model.as_ref()),
                 allowed_models: entry
                     .model_policy

@@ -9,7 +9,7 @@ use super::schema::section;
 use super::{Env, Inputs};
 use crate::diag::{Diagnostic, Problems};
 use crate::document::{List, Node, Spanned};
-use crate::event::action::{CONSOLE, SecretSource};
+use crate::event::action::{CONSOLE, SecretSource, plain_recipient};
 use crate::event::{Secret, Text};
 use crate::rule::ChannelFacts;
 use crate::rule::spec::{ChannelSpec, Service};
@@ -28,6 +28,8 @@ pub struct TelegramBot {
     pub token: Result<Secret, String>,
     pub api_root: String,
     pub default_chat: Option<String>,
+    /// Whose messages are heard. `None` for a bot that only sends.
+    pub owners: Option<Vec<String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -36,7 +38,8 @@ struct Telegram {
     enabled: Option<bool>,
     bot_token: Option<Node>,
     token_file: Option<String>,
-    api_root: Option<String>,
+    api_root: Option<Spanned<String>>,
+    dm_policy: Option<String>,
     allow_from: List<String>,
     default_to: Option<String>,
     default_account: Option<String>,
@@ -72,7 +75,9 @@ pub fn read(config: &Node, env: &Env, inputs: &mut Inputs, problems: &mut Proble
         let only_owner = if let [only] = &**owners { Some(only.clone()).filter(|only| only != "*") } else { None };
         Channel::Telegram(TelegramBot {
             token: ban.clone().map_or(token, Err),
-            api_root: account.api_root.as_deref().or(top.api_root.as_deref()).unwrap_or(TELEGRAM_API).to_owned(),
+            api_root: api_root(account.api_root.as_ref().or(top.api_root.as_ref()), env, problems),
+            owners: (top.dm_policy.as_deref() != Some("disabled"))
+                .then(|| owners.iter().map(|owner| plain_recipient(owner).to_owned()).collect()),
             default_chat: account.default_to.clone().or_else(|| top.default_to.clone()).or(only_owner),
         })
     };
@@ -82,6 +87,16 @@ pub fn read(config: &Node, env: &Env, inputs: &mut Inputs, problems: &mut Proble
     let mut channels = BTreeMap::from([(CONSOLE.to_owned(), Channel::Console), ("telegram".to_owned(), bot(main))]);
     channels.extend(top.accounts.iter().map(|(id, account)| (format!("telegram:{}", id.to_lowercase()), bot(account))));
     channels
+}
+
+fn api_root(written: Option<&Spanned<String>>, env: &Env, problems: &mut Problems) -> String {
+    let Some(written) = written else { return TELEGRAM_API.into() };
+    let root = env.expand(written.trim()).trim_end_matches('/').to_owned();
+    if !root.starts_with("http://") && !root.starts_with("https://") && !root.starts_with("${") {
+        problems
+            .push(Diagnostic::error("bad-value", "`apiRoot` must start with http:// or https://").at(&written.span));
+    }
+    root
 }
 
 /// We cannot enforce `session.sendPolicy`, so a denial that could concern us switches the channel off.
@@ -123,8 +138,17 @@ impl Channel {
         if let Err(why) = &token {
             problems.push(Diagnostic::warning("unset-secret", format!("messages will wait for {why}")).at(&spec.span));
         }
-        let api_root = spec.api_root.as_ref().map_or(TELEGRAM_API.into(), |root| env.expand(root));
-        Self::Telegram(TelegramBot { token, api_root, default_chat: spec.to.as_deref().map(|to| env.expand(to)) })
+        let api_root = api_root(spec.api_root.as_ref(), env, problems);
+        Self::Telegram(TelegramBot {
+            token,
+            api_root,
+            default_chat: spec.to.as_deref().map(|to| env.expand(to)),
+            owners: None,
+        })
+    }
+
+    pub fn secret(&self) -> Option<&Secret> {
+        if let Self::Telegram(bot) = self { bot.token.as_ref().ok() } else { None }
     }
 
     pub fn facts(&self) -> ChannelFacts {

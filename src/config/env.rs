@@ -13,6 +13,8 @@ use crate::pattern;
 #[derive(Clone)]
 pub struct Env {
     variables: BTreeMap<String, String>,
+    /// The values that look like credentials.
+    credentials: Vec<Secret>,
     paths: Paths,
 }
 
@@ -20,10 +22,16 @@ impl Env {
     pub fn load(paths: &Paths, inputs: &mut Inputs, problems: &mut Problems) -> Self {
         let of_process =
             std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        let mut env = Self { variables: of_process.collect(), paths: paths.clone() };
+        let mut env = Self { variables: BTreeMap::new(), credentials: Vec::new(), paths: paths.clone() };
+        env.fill(of_process);
         env.variables.insert("OPENCLAW_STATE_DIR".into(), paths.state.display().to_string());
         if let Some(Some(file)) = problems.keep(inputs.optional_source(&paths.state.join(".env"))) {
-            env.fill(dotenv(&file, problems));
+            let variables = dotenv(&file, problems);
+            // What stands in `.env` is a secret unless it is plainly a path, an address or a number.
+            let is_plain = |value: &&String| pattern!(r"^([/~.]|https?://[^/@?]*/?$|[-+]?\d+$)").is_match(value);
+            env.credentials
+                .extend(variables.values().filter(|value| !is_plain(value)).filter_map(|value| Secret::new(value)));
+            env.fill(variables);
         }
         env
     }
@@ -31,12 +39,22 @@ impl Env {
     /// Adds the variables that are still missing.
     pub fn fill(&mut self, more: impl IntoIterator<Item = (String, String)>) {
         for (name, value) in more {
+            self.credentials
+                .extend(Secret::new(&value).filter(|_| pattern!(r"(TOKEN|SECRET|PASSWORD|_KEY)$").is_match(&name)));
             self.variables.entry(name).or_insert(value);
         }
     }
 
     pub fn get(&self, name: &str) -> Option<String> {
         self.variables.get(name).cloned()
+    }
+
+    pub fn secrets_of_its_own(&self) -> &[Secret] {
+        &self.credentials
+    }
+
+    pub fn has_config(&self) -> bool {
+        self.paths.config.exists()
     }
 
     pub fn all(&self) -> &BTreeMap<String, String> {

@@ -23,7 +23,12 @@ pub fn read(paths: &Paths, inputs: &mut Inputs, problems: &mut Problems) -> Node
 pub fn expand(node: &Node, env: &Env) -> Node {
     let entry = |Entry { key, value }: &Entry| Entry {
         key: key.clone(),
-        value: if LEFT_AS_WRITTEN.contains(&key.as_str()) { value.clone() } else { expand(value, env) },
+        value: match key.as_str() {
+            // A hook's or a plugin's own settings hold no credential of ours.
+            "internal" | "plugins" => value.map_texts(&|text| env.expand(text)),
+            key if LEFT_AS_WRITTEN.contains(&key) => value.clone(),
+            _ => expand(value, env),
+        },
     };
     match node.kind() {
         Kind::Text(text) if text.contains("${") => node.with(Kind::Text(env.expand(text))),
@@ -118,4 +123,16 @@ fn merge(base: &Node, over: &Node) -> Node {
         }
         _ => over.clone(),
     }
+}
+
+/// The config with its credentials filled in too, as OpenClaw hands it to handlers.
+pub fn for_scripts(config: &Node, env: &Env) -> serde_json::Value {
+    fn fill(node: &Node, env: &Env) -> serde_json::Value {
+        let field = |Entry { key, value }: &Entry| match value.kind() {
+            Kind::Text(text) if LEFT_AS_WRITTEN.contains(&key.as_str()) => (key.value.clone(), env.expand(text).into()),
+            _ => (key.value.clone(), fill(value, env)),
+        };
+        if matches!(node.kind(), Kind::Map(_)) { node.entries().iter().map(field).collect() } else { node.to_json() }
+    }
+    Some(fill(config, env)).filter(serde_json::Value::is_object).unwrap_or_else(|| serde_json::json!({}))
 }

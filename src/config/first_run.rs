@@ -23,6 +23,17 @@ pub fn create_private_file(path: &Path, text: &str) -> io::Result<()> {
     OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?.write_all(text.as_bytes())
 }
 
+/// Stands in for `gateway.auth.token`. The first start makes it.
+pub fn generated_admin_token(paths: &super::Paths, may_create: bool) -> io::Result<crate::event::Secret> {
+    let path = paths.admin_token();
+    let read = || crate::event::Secret::new(&super::read_text(&path).ok()?);
+    if may_create && read().is_none() {
+        let _ = std::fs::remove_file(&path);
+        create_private_file(&path, &random_token())?;
+    }
+    read().ok_or_else(|| io::Error::other(format!("cannot read {}", path.display())))
+}
+
 /// Writes a config if there is none, and says whether it did. It holds only keys that OpenClaw knows too.
 pub fn prepare(origin: &Origin) -> io::Result<bool> {
     if origin.paths.config.symlink_metadata().is_ok() {

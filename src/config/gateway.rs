@@ -18,6 +18,8 @@ pub struct Gateway {
     pub host: IpAddr,
     pub port: u16,
     pub admin_token: Option<Secret>,
+    /// The address and the token of the gateway that commands talk to, when that is not the local one.
+    pub remote: Option<(Option<String>, Option<Secret>)>,
     pub reloads: bool,
     pub trusted_proxies: Vec<IpNet>,
 }
@@ -32,6 +34,14 @@ struct Written {
     reload: Reload,
     trusted_proxies: List<Spanned<String>>,
     tls: Tls,
+    mode: Option<String>,
+    remote: Remote,
+}
+
+#[derive(Default, Deserialize)]
+struct Remote {
+    url: Option<String>,
+    token: Option<Node>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -77,7 +87,12 @@ impl Gateway {
         };
         let trusted_proxies = written.trusted_proxies.iter().filter_map(proxy).collect();
         let token = written.auth.token.as_ref().and_then(|token| env.config_secret(token).ok());
+        let from_variables = env.get("OPENCLAW_GATEWAY_URL").filter(|url| !url.trim().is_empty());
+        let remote_token = written.remote.token.as_ref().and_then(|token| env.config_secret(token).ok());
+        let remote_token = env.get("OPENCLAW_GATEWAY_TOKEN").and_then(|token| Secret::new(&token)).or(remote_token);
+        let is_remote = from_variables.is_some() || written.mode.as_deref() == Some("remote");
         Self {
+            remote: is_remote.then(|| (from_variables.or(written.remote.url.clone()), remote_token)),
             host: host(&written, problems).unwrap_or(Ipv4Addr::LOCALHOST.into()),
             port: from_variable.or(written.port).unwrap_or(DEFAULT_PORT),
             admin_token: token.or_else(|| Secret::new(&env.get("OPENCLAW_GATEWAY_TOKEN")?)),

@@ -15,8 +15,8 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 pub struct Inputs {
     /// Every file that was asked for, with a digest of what it held.
     pub files: BTreeMap<PathBuf, Option<[u8; 32]>>,
-    /// Folders whose listing mattered.
-    pub folders: BTreeSet<PathBuf>,
+    /// Folders whose listing mattered, with what it was.
+    pub folders: BTreeMap<PathBuf, Vec<PathBuf>>,
 }
 
 /// UTF-8, or UTF-16 with a byte order mark, as editors save it.
@@ -30,6 +30,11 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     }
 }
 
+fn digest(path: &Path) -> Option<[u8; 32]> {
+    std::fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)?;
+    std::fs::read(path).ok().map(|bytes| Sha256::digest(bytes).into())
+}
+
 fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
@@ -40,9 +45,20 @@ fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
 
 impl Inputs {
     pub fn text(&mut self, path: &Path) -> io::Result<String> {
-        let text = read_text(path);
-        self.files.insert(absolute(path), text.as_ref().ok().map(|text| Sha256::digest(text).into()));
-        text
+        // Before the text: a change between the two is then taken for a later one, and is not missed.
+        self.note(path);
+        read_text(path)
+    }
+
+    /// Whether a load would now find anything else.
+    pub fn have_changed(&self) -> bool {
+        self.files.iter().any(|(path, known)| digest(path) != *known)
+            || self.folders.iter().any(|(folder, known)| Self::default().list(folder).unwrap_or_default() != *known)
+    }
+
+    /// For a file that someone else has read.
+    pub fn note(&mut self, path: &Path) {
+        self.files.entry(absolute(path)).or_insert_with(|| digest(path));
     }
 
     pub fn source(&mut self, path: &Path) -> Result<Arc<SourceFile>, Diagnostic> {
@@ -53,24 +69,21 @@ impl Inputs {
     pub fn optional_source(&mut self, path: &Path) -> Result<Option<Arc<SourceFile>>, Diagnostic> {
         match self.text(path) {
             Ok(text) => Ok(Some(SourceFile::on_disk(path, text))),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
             Err(error) => Err(unreadable(path, &error)),
         }
     }
 
     /// By name, without hidden entries such as editors' swap files. A missing folder is empty.
     pub fn list(&mut self, folder: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
-        self.folders.insert(absolute(folder));
-        let names = std::fs::read_dir(absolute(&folder.join(".")))
+        let place = absolute(&folder.join("."));
+        let names = std::fs::read_dir(&place)
             .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect::<io::Result<BTreeSet<_>>>());
-        match names {
-            Ok(names) => Ok(names
-                .iter()
-                .filter(|name| !name.as_encoded_bytes().starts_with(b"."))
-                .map(|name| folder.join(name))
-                .collect()),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-            Err(error) => Err(unreadable(folder, &error)),
+        let visible = || names.iter().flatten().filter(|name| !name.as_encoded_bytes().starts_with(b"."));
+        self.folders.insert(place.clone(), visible().map(|name| place.join(name)).collect());
+        match &names {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(unreadable(folder, error)),
+            _ => Ok(visible().map(|name| folder.join(name)).collect()),
         }
     }
 }

@@ -5,10 +5,13 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
+use super::hooks::{Hook, Surroundings, is_inside};
+use super::plugins::{self, Registered};
 use super::schema::Hooks;
 use super::{Agents, Channel, Env, Gateway, Inputs, Models, Origin, Snapshot, channels, file};
+use super::{BUILT_IN_TOOLS, Conversation, Paths, Scripts};
 use crate::diag::{Diagnostic, Problems};
-use crate::document::{Kind, Node, Spanned};
+use crate::document::{Kind, Node, Spanned, near_miss};
 use crate::event::Secret;
 use crate::inbound::{Endpoint, Routes, Verifier};
 use crate::rule::compile::{RuleSource, Sources, compile};
@@ -16,9 +19,15 @@ use crate::rule::spec::{EndpointSpec, Scheme};
 use crate::rule::{RuleSet, Site, normal_path};
 
 const RULE_EXTENSIONS: [&str; 4] = ["yaml", "yml", "json5", "json"];
+const SECTIONS: [&str; 8] = ["gateway", "hooks", "agents", "models", "channels", "session", "tools", "plugins"];
 const RESERVED_BASES: [&str; 4] = ["healthz", "readyz", "api", "metrics"];
 
+/// Runs no script, so plugins have no hooks yet; see [`super::activate`].
 pub fn load(origin: &Origin) -> Snapshot {
+    load_with(origin, Registered::new())
+}
+
+pub(super) fn load_with(origin: &Origin, registered: Registered) -> Snapshot {
     let (mut inputs, mut problems) = (Inputs::default(), Problems::default());
     let paths = &origin.paths;
     let mut env = Env::load(paths, &mut inputs, &mut problems);
@@ -26,6 +35,7 @@ pub fn load(origin: &Origin) -> Snapshot {
     if !matches!(config.kind(), Kind::Map(_) | Kind::Null) {
         problems.push(config.expected("a map"));
     }
+    problems.extend(config.entries().iter().filter_map(|entry| near_miss(&entry.key, &SECTIONS)));
     env.fill(config_variables(&config));
     let config = file::expand(&config, &env);
 
@@ -38,8 +48,26 @@ pub fn load(origin: &Origin) -> Snapshot {
 
     let mut site = site(&hooks, &agents, &mut problems);
     site.channels = channels.iter().map(|(name, channel)| (name.clone(), channel.facts())).collect();
-    let mut sources = rule_sources(origin, &mut inputs, &mut problems);
+    let mut sources =
+        if origin.only_hook.is_some() { Sources::default() } else { rule_sources(origin, &mut inputs, &mut problems) };
     sources.gmail = hooks.gmail_options(&mut problems);
+    sources.transforms = transforms(&hooks, paths, &mut inputs, &mut problems);
+    let plugins = plugins::discover(&config, paths, registered, &mut inputs, &mut problems);
+    sources.plugins = plugins
+        .iter()
+        .filter(|_| origin.only_hook.is_none())
+        .filter_map(|plugin| plugin.source(&mut problems))
+        .collect();
+    let of_plugins = plugins.iter().flat_map(|plugin| {
+        plugin.registered().into_iter().flat_map(|known| &known.tools).map(|tool| &tool.name).chain([&plugin.id])
+    });
+    sources.tools = BUILT_IN_TOOLS.map(String::from).into_iter().chain(of_plugins.cloned()).collect();
+    let whole_config = file::for_scripts(&config, &env);
+    let surroundings =
+        Surroundings { internal: &hooks.internal, config: &whole_config, plugins: &plugins, paths, env: &env };
+    let found_hooks = surroundings.discover(&agents.all[&agents.default].workspace, &mut inputs);
+    surroundings.check(&found_hooks, &mut problems);
+    let mut load_errors = select_hooks(&found_hooks, origin, &mut sources, &mut inputs, &mut problems);
     (sources.mappings, sources.presets) = (hooks.mappings, hooks.presets.0);
     let compiled = compile(&sources, site.clone(), &|name| env.get(name), &mut problems);
 
@@ -53,9 +81,26 @@ pub fn load(origin: &Origin) -> Snapshot {
         max_body_bytes: hooks.max_body_bytes.map(|size| size.0),
     };
     check_models(&compiled.rules, &agents, &models, &mut problems);
+    let conversation = Conversation::read(&config, &mut problems);
+    for hook in &found_hooks {
+        let is_its_own = |problem: &&Diagnostic| match (&hook.body, &problem.span) {
+            (Ok(super::hooks::Body::Rules(file)), Some(span)) => {
+                std::sync::Arc::ptr_eq(file, &span.file) && problem.severity > crate::diag::Severity::Warning
+            }
+            _ => false,
+        };
+        load_errors.extend(problems.all().iter().find(is_its_own).map(|problem| (hook.owner(), problem.one_line())));
+    }
     problems.sort();
     let (rules, settings, tests) = (compiled.rules, compiled.settings, compiled.tests);
     Snapshot {
+        scripts: Scripts::new(&settings, &env, paths),
+        config: whole_config,
+        conversation,
+        internal: hooks.internal,
+        hooks: found_hooks,
+        plugins,
+        load_errors,
         paths: paths.clone(),
         env,
         gateway,
@@ -179,7 +224,9 @@ fn endpoints(
             problems
                 .keep(Verifier::new(verify, secrets).map_err(|why| Diagnostic::error("endpoint", why).at(&spec.span)))
         });
-        if let Some(why) = verifier.as_ref().and_then(Verifier::outage) {
+        // A first start writes a config, and with it the token that is borrowed.
+        let will_borrow = spec.verify.as_ref().is_some_and(|verify| verify.secret.is_none()) && !env.has_config();
+        if let Some(why) = verifier.as_ref().and_then(Verifier::outage).filter(|_| !will_borrow) {
             let warning = Diagnostic::warning(
                 "unset-secret",
                 format!("the endpoint `{path}` has no secret, so it lets nobody in: {why}"),
@@ -203,4 +250,70 @@ fn check_models(rules: &RuleSet, agents: &Agents, models: &Models, problems: &mu
     for rule in rules.rules() {
         problems.extend(rule.models().filter_map(warning).map(|warning| warning.at(&rule.span)));
     }
+}
+
+/// Adds the selected hooks to the sources, and gives the errors of those that cannot be.
+fn select_hooks(
+    hooks: &[Hook],
+    origin: &Origin,
+    sources: &mut Sources,
+    inputs: &mut Inputs,
+    problems: &mut Problems,
+) -> std::collections::BTreeMap<std::sync::Arc<str>, String> {
+    let mut errors = std::collections::BTreeMap::new();
+    for hook in
+        hooks.iter().filter(|hook| origin.only_hook.as_ref().map_or(hook.is_selected, |name| *name == hook.name))
+    {
+        match hook.to_source(problems) {
+            Ok(source) => sources.hooks.push(source),
+            Err(why) => {
+                problems.push(Diagnostic::broken("hook", format!("the hook `{}` cannot be loaded: {why}", hook.name)));
+                errors.insert(hook.owner(), why);
+            }
+        }
+        let neighbours = hook.span.file.folder.iter().flat_map(|folder| inputs.list(folder).unwrap_or_default());
+        for script in
+            neighbours.filter(|file| file.extension().is_some_and(|extension| extension == "rhai")).collect::<Vec<_>>()
+        {
+            sources.scripts.extend(problems.keep(inputs.source(&script)));
+        }
+    }
+    errors
+}
+
+/// A mapping's transform must stay inside `transformsDir`.
+fn transforms(
+    hooks: &Hooks,
+    paths: &Paths,
+    inputs: &mut Inputs,
+    problems: &mut Problems,
+) -> HashMap<String, Result<PathBuf, String>> {
+    let root = paths.config_folder().join("hooks/transforms");
+    let folder = hooks.transforms_dir.as_ref().map_or(root.clone(), |written| {
+        let of_config = paths.resolve(written, paths.config_folder());
+        let folder = if of_config.starts_with(&root) { of_config } else { paths.resolve(written, &root) };
+        if !folder.exists() {
+            problems.push(
+                Diagnostic::warning("script", format!("there is no folder {}", folder.display())).at(&written.span),
+            );
+        }
+        folder
+    });
+    let named = hooks
+        .mappings
+        .iter()
+        .flat_map(Node::items)
+        .filter_map(|mapping| mapping.get("transform")?.get("module")?.as_text());
+    let confine = |written: &str| {
+        let path: PathBuf = folder.join(written.trim()).components().collect();
+        let climbs =
+            path.strip_prefix(&folder).map_or(true, |rest| rest.components().any(|step| step.as_os_str() == ".."));
+        if climbs || path.exists() && !is_inside(&path, &folder) {
+            return Err(format!("the transform `{written}` is outside {}", folder.display()));
+        }
+        // A link made later must be judged before it is followed.
+        inputs.note(&path);
+        if path.exists() { Ok(path) } else { Err(format!("there is no transform {}", path.display())) }
+    };
+    named.clone().map(str::to_owned).zip(named.map(confine)).collect()
 }

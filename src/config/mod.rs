@@ -1,16 +1,23 @@
 //! Everything read from disk: `openclaw.json`, `.env` and the rule files, loaded together as one [`Snapshot`].
 
+mod activate;
 mod agents;
 mod channels;
+mod conversation;
+pub mod edit;
 mod env;
 mod file;
 pub mod first_run;
 mod gateway;
+pub mod hooks;
 mod inputs;
 mod load;
 mod models;
 mod paths;
+mod plugins;
 mod schema;
+mod scripts;
+mod tools;
 pub mod watch;
 
 use std::collections::BTreeMap;
@@ -23,14 +30,19 @@ use crate::rule::compile::Sources;
 use crate::rule::spec::{Settings, TestSpec};
 use crate::rule::{RuleSet, Site};
 
+pub use activate::activate;
 pub use agents::{Agent, Agents, HeartbeatConfig};
 pub use channels::{Channel, TelegramBot};
+pub use conversation::Conversation;
 pub use env::Env;
 pub use gateway::Gateway;
 pub use inputs::{Inputs, read_text};
 pub use load::load;
 pub use models::{Api, Model, Models, Provider};
 pub use paths::Paths;
+pub use plugins::{Plugin, PluginTool};
+pub use scripts::{PROGRAM, Scripts};
+pub use tools::{BUILT_IN_TOOLS, ToolName, ToolPolicy};
 
 /// Where to load from.
 #[derive(Debug, Clone)]
@@ -38,12 +50,24 @@ pub struct Origin {
     pub paths: Paths,
     /// `--rules`; when empty, the state directory's `rules/`.
     pub rules: Vec<PathBuf>,
+    /// Loads this hook whatever the config selects, and no other, to try it.
+    pub only_hook: Option<String>,
 }
 
 /// One consistent reading of all the files. Whoever holds it is untouched by a reload.
 pub struct Snapshot {
     pub paths: Paths,
     pub env: Env,
+    /// `openclaw.json` whole, secrets and all: the `cfg` that scripts get, and that nothing stores.
+    pub config: serde_json::Value,
+    pub conversation: Conversation,
+    pub internal: hooks::Internal,
+    /// Every directory hook that was found, selected or not.
+    pub hooks: Vec<hooks::Hook>,
+    pub plugins: Vec<Plugin>,
+    pub scripts: Scripts,
+    /// Why a selected hook did not load, by its rules' owner.
+    pub load_errors: BTreeMap<std::sync::Arc<str>, String>,
     pub gateway: Gateway,
     pub agents: Agents,
     pub models: Models,
@@ -57,4 +81,32 @@ pub struct Snapshot {
     pub sources: (Sources, Site),
     pub problems: Problems,
     pub inputs: Inputs,
+}
+
+impl Origin {
+    pub fn new(paths: Paths) -> Self {
+        Self { paths, rules: Vec::new(), only_hook: None }
+    }
+}
+
+impl Snapshot {
+    pub fn surroundings(&self) -> hooks::Surroundings<'_> {
+        hooks::Surroundings {
+            internal: &self.internal,
+            config: &self.config,
+            plugins: &self.plugins,
+            paths: &self.paths,
+            env: &self.env,
+        }
+    }
+
+    /// Hides the config's credentials and the values of `.env` in text from a program or a tool.
+    pub fn scrub(&self, text: &str) -> String {
+        let tokens = self.routes.hook_token.iter().chain(&self.gateway.admin_token).chain(self.models.keys());
+        let bots = self.channels.values().filter_map(Channel::secret);
+        tokens
+            .chain(bots)
+            .chain(self.env.secrets_of_its_own())
+            .fold(text.to_owned(), |text, secret| secret.scrub(&text))
+    }
 }

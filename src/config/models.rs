@@ -104,6 +104,10 @@ impl Models {
         }
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &Secret> {
+        self.providers.values().filter_map(|provider| provider.key.as_ref().ok()?.as_ref())
+    }
+
     /// `provider/model`, with an alias replaced.
     pub fn full_name<'a>(&'a self, written: &'a str) -> &'a str {
         self.aliases.get(&written.trim().to_lowercase()).map_or(written.trim(), String::as_str)
@@ -193,4 +197,10 @@ fn provider(id: String, entry: ProviderEntry, env: &Env, problems: &mut Problems
         usual_context_window: if hosted.is_some() { HOSTED_CONTEXT_WINDOW } else { DEFAULT_CONTEXT_WINDOW },
         id,
     })
+}
+
+impl Model {
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.provider.id, self.id)
+    }
 }

@@ -44,6 +44,29 @@ impl Paths {
         self.state.join("rules")
     }
 
+    /// The managed hooks.
+    pub fn hooks(&self) -> PathBuf {
+        self.state.join("hooks")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.data().join("gateway.log")
+    }
+
+    /// Says where the running gateway listens.
+    pub fn beacon(&self) -> PathBuf {
+        self.data().join("gateway.json")
+    }
+
+    /// Used when the config has no `gateway.auth.token`.
+    pub fn admin_token(&self) -> PathBuf {
+        self.data().join("admin.token")
+    }
+
+    pub fn transcripts(&self) -> PathBuf {
+        self.data().join("sessions")
+    }
+
     pub fn config_folder(&self) -> &Path {
         self.config.parent().unwrap_or(&self.state)
     }

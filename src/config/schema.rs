@@ -36,7 +36,7 @@ pub struct Hooks {
     pub mappings: Option<Node>,
     pub transforms_dir: Option<Spanned<String>>,
     pub gmail: Option<Node>,
-    pub internal: Option<Node>,
+    pub internal: super::hooks::Internal,
     pub max_body_bytes: Option<ByteSize>,
 }
 

@@ -42,7 +42,7 @@ impl Interest {
 
 /// A log or a database that shares a folder with the rules must not keep a reload waiting.
 fn is_source(path: &Path) -> bool {
-    let known = ["yaml", "yml", "json5", "json", "rhai", "md", "js", "ts"];
+    let known = ["yaml", "yml", "json5", "json", "rhai", "md", "js", "ts", "mjs", "cjs"];
     path.is_dir()
         || path.extension().is_some_and(|extension| known.iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
@@ -67,7 +67,7 @@ impl Watcher {
     /// Watches folders, because a watch on a file dies with the first atomic save.
     pub fn follow(&mut self, inputs: &Inputs) {
         let with_target = |path: &PathBuf| [Some(path.clone()), path.canonicalize().ok()].into_iter().flatten();
-        let listed: BTreeSet<_> = inputs.folders.iter().flat_map(with_target).collect();
+        let listed: BTreeSet<_> = inputs.folders.keys().flat_map(with_target).collect();
         let paths: BTreeSet<_> = inputs.files.keys().flat_map(with_target).chain(listed.iter().cloned()).collect();
         let parents =
             paths.iter().filter_map(|path| path.ancestors().skip(1).find(|folder| folder.is_dir()).map(Path::to_owned));

@@ -4,7 +4,8 @@ const MOST_LISTED: usize = 16;
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let plain = |text: &str| text.to_lowercase().replace(['_', '-', ':'], "");
     let name = plain(name);
-    let tolerance = (name.chars().count() / 3).clamp(1, 3);
+    let length = name.chars().count();
+    let tolerance = if length < 3 { 0 } else { (length / 3).min(3) };
     candidates
         .into_iter()
         .map(|candidate| (strsim::osa_distance(&name, &plain(candidate)), candidate))

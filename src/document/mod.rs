@@ -12,7 +12,7 @@ use serde_json::{Number, Value};
 
 use crate::diag::{Diagnostic, Problems, SourceFile, Span};
 
-pub use read::{nested, read, read_known, refuse};
+pub use read::{near_miss, nested, read, read_known, refuse};
 pub use shapes::{ByteSize, List, Period, Spanned, Switchable};
 
 const MAX_DEPTH: usize = 64;

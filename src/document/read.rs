@@ -7,7 +7,7 @@ use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Visitor};
 use serde::{Deserialize, forward_to_deserialize_any};
 
-use super::{Entry, Kind, Node};
+use super::{Entry, Kind, Node, Spanned};
 use crate::diag::{Diagnostic, Problems, Span};
 
 const NODE_HANDOFF: &str = "$node";
@@ -182,9 +182,13 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         let (known, unknown): (Vec<_>, Vec<_>) =
             self.entries()?.iter().partition(|entry| fields.contains(&entry.key.as_str()));
         let is_strict = !READING.with_borrow(|reading| reading.skip_unknown_keys);
-        for Entry { key, .. } in unknown.iter().filter(|_| is_strict) {
-            let problem = Diagnostic::error("unknown-key", format!("unknown key `{}`", **key)).at(&key.span);
-            note(problem.suggest(key, fields.iter().copied()));
+        for Entry { key, .. } in &unknown {
+            if is_strict {
+                let problem = Diagnostic::error("unknown-key", format!("unknown key `{}`", **key)).at(&key.span);
+                note(problem.suggest(key, fields.iter().copied()));
+            } else {
+                near_miss(key, fields).into_iter().for_each(note);
+            }
         }
         visitor.visit_map(Entries { rest: known.into_iter(), value: None }).map_err(|error| {
             // A misspelt key is missing too; one message is enough.
@@ -247,7 +251,13 @@ impl<'de> de::EnumAccess<'de> for &Entry {
     type Variant = Self;
 
     fn variant_seed<V: DeserializeSeed<'de>>(self, seed: V) -> Result<(V::Value, Self), ReadError> {
-        Ok((read_key(self, seed)?, self))
+        let unknown = |mut error: ReadError| {
+            if let Some(problem) = &mut error.0 {
+                problem.message = format!("unknown action `{}`", *self.key);
+            }
+            error.placed(&self.key.span)
+        };
+        Ok((seed.deserialize(StrDeserializer::new(&self.key)).map_err(unknown)?, self))
     }
 }
 
@@ -273,4 +283,20 @@ impl<'de> de::VariantAccess<'de> for &Entry {
     ) -> Result<V::Value, ReadError> {
         Reader(&self.value).deserialize_struct("", fields, visitor)
     }
+}
+
+/// In a section that we share, an unknown key is the other program's, unless it is one slip away from ours.
+pub fn near_miss(key: &Spanned<String>, known: &[&str]) -> Option<Diagnostic> {
+    // OpenClaw's own keys that lie that close to one of ours.
+    const THEIRS: [&str; 5] = ["models", "model", "mode", "node", "bindings"];
+    let is_slip = |known: &&&str| {
+        strsim::osa_distance(&key.to_lowercase(), &known.to_lowercase()) <= usize::from(known.len() > 3)
+    };
+    let meant =
+        known.iter().find(is_slip).filter(|meant| **meant != key.as_str() && !THEIRS.contains(&key.as_str()))?;
+    Some(
+        Diagnostic::warning("unknown-key", format!("`{}` is not read", **key))
+            .at(&key.span)
+            .help(format!("did you mean `{meant}`?")),
+    )
 }

@@ -16,6 +16,16 @@ const QUOTE_IT: &str = "put the whole value in quotes";
 const PROSE_KEYS: &[&str] = &["text", "message", "instructions", "messageTemplate", "textTemplate", "body", "stdin"];
 
 pub fn parse(file: &Arc<SourceFile>, problems: &mut Problems) -> Option<Node> {
+    // Text pasted from a web page; YAML would take it for part of a key.
+    if let Some(found) = pattern!(r"(?m)^ *([\u{a0}\u{2003}\u{202f}\u{3000}])[\s-]*[\w$-]+:")
+        .captures(&file.text)
+        .and_then(|line| line.get(1))
+    {
+        let problem = Diagnostic::error("syntax", "this line is indented with a no-break or wide space")
+            .at(&Span::new(file, found.range()));
+        problems.push(problem.help("replace each with a plain space"));
+        return None;
+    }
     let events = Parser::new_from_str(&file.text);
     let mut builder = Builder { file, events, anchors: HashMap::new(), nodes: 0, aliased: 0, problems };
     let root = builder.stream();
@@ -73,7 +83,9 @@ impl Builder<'_> {
             };
             self.refuse_tag(tag.as_deref(), tag_span.as_ref().unwrap_or(&span));
             self.nodes += 1;
-            let node = Node::new(span, kind);
+            // What is left of a value after a tag would only give follow-up errors.
+            let is_mangled = tag.is_some_and(|tag| !tag.is_yaml_core_schema_tag("str"));
+            let node = Node::new(span, if is_mangled { Kind::Text("true".into()) } else { kind });
             if anchor != 0 {
                 self.anchors.insert(anchor, (node.clone(), self.nodes - nodes_before));
             }
@@ -148,10 +160,12 @@ impl Builder<'_> {
             }
             _ => return,
         };
-        let Some(comment) = text.get(end..).and_then(|rest| pattern!(r"^[ \t]+(#([^\s#]))").captures(rest)) else {
+        let Some(comment) = text.get(end..).and_then(|rest| pattern!(r"^[ \t]+(#([^\s#]| *\{\{))").captures(rest))
+        else {
             return;
         };
-        let is_hash_in_value = is_prose || comment[2].starts_with(|c: char| c.is_ascii_digit() || c == '{' || c == '$');
+        let is_hash_in_value =
+            is_prose || comment[2].trim_start().starts_with(|c: char| c.is_ascii_digit() || c == '{' || c == '$');
         if let Some(hash) = comment.get(1).filter(|_| is_hash_in_value) {
             let span = Span::new(self.file, end + hash.start()..end + hash.end());
             let problem =

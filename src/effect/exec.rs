@@ -25,6 +25,19 @@ pub struct Finished {
 }
 
 pub async fn perform(attempt: Attempt<'_>, exec: &Exec) -> Performed {
+    let Finished { status, stdout, stderr } = execute(attempt, exec).await?;
+    if status.success() {
+        return Ok(json!({ "output": stdout, "stderr": stderr }));
+    }
+    let (program, said) =
+        (exec.command.first().cloned().unwrap_or_default(), if stderr.is_empty() { &stdout } else { &stderr });
+    let why = format!("`{program}` ended with {status}: {}", truncate(said, 1000));
+    let may_repeat = exec.repeatable || attempt.job.spec.pacing.attempts.is_some();
+    Err(if may_repeat { Setback::retry(why) } else { Setback::Failed(why) })
+}
+
+/// Runs it to its end, whatever its exit code.
+pub async fn execute(attempt: Attempt<'_>, exec: &Exec) -> Result<Finished, Setback> {
     let (env, paths) = (&attempt.snapshot.env, &attempt.snapshot.paths);
     // `${NAME}` in a script may mean a variable that the action itself sets.
     let fill = |text: &Text| {
@@ -65,13 +78,7 @@ pub async fn perform(attempt: Attempt<'_>, exec: &Exec) -> Performed {
     let sent = || exec.command.iter().chain(&exec.stdin).chain(exec.env.iter().map(|(_, value)| value));
     let (stdout, stderr) =
         (attempt.scrub(finished.stdout.trim_end(), sent()), attempt.scrub(finished.stderr.trim_end(), sent()));
-    if finished.status.success() {
-        return Ok(json!({ "output": stdout, "stderr": stderr }));
-    }
-    let said = if stderr.is_empty() { &stdout } else { &stderr };
-    let why = format!("`{program}` ended with {}: {}", finished.status, truncate(said, 1000));
-    let may_repeat = exec.repeatable || attempt.job.spec.pacing.attempts.is_some();
-    Err(if may_repeat { Setback::retry(why) } else { Setback::Failed(why) })
+    Ok(Finished { stdout, stderr, ..finished })
 }
 
 /// Dropping the future kills the program and all that it started.

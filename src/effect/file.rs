@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 use super::{Attempt, Performed};
 use crate::event::action::{Content, FileWrite, WriteMode};
 use crate::event::{Setback, Text};
-use crate::rule::guard::file::fixed_folder;
+use crate::rule::guard::file::{fixed_folder, is_operators};
 
 pub async fn perform(attempt: Attempt<'_>, write: &FileWrite) -> Performed {
     let path = locate(attempt, &write.file, attempt.workspace(&write.agent_id)?)?;
@@ -30,15 +30,20 @@ pub async fn perform(attempt: Attempt<'_>, write: &FileWrite) -> Performed {
 /// The path, unless a link would lead its values out of the folder that the rule fixed.
 pub fn locate(attempt: Attempt, written: &Text, workspace: &Path) -> Result<PathBuf, Setback> {
     let (env, paths) = (&attempt.snapshot.env, &attempt.snapshot.paths);
-    let unset = |why| Setback::Paused { resource: format!("the rule `{}`", attempt.job.spec.rule), why };
-    let path = paths.resolve(&env.require(written).map_err(unset)?, workspace);
+    let path = paths.resolve(&env.require(written).map_err(|why| attempt.unset(why))?, workspace);
+    if !written.has_values() {
+        return Ok(path);
+    }
     let folder = paths.resolve(&fixed_folder(&env.fill_in(written)), workspace);
-    if written.has_values()
-        && !(path.starts_with(&folder)
-            && real_path(&path)
-                .is_some_and(|real| Some(true) == real_path(&folder).map(|folder| real.starts_with(folder))))
-    {
-        return Err(Setback::Failed(format!("{} leads out of {}", path.display(), folder.display())));
+    let real = real_path(&path).zip(real_path(&folder)).filter(|(real, folder)| real.starts_with(folder));
+    let (real, folder) =
+        real.ok_or_else(|| Setback::Failed(format!("{} leads out of {}", path.display(), folder.display())))?;
+    // Where the rule itself fixed a folder of hooks, that is the operator's choice.
+    let mut workspaces = attempt.snapshot.agents.all.values().filter_map(|agent| real_path(&agent.workspace));
+    if workspaces.any(|root| {
+        root.starts_with(&folder) && real.strip_prefix(root).is_ok_and(|rest| is_operators(&rest.to_string_lossy()))
+    }) {
+        return Err(Setback::Failed(format!("a value cannot make `file` the agent's own {}", real.display())));
     }
     Ok(path)
 }
@@ -46,7 +51,7 @@ pub fn locate(attempt: Attempt, written: &Text, workspace: &Path) -> Result<Path
 /// With links resolved as far as the path exists. `None` for a link that points nowhere.
 pub fn real_path(path: &Path) -> Option<PathBuf> {
     let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok())?;
-    Some(existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?))
+    Some(existing.canonicalize().ok()?.components().chain(path.strip_prefix(existing).ok()?.components()).collect())
 }
 
 pub fn setback(path: &Path, error: &io::Error) -> Setback {

@@ -43,7 +43,7 @@ pub async fn call(attempt: Attempt<'_>, call: &HttpCall) -> Performed {
 
 fn request(attempt: Attempt, call: &HttpCall) -> Result<reqwest::RequestBuilder, Setback> {
     let env = &attempt.snapshot.env;
-    let unset = |why: String| Setback::Paused { resource: format!("the rule `{}`", attempt.job.spec.rule), why };
+    let unset = |why: String| attempt.unset(why);
     let invalid = |what: &str| Setback::Failed(format!("{what} cannot be sent in an HTTP request"));
     call.body.iter().try_for_each(|body| env.require(body.text()).map(drop)).map_err(unset)?;
     let body = call.body.as_ref().map(|body| body.filled(|name| env.get(name))).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! What reaches the machine or the network: HTTP calls, programs and files. Each tries once.
 
+mod approvals;
 pub mod exec;
 pub mod file;
 pub mod http;
@@ -11,7 +12,7 @@ use crate::config::Snapshot;
 use crate::event::{Secret, Setback, Text};
 use crate::store::{Job, Lease, Store};
 
-pub use outside::Outside;
+pub use outside::{Outside, TerminalLine};
 
 /// What an action gives: an object whose `output` is the part that a follow-up rule most likely wants.
 pub type Performed = Result<Value, Setback>;
@@ -30,18 +31,27 @@ pub struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    /// Leaves a note for the job's next attempt. Without it some work is repeated, and nothing is lost.
-    pub async fn checkpoint(&self, progress: Value) {
-        if let Err(error) = self.store.checkpoint(self.lease, progress).await {
-            tracing::warn!("job {}: {error}", self.job.id);
+    /// Leaves a note for the job's next attempt. It fails if the job has been cancelled or taken over meanwhile.
+    pub async fn checkpoint(&self, progress: Value) -> Result<(), Setback> {
+        if self.store.checkpoint(self.lease, progress).await? {
+            Ok(())
+        } else {
+            Err(Setback::Cancelled("its lease is lost".into()))
         }
     }
 
-    /// Puts `${NAME}` back wherever the other side echoed what a reference in `sent` stood for.
+    /// The job waits for a variable to be set.
+    pub fn unset(&self, why: String) -> Setback {
+        Setback::Paused { resource: format!("the rule `{}`", self.job.spec.rule), why }
+    }
+
+    /// Puts `${NAME}` back wherever the other side echoed what a reference in `sent` stood for, and hides other secrets.
     fn scrub<'t>(&self, echoed: &str, sent: impl IntoIterator<Item = &'t Text>) -> String {
         let names = sent.into_iter().flat_map(Text::references);
         let secrets = names.filter_map(|name| Some((name, Secret::new(&self.snapshot.env.get(name)?)?)));
-        secrets.fold(echoed.to_owned(), |text, (name, secret)| secret.replace_in(&text, &format!("${{{name}}}")))
+        self.snapshot.scrub(
+            &secrets.fold(echoed.to_owned(), |text, (name, secret)| secret.replace_in(&text, &format!("${{{name}}}"))),
+        )
     }
 
     fn workspace(&self, agent_id: &str) -> Result<&std::path::Path, Setback> {

@@ -1,4 +1,4 @@
-//! What all jobs share on their way out: the HTTP client, and the knowledge of what is down.
+//! What all jobs share on their way out: the HTTP client, the knowledge of what is down, and the owner's ear.
 
 use std::collections::HashMap;
 use std::sync::OnceLock;
@@ -6,16 +6,35 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use tokio::sync::{Notify, broadcast};
+
+use super::approvals::Approvals;
 use crate::event::Setback;
 
 /// How long a refused key is taken as still refused, so that a backlog does not hammer the service with it.
 const REFUSAL_MEMORY: Duration = Duration::from_secs(20);
 
-#[derive(Default)]
 pub struct Outside {
     /// Built on first use, because loading the certificates would slow every start.
     client: OnceLock<Result<reqwest::Client, String>>,
     refusals: Mutex<HashMap<String, (Instant, String)>>,
+    pub approvals: Approvals,
+    /// Its receivers are the attached terminals.
+    pub terminal: broadcast::Sender<TerminalLine>,
+    /// Signalled when a running job has been cancelled in the store.
+    pub cancellations: Notify,
+}
+
+#[derive(Debug, Clone)]
+pub struct TerminalLine {
+    pub text: String,
+}
+
+impl Default for Outside {
+    fn default() -> Self {
+        let (client, refusals, approvals, cancellations) = Default::default();
+        Self { client, refusals, approvals, terminal: broadcast::Sender::new(256), cancellations }
+    }
 }
 
 impl Outside {
@@ -32,19 +51,22 @@ impl Outside {
         self.client.get_or_init(build).as_ref().map_err(|why| Setback::retry(format!("no HTTP client: {why}")))
     }
 
-    /// Makes the call unless `resource` has just refused another.
+    /// Makes the call unless one of the resources that it needs has just refused another.
     pub async fn unless_refused<T>(
         &self,
-        resource: &str,
+        needed: &[&str],
         call: impl Future<Output = Result<T, Setback>>,
     ) -> Result<T, Setback> {
-        let recent = self.refusals.lock().get(resource).filter(|(since, _)| since.elapsed() < REFUSAL_MEMORY).cloned();
-        if let Some((_, why)) = recent {
-            return Err(Setback::Paused { resource: resource.to_owned(), why });
+        for resource in needed {
+            if let Some((_, why)) =
+                self.refusals.lock().get(*resource).filter(|(since, _)| since.elapsed() < REFUSAL_MEMORY)
+            {
+                return Err(Setback::Paused { resource: (*resource).to_owned(), why: why.clone() });
+            }
         }
         let outcome = call.await;
-        if let Err(Setback::Paused { why, .. }) = &outcome {
-            self.refusals.lock().insert(resource.to_owned(), (Instant::now(), why.clone()));
+        if let Err(Setback::Paused { resource, why }) = &outcome {
+            self.refusals.lock().insert(resource.clone(), (Instant::now(), why.clone()));
         }
         outcome
     }

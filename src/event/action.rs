@@ -4,9 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::inquiry::ScriptCall;
 use super::{JobId, Text};
 
 pub const CONSOLE: &str = "console";
+/// `openclaw chat`
+pub const TERMINAL: &str = "terminal";
 /// The owner's latest chat.
 pub const LAST: &str = "last";
 
@@ -21,6 +24,10 @@ pub enum Action {
     Http(HttpCall),
     Exec(Exec),
     File(FileWrite),
+    /// Calls a handler with the job's event.
+    Js(ScriptCall),
+    /// Answers a message from the owner.
+    Chat(Box<ChatTurn>),
 }
 
 /// Each kind has its own worker slots, so that a slow one never starves another.
@@ -32,10 +39,12 @@ pub enum Kind {
     Http,
     Exec,
     File,
+    Js,
+    Chat,
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [Self::Agent, Self::Send, Self::Http, Self::Exec, Self::File];
+    pub const ALL: [Self; 7] = [Self::Agent, Self::Send, Self::Http, Self::Exec, Self::File, Self::Js, Self::Chat];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -44,6 +53,8 @@ impl Kind {
             Self::Http => "http",
             Self::Exec => "exec",
             Self::File => "file",
+            Self::Js => "js",
+            Self::Chat => "chat",
         }
     }
 }
@@ -57,6 +68,8 @@ pub struct AgentRun {
     pub message: Text,
     pub fenced: bool,
     pub files: Vec<String>,
+    /// `None` leaves the choice to the agent's settings.
+    pub tools: Option<Vec<String>>,
     /// `None` is a fresh session, named after the job.
     pub session_key: Option<String>,
     pub session_mode: SessionMode,
@@ -157,6 +170,23 @@ pub struct ChatMessage {
     pub text: Text,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ChatTurn {
+    pub agent_id: String,
+    /// The full key, as from [`session_name`].
+    pub session: String,
+    pub chat: Destination,
+    pub sender_id: String,
+    pub message_id: String,
+    /// A value in it is something that the owner passed on, not wrote.
+    pub text: Text,
+    /// The channel's id for a voice note.
+    pub voice: Option<String>,
+    /// A command that must not wait for the turn under way.
+    pub is_urgent: bool,
+}
+
 /// JSON is kept as text, so that references inside its strings stay references.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -218,6 +248,11 @@ pub fn session_name(agent_id: &str, key: &str) -> String {
     format!("agent:{agent_id}:{key}")
 }
 
+/// Without the prefixes that OpenClaw allows in front of a chat's id.
+pub fn plain_recipient(to: &str) -> &str {
+    ["telegram:", "tg:", "group:"].iter().fold(to.trim(), |to, prefix| to.strip_prefix(prefix).unwrap_or(to))
+}
+
 impl AgentRun {
     pub fn session(&self, job: JobId) -> String {
         session_name(&self.agent_id, &self.session_key.clone().unwrap_or_else(|| format!("hook:{job}")))
@@ -236,6 +271,8 @@ impl Action {
             Self::Exec(_) => "exec",
             Self::File(write) if write.mode == WriteMode::Append => "append",
             Self::File(_) => "write",
+            Self::Js(_) => "js",
+            Self::Chat(_) => "chat",
         }
     }
 
@@ -246,6 +283,8 @@ impl Action {
             Self::Http(_) => Kind::Http,
             Self::Exec(_) => Kind::Exec,
             Self::File(_) => Kind::File,
+            Self::Js(_) => Kind::Js,
+            Self::Chat(_) => Kind::Chat,
         }
     }
 
@@ -257,10 +296,11 @@ impl Action {
             Self::Wake(wake) => Some(wake.session()),
             Self::Send(ChatMessage { destination, .. }) => {
                 let to = destination.to.as_ref().map(Text::to_string).unwrap_or_default();
-                Some(format!("chat:{}:{to}", destination.channel))
+                Some(format!("chat:{}:{}", destination.channel, plain_recipient(&to)))
             }
             Self::File(write) => Some(format!("file:{}", write.file.to_string().trim_start_matches("./"))),
-            Self::Http(_) | Self::Exec(_) => None,
+            Self::Chat(turn) => (!turn.is_urgent).then(|| turn.session.clone()),
+            Self::Http(_) | Self::Exec(_) | Self::Js(_) => None,
         }
     }
 
@@ -283,6 +323,7 @@ impl Action {
                 "instructions": if let Task::Instructions(text) = &run.task { Some(text.to_string()) } else { None },
                 "message": run.message.to_string(),
                 "files": Some(&run.files).filter(|files| !files.is_empty()),
+                "tools": run.tools,
                 "sessionKey": run.session_key,
                 "sessionMode": run.session_mode,
                 "model": run.model,
@@ -294,6 +335,11 @@ impl Action {
                 "wakeMode": run.wake_mode,
                 "allowUnsafeExternalContent": (!run.fenced).then_some(true),
             }),
+            Self::Js(ScriptCall::Handler(script)) => json!({ "module": script.module, "export": script.export }),
+            Self::Js(ScriptCall::Plugin { id, .. }) => json!({ "plugin": id }),
+            Self::Chat(turn) => {
+                json!({ "channel": turn.chat.channel, "sessionKey": turn.session, "text": turn.text.to_string() })
+            }
             Self::Heartbeat(turn) => json!({ "sessionKey": turn.session }),
             Self::Wake(wake) => json!({
                 "text": wake.text.to_string(), "mode": wake.mode, "agentId": wake.agent_id, "sessionKey": wake.session_key,

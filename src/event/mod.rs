@@ -1,7 +1,9 @@
 //! The values that travel the pipeline: an [`Event`] comes in, a [`Plan`] of [`Action`]s goes out.
 
 pub mod action;
+pub mod decision;
 mod ids;
+pub mod inquiry;
 pub mod names;
 mod outcome;
 mod payload;
@@ -21,7 +23,7 @@ pub use ids::{EventId, JobId, RuleId};
 pub use outcome::Setback;
 pub use payload::Payload;
 pub use plan::Plan;
-pub use secret::{Secret, is_credential, is_signature};
+pub use secret::{Secret, is_credential};
 pub use text::{Piece, Text, env_references, is_env_name};
 
 /// Something that happened. Its time is part of it, so the same event always gives the same plan.
@@ -35,6 +37,25 @@ pub struct Event {
     pub lineage: Lineage,
     pub agent_id: Option<String>,
     pub session_key: Option<String>,
+    pub turn: Option<TurnInfo>,
+}
+
+/// The agent turn in which an event happened.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TurnInfo {
+    pub session_id: String,
+    pub run_id: JobId,
+    /// `user`, `heartbeat` or `hook`.
+    pub trigger: String,
+}
+
+/// A request as it came, for a transform that checks a signature itself. It is never stored.
+#[derive(Debug)]
+pub struct RawRequest {
+    pub query: String,
+    pub headers: Vec<(String, String)>,
+    pub body: bytes::Bytes,
 }
 
 /// The HTTP side of a webhook, without its credentials.
@@ -51,6 +72,8 @@ pub struct Request {
     pub delivery_id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub idempotency_key: Option<String>,
+    #[serde(skip)]
+    pub raw: Option<Arc<RawRequest>>,
 }
 
 /// Whose text something holds. The entry point sets it, never the body.
@@ -91,7 +114,17 @@ pub struct Lineage {
 impl Event {
     pub fn new(name: impl Into<String>, time: Timestamp, payload: Payload, lineage: Lineage) -> Self {
         let name = name.into();
-        Self { id: EventId::fresh(), name, time, payload, request: None, lineage, agent_id: None, session_key: None }
+        Self {
+            id: EventId::fresh(),
+            name,
+            time,
+            payload,
+            request: None,
+            lineage,
+            agent_id: None,
+            session_key: None,
+            turn: None,
+        }
     }
 
     pub fn webhook(request: Request, time: Timestamp, payload: Payload) -> Self {

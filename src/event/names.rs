@@ -3,6 +3,12 @@
 pub const WEBHOOK: &str = "webhook";
 pub const JOB_DONE: &str = "job:done";
 pub const JOB_FAILED: &str = "job:failed";
+pub const AGENT_BOOTSTRAP: &str = "agent:bootstrap";
+pub const BEFORE_MODEL_RESOLVE: &str = "before_model_resolve";
+pub const BEFORE_PROMPT_BUILD: &str = "before_prompt_build";
+pub const BEFORE_TOOL_CALL: &str = "before_tool_call";
+pub const TOOL_RESULT_PERSIST: &str = "tool_result_persist";
+pub const MESSAGE_SENDING: &str = "message_sending";
 pub const CUSTOM_PREFIX: &str = "custom:";
 
 /// What HOOK.md hooks subscribe to.
@@ -14,7 +20,7 @@ pub const LIFECYCLE: &[&str] = &[
     "session:compact:before",
     "session:compact:after",
     "session:patch",
-    "agent:bootstrap",
+    AGENT_BOOTSTRAP,
     "gateway:startup",
     "gateway:shutdown",
     "gateway:pre-restart",
@@ -26,7 +32,7 @@ pub const LIFECYCLE: &[&str] = &[
 
 /// Events whose result changes what happens.
 pub const GATES: &[&str] =
-    &["before_model_resolve", "before_prompt_build", "before_tool_call", "tool_result_persist", "message_sending"];
+    &[BEFORE_MODEL_RESOLVE, BEFORE_PROMPT_BUILD, BEFORE_TOOL_CALL, TOOL_RESULT_PERSIST, MESSAGE_SENDING];
 
 /// The plugin hooks that only observe.
 pub const OBSERVED: &[&str] = &[
@@ -59,4 +65,19 @@ pub fn is_custom(name: &str) -> bool {
 /// Whether any event can reach a rule that listens for this name or family.
 pub fn is_listenable(listened: &str) -> bool {
     listened == "custom" || is_custom(listened) || built_in().any(|name| covers(listened, name))
+}
+
+pub fn is_gate(name: &str) -> bool {
+    GATES.contains(&name)
+}
+
+/// Whether its source waits for the rules, so that scripts run at once rather than as jobs.
+pub fn is_awaited(name: &str) -> bool {
+    let families = ["command", "session:compact", AGENT_BOOTSTRAP, "gateway:shutdown", "gateway:pre-restart"];
+    is_gate(name) || families.iter().any(|family| covers(family, name))
+}
+
+/// Whether a HOOK.md handler can listen for this name or family.
+pub fn is_for_hooks(listened: &str) -> bool {
+    is_listenable(listened) && listened != WEBHOOK && !is_gate(listened) && !OBSERVED.contains(&listened)
 }

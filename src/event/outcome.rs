@@ -11,6 +11,8 @@ pub enum Setback {
     Failed(String),
     /// It was cut off, and may have happened.
     Unknown(String),
+    /// A gate said no.
+    Cancelled(String),
 }
 
 impl Setback {
@@ -20,12 +22,20 @@ impl Setback {
 
     pub fn why(&self) -> &str {
         match self {
-            Self::Retry { why, .. } | Self::Paused { why, .. } | Self::Failed(why) | Self::Unknown(why) => why,
+            Self::Retry { why, .. }
+            | Self::Paused { why, .. }
+            | Self::Failed(why)
+            | Self::Unknown(why)
+            | Self::Cancelled(why) => why,
         }
     }
 
     pub fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
-        let (Self::Retry { why, .. } | Self::Paused { why, .. } | Self::Failed(why) | Self::Unknown(why)) = &mut self;
+        let (Self::Retry { why, .. }
+        | Self::Paused { why, .. }
+        | Self::Failed(why)
+        | Self::Unknown(why)
+        | Self::Cancelled(why)) = &mut self;
         *why = reword(why);
         self
     }

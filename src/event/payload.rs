@@ -21,6 +21,10 @@ impl Payload {
         &self.json
     }
 
+    pub fn bytes(&self) -> Bytes {
+        self.json.clone()
+    }
+
     pub fn tree(&self) -> &Arc<Value> {
         &self.tree
     }

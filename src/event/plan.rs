@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::action::Content;
+use super::decision::Decision;
+use super::inquiry::{Inquiry, QuestionKey};
 use super::{Action, Event, RuleId};
 
 #[derive(Debug, Default)]
@@ -23,6 +25,10 @@ pub struct Plan {
     pub empty: Vec<EmptyField>,
     /// Why the whole event is turned away. Nothing fires then, so that the sender's retry repeats nothing.
     pub rejection: Option<Fault>,
+    /// For an event that its source waits for.
+    pub decision: Option<Decision>,
+    /// While there are any, the plan is unfinished: evaluate again with their answers.
+    pub questions: Vec<(QuestionKey, Inquiry)>,
 }
 
 /// One rule, or one `forEach` item of it, that matched.
@@ -148,6 +154,13 @@ impl fmt::Display for Miss {
 }
 
 impl Plan {
+    /// Takes back every firing, and keeps the reasons.
+    pub fn undo(&mut self) {
+        self.firings.clear();
+        self.emitted.iter_mut().for_each(|undone| undone.by = None);
+        self.response = None;
+    }
+
     /// The event that a firing or a verdict is about.
     pub fn subject<'a>(&'a self, root: &'a Event, emitted: Option<usize>) -> &'a Event {
         emitted.map_or(root, |index| &self.emitted[index].event)

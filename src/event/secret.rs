@@ -59,6 +59,6 @@ pub fn is_credential(name: &str) -> bool {
 }
 
 /// A signature reveals no secret, but with its body it can be replayed.
-pub fn is_signature(name: &str) -> bool {
+fn is_signature(name: &str) -> bool {
     name.contains("signature") || name.contains("hmac")
 }

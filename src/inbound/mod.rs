@@ -11,7 +11,7 @@ use http::HeaderMap;
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use crate::event::{Event, Payload, Request, is_credential};
+use crate::event::{Event, Payload, RawRequest, Request, is_credential};
 
 pub use routes::{Route, Routes};
 pub use verify::{Endpoint, Verifier};
@@ -66,8 +66,24 @@ impl<'a> Head<'a> {
         self.authorization("bearer").or_else(|| self.header("x-openclaw-token"))
     }
 
+    /// All of the request but the hook token, which is the gateway's business.
+    pub fn raw(&self, body: bytes::Bytes) -> Arc<RawRequest> {
+        let given =
+            self.headers.iter().filter(|(name, _)| !matches!(name.as_str(), "authorization" | "x-openclaw-token"));
+        let headers = given
+            .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned()))
+            .collect();
+        Arc::new(RawRequest { query: self.query.to_owned(), headers, body })
+    }
+
     /// The event for a request that has been let in. `verifier` is the one that vouched for it, if any did.
-    pub fn into_event(self, verifier: Option<&Verifier>, payload: Payload, time: Timestamp) -> Event {
+    pub fn into_event(
+        self,
+        verifier: Option<&Verifier>,
+        payload: Payload,
+        raw: Option<Arc<RawRequest>>,
+        time: Timestamp,
+    ) -> Event {
         let is_hidden = |name: &str| {
             is_credential(name) || verifier.is_some_and(|verifier| verifier.credential_header() == Some(name))
         };
@@ -88,6 +104,7 @@ impl<'a> Head<'a> {
             headers: Arc::new(headers.into()),
             query: Arc::new(query.into()),
             verified: verifier.is_some(),
+            raw,
             delivery_id: key(verifier.and_then(Verifier::delivery_header).and_then(|name| self.header(name))),
             idempotency_key: key(self.header("idempotency-key"))
                 .or_else(|| key(self.header("x-openclaw-idempotency-key")))

@@ -29,6 +29,7 @@ pub enum Method {
     Load,
     Transform,
     Handle,
+    Plugin,
 }
 
 pub struct Request {

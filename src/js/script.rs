@@ -59,6 +59,8 @@ pub struct HandlerEvent {
     pub session_key: String,
     pub timestamp_ms: i64,
     pub context: Value,
+    /// For a webhook: `path`, `headers` and `query`.
+    pub request: Option<Value>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -152,9 +154,25 @@ impl Script {
             "action": event.action,
             "sessionKey": event.session_key,
             "timestamp": event.timestamp_ms,
+            "webhook": event.request,
         });
         let arguments = vec![request.to_string(), event.context.to_string()];
         self.reply(Request { method: Method::Handle, deadline, arguments }).await
+    }
+
+    /// Asks the module, as a plugin, to describe itself or to run something that it registered.
+    pub async fn invoke_plugin(
+        &self,
+        setup: &Value,
+        request: &Value,
+        deadline: Duration,
+    ) -> Result<Reply, ScriptError> {
+        self.reply(Request {
+            method: Method::Plugin,
+            deadline,
+            arguments: vec![setup.to_string(), request.to_string()],
+        })
+        .await
     }
 
     async fn reply(&self, request: Request) -> Result<Reply, ScriptError> {

@@ -119,6 +119,10 @@ impl ConditionReader<'_> {
                     operators.map(|entry| self.operator(entry, flag.unwrap_or(ignore_case), field)).collect(),
                 )
             }
+            // `1.10` is more likely a version than a number.
+            Kind::Number(_, typed) if typed.contains('.') && typed.ends_with('0') => {
+                Condition::AnyOf(vec![Condition::Equals(node.to_json()), Condition::Equals(typed.as_str().into())])
+            }
             Kind::Bool(_) | Kind::Number(..) if self.subject == Subject::Payload => Condition::Equals(node.to_json()),
             Kind::Bool(_) | Kind::Number(..) => {
                 let typed = node.as_text().unwrap_or_default().into();

@@ -55,6 +55,10 @@ pub static FUNCTIONS: &[Function] = table! {
         "Whether the text fits a pattern, or one of a list.", r#"{{glob "release/1.2" "release/*"}}"# => "true";
     "join", 1..=2, |args, _| Ok(join(&args[0], args.get(1))),
         "A list's items with a separator, by default `, `.", r#"{{join (jsonpath "$.labels[*].name")}}"# => "bug, ui";
+    "last", 2..=2, last,
+        "The last so many items of a list.", r#"{{join (last (jsonpath "$.labels[*].name") 1)}}"# => "ui";
+    "slug", 1..=1, |args, _| Ok(on_text(&args[0], slug)),
+        "Lower-case letters and digits joined by `-`, fit for a file name.", r#"{{slug "Q3: Vendor pitch!"}}"# => "q3-vendor-pitch";
     "len", 1..=1, |args, _| Ok(length(&args[0]).into()),
         "How many items, fields or characters.", "{{len labels}}" => "2";
     "json", 1..=1, |args, _| Ok(value::json(&args[0]).into()),
@@ -166,6 +170,18 @@ fn truncate(args: &[Value], _: &TimeZone) -> Outcome {
         Value::Array(items) => items.iter().take(limit as usize).cloned().collect(),
         other => on_text(other, |text| value::truncate(text, limit as usize).into_owned()),
     })
+}
+
+fn last(args: &[Value], _: &TimeZone) -> Outcome {
+    let count = value::number(&args[1]).and_then(|count| count.as_u64()).ok_or("the count must be a whole number")?;
+    let items = args[0].as_array().map(Vec::as_slice).unwrap_or_default();
+    Ok(items[items.len().saturating_sub(count as usize)..].into())
+}
+
+fn slug(text: &str) -> String {
+    const MAX_CHARACTERS: usize = 60;
+    let start: String = text.trim().chars().take(MAX_CHARACTERS).flat_map(char::to_lowercase).collect();
+    start.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
 }
 
 fn first_group(args: &[Value], _: &TimeZone) -> Outcome {

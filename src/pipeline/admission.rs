@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use crate::event::plan::{Fault, Finding, Firing, Verdict};
 use crate::event::{Event, Plan};
-use crate::store::{Admission, EventRecord, FiringRecord, JobSpec, Mark, Outcome};
+use crate::rule::compile::owner;
+use crate::store::{Activity, Admission, EventRecord, FiringRecord, JobSpec, Mark, Outcome};
 
 const DELIVERY_WINDOW: Duration = Duration::from_secs(7 * 86_400);
 const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(86_400);
 /// For each event. Faults are kept beyond it.
 const MOST_STORED_VERDICTS: usize = 100;
 
-pub fn build(root: &Event, plan: &Plan, status: Option<u16>) -> serde_json::Result<Admission> {
+pub fn build(root: &Event, plan: &Plan, status: u16) -> serde_json::Result<Admission> {
     let mut verdicts: HashMap<Option<usize>, Vec<&Verdict>> = HashMap::new();
     for verdict in &plan.verdicts {
         let kept = verdicts.entry(verdict.emitted).or_default();
@@ -20,12 +21,14 @@ pub fn build(root: &Event, plan: &Plan, status: Option<u16>) -> serde_json::Resu
             kept.push(verdict);
         }
     }
-    let has_effect = plan.firings.iter().any(|firing| !firing.actions.is_empty()) || plan.response.is_some();
+    let has_effect = plan.firings.iter().any(|firing| !firing.actions.is_empty())
+        || plan.response.is_some()
+        || plan.decision.is_some();
     let mut record = |event, emitted, status| {
         let verdicts = verdicts.remove(&emitted).unwrap_or_default();
         EventRecord::new(event, status, outcome(plan, &verdicts, has_effect), verdicts)
     };
-    let event = record(root, None, status.filter(|_| root.request.is_some()))?;
+    let event = record(root, None, root.request.as_ref().map(|_| status))?;
     let emitted = plan
         .emitted
         .iter()
@@ -34,8 +37,16 @@ pub fn build(root: &Event, plan: &Plan, status: Option<u16>) -> serde_json::Resu
     let delivery = root.request.as_ref().and_then(|request| {
         Some(Mark::new(&["delivery", &request.path, request.delivery_id.as_ref()?], DELIVERY_WINDOW, false))
     });
+    let activity = plan.verdicts.iter().filter_map(|verdict| match &verdict.finding {
+        Finding::Fired => Some(Activity { owner: owner(&verdict.rule)?, is_run: true, error: None }),
+        Finding::Fault(fault) => {
+            Some(Activity { owner: owner(&verdict.rule)?, is_run: true, error: Some(fault.to_string()) })
+        }
+        _ => None,
+    });
     Ok(Admission {
         event,
+        activity: activity.collect(),
         delivery,
         emitted: emitted.collect::<serde_json::Result<_>>()?,
         firings: plan
@@ -84,6 +95,7 @@ fn firing_record(root: &Event, plan: &Plan, firing: &Firing) -> serde_json::Resu
         lineage: event.lineage_through(&firing.rule),
         event: Some(event.id),
         item: firing.item.clone(),
+        session: event.session_key.clone(),
         is_follow_up: false,
     };
     Ok(FiringRecord {

@@ -3,14 +3,18 @@
 mod admission;
 mod answer;
 mod report;
+pub mod scripts;
 
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
+use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 
 use crate::config::Snapshot;
-use crate::event::{Event, Plan};
+use crate::event::inquiry::{self, Answers, Consultation, Inquiry};
+use crate::event::plan::Finding;
+use crate::event::{Event, Plan, names};
 use crate::rule::RuleSet;
 use crate::store::{self, Admission, Receipt, Store};
 
@@ -24,29 +28,37 @@ pub const LARGE_PAYLOAD: usize = 256 << 10;
 pub struct Pipeline {
     pub store: Store,
     current: ArcSwap<Snapshot>,
+    /// The latest load, while it is one that was refused.
+    refused: ArcSwapOption<Snapshot>,
     reloads: watch::Sender<()>,
-}
-
-/// An event that is safely stored, with what became of it.
-pub struct Admitted {
-    pub event: Event,
-    pub plan: Plan,
-    pub status: u16,
-    pub receipt: Receipt,
 }
 
 impl Pipeline {
     pub fn new(store: Store, snapshot: Snapshot) -> Self {
-        Self { store, current: ArcSwap::from_pointee(snapshot), reloads: watch::Sender::new(()) }
+        Self {
+            store,
+            current: ArcSwap::from_pointee(snapshot),
+            refused: ArcSwapOption::empty(),
+            reloads: watch::Sender::new(()),
+        }
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.current.load_full()
     }
 
+    pub fn refused(&self) -> Option<Arc<Snapshot>> {
+        self.refused.load_full()
+    }
+
     pub fn swap(&self, snapshot: Snapshot) {
         self.current.store(Arc::new(snapshot));
+        self.refused.store(None);
         self.reloads.send_replace(());
+    }
+
+    pub fn refuse(&self, snapshot: Snapshot) {
+        self.refused.store(Some(Arc::new(snapshot)));
     }
 
     pub fn reloads(&self) -> watch::Receiver<()> {
@@ -54,24 +66,127 @@ impl Pipeline {
     }
 }
 
-/// The gateway passes its store; a dry run passes one in memory.
-pub async fn admit(rules: &RuleSet, store: &Store, event: Event) -> store::Result<Admitted> {
-    let (plan, status, admission) = off_the_runtime_if(event.payload.json().len() > LARGE_PAYLOAD, || {
-        let plan = rules.evaluate(&event);
-        let status = answer::status(rules, &event, &plan);
-        admission::build(&event, &plan, Some(status)).map(|admission| (plan, status, admission))
-    })?;
-    let receipt = store.accept(admission).await?;
-    Ok(Admitted { event, plan, status, receipt })
+/// Answers a gate's `consult`. It lives above the pipeline, because it runs programs and calls models.
+pub type Consultant<'a> = &'a (dyn Fn(Consultation) -> BoxFuture<'a, inquiry::Answer> + Sync);
+
+/// The way for one event. The gateway gives its store; a dry run gives one in memory, and no consultant.
+#[derive(Clone, Copy)]
+pub struct Road<'a> {
+    pub snapshot: &'a Snapshot,
+    /// The snapshot's, unless a test has set options.
+    pub rules: &'a RuleSet,
+    pub store: &'a Store,
+    pub consultant: Option<Consultant<'a>>,
 }
 
-/// For an event that must commit together with something else, such as the end of the job that it tells of.
-pub fn prepare(rules: &RuleSet, event: &Event) -> store::Result<Admission> {
-    let plan = rules.evaluate(event);
-    for (verdict, fault) in plan.faults() {
-        tracing::warn!("{}: rule `{}`: {fault}", event.name, verdict.rule);
+/// An event with what became of it.
+pub struct Admitted {
+    pub event: Event,
+    pub plan: Plan,
+    pub status: u16,
+    pub receipt: Receipt,
+    pub trail: scripts::Trail,
+}
+
+impl<'a> Road<'a> {
+    pub fn new(snapshot: &'a Snapshot, store: &'a Store) -> Self {
+        Self { snapshot, rules: &snapshot.rules, store, consultant: None }
     }
-    Ok(admission::build(event, &plan, None)?)
+
+    /// Returns once the event and its jobs are safely stored.
+    pub async fn admit(self, event: Event) -> store::Result<Admitted> {
+        let (mut admitted, admission) = self.plan(event).await?;
+        admitted.receipt = self.store.accept(admission).await?;
+        Ok(admitted)
+    }
+
+    /// For an event that must commit together with something else, such as the end of the job that it tells of.
+    pub async fn prepare(self, event: Event) -> store::Result<Admission> {
+        Ok(self.plan(event).await?.1)
+    }
+
+    async fn plan(self, mut event: Event) -> store::Result<(Admitted, Admission)> {
+        let is_large = event.payload.json().len() > LARGE_PAYLOAD;
+        let (mut answers, mut trail) = (Answers::new(), scripts::Trail::default());
+        let mut plan = loop {
+            let plan = off_the_runtime_if(is_large, || self.rules.evaluate_with(&event, &answers));
+            if plan.questions.is_empty() {
+                break plan;
+            }
+            for (key, inquiry) in plan.questions {
+                let subject = plan
+                    .emitted
+                    .iter()
+                    .map(|emitted| &emitted.event)
+                    .find(|emitted| emitted.payload.json() == key.payload);
+                let answer = Box::pin(self.answer(&key, inquiry, subject.unwrap_or(&event), &mut trail)).await;
+                answers.insert(key, answer);
+            }
+        };
+        keep_only_the_changed(&mut event, &mut plan);
+        trail.notes.iter().for_each(|note| tracing::warn!("{note}"));
+        for (verdict, fault) in plan.faults().filter(|_| event.request.is_none()) {
+            tracing::error!(
+                "Hook error [{}] in `{}`: {}",
+                event.name,
+                verdict.rule,
+                fault.to_string().replace(char::is_control, " ")
+            );
+        }
+        let status = answer::status(self.rules, &event, &plan);
+        let admission = off_the_runtime_if(is_large, || admission::build(&event, &plan, status))?;
+        Ok((Admitted { event, plan, status, receipt: Receipt::default(), trail }, admission))
+    }
+
+    async fn answer(
+        self,
+        key: &inquiry::QuestionKey,
+        inquiry: Inquiry,
+        event: &Event,
+        trail: &mut scripts::Trail,
+    ) -> inquiry::Answer {
+        match (inquiry, self.consultant) {
+            (Inquiry::Transform(script), _) => {
+                scripts::transform(self.snapshot, &key.rule, &script, event, &key.payload, trail).await
+            }
+            (Inquiry::Script(call, payload), _) => {
+                scripts::handle(self.snapshot, &key.rule, &call, event, &payload, trail).await.map(Some)
+            }
+            (Inquiry::Consult(consultation), Some(consultant)) => consultant(consultation).await,
+            (Inquiry::Consult(_), None) => {
+                trail
+                    .notes
+                    .push(format!("the `consult` of `{}` is not called in a dry run, and is taken to allow", key.rule));
+                Ok(Some(serde_json::json!({ "allow": true })))
+            }
+        }
+    }
+}
+
+/// What a gate removed or withheld must not reach the history, nor an explanation in it.
+fn keep_only_the_changed(event: &mut Event, plan: &mut Plan) {
+    let Some(decision) = &plan.decision else { return };
+    let is_withheld =
+        event.name == names::TOOL_RESULT_PERSIST && (decision.denial.is_some() || !decision.asks.is_empty());
+    if decision.changed_by.is_empty() && !is_withheld {
+        return;
+    }
+    let mut payload = serde_json::Value::clone(&decision.payload);
+    if let Some(message) = payload.get_mut("message").filter(|_| is_withheld) {
+        *message = "[withheld]".into();
+    }
+    event.payload = payload.into();
+    if decision.denial.as_ref().is_some_and(|denial| denial.is_error) {
+        plan.undo();
+    }
+    for verdict in &mut plan.verdicts {
+        if let Finding::NoMatch(miss) = &mut verdict.finding {
+            miss.found = miss
+                .found
+                .take()
+                .map(|found| if miss.field.contains("toolName") { found } else { "[not kept]".into() });
+        }
+    }
 }
 
 /// Runs work that may take long without stalling other tasks.

@@ -7,8 +7,9 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::Admitted;
+use crate::event::decision::Decision;
 use crate::event::plan::{Finding, Miss, Verdict};
-use crate::event::{Event, RuleId};
+use crate::event::{Event, RuleId, names};
 use crate::lang::FieldPath;
 use crate::lang::value::abbreviated;
 use crate::pattern;
@@ -23,7 +24,11 @@ pub struct Report {
     pub actions: Vec<ReportedAction>,
     pub misses: Vec<ReportedMiss>,
     pub empty: Vec<ReportedEmpty>,
-    /// `emit` and `respond`, which make no job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decision: Option<Value>,
+    #[serde(flatten)]
+    pub trail: super::scripts::Trail,
+    /// `emit`, `respond`, `reply` and `inject`, which make no job.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inline: Vec<ReportedAction>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -51,6 +56,9 @@ pub struct ReportedMiss {
     pub rule: RuleId,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub item: Option<usize>,
+    /// The emitted event that the field belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on: Option<String>,
     pub field: String,
     pub wanted: Value,
     pub found: Option<Value>,
@@ -89,6 +97,9 @@ impl Report {
         let Admitted { event, plan, status, .. } = admitted;
         let mut report = Self { status: event.request.as_ref().map(|_| *status), ..Self::default() };
         report.add_firings(admitted);
+        plan.decision.iter().for_each(|decision| report.add_decision(decision, event));
+        (report.trail.refused, report.trail.console) = (admitted.trail.refused.clone(), admitted.trail.console.clone());
+        report.notes = admitted.trail.notes.clone();
         for verdict in plan.verdicts.iter().chain(&rules.unreached(event, plan)) {
             report.add_verdict(verdict, admitted);
         }
@@ -96,22 +107,16 @@ impl Report {
         let mut seen = HashSet::new();
         report.errors.retain(|error| seen.insert((error.rule.clone(), error.item)));
         for empty in &plan.empty {
-            let nearest = Reading::of(&empty.field, plan.subject(event, empty.emitted)).nearest;
+            let lacks_sign = ["vars.", "event.", "batch."].iter().any(|ours| empty.field.starts_with(ours));
+            let nearest = Reading::of(&empty.field, plan.subject(event, empty.emitted))
+                .nearest
+                .or_else(|| lacks_sign.then(|| format!("@{}", empty.field)));
             report.empty.push(ReportedEmpty { rule: empty.rule.clone(), field: empty.field.to_string(), nearest });
         }
         report
     }
 
     fn add_firings(&mut self, Admitted { plan, receipt, .. }: &Admitted) {
-        let inline = |rule: &RuleId, kind, fields: Value| {
-            let fields = fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-            ReportedAction {
-                rule: rule.clone(),
-                kind,
-                item: None,
-                fields: fields.map(|(name, value)| (name.clone(), value.clone())).collect(),
-            }
-        };
         let is_duplicate = |position: usize| receipt.firings.get(position).is_none_or(|firing| firing.is_duplicate);
         for (position, firing) in plan.firings.iter().enumerate() {
             let (rule, item) = (&firing.rule, firing.item.as_ref().map(|item| item.index));
@@ -151,6 +156,47 @@ impl Report {
                 .unwrap_or_default();
             inline(&response.rule, "respond", json!({ "status": response.status, "body": body, "json": json }))
         }));
+    }
+
+    /// For a handler that `hooks test` ran in place of its job.
+    pub fn add_script_outcome(&mut self, rule: RuleId, outcome: Result<Value, String>) {
+        match outcome {
+            Ok(reply) => self.inline.extend(
+                reply["messages"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .map(|line| inline(&rule, "reply", json!({ "text": line }))),
+            ),
+            Err(reason) => self.errors.push(Remark { rule, item: None, reason }),
+        }
+    }
+
+    fn add_decision(&mut self, decision: &Decision, event: &Event) {
+        self.inline.extend(
+            decision.replies.iter().map(|(rule, line)| inline(rule, "reply", json!({ "text": line.to_string() }))),
+        );
+        self.inline.extend(decision.injections.iter().map(|(rule, added)| {
+            inline(rule, "inject", json!({ "text": added.text.as_ref().map(ToString::to_string), "files": added.files, "names": added.names }))
+        }));
+        let ask = decision.asks.first().filter(|_| decision.denial.is_none());
+        let reason = match &decision.denial {
+            Some(denial) if denial.is_error => Some(denial.to_string()),
+            Some(denial) => Some(denial.reason.clone()),
+            None => ask.map(|ask| ask.question.to_string()),
+        };
+        let responsible = decision
+            .denial
+            .iter()
+            .map(|denial| &denial.rule)
+            .chain(decision.asks.iter().map(|ask| &ask.rule))
+            .chain(&decision.changed_by);
+        let shown = json!({
+            "allow": reason.is_none(), "ask": ask.is_some(), "reason": reason, "rules": responsible.collect::<IndexSet<_>>(),
+            "error": decision.denial.as_ref().is_some_and(|denial| denial.is_error),
+            "changed": !decision.changed_by.is_empty(), "payload": decision.payload,
+        });
+        self.decision = Some(shown).filter(|_| names::is_gate(&event.name) || !decision.changed_by.is_empty());
     }
 
     fn add_verdict(
@@ -194,6 +240,7 @@ impl ReportedMiss {
         Self {
             rule: rule.clone(),
             item,
+            on: names::is_custom(&event.name).then(|| event.name.clone()),
             field: field.to_string(),
             wanted: Value::clone(wanted),
             found: found.clone(),
@@ -225,4 +272,12 @@ impl Reading {
             .map(|nearest| FieldPath(owner.map(str::to_owned).into_iter().chain(nearest.0).collect()).to_string());
         Self { field: field.to_owned(), found, nearest }
     }
+}
+
+fn inline(rule: &RuleId, kind: &'static str, fields: Value) -> ReportedAction {
+    let Value::Object(mut fields) = fields else {
+        return ReportedAction { rule: rule.clone(), kind, item: None, fields: Map::new() };
+    };
+    fields.retain(|_, value| !value.is_null());
+    ReportedAction { rule: rule.clone(), kind, item: None, fields }
 }

@@ -4,9 +4,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::policy::{AgentDraft, SessionChoice, Site, WakeDraft};
-use crate::event::action::{LAST, SessionMode, Task};
+use crate::event::action::{LAST, SessionMode};
 use crate::event::plan::{Fault, Finding, Firing, Pacing, Verdict};
-use crate::event::{Action, Event, Plan, RuleId, Text, Trust};
+use crate::event::{Action, Event, Plan, RuleId, Text};
 
 pub const DIRECT_PATHS: [&str; 2] = ["wake", "agent"];
 
@@ -32,7 +32,8 @@ pub fn plan(event: &Event, site: &Site) -> Option<Plan> {
     Some(plan)
 }
 
-struct Fields<'a>(&'a Value);
+/// A request's body, or what a transform returned.
+pub struct Fields<'a>(pub &'a Value);
 
 impl Fields<'_> {
     fn text(&self, name: &str) -> Result<Option<String>, String> {
@@ -56,8 +57,12 @@ impl Fields<'_> {
     }
 
     /// For the fields whose bad values OpenClaw ignores.
-    fn if_valid<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+    pub fn if_valid<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         T::deserialize(&self.0[name]).ok()
+    }
+
+    pub fn timeout_seconds(&self) -> Option<u64> {
+        self.if_valid::<f64>("timeoutSeconds").filter(|seconds| *seconds >= 1.0).map(|seconds| seconds as u64)
     }
 
     fn session(&self) -> Result<SessionChoice, String> {
@@ -72,7 +77,7 @@ fn wake(fields: &Fields, site: &Site) -> Result<Action, String> {
         agent_id: fields.text("agentId")?,
         session: fields.session()?,
     };
-    site.wake(draft, Trust::External)
+    site.wake(draft, true)
 }
 
 fn agent(fields: &Fields, site: &Site) -> Result<Action, String> {
@@ -95,24 +100,19 @@ fn agent(fields: &Fields, site: &Site) -> Result<Action, String> {
     let draft = AgentDraft {
         name: fields.if_valid("name"),
         agent_id: fields.text("agentId")?,
-        task: Task::CallersRequest,
         message,
-        fenced: true,
-        files: Vec::new(),
         session,
         session_mode,
         model: fields.text("model")?,
         thinking: fields.text("thinking")?.and_then(|level| level.parse().ok()),
-        timeout_seconds: fields
-            .if_valid::<f64>("timeoutSeconds")
-            .filter(|seconds| *seconds >= 1.0)
-            .map(|seconds| seconds as u64),
+        timeout_seconds: fields.timeout_seconds(),
         deliver,
         channel,
         to: to.map(Text::outside),
         wake_mode: fields.if_valid("wakeMode").unwrap_or_default(),
+        ..AgentDraft::default()
     };
-    site.agent_run(draft, Trust::External)
+    site.agent_run(draft, true)
 }
 
 fn destination(fields: &Fields, site: &Site) -> Result<Option<(String, String)>, String> {

@@ -7,10 +7,13 @@ use serde_json::{Value, json};
 
 use super::matcher::{Stage, miss};
 use super::render::Renderer;
-use super::step::Effect;
+use super::step::{self, Effect};
+use super::transform::Draft;
 use super::{ForEach, Rule, RuleSet, WithoutList, direct};
+use crate::event::decision::Ask;
+use crate::event::inquiry::{Answer, Answers, Inquiry, QuestionKey};
 use crate::event::plan::{Dedupe, Emitted, EmptyField, Fault, Finding, Firing, Item, Miss, Response, Verdict};
-use crate::event::{Event, Plan};
+use crate::event::{Event, Plan, names};
 use crate::lang::Scope;
 use crate::lang::condition::Captures;
 use crate::lang::value::abbreviated;
@@ -21,10 +24,20 @@ const MAX_FIRINGS: usize = 100_000;
 
 impl RuleSet {
     pub fn evaluate(&self, event: &Event) -> Plan {
+        self.evaluate_with(event, &Answers::new())
+    }
+
+    /// With the answers to the questions of an earlier pass.
+    pub fn evaluate_with(&self, event: &Event, answers: &Answers) -> Plan {
         if let Some(plan) = direct::plan(event, &self.site) {
             return plan;
         }
-        let mut evaluation = Evaluation { rules: self, plan: Plan::default(), is_webhook: event.request.is_some() };
+        let mut evaluation =
+            Evaluation { rules: self, answers, plan: Plan::default(), is_webhook: event.request.is_some() };
+        if names::is_awaited(&event.name) {
+            evaluation.decide(event);
+            return evaluation.plan;
+        }
         let rejection = evaluation.dispatch(event, None).err();
         let mut plan = evaluation.plan;
         // Bad items are only recorded as long as there is a good one.
@@ -33,9 +46,7 @@ impl RuleSet {
         plan.rejection =
             rejection.or_else(|| worst().filter(|_| nothing_fired).map(|(verdict, fault)| named(&verdict.rule, fault)));
         if plan.rejection.is_some() {
-            plan.firings.clear();
-            plan.emitted.iter_mut().for_each(|undone| undone.by = None);
-            plan.response = None;
+            plan.undo();
         }
         plan
     }
@@ -48,34 +59,43 @@ fn named(rule: &str, fault: &Fault) -> Fault {
     }
 }
 
-struct Evaluation<'a> {
-    rules: &'a RuleSet,
-    plan: Plan,
+pub(super) struct Evaluation<'a> {
+    pub rules: &'a RuleSet,
+    answers: &'a Answers,
+    pub plan: Plan,
     is_webhook: bool,
 }
 
 /// One event on its way down the rules.
-struct Subject<'a> {
-    event: &'a Event,
+pub(super) struct Subject<'a> {
+    pub event: &'a Event,
     emitted: Option<usize>,
-    /// The payload without the list items that earlier rules own.
-    payload: Arc<Value>,
+    /// The payload without the list items that earlier rules own, or with a gate's changes.
+    pub payload: Arc<Value>,
     /// For each such list, the original positions of the items left.
     positions: HashMap<Arc<str>, Vec<usize>>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(event: &'a Event, emitted: Option<usize>) -> Self {
+        Self { event, emitted, payload: event.payload.tree().clone(), positions: HashMap::new() }
+    }
+}
+
+/// Why a rule must not start more work from this event.
+fn chain_end(rule: &Rule, event: &Event) -> Option<String> {
+    if event.lineage.rules.contains(&rule.id) {
+        return Some("the event comes from this rule's own work".to_owned());
+    }
+    (event.lineage.rules.len() >= MAX_CHAIN).then(|| format!("a chain ends after {MAX_CHAIN} rules"))
 }
 
 impl Evaluation<'_> {
     /// Fails when the webhook at the root must be turned away.
     fn dispatch(&mut self, event: &Event, emitted: Option<usize>) -> Result<(), Fault> {
-        let mut subject = Subject { event, emitted, payload: event.payload.tree().clone(), positions: HashMap::new() };
+        let mut subject = Subject::new(event, emitted);
         for rule in self.rules.index.candidates(&self.rules.rules, event) {
-            let passed_over = if event.lineage.rules.contains(&rule.id) {
-                Some("the event comes from this rule's own work".to_owned())
-            } else {
-                (event.lineage.rules.len() >= MAX_CHAIN).then(|| format!("a chain ends after {MAX_CHAIN} rules"))
-            };
-            if let Some(why) = passed_over {
-                self.note(rule, &subject, None, Finding::Skipped(why));
+            if self.passes_over(rule, &subject) {
                 continue;
             }
             match self.try_rule(rule, &mut subject) {
@@ -85,20 +105,36 @@ impl Evaluation<'_> {
                         break;
                     }
                 }
-                Ok(_) => {}
+                // What earlier rules made of their items stands; the rest of the list is the bad item.
+                Err(_) if event.request.is_some() && self.plan.firings.iter().any(|firing| firing.item.is_some()) => {
+                    break;
+                }
                 Err(fault) if self.is_webhook => return Err(named(&rule.id, &fault)),
-                Err(_) => {}
+                Ok(_) | Err(_) => {}
             }
         }
         Ok(())
     }
 
-    fn note(&mut self, rule: &Rule, subject: &Subject, item: Option<usize>, finding: Finding) {
+    pub fn passes_over(&mut self, rule: &Rule, subject: &Subject) -> bool {
+        chain_end(rule, subject.event).map(|why| self.note(rule, subject, None, Finding::Skipped(why))).is_some()
+    }
+
+    /// The answer from an earlier pass; without one, the question is put.
+    pub fn ask(&mut self, key: QuestionKey, inquiry: impl FnOnce() -> Inquiry) -> Option<Answer> {
+        let answer = self.answers.get(&key).cloned();
+        if answer.is_none() {
+            self.plan.questions.push((key, inquiry()));
+        }
+        answer
+    }
+
+    pub fn note(&mut self, rule: &Rule, subject: &Subject, item: Option<usize>, finding: Finding) {
         self.plan.verdicts.push(Verdict { rule: rule.id.clone(), item, emitted: subject.emitted, finding });
     }
 
     /// Whether the rule took all of the event.
-    fn try_rule(&mut self, rule: &Rule, subject: &mut Subject) -> Result<bool, Fault> {
+    pub fn try_rule(&mut self, rule: &Rule, subject: &mut Subject) -> Result<bool, Fault> {
         let mut captures = Captures::new();
         let scope = Scope::new(subject.event, &subject.payload, &rule.timezone);
         let envelope = rule.matcher.test(Stage::Envelope, &scope, &self.rules.library, &mut captures);
@@ -143,7 +179,10 @@ impl Evaluation<'_> {
             swap(subject, vec![item]);
             let item = Some(Item { field: for_each.written.clone(), index });
             // A bad item is recorded, and is not handed on as if it had not matched.
-            let matched = self.try_once(rule, subject, item, captures.clone()).unwrap_or(true);
+            let matched = self.try_once(rule, subject, item, captures.clone()).unwrap_or_else(|fault| {
+                self.fail(rule, subject.event, &fault);
+                true
+            });
             if !(matched && takes_items) {
                 rest.append(&mut swap(subject, Vec::new()));
                 rest_positions.push(index);
@@ -176,7 +215,7 @@ impl Evaluation<'_> {
         self.conclude(rule, subject, index, outcome)
     }
 
-    fn conclude(
+    pub fn conclude(
         &mut self,
         rule: &Rule,
         subject: &Subject,
@@ -192,7 +231,7 @@ impl Evaluation<'_> {
         result
     }
 
-    fn test(&self, rule: &Rule, scope: &mut Scope, mut captures: Captures) -> Result<Option<Miss>, String> {
+    pub fn test(&self, rule: &Rule, scope: &mut Scope, mut captures: Captures) -> Result<Option<Miss>, String> {
         let library = &self.rules.library;
         if let Some(miss) = rule.matcher.test(Stage::Payload, scope, library, &mut captures)? {
             return Ok(Some(miss));
@@ -207,26 +246,19 @@ impl Evaluation<'_> {
         Ok(miss)
     }
 
-    fn fire(&mut self, rule: &Rule, subject: &Subject, scope: &Scope, item: Option<Item>) -> Result<(), Fault> {
+    pub fn fire(&mut self, rule: &Rule, subject: &Subject, scope: &Scope, item: Option<Item>) -> Result<(), Fault> {
         if let Some(why) = &rule.broken {
             return Err(Fault::Error(why.clone()));
         }
         if self.plan.firings.len() >= MAX_FIRINGS {
             return Err(Fault::Refused(format!("one event may fire at most {MAX_FIRINGS} times")));
         }
-        let mut renderer = Renderer::new(scope, &self.rules.library, &self.rules.site);
-        let dedupe = rule.dedupe.as_ref().map_or(Ok(None), |(key, window)| {
-            Ok(renderer.key(key.as_ref())?.map(|key| Dedupe { key, window: *window }))
-        });
-        let effects: Result<Vec<_>, _> = rule.steps.iter().map(|step| step.render(&mut renderer)).collect();
-        for field in renderer.empty {
-            let empty = EmptyField { rule: rule.id.clone(), field, emitted: subject.emitted };
-            if !self.plan.empty.iter().any(|known| known.rule == empty.rule && known.field == empty.field) {
-                self.plan.empty.push(empty);
-            }
-        }
-
-        let (dedupe, effects, by) = (dedupe?, effects?, self.plan.firings.len());
+        let index = item.as_ref().map(|item| item.index);
+        let (dedupe, effects) = match self.transformed(rule, scope, index)? {
+            Some(Value::Null) => (None, Vec::new()),
+            overrides => self.render(rule, subject, scope, overrides.as_ref())?,
+        };
+        let by = self.plan.firings.len();
         let (rule_id, pacing) = (rule.id.clone(), rule.pacing);
         self.plan.firings.push(Firing {
             rule: rule_id,
@@ -236,24 +268,95 @@ impl Evaluation<'_> {
             pacing,
             actions: Vec::new(),
         });
-        for effect in effects {
+        // A guard still guards at the end of a chain, but starts no more work.
+        let may_start_work = chain_end(rule, subject.event).is_none();
+        for (step, effect) in effects.into_iter().enumerate() {
             match effect {
-                Effect::Queue(action) => self.plan.firings[by].actions.push(action),
+                Effect::Queue(action) if may_start_work => self.plan.firings[by].actions.push(action),
+                Effect::Emit(name, payload) if may_start_work => self.emit(rule, subject.event, (name, payload), by)?,
+                Effect::Queue(_) | Effect::Emit(..) | Effect::Nothing => {}
                 Effect::Respond(status, content) => {
-                    self.plan.response.get_or_insert(Response { rule: rule.id.clone(), status, content });
+                    drop(self.plan.response.get_or_insert(Response { rule: rule.id.clone(), status, content }))
                 }
-                Effect::Emit(name, payload) => {
-                    let source = subject.event;
-                    let event = Event {
-                        agent_id: source.agent_id.clone(),
-                        session_key: source.session_key.clone(),
-                        ..Event::new(name, source.time, payload.into(), source.lineage_through(&rule.id))
-                    };
-                    self.plan.emitted.push(Emitted { event: event.clone(), by: Some(by) });
-                    self.dispatch(&event, Some(self.plan.emitted.len() - 1))?;
+                Effect::Reply(line) => self.decision().replies.push((rule.id.clone(), line)),
+                Effect::Inject(injection) => self.decision().injections.push((rule.id.clone(), injection)),
+                Effect::Block(reason) => self.deny(rule, reason, false),
+                Effect::Ask(question) => {
+                    self.decision().asks.push(Ask { rule: rule.id.clone(), question, timeout: None })
+                }
+                // Nobody is asked about what is denied already.
+                Effect::Consult(_) if self.decision().denial.is_some() || !self.plan.questions.is_empty() => {}
+                Effect::Consult(consultation) => {
+                    let key = QuestionKey { rule: rule.id.clone(), step, item: index, payload: Default::default() };
+                    let Some(answer) = self.ask(key, || Inquiry::Consult(consultation)) else { continue };
+                    let verdict =
+                        answer.map_err(|why| Fault::Error(format!("`consult` failed: {why}")))?.unwrap_or_default();
+                    if verdict["allow"] != true {
+                        self.deny(
+                            rule,
+                            verdict["reason"].as_str().unwrap_or("the consultant said no").to_owned(),
+                            false,
+                        );
+                    }
                 }
             }
         }
         Ok(())
+    }
+
+    /// What the rule's transform returned. Null, which skips the actions, also stands for an answer that is still due.
+    fn transformed(&mut self, rule: &Rule, scope: &Scope, item: Option<usize>) -> Result<Option<Value>, Fault> {
+        let Some(script) = &rule.transform else { return Ok(None) };
+        let whole = &scope.event.payload;
+        let payload =
+            if Arc::ptr_eq(scope.payload, whole.tree()) { whole.bytes() } else { scope.payload.to_string().into() };
+        let answer = self.ask(QuestionKey { rule: rule.id.clone(), step: usize::MAX, item, payload }, || {
+            Inquiry::Transform(script.clone())
+        });
+        match answer
+            .unwrap_or(Ok(Some(Value::Null)))
+            .map_err(|why| Fault::Error(format!("the transform failed: {why}")))?
+        {
+            Some(other) if !other.is_object() && !other.is_null() => {
+                Err(Fault::Error("a transform returns an object such as `{ message }`, null, or nothing".into()))
+            }
+            returned => Ok(returned),
+        }
+    }
+
+    fn render(
+        &mut self,
+        rule: &Rule,
+        subject: &Subject,
+        scope: &Scope,
+        overrides: Option<&Value>,
+    ) -> Result<(Option<Dedupe>, Vec<Effect>), Fault> {
+        let mut scope = Scope { vars: scope.vars.clone(), ..*scope };
+        overrides.into_iter().for_each(|returned| scope.set_var("transform", returned.clone()));
+        let mut renderer = Renderer::new(&scope, &self.rules.library, &self.rules.site);
+        renderer.overrides = overrides;
+        let dedupe = rule.dedupe.as_ref().map_or(Ok(None), |(key, window)| {
+            Ok(renderer.key(key.as_ref())?.map(|key| Dedupe { key, window: *window }))
+        });
+        let effects: Result<Vec<_>, _> = match (rule.steps.as_slice(), overrides) {
+            ([], Some(_)) => step::finish(Draft::blank(), &renderer).map(|action| vec![Effect::Queue(action)]),
+            (steps, _) => steps.iter().map(|step| step.render(&mut renderer)).collect(),
+        };
+        for field in renderer.empty {
+            if !self.plan.empty.iter().any(|known| known.rule == rule.id && known.field == field) {
+                self.plan.empty.push(EmptyField { rule: rule.id.clone(), field, emitted: subject.emitted });
+            }
+        }
+        Ok((dedupe?, effects?))
+    }
+
+    fn emit(&mut self, rule: &Rule, source: &Event, (name, payload): (String, Value), by: usize) -> Result<(), Fault> {
+        let event = Event {
+            agent_id: source.agent_id.clone(),
+            session_key: source.session_key.clone(),
+            ..Event::new(name, source.time, payload.into(), source.lineage_through(&rule.id))
+        };
+        self.plan.emitted.push(Emitted { event: event.clone(), by: Some(by) });
+        self.dispatch(&event, Some(self.plan.emitted.len() - 1))
     }
 }

@@ -133,9 +133,13 @@ impl Test {
                 }
                 Some(miss("any", wanted.into(), Some(found.into())))
             }
-            Self::Not(inner) => first_miss(&inner.0, scope, library, &mut Vec::new())?
-                .is_none()
-                .then(|| miss("not", json!({ "not": inner.wanted() }), Some(json!("that it holds")))),
+            Self::Not(inner) => first_miss(&inner.0, scope, library, &mut Vec::new())?.is_none().then(|| {
+                miss(
+                    "not",
+                    json!(format!("anything but {}", inner.wanted().to_string().replace('"', ""))),
+                    Some(json!("just that")),
+                )
+            }),
             Self::When(expression, source) => {
                 let result = library.evaluate(expression, scope).map_err(|why| format!("`when` failed: {why}"))?;
                 (!is_truthy(&result)).then(|| Miss {

@@ -4,6 +4,7 @@ pub mod compile;
 mod direct;
 mod evaluate;
 mod explain;
+mod gate;
 pub mod guard;
 mod index;
 mod lint;
@@ -14,6 +15,7 @@ pub mod presets;
 mod render;
 pub mod spec;
 mod step;
+mod transform;
 
 use std::time::Duration;
 
@@ -21,6 +23,7 @@ use jiff::tz::TimeZone;
 
 use crate::diag::Span;
 use crate::event::RuleId;
+use crate::event::inquiry::{ScriptCall, ScriptRef};
 use crate::event::plan::Pacing;
 use crate::lang::FieldPath;
 use crate::lang::script::{Expression, Library};
@@ -36,6 +39,8 @@ pub struct RuleSet {
     index: index::Index,
     library: Library,
     pub site: Site,
+    /// Whether a request must be kept as it came.
+    pub has_transforms: bool,
 }
 
 pub struct Rule {
@@ -52,6 +57,7 @@ pub struct Rule {
     matcher: matcher::Matcher,
     for_each: Option<ForEach>,
     vars: Vec<(String, Expression)>,
+    transform: Option<ScriptRef>,
     dedupe: Option<(Option<Template>, Duration)>,
     continues: bool,
     pacing: Pacing,
@@ -97,6 +103,20 @@ impl RuleSet {
 impl Rule {
     pub fn action_names(&self) -> Vec<&'static str> {
         self.steps.iter().map(step::Step::name).collect()
+    }
+
+    /// The scripts that it calls, each with whether it is a transform.
+    pub fn scripts(&self) -> impl Iterator<Item = (&ScriptRef, bool)> {
+        let handlers = self.steps.iter().filter_map(|step| match step {
+            step::Step::Script(ScriptCall::Handler(script)) => Some((script, false)),
+            _ => None,
+        });
+        self.transform.iter().map(|script| (script, true)).chain(handlers)
+    }
+
+    /// What its scripts are called in the log.
+    pub fn script_label(&self) -> RuleId {
+        compile::owner(&self.id).unwrap_or_else(|| self.id.clone())
     }
 
     /// The models that it names outright.

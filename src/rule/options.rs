@@ -13,16 +13,23 @@ use crate::pattern;
 pub struct Options(IndexMap<String, Option<Node>>);
 
 impl Options {
-    pub fn resolve(file: &Node, given: &[Entry], problems: &mut Problems) -> Self {
+    /// A hook's entry may hold keys for other readers, so `is_strict` is false for it.
+    pub fn resolve(file: &Node, given: &[Entry], is_strict: bool, problems: &mut Problems) -> Self {
         let declared: IndexMap<String, OptionSpec> =
             file.get("options").and_then(|options| document::read(options, problems)).unwrap_or_default();
         let is_set = |default: &Node| !matches!(default.kind(), Kind::Null);
         let mut values: IndexMap<_, _> =
-            declared.into_iter().map(|(name, spec)| (name, spec.default.filter(is_set))).collect();
+            declared.iter().map(|(name, spec)| (name.clone(), spec.default.clone().filter(is_set))).collect();
         for Entry { key, value } in given {
-            match values.get_mut(key.as_str()) {
-                Some(slot) => *slot = Some(value.clone()),
-                None => problems.push(unknown(key, &key.span, &values)),
+            match declared.get(key.as_str()) {
+                Some(spec) => {
+                    drop(values.insert(
+                        key.value.clone(),
+                        problems.keep(checked(spec, value)).or_else(|| spec.default.clone()),
+                    ))
+                }
+                None if is_strict => problems.push(unknown(key, &key.span, &values)),
+                None => {}
             }
         }
         Self(values)
@@ -81,4 +88,28 @@ fn unknown(name: &str, span: &Span, declared: &IndexMap<String, Option<Node>>) -
     } else {
         problem.suggest(name, declared.keys().map(String::as_str))
     }
+}
+
+/// A wrong value would pass silently, as a condition that never holds.
+fn checked(spec: &OptionSpec, value: &Node) -> Result<Node, Diagnostic> {
+    if matches!(spec.default.as_ref().map(Node::kind), Some(Kind::Bool(_))) {
+        return value
+            .as_text()
+            .and_then(|text| text.parse().ok())
+            .map(|flag| value.with(Kind::Bool(flag)))
+            .ok_or_else(|| value.expected("true or false"));
+    }
+    let Some(allowed) = &spec.values else { return Ok(value.clone()) };
+    let items = if matches!(value.kind(), Kind::List(_)) { value.items() } else { std::slice::from_ref(value) };
+    let is_allowed = |text: &str| text.contains("${") || allowed.iter().any(|allowed| allowed == text);
+    let Some(wrong) = items.iter().find(|item| !item.as_text().is_some_and(is_allowed)) else {
+        return Ok(value.clone());
+    };
+    let text = wrong.as_text().unwrap_or_default();
+    let problem = Diagnostic::error("bad-value", format!("`{text}` is not a value of this option")).at(&wrong.span);
+    Err(if text.contains(',') {
+        problem.help("write a list: `[a, b]`")
+    } else {
+        problem.suggest(text, allowed.iter().map(String::as_str))
+    })
 }

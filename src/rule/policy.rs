@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use crate::diag::did_you_mean;
 use crate::event::action::{AgentRun, Destination, LAST, SessionMode, Task, Thinking, Wake, WakeMode};
-use crate::event::{Action, Text, Trust};
+use crate::event::{Action, Text};
 use crate::lang::value::truncate;
 
 const MAX_SESSION_KEY: usize = 1024;
@@ -56,6 +56,7 @@ pub struct AgentDraft {
     pub message: Text,
     pub fenced: bool,
     pub files: Vec<String>,
+    pub tools: Option<Vec<String>>,
     pub session: SessionChoice,
     pub session_mode: SessionMode,
     pub model: Option<String>,
@@ -67,6 +68,29 @@ pub struct AgentDraft {
     pub wake_mode: WakeMode,
 }
 
+impl Default for AgentDraft {
+    fn default() -> Self {
+        Self {
+            name: None,
+            agent_id: None,
+            task: Task::CallersRequest,
+            message: Text::default(),
+            fenced: true,
+            files: Vec::new(),
+            tools: None,
+            session: SessionChoice::Default,
+            session_mode: SessionMode::Isolated,
+            model: None,
+            thinking: None,
+            timeout_seconds: None,
+            deliver: true,
+            channel: None,
+            to: None,
+            wake_mode: WakeMode::Now,
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct WakeDraft {
     pub text: Text,
@@ -76,7 +100,8 @@ pub struct WakeDraft {
 }
 
 impl Site {
-    pub fn agent_run(&self, draft: AgentDraft, trust: Trust) -> Result<Action, String> {
+    /// `is_policed` says that a webhook led here, so that the `hooks` section binds it.
+    pub fn agent_run(&self, draft: AgentDraft, is_policed: bool) -> Result<Action, String> {
         let message = draft.message.trimmed();
         let is_its_own_task =
             message.pieces().is_empty() && (matches!(draft.task, Task::Instructions(_)) || !draft.files.is_empty());
@@ -84,13 +109,14 @@ impl Site {
             return Err("the message is empty".into());
         }
         let session = match (draft.session, &self.default_session_key) {
-            (SessionChoice::Default, Some(key)) => SessionChoice::Fixed(key.clone()),
-            (SessionChoice::Default, None) if draft.session_mode == SessionMode::Persistent => {
+            (SessionChoice::Default, Some(key)) if is_policed => SessionChoice::Fixed(key.clone()),
+            (SessionChoice::Default, _) if draft.session_mode == SessionMode::Persistent => {
                 return Err("a persistent session needs a `sessionKey`, or hooks.defaultSessionKey".into());
             }
             (chosen, _) => chosen,
         };
-        let (agent_id, session_key) = self.seat(draft.agent_id.as_deref(), session, trust)?;
+        let (agent_id, session_key) = self.seat(draft.agent_id.as_deref(), session, is_policed)?;
+        let is_alias = draft.agent_id.is_some_and(|id| id.trim().to_lowercase() != agent_id);
         let channel = draft.channel.filter(|_| draft.deliver);
         let name = draft.name.as_deref().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
         Ok(Action::Agent(Box::new(AgentRun {
@@ -100,6 +126,7 @@ impl Site {
             message,
             fenced: draft.fenced,
             files: draft.files,
+            tools: if is_alias { Some(Vec::new()) } else { draft.tools },
             session_mode: if session_key.is_some() { draft.session_mode } else { SessionMode::Isolated },
             session_key,
             model: draft.model,
@@ -111,11 +138,11 @@ impl Site {
         })))
     }
 
-    pub fn wake(&self, draft: WakeDraft, trust: Trust) -> Result<Action, String> {
+    pub fn wake(&self, draft: WakeDraft, is_policed: bool) -> Result<Action, String> {
         if draft.text.is_blank() {
             return Err("the text is empty".into());
         }
-        let (agent_id, session_key) = self.seat(draft.agent_id.as_deref(), draft.session, trust)?;
+        let (agent_id, session_key) = self.seat(draft.agent_id.as_deref(), draft.session, is_policed)?;
         if session_key.is_some() && draft.mode != WakeMode::Now {
             return Err("a wake with a `sessionKey` needs mode `now`: only the main session has heartbeats".into());
         }
@@ -127,9 +154,8 @@ impl Site {
         &self,
         agent: Option<&str>,
         session: SessionChoice,
-        trust: Trust,
+        is_policed: bool,
     ) -> Result<(String, Option<String>), String> {
-        let is_policed = trust == Trust::External;
         let key = match session {
             SessionChoice::Default | SessionChoice::Fresh => return Ok((self.agent(agent, is_policed)?, None)),
             SessionChoice::Callers(_) if is_policed && !self.allow_request_session_key => {

@@ -15,7 +15,7 @@ macro_rules! presets {
     };
 }
 
-pub static PRESETS: &[Preset] = presets!["github", "gmail"];
+pub static PRESETS: &[Preset] = presets!["github", "gmail", "guardrails"];
 
 pub fn find(name: &str) -> Option<&'static Preset> {
     PRESETS.iter().find(|preset| preset.name == name)
@@ -26,8 +26,12 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 }
 
 impl Preset {
+    /// Without its tests, which are most of the file and which a `use` never runs.
     pub fn source(&self) -> Arc<SourceFile> {
-        SourceFile::embedded(format!("preset:{}.yaml", self.name), self.text)
+        SourceFile::embedded(
+            format!("preset:{}.yaml", self.name),
+            self.text.split("\ntests:").next().unwrap_or_default(),
+        )
     }
 
     /// The comment on its first line.

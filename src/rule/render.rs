@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::policy::{SessionChoice, Site};
 use crate::event::action::Content;
 use crate::event::plan::Fault;
-use crate::event::{Piece, Text};
+use crate::event::{Piece, Text, Trust, names};
 use crate::lang::script::Library;
 use crate::lang::template::{Rendered, Template};
 use crate::lang::{Scope, value};
@@ -32,11 +32,21 @@ pub struct Renderer<'a> {
     library: &'a Library,
     /// The fields that printed nothing so far.
     pub empty: Vec<Arc<str>>,
+    /// What the rule's transform returned.
+    pub overrides: Option<&'a Value>,
 }
 
 impl<'a> Renderer<'a> {
     pub fn new(scope: &'a Scope<'a>, library: &'a Library, site: &'a Site) -> Self {
-        Self { scope, site, library, empty: Vec::new() }
+        Self { scope, site, library, empty: Vec::new(), overrides: None }
+    }
+
+    /// Whether a webhook led here, so that the `hooks` section binds the action.
+    pub fn is_policed(&self) -> bool {
+        let event = self.scope.event;
+        event.lineage.provenance.trust == Trust::External
+            && !names::LIFECYCLE.contains(&event.name.as_str())
+            && event.turn.is_none()
     }
 
     fn render(&mut self, template: &Template) -> Result<Rendered, Fault> {
@@ -149,6 +159,13 @@ fn keep_apart(text: Text) -> Text {
     });
     let separators: Vec<char> = between.collect();
     let is_ambiguous = |c: char| c == '%' || c.is_control() || c.is_whitespace() || separators.contains(&c);
+    // Two values in a row get a separator of their own.
+    let mut spaced = Text::default();
+    for piece in text.pieces() {
+        let follows_value = matches!((spaced.pieces().last(), piece), (Some(Piece::Value(_)), Piece::Value(_)));
+        spaced.push_own(if follows_value { "%%" } else { "" });
+        spaced.push(piece.clone());
+    }
     let escaped = |c: char| c.to_string().bytes().map(|byte| format!("%{byte:02X}")).collect();
-    text.map_values(|value| value.chars().map(|c| if is_ambiguous(c) { escaped(c) } else { c.to_string() }).collect())
+    spaced.map_values(|value| value.chars().map(|c| if is_ambiguous(c) { escaped(c) } else { c.to_string() }).collect())
 }

@@ -5,11 +5,15 @@ use serde_json::Value;
 use super::guard;
 use super::policy::{AgentDraft, WakeDraft};
 use super::render::{ContentTemplate, JsonTemplate, Renderer};
+use super::transform::{self, Draft};
 use crate::event::action::{
     ChatMessage, Content, Exec, FileWrite, HttpCall, LAST, SecretSource, SessionMode, Task, WakeMode, WriteMode,
 };
+use crate::event::decision::Injection;
+use crate::event::inquiry::{Consultation, ScriptCall};
 use crate::event::plan::Fault;
-use crate::event::{Action, Text};
+use crate::event::{Action, Text, names};
+use crate::lang::FieldPath;
 use crate::lang::template::Template;
 
 pub enum Step {
@@ -21,18 +25,49 @@ pub enum Step {
     File(Box<FileStep>),
     Emit(String, Option<Box<JsonTemplate>>),
     Respond(Box<RespondStep>),
+    /// A job, or a call that the event's source waits for.
+    Script(ScriptCall),
+    Change(Change),
+    Reply(Box<Template>),
+    Inject {
+        text: Option<Box<Template>>,
+        files: Vec<String>,
+        names: Vec<String>,
+    },
+    Block(Box<Template>),
+    Ask(Box<Template>),
+    Consult(Box<ConsultStep>),
+}
+
+pub enum Change {
+    Set(Vec<(FieldPath, JsonTemplate)>),
+    Redact { field: FieldPath, patterns: Vec<regex::Regex>, with: String },
+}
+
+pub enum ConsultStep {
+    Exec(ExecStep),
+    Http(HttpStep),
+    Model { prompt: Template, model: Option<String> },
 }
 
 pub enum Effect {
     Queue(Action),
     Emit(String, Value),
     Respond(u16, Option<Content>),
+    Reply(Text),
+    Inject(Injection),
+    Block(String),
+    Ask(Text),
+    Consult(Consultation),
+    /// It was done among the gate's changes.
+    Nothing,
 }
 
 pub struct AgentStep {
     pub message: Option<Template>,
     pub instructions: Option<Template>,
     pub files: Vec<String>,
+    pub tools: Option<Vec<String>>,
     pub name: Option<Template>,
     pub agent_id: Option<Template>,
     pub session_key: Option<Template>,
@@ -102,6 +137,14 @@ impl Step {
             Self::File(_) => "write",
             Self::Emit(..) => "emit",
             Self::Respond(_) => "respond",
+            Self::Script(_) => "js",
+            Self::Change(Change::Set(_)) => "set",
+            Self::Change(Change::Redact { .. }) => "redact",
+            Self::Reply(_) => "reply",
+            Self::Inject { .. } => "inject",
+            Self::Block(_) => "block",
+            Self::Ask(_) => "ask",
+            Self::Consult(_) => "consult",
         }
     }
 
@@ -111,10 +154,9 @@ impl Step {
     }
 
     pub fn render(&self, renderer: &mut Renderer) -> Result<Effect, Fault> {
-        let (site, trust) = (renderer.site, renderer.scope.event.lineage.provenance.trust);
         Ok(Effect::Queue(match self {
-            Self::Agent(step) => site.agent_run(step.draft(renderer)?, trust).map_err(Fault::Refused)?,
-            Self::Wake(step) => site.wake(step.draft(renderer)?, trust).map_err(Fault::Refused)?,
+            Self::Agent(step) => finish(Draft::Agent(Box::new(step.draft(renderer)?)), renderer)?,
+            Self::Wake(step) => finish(Draft::Wake(step.draft(renderer)?), renderer)?,
             Self::Send(step) => Action::Send(step.render(renderer)?),
             Self::Http(step) => Action::Http(step.render(renderer)?),
             Self::Exec(step) => Action::Exec(step.render(renderer)?),
@@ -122,7 +164,45 @@ impl Step {
             Self::Emit(name, Some(payload)) => return Ok(Effect::Emit(name.clone(), renderer.value(payload)?)),
             Self::Emit(name, None) => return Ok(Effect::Emit(name.clone(), Value::clone(renderer.scope.payload))),
             Self::Respond(step) => return step.render(renderer),
+            Self::Script(call) if !names::is_awaited(&renderer.scope.event.name) => Action::Js(call.clone()),
+            Self::Script(_) | Self::Change(_) => return Ok(Effect::Nothing),
+            Self::Reply(text) => return Ok(Effect::Reply(renderer.text(text)?.trimmed())),
+            Self::Inject { text, files, names } => {
+                let text = text.as_ref().map(|text| renderer.text(text)).transpose()?;
+                return Ok(Effect::Inject(Injection { text, files: files.clone(), names: names.clone() }));
+            }
+            Self::Block(reason) => return Ok(Effect::Block(renderer.text(reason)?.trimmed().to_string())),
+            Self::Ask(question) => return Ok(Effect::Ask(renderer.text(question)?.trimmed())),
+            Self::Consult(step) => return step.render(renderer).map(Effect::Consult),
         }))
+    }
+}
+
+pub fn finish(draft: Draft, renderer: &Renderer) -> Result<Action, Fault> {
+    draft.finish(renderer.site, renderer.overrides, renderer.is_policed()).map_err(Fault::Refused)
+}
+
+impl ConsultStep {
+    /// Unless the rule says what to send, the consultant gets the payload.
+    fn render(&self, renderer: &mut Renderer) -> Result<Consultation, Fault> {
+        let payload = renderer.scope.payload;
+        let as_json = || Text::own(payload.to_string());
+        Ok(match self {
+            Self::Exec(step) => {
+                let exec = step.render(renderer)?;
+                Consultation::Exec(Exec { stdin: exec.stdin.or_else(|| Some(as_json())), ..exec })
+            }
+            Self::Http(step) => {
+                let call = step.render(renderer)?;
+                Consultation::Http(HttpCall {
+                    body: call.body.or_else(|| (call.method != "GET").then(|| Content::Json(as_json()))),
+                    ..call
+                })
+            }
+            Self::Model { prompt, model } => {
+                Consultation::Model { prompt: renderer.text(prompt)?, payload: payload.clone(), model: model.clone() }
+            }
+        })
     }
 }
 
@@ -136,9 +216,10 @@ impl AgentStep {
                 .optional(&self.instructions)?
                 .map_or_else(written, |text| Task::Instructions(text.trimmed())),
             name: renderer.word(&self.name)?,
-            agent_id: renderer.word(&self.agent_id)?,
+            agent_id: renderer.word(&self.agent_id)?.or_else(|| renderer.scope.event.agent_id.clone()),
             fenced: self.fenced,
             files: self.files.clone(),
+            tools: self.tools.clone(),
             session: renderer.session(&self.session_key)?,
             session_mode: self.session_mode,
             model: renderer.word(&self.model)?,
@@ -157,7 +238,7 @@ impl WakeStep {
         Ok(WakeDraft {
             text: renderer.text(&self.text)?,
             mode: self.mode,
-            agent_id: renderer.word(&self.agent_id)?,
+            agent_id: renderer.word(&self.agent_id)?.or_else(|| renderer.scope.event.agent_id.clone()),
             session: renderer.session(&self.session_key)?,
         })
     }
@@ -165,10 +246,8 @@ impl WakeStep {
 
 impl SendStep {
     fn render(&self, renderer: &mut Renderer) -> Result<ChatMessage, Fault> {
-        let text = not_blank(renderer.text(&self.text)?)?.trimmed();
-        let (channel, to) = (renderer.word(&self.channel)?, renderer.optional(&self.to)?);
-        let destination = renderer.site.destination(channel.as_deref().unwrap_or(LAST), to).map_err(Fault::Refused)?;
-        Ok(ChatMessage { destination, text })
+        let written = (renderer.text(&self.text)?, renderer.word(&self.channel)?, renderer.optional(&self.to)?);
+        transform::chat_message(renderer.site, written, renderer.overrides).map_err(Fault::Refused)
     }
 }
 
@@ -232,10 +311,6 @@ pub fn parse_status(text: &str) -> Result<u16, String> {
         .ok()
         .filter(|status| (200..600).contains(status))
         .ok_or_else(|| "`status` must be from 200 to 599".into())
-}
-
-fn not_blank(text: Text) -> Result<Text, Fault> {
-    if text.is_blank() { Err(Fault::Refused("the text is empty".into())) } else { Ok(text) }
 }
 
 /// The agent whose workspace relative paths start at.

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
+use futures_util::TryFutureExt;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -23,6 +24,8 @@ const MAX_HEAD_BYTES: usize = 64 << 10;
 /// For a request's head, and between two requests.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const LINGER: Duration = Duration::from_secs(2);
+/// At a stop, for a request that is on its way over an open connection.
+const LAST_REQUEST: Duration = Duration::from_millis(500);
 const DRAIN: Duration = Duration::from_secs(10);
 
 /// The connection that a request came on.
@@ -101,7 +104,13 @@ async fn converse(mut stream: TcpStream, router: Router, peer: Arc<Peer>, stop: 
     let routes = TowerToHyperService::new(router);
     let service = service_fn(|mut request: http::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(peer.clone());
-        routes.call(request)
+        routes.call(request).map_ok(|mut response| {
+            // A sender that is told to reconnect loses no request to a connection that closes under it.
+            response.headers_mut().extend(
+                stop.is_cancelled().then_some((http::header::CONNECTION, http::HeaderValue::from_static("close"))),
+            );
+            response
+        })
     });
     {
         let mut builder = http1::Builder::new();
@@ -113,8 +122,10 @@ async fn converse(mut stream: TcpStream, router: Router, peer: Arc<Peer>, stop: 
             .half_close(true);
         let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(&mut stream), service));
         if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
-            connection.as_mut().graceful_shutdown();
-            let _ = connection.await;
+            if tokio::time::timeout(LAST_REQUEST, connection.as_mut()).await.is_err() {
+                connection.as_mut().graceful_shutdown();
+                let _ = connection.await;
+            }
             return;
         }
     }

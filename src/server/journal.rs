@@ -37,20 +37,25 @@ impl Journal {
         }
     }
 
-    /// Starts each window afresh, and says what the last one left out. Never returns.
+    /// Never returns.
     pub async fn keep(&self) {
         loop {
             tokio::time::sleep(WINDOW).await;
-            let counts = std::mem::take(&mut *self.0.lock());
-            for (topic, count) in counts.into_iter().filter(|(_, count)| *count > LINES_PER_WINDOW) {
-                let what = match topic {
-                    Topic::Accepted => "requests were accepted".to_owned(),
-                    Topic::Unmatched => "requests matched no rule".to_owned(),
-                    Topic::BadItem => "items failed".to_owned(),
-                    Topic::Refused(status) => format!("requests were refused with {status}"),
-                };
-                tracing::info!("{} more {what} in the last {} s", count - LINES_PER_WINDOW, WINDOW.as_secs());
-            }
+            self.end_window();
+        }
+    }
+
+    /// Says what the window left out, and starts the next.
+    pub fn end_window(&self) {
+        let counts = std::mem::take(&mut *self.0.lock());
+        for (topic, count) in counts.into_iter().filter(|(_, count)| *count > LINES_PER_WINDOW) {
+            let what = match topic {
+                Topic::Accepted => "requests were accepted".to_owned(),
+                Topic::Unmatched => "requests matched no rule".to_owned(),
+                Topic::BadItem => "items failed".to_owned(),
+                Topic::Refused(status) => format!("requests were refused with {status}"),
+            };
+            tracing::info!("{} more {what} in the last {} s", count - LINES_PER_WINDOW, WINDOW.as_secs());
         }
     }
 }

@@ -1,5 +1,6 @@
-//! The HTTP side: webhooks and health checks.
+//! The HTTP side: webhooks, health checks and the admin API.
 
+pub mod admin;
 mod body;
 mod completion;
 mod connections;
@@ -17,29 +18,55 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+use crate::effect::Outside;
+use crate::event::Secret;
 use crate::pipeline::Pipeline;
 
-struct Server {
+pub struct Server {
     pipeline: Arc<Pipeline>,
     throttle: throttle::Throttle,
     journal: journal::Journal,
     budget: body::Budget,
+    outside: Arc<Outside>,
+    orders: admin::Orders,
+    /// Opens the admin API while the config has no token for it.
+    generated_token: Secret,
+    started: jiff::Timestamp,
     stop: CancellationToken,
 }
 
 /// Serves until `stop`, and returns once the requests under way are answered.
-pub async fn serve(listener: TcpListener, pipeline: Arc<Pipeline>, stop: CancellationToken) {
+pub async fn serve(
+    listener: TcpListener,
+    pipeline: Arc<Pipeline>,
+    outside: Arc<Outside>,
+    orders: admin::Orders,
+    generated_token: Secret,
+    stop: CancellationToken,
+) {
     let (throttle, journal, budget) = Default::default();
-    let server = Arc::new(Server { pipeline, throttle, journal, budget, stop: stop.clone() });
+    let server = Arc::new(Server {
+        pipeline,
+        throttle,
+        journal,
+        budget,
+        outside,
+        orders,
+        generated_token,
+        started: jiff::Timestamp::now(),
+        stop: stop.clone(),
+    });
     let router = Router::new()
         .route("/healthz", get(|| async { Json(json!({ "ok": true })) }))
         .route("/readyz", get(readiness))
+        .merge(admin::routes(&server))
         .fallback(webhook::receive)
         .with_state(server.clone());
     tokio::select! {
         () = connections::accept(listener, router, stop) => {}
         () = server.journal.keep() => {}
     }
+    server.journal.end_window();
 }
 
 async fn readiness(State(server): State<Arc<Server>>) -> (StatusCode, Json<Value>) {

@@ -18,7 +18,7 @@ use crate::event::action::Content;
 use crate::event::plan::Finding;
 use crate::inbound::{self, Head, Refusal};
 use crate::lang::value::truncate;
-use crate::pipeline::{self, Admitted, Answer, Body};
+use crate::pipeline::{self, Admitted, Answer, Body, Road};
 
 const MOST_MISSES_LOGGED: usize = 4;
 
@@ -79,14 +79,17 @@ async fn admit(
     })?;
     server.throttle.succeeded(client);
     let _working = peer.start_work();
-    let event = head.into_event(route.verifier, payload, Timestamp::now());
+    let event = head.into_event(
+        route.verifier,
+        payload,
+        snapshot.rules.has_transforms.then(|| head.raw(read.bytes.clone())),
+        Timestamp::now(),
+    );
     // Not 429, which Alertmanager does not retry.
-    pipeline::admit(&snapshot.rules, &server.pipeline.store, event)
-        .await
-        .map_err(|error| Refusal::new(503, error.to_string()))
+    Road::new(snapshot, &server.pipeline.store).admit(event).await.map_err(|error| Refusal::new(503, error.to_string()))
 }
 
-fn refuse(
+pub(super) fn refuse(
     server: &Server,
     client: IpAddr,
     Refusal { status, reason }: Refusal,

@@ -1,8 +1,10 @@
 //! The durable queue and the history. Each call is one transaction, and all SQL lives here.
 
 mod records;
+mod session;
 mod sqlite;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,9 +14,10 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 use crate::event::action::Kind;
-use crate::event::{EventId, JobId, Payload, Setback};
+use crate::event::{Event, EventId, JobId, Setback};
 
 pub use records::*;
+pub use session::*;
 
 /// A worker that stops renewing loses its job after this long.
 pub const LEASE: Duration = Duration::from_secs(20);
@@ -82,8 +85,40 @@ impl Store {
         self.writer.call(move |db| sqlite::queue::enqueue(db, &job, now).map(drop)).await
     }
 
-    pub async fn payload(&self, event: EventId) -> Result<Option<Payload>> {
-        self.writer.call(move |db| sqlite::events::payload(db, event)).await
+    pub async fn event(&self, id: EventId) -> Result<Option<Event>> {
+        self.writer.call(move |db| sqlite::events::find(db, id)).await
+    }
+
+    /// How many of an event's jobs, of this rule if one is given, are queued or running.
+    pub async fn busy_jobs(&self, event: EventId, rule: Option<&'static str>) -> Result<u32> {
+        self.writer.call(move |db| sqlite::jobs::busy(db, event, rule)).await
+    }
+
+    /// How many jobs are in each state, without those that are done or cancelled.
+    pub async fn backlog(&self) -> Result<BTreeMap<String, u32>> {
+        self.writer.call(sqlite::jobs::backlog).await
+    }
+
+    /// By hook or plugin.
+    pub async fn tallies(&self) -> Result<BTreeMap<String, Tally>> {
+        self.writer.call(sqlite::facts::tallies).await
+    }
+
+    pub async fn fact(&self, name: &'static str) -> Result<Option<serde_json::Value>> {
+        self.writer.call(move |db| sqlite::facts::get(db, name)).await
+    }
+
+    pub async fn set_fact(&self, name: &'static str, value: serde_json::Value) -> Result<()> {
+        self.writer.call(move |db| sqlite::facts::set(db, name, &value)).await
+    }
+
+    pub async fn write_session(&self, write: SessionWrite, now: Timestamp) -> Result<()> {
+        self.writer.call(move |db| sqlite::sessions::write(db, &write, now)).await
+    }
+
+    /// Cancels a session's running turn and the owner's messages behind it, and gives their jobs.
+    pub async fn stop_session(&self, session: String, now: Timestamp) -> Result<Vec<JobId>> {
+        self.writer.call(move |db| sqlite::jobs::stop_session(db, &session, now)).await
     }
 
     /// Leases up to so many due jobs of each kind.
@@ -101,8 +136,8 @@ impl Store {
         self.writer.call(move |db| sqlite::lease::take_abandoned(db, deadline, now)).await
     }
 
-    /// Remembers how far a job got, for its next attempt.
-    pub async fn checkpoint(&self, lease: &Lease, progress: serde_json::Value) -> Result<()> {
+    /// Remembers how far a job got, for its next attempt. The keys given replace those there. False if the lease is lost.
+    pub async fn checkpoint(&self, lease: &Lease, progress: serde_json::Value) -> Result<bool> {
         let (id, token) = (lease.job, lease.token);
         self.writer.call(move |db| sqlite::lease::checkpoint(db, id, token, &progress)).await
     }
@@ -126,7 +161,7 @@ impl Store {
     }
 
     /// A session's history and its oldest pending wakes, which are marked as being read.
-    pub async fn open_session(&self, session: String, most_wakes: usize) -> Result<Session> {
+    pub async fn open_session(&self, session: String, most_wakes: usize) -> Result<StoredSession> {
         self.writer.call(move |db| sqlite::sessions::open(db, &session, most_wakes)).await
     }
 
@@ -139,7 +174,7 @@ impl Store {
         self.writer.call(move |db| sqlite::jobs::list(db, &filter)).await
     }
 
-    /// Runs a dead or cancelled job again, and a waiting one now. Gives the state that forbade it, if one did.
+    /// Runs a dead or cancelled job again, and a queued or paused one now.
     pub async fn retry(&self, id: JobId, now: Timestamp) -> Result<Change> {
         self.writer.call(move |db| sqlite::jobs::retry(db, id, now)).await
     }

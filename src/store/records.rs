@@ -1,5 +1,6 @@
 //! What goes into the store and what comes out.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,7 +9,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::event::plan::{Item, Pacing, Verdict};
-use crate::event::{Action, Event, EventId, JobId, Lineage, Provenance, Request, RuleId};
+use crate::event::{Action, Event, EventId, JobId, Lineage, Request, RuleId, TurnInfo};
 
 /// One event with all that follows from it.
 pub struct Admission {
@@ -18,6 +19,7 @@ pub struct Admission {
     /// Each with the position of the firing that emitted it.
     pub emitted: Vec<(EventRecord, Option<usize>)>,
     pub firings: Vec<FiringRecord>,
+    pub activity: Vec<Activity>,
 }
 
 pub struct FiringRecord {
@@ -85,6 +87,37 @@ impl Outcome {
     }
 }
 
+/// All of a stored event that has no column of its own.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Details<'a> {
+    pub request: Cow<'a, Option<Request>>,
+    pub lineage: Cow<'a, Lineage>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session_key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<TurnInfo>,
+    pub verdicts: Vec<Cow<'a, Verdict>>,
+}
+
+/// A hook or a plugin ran, or failed.
+pub struct Activity {
+    pub owner: RuleId,
+    /// False for the failure of a run that was counted when its job was queued.
+    pub is_run: bool,
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tally {
+    pub runs: u32,
+    pub last_run: Option<Timestamp>,
+    pub last_error: Option<String>,
+}
+
 impl EventRecord {
     pub fn new(
         event: &Event,
@@ -92,16 +125,15 @@ impl EventRecord {
         outcome: Outcome,
         verdicts: Vec<&Verdict>,
     ) -> serde_json::Result<Self> {
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Details<'a> {
-            request: &'a Option<Request>,
-            lineage: &'a Lineage,
-            agent_id: &'a Option<String>,
-            session_key: &'a Option<String>,
-            verdicts: Vec<&'a Verdict>,
-        }
-        let Event { id, name, time, payload, request, lineage, agent_id, session_key } = event;
+        let Event { id, name, time, payload, request, lineage, agent_id, session_key, turn } = event;
+        let details = Details {
+            request: Cow::Borrowed(request),
+            lineage: Cow::Borrowed(lineage),
+            agent_id: agent_id.clone(),
+            session_key: session_key.clone(),
+            turn: turn.clone(),
+            verdicts: verdicts.into_iter().map(Cow::Borrowed).collect(),
+        };
         Ok(Self {
             id: *id,
             time: *time,
@@ -109,7 +141,7 @@ impl EventRecord {
             path: event.path().map(str::to_owned),
             status,
             outcome,
-            details: serde_json::to_string(&Details { request, lineage, agent_id, session_key, verdicts })?,
+            details: serde_json::to_string(&details)?,
             body: lz4_flex::block::compress_prepend_size(payload.json()),
         })
     }
@@ -149,6 +181,9 @@ pub struct JobSpec {
     pub event: Option<EventId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub item: Option<Item>,
+    /// The session that a message belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
     /// Another job's delivery or summary, or a heartbeat: only its failure is an event.
     #[serde(default)]
     pub is_follow_up: bool,
@@ -177,8 +212,15 @@ impl JobSpec {
             lineage: Lineage::default(),
             event: None,
             item: None,
+            session: None,
             is_follow_up: true,
         }
+    }
+
+    /// The rule's limits were about its action; a reply that has been paid for gets every chance.
+    pub fn follow_up(&self, action: Action, lineage: Lineage) -> Self {
+        let (rule, item, session) = (self.rule.clone(), self.item.clone(), self.session.clone());
+        Self { rule, action, pacing: Pacing::default(), lineage, event: self.event, item, session, is_follow_up: true }
     }
 }
 
@@ -264,7 +306,8 @@ pub struct Completion {
     pub ending: Ending,
     pub follow_ups: Vec<NewJob>,
     pub events: Vec<Admission>,
-    pub exchange: Option<Exchange>,
+    pub exchange: Option<super::SessionWrite>,
+    pub activity: Option<Activity>,
     /// Wakes that the turn has read, and how that went for each.
     pub wakes: Vec<(JobId, Ending)>,
 }
@@ -294,38 +337,13 @@ impl Ending {
     }
 }
 
+/// The key in a job's progress that names the tool it is running, if repeating that could do harm.
+pub const UNSAFE_TO_REPEAT: &str = "unsafeToRepeat";
+
 impl Job {
     pub fn is_expired(&self, now: Timestamp) -> bool {
         self.expires.is_some_and(|expires| expires <= now)
     }
-}
-
-/// What a turn adds to its session.
-pub struct Exchange {
-    pub session: String,
-    pub messages: Vec<Message>,
-    pub provenance: Provenance,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Message {
-    pub role: Role,
-    pub text: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    User,
-    Assistant,
-}
-
-#[derive(Debug, Default)]
-pub struct Session {
-    /// Oldest first.
-    pub history: Vec<Message>,
-    pub provenance: Provenance,
-    pub wakes: Vec<Job>,
 }
 
 #[derive(Debug, Clone, Default)]

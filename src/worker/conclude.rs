@@ -9,11 +9,14 @@ use tokio::time::Instant;
 
 use super::Workers;
 use crate::agent::{self, Turn};
+use crate::config::Snapshot;
+use crate::effect::Attempt;
 use crate::event::plan::Pacing;
-use crate::event::{Action, Event, Lineage, Setback, names};
+use crate::event::{Action, Event, Lineage, Setback, Text, names};
 use crate::lang::FieldPath;
-use crate::pipeline;
-use crate::store::{self, Admission, Completion, Ending, Job, JobSpec, Lease, NewJob, State};
+use crate::pipeline::Road;
+use crate::rule::compile::owner;
+use crate::store::{self, Activity, Completion, Ending, Job, JobSpec, Lease, NewJob, State, Store};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15 * 60);
 const PAUSE_REMINDER: Duration = Duration::from_secs(10 * 60);
@@ -33,8 +36,13 @@ pub async fn conclude(workers: &Workers, job: &Job, mut lease: Lease, attempted:
         Attempted::Setback(setback) => (after_setback(job, setback, now), Turn::default()),
         Attempted::Expired => (Ending::expired(), Turn::default()),
         Attempted::CutOff => {
-            let why = "the gateway stopped while it ran".to_owned();
-            let is_safe = job.spec.action.is_repeatable();
+            // The job in hand has the progress that it began with.
+            let latest = workers.pipeline.store.job(job.id).await.ok().flatten();
+            let tool = latest.as_ref().unwrap_or(job).progress[store::UNSAFE_TO_REPEAT].as_str();
+            let why = tool.map_or("the gateway stopped while it ran".into(), |tool| {
+                format!("the gateway stopped during a call of the tool `{tool}`")
+            });
+            let is_safe = job.spec.action.is_repeatable() && tool.is_none();
             (
                 if is_safe {
                     Ending::Retry { due: job.due, why, counts: false }
@@ -50,7 +58,7 @@ pub async fn conclude(workers: &Workers, job: &Job, mut lease: Lease, attempted:
         .iter()
         .filter(|(_, ending)| matches!(ending, Ending::Dead { .. }))
         .for_each(|(wake, ending)| log(workers, wake, ending, now));
-    let completion = Arc::new(complete(workers, job, ending, turn, now).await);
+    let completion = Arc::new(complete(workers, job, &lease, ending, turn, now).await);
     // The outcome exists nowhere else, so a store that is down is waited for.
     while let Err((kept, error)) = workers.pipeline.store.finish(lease, completion.clone()).await {
         tracing::error!("job {} has ended, but that cannot be stored yet: {error}", job.id);
@@ -66,6 +74,7 @@ fn after_setback(job: &Job, setback: Setback, now: Timestamp) -> Ending {
         Setback::Paused { resource, why } => return Ending::Paused { resource, why },
         Setback::Failed(why) => return Ending::Dead { state: State::Failed, why },
         Setback::Unknown(why) => return Ending::Dead { state: State::Unknown, why },
+        Setback::Cancelled(why) => return Ending::Dead { state: State::Cancelled, why },
         Setback::Retry { why, after } => (why, after),
     };
     let Pacing { attempts, retry_for_ms, .. } = job.spec.pacing;
@@ -81,77 +90,111 @@ fn after_setback(job: &Job, setback: Setback, now: Timestamp) -> Ending {
     Ending::Retry { due: job.expires.map_or(due, |expires| due.min(expires)), why, counts: true }
 }
 
-async fn complete(workers: &Workers, job: &Job, mut ending: Ending, mut turn: Turn, now: Timestamp) -> Completion {
+async fn complete(
+    workers: &Workers,
+    job: &Job,
+    lease: &Lease,
+    mut ending: Ending,
+    mut turn: Turn,
+    now: Timestamp,
+) -> Completion {
+    let (snapshot, store) = (workers.pipeline.snapshot(), &workers.pipeline.store);
     let mut lineage = job.spec.lineage.clone();
     lineage.provenance.absorb(&turn.provenance);
-    if let (Action::Agent(run), Ending::Dead { why, .. }) = (&job.spec.action, &ending) {
-        turn.follow_ups.push(agent::failure_note(run, why));
-    }
-    // The rule's limits were about the action; a reply that has been paid for gets every chance.
-    let follow_up = |action| JobSpec {
-        action,
-        pacing: Pacing::default(),
-        lineage: lineage.clone(),
-        is_follow_up: true,
-        ..job.spec.clone()
+    let failure = if let Ending::Dead { state, why } = &ending {
+        Some(why.clone()).filter(|_| *state != State::Cancelled)
+    } else {
+        None
     };
-    let follow_ups: Vec<NewJob> = turn.follow_ups.into_iter().map(|action| follow_up(action).into()).collect();
+    match (&job.spec.action, &failure) {
+        (Action::Agent(run), Some(why)) => turn.follow_ups.push(agent::failure_note(run, why)),
+        (Action::Chat(message), Some(why)) => {
+            turn.follow_ups.push(crate::chat::reply(message, Text::outside(format!("That failed: {why}"))))
+        }
+        (Action::Send(message), Some(why)) => {
+            turn.events = agent::undelivered(
+                Attempt { snapshot: &snapshot, outside: &workers.outside, store, job, lease },
+                message,
+                why,
+            );
+        }
+        _ => {}
+    }
+    let session = turn.session.or(job.spec.session.clone());
+    let follow_up = |action| JobSpec { session: session.clone(), ..job.spec.follow_up(action, lineage.clone()) }.into();
+    let follow_ups: Vec<NewJob> = turn.follow_ups.into_iter().map(follow_up).collect();
     if let (Ending::Done(output), Some(delivery)) =
         (&mut ending, follow_ups.iter().find(|next| matches!(next.spec.action, Action::Send(_))))
     {
         output["deliveryJob"] = json!(delivery.id);
     }
-    let mut events = Vec::new();
-    let of_wakes = turn.wakes.iter().map(|(wake, ending)| (wake, ending, &wake.spec.lineage));
-    for (ended, ending, lineage) in [(job, &ending, &lineage)].into_iter().chain(of_wakes).collect::<Vec<_>>() {
-        match job_event(workers, ended, ending, lineage, now).await {
-            Ok(event) => events.extend(event),
-            Err(error) => tracing::error!("job {} gives no event: {error}", ended.id),
+
+    let mut events: Vec<_> = turn.events.into_iter().map(|event| Ok(Some(event))).collect();
+    events.push(job_event(&snapshot, store, job, &ending, &lineage, now).await);
+    for (wake, ending) in &turn.wakes {
+        events.push(job_event(&snapshot, store, wake, ending, &wake.spec.lineage, now).await);
+    }
+    let mut admissions = Vec::new();
+    for event in events.into_iter().filter_map(Result::transpose) {
+        match async { Road::new(&snapshot, store).prepare(event?).await }.await {
+            Ok(admission) => admissions.push(admission),
+            Err(error) => tracing::error!("job {} gives no event: {error}", job.id),
         }
     }
+    let activity = owner(&job.spec.rule).filter(|_| failure.is_some()).map(|owner| Activity {
+        owner,
+        is_run: false,
+        error: failure,
+    });
     let wakes = turn.wakes.into_iter().map(|(wake, ending)| (wake.id, ending)).collect();
-    Completion { time: now, ending, follow_ups, events, exchange: turn.exchange, wakes }
+    Completion { time: now, ending, follow_ups, events: admissions, exchange: turn.exchange, activity, wakes }
 }
 
 /// `job:done` or `job:failed`, if a rule listens for it.
 async fn job_event(
-    workers: &Workers,
+    snapshot: &Snapshot,
+    store: &Store,
     job: &Job,
     ending: &Ending,
     lineage: &Lineage,
     now: Timestamp,
-) -> store::Result<Option<Admission>> {
+) -> store::Result<Option<Event>> {
     let (name, state, result, error) = match ending {
         Ending::Done(result) if !job.spec.is_follow_up => (names::JOB_DONE, State::Done, result, None),
-        Ending::Dead { state, why } => (names::JOB_FAILED, *state, &Value::Null, Some(why)),
+        Ending::Dead { state, why } if *state != State::Cancelled => {
+            (names::JOB_FAILED, *state, &Value::Null, Some(why))
+        }
         _ => return Ok(None),
     };
-    let snapshot = workers.pipeline.snapshot();
     if !snapshot.rules.listens_for(name) {
         return Ok(None);
     }
+    let (source, cause) = cause(store, job).await?.unzip();
     let payload = json!({
         "id": job.id, "rule": job.spec.rule, "action": job.spec.action.name(), "state": state, "output": result["output"],
-        "result": result, "error": error, "attempts": job.attempts, "cause": cause(workers, job).await?,
+        "result": result, "error": error, "attempts": job.attempts, "cause": cause,
     });
     let mut event = Event::new(name, now, payload.into(), lineage.clone());
+    // A job that a turn's event caused stays that turn's, so that the limits on webhooks do not bind its follow-ups.
+    event.turn = source.and_then(|source| source.turn);
     if let Action::Agent(run) = &job.spec.action {
         (event.agent_id, event.session_key) = (Some(run.agent_id.clone()), Some(run.session(job.id)));
     }
-    pipeline::prepare(&snapshot.rules, &event).map(Some)
+    Ok(Some(event))
 }
 
-/// The payload as the job's rule saw it: under `forEach`, with the one item.
-async fn cause(workers: &Workers, job: &Job) -> store::Result<Value> {
-    let Some(event) = job.spec.event else { return Ok(Value::Null) };
-    let mut cause =
-        workers.pipeline.store.payload(event).await?.map(|payload| Value::clone(payload.tree())).unwrap_or_default();
+/// The job's event, and its payload as the rule saw it: under `forEach`, with the one item.
+pub async fn cause(store: &Store, job: &Job) -> store::Result<Option<(Event, Value)>> {
+    let Some(id) = job.spec.event else { return Ok(None) };
+    let Some(event) = store.event(id).await? else { return Ok(None) };
+    let mut payload = Value::clone(event.payload.tree());
     if let Some(item) = &job.spec.item
-        && let Some(Value::Array(items)) = FieldPath::parse(&item.field).ok().and_then(|path| path.get_mut(&mut cause))
+        && let Some(Value::Array(items)) =
+            FieldPath::parse(&item.field).ok().and_then(|path| path.get_mut(&mut payload))
     {
         *items = items.drain(..).skip(item.index).take(1).collect();
     }
-    Ok(cause)
+    Ok(Some((event, payload)))
 }
 
 fn log(workers: &Workers, job: &Job, ending: &Ending, now: Timestamp) {
@@ -163,6 +206,7 @@ fn log(workers: &Workers, job: &Job, ending: &Ending, now: Timestamp) {
             let wait = due.duration_since(now).as_secs_f64().max(0.0);
             tracing::warn!("{} is tried again in {wait:.0} s: {}", which(), line(why));
         }
+        Ending::Dead { state: State::Cancelled, why } => tracing::info!("{} is cancelled: {}", which(), line(why)),
         Ending::Dead { state, why } => {
             tracing::error!(
                 "{} ended as {}: {}; `openclaw jobs retry {}` runs it again",

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -23,11 +24,12 @@ use crate::store::{self, Job, LEASE, Lease, LeaseToken};
 /// Also how soon a change by `openclaw jobs` is noticed.
 const POLL: Duration = Duration::from_secs(1);
 const RENEWAL: Duration = Duration::from_secs(LEASE.as_secs() / 8);
-const DEFAULT_DRAIN: Duration = Duration::from_secs(10);
 
 pub struct Workers {
     pipeline: Arc<Pipeline>,
-    outside: Outside,
+    outside: Arc<Outside>,
+    /// When the running jobs are cut off, once the gateway is stopping.
+    drain_ends: watch::Sender<Option<Instant>>,
     /// When each paused resource was last named in the log.
     pause_notices: parking_lot::Mutex<HashMap<String, Instant>>,
     /// Cuts the running attempts short, once the drain's time is up.
@@ -51,52 +53,54 @@ fn slots(snapshot: &Snapshot, kind: Kind) -> usize {
     let configured = snapshot.settings.concurrency.as_ref().and_then(|slots| slots.get(&kind).copied());
     let (in_config, usual) = match kind {
         Kind::Agent => (snapshot.agents.max_concurrent, 8),
-        Kind::Send | Kind::Http => (None, 16),
+        Kind::Send | Kind::Http | Kind::Js | Kind::Chat => (None, 16),
         Kind::Exec | Kind::File => (None, 4),
     };
     configured.or(in_config).map_or(usual, |slots| slots.get() as usize)
 }
 
 impl Workers {
-    pub fn new(pipeline: Arc<Pipeline>) -> Arc<Self> {
-        Arc::new(Self {
-            pipeline,
-            outside: Outside::default(),
-            pause_notices: Default::default(),
-            cut_off: CancellationToken::new(),
-        })
+    pub fn new(pipeline: Arc<Pipeline>, outside: Arc<Outside>) -> Arc<Self> {
+        let (drain_ends, pause_notices, cut_off) = Default::default();
+        Arc::new(Self { pipeline, outside, drain_ends, pause_notices, cut_off })
     }
 
-    /// Works until `stop`, then lets the running jobs finish.
-    pub async fn run(self: Arc<Self>, stop: CancellationToken) {
+    /// Starts no more jobs, and gives the running ones so long to finish.
+    pub fn drain(&self, patience: Duration) {
+        self.drain_ends.send_replace(Some(Instant::now() + patience));
+    }
+
+    /// Works until it is drained.
+    pub async fn run(self: Arc<Self>) {
         let mut dispatcher = Dispatcher { workers: self.clone(), tasks: JoinSet::new(), running: HashMap::new() };
         // This process holds the store's lock, so every running job belongs to one that died.
         dispatcher.recover(Timestamp::MAX).await;
         tokio::select! {
             () = timers::run(&self) => {}
-            () = dispatcher.work(&stop) => {}
+            () = dispatcher.work() => {}
         }
     }
 }
 
 impl Dispatcher {
-    async fn work(&mut self, stop: &CancellationToken) {
-        let mut changes = self.workers.pipeline.store.changes();
+    async fn work(&mut self) {
+        let workers = self.workers.clone();
+        let (mut changes, mut draining) = (workers.pipeline.store.changes(), workers.drain_ends.subscribe());
         let mut renewal = tokio::time::interval_at(Instant::now() + RENEWAL, RENEWAL);
-        let mut drain_ends = None;
-        while !(stop.is_cancelled() && self.tasks.is_empty()) {
+        loop {
+            let drain_ends = *draining.borrow_and_update();
+            if drain_ends.is_some() && self.tasks.is_empty() {
+                return;
+            }
             changes.mark_unchanged();
-            let pause = if stop.is_cancelled() { Ok(POLL) } else { self.claim().await };
+            let pause = if drain_ends.is_some() { Ok(POLL) } else { self.claim().await };
             let pause = pause.inspect_err(|error| tracing::error!("cannot claim jobs: {error}"));
+            let may_cut_off = drain_ends.is_some() && !workers.cut_off.is_cancelled();
             tokio::select! {
                 biased;
-                () = stop.cancelled(), if drain_ends.is_none() => {
-                    let drain = self.workers.pipeline.snapshot().settings.drain.map_or(DEFAULT_DRAIN, |drain| drain.0);
-                    drain_ends = Some(Instant::now() + drain);
-                }
-                () = tokio::time::sleep_until(drain_ends.unwrap_or_else(Instant::now)), if drain_ends.is_some() && !self.workers.cut_off.is_cancelled() => {
-                    self.workers.cut_off.cancel();
-                }
+                _ = draining.changed() => {}
+                () = tokio::time::sleep_until(drain_ends.unwrap_or_else(Instant::now)), if may_cut_off => workers.cut_off.cancel(),
+                () = workers.outside.cancellations.notified() => self.renew().await,
                 _ = renewal.tick() => self.renew().await,
                 Some(ended) = self.tasks.join_next_with_id() => self.forget(ended),
                 _ = changes.changed(), if pause.is_ok() => {}

@@ -8,7 +8,9 @@ use super::Workers;
 use super::conclude::{Attempted, conclude};
 use crate::agent::{self, Turn};
 use crate::effect::{self, Attempt};
+use crate::event::inquiry::ScriptCall;
 use crate::event::{Action, Setback};
+use crate::pipeline::scripts;
 use crate::store::{Job, Lease};
 
 pub async fn attempt(workers: Arc<Workers>, job: Job, lease: Lease) {
@@ -40,12 +42,29 @@ pub async fn recover(workers: Arc<Workers>, job: Job, lease: Lease) {
 async fn perform(attempt: Attempt<'_>) -> Result<Turn, Setback> {
     let output = match &attempt.job.spec.action {
         Action::Agent(run) => return agent::run(attempt, run).await,
-        Action::Heartbeat(beat) => return agent::beat(attempt, beat).await,
+        Action::Heartbeat(beat) => return agent::heartbeat::beat(attempt, beat).await,
         Action::Wake(_) => return Err(Setback::Failed("a wake is read by a heartbeat, never run".into())),
-        Action::Send(message) => crate::channel::send(attempt, message).await?,
+        Action::Chat(message) => return crate::chat::answer(attempt, message).await,
+        Action::Send(message) => return agent::deliver(attempt, message).await,
+        Action::Js(call) => run_script(attempt, call).await?,
         Action::Http(call) => effect::http::call(attempt, call).await?,
         Action::Exec(exec) => effect::exec::perform(attempt, exec).await?,
         Action::File(write) => effect::file::perform(attempt, write).await?,
     };
     Ok(Turn { output, ..Turn::default() })
+}
+
+async fn run_script(attempt: Attempt<'_>, call: &ScriptCall) -> effect::Performed {
+    let spec = &attempt.job.spec;
+    let (event, payload) = super::conclude::cause(attempt.store, attempt.job)
+        .await?
+        .ok_or_else(|| Setback::Failed("its event is gone".into()))?;
+    match scripts::handle(attempt.snapshot, &spec.rule, call, &event, &payload, &mut Default::default()).await {
+        Ok(reply) => Ok(serde_json::json!({ "output": reply["value"] })),
+        Err(why) => {
+            let why = format!("Hook error [{}]: {}", event.name, attempt.snapshot.scrub(&why));
+            // A script's failure is seldom a passing one, and its side effects may have happened.
+            Err(if spec.pacing.attempts.is_some() { Setback::retry(why) } else { Setback::Failed(why) })
+        }
+    }
 }

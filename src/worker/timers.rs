@@ -66,8 +66,20 @@ async fn pruning(workers: &Workers) {
         report("prune the history", workers.pipeline.store.prune(retention, Timestamp::now()).await);
         if last_sweep.is_none_or(|last| last.elapsed() >= SWEEP_EVERY) {
             last_sweep = Some(Instant::now());
+            prune_transcripts(&workers.pipeline.snapshot().paths.transcripts(), retention.max_age);
             report("prune dedupe keys", workers.pipeline.store.sweep(retention, Timestamp::now()).await);
         }
         sleep(PRUNE_EVERY).await;
+    }
+}
+
+fn prune_transcripts(folder: &std::path::Path, max_age: Duration) {
+    let is_old = |file: &std::fs::DirEntry| {
+        file.metadata()
+            .and_then(|facts| facts.modified())
+            .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > max_age))
+    };
+    for file in folder.read_dir().into_iter().flatten().flatten().filter(is_old) {
+        report("prune a transcript", std::fs::remove_file(file.path()).map_err(Into::into));
     }
 }

@@ -99,25 +99,60 @@ fn conditions_hold_as_documented() {
         assert_eq!(matches(json!({ "payload": { field: row[1] } }), &push()), Ok(row[2] == true), "{row}");
     }
     assert_eq!(matches(json!({ "headers": { "X-Count": 2 }, "query": { "team": "ops" } }), &push()), Ok(true));
-    assert_eq!(matches(json!({ "any": [{ "path": "u" }, { "not": { "payload": { "size": 3 } } }] }), &push()), Ok(true));
+    assert_eq!(
+        matches(json!({ "any": [{ "path": "u" }, { "not": { "payload": { "size": 3 } } }] }), &push()),
+        Ok(true)
+    );
 }
 
 #[test]
 fn rhai_reads_payloads_as_users_write_them() {
     let truths = [
-        "payload.repo.private", "payload.repo.new.in == 1", r#"payload.default == "d" && payload.tag == "v1""#,
-        r#"payload.switch == 'on'"#, "payload.nope.deep[3].er == null", "payload.nothing == payload.nope", "!payload.nope",
-        "!(payload.nope && true)", "payload.nope || payload.size == 2", r#"!payload.nope.contains("x")"#,
-        r#"!payload.nope.starts_with("x")"#, "payload.nope.len() == 0", "payload.labels[9].name == ()", "payload.ref.nope == ()",
-        "payload.size.nope.deeper == ()", "payload.labels.nope == ()", "payload.labels.length == 2", "payload.labels.len() == 2",
-        r#"payload.action.trim() == "opened""#, r#"payload.ref.replace("refs/heads/", "") == "Main""#,
-        r#"payload.labels.some(|label| label.name == "ui")"#, r#""rust" in payload.topics"#, r#""private" in payload.repo"#,
-        r#"headers["X-Kind"] == "push" && query.team == "ops" && path == "t""#, r#"default(payload.empty, "z") == "z""#,
-        "payload.ratio == 1", r#"`${payload.big}` == "18446744073709551615""#, r#"event.trust == "external" && "t" in event.origins"#,
-        r#"date(now, "%H") == "09""#, "is_private(payload.repo)", "if payload.nope { false } else { true }", "!(payload.nope > 3)",
-        r#""a && null" == "a &" + "& nu" + "ll""#, "let n = 0; for x in payload.nope { n += 1 } n == 0", "payload.repo == payload.repo",
+        "payload.repo.private",
+        "payload.repo.new.in == 1",
+        r#"payload.default == "d" && payload.tag == "v1""#,
+        r#"payload.switch == 'on'"#,
+        "payload.nope.deep[3].er == null",
+        "payload.nothing == payload.nope",
+        "!payload.nope",
+        "!(payload.nope && true)",
+        "payload.nope || payload.size == 2",
+        r#"!payload.nope.contains("x")"#,
+        r#"!payload.nope.starts_with("x")"#,
+        "payload.nope.len() == 0",
+        "payload.labels[9].name == ()",
+        "payload.ref.nope == ()",
+        "payload.size.nope.deeper == ()",
+        "payload.labels.nope == ()",
+        "payload.labels.length == 2",
+        "payload.labels.len() == 2",
+        r#"payload.action.trim() == "opened""#,
+        r#"payload.ref.replace("refs/heads/", "") == "Main""#,
+        r#"payload.labels.some(|label| label.name == "ui")"#,
+        r#""rust" in payload.topics"#,
+        r#""private" in payload.repo"#,
+        r#"headers["X-Kind"] == "push" && query.team == "ops" && path == "t""#,
+        r#"default(payload.empty, "z") == "z""#,
+        "payload.ratio == 1",
+        r#"`${payload.big}` == "18446744073709551615""#,
+        r#"event.trust == "external" && "t" in event.origins"#,
+        r#"date(now, "%H") == "09""#,
+        "is_private(payload.repo)",
+        "if payload.nope { false } else { true }",
+        "!(payload.nope > 3)",
+        r#""a && null" == "a &" + "& nu" + "ll""#,
+        "let n = 0; for x in payload.nope { n += 1 } n == 0",
+        "payload.repo == payload.repo",
+        "3 / 4 == 0.75 && 6 / 3 == 2",
+        "!(payload.size + payload.nope > 0)",
+        r#"headers["x-count"] > 1"#,
+        r#"payload.ref.startsWith("refs")"#,
     ];
-    let failures: Vec<_> = truths.iter().map(|when| (when, matches(json!({ "when": when }), &push()))).filter(|(_, held)| *held != Ok(true)).collect();
+    let failures: Vec<_> = truths
+        .iter()
+        .map(|when| (when, matches(json!({ "when": when }), &push())))
+        .filter(|(_, held)| *held != Ok(true))
+        .collect();
     assert!(failures.is_empty(), "{failures:#?}");
 }
 
@@ -129,7 +164,8 @@ fn rhai_cannot_hang_or_reach_out() {
         (r#"import "/etc/hosts" as m; true"#, "Module not found"),
         (r#"eval("1") == 1"#, "eval"),
         (r#"let s = "x"; loop { s += s }"#, "too large"),
-        ("payload.size = 2", "Rhai"),
+        ("payload.size = 2", "write `==`"),
+        ("payload.ref.starts_wth(\"x\")", "did you mean `starts_with`"),
         ("paylod.size == 2", "did you mean `payload`"),
     ] {
         let error = matches(json!({ "when": when }), &push()).unwrap_err();
@@ -144,13 +180,22 @@ fn templates_print_as_documented() {
         (r"C:\{{size}} {{{size}}} {x{{size}}} $${HOME} ${{size}}", r"C:\2 2 {x2} ${HOME} $2"),
         (r#"{{"{{"}}x}} {"n":{{size}}}"#, r#"{{x}} {"n":2}"#),
         ("{{#each labels}}{{@index}}:{{name}}{{#unless @last}}, {{/unless}}{{/each}}", "0:bug, 1:ui"),
-        ("{{#each files}}{{path}}[{{#each lines}}{{../path}}{{this}}{{../../size}}{{else}}{{path}}{{/each}}]{{/each}}", "a.rs[a.rs12a.rs22]b.rs[b.rs]"),
-        ("{{#each labels as |label i|}}{{i}}{{label.name}}{{payload.size}}{{headers.X-Kind}}{{/each}}", "0bug2push1ui2push"),
+        (
+            "{{#each files}}{{path}}[{{#each lines}}{{../path}}{{this}}{{../../size}}{{else}}{{path}}{{/each}}]{{/each}}",
+            "a.rs[a.rs12a.rs22]b.rs[b.rs]",
+        ),
+        (
+            "{{#each labels as |label i|}}{{i}}{{label.name}}{{payload.size}}{{headers.X-Kind}}{{/each}}",
+            "0bug2push1ui2push",
+        ),
         ("{{#each meta}}{{@key}}={{this}}{{/each}} {{#with repo}}{{name}}{{/with}}", "app.kubernetes.io/name=web api"),
         ("{{#each nope}}x{{else}}none{{/each}} {{#each ref}}x{{/each}}{{#with nope}}x{{/with}}.", "none ."),
         ("{{#if (gt size 5)}}a{{else if (eq size 2)}}b{{else}}c{{/if}}{{#if empty}}d{{/if}}", "b"),
         ("{{#if size}}\nline\n{{/if}}\nend {{~size~}} !{{! note }}", "line\nend2!"),
-        ("{{#each @batch}}{{size}}{{/each}} {{@batch.length}} {{@event.trust}} {{now}}", "2 1 external 2026-01-05T09:00:00.000Z"),
+        (
+            "{{#each @batch}}{{size}}{{/each}} {{@batch.length}} {{@event.trust}} {{now}}",
+            "2 1 external 2026-01-05T09:00:00.000Z",
+        ),
         ("{{shout (default nope repo.name)}} {{default}} {{meta['app.kubernetes.io/name']}}", "API! d web"),
     ];
     for (template, printed) in table {

@@ -18,7 +18,10 @@ fn joined(pieces: &'static [&'static str], most: usize) -> impl Strategy<Value =
 }
 
 fn keys() -> impl Strategy<Value = Vec<String>> {
-    let key = joined(&["a", "Z", "0", "7", "-", "_", ".", " ", "[", "]", "\"", "'", "\\", "é", "事", "/", "*", "}}", "(", "@"], 5);
+    let key = joined(
+        &["a", "Z", "0", "7", "-", "_", ".", " ", "[", "]", "\"", "'", "\\", "é", "事", "/", "*", "}}", "(", "@"],
+        5,
+    );
     prop::collection::vec(key, 1..4)
 }
 
@@ -27,8 +30,38 @@ fn nest(keys: &[String], leaf: Value) -> Value {
 }
 
 const TEMPLATE_PIECES: &[&str] = &[
-    "{{", "}}", "{", "}", "#if ", "#each ", "/if", "/each", "else", " ", "a", "a.b", "[0]", "../", "this", "(", ")", "\"", "'", "\\",
-    "~", "!", "upper ", "@index", "${A}", "$", "é", "\n", "{{a}}", "{{#each a}}", "{{/each}}", " as |x|",
+    "{{",
+    "}}",
+    "{",
+    "}",
+    "#if ",
+    "#each ",
+    "/if",
+    "/each",
+    "else",
+    " ",
+    "a",
+    "a.b",
+    "[0]",
+    "../",
+    "this",
+    "(",
+    ")",
+    "\"",
+    "'",
+    "\\",
+    "~",
+    "!",
+    "upper ",
+    "@index",
+    "${A}",
+    "$",
+    "é",
+    "\n",
+    "{{a}}",
+    "{{#each a}}",
+    "{{/each}}",
+    " as |x|",
 ];
 
 /// A marker with a disguise on each character.

@@ -1,6 +1,5 @@
 //! One event through the live code, on a store in memory and with no worker.
 
-use std::io::Read;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -14,7 +13,7 @@ use crate::cli::output::{print_error, print_json};
 use crate::config::Snapshot;
 use crate::event::Event;
 use crate::inbound::Verifier;
-use crate::pipeline::{self, Report};
+use crate::pipeline::{Report, Road};
 use crate::rule::spec::EventSpec;
 use crate::store::Store;
 
@@ -39,6 +38,9 @@ pub struct Arguments {
     /// Pretend that it is this time, such as 2026-01-05T09:00:00Z
     #[arg(long, value_name = "TIME", requires = "trigger")]
     now: Option<Timestamp>,
+    /// Let scripts write files, run commands and use the network
+    #[arg(long)]
+    pub allow_io: bool,
     #[arg(long)]
     pub json: bool,
 }
@@ -53,15 +55,7 @@ impl Arguments {
         let pairs = self.headers.iter().map(|header| {
             header.split_once(':').with_context(|| format!("write the header `{header}` as 'name: value'"))
         });
-        let body = match &self.payload {
-            Some(path) if path.as_os_str() == "-" => {
-                let mut bytes = Vec::new();
-                std::io::stdin().read_to_end(&mut bytes)?;
-                bytes.into()
-            }
-            Some(path) => sample::read_payload(path)?,
-            None => Default::default(),
-        };
+        let body = self.payload.as_deref().map(sample::read_payload).transpose()?.unwrap_or_default();
         let headers = sample::headers(pairs.collect::<anyhow::Result<Vec<_>>>()?)?;
         Ok(Sample { trigger: Trigger::new(self.path.as_deref(), event)?, headers, body })
     }
@@ -74,8 +68,10 @@ pub async fn run(snapshot: &Snapshot, arguments: &Arguments, sample: Sample) -> 
                 let title =
                     event.path().map_or(event.name.clone(), |path| format!("POST /{}/{path}", snapshot.routes.base));
                 let notes = obstacles(snapshot, &event);
-                let admitted = pipeline::admit(&snapshot.rules, &Store::in_memory()?, event).await?;
-                (title, Report { notes, ..Report::new(&snapshot.rules, &admitted) })
+                let mut report =
+                    Report::new(&snapshot.rules, &Road::new(snapshot, &Store::in_memory()?).admit(event).await?);
+                report.notes.extend(notes);
+                (title, report)
             }
             Err(refusal) if refusal.reason.starts_with("the body is") && refusal.status == 400 => {
                 print_error(&anyhow!("cannot read the payload: {}", refusal.reason));
@@ -105,7 +101,10 @@ fn obstacles(snapshot: &Snapshot, event: &Event) -> Vec<String> {
     }
     let Some(request) = &event.request else { return notes };
     let verifier = snapshot.routes.endpoints.get(&request.path).and_then(|endpoint| endpoint.verifier.as_ref());
+    let will_borrow = !snapshot.paths.config.exists()
+        && snapshot.routes.endpoints.get(&request.path).is_some_and(|endpoint| endpoint.borrows_hook_token);
     match verifier.filter(|_| request.verified) {
+        _ if will_borrow => {}
         Some(verifier) => notes.extend(
             Verifier::outage(verifier)
                 .map(|why| format!("the gateway would answer 503, as the endpoint has no secret: {why}")),

@@ -2,11 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::diag::{Problems, did_you_mean};
+use crate::diag::{Problems, nearest};
 use crate::document::{Kind, Node};
 use crate::lang::condition::{ConditionReader, Subject};
 use crate::pipeline::{Report, ReportedAction};
 use crate::rule::spec::Expectation;
+
+/// In the order in which a report lists them.
+const INLINE: [&str; 4] = ["emit", "respond", "reply", "inject"];
 
 /// One way in which a test failed.
 #[derive(serde::Serialize)]
@@ -33,6 +36,7 @@ pub fn compare(expected: &Expectation, reports: &[Report]) -> Result<Vec<Differe
             wanted.into(),
             reports.last().and_then(|report| report.status).into(),
         )),
+        None if expected.decision.as_ref().is_some_and(|decision| decision.get("error").is_some()) => {}
         // `rules: []` must not pass because a rule failed.
         None => {
             let errors = reports.iter().flat_map(|report| &report.errors);
@@ -44,6 +48,50 @@ pub fn compare(expected: &Expectation, reports: &[Report]) -> Result<Vec<Differe
     if let Some(wanted) = &expected.actions {
         differences.extend(compare_actions(wanted, reports)?);
     }
+    if let Some(wanted) = &expected.decision {
+        let found = reports.last().and_then(|report| report.decision.clone()).ok_or("only a gate has a `decision`")?;
+        let word = if found["ask"] == true {
+            "ask"
+        } else if found["allow"] == true {
+            "allow"
+        } else {
+            "deny"
+        };
+        match wanted.as_text() {
+            Some(wanted) => {
+                differences.extend(difference(format!("decision ({})", found["reason"]), wanted.into(), word.into()))
+            }
+            None => differences.extend(compare_fields("decision", wanted, &found)?),
+        }
+    }
+    Ok(differences)
+}
+
+fn compare_fields(owner: &str, wanted: &Node, shown: &Value) -> Result<Vec<Difference>, String> {
+    let mut problems = Problems::default();
+    let conditions = ConditionReader {
+        subject: Subject::Expectation,
+        expand: &|text| Some(text.to_owned()),
+        problems: &mut problems,
+    }
+    .fields(wanted, "");
+    if let Some(problem) = problems.all().first() {
+        return Err(problem.one_line());
+    }
+    let mut differences = Vec::new();
+    for condition in conditions {
+        let Some(miss) = condition.test(shown, &mut Vec::new())? else { continue };
+        let meant = nearest(&miss.field, shown.as_object().into_iter().flatten().map(|(name, _)| name.as_str()))
+            .filter(|_| miss.found.is_none());
+        let what = format!(
+            "{owner}.{}{}",
+            miss.field,
+            meant.map(|meant| format!(" (did you mean `{meant}`?)")).unwrap_or_default()
+        );
+        // The whole text, where the miss has only its start.
+        let found = shown.get(&*miss.field).cloned().or(miss.found).unwrap_or_default();
+        differences.push(Difference { what, wanted: Value::clone(&miss.wanted), found });
+    }
     Ok(differences)
 }
 
@@ -52,16 +100,16 @@ fn compare_actions(wanted: &Node, reports: &[Report]) -> Result<Vec<Difference>,
         return Err(wanted.expected("a list of actions").one_line());
     }
     let wanted: Vec<_> = wanted.items().iter().map(kind_and_fields).collect::<Result<_, _>>()?;
-    let is_inline = |kind: &str| matches!(kind, "emit" | "respond");
+    let is_inline = |kind: &str| INLINE.contains(&kind);
     let (wanted_inline, wanted_jobs): (Vec<_>, Vec<_>) = wanted.into_iter().partition(|(kind, _)| is_inline(kind));
-    // `emit` and `respond` are compared only where the test mentions them.
+    // Inline actions are compared only where the test mentions them.
     let inline = reports
         .iter()
         .flat_map(|report| &report.inline)
         .filter(|action| wanted_inline.iter().any(|(kind, _)| *kind == action.kind));
     let found: Vec<&ReportedAction> = reports.iter().flat_map(|report| &report.actions).chain(inline).collect();
     let mut wanted: Vec<_> = wanted_jobs.iter().chain(&wanted_inline).collect();
-    wanted.sort_by_key(|(kind, _)| (is_inline(kind), *kind == "respond"));
+    wanted.sort_by_key(|(kind, _)| INLINE.iter().position(|inline| inline == kind));
 
     let kinds = difference(
         "actions",
@@ -73,31 +121,13 @@ fn compare_actions(wanted: &Node, reports: &[Report]) -> Result<Vec<Difference>,
     }
     let mut differences = Vec::new();
     for (position, ((kind, fields), action)) in wanted.into_iter().zip(found).enumerate() {
-        let Some(fields) = fields else { continue };
-        let mut problems = Problems::default();
-        let mut reader = ConditionReader {
-            subject: Subject::Expectation,
-            expand: &|text| Some(text.to_owned()),
-            problems: &mut problems,
-        };
-        let conditions = reader.fields(fields, "");
-        if let Some(problem) = problems.all().first() {
-            return Err(problem.one_line());
-        }
-        let shown = json!(action);
-        for condition in conditions {
-            let Some(miss) = condition.test(&shown, &mut Vec::new())? else { continue };
-            let hint = did_you_mean(&miss.field, action.fields.keys().map(String::as_str))
-                .filter(|hint| miss.found.is_none() && hint.starts_with("did"));
-            let what = format!(
-                "actions[{position}].{kind}.{}{}",
-                miss.field,
-                hint.map(|hint| format!(" ({hint})")).unwrap_or_default()
-            );
-            // The whole text, where the miss has only its start.
-            let found = shown.get(&*miss.field).cloned().or(miss.found).unwrap_or_default();
-            differences.push(Difference { what, wanted: Value::clone(&miss.wanted), found });
-        }
+        differences.extend(
+            fields
+                .map(|fields| compare_fields(&format!("actions[{position}].{kind}"), fields, &json!(action)))
+                .transpose()?
+                .into_iter()
+                .flatten(),
+        );
     }
     Ok(differences)
 }

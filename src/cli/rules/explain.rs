@@ -11,6 +11,8 @@ use crate::rule::RuleSet;
 /// Beyond this many, rules for other paths and events are only counted, and a rule's missed items too.
 const MOST_LISTED: usize = 12;
 
+const MOST_UNFOLDED: usize = 4;
+
 pub fn print(title: &str, report: &Report, rules: &RuleSet) -> io::Result<()> {
     let status = report
         .status
@@ -24,7 +26,29 @@ pub fn print(title: &str, report: &Report, rules: &RuleSet) -> io::Result<()> {
     say!("{}{status}  {}", paint(BOLD, title), paint(DIM, format!("{fired}, {}", count(report.actions.len(), "job"))))?;
     print_fired(report, rules)?;
     print_unfired(report, rules, &|_| true)?;
+    report.decision.iter().try_for_each(print_decision)?;
+    report.trail.console.iter().try_for_each(|line| say!("{} {}", paint(DIM, "console:"), inert(line)))?;
+    report
+        .trail
+        .refused
+        .iter()
+        .try_for_each(|what| say!("{} {} (--allow-io lets it happen)", paint(CAUTION, "refused:"), inert(what)))?;
     report.notes.iter().try_for_each(|note| say!("\n{} {note}", paint(CAUTION, "note:")))
+}
+
+fn print_decision(decision: &Value) -> io::Result<()> {
+    let reason = inert(decision["reason"].as_str().unwrap_or_default());
+    match (decision["ask"] == true, decision["allow"] == true) {
+        (true, _) => say!("\n{} {reason}", paint(CAUTION, "ask the owner:"))?,
+        (_, true) => {
+            say!("\n{}", paint(GOOD, if decision["changed"] == true { "allow, with changes" } else { "allow" }))?
+        }
+        _ => say!("\n{} {reason}", paint(BAD, "deny:"))?,
+    }
+    decision["payload"]
+        .as_object()
+        .filter(|_| decision["changed"] == true)
+        .map_or(Ok(()), |payload| print_fields(payload, "    "))
 }
 
 fn heading(mark: String, id: &str, item: Option<usize>, rules: &RuleSet) -> String {
@@ -41,7 +65,23 @@ fn print_fired(report: &Report, rules: &RuleSet) -> io::Result<()> {
         say!("\n{}", heading(paint(GOOD, "✓"), id, None, rules))?;
         let actions: Vec<_> = report.actions.iter().chain(&report.inline).filter(|action| action.rule == *id).collect();
         if actions.is_empty() {
-            say!("    {}", paint(DIM, "no actions: the event is ignored on purpose"))?;
+            let names = rules
+                .rules()
+                .iter()
+                .find(|rule| rule.id == *id)
+                .map(|rule| rule.action_names().join(", "))
+                .unwrap_or_default();
+            say!(
+                "    {}",
+                paint(
+                    DIM,
+                    if names.is_empty() {
+                        "no actions: the event is ignored on purpose".into()
+                    } else {
+                        format!("{names}: no job")
+                    }
+                )
+            )?;
         }
         for action in actions {
             say!("    {}{}", paint(NAME, action.kind), item_label(action.item))?;
@@ -73,8 +113,10 @@ pub fn print_unfired(report: &Report, rules: &RuleSet, is_wanted: &dyn Fn(&Repor
         .iter()
         .filter(|miss| is_wanted(miss))
         .partition(|miss| matches!(miss.field.as_str(), "path" | "event"));
-    // A rule that got past the headers came closest.
+    // A rule that got past the headers came closest; many that wait for another kind of delivery share one entry.
     close.sort_by_key(|miss| miss.field.starts_with("headers"));
+    let by_header = close.iter().filter(|miss| miss.field.starts_with("headers")).count();
+    let folded = if by_header > MOST_UNFOLDED { close.split_off(close.len() - by_header) } else { Vec::new() };
     if !close.is_empty() || !report.skipped.is_empty() {
         say!()?;
     }
@@ -87,6 +129,17 @@ pub fn print_unfired(report: &Report, rules: &RuleSet, is_wanted: &dyn Fn(&Repor
             say!("    {}", paint(DIM, format!("and {} more items", of_one_rule.len() - MOST_LISTED)))?;
         }
     }
+    for alike in folded.chunk_by(|first, second| first.field == second.field) {
+        let wanted: indexmap::IndexSet<_> = alike.iter().map(|miss| miss.wanted.to_string()).collect();
+        let (field, found) = (paint(NAME, &alike[0].field), alike[0].found.clone().unwrap_or_default());
+        say!(
+            "{} {}\n    {field}: wanted {}, found {}",
+            paint(BAD, "✗"),
+            count(alike.len(), "more rule"),
+            Vec::from_iter(wanted).join(", "),
+            paint(CAUTION, found)
+        )?;
+    }
     for skipped in &report.skipped {
         say!("{}\n    {}", heading(paint(DIM, "-"), &skipped.rule, skipped.item, rules), skipped.reason)?;
     }
@@ -97,6 +150,16 @@ fn print_miss(miss: &ReportedMiss) -> io::Result<()> {
     let found = |found: &Option<Value>| {
         found.as_ref().map_or("it is absent".into(), |found| format!("found {}", paint(CAUTION, found)))
     };
+    if let Some(event) = &miss.on {
+        say!("    {}", paint(DIM, format!("on the emitted {event}")))?;
+    }
+    // Composed and decomposed accents look the same.
+    let composed = |value: &Value| {
+        unicode_normalization::UnicodeNormalization::nfc(value.to_string().as_str()).collect::<String>()
+    };
+    if miss.found.as_ref().is_some_and(|found| *found != miss.wanted && composed(found) == composed(&miss.wanted)) {
+        say!("    {}", paint(CAUTION, "the two texts look alike, but their accents are encoded differently"))?;
+    }
     if miss.field != "when" {
         return say!(
             "    {}: wanted {}, {}{}",

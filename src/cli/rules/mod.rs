@@ -2,8 +2,8 @@
 
 mod dry_run;
 mod expect;
-mod explain;
-mod sample;
+pub mod explain;
+pub mod sample;
 mod suite;
 
 use std::process::ExitCode;
@@ -16,6 +16,7 @@ use super::RuleFiles;
 use super::output::{BAD, GOOD, count, paint, print_error, print_json, print_table, say, tally};
 use crate::config::{self, Paths, Snapshot};
 use crate::diag::{self, Severity, did_you_mean};
+use crate::js::Io;
 use crate::rule::spec::RuleFile;
 use crate::rule::{Rule, presets};
 
@@ -59,12 +60,15 @@ enum Command {
 }
 
 pub async fn run(Arguments { command, rules }: Arguments, paths: Paths) -> anyhow::Result<ExitCode> {
-    let load = || config::load(&rules.origin(paths));
+    let origin = rules.origin(paths);
+    let load = async |io| config::activate(&origin, io, None).await;
     match command {
-        Command::Test(arguments) => return test(&load(), arguments).await,
-        Command::Check { strict, json } => return check(&load(), strict, json),
+        Command::Test(arguments) => {
+            return test(&load(if arguments.allow_io { Io::Allowed } else { Io::Refused }).await, arguments).await;
+        }
+        Command::Check { strict, json } => return check(&load(Io::Refused).await, strict, json),
         Command::List { json } => {
-            let snapshot = load();
+            let snapshot = load(Io::Refused).await;
             if !is_readable(&snapshot) {
                 return Ok(ExitCode::FAILURE);
             }

@@ -34,15 +34,16 @@ impl Trigger {
                 let (path, query) = path.split_once('?').unwrap_or((path, ""));
                 Ok(Self::Webhook { path: path.to_owned(), query: query.to_owned() })
             }
-            (None, Some(event)) => {
-                let hint = || did_you_mean(&event.name, names::built_in()).unwrap_or_default();
-                let is_known = names::is_custom(&event.name) || names::built_in().any(|name| name == event.name);
-                ensure!(is_known, "there is no event `{}`; {}", event.name, hint());
-                Ok(Self::Event(event))
-            }
+            (None, Some(event)) => check_event(&event.name).map(|()| Self::Event(event)),
             _ => Err(anyhow!("give either a path, for a webhook, or an event's name")),
         }
     }
+}
+
+pub fn check_event(name: &str) -> anyhow::Result<()> {
+    let is_known = names::is_custom(name) || names::built_in().any(|known| known == name);
+    ensure!(is_known, "there is no event `{name}`; {}", did_you_mean(name, names::built_in()).unwrap_or_default());
+    Ok(())
 }
 
 pub fn headers<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> anyhow::Result<HeaderMap> {
@@ -53,9 +54,15 @@ pub fn headers<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> anyho
     pairs.into_iter().map(header).collect()
 }
 
-/// A YAML or JSON5 fixture becomes JSON; anything else is sent as it is, once it is UTF-8.
+/// `-` is standard input. A YAML or JSON5 fixture becomes JSON; anything else is sent as it is, once it is UTF-8.
 pub fn read_payload(path: &Path) -> anyhow::Result<Bytes> {
     let context = || format!("cannot read {}", path.display());
+    if path.as_os_str() == "-" {
+        let mut bytes = Vec::new();
+        return std::io::Read::read_to_end(&mut std::io::stdin(), &mut bytes)
+            .map(|_| bytes.into())
+            .with_context(context);
+    }
     if !path.extension().is_some_and(|extension| ["yaml", "yml", "json5"].iter().any(|known| extension == *known)) {
         let bytes = std::fs::read(path).with_context(context)?;
         let is_utf8 = std::str::from_utf8(&bytes).is_ok();
@@ -88,7 +95,7 @@ impl Sample {
                 if self.body.len() as u64 > route.max_body_bytes {
                     return Err(Refusal::too_large(route.max_body_bytes));
                 }
-                Ok(head.into_event(route.verifier, payload()?, time))
+                Ok(head.into_event(route.verifier, payload()?, Some(head.raw(self.body.clone())), time))
             }
             Trigger::Event(EventSpec { name, trust, origins, session_key, agent_id }) => {
                 let origins: std::collections::BTreeSet<_> = origins.unwrap_or_default().0.into_iter().collect();

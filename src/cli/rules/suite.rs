@@ -13,7 +13,7 @@ use crate::cli::output::{BAD, BOLD, DIM, GOOD, inert, paint, print_json, say};
 use crate::config::Snapshot;
 use crate::diag::{Problems, Severity};
 use crate::document::{Node, Spanned};
-use crate::pipeline::{self, Report};
+use crate::pipeline::{Report, Road};
 use crate::rule::RuleSet;
 use crate::rule::compile::compile;
 use crate::rule::spec::{Expectation, TestSpec};
@@ -61,8 +61,12 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
         .context("`now` is a time such as 2026-01-05T09:00:00Z")?;
     let steps: Vec<&TestSpec> =
         test.events.as_ref().map_or(vec![test], |events| events.iter().map(|step| &step.value).collect());
-    let says_something =
-        |expected: &Expectation| expected.rules.is_some() || expected.status.is_some() || expected.actions.is_some();
+    let says_something = |expected: &Expectation| {
+        expected.rules.is_some()
+            || expected.status.is_some()
+            || expected.actions.is_some()
+            || expected.decision.is_some()
+    };
     ensure!(
         steps.iter().chain([&test]).any(|step| step.expect.as_ref().is_some_and(says_something)),
         "it expects nothing: add `expect`"
@@ -74,7 +78,7 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
         ensure!(arrival >= time, "`events` must be in the order of their `at`");
         time = arrival;
         let event = sample(step, test)?.into_event(snapshot, time, false).map_err(|refusal| anyhow!(refusal.reason))?;
-        let report = Report::new(rules, &pipeline::admit(rules, &store, event).await?);
+        let report = Report::new(rules, &Road { rules, ..Road::new(snapshot, &store) }.admit(event).await?);
         if let Some(expected) = step.expect.as_ref().filter(|_| test.events.is_some()) {
             let differences = expect::compare(expected, std::slice::from_ref(&report)).map_err(anyhow::Error::msg)?;
             outcome.differences.extend(

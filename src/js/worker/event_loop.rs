@@ -113,6 +113,7 @@ impl EventLoop<'_> {
             Method::Load => "load",
             Method::Transform => "transform",
             Method::Handle => "handle",
+            Method::Plugin => "plugin",
         };
         self.turn(id, |context| {
             state.count_bytes(request.arguments.iter().map(String::len).sum());

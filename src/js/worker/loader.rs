@@ -88,7 +88,7 @@ fn frame_line(function: &str, path: &Path, position: Option<Position>) -> String
 /// Makes an error point at a place in a file which is not running, and so is on no stack.
 fn thrown_at(error: JsError, path: &Path, position: Option<Position>, context: &mut Context) -> JsError {
     let located = error.into_opaque(context).and_then(|thrown| {
-        let stack = thrown.to_string(context)?.to_std_string_lossy() + &frame_line("<module>", path, position);
+        let stack = thrown.to_string(context)?.to_std_string_lossy() + frame_line("<module>", path, position).as_str();
         thrown.to_object(context)?.set(js_string!("stack"), JsString::from(stack), false, context)?;
         Ok(thrown)
     });
@@ -107,6 +107,9 @@ pub fn resolve(
     condition: Condition,
     context: &mut Context,
 ) -> JsResult<String> {
+    if ["openclaw/plugin-sdk", "clawdbot/plugin-sdk"].iter().any(|sdk| specifier.starts_with(sdk)) {
+        return Ok("node:internal/plugin-sdk".into());
+    }
     let directory = from.parent().unwrap_or(from);
     let resolver = state.modules.resolver(condition);
     let mut looked_at = ResolveContext::default();

@@ -11,6 +11,8 @@ use crate::pattern;
 pub const TRUTH_OF_LEFT: &str = "truth_of_left";
 pub const TRUTH_OF_RIGHT: &str = "truth_of_right";
 pub const TRUTH_PRECEDENCE: u8 = 70;
+/// Reads a field of anything; Rhai would fail on a field of a text, a number or a list.
+pub const FIELD: &str = "field_named";
 /// `default` is a reserved word.
 pub const DEFAULT: &str = "first_present";
 
@@ -23,6 +25,7 @@ pub fn rewrite(source: &str) -> String {
         | [(,=]\s*\|\|
         | (?<logic> && | \|\| )
         | \??\.(?<field> [A-Za-z_][A-Za-z0-9_]* ) (?<call> \s*\( )?
+        | (?<root> payload | headers | query | vars | event ) (?<chain> (?: \??\.[A-Za-z_][A-Za-z0-9_]* | \[\d+\] )+ ) (?<invoked> \s*\( )?
         | (?<word> [A-Za-z_][A-Za-z0-9_]* )
         | (?<strict> [!=]== )"##
     );
@@ -41,11 +44,17 @@ fn replacement(token: &Captures) -> String {
     if token.name("logic").is_some() {
         return format!(" {TRUTH_OF_LEFT} 0 {whole} 0 {TRUTH_OF_RIGHT} ");
     }
+    if let (Some(root), Some(chain)) = (token.name("root"), token.name("chain")) {
+        let called = token.name("invoked").and_then(|_| chain.as_str().rfind('.')).unwrap_or(chain.len());
+        let reads =
+            pattern!(r"\??\.(\w+)|\[(\d+)\]").replace_all(&chain.as_str()[..called], format!(".{FIELD}(\"$1$2\")"));
+        return format!("{}{}{}", root.as_str(), reads.trim_end_matches('?'), rewrite(&whole[root.len() + called..]));
+    }
     if token.name("strict").is_some() {
         return whole[..2].to_owned();
     }
     match (token.name("field").map(|field| field.as_str()), token.name("call"), whole) {
-        (Some("default"), Some(call), _) => format!(".{DEFAULT}{}", call.as_str()),
+        (Some(method), Some(call), _) => format!(".{}{}", rhai_name(method), call.as_str()),
         (Some(field), None, _) if is_keyword(field) => format!("[\"{field}\"]"),
         (_, _, "null") => "()".to_owned(),
         (_, _, "default") => DEFAULT.to_owned(),
@@ -60,4 +69,18 @@ fn is_keyword(word: &str) -> bool {
         || !rhai::is_valid_identifier(word)
         || rhai::Token::lookup_symbol_from_syntax(word).is_some()
         || !rhai::is_valid_function_name(word)
+}
+
+/// JavaScript's names for a few methods work too.
+fn rhai_name(method: &str) -> &str {
+    match method {
+        "default" => DEFAULT,
+        "startsWith" => "starts_with",
+        "endsWith" => "ends_with",
+        "includes" => "contains",
+        "toLowerCase" => "lower",
+        "toUpperCase" => "upper",
+        "every" => "all",
+        other => other,
+    }
 }

@@ -2,7 +2,10 @@
 
 use std::any::TypeId;
 use std::cell::RefCell;
+use std::cmp::Ordering;
 use std::sync::Arc;
+
+use serde_json::Value;
 
 use jiff::tz::TimeZone;
 use rhai::module_resolvers::DummyModuleResolver;
@@ -13,7 +16,7 @@ use crate::lang::functions::{FUNCTIONS, Function};
 
 pub const MAX_OPERATIONS: u64 = 1_000_000;
 /// Methods that ask a question, to which a missing field answers no.
-const PREDICATES: &[&str] = &["starts_with", "ends_with", "some", "all", "startsWith", "endsWith", "includes"];
+const PREDICATES: &[&str] = &["starts_with", "ends_with", "some", "all"];
 
 thread_local! {
     /// The zone of the rule being evaluated; Rhai passes no context of ours to a function.
@@ -41,6 +44,7 @@ pub fn build() -> Engine {
     engine.register_fn("sleep", move |_: i64| no_sleep()).register_fn("sleep", move |_: f64| no_sleep());
     lazy::register(&mut engine);
     register_truth(&mut engine);
+    register_numbers(&mut engine);
     forgive_missing_fields(&mut engine);
     FUNCTIONS.iter().for_each(|function| register_shared(&mut engine, function));
     engine
@@ -68,6 +72,32 @@ fn register_truth(engine: &mut Engine) {
         .register_fn("!", |value: Dynamic| !is_truthy(&value));
 }
 
+/// JSON has one kind of number, and headers spell theirs as text.
+fn register_numbers(engine: &mut Engine) {
+    engine.set_fast_operators(false).register_fn("/", |left: i64, right: i64| match left.checked_rem(right) {
+        Some(0) => Dynamic::from(left / right),
+        Some(_) => Dynamic::from(left as f64 / right as f64),
+        None => Dynamic::UNIT,
+    });
+    let orders: [(&str, fn(Ordering) -> bool); 4] =
+        [("<", Ordering::is_lt), ("<=", Ordering::is_le), (">", Ordering::is_gt), (">=", Ordering::is_ge)];
+    for (operator, holds) in orders {
+        let test = move |left: Value, right: Value| crate::lang::value::compare(&left, &right).is_some_and(holds);
+        engine
+            .register_fn(operator, move |left: &str, right: i64| test(left.into(), right.into()))
+            .register_fn(operator, move |left: &str, right: f64| test(left.into(), right.into()))
+            .register_fn(operator, move |left: i64, right: &str| test(left.into(), right.into()));
+    }
+    // A sum with a missing field is missing.
+    for operator in ["+", "-", "*", "/", "%"] {
+        engine
+            .register_fn(operator, |_: (), _: ()| ())
+            .register_fn(operator, |_: (), _: i64| ())
+            .register_fn(operator, |_: i64, _: ()| ());
+        engine.register_fn(operator, |_: (), _: f64| ()).register_fn(operator, |_: f64, _: ()| ());
+    }
+}
+
 fn forgive_missing_fields(engine: &mut Engine) {
     engine
         .register_indexer_get(|_: &mut (), _: ImmutableString| ())
@@ -85,12 +115,6 @@ fn forgive_missing_fields(engine: &mut Engine) {
                 _ if on_missing && PREDICATES.contains(&name) => Some(false.into()),
                 "is_empty" if on_missing => Some(true.into()),
                 _ if on_missing && is_method => Some(Dynamic::UNIT),
-                // A field of a text, a number or a list is missing like any other.
-                _ if name.starts_with("get$")
-                    && args.first().is_some_and(|receiver| !receiver.is::<lazy::Object>()) =>
-                {
-                    Some(Dynamic::UNIT)
-                }
                 _ => None,
             })
         },

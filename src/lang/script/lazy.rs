@@ -72,12 +72,30 @@ impl Object {
     }
 }
 
+fn field_of(owner: Dynamic, key: ImmutableString) -> Dynamic {
+    if let Some(object) = owner.read_lock::<Object>() {
+        return object.clone().field(key);
+    }
+    let (items, text) = (owner.read_lock::<Array>(), owner.read_lock::<ImmutableString>());
+    let length = items.as_ref().map(|items| items.len()).or(text.map(|text| text.chars().count()));
+    let found = match key.as_str() {
+        "length" | "len" if length.is_some() => length.map(|length| Dynamic::from(length as i64)),
+        "is_empty" if length.is_some() => Some((length == Some(0)).into()),
+        name => match items {
+            Some(items) => name.parse().ok().and_then(|index: usize| items.get(index).cloned()),
+            None => owner.read_lock::<rhai::Map>().and_then(|fields| fields.get(name).cloned()),
+        },
+    };
+    found.unwrap_or(Dynamic::UNIT)
+}
+
 pub fn register(engine: &mut Engine) {
     let same =
         |left: &mut Object, right: Dynamic| to_json(&right).is_ok_and(|right| value::equal(left.value(), &right));
     let shown = |object: &mut Object| value::json(object.value());
     engine
         .register_type_with_name::<Object>("object")
+        .register_fn(super::dialect::FIELD, field_of)
         .register_indexer_get(Object::field)
         .register_indexer_get(|object: &mut Object, index: i64| object.field(index.to_string().into()))
         .register_fn("keys", |object: &mut Object| object.keys().into_iter().map(Dynamic::from).collect::<Array>())

@@ -4,11 +4,11 @@ mod dialect;
 mod engine;
 mod lazy;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use jiff::tz::TimeZone;
-use rhai::{AST, Dynamic, Engine, EvalAltResult, Module, ParseErrorType};
+use rhai::{AST, ASTNode, Dynamic, Engine, EvalAltResult, Expr, Module, ParseErrorType, Stmt};
 use serde_json::Value;
 
 use super::Scope;
@@ -23,6 +23,8 @@ pub struct Library {
     /// Built on first use: many rule sets have no Rhai at all.
     engine: OnceLock<Engine>,
     functions: AST,
+    /// Of every function that the engine has.
+    names: OnceLock<BTreeSet<String>>,
 }
 
 pub struct Expression {
@@ -63,7 +65,7 @@ impl Library {
         if let Some(module) = problems.keep(module.map_err(|error| Diagnostic::error("rhai", explain(&error)))) {
             engine.register_global_module(module.into());
         }
-        Self { engine: engine.into(), functions }
+        Self { engine: engine.into(), functions, names: OnceLock::new() }
     }
 
     fn engine(&self) -> &Engine {
@@ -93,14 +95,54 @@ impl Library {
                     problem(format!("`{name}` is not known here"))
                         .help(help.unwrap_or_else(|| format!("a field is `payload.{name}`, a text is \"{name}\"")))
                 }
+                ParseErrorType::AssignmentToInvalidLHS(_) => {
+                    problem("an event cannot be changed".into()).help("to compare, write `==`")
+                }
                 other => problem(format!("this is not valid Rhai: {other}")),
             }
         })?;
-        if matches!(ast.statements().last(), None | Some(rhai::Stmt::Assignment(_))) {
+        if matches!(ast.statements().last(), None | Some(Stmt::Assignment(_))) {
             return Err(problem("this expression gives no value".into()).help("to compare, write `==`"));
+        }
+        if let Some(name) = self.unknown_function(&ast) {
+            let known = self.function_names().iter().map(String::as_str);
+            let hint = crate::diag::nearest(&name, known)
+                .map_or("define it in a `.rhai` file beside the rules".into(), |meant| {
+                    format!("did you mean `{meant}`?")
+                });
+            return Err(problem(format!("there is no function `{name}`")).help(hint));
         }
         let names = NAMES.into_iter().filter(|name| source.contains(name)).collect();
         Ok(Expression { ast, names, options: options.clone() })
+    }
+
+    fn function_names(&self) -> &BTreeSet<String> {
+        self.names.get_or_init(|| {
+            let registered =
+                self.engine().collect_fn_metadata(None, |function| Some(function.metadata.name.to_string()), true);
+            registered
+                .into_iter()
+                .chain(["type_of", "Fn", "call", "curry", "is_def_var", "is_def_fn", "is_shared"].map(String::from))
+                .collect()
+        })
+    }
+
+    fn unknown_function(&self, ast: &AST) -> Option<String> {
+        let mut unknown = None;
+        ast.walk(&mut |path: &[ASTNode]| {
+            if let Some(
+                ASTNode::Expr(Expr::FnCall(call, _) | Expr::MethodCall(call, _)) | ASTNode::Stmt(Stmt::FnCall(call, _)),
+            ) = path.last()
+            {
+                let is_local = ast.iter_functions().any(|function| function.name == call.name.as_str());
+                let is_known = is_local
+                    || !rhai::is_valid_identifier(&call.name)
+                    || self.function_names().contains(call.name.as_str());
+                unknown = (!is_known).then(|| call.name.to_string());
+            }
+            unknown.is_none()
+        });
+        unknown
     }
 
     pub fn evaluate(&self, expression: &Expression, scope: &Scope) -> Result<Value, String> {

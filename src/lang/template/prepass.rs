@@ -320,7 +320,11 @@ impl Prepass<'_> {
         let mut path = parsed.map_err(|why| problem(format!("`{written}` is not a field: {why}")))?;
 
         let items = self.blocks.iter().filter(|block| block.has_item).count();
-        let first = path.0.first().filter(|_| explicit.is_none() && !local.starts_with('[')).map_or("", String::as_str);
+        let first = path
+            .0
+            .first()
+            .filter(|_| explicit.is_none() && !local.starts_with('[') && (ups == 0 || ups >= items))
+            .map_or("", String::as_str);
         let is_parameter = self.blocks.iter().any(|block| block.parameters.iter().any(|name| name == first));
         let mut passed = String::new();
         let named = match first {

@@ -1,10 +1,11 @@
 //! Compiles the actions that talk to an agent, a chat or the sender. `effect` has those that reach the machine.
 
+use super::gate::{INJECT_EVENTS, REPLY_EVENTS};
 use super::rule::Compiler;
-use super::unsupported;
 use crate::diag::{Diagnostic, Severity, Span};
 use crate::document::{Kind, Node, Spanned};
-use crate::event::action::{LAST, SessionMode, Thinking, WriteMode};
+use crate::event::action::{LAST, SessionMode, Thinking, WakeMode, WriteMode};
+use crate::event::inquiry::ScriptCall;
 use crate::event::{Text, names};
 use crate::lang::template::{Dialect, Template};
 use crate::pattern;
@@ -14,12 +15,12 @@ use crate::rule::step::{AgentStep, RespondStep, SendStep, Step, WakeStep, parse_
 
 impl Compiler<'_> {
     pub fn step(&mut self, Spanned { value: action, span }: Spanned<ActionSpec>, events: &[String]) -> Option<Step> {
-        match action {
+        let step = match action {
             ActionSpec::Agent(spec) => Some(self.agent(*spec, &span)),
             ActionSpec::Wake(spec) => self.wake(spec, &span),
             ActionSpec::Send(spec) => self.send(spec),
-            ActionSpec::Http(spec) => self.http(*spec, &span),
-            ActionSpec::Exec(spec) => self.exec(spec),
+            ActionSpec::Http(spec) => self.http(*spec, &span).map(|step| Step::Http(Box::new(step))),
+            ActionSpec::Exec(spec) => self.exec(spec).map(|step| Step::Exec(Box::new(step))),
             ActionSpec::Append(spec) => self.file(&spec.file, (spec.text, spec.json), WriteMode::Append, &span),
             ActionSpec::Write(spec) => {
                 let mode = if matches!(spec.if_exists, Some(IfExists::Number)) {
@@ -31,12 +32,24 @@ impl Compiler<'_> {
             }
             ActionSpec::Emit(spec) => self.emit(spec),
             ActionSpec::Respond(spec) => Some(self.respond(spec, events, &span)),
-            _ => {
-                let name = span.file.text[span.range.clone()].trim_matches(['"', '\'']).to_owned();
-                self.problems.push(unsupported(&format!("the action `{name}`"), &span));
-                None
+            ActionSpec::Js(spec) => Some(Step::Script(ScriptCall::Handler(self.script(spec)?))),
+            ActionSpec::Reply(line) => Some(Step::Reply(Box::new(self.template(&line)?))),
+            ActionSpec::Inject(spec) => Some(self.inject(spec, &span)),
+            ActionSpec::Block(reason) => Some(Step::Block(Box::new(self.template(&reason)?))),
+            ActionSpec::Ask(question) => Some(Step::Ask(Box::new(self.template(&question)?))),
+            ActionSpec::Set(fields) => Some(self.set(&fields, events)),
+            ActionSpec::Redact(spec) => self.redact(spec, events),
+            ActionSpec::Consult(spec) => self.consult(*spec, &span),
+        }?;
+        match step {
+            Step::Reply(_) => self.only_on("reply", REPLY_EVENTS, events, &span),
+            Step::Inject { .. } => self.only_on("inject", INJECT_EVENTS, events, &span),
+            Step::Block(_) | Step::Ask(_) | Step::Change(_) | Step::Consult(_) => {
+                self.only_on(step.name(), names::GATES, events, &span)
             }
+            _ => {}
         }
+        Some(step)
     }
 
     pub fn optional(&mut self, source: &Option<Name>) -> Option<Template> {
@@ -58,8 +71,13 @@ impl Compiler<'_> {
             self.problems
                 .push(Diagnostic::error("missing-key", "`agent` needs `message`, `instructions` or `files`").at(span));
         }
-        self.problems
-            .extend(spec.tools.iter().flat_map(|tools| tools.first()).map(|tool| unsupported("`tools`", &tool.span)));
+        for tool in spec.tools.iter().flat_map(|tools| tools.iter()).filter(|tool| !tool.contains([':', '*'])) {
+            let known = &self.context.sources.tools;
+            if !known.contains(tool) && !known.is_empty() {
+                let warning = Diagnostic::warning("unknown-name", format!("there is no tool `{}`", **tool));
+                self.problems.push(warning.at(&tool.span).suggest(tool, known.iter().map(String::as_str)));
+            }
+        }
         let instructions = self.optional(&spec.instructions);
         if let Some(written) =
             spec.instructions.as_ref().filter(|_| instructions.as_ref().is_some_and(Template::reads_event))
@@ -89,6 +107,7 @@ impl Compiler<'_> {
             message: self.optional(&spec.message),
             instructions,
             files,
+            tools: spec.tools.as_ref().map(|tools| tools.iter().map(|tool| tool.value.clone()).collect()),
             name: self.optional_word(&spec.name),
             agent_id: self.agent_id(&spec.agent_id, span),
             session_key: self.session_key(&spec.session_key),
@@ -118,6 +137,9 @@ impl Compiler<'_> {
 
     fn wake(&mut self, spec: WakeSpec, span: &Span) -> Option<Step> {
         let (agent_id, session_key) = (self.agent_id(&spec.agent_id, span), self.session_key(&spec.session_key));
+        if let Some(key) = spec.session_key.as_ref().filter(|_| spec.mode == Some(WakeMode::NextHeartbeat)) {
+            self.report(Diagnostic::error("bad-value", "a wake with a `sessionKey` needs mode `now`").at(&key.span));
+        }
         let text = self.template(&spec.text)?;
         Some(Step::Wake(Box::new(WakeStep { text, mode: spec.mode.unwrap_or_default(), agent_id, session_key })))
     }

@@ -18,7 +18,7 @@ const HTTP_TIMEOUT_MS: u64 = 30_000;
 const EXEC_TIMEOUT_MS: u64 = 300_000;
 
 impl Compiler<'_> {
-    pub fn http(&mut self, spec: HttpSpec, span: &Span) -> Option<Step> {
+    pub fn http(&mut self, spec: HttpSpec, span: &Span) -> Option<HttpStep> {
         let method = spec.method.as_ref().map_or("POST".into(), |method| method.to_uppercase());
         if let Some(written) = spec.method.as_ref().filter(|_| !METHODS.contains(&method.as_str())) {
             let problem = Diagnostic::error("unknown-name", format!("`{method}` is not an HTTP method"));
@@ -50,10 +50,10 @@ impl Compiler<'_> {
         self.check(guard::url::encode(with_plain_values(&url.shape)), "outside-text", &spec.url.span);
         let timeout_ms = spec.timeout.map_or(HTTP_TIMEOUT_MS, |timeout| timeout.millis());
         let is_form = content_type.contains("x-www-form-urlencoded");
-        Some(Step::Http(Box::new(HttpStep { method, url, headers, body, is_form, sign, timeout_ms })))
+        Some(HttpStep { method, url, headers, body, is_form, sign, timeout_ms })
     }
 
-    pub fn exec(&mut self, spec: ExecSpec) -> Option<Step> {
+    pub fn exec(&mut self, spec: ExecSpec) -> Option<ExecStep> {
         if matches!(&**spec.command, [line] if line.span.range == spec.command.span.range && line.contains(' ')) {
             let problem =
                 Diagnostic::error("bad-value", "`command` is a list, never a shell line").at(&spec.command.span);
@@ -81,7 +81,7 @@ impl Compiler<'_> {
             repeatable: step.repeatable,
         };
         self.check(guard::command::check(&shape), "outside-text", &spec.command.span);
-        Some(Step::Exec(Box::new(step)))
+        Some(step)
     }
 
     pub fn file(

@@ -20,7 +20,11 @@ pub struct Reach {
 }
 
 impl Reach {
-    pub fn into_events_and_paths(mut self) -> (Vec<String>, Vec<String>) {
+    /// `usual` are the events of a rule that names neither.
+    pub fn into_events_and_paths(mut self, usual: &[String]) -> (Vec<String>, Vec<String>) {
+        if self.events.is_empty() && self.paths.is_empty() {
+            self.events = usual.to_vec();
+        }
         if self.events.is_empty() || !self.paths.is_empty() && !self.events.iter().any(|name| name == names::WEBHOOK) {
             self.events.push(names::WEBHOOK.into());
         }
@@ -117,10 +121,7 @@ impl Compiler<'_> {
     }
 
     fn check_event(&mut self, name: &Name) {
-        let is_live = [names::WEBHOOK, names::JOB_DONE, names::JOB_FAILED].iter().any(|live| names::covers(name, live));
-        if names::GATES.contains(&name.as_str()) {
-            self.problems.push(unsupported(&format!("the gate `{}`", **name), &name.span));
-        } else if !names::is_listenable(name) {
+        if !names::is_listenable(name) {
             let problem = Diagnostic::error("unknown-event", format!("nothing emits `{}`", **name)).at(&name.span);
             self.problems.push(match crate::diag::nearest(name, names::built_in()) {
                 Some(meant) => problem.help(format!("did you mean `{meant}`?")),
@@ -129,9 +130,6 @@ impl Compiler<'_> {
                     **name
                 )),
             });
-        } else if !is_live && !name.starts_with("custom") {
-            let message = format!("this version never emits `{}`, so only dry runs reach the rule", **name);
-            self.problems.push(Diagnostic::warning("unreachable", message).at(&name.span));
         }
     }
 }

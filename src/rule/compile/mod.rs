@@ -2,6 +2,8 @@
 
 mod action;
 mod effect;
+mod gate;
+mod hook;
 mod matcher;
 mod rule;
 
@@ -20,8 +22,10 @@ use super::{ChannelFacts, DIRECT_PATHS, Rule, RuleSet, Site, lint, normal_path, 
 use crate::diag::{Diagnostic, Problems, SourceFile, Span};
 use crate::document::{self, Entry, Kind, List, Node, Spanned};
 use crate::event::Text;
-use crate::event::action::{CONSOLE, LAST};
+use crate::event::action::{CONSOLE, LAST, TERMINAL};
 use crate::lang::script::Library;
+
+pub use hook::{HookBody, HookSource, PluginHook, PluginSource, owner};
 
 /// Looks up an environment variable.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -37,6 +41,13 @@ pub struct Sources {
     pub presets: Vec<Spanned<String>>,
     /// The keys of `hooks.gmail` that are options of the Gmail preset, and defaults for mappings on its path.
     pub gmail: Vec<Entry>,
+    /// Each transform that `hooks.mappings` names: its file, or why it may not be used.
+    pub transforms: HashMap<String, Result<std::path::PathBuf, String>>,
+    /// The selected directory hooks.
+    pub hooks: Vec<HookSource>,
+    pub plugins: Vec<PluginSource>,
+    /// The names that a rule's `tools` may hold.
+    pub tools: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -62,6 +73,10 @@ struct Unit {
     /// Names a rule that has no id.
     stem: String,
     options: Arc<Value>,
+    /// `hooks.mappings`, whose transforms are kept inside one folder.
+    is_config: bool,
+    /// For a hook's rules that name no event.
+    events: Vec<String>,
     entries: Vec<Spanned<RuleEntry>>,
 }
 
@@ -90,10 +105,18 @@ pub fn compile(sources: &Sources, mut site: Site, variables: Variables, problems
     };
     let mut tests = Vec::new();
     for (position, source) in sources.files.iter().enumerate() {
-        tests.extend(all.file(source, String::new()).into_iter().map(|test| (position, test)));
+        tests.extend(all.file(source, String::new(), None).into_iter().map(|test| (position, test)));
     }
     all.mappings();
-    all.presets();
+    all.presets(&sources.presets);
+    let before_hooks = all.units.len();
+    for hook in &sources.hooks {
+        if let HookBody::Rules(source) = &hook.body {
+            all.file(source, format!("hook:{}/", hook.name), Some(hook));
+        }
+    }
+    let mut of_hooks = all.units.split_off(before_hooks);
+    all.presets(&[]);
 
     for (name, channel) in &all.channels {
         let default_recipient = channel.to.as_deref().map(Text::with_references);
@@ -101,17 +124,25 @@ pub fn compile(sources: &Sources, mut site: Site, variables: Variables, problems
         site.channels.insert(name.clone(), ChannelFacts { needs_recipient, default_recipient, is_unconfigured: false });
     }
     let library = Library::new(&sources.scripts, all.problems);
-    let mut rules = Vec::new();
-    for unit in all.units {
-        rules.extend(rule::compile_unit(
-            unit,
-            &rule::Context { site: &site, library: &library, variables, gmail: &sources.gmail },
-            all.problems,
-        ));
+    let context = rule::Context { site: &site, library: &library, variables, sources };
+    let mut rules: Vec<Rule> =
+        all.units.into_iter().flat_map(|unit| rule::compile_unit(unit, &context, all.problems)).collect();
+    let mut hook_rules = Vec::new();
+    for hook in &sources.hooks {
+        let units = of_hooks.extract_if(.., |unit| unit.prefix == format!("hook:{}/", hook.name));
+        hook_rules.extend(units.flat_map(|unit| rule::compile_unit(unit, &context, all.problems)));
+        if let HookBody::Handler(script) = &hook.body {
+            hook_rules.extend(hook::handler_rules(hook, script, &site));
+        }
     }
+    hook_rules.sort_by_key(|rule| !rule.events.iter().all(|event| hook::is_family(event)));
+    rules.extend(
+        hook_rules.into_iter().chain(sources.plugins.iter().flat_map(|plugin| hook::plugin_rules(plugin, &site))),
+    );
     check_ids(&rules, all.problems);
     rules.sort_by_key(|rule| std::cmp::Reverse(rule.priority));
-    let rules = RuleSet { index: Index::new(&rules), rules, library, site };
+    let has_transforms = rules.iter().any(|rule| rule.transform.is_some());
+    let rules = RuleSet { index: Index::new(&rules), rules, library, site, has_transforms };
     lint::check(&rules, &all.endpoints, all.problems);
     let settings = all.settings.map(|settings| settings.value).unwrap_or_default();
     Compiled { rules, endpoints: all.endpoints, channels: all.channels, settings, tests }
@@ -128,14 +159,14 @@ fn unsupported(what: &str, span: &Span) -> Diagnostic {
 }
 
 impl Gathering<'_> {
-    fn file(&mut self, source: &RuleSource, prefix: String) -> Vec<Spanned<TestSpec>> {
+    fn file(&mut self, source: &RuleSource, prefix: String, hook: Option<&HookSource>) -> Vec<Spanned<TestSpec>> {
         let Some(written) = document::parse(&source.file, self.problems) else { return Vec::new() };
         if matches!(written.kind(), Kind::List(_)) {
             self.problems.push(written.expected("a map").help("put the list under `rules:`"));
             return Vec::new();
         }
         self.require_secrets(&written);
-        let options = Options::resolve(&written, &source.with, self.problems);
+        let options = Options::resolve(&written, &source.with, hook.is_none(), self.problems);
         let Some(expanded) = options.expand(&written.without(&["options"]), self.problems) else { return Vec::new() };
         let Some(file) = document::read::<RuleFile>(&expanded, self.problems) else { return Vec::new() };
 
@@ -154,7 +185,8 @@ impl Gathering<'_> {
         let stem =
             std::path::Path::new(&source.file.name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let options = Arc::new(options.to_json(&|text| expand(text, self.variables)));
-        self.units.push(Unit { prefix, stem, options, entries: file.rules.0 });
+        let events = hook.map(|hook| hook.events.clone()).unwrap_or_default();
+        self.units.push(Unit { prefix, stem, options, is_config: false, events, entries: file.rules.0 });
         file.tests.0
     }
 
@@ -192,7 +224,7 @@ impl Gathering<'_> {
     }
 
     fn channel(&mut self, name: String, channel: Spanned<ChannelSpec>) {
-        if [CONSOLE, LAST].contains(&name.as_str()) || self.channels.contains_key(&name) {
+        if [CONSOLE, LAST, TERMINAL].contains(&name.as_str()) || self.channels.contains_key(&name) {
             self.problems
                 .push(Diagnostic::error("channel", format!("there is already a channel `{name}`")).at(&channel.span));
         } else {
@@ -230,13 +262,15 @@ impl Gathering<'_> {
             prefix: String::new(),
             stem: "mapping".into(),
             options: Arc::default(),
+            is_config: true,
+            events: Vec::new(),
             entries: entries.collect(),
         });
     }
 
-    fn presets(&mut self) {
+    fn presets(&mut self, of_config: &[Spanned<String>]) {
         let mut uses = std::mem::take(&mut self.uses);
-        for name in &self.sources.presets {
+        for name in of_config {
             // A rule file that takes the same preset says more about it.
             if !uses.iter().any(|taken| *taken.preset == **name && taken.id.is_none()) {
                 uses.push(UseSpec { preset: name.clone(), id: None, with: None });
@@ -263,7 +297,7 @@ impl Gathering<'_> {
             given.extend(with.iter().flat_map(Node::entries).cloned());
             let key = Spanned { value: "id".to_owned(), span: id.span.clone() };
             given.push(Entry { key, value: Node::new(id.span.clone(), Kind::Text(id.value.clone())) });
-            self.file(&RuleSource { file: preset.source(), with: given }, format!("{}/", *id));
+            self.file(&RuleSource { file: preset.source(), with: given }, format!("{}/", *id), None);
         }
     }
 }

@@ -1,18 +1,18 @@
 //! Compiles one rule.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
-
-use super::{Unit, Variables, expand, unsupported};
+use super::{Sources, Unit, Variables, expand, unsupported};
 use crate::diag::{Diagnostic, Problems, Severity, Span};
-use crate::document::{Entry, Spanned, Switchable};
+use crate::document::{Spanned, Switchable};
+use crate::event::inquiry::ScriptRef;
+use crate::event::names;
 use crate::event::plan::Pacing;
 use crate::lang::script::{Expression, Library};
 use crate::lang::template::{Dialect, Template};
 use crate::lang::{FieldPath, functions};
-use crate::rule::spec::{MappingSpec, Name, RuleEntry, RuleSpec};
+use crate::rule::spec::{MappingSpec, Name, RuleEntry, RuleSpec, ScriptSpec};
+use crate::rule::step::Step;
 use crate::rule::{ForEach, Rule, Site, WithoutList, normal_path};
 
 const DEFAULT_DEDUPE_WINDOW: Duration = Duration::from_secs(24 * 3600);
@@ -21,24 +21,25 @@ pub struct Context<'a> {
     pub site: &'a Site,
     pub library: &'a Library,
     pub variables: Variables<'a>,
-    pub gmail: &'a [Entry],
+    pub sources: &'a Sources,
 }
 
 /// One rule being compiled. What cannot be compiled is reported and left out.
 pub struct Compiler<'a> {
     pub context: &'a Context<'a>,
-    pub options: &'a Arc<Value>,
+    pub unit: &'a Unit,
     pub dialect: Dialect,
     pub problems: Problems,
     /// The rule hears webhooks, or events that may come from one.
     pub hears_webhooks: bool,
 }
 
-pub fn compile_unit(unit: Unit, context: &Context, problems: &mut Problems) -> Vec<Rule> {
+pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) -> Vec<Rule> {
+    let entries = std::mem::take(&mut unit.entries);
     let compile = |(position, Spanned { value: entry, span }): (usize, Spanned<RuleEntry>)| {
         let mut compiler = Compiler {
             context,
-            options: &unit.options,
+            unit: &unit,
             dialect: Dialect::Rule,
             problems: Problems::default(),
             hears_webhooks: true,
@@ -54,7 +55,7 @@ pub fn compile_unit(unit: Unit, context: &Context, problems: &mut Problems) -> V
         problems.extend(compiler.problems.all().iter().cloned());
         rule
     };
-    unit.entries.into_iter().enumerate().map(compile).collect()
+    entries.into_iter().enumerate().map(compile).collect()
 }
 
 impl Compiler<'_> {
@@ -64,8 +65,9 @@ impl Compiler<'_> {
         let is_gmail = paths.map(|path| normal_path(path)).eq(["gmail"]);
         let mut without_list = WithoutList::Own;
         if is_gmail {
-            let setting =
-                |name: &str| self.context.gmail.iter().find(|entry| *entry.key == name).map(|entry| &entry.value);
+            let setting = |name: &str| {
+                self.context.sources.gmail.iter().find(|entry| *entry.key == name).map(|entry| &entry.value)
+            };
             let text = |name| {
                 setting(name)
                     .and_then(|node| Some(Spanned { value: node.as_text()?.to_owned(), span: node.span.clone() }))
@@ -84,12 +86,12 @@ impl Compiler<'_> {
         for (key, node) in [("`batch`", spec.batch), ("`limit`", spec.limit), ("`during`", spec.during)] {
             self.problems.extend(on(node).map(|node| unsupported(key, &node.span)));
         }
-        self.problems.extend(spec.transform.map(|node| unsupported("`transform`", &node.span)));
+        let transform = spec.transform.and_then(|script| self.script(script));
 
         let mut reach = super::matcher::Reach::default();
         let mut matcher = self.matcher(&spec.matcher.unwrap_or_default(), &mut reach);
         matcher.0.extend(spec.when.and_then(|when| self.when(&when)));
-        let (events, paths) = reach.into_events_and_paths();
+        let (events, paths) = reach.into_events_and_paths(&self.unit.events);
         self.hears_webhooks =
             events.iter().any(|name| name == "webhook" || name.starts_with("custom") || name.starts_with("job"));
 
@@ -123,12 +125,25 @@ impl Compiler<'_> {
             let path = self.check(FieldPath::parse(written), "bad-path", &field.span)?;
             Some(ForEach { written: written.into(), path, without_list })
         });
+        let steps: Vec<_> = spec.actions.0.into_iter().filter_map(|action| self.step(action, &events)).collect();
+        let is_awaited = names::built_in()
+            .any(|name| names::is_awaited(name) && events.iter().any(|listened| names::covers(listened, name)));
+        if is_awaited
+            && for_each.is_some()
+            && steps.iter().any(|step| matches!(step, Step::Change(_) | Step::Script(_)))
+        {
+            self.problems.push(
+                Diagnostic::error("bad-value", "`forEach` cannot stand with `set`, `redact` or `js` on this event")
+                    .at(&span),
+            );
+        }
         Rule {
+            transform,
             id: id.into(),
             about: spec.about,
             span: spec.id.map_or(span, |id| id.span),
             priority: spec.priority.unwrap_or(0),
-            steps: spec.actions.0.into_iter().filter_map(|action| self.step(action, &events)).collect(),
+            steps,
             events,
             paths,
             broken: None,
@@ -142,6 +157,14 @@ impl Compiler<'_> {
         }
     }
 
+    pub fn script(&mut self, ScriptSpec { module, export }: ScriptSpec) -> Option<ScriptRef> {
+        let located = match self.context.sources.transforms.get(&*module).filter(|_| self.unit.is_config) {
+            Some(confined) => confined.clone().map_err(|why| Diagnostic::broken("script", why).at(&module.span)),
+            None => Ok(module.span.locate(&self.expand(&module)).components().collect()),
+        };
+        Some(ScriptRef { module: self.problems.keep(located)?, export })
+    }
+
     pub fn check<T>(&mut self, result: Result<T, String>, code: &'static str, span: &Span) -> Option<T> {
         self.problems.keep(result.map_err(|why| Diagnostic::error(code, why).at(span)))
     }
@@ -151,7 +174,7 @@ impl Compiler<'_> {
     }
 
     pub fn expression(&mut self, source: &Name) -> Option<Expression> {
-        let compiled = self.context.library.compile(&self.expand(source), &source.span, self.options);
+        let compiled = self.context.library.compile(&self.expand(source), &source.span, &self.unit.options);
         self.problems.keep(compiled)
     }
 

@@ -7,11 +7,13 @@ const LAUNCHERS: &[&str] = &[
     "env", "sudo", "doas", "nohup", "nice", "ionice", "time", "timeout", "xargs", "setsid", "stdbuf", "busybox", "npx",
     "uvx",
 ];
-/// Programs that join their arguments into a shell line.
-const SHELL_LINES: &[&str] = &["ssh", "su", "watch", "eval", "parallel", "cmd", "cmd.exe"];
-/// Options of launchers and interpreters whose argument is the next word.
-const TAKES_A_WORD: &[&str] =
-    &["-o", "+o", "-O", "-u", "-g", "-n", "-v", "-F", "-W", "-X", "-I", "-r", "--require", "--import"];
+/// Programs that make a shell line of their arguments.
+const SHELL_LINES: &[&str] = &[
+    "ssh", "su", "runuser", "sg", "flock", "script", "watch", "eval", "parallel", "tmux", "screen", "at", "cmd",
+    "cmd.exe",
+];
+/// Interpreters' options whose argument is the next word.
+const TAKES_A_WORD: &[&str] = &["-o", "+o", "-O", "-F", "-W", "-X", "-I", "--require", "--import"];
 const PASS_AS_DATA: &str = "pass it in `env` or as a further argument, and read it there as \"$NAME\" or \"$1\"";
 
 pub fn check(exec: &Exec) -> Result<(), String> {
@@ -62,13 +64,7 @@ fn check_scripts(command: &[Text], stdin_has_values: bool) -> Result<(), String>
         ));
     }
     if LAUNCHERS.contains(&name.as_str()) {
-        return match operand {
-            Some(at) if arguments[at].has_values() => {
-                Err(format!("a value cannot pick the program that `{name}` runs"))
-            }
-            Some(at) => check_scripts(&arguments[at..], stdin_has_values),
-            None => Ok(()),
-        };
+        return check_launcher(&name, arguments, stdin_has_values);
     }
     if is_interpreter(&name) {
         let is_code_flag = |argument: &Text| {
@@ -114,4 +110,25 @@ fn first_operand(arguments: &[Text]) -> Option<usize> {
                 && !follows_cluster
                 && !pattern!(r"^([-+]|\w+=|[\d.]+[smhd]?$)").is_match(&plain[at])
     })
+}
+
+/// Each launcher has its own options, so only a word that follows none is surely the program.
+fn check_launcher(name: &str, arguments: &[Text], stdin_has_values: bool) -> Result<(), String> {
+    let fixed: Vec<String> =
+        arguments.iter().take_while(|argument| !argument.has_values()).map(Text::to_string).collect();
+    let is_program = |at: usize| {
+        let follows_option = at > 0 && fixed[at - 1].starts_with('-') && fixed[at - 1] != "--";
+        !follows_option && !pattern!(r"^([-+]|\w+=|[\d.]+[smhd]?$)").is_match(&fixed[at])
+    };
+    if fixed.len() < arguments.len() && !(0..fixed.len()).any(is_program) {
+        return Err(format!(
+            "a value cannot pick the program that `{name}` runs: write it out, after `--` if options stand before it"
+        ));
+    }
+    let is_known = |at: &usize| {
+        let name = base_name(&arguments[*at]);
+        is_interpreter(&name) || LAUNCHERS.iter().chain(SHELL_LINES).any(|known| *known == name)
+    };
+    let first = (0..fixed.len()).find(|at| is_known(at) || is_program(*at));
+    first.map_or(Ok(()), |at| check_scripts(&arguments[at..], stdin_has_values))
 }

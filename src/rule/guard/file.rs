@@ -16,11 +16,8 @@ pub fn check(file: &Text) -> Result<(), String> {
     if whole.trim().is_empty() || whole.ends_with('/') {
         return Err("`file` has no file name".into());
     }
-    let mut guarded = CONTEXT_FILES.into_iter().chain([HEARTBEAT_FILE, "BOOT.md"]);
     let name = whole.trim_start_matches("./");
-    if file.has_values()
-        && (guarded.any(|guarded| guarded.eq_ignore_ascii_case(name)) || is_in_root(file) && name.starts_with("hooks/"))
-    {
+    if file.has_values() && is_in_root(file) && is_operators(name) {
         return Err(format!("a value cannot make `file` the agent's own {name}"));
     }
     Ok(())
@@ -40,4 +37,10 @@ pub fn check_folder(path: &Text) -> Result<(), String> {
 
 fn is_in_root(path: &Text) -> bool {
     matches!(fixed_folder(path).as_str(), "" | "./")
+}
+
+/// Whether this path, from the workspace, is one that steers the agent or runs as code.
+pub fn is_operators(path: &str) -> bool {
+    let mut guarded = CONTEXT_FILES.into_iter().chain([HEARTBEAT_FILE, "BOOT.md"]);
+    guarded.any(|guarded| guarded.eq_ignore_ascii_case(path)) || path.starts_with("hooks/")
 }

@@ -30,22 +30,62 @@ pub enum ActionSpec {
     Emit(EmitSpec),
     /// Sets the HTTP answer.
     Respond(RespondSpec),
-    #[schemars(skip)]
-    Js(Node),
-    #[schemars(skip)]
-    Reply(Node),
-    #[schemars(skip)]
-    Inject(Node),
-    #[schemars(skip)]
-    Block(Node),
-    #[schemars(skip)]
-    Ask(Node),
-    #[schemars(skip)]
+    /// Calls a JavaScript or TypeScript handler with the event.
+    Js(ScriptSpec),
+    /// Adds a line to the chat, on `/new`, `/reset` and compaction.
+    Reply(Template),
+    /// Adds to the agent's context, on `agent:bootstrap` and `before_prompt_build`.
+    Inject(InjectSpec),
+    /// On a gate: denies, with this reason.
+    Block(Template),
+    /// On a gate: asks the owner this first, and denies on silence.
+    Ask(Template),
+    /// On a gate: gives fields new values.
     Set(Node),
-    #[schemars(skip)]
-    Redact(Node),
-    #[schemars(skip)]
-    Consult(Node),
+    /// On a gate: replaces in every text under a field.
+    Redact(RedactSpec),
+    /// On a gate: takes the verdict from a program, a URL or a model.
+    Consult(Box<ConsultSpec>),
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ScriptSpec {
+    /// Found from this file; for `hooks.mappings`, inside `hooks.transformsDir`.
+    pub module: Name,
+    /// Default: the default export.
+    pub export: Option<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct InjectSpec {
+    pub text: Option<Template>,
+    /// Workspace globs.
+    pub files: Option<List<Name>>,
+    /// Only files of these names.
+    pub names: Option<List<String>>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RedactSpec {
+    pub field: Name,
+    pub regex: List<Name>,
+    /// Default `[redacted]`. `$1` is the first group.
+    pub with: Option<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ConsultSpec {
+    /// Gets the payload on standard input. Exit 0 allows; 1 or 2 denies.
+    pub exec: Option<ExecSpec>,
+    /// Gets the payload as JSON, and answers `{ allow, reason }`.
+    pub http: Option<Box<HttpSpec>>,
+    /// Tells a model when to allow.
+    pub prompt: Option<Template>,
+    pub model: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -57,7 +97,7 @@ pub struct AgentSpec {
     pub instructions: Option<Template>,
     /// Workspace globs, read as the operator's text. If none has content, there is no turn.
     pub files: Option<List<Name>>,
-    #[schemars(skip)]
+    /// The tools of this run. Without it, a run that outside text started has none.
     pub tools: Option<List<Name>>,
     /// Labels the run's summary.
     pub name: Option<Template>,

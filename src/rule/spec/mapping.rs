@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::{ActionSpec, AgentSpec, MatchSpec, Name, RuleSpec, WakeSpec};
 use crate::diag::{Diagnostic, Problems, Span};
-use crate::document::{List, Node, Spanned};
+use crate::document::{List, Spanned};
 use crate::event::action::{SessionMode, WakeMode};
 
 /// An OpenClaw mapping, as in `hooks.mappings`.
@@ -19,8 +19,7 @@ pub struct MappingSpec {
     pub message_template: Option<Name>,
     pub text_template: Option<Name>,
     pub for_each: Option<Name>,
-    #[schemars(skip)]
-    pub transform: Option<Node>,
+    pub transform: Option<super::ScriptSpec>,
     pub name: Option<Name>,
     pub agent_id: Option<Name>,
     pub session_key: Option<Name>,

@@ -53,6 +53,8 @@ pub struct RuleFile {
 pub struct OptionSpec {
     pub about: Option<String>,
     pub default: Option<Node>,
+    /// What the value, or each item of a list, may be.
+    pub values: Option<List<String>>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -121,8 +123,8 @@ pub struct RuleSpec {
     pub timezone: Option<Name>,
     /// An empty list ignores the event on purpose.
     pub actions: List<Spanned<ActionSpec>>,
-    #[schemars(skip)]
-    pub transform: Option<Node>,
+    /// A script that may change the actions, or skip them.
+    pub transform: Option<ScriptSpec>,
     #[schemars(skip)]
     pub batch: Option<Switchable<Node>>,
     #[schemars(skip)]

@@ -16,6 +16,11 @@ pub struct Settings {
     pub concurrency: Option<BTreeMap<Kind, NonZeroU32>>,
     /// How long running jobs get to finish when the gateway stops. Default 10s.
     pub drain: Option<Period>,
+    pub scripts: Option<ScriptLimits>,
+    /// How long the owner has to answer an `ask`. Default 5m.
+    pub approval_timeout: Option<Period>,
+    /// `false` leaves Telegram's incoming messages to another program that uses the same bot.
+    pub chat: Option<bool>,
     #[schemars(skip)]
     pub store: Option<Node>,
     #[schemars(skip)]
@@ -29,4 +34,15 @@ pub struct RetentionSpec {
     pub max_age: Option<Period>,
     /// Default 2GiB.
     pub max_bytes: Option<ByteSize>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ScriptLimits {
+    /// Default 10s.
+    pub transform_timeout: Option<Period>,
+    /// Default 30s.
+    pub handler_timeout: Option<Period>,
+    /// For each script's worker. Default 256MiB.
+    pub max_memory: Option<ByteSize>,
 }

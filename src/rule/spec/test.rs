@@ -70,6 +70,8 @@ pub struct Expectation {
     pub rules: Option<List<Name>>,
     /// The HTTP status.
     pub status: Option<u16>,
+    /// On a gate: `allow`, `deny`, `ask`, or conditions on `allow`, `ask`, `reason`, `rules` and `payload`.
+    pub decision: Option<Node>,
     /// Every action, in order, as `TYPE: { FIELD: CONDITION }`.
     pub actions: Option<Node>,
 }

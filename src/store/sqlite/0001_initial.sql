@@ -54,9 +54,9 @@ CREATE TABLE dedupe (
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE sessions (
-    key        TEXT PRIMARY KEY,
-    updated    INTEGER NOT NULL,
-    provenance TEXT NOT NULL
+    key     TEXT PRIMARY KEY,
+    updated INTEGER NOT NULL,
+    state   TEXT NOT NULL
 ) STRICT;
 
 CREATE TABLE messages (
@@ -67,3 +67,17 @@ CREATE TABLE messages (
 ) STRICT;
 
 CREATE INDEX messages_of_session ON messages (session);
+
+-- What each directory hook and plugin has done.
+CREATE TABLE activity (
+    owner      TEXT PRIMARY KEY,
+    runs       INTEGER NOT NULL,
+    last_run   INTEGER NOT NULL,
+    last_error TEXT
+) STRICT, WITHOUT ROWID;
+
+-- Small things to remember, such as the owner's latest chat.
+CREATE TABLE facts (
+    name  TEXT PRIMARY KEY,
+    value TEXT NOT NULL
+) STRICT, WITHOUT ROWID;

@@ -5,11 +5,12 @@ use rusqlite::{Connection, params};
 use uuid::Uuid;
 
 use super::{first, later, millis, queue, run};
-use crate::event::{EventId, JobId, Payload};
+use crate::event::{Event, EventId, JobId, Payload};
+use crate::store::records::Details;
 use crate::store::{Admission, EventRecord, FiringReceipt, FiringRecord, Mark, Outcome, Queued, Receipt, Result};
 
 pub fn accept(db: &Connection, admission: &Admission) -> Result<Receipt> {
-    let Admission { event, delivery, emitted, firings } = admission;
+    let Admission { event, delivery, emitted, firings, activity } = admission;
     let now = event.time;
     if let Some(first_delivery) = delivery.as_ref().map(|mark| seen(db, mark, now)).transpose()?.flatten() {
         insert(db, event, Outcome::Duplicate)?;
@@ -31,6 +32,7 @@ pub fn accept(db: &Connection, admission: &Admission) -> Result<Receipt> {
     for (event, _) in emitted.iter().filter(|(_, by)| happened(*by, &receipts)) {
         insert(db, event, event.outcome)?;
     }
+    activity.iter().try_for_each(|activity| super::facts::count(db, activity, now))?;
     // A delivery that did nothing is not remembered, so that it can be sent again once a rule is mended.
     if let Some(mark) = delivery.as_ref().filter(|_| receipts.iter().any(|receipt| !receipt.jobs.is_empty())) {
         remember(db, mark, [event.id.0], now)?;
@@ -76,10 +78,13 @@ fn insert(db: &Connection, event: &EventRecord, outcome: Outcome) -> Result<()> 
     run(db, sql, params![id, millis(*time), name, path, status, outcome.name(), details, body]).map(drop)
 }
 
-pub fn payload(db: &Connection, event: EventId) -> Result<Option<Payload>> {
-    let Some(body) = first(db, "SELECT body FROM events WHERE id = ?", [event], |row| row.get::<_, Vec<u8>>(0))? else {
-        return Ok(None);
-    };
-    let json = lz4_flex::block::decompress_size_prepended(&body).map_err(std::io::Error::other)?;
-    Ok(Some(Payload::parse(json.into())?))
+pub fn find(db: &Connection, id: EventId) -> Result<Option<Event>> {
+    let row: Option<(i64, String, String, Vec<u8>)> =
+        first(db, "SELECT time, name, details, body FROM events WHERE id = ?", [id], |row| row.try_into())?;
+    let Some((millis, name, details, body)) = row else { return Ok(None) };
+    let Details { request, lineage, agent_id, session_key, turn, .. } = serde_json::from_str(&details)?;
+    let payload =
+        Payload::parse(lz4_flex::block::decompress_size_prepended(&body).map_err(std::io::Error::other)?.into())?;
+    let (request, lineage) = (request.into_owned(), lineage.into_owned());
+    Ok(Some(Event { id, name, time: super::time(millis), payload, request, lineage, agent_id, session_key, turn }))
 }

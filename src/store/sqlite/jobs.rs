@@ -5,7 +5,7 @@ use rusqlite::{Connection, Row, params};
 use serde_json::Value;
 
 use super::{all, exists, lease, millis, queue, run, time};
-use crate::event::{Action, JobId};
+use crate::event::{Action, EventId, JobId};
 use crate::store::{Change, Ending, Job, JobFilter, Result, State};
 
 /// A statement that selects what [`read`] wants.
@@ -67,8 +67,9 @@ pub fn retry(db: &Connection, id: JobId, now: Timestamp) -> Result<Change> {
             run(db, sql, params![millis(now), id])?;
         }
         State::Failed | State::Expired | State::Unknown | State::Cancelled => {
-            let (_, state) = queue::place(db, &job.spec.action)?;
-            let sql = "UPDATE jobs SET state = ?, due = ?, attempts = 0, failing_since = NULL, expires = NULL, finished = NULL WHERE id = ?";
+            let (_, state) = queue::place(db, &job.spec.action, None)?;
+            let sql = "UPDATE jobs SET state = ?, due = ?, attempts = 0, failing_since = NULL, expires = NULL, finished = NULL,
+                       progress = json_remove(progress, '$.unsafeToRepeat', '$.timeouts') WHERE id = ?";
             run(db, sql, params![state, millis(now), id])?;
             if let Action::Wake(wake) = &job.spec.action {
                 queue::ask_for_turn(db, wake, now)?;
@@ -94,4 +95,25 @@ pub fn cancel(db: &Connection, id: JobId, now: Timestamp) -> Result<Change> {
         _ => lease::end(db, id, &ending, now)?,
     }
     Ok(Change::Made)
+}
+
+pub fn busy(db: &Connection, event: EventId, rule: Option<&str>) -> Result<u32> {
+    let sql = "SELECT count(*) FROM jobs WHERE event = ?1 AND (?2 IS NULL OR rule = ?2) AND action != 'heartbeat'
+               AND state IN ('behind', 'held', 'ready', 'running')";
+    Ok(super::first(db, sql, params![event, rule], |row| row.get(0))?.unwrap_or(0))
+}
+
+pub fn backlog(db: &Connection) -> Result<std::collections::BTreeMap<String, u32>> {
+    let sql = "SELECT iif(state IN ('behind', 'held', 'ready'), 'queued', state) AS shown, count(*) FROM jobs
+               WHERE state NOT IN ('done', 'cancelled') GROUP BY shown";
+    Ok(all(db, sql, [], |row| Ok(<(String, u32)>::try_from(row)?))?.into_iter().collect())
+}
+
+pub fn stop_session(db: &Connection, session: &str, now: Timestamp) -> Result<Vec<JobId>> {
+    // A command that waits there is no turn. Newest first, so that none becomes the head on the way.
+    let sql = "SELECT id FROM jobs WHERE lane = ? AND finished IS NULL
+               AND (state = 'running' OR action = 'chat' AND coalesce(spec ->> '$.action.chat.text[0]', '') NOT LIKE '/%') ORDER BY seq DESC";
+    let ids: Vec<JobId> = all(db, sql, [session], |row| Ok(row.get(0)?))?;
+    ids.iter().try_for_each(|id| cancel(db, *id, now).map(drop))?;
+    Ok(ids)
 }

@@ -67,9 +67,9 @@ pub fn take_abandoned(db: &Connection, deadline: Timestamp, now: Timestamp) -> R
     ids.into_iter().filter_map(|id| lease(db, id, 0, now).transpose()).collect()
 }
 
-pub fn checkpoint(db: &Connection, id: JobId, token: LeaseToken, progress: &Value) -> Result<()> {
-    run(db, "UPDATE jobs SET progress = ? WHERE id = ? AND lease = ?", params![progress.to_string(), id, token])
-        .map(drop)
+pub fn checkpoint(db: &Connection, id: JobId, token: LeaseToken, progress: &Value) -> Result<bool> {
+    let sql = "UPDATE jobs SET progress = json_patch(coalesce(progress, '{}'), ?) WHERE id = ? AND lease = ?";
+    Ok(run(db, sql, params![progress.to_string(), id, token])? > 0)
 }
 
 pub fn finish(db: &Connection, id: JobId, token: LeaseToken, completion: &Completion) -> Result<bool> {
@@ -81,7 +81,8 @@ pub fn finish(db: &Connection, id: JobId, token: LeaseToken, completion: &Comple
     for (wake, ending) in &completion.wakes {
         end_wake(db, *wake, ending, now)?;
     }
-    completion.exchange.iter().try_for_each(|exchange| sessions::record(db, exchange, now))?;
+    completion.exchange.iter().try_for_each(|exchange| sessions::write(db, exchange, now))?;
+    completion.activity.iter().try_for_each(|activity| super::facts::count(db, activity, now))?;
     completion.follow_ups.iter().try_for_each(|job| queue::enqueue(db, job, now).map(drop))?;
     completion.events.iter().try_for_each(|event| events::accept(db, event).map(drop))?;
     Ok(true)
@@ -111,6 +112,9 @@ pub fn end(db: &Connection, id: JobId, ending: &Ending, now: Timestamp) -> Resul
             1
         }
     };
+    if matches!(ending, Ending::Retry { .. } | Ending::Paused { .. }) {
+        lane.iter().try_for_each(|lane| queue::let_owner_pass(db, lane))?;
+    }
     if is_pooled {
         queue::release_held(db, &rule)?;
     }

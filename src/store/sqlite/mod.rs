@@ -1,6 +1,7 @@
 //! The SQLite backend: one file, one writing thread, a sync for each group of calls.
 
 pub mod events;
+pub mod facts;
 pub mod jobs;
 pub mod lease;
 pub mod prune;

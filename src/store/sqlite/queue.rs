@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rusqlite::{Connection, params};
 
-use super::{exists, first, millis, run};
+use super::{all, exists, first, millis, run};
 use crate::event::action::{Heartbeat, Wake, WakeMode};
 use crate::event::{Action, JobId};
 use crate::store::{JobSpec, NewJob, Queued, Result};
@@ -26,7 +26,9 @@ pub fn enqueue(db: &Connection, job: &NewJob, now: Timestamp) -> Result<Queued> 
         return Ok(Queued { id, is_coalesced: true });
     }
     let JobSpec { rule, action, pacing, event, .. } = &job.spec;
-    let (lane, state) = place(db, action)?;
+    // The handlers of one event run one after another.
+    let of_event = event.filter(|_| matches!(action, Action::Js(_))).map(|event| format!("event:{event}"));
+    let (lane, state) = place(db, action, of_event)?;
     let expires = pacing.max_age_ms.map(|age| millis(now) + age as i64);
     run(
         db,
@@ -46,12 +48,15 @@ pub fn enqueue(db: &Connection, job: &NewJob, now: Timestamp) -> Result<Queued> 
             serde_json::to_string(&job.spec)?
         ],
     )?;
+    if let (Action::Chat(_), Some(lane)) = (action, &lane) {
+        let_owner_pass(db, lane)?;
+    }
     Ok(Queued { id: job.id, is_coalesced: false })
 }
 
 /// The lane and the state in which an action joins the queue.
-pub fn place(db: &Connection, action: &Action) -> Result<(Option<String>, &'static str)> {
-    Ok(match (action, action.lane()) {
+pub fn place(db: &Connection, action: &Action, lane: Option<String>) -> Result<(Option<String>, &'static str)> {
+    Ok(match (action, lane.or_else(|| action.lane())) {
         (Action::Wake(wake), _) => (Some(wake_lane(&wake.session())), "waiting"),
         (_, Some(lane)) if exists(db, "SELECT 1 FROM jobs WHERE lane = ? AND finished IS NULL", [&lane])? => {
             (Some(lane), "behind")
@@ -88,8 +93,28 @@ fn unstarted_heartbeat(db: &Connection, turn: &Heartbeat) -> Result<Option<JobId
 /// Called when a lane's head has left it.
 pub fn advance_lane(db: &Connection, lane: &str) -> Result<()> {
     let sql = "UPDATE jobs SET state = 'ready' WHERE state = 'behind'
-               AND seq = (SELECT seq FROM jobs WHERE lane = ? AND finished IS NULL ORDER BY seq LIMIT 1)";
+               AND seq = (SELECT seq FROM jobs WHERE lane = ?1 AND finished IS NULL ORDER BY seq LIMIT 1)
+               AND NOT EXISTS (SELECT 1 FROM jobs INDEXED BY jobs_running WHERE state = 'running' AND lane = ?1)";
     run(db, sql, [lane]).map(drop)
+}
+
+/// Background turns that are not running step behind the owner's messages, so that one that waits for its model
+/// cannot hold up a command. They keep their own order.
+pub fn let_owner_pass(db: &Connection, lane: &str) -> Result<()> {
+    let sql = "SELECT seq FROM jobs WHERE lane = ?1 AND finished IS NULL AND action != 'chat' AND state != 'running'
+               AND EXISTS (SELECT 1 FROM jobs WHERE lane = ?1 AND finished IS NULL AND action = 'chat') ORDER BY seq";
+    if !lane.starts_with("agent:") {
+        return Ok(());
+    }
+    let waiting: Vec<i64> = all(db, sql, [lane], |row| Ok(row.get(0)?))?;
+    for seq in &waiting {
+        run(
+            db,
+            "UPDATE jobs SET seq = (SELECT max(seq) + 1 FROM jobs), state = 'behind', paused_on = NULL WHERE seq = ?",
+            [seq],
+        )?;
+    }
+    if waiting.is_empty() { Ok(()) } else { advance_lane(db, lane) }
 }
 
 /// Called when one of a rule's places has come free.

@@ -5,13 +5,13 @@ use rusqlite::{Connection, params};
 
 use super::jobs::{self, select_jobs};
 use super::{all, first, millis, queue, run};
-use crate::store::{Exchange, Result, Session};
+use crate::store::{Result, SessionWrite, StoredSession};
 
-/// Older ones are dropped. It is even, so that a history never begins with a reply.
-const MAX_MESSAGES: u32 = 400;
+/// Older ones are dropped, which only happens with compaction off.
+const MAX_MESSAGES: u32 = 1000;
 
-pub fn open(db: &Connection, key: &str, most_wakes: usize) -> Result<Session> {
-    let provenance = first(db, "SELECT provenance FROM sessions WHERE key = ?", [key], |row| row.get::<_, String>(0))?;
+pub fn open(db: &Connection, key: &str, most_wakes: usize) -> Result<StoredSession> {
+    let state = first(db, "SELECT state FROM sessions WHERE key = ?", [key], |row| row.get::<_, String>(0))?;
     let history = all(db, "SELECT message FROM messages WHERE session = ? ORDER BY seq", [key], |row| {
         Ok(serde_json::from_str(&row.get::<_, String>(0)?)?)
     })?;
@@ -21,23 +21,25 @@ pub fn open(db: &Connection, key: &str, most_wakes: usize) -> Result<Session> {
         // Only the newest can take a twin, so only it needs the mark.
         run(db, "UPDATE jobs SET lease = 0 WHERE id = ?", [newest.id])?;
     }
-    Ok(Session {
-        history,
-        provenance: provenance.map(|text| serde_json::from_str(&text)).transpose()?.unwrap_or_default(),
-        wakes,
-    })
+    Ok(StoredSession { history, state: state.map(|text| serde_json::from_str(&text)).transpose()?, wakes })
 }
 
-pub fn record(db: &Connection, Exchange { session, messages, provenance }: &Exchange, now: Timestamp) -> Result<()> {
+pub fn write(
+    db: &Connection,
+    SessionWrite { key, state, drop_oldest, append }: &SessionWrite,
+    now: Timestamp,
+) -> Result<()> {
     run(
         db,
         "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?)",
-        params![session, millis(now), serde_json::to_string(provenance)?],
+        params![key, millis(now), serde_json::to_string(state)?],
     )?;
-    for message in messages {
+    let sql = "DELETE FROM messages WHERE seq IN (SELECT seq FROM messages WHERE session = ? ORDER BY seq LIMIT ?)";
+    run(db, sql, params![key, *drop_oldest as i64])?;
+    for message in append {
         let sql = "INSERT INTO messages (session, time, message) VALUES (?, ?, ?)";
-        run(db, sql, params![session, millis(now), serde_json::to_string(message)?])?;
+        run(db, sql, params![key, millis(now), serde_json::to_string(message)?])?;
     }
     let sql = "DELETE FROM messages WHERE seq IN (SELECT seq FROM messages WHERE session = ? ORDER BY seq DESC LIMIT -1 OFFSET ?)";
-    run(db, sql, params![session, MAX_MESSAGES]).map(drop)
+    run(db, sql, params![key, MAX_MESSAGES]).map(drop)
 }

@@ -12,6 +12,8 @@ const { stringify } = JSON;
 let functions;
 /** @type {Promise<void> | undefined} */
 let loading;
+/** What the entry exports, as ESM and as CommonJS. @type {any[]} */
+let entryExports = [];
 
 /** @param {any} exported @returns {Functions} */
 function functionsOf(exported) {
@@ -30,6 +32,7 @@ async function loadEntry() {
   if (pending) await pending;
   // A file with imports may still assign to `module.exports`.
   functions = Object.assign(functionsOf(commonjs.moduleFor(filename).exports), functionsOf(exported));
+  entryExports = [exported, commonjs.moduleFor(filename).exports];
   host.loaded();
 }
 
@@ -160,14 +163,18 @@ function ifSerializable(value) {
 /** @param {number} call @param {string} requestJson @param {string} contextJson */
 function handle(call, requestJson, contextJson) {
   const request = host.parseJson(requestJson);
+  const context = host.parseJson(contextJson);
   const event = {
+    ...request.webhook,
     type: request.type,
     action: request.action,
     sessionKey: request.sessionKey,
     timestamp: new Date(request.timestamp),
-    context: host.parseJson(contextJson),
+    context,
     messages: reportedMessages(call),
   };
+  // Rules call the context `payload`. Hidden, so that a handler that logs its event shows it once.
+  Object.defineProperty(event, "payload", { value: context, writable: true, configurable: true });
   run(
     call,
     [request.export ?? "default"],
@@ -179,6 +186,18 @@ function handle(call, requestJson, contextJson) {
       notes: takeNotes(call),
     }),
   );
+}
+
+/** @param {number} call @param {string} setupJson @param {string} requestJson */
+function plugin(call, setupJson, requestJson) {
+  whenLoaded(call, async () => {
+    try {
+      const reply = await require("./plugin").invoke(entryExports, host.parseJson(setupJson), host.parseJson(requestJson));
+      host.finish(call, stringify({ ...reply, value: ifSerializable(Reflect.get(reply, "value")) }));
+    } catch (error) {
+      fail(call, "threw", error);
+    }
+  });
 }
 
 /** @param {unknown} error */
@@ -197,6 +216,7 @@ module.exports = {
   load,
   transform,
   handle,
+  plugin,
   uncaughtException,
   unhandledRejection,
   namedExports: commonjs.namedExports,

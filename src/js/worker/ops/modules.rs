@@ -60,5 +60,5 @@ fn format_stack(op: &mut Op<'_>) -> JsResult<JsValue> {
     let (summary, trace) = (op.string(0)?, op.string(1)?);
     let undefined_name = summary.strip_prefix("ReferenceError: ").and_then(|rest| rest.strip_suffix(" is not defined"));
     let frames = op.state.modules.map_stack(&trace, undefined_name);
-    op.give_text(&(summary + &frames))
+    op.give_text(&(summary + frames.as_str()))
 }

@@ -1,0 +1,119 @@
+//! A turn's standing context: the workspace's files, as hooks and gates leave them.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::context::{self, ContextFile};
+use super::events::Events;
+use super::fence;
+use super::session::Session;
+use crate::event::decision::Decision;
+use crate::event::{Setback, Trust, names};
+use crate::rule::guard::file::CONTEXT_FILES;
+
+#[derive(Default)]
+pub struct Standing {
+    /// In place of our own opening lines.
+    pub system_prompt: Option<String>,
+    pub context: String,
+    pub before_message: Option<String>,
+    pub after_message: Option<String>,
+}
+
+pub async fn gather(
+    events: &Events<'_>,
+    session: &Session,
+    workspace: &Path,
+    prompt: &str,
+) -> Result<Standing, Setback> {
+    // An isolated run, which outside text may steer, is not given the owner's memory; nor is a group.
+    let has_memory = session.is_kept && !session.key.contains(":group:");
+    let is_allowed = |name: &str| has_memory || Path::new(name).file_name().is_none_or(|name| name != "MEMORY.md");
+    let mut files: Vec<_> = CONTEXT_FILES
+        .into_iter()
+        .filter(|name| is_allowed(name))
+        .filter_map(|name| context::read(workspace, &workspace.join(name)))
+        .collect();
+    let listed = || {
+        let entry = |name: &str| {
+            let content = files.iter().find(|file| file.name == name).map(|file| &file.content);
+            json!({ "name": name, "path": workspace.join(name), "content": content, "missing": content.is_none() })
+        };
+        let entries: Vec<_> = CONTEXT_FILES.into_iter().filter(|name| is_allowed(name)).map(entry).collect();
+        json!({ "workspaceDir": workspace, "sessionKey": session.key, "sessionId": session.state.id, "agentId": events.agent_id, "bootstrapFiles": entries })
+    };
+    let mut notes = Vec::new();
+    if let Some(decision) = events.decide(names::AGENT_BOOTSTRAP, listed).await? {
+        files = decision.payload["bootstrapFiles"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| from_entry(entry, workspace))
+            .collect();
+        inject(events, &decision, workspace, &mut files, &mut notes);
+    }
+
+    let history = || {
+        session
+            .history
+            .iter()
+            .map(|message| json!({ "role": message.role, "content": message.text }))
+            .collect::<Vec<_>>()
+    };
+    let decision = events
+        .gate(names::BEFORE_PROMPT_BUILD, || json!({ "prompt": prompt, "messages": history() }))
+        .await?
+        .unwrap_or_default();
+    if let Some(denial) = &decision.denial {
+        return Err(denial.into());
+    }
+    inject(events, &decision, workspace, &mut files, &mut notes);
+    files.retain(|file| is_allowed(&file.name));
+    let field = |name: &str| decision.payload[name].as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);
+    let parts = field("prependSystemContext")
+        .into_iter()
+        .chain([context::as_text(&files)])
+        .chain(notes)
+        .chain(field("appendSystemContext"));
+    Ok(Standing {
+        system_prompt: field("systemPrompt"),
+        context: parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n"),
+        before_message: field("prependContext"),
+        after_message: field("appendContext"),
+    })
+}
+
+/// Handlers add entries with a path and no name.
+fn from_entry(entry: &Value, workspace: &Path) -> Option<ContextFile> {
+    let path = entry["path"]
+        .as_str()
+        .map(|path| Path::new(path).strip_prefix(workspace).map_or(path.into(), Path::to_string_lossy));
+    let name = entry["name"].as_str().map(str::to_owned).or(path.map(String::from)).unwrap_or_else(|| "NOTE".into());
+    let content = entry["content"].as_str().filter(|content| !content.trim().is_empty())?;
+    Some(ContextFile { name, content: content.to_owned() })
+}
+
+fn inject(
+    events: &Events,
+    decision: &Decision,
+    workspace: &Path,
+    files: &mut Vec<ContextFile>,
+    notes: &mut Vec<String>,
+) {
+    for (_, injection) in &decision.injections {
+        let has_name = |file: &ContextFile| {
+            injection.names.is_empty() || injection.names.iter().any(|name| Path::new(&file.name).ends_with(name))
+        };
+        for file in context::matching_files(workspace, &injection.files).into_iter().filter(has_name) {
+            if files.iter().all(|known| known.name != file.name) {
+                files.push(file);
+            }
+        }
+        notes.extend(injection.text.iter().map(|text| {
+            let text = events.attempt.snapshot.env.fill_in(text);
+            let is_outside = events.provenance().trust == Trust::External;
+            if is_outside { text.map_values(fence::enclose) } else { text }.to_string()
+        }));
+    }
+}

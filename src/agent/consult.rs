@@ -1,0 +1,70 @@
+//! A gate's `consult`: the verdict of a program, a URL or a model. Anything but a clear one is an error.
+
+use serde_json::{Value, json};
+
+use super::turn;
+use crate::effect::{Attempt, exec, http};
+use crate::event::inquiry::{Answer, Consultation};
+use crate::event::{Piece, Text};
+use crate::lang::value::truncate;
+use crate::pattern;
+
+const JUDGE: &str =
+    "You judge whether something may go ahead. Begin your reply with ALLOW or DENY, then give your reason in one line.";
+
+pub async fn answer(attempt: Attempt<'_>, agent_id: Option<&str>, consultation: Consultation) -> Answer {
+    let verdict = match consultation {
+        Consultation::Exec(command) => {
+            let finished = exec::execute(attempt, &command).await.map_err(|setback| setback.why().to_owned())?;
+            let stated = serde_json::from_str(&finished.stdout).ok().and_then(|said| stated(&said));
+            let reason = if finished.stdout.is_empty() { &finished.stderr } else { &finished.stdout };
+            match (finished.status.code(), stated) {
+                (Some(0), stated) => stated.unwrap_or_else(|| json!({ "allow": true })),
+                (Some(1 | 2), Some(stated)) => json!({ "allow": false, "reason": stated["reason"] }),
+                (Some(1 | 2), None) => {
+                    json!({ "allow": false, "reason": Some(truncate(reason, 500)).filter(|reason| !reason.is_empty()) })
+                }
+                _ => {
+                    return Err(format!(
+                        "the program ended with {}: {}",
+                        finished.status,
+                        truncate(&finished.stderr, 300)
+                    ));
+                }
+            }
+        }
+        Consultation::Http(call) => {
+            let answered = http::call(attempt, &call).await.map_err(|setback| setback.why().to_owned())?;
+            stated(&answered["output"]).ok_or("the answer is not JSON with `allow`")?
+        }
+        Consultation::Model { prompt, payload, model } => {
+            // What the prompt quotes from the event is among the evidence, and not among the orders.
+            let own = |piece: &Piece| {
+                if let Piece::Value(_) = piece { Piece::Own("(see below)".into()) } else { piece.clone() }
+            };
+            let evidence = Text::outside(
+                prompt.values().map(str::to_owned).chain([payload.to_string()]).collect::<Vec<_>>().join("\n"),
+            );
+            let question = turn::Aside {
+                preamble: JUDGE,
+                task: prompt.pieces().iter().map(own).collect(),
+                material: &evidence,
+                must_fit: true,
+            };
+            let reply = turn::aside(attempt, agent_id, model.as_deref(), question)
+                .await
+                .map_err(|setback| setback.why().to_owned())?;
+            let found = pattern!(r"(?is)^\W*(allow|deny)\b\W*(.*)")
+                .captures(&reply)
+                .ok_or("the model said neither ALLOW nor DENY")?;
+            json!({ "allow": found[1].eq_ignore_ascii_case("allow"), "reason": Some(truncate(found[2].trim(), 500)).filter(|reason| !reason.is_empty()) })
+        }
+    };
+    Ok(Some(verdict))
+}
+
+/// `{ allow, reason }`, or a plugin's `{ block, blockReason }`.
+fn stated(said: &Value) -> Option<Value> {
+    let allow = said["allow"].as_bool().or(said["block"].as_bool().map(|block| !block))?;
+    Some(json!({ "allow": allow, "reason": said["reason"].as_str().or(said["blockReason"].as_str()) }))
+}

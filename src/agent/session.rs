@@ -1,0 +1,145 @@
+//! A session's life: its start, its end, and its transcript on disk.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::events::Events;
+use super::reply::{self, Disposition};
+use crate::effect::file;
+use crate::event::action::WriteMode;
+use crate::event::{Setback, TurnInfo};
+use crate::store::{Job, Message, Role, SessionState, SessionWrite};
+
+pub struct Session {
+    pub key: String,
+    pub state: SessionState,
+    pub history: Vec<Message>,
+    pub wakes: Vec<Job>,
+    /// Whether its messages are stored. An isolated run's are not.
+    pub is_kept: bool,
+}
+
+impl Session {
+    pub fn isolated(key: String) -> Self {
+        Self {
+            key,
+            state: SessionState::fresh(Timestamp::now()),
+            history: Vec::new(),
+            wakes: Vec::new(),
+            is_kept: false,
+        }
+    }
+
+    /// The session as it is stored; if there is none, one that has not started.
+    pub async fn open(events: &Events<'_>, most_wakes: usize) -> Result<(Self, bool), Setback> {
+        let key = events.session_key.clone().unwrap_or_default();
+        let stored = events.attempt.store.open_session(key.clone(), most_wakes).await?;
+        let has_started = stored.state.is_some();
+        let state = stored.state.unwrap_or_else(|| SessionState::fresh(Timestamp::now()));
+        Ok((Self { key, state, history: stored.history, wakes: stored.wakes, is_kept: true }, has_started))
+    }
+
+    /// For a turn: starts the session, or replaces one whose day or idle time is over.
+    pub async fn ready(&mut self, events: &Events<'_>, has_started: bool) -> Result<(), Setback> {
+        let snapshot = events.attempt.snapshot;
+        if !has_started {
+            return self.begin(events, self.state.clone()).await;
+        }
+        let now = Timestamp::now();
+        let Some(reason) = snapshot.conversation.reset_reason(self.state.last_used, now, &snapshot.agents.timezone)
+        else {
+            return Ok(());
+        };
+        let next = SessionState { model: self.state.model.clone(), ..SessionState::fresh(now) };
+        let ending = self.scope(events);
+        if ending.is_heard("session:auto-reset") {
+            let more = json!({ "action": "auto-reset", "sessionEntry": self.entry(events)?, "reason": reason, "nextSessionId": next.id });
+            ending.notify("session:auto-reset", || self.farewell(events, more)).await?;
+        }
+        self.replace(events, next, reason).await
+    }
+
+    /// Ends the session, and starts the next under the same key.
+    pub async fn replace(&mut self, events: &Events<'_>, next: SessionState, reason: &str) -> Result<(), Setback> {
+        let payload = || json!({ "sessionId": self.state.id, "sessionKey": self.key, "messageCount": self.history.len(), "reason": reason, "transcript": self.transcript() });
+        self.scope(events).notify("session_end", payload).await?;
+        self.begin(events, next).await
+    }
+
+    pub async fn begin(&mut self, events: &Events<'_>, state: SessionState) -> Result<(), Setback> {
+        let drop_oldest = std::mem::take(&mut self.history).len();
+        self.state = state;
+        events
+            .attempt
+            .store
+            .write_session(SessionWrite { drop_oldest, ..self.write(Vec::new()) }, Timestamp::now())
+            .await?;
+        self.scope(events)
+            .notify("session_start", || json!({ "sessionId": self.state.id, "sessionKey": self.key }))
+            .await
+    }
+
+    pub fn write(&self, append: Vec<Message>) -> SessionWrite {
+        SessionWrite { key: self.key.clone(), state: self.state.clone(), drop_oldest: 0, append }
+    }
+
+    /// The emitter for events that carry this session's text.
+    pub fn scope<'a>(&self, events: &Events<'a>) -> Events<'a> {
+        let mut events = events.clone();
+        events.lineage.provenance.absorb(&self.state.provenance);
+        let trigger = match (&events.chat, events.attempt.job.spec.action.name()) {
+            (Some(_), _) => "user",
+            (_, "heartbeat") => "heartbeat",
+            _ => "hook",
+        };
+        events.turn = Some(TurnInfo {
+            session_id: self.state.id.clone(),
+            run_id: events.attempt.job.id,
+            trigger: trigger.into(),
+        });
+        events
+    }
+
+    /// The context of an event that ends the session, with the fields of `more`.
+    pub fn farewell(&self, events: &Events, mut more: Value) -> Value {
+        let workspace = events
+            .agent_id
+            .as_ref()
+            .and_then(|id| events.attempt.snapshot.agents.all.get(id))
+            .map(|agent| &agent.workspace);
+        (more["agentId"], more["workspaceDir"]) = (json!(events.agent_id), json!(workspace));
+        (more["sessionKey"], more["transcript"]) = (json!(self.key), json!(self.transcript()));
+        more
+    }
+
+    /// What people said: no tool output, no heartbeat, no silence.
+    fn spoken(&self) -> impl Iterator<Item = (Role, &str)> {
+        self.history.iter().filter_map(|message| match message.role {
+            Role::User => Some((Role::User, message.said.as_deref()?)),
+            Role::Assistant if reply::read(&message.text, false).0 == Disposition::Visible => {
+                Some((Role::Assistant, message.text.as_str()))
+            }
+            _ => None,
+        })
+    }
+
+    fn transcript(&self) -> Vec<Value> {
+        self.spoken().map(|(role, text)| json!({ "role": role, "text": text })).collect()
+    }
+
+    /// `sessionEntry`. Its `sessionFile` is written now, so that a handler finds it up to date.
+    pub fn entry(&self, events: &Events) -> Result<Value, Setback> {
+        let path: PathBuf = events.attempt.snapshot.paths.transcripts().join(format!("{}.jsonl", self.state.id));
+        let head = json!({ "type": "session", "id": self.state.id, "timestamp": self.state.started });
+        let lines = self
+            .spoken()
+            .map(|(role, text)| json!({ "type": "message", "message": { "role": role, "content": text } }));
+        let text: String = [head].into_iter().chain(lines).map(|line| format!("{line}\n")).collect();
+        file::store(&path, text.as_bytes(), WriteMode::Replace).map_err(|error| file::setback(&path, &error))?;
+        Ok(
+            json!({ "sessionId": self.state.id, "sessionFile": path, "updatedAt": self.state.last_used.as_millisecond(), "model": self.state.model }),
+        )
+    }
+}

@@ -1,0 +1,180 @@
+//! Which tools a turn gets, and the gates around each call.
+
+mod built_in;
+mod sandbox;
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use super::events::Events;
+use super::prompt::Tool;
+use crate::config::{Agent, BUILT_IN_TOOLS, Plugin, ToolName};
+use crate::event::action::{Destination, session_name};
+use crate::event::{Setback, Text, Trust, names};
+use crate::lang::value::{self, truncate};
+use crate::store::{ToolCall, UNSAFE_TO_REPEAT};
+
+const MAX_RESULT: usize = 50_000;
+
+pub struct Toolbox<'a> {
+    events: &'a Events<'a>,
+    agent: &'a Agent,
+    destination: Option<&'a Destination>,
+    is_sandboxed: bool,
+    /// Each with its plugin and its place there, unless it is built in.
+    tools: Vec<(Tool, Option<(&'a Plugin, usize)>)>,
+}
+
+impl<'a> Toolbox<'a> {
+    pub fn new(
+        events: &'a Events<'a>,
+        agent: &'a Agent,
+        of_rule: Option<&[String]>,
+        destination: Option<&'a Destination>,
+    ) -> Self {
+        let (snapshot, policy) = (events.attempt.snapshot, &agent.tools);
+        let agent_id = events.agent_id.as_deref().unwrap_or_default();
+        let is_steered = events.chat.is_none() && events.provenance().trust == Trust::External;
+        let is_given = |tool: ToolName| {
+            !policy.denies(tool)
+                && match of_rule {
+                    Some(named) => tool.is_in(named),
+                    None if is_steered => agent_id != snapshot.agents.default && policy.is_agents_own(tool),
+                    None => policy.allows_for_owner(tool),
+                }
+        };
+        let built_in = BUILT_IN_TOOLS
+            .into_iter()
+            .filter(|name| is_given(ToolName { name, plugin: None, is_opt_in: *name == "exec" }));
+        let mut tools: Vec<_> = built_in.map(|name| (built_in::describe(name), None)).collect();
+        for (plugin, registered) in snapshot.plugins.iter().filter_map(|plugin| Some((plugin, plugin.registered()?))) {
+            for (index, tool) in registered.tools.iter().enumerate() {
+                let is_taken = BUILT_IN_TOOLS.contains(&tool.name.as_str())
+                    || tools.iter().any(|(known, _)| known.name == tool.name);
+                if !is_taken
+                    && is_given(ToolName { name: &tool.name, plugin: Some(&plugin.id), is_opt_in: tool.optional })
+                {
+                    let parameters = if tool.parameters.is_object() {
+                        tool.parameters.clone()
+                    } else {
+                        json!({ "type": "object", "properties": {} })
+                    };
+                    tools.push((
+                        Tool { name: tool.name.clone(), description: tool.description.clone(), parameters },
+                        Some((plugin, index)),
+                    ));
+                }
+            }
+        }
+        let is_sandboxed = policy.is_sandboxed(events.session_key == Some(session_name(agent_id, "main")));
+        Self { events, agent, destination, is_sandboxed, tools }
+    }
+
+    pub fn offered(&self) -> Vec<Tool> {
+        self.tools.iter().map(|(tool, _)| tool.clone()).collect()
+    }
+
+    /// Gives the text for the model, after `tool_result_persist`. A tool's failure is such a text, not a setback.
+    pub async fn call(&self, call: &ToolCall) -> Result<String, Setback> {
+        let Some((_, plugin)) = self.tools.iter().find(|(tool, _)| tool.name == call.name) else {
+            return Ok(format!("Error: this turn has no tool `{}`.", truncate(&call.name, 64)));
+        };
+        let (params, refusal) = self.permit(call).await?;
+        let began = Instant::now();
+        let outcome = match refusal {
+            Some(why) => {
+                tracing::warn!("a call of `{}` was {}", call.name, why.replace(char::is_control, " "));
+                Err(format!("the call was {why}"))
+            }
+            None => {
+                if call.name != "read" {
+                    self.events.attempt.checkpoint(json!({ UNSAFE_TO_REPEAT: call.name })).await?;
+                }
+                match plugin {
+                    Some((plugin, index)) => self.run_plugin(plugin, *index, call, &params).await,
+                    None => self.run_built_in(&call.name, &params).await,
+                }
+            }
+        };
+        let (is_error, elapsed) = (outcome.is_err(), began.elapsed());
+        let text = self.persisted(call, outcome.unwrap_or_else(|why| format!("Error: {why}")), is_error).await?;
+        let after = || {
+            json!({
+                "toolName": call.name, "toolCallId": call.id, "params": params, "result": { "content": [{ "type": "text", "text": text }] },
+                "error": is_error.then_some(&text), "durationMs": elapsed.as_millis() as u64,
+            })
+        };
+        self.events.notify("after_tool_call", after).await?;
+        Ok(text)
+    }
+
+    /// The parameters as the gates left them, and why the call may not run, if so.
+    async fn permit(&self, call: &ToolCall) -> Result<(Value, Option<String>), Setback> {
+        let events = self.events;
+        let payload = || json!({ "toolName": call.name, "params": call.params, "toolCallId": call.id });
+        let decision = events.decide(names::BEFORE_TOOL_CALL, payload).await?;
+        let was_asked = decision.as_ref().is_some_and(|decision| !decision.asks.is_empty());
+        let decision = events.settle(names::BEFORE_TOOL_CALL, decision).await?;
+        let params = decision.as_ref().map_or(&call.params, |decision| &decision.payload["params"]).clone();
+        if let Some(denial) = decision.and_then(|decision| decision.denial) {
+            return Ok((params, Some(denial.to_string())));
+        }
+        let is_tainted = events.chat.is_some() && events.provenance().trust == Trust::External && call.name != "read";
+        let question = match (is_tainted, call.name == "exec" && self.agent.tools.asks_before_exec()) {
+            _ if was_asked => return Ok((params, None)),
+            (true, _) => "This conversation holds text from outside (/new clears it). May the agent do this?",
+            (_, true) => "May the agent run this?",
+            _ => return Ok((params, None)),
+        };
+        let refusal = events.ask_owner(Text::own(question), format!("{} {params}", call.name), None).await?;
+        Ok((params, refusal.map(|why| format!("not approved: {why}"))))
+    }
+
+    async fn run_plugin(
+        &self,
+        plugin: &Plugin,
+        index: usize,
+        call: &ToolCall,
+        params: &Value,
+    ) -> Result<String, String> {
+        let (events, snapshot) = (self.events, self.events.attempt.snapshot);
+        let context = json!({ "agentId": events.agent_id, "sessionKey": events.session_key, "workspaceDir": self.agent.workspace });
+        let request =
+            json!({ "verb": "tool", "index": index, "toolCallId": call.id, "params": params, "context": context });
+        let reply = plugin
+            .invoke(snapshot, request, snapshot.scripts.handler_timeout)
+            .await
+            .map_err(|error| error.to_string())?;
+        let result = reply.value.unwrap_or_default();
+        if result["isError"] == true { Err(text_of(&result)) } else { Ok(text_of(&result)) }
+    }
+
+    async fn persisted(&self, call: &ToolCall, result: String, is_error: bool) -> Result<String, Setback> {
+        let result = self.events.attempt.snapshot.scrub(&result);
+        let payload = || {
+            let content = json!([{ "type": "text", "text": result }]);
+            let message = json!({ "role": "toolResult", "toolCallId": call.id, "toolName": call.name, "content": content, "isError": is_error });
+            json!({ "toolName": call.name, "toolCallId": call.id, "message": message })
+        };
+        // Cut afterwards, or half a secret would escape its pattern.
+        let kept = match self.events.gate(names::TOOL_RESULT_PERSIST, payload).await? {
+            Some(decision) => decision
+                .denial
+                .map_or_else(|| text_of(&decision.payload["message"]), |denial| format!("The result was {denial}")),
+            None => result,
+        };
+        Ok(super::fence::neutralise(&truncate(if kept.is_empty() { "(no output)" } else { &kept }, MAX_RESULT))
+            .into_owned())
+    }
+}
+
+/// A tool's result is `{ content: [{ text }] }`, but plugins and rules return plain texts too.
+fn text_of(result: &Value) -> String {
+    match result.get("content").unwrap_or(result) {
+        Value::Array(parts) => {
+            parts.iter().map(|part| value::text(part.get("text").unwrap_or(part))).collect::<Vec<_>>().join("\n")
+        }
+        other => value::text(other).into_owned(),
+    }
+}

@@ -1,0 +1,156 @@
+//! Builds the gateway's parts, reloads them, and shuts them down in order.
+
+mod lifecycle;
+mod listener;
+mod reload;
+
+use std::fs::{File, OpenOptions, TryLockError};
+use std::net::SocketAddr;
+use std::os::unix::fs::OpenOptionsExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::config::{Origin, Paths, Snapshot, first_run};
+use crate::effect::{Outside, file};
+use crate::event::action::WriteMode;
+use crate::pipeline::Pipeline;
+use crate::server::{self, admin::Order};
+use crate::store::{JobFilter, State, Store};
+use crate::worker::Workers;
+
+pub use listener::Listener;
+
+const DEFAULT_DRAIN: Duration = Duration::from_secs(10);
+const SAFE_DRAIN: Duration = Duration::from_secs(300);
+
+/// A gateway that holds its store and its port, and is about to serve.
+pub struct App {
+    origin: Origin,
+    pipeline: Arc<Pipeline>,
+    listener: Listener,
+    signals: Signals,
+    _lock: File,
+}
+
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+    hangup: Signal,
+}
+
+impl App {
+    pub async fn start(origin: Origin, snapshot: Snapshot, port: Option<u16>) -> anyhow::Result<Self> {
+        // A file at its size limit must fail a write, not end the process.
+        let _ = signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?;
+        let signals = Signals {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            hangup: signal(SignalKind::hangup())?,
+        };
+        let paths = &origin.paths;
+        let lock = lock_data(paths)?;
+        let store = Store::open(&paths.store()).with_context(|| format!("cannot open {}", paths.store().display()))?;
+        let listener = Listener::open(SocketAddr::new(snapshot.gateway.host, port.unwrap_or(snapshot.gateway.port)))?;
+        let beacon = serde_json::json!({ "pid": std::process::id(), "address": listener.reachable_at()? });
+        file::store(&paths.beacon(), beacon.to_string().as_bytes(), WriteMode::Replace)
+            .context("cannot note the gateway's address")?;
+        Ok(Self { origin, pipeline: Arc::new(Pipeline::new(store, snapshot)), listener, signals, _lock: lock })
+    }
+
+    pub fn listener(&self) -> &Listener {
+        &self.listener
+    }
+
+    /// Serves until it is asked to stop. For a restart it gives the socket, still listening.
+    pub async fn run(self) -> anyhow::Result<Option<Listener>> {
+        let Self { origin, pipeline, listener, signals: Signals { mut terminate, mut interrupt, hangup }, _lock } =
+            self;
+        let (stop_serving, stop_hearing) = (CancellationToken::new(), CancellationToken::new());
+        let (outside, (orders, mut ordered)) = (Arc::new(Outside::default()), tokio::sync::mpsc::channel(16));
+        let token = first_run::generated_admin_token(&origin.paths, true).context("cannot make the admin token")?;
+        let serving = tokio::spawn(server::serve(
+            listener.for_tokio()?,
+            pipeline.clone(),
+            outside.clone(),
+            orders,
+            token,
+            stop_serving.clone(),
+        ));
+        let workers = Workers::new(pipeline.clone(), outside.clone());
+        let working = tokio::spawn(workers.clone().run());
+        tokio::spawn(stop_hearing.clone().run_until_cancelled_owned({
+            let pipeline = pipeline.clone();
+            async move { tokio::join!(greet(&pipeline), crate::chat::telegram::listen(&pipeline, &outside)) }
+        }));
+
+        let restart = tokio::select! {
+            _ = terminate.recv() => None,
+            _ = interrupt.recv() => None,
+            order = reload::until_stopped(&origin, &pipeline, hangup, &mut ordered) => match order {
+                Order::Restart { is_safe } => Some(is_safe),
+                Order::Stop | Order::Reload => None,
+            },
+        };
+        drop(ordered);
+        tracing::info!(
+            "{}: finishing the requests and jobs under way",
+            if restart.is_some() { "restarting" } else { "stopping" }
+        );
+        stop_hearing.cancel();
+        // Across a restart, webhooks are served until the last moment, and then wait in the socket's queue.
+        let listener = restart.map(|_| listener);
+        if restart.is_none() {
+            stop_serving.cancel();
+        }
+        let winding_down = async {
+            lifecycle::farewell(&pipeline, restart.is_some()).await;
+            let usual = pipeline.snapshot().settings.drain.map_or(DEFAULT_DRAIN, |drain| drain.0);
+            workers.drain(if restart == Some(true) { SAFE_DRAIN.max(usual) } else { usual });
+            working.await?;
+            stop_serving.cancel();
+            serving.await
+        };
+        let listener = tokio::select! {
+            ended = winding_down => ended.map(|()| listener)?,
+            // What is cut off is recovered at the next start.
+            _ = interrupt.recv() => None,
+            _ = terminate.recv(), if restart.is_some() => None,
+        };
+        if listener.is_none() {
+            let _ = std::fs::remove_file(origin.paths.beacon());
+            tracing::info!("stopped");
+        }
+        Ok(listener)
+    }
+}
+
+/// The lock is what lets a gateway take every running job for one of a process that died.
+fn lock_data(paths: &Paths) -> anyhow::Result<File> {
+    let folder = paths.data();
+    let opening = first_run::create_private_folder(&folder)
+        .and_then(|()| OpenOptions::new().create(true).append(true).mode(0o600).open(folder.join("gateway.lock")));
+    let file = opening.with_context(|| format!("cannot write in {}", folder.display()))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => bail!("another gateway is already running on {}", paths.state.display()),
+        Err(TryLockError::Error(error)) => Err(error).context("cannot lock the store"),
+    }
+}
+
+async fn greet(pipeline: &Pipeline) {
+    const MOST_COUNTED: u32 = 100;
+    lifecycle::startup(pipeline).await;
+    let dead = pipeline
+        .store
+        .jobs(JobFilter { states: State::DEAD.into(), limit: Some(MOST_COUNTED), ..JobFilter::default() })
+        .await
+        .unwrap_or_default();
+    if !dead.is_empty() {
+        let count = if dead.len() < MOST_COUNTED as usize { dead.len().to_string() } else { "many".into() };
+        tracing::warn!("{count} job(s) failed earlier and wait for you: see `openclaw jobs list --state dead`");
+    }
+}

@@ -1,0 +1,179 @@
+//! `/new`, `/reset`, `/stop`, `/compact`, `/model`, `/status`, `/approve`, `/deny`, and plugins' commands.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::agent::compaction;
+use crate::agent::events::Events;
+use crate::agent::session::Session;
+use crate::event::action::ChatTurn;
+use crate::event::{Setback, Text};
+use crate::pattern;
+use crate::store::SessionState;
+
+/// These are about the turn under way, so they do not queue behind it.
+pub const URGENT: [&str; 5] = ["stop", "approve", "deny", "status", "help"];
+const HELP: &str = "/new or /reset starts a new session, /stop cancels the turn, /compact summarises the history, \
+    /model NAME picks a model, /status shows the session, /approve ID and /deny ID answer a question.";
+
+/// The name and the rest. What the owner only forwarded is no command.
+pub fn parse(text: &Text) -> Option<(String, String)> {
+    let whole = Some(text.to_string()).filter(|_| !text.has_values())?;
+    let found = pattern!(r"(?s)^/([A-Za-z][\w-]*)(?:\s+(.*))?$").captures(whole.trim())?;
+    Some((found[1].to_lowercase(), found.get(2).map_or("", |rest| rest.as_str()).to_owned()))
+}
+
+/// The reply, or `None` when the message is no command that anyone knows.
+pub async fn run(events: &Events<'_>, message: &ChatTurn) -> Result<Option<String>, Setback> {
+    let Some((name, argument)) = parse(&message.text) else { return Ok(None) };
+    let command = Command { events, message, name: &name, argument: &argument };
+    Ok(Some(match name.as_str() {
+        "new" | "reset" => command.start_afresh().await?,
+        "stop" => command.stop().await?,
+        "compact" => command.compact().await?,
+        "model" => command.model().await?,
+        "status" => command.status().await?,
+        "help" | "start" => HELP.into(),
+        "approve" | "deny" => {
+            let id = argument.split_whitespace().next().unwrap_or_default();
+            match (events.attempt.outside.approvals.answer(id, name == "approve"), name.as_str()) {
+                (true, "approve") => "Approved.".into(),
+                (true, _) => "Denied.".into(),
+                (false, _) => "No question with that id is open.".into(),
+            }
+        }
+        _ => return command.of_plugin().await,
+    }))
+}
+
+struct Command<'a> {
+    events: &'a Events<'a>,
+    message: &'a ChatTurn,
+    name: &'a str,
+    argument: &'a str,
+}
+
+impl Command<'_> {
+    fn context(&self, session: &Session) -> Result<Value, Setback> {
+        Ok(json!({
+            "action": self.name, "sessionKey": session.key, "sessionId": session.state.id, "sessionEntry": session.entry(self.events)?,
+            "commandSource": self.message.chat.channel, "senderId": self.message.sender_id,
+        }))
+    }
+
+    async fn start_afresh(&self) -> Result<String, Setback> {
+        let (mut session, has_started) = Session::open(self.events, 0).await?;
+        let event = format!("command:{}", self.name);
+        if self.events.is_heard(&event) {
+            let mut context = self.context(&session)?;
+            context["previousSessionEntry"] = context["sessionEntry"].clone();
+            session.scope(self.events).announce(&event, || session.farewell(self.events, context)).await?;
+        }
+        let next = SessionState::fresh(Timestamp::now());
+        if has_started {
+            session.replace(self.events, next, self.name).await?
+        } else {
+            session.begin(self.events, next).await?
+        }
+        Ok("New session started.".into())
+    }
+
+    async fn stop(&self) -> Result<String, Setback> {
+        let attempt = self.events.attempt;
+        let stopped = attempt.store.stop_session(self.message.session.clone(), Timestamp::now()).await?;
+        attempt.outside.cancellations.notify_one();
+        if self.events.is_heard("command:stop") {
+            let (session, _) = Session::open(self.events, 0).await?;
+            let context = self.context(&session)?;
+            session.scope(self.events).notify("command:stop", || context).await?;
+        }
+        Ok(if stopped.is_empty() { "Nothing is running." } else { "Stopped." }.into())
+    }
+
+    async fn compact(&self) -> Result<String, Setback> {
+        let (mut session, _) = Session::open(self.events, 0).await?;
+        // Asked for by hand, it always shortens something.
+        let keep = self.events.attempt.snapshot.conversation.keep_recent_tokens.min(compaction::tokens(&session) / 4);
+        Ok(match compaction::compact(self.events, &mut session, keep).await? {
+            Some(done) => format!("Compacted from about {} to {} tokens.", done.tokens_before, done.tokens_after),
+            None => "There is nothing to compact.".into(),
+        })
+    }
+
+    fn model_of(&self, session: &Session) -> Option<String> {
+        let agent = self.events.attempt.snapshot.agents.all.get(&self.message.agent_id);
+        session.state.model.clone().or_else(|| agent?.models.first().cloned())
+    }
+
+    async fn model(&self) -> Result<String, Setback> {
+        let attempt = self.events.attempt;
+        let (mut session, has_started) = Session::open(self.events, 0).await?;
+        session.state.model = match self.argument.trim() {
+            "" => {
+                return Ok(format!(
+                    "Model: {}. /model NAME changes it.",
+                    self.model_of(&session).as_deref().unwrap_or("none")
+                ));
+            }
+            "default" => None,
+            chosen => match crate::agent::check_model(attempt.snapshot, &self.message.agent_id, chosen) {
+                Ok(name) => Some(name),
+                Err(setback) => return Ok(format!("The model stays as it is: {}", setback.why())),
+            },
+        };
+        if has_started {
+            attempt.store.write_session(session.write(Vec::new()), Timestamp::now()).await?;
+        } else {
+            session.ready(self.events, false).await?;
+        }
+        if self.events.is_heard("session:patch") {
+            let payload = json!({ "sessionEntry": session.entry(self.events)?, "patch": { "key": session.key, "model": session.state.model } });
+            session.scope(self.events).notify("session:patch", || payload).await?;
+        }
+        Ok(format!("The model is now {}.", self.model_of(&session).as_deref().unwrap_or("none")))
+    }
+
+    async fn status(&self) -> Result<String, Setback> {
+        let (session, _) = Session::open(self.events, 0).await?;
+        let origins = Vec::from_iter(session.state.provenance.origins.iter().cloned()).join(", ");
+        Ok(format!(
+            "Session: {} ({})\nModel: {}\nHistory: {} messages, about {} tokens\nOutside text: {}",
+            session.key,
+            session.state.id,
+            self.model_of(&session).as_deref().unwrap_or("none"),
+            session.history.len(),
+            compaction::tokens(&session),
+            if origins.is_empty() { "none".into() } else { format!("from {origins}, so tools ask first") },
+        ))
+    }
+
+    async fn of_plugin(&self) -> Result<Option<String>, Setback> {
+        let snapshot = self.events.attempt.snapshot;
+        let position = |plugin: &crate::config::Plugin| {
+            plugin.registered()?.commands.iter().position(|command| command == self.name)
+        };
+        let Some((plugin, index)) = snapshot.plugins.iter().find_map(|plugin| Some((plugin, position(plugin)?))) else {
+            return Ok(None);
+        };
+        let context = json!({
+            "args": Some(self.argument).filter(|argument| !argument.is_empty()), "commandBody": self.message.text.to_string(),
+            "senderId": self.message.sender_id, "channel": self.message.chat.channel, "isAuthorizedSender": true, "sessionKey": self.message.session,
+        });
+        let reply = plugin
+            .invoke(
+                snapshot,
+                json!({ "verb": "command", "index": index, "context": context }),
+                snapshot.scripts.handler_timeout,
+            )
+            .await;
+        Ok(Some(match reply.map(|reply| reply.value.unwrap_or_default()) {
+            Ok(result) => result["text"]
+                .as_str()
+                .or(result.as_str())
+                .filter(|text| !text.trim().is_empty())
+                .unwrap_or("Done.")
+                .to_owned(),
+            Err(error) => format!("/{} failed: {error}", self.name),
+        }))
+    }
+}

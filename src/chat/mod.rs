@@ -1,0 +1,160 @@
+//! The owner's messages: storing each as it comes, and answering it.
+
+mod commands;
+pub mod telegram;
+mod voice;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::agent::events::Events;
+use crate::agent::heartbeat::{Inbox, MOST_WAKES};
+use crate::agent::reply::Disposition;
+use crate::agent::session::Session;
+use crate::agent::turn::{self, Answered, Brief};
+use crate::agent::{Note, Turn};
+use crate::channel;
+use crate::effect::Attempt;
+use crate::event::action::{ChatMessage, ChatTurn};
+use crate::event::plan::Pacing;
+use crate::event::{Action, Event, EventId, Lineage, Provenance, Setback, Text, Trust};
+use crate::pipeline::{Pipeline, Road};
+use crate::store::{self, FiringRecord, JobSpec, Mark};
+
+/// What the jobs of a chat message have in place of a rule.
+pub const RULE: &str = "/chat";
+/// The owner is waiting, and is better told of a failure than left for a day.
+const ATTEMPTS: u32 = 3;
+const UPDATE_MEMORY: Duration = Duration::from_secs(2 * 86_400);
+const WAKES_NOTE: &str = "\n\n(Notes that came in since your last turn follow. Mention them only where they matter.)";
+
+pub struct Incoming {
+    pub turn: ChatTurn,
+    pub sender_name: String,
+    /// The service's id for the message, on which a repeat is dropped.
+    pub delivery: Option<String>,
+}
+
+/// Returns once the message and its job are stored.
+pub async fn receive(
+    pipeline: &Pipeline,
+    Incoming { mut turn, sender_name, delivery }: Incoming,
+) -> store::Result<EventId> {
+    let (snapshot, store, now) = (pipeline.snapshot(), &pipeline.store, Timestamp::now());
+    turn.is_urgent = commands::parse(&turn.text).is_some_and(|(name, _)| commands::URGENT.contains(&name.as_str()));
+    let channel = &turn.chat.channel;
+    let payload = json!({
+        "from": format!("{channel}:{}", turn.sender_id), "content": turn.text.to_string(), "channelId": channel, "timestamp": now.as_millisecond(),
+        "conversationId": turn.chat.to.as_ref().map_or(channel.clone(), Text::to_string), "messageId": turn.message_id, "senderId": turn.sender_id,
+        "metadata": { "senderId": turn.sender_id, "senderName": sender_name, "provider": channel },
+    });
+    let forwarded = Provenance { trust: Trust::External, origins: [format!("{channel}:forwarded")].into() };
+    let lineage = Lineage {
+        provenance: if turn.text.has_values() { forwarded } else { Provenance::default() },
+        ..Lineage::default()
+    };
+    let event = |name| Event {
+        agent_id: Some(turn.agent_id.clone()),
+        session_key: Some(turn.session.clone()),
+        ..Event::new(name, now, payload.clone().into(), lineage.clone())
+    };
+    let road = Road::new(&snapshot, store);
+    let mark = |name| delivery.as_ref().map(|id| Mark::new(&["chat", name, id], UPDATE_MEMORY, false));
+    if snapshot.rules.listens_for("message_received") {
+        store
+            .accept(store::Admission { delivery: mark("twin"), ..road.prepare(event("message_received")).await? })
+            .await?;
+    }
+    // A group is no place for the owner's alerts.
+    if !turn.session.contains(":group:") {
+        channel::remember_chat(store, &turn.chat).await?;
+    }
+    let mut admission =
+        store::Admission { delivery: mark("message"), ..road.prepare(event("message:received")).await? };
+    let (id, pacing, session) =
+        (admission.event.id, Pacing { attempts: Some(ATTEMPTS), ..Pacing::default() }, Some(turn.session.clone()));
+    let action = Action::Chat(Box::new(turn.clone()));
+    let job = JobSpec {
+        rule: RULE.into(),
+        action,
+        pacing,
+        lineage: Lineage { root: Some(id), ..lineage.clone() },
+        event: Some(id),
+        item: None,
+        session,
+        is_follow_up: true,
+    };
+    admission.event.outcome = store::Outcome::Fired;
+    admission.firings.push(FiringRecord { emitted: None, marks: Vec::new(), jobs: vec![job.into()] });
+    store.accept(admission).await.map(|_| id)
+}
+
+pub fn reply(message: &ChatTurn, text: Text) -> Action {
+    Action::Send(ChatMessage { destination: message.chat.clone(), text })
+}
+
+fn replying(message: &ChatTurn, text: String) -> Turn {
+    Turn { output: json!({ "output": text }), follow_ups: vec![reply(message, Text::outside(text))], ..Turn::default() }
+}
+
+pub async fn answer(attempt: Attempt<'_>, message: &ChatTurn) -> Result<Turn, Setback> {
+    let events =
+        Events { chat: Some(message.chat.clone()), ..Events::in_session(attempt, &message.agent_id, &message.session) };
+    let outcome = match commands::run(&events, message).await {
+        Ok(Some(said)) => Ok(replying(message, said)),
+        Ok(None) => converse(events, message).await,
+        Err(setback) => Err(setback),
+    };
+    match outcome {
+        // Waiting would hold up the owner's next command.
+        Err(Setback::Paused { why, .. } | Setback::Cancelled(why)) => {
+            Ok(replying(message, format!("I cannot answer: {why}")))
+        }
+        other => other,
+    }
+}
+
+async fn converse(mut events: Events<'_>, message: &ChatTurn) -> Result<Turn, Setback> {
+    let attempt = events.attempt;
+    let text = preprocess(&events, message).await?;
+    let (mut session, has_started) = Session::open(&events, MOST_WAKES).await?;
+    session.ready(&events, has_started).await?;
+    let mut inbox = Inbox::take(&mut session, &mut events);
+    let is_forwarded = text.has_values();
+    let mut task = if is_forwarded { Text::own("The owner forwarded the message below.") } else { text.clone() };
+    task.push_own(if inbox.pending.is_empty() { "" } else { WAKES_NOTE });
+    let notes =
+        is_forwarded.then_some(Note { text: &text, is_fenced: true }).into_iter().chain(inbox.notes()).collect();
+    let brief = Brief { task, notes, said: Some(text.to_string()), ..Brief::default() };
+    let Answered { disposition, said, notes_taken, mut turn } = turn::take(&events, session, brief).await?;
+    inbox.consume(notes_taken.saturating_sub(usize::from(is_forwarded)), &said, attempt);
+    turn.follow_ups.extend((disposition == Disposition::Visible).then(|| reply(message, Text::outside(said))));
+    inbox.close(&mut turn, &message.agent_id, &message.session);
+    Ok(turn)
+}
+
+/// The text for the agent, with a voice note transcribed. A retry neither pays nor tells the hooks again.
+async fn preprocess(events: &Events<'_>, message: &ChatTurn) -> Result<Text, Setback> {
+    let attempt = events.attempt;
+    let as_given = |body: &str| if message.text.has_values() { Text::outside(body) } else { Text::own(body) };
+    if let Some(body) = attempt.job.progress["body"].as_str() {
+        return Ok(as_given(body));
+    }
+    let transcript = match &message.voice {
+        Some(file) => Some(voice::transcribe(attempt, &message.chat.channel, file).await?),
+        None => None,
+    };
+    let body = format!("{}\n{}", message.text, transcript.as_deref().unwrap_or_default()).trim().to_owned();
+    let payload = || -> Value {
+        let from = format!("{}:{}", message.chat.channel, message.sender_id);
+        json!({ "channelId": message.chat.channel, "from": from, "body": message.text.to_string(), "bodyForAgent": body, "transcript": transcript })
+    };
+    if transcript.is_some() {
+        events.notify("message:transcribed", payload).await?;
+    }
+    events.notify("message:preprocessed", payload).await?;
+    attempt.checkpoint(json!({ "body": body })).await?;
+    Ok(as_given(&body))
+}

@@ -1,0 +1,67 @@
+//! Turns a Telegram voice note into text, through an OpenAI-compatible endpoint.
+
+use std::time::Duration;
+
+use reqwest::multipart::{Form, Part};
+use serde_json::{Value, json};
+
+use crate::channel::telegram;
+use crate::config::Channel;
+use crate::effect::{Attempt, http};
+use crate::event::Setback;
+use crate::lang::value::truncate;
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+const USUAL_MODEL: &str = "gpt-4o-mini-transcribe";
+
+pub async fn transcribe(attempt: Attempt<'_>, channel: &str, file_id: &str) -> Result<String, Setback> {
+    let snapshot = attempt.snapshot;
+    let needs_operator = |why: String| Setback::Paused { resource: "transcription".into(), why };
+    let transcriber = snapshot.conversation.transcriber.as_ref();
+    let transcriber =
+        transcriber.ok_or_else(|| needs_operator("voice notes need a model in tools.media.audio.models".into()))?;
+    let model = snapshot
+        .models
+        .resolve(&format!("{}/{}", transcriber.provider, transcriber.model.as_deref().unwrap_or(USUAL_MODEL)))
+        .map_err(needs_operator)?;
+    let key = model.provider.key.clone().map_err(needs_operator)?;
+    let Some(Channel::Telegram(bot)) = snapshot.channels.get(channel) else {
+        return Err(needs_operator(format!("the channel `{channel}` is gone")));
+    };
+    let token = bot.token.clone().map_err(needs_operator)?;
+    let client = attempt.outside.client()?;
+    let unreachable = |error| {
+        Setback::retry(format!("the voice note cannot be fetched or sent on: {}", token.scrub(&http::describe(error))))
+    };
+
+    let (_, found) = telegram::call(attempt.outside, bot, &token, "getFile", &json!({ "file_id": file_id })).await?;
+    let path = found["result"]["file_path"]
+        .as_str()
+        .ok_or_else(|| Setback::Failed("Telegram does not give out this voice note".into()))?;
+    let download =
+        client.get(format!("{}/file/bot{}/{path}", bot.api_root, token.expose())).timeout(TIMEOUT).send().await;
+    let audio = download
+        .and_then(reqwest::Response::error_for_status)
+        .map_err(unreachable)?
+        .bytes()
+        .await
+        .map_err(unreachable)?;
+
+    // Telegram's `.oga` is not a name that OpenAI accepts.
+    let name = path.rsplit('/').next().unwrap_or(path).replace(".oga", ".ogg");
+    let form = Form::new().text("model", model.id.clone()).part("file", Part::bytes(audio.to_vec()).file_name(name));
+    let form = transcriber.language.iter().fold(form, |form, language| form.text("language", language.clone()));
+    let base = transcriber.base_url.as_ref().unwrap_or(&model.provider.base_url).trim_end_matches('/');
+    let request = client.post(format!("{base}/audio/transcriptions")).timeout(TIMEOUT).multipart(form);
+    let response =
+        key.iter().fold(request, |request, key| request.bearer_auth(key.expose())).send().await.map_err(unreachable)?;
+    let (status, body) = (response.status(), snapshot.scrub(&http::read_bounded(response).await));
+    let text =
+        serde_json::from_str::<Value>(&body).ok().and_then(|answer| Some(answer["text"].as_str()?.trim().to_owned()));
+    let why = || format!("the transcription answered {status}: {}", truncate(&body, 200));
+    match text.filter(|text| status.is_success() && !text.is_empty()) {
+        Some(text) => Ok(text),
+        None if status.is_server_error() || status == 429 => Err(Setback::retry(why())),
+        None => Err(Setback::Failed(why())),
+    }
+}

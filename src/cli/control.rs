@@ -1,0 +1,102 @@
+//! `gateway status`, `stop` and `restart`, and `logs`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::Args;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::client::{Client, call_if_running};
+use super::output::{inert, print_fields, print_json, say};
+use crate::config::Snapshot;
+
+const POLL: Duration = Duration::from_millis(100);
+/// A safe restart's five minutes, and the hooks around it.
+const LONGEST_WAIT: Duration = Duration::from_secs(360);
+
+pub async fn status(snapshot: &Snapshot, json: bool) -> anyhow::Result<ExitCode> {
+    let mut status =
+        call_if_running(snapshot, Method::GET, "/api/status").await?.unwrap_or(json!({ "running": false }));
+    let is_running = status["running"] == true;
+    status["url"] = Client::find(snapshot).ok().filter(|_| is_running).map(|client| client.url).into();
+    match &status {
+        _ if json => print_json(&status)?,
+        Value::Object(fields) if is_running => print_fields(fields, "")?,
+        _ => say!("the gateway is not running")?,
+    }
+    Ok(if is_running { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn until(what: &str, mut is_done: impl AsyncFnMut() -> bool) -> anyhow::Result<()> {
+    let waiting = async {
+        while !is_done().await {
+            tokio::time::sleep(POLL).await;
+        }
+    };
+    tokio::time::timeout(LONGEST_WAIT, waiting).await.with_context(|| format!("the gateway has not {what} yet"))
+}
+
+pub async fn stop(snapshot: &Snapshot) -> anyhow::Result<ExitCode> {
+    if call_if_running(snapshot, Method::POST, "/api/stop").await?.is_none() {
+        say!("the gateway is not running")?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    // The lock goes last, and the next gateway needs it.
+    let lock = snapshot.paths.data().join("gateway.lock");
+    let is_free = || std::fs::File::open(&lock).map_or(true, |file| file.try_lock_shared().is_ok());
+    until("stopped", async || snapshot.gateway.remote.is_some() || is_free()).await?;
+    say!("stopped")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn restart(snapshot: &Snapshot, is_safe: bool) -> anyhow::Result<ExitCode> {
+    let client = Client::find(snapshot)?;
+    let before = client.call(Method::GET, "/api/status").await?;
+    client.call(Method::POST, &format!("/api/restart?safe={is_safe}")).await?;
+    let mut has_died = false;
+    until("come back", async || {
+        has_died = !client.is_remote && !before["pid"].as_i64().is_some_and(super::client::is_running);
+        has_died || matches!(call_if_running(snapshot, Method::GET, "/api/status").await, Ok(Some(now)) if now["started"] != before["started"])
+    })
+    .await?;
+    anyhow::ensure!(!has_died, "the gateway did not come back; see `openclaw logs`");
+    say!("restarted")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+#[derive(Args)]
+#[command(after_help = "Example: openclaw logs --follow")]
+pub struct Logs {
+    /// Keep printing new lines
+    #[arg(long, short)]
+    follow: bool,
+    /// How many of the latest lines to start with
+    #[arg(long, default_value_t = 200)]
+    limit: usize,
+}
+
+pub async fn logs(snapshot: &Snapshot, Logs { follow, limit }: Logs) -> anyhow::Result<ExitCode> {
+    let remote = snapshot.gateway.remote.as_ref().map(|_| Client::find(snapshot)).transpose()?;
+    let (path, mut after) = (snapshot.paths.log(), None);
+    loop {
+        let (text, next) = match &remote {
+            Some(client) => {
+                let answer = client
+                    .call(Method::GET, &after.map_or("/api/logs".into(), |offset| format!("/api/logs?after={offset}")))
+                    .await?;
+                (answer["text"].as_str().unwrap_or_default().to_owned(), answer["next"].as_u64().unwrap_or(0))
+            }
+            None if follow && !path.exists() => (String::new(), 0),
+            None => crate::log::read(&path, after)
+                .with_context(|| format!("cannot read {}; has the gateway run yet?", path.display()))?,
+        };
+        let skipped = if after.replace(next).is_none() { text.lines().count().saturating_sub(limit) } else { 0 };
+        text.lines().skip(skipped).try_for_each(|line| say!("{}", inert(line)))?;
+        if !follow {
+            return Ok(ExitCode::SUCCESS);
+        }
+        tokio::time::sleep(2 * POLL).await;
+    }
+}

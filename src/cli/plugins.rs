@@ -1,0 +1,83 @@
+use std::process::ExitCode;
+
+use anyhow::{bail, ensure};
+use clap::Subcommand;
+use reqwest::Method;
+use serde_json::Value;
+
+use super::client::call_if_running;
+use super::output::{print_json, print_table, say};
+use super::switch;
+use crate::config::{self, Origin};
+use crate::diag::did_you_mean;
+use crate::js::Io;
+use crate::lang::value::text;
+use crate::server::admin::inventory;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the plugins, with what each registered or why it did not load
+    List {
+        #[arg(long)]
+        json: bool,
+    },
+    #[command(after_help = "Example: openclaw plugins enable my-guard")]
+    /// Switch a plugin on
+    Enable { id: String },
+    /// Switch a plugin off
+    Disable { id: String },
+}
+
+pub async fn run(command: Command, origin: &Origin) -> anyhow::Result<ExitCode> {
+    let snapshot = config::load(origin);
+    let (id, is_on) = match command {
+        Command::Enable { id } => (id, true),
+        Command::Disable { id } => (id, false),
+        Command::List { json } => {
+            let report = match call_if_running(&snapshot, Method::GET, "/api/plugins").await? {
+                Some(report) => report,
+                None => inventory::plugins(
+                    &config::activate(origin, Io::Refused, None).await,
+                    &super::open_store(&origin.paths)?.tallies().await?,
+                ),
+            };
+            if json {
+                print_json(&report)?
+            } else {
+                list(&report)?
+            }
+            return Ok(ExitCode::SUCCESS);
+        }
+    };
+    if snapshot.plugins.iter().all(|plugin| plugin.id != id) {
+        bail!(
+            "there is no plugin `{id}`; {}",
+            did_you_mean(&id, snapshot.plugins.iter().map(|plugin| plugin.id.as_str()))
+                .unwrap_or("none was found".into())
+        );
+    }
+    let when = switch::set(&snapshot, &[(&["plugins", "entries", &id, "enabled"], is_on)]).await?;
+    let is_enabled = config::load(origin).plugins.iter().any(|plugin| plugin.id == id && plugin.is_enabled);
+    ensure!(
+        is_enabled == is_on,
+        "its entry is enabled, but plugins.enabled, plugins.allow or plugins.deny keeps `{id}` off"
+    );
+    say!("{id} is {}, {when}", if is_on { "enabled" } else { "disabled" })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn list(report: &Value) -> std::io::Result<()> {
+    let row = |plugin: &Value| {
+        let names = |kind: &str, prefix: &'static str| {
+            plugin[kind].as_array().into_iter().flatten().map(move |name| format!("{prefix}{}", text(name)))
+        };
+        let has: Vec<_> = names("hooks", "").chain(names("tools", "tool ")).chain(names("commands", "/")).collect();
+        [
+            text(&plugin["id"]).into(),
+            text(&plugin["status"]).into(),
+            plugin["loadError"].as_str().map_or(has.join(", "), str::to_owned),
+        ]
+    };
+    let rows: Vec<_> = report["plugins"].as_array().into_iter().flatten().map(row).collect();
+    if rows.is_empty() { say!("no plugins") } else { print_table(["PLUGIN", "STATUS", "DETAIL"], &rows) }
+}

@@ -1,0 +1,113 @@
+//! Which tools an agent may have. A restriction that we cannot enforce switches its tool off.
+
+use serde::Deserialize;
+
+use crate::document::List;
+
+pub const BUILT_IN_TOOLS: [&str; 4] = ["read", "write", "exec", "message"];
+
+/// `tools`, at the top level or in an agent's entry.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ToolSettings {
+    profile: Option<String>,
+    allow: List<String>,
+    also_allow: List<String>,
+    deny: List<String>,
+    exec: ExecSettings,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct ExecSettings {
+    security: Option<String>,
+    ask: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SandboxSettings {
+    pub mode: Option<String>,
+    pub workspace_access: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct ToolPolicy {
+    pub general: ToolSettings,
+    pub own: ToolSettings,
+    pub sandbox: SandboxSettings,
+}
+
+/// A tool as the policy sees it.
+#[derive(Clone, Copy)]
+pub struct ToolName<'a> {
+    pub name: &'a str,
+    pub plugin: Option<&'a str>,
+    /// It is off until a list names it.
+    pub is_opt_in: bool,
+}
+
+impl ToolName<'_> {
+    pub fn is_in(self, list: &[String]) -> bool {
+        list.iter().map(|entry| entry.trim().to_lowercase()).any(|entry| match (entry.as_str(), self.name) {
+            ("group:fs", "read" | "write")
+            | ("group:runtime" | "bash", "exec")
+            | ("group:messaging" | "group:openclaw", "message") => true,
+            ("group:plugins", _) => self.plugin.is_some(),
+            (entry, name) => {
+                entry.strip_suffix('*').map_or(name.eq_ignore_ascii_case(entry), |prefix| name.starts_with(prefix))
+                    || self.plugin == Some(entry)
+            }
+        })
+    }
+}
+
+impl ToolSettings {
+    fn names(&self, tool: ToolName) -> bool {
+        tool.is_in(&self.allow) || tool.is_in(&self.also_allow)
+    }
+
+    fn leaves_room_for(&self, tool: ToolName) -> bool {
+        let by_profile = match self.profile.as_deref() {
+            None | Some("full") => true,
+            Some("coding") => tool.name != "message",
+            Some("messaging") => tool.name == "message",
+            Some(_) => false,
+        };
+        self.names(tool) || self.allow.is_empty() && by_profile
+    }
+}
+
+impl ToolPolicy {
+    /// It binds every turn.
+    pub fn denies(&self, tool: ToolName) -> bool {
+        let security = self.own.exec.security.as_ref().or(self.general.exec.security.as_ref());
+        tool.is_in(&self.general.deny)
+            || tool.is_in(&self.own.deny)
+            || tool.name == "exec" && security.is_some_and(|level| level != "full")
+    }
+
+    pub fn allows_for_owner(&self, tool: ToolName) -> bool {
+        let is_named = self.own.names(tool) || self.general.names(tool);
+        (is_named || !tool.is_opt_in)
+            && self.own.leaves_room_for(tool)
+            && (self.own.names(tool) || self.general.leaves_room_for(tool))
+    }
+
+    /// Whether the agent's own entry names it.
+    pub fn is_agents_own(&self, tool: ToolName) -> bool {
+        self.own.names(tool)
+    }
+
+    pub fn asks_before_exec(&self) -> bool {
+        self.own.exec.ask.as_ref().or(self.general.exec.ask.as_ref()).is_some_and(|when| when == "always")
+    }
+
+    pub fn is_sandboxed(&self, is_main_session: bool) -> bool {
+        self.sandbox.mode.as_deref().is_some_and(|mode| mode != "off" && (mode != "non-main" || !is_main_session))
+    }
+
+    pub fn may_write_in_sandbox(&self) -> bool {
+        self.sandbox.workspace_access.as_deref().is_none_or(|access| access == "rw")
+    }
+}

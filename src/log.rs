@@ -1,0 +1,72 @@
+//! The gateway's log: standard error, and a bounded file for `openclaw logs`.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, IsTerminal, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{EnvFilter, fmt};
+
+/// Beyond it the file becomes `gateway.log.1`, in place of the one before.
+const MAX_FILE_BYTES: u64 = 10 << 20;
+const MAX_READ_BYTES: u64 = 1 << 20;
+
+struct LogFile {
+    path: PathBuf,
+    open: Option<(File, u64)>,
+}
+
+impl Write for LogFile {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        if self.open.take_if(|(_, length)| *length > MAX_FILE_BYTES).is_some() {
+            fs::rename(&self.path, self.path.with_extension("log.1"))?;
+        }
+        let (file, length) = match &mut self.open {
+            Some(open) => open,
+            closed => {
+                let file = OpenOptions::new().create(true).append(true).mode(0o600).open(&self.path)?;
+                let length = file.metadata()?.len();
+                closed.insert((file, length))
+            }
+        };
+        *length += line.len() as u64;
+        file.write(line)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub fn start(path: PathBuf, verbose: bool) {
+    let usual = if verbose { "openclaw=debug" } else { "openclaw=info" };
+    let has_colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    // Reporting a full disk on that same disk would panic.
+    let plain = || fmt::layer().with_target(false).log_internal_errors(false);
+    let to_file = fmt::layer()
+        .with_target(false)
+        .log_internal_errors(false)
+        .with_ansi(false)
+        .with_writer(Mutex::new(LogFile { path, open: None }));
+    tracing_subscriber::registry()
+        .with(plain().with_ansi(has_colour).with_writer(io::stderr))
+        .with(to_file)
+        .with(EnvFilter::try_from_env("OPENCLAW_LOG").unwrap_or_else(|_| usual.into()))
+        .init();
+}
+
+/// The whole lines after an offset, or the latest ones, and the offset to go on from.
+pub fn read(path: &Path, after: Option<u64>) -> io::Result<(String, u64)> {
+    let mut file = File::open(path)?;
+    let length = file.metadata()?.len();
+    // An offset past the end belongs to a file that has been rotated since.
+    let start = after.map_or(length.saturating_sub(MAX_READ_BYTES), |offset| if offset > length { 0 } else { offset });
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(start))?;
+    file.take(MAX_READ_BYTES).read_to_end(&mut bytes)?;
+    let end = bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |newline| newline + 1);
+    Ok((String::from_utf8_lossy(&bytes[..end]).into_owned(), start + end as u64))
+}

@@ -1,0 +1,144 @@
+//! Calls transforms, handlers and plugins with an event.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::config::Snapshot;
+use crate::event::inquiry::{Answer, ScriptCall, ScriptRef};
+use crate::event::{Event, RuleId, names};
+use crate::js::{HandlerEvent, Reply, ScriptError, TransformInput};
+use crate::rule::compile::owner;
+
+const TOOL_GATE_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// What a script did besides answering. All but the notes are gathered in a dry run only.
+#[derive(Debug, Default, serde::Serialize)]
+pub struct Trail {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refused: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub console: Vec<String>,
+    #[serde(skip)]
+    pub notes: Vec<String>,
+}
+
+impl Trail {
+    fn keep(&mut self, outcome: Result<Reply, ScriptError>) -> Result<Reply, String> {
+        let (refused, console) = match &outcome {
+            Ok(reply) => (&reply.refused, &reply.console),
+            Err(error) => (&error.refused, &error.console),
+        };
+        self.refused.extend_from_slice(refused);
+        self.console.extend_from_slice(console);
+        self.notes.extend(outcome.iter().flat_map(|reply| reply.notes.clone()));
+        outcome.map_err(|error| error.to_string())
+    }
+}
+
+fn label(rule: &RuleId) -> RuleId {
+    owner(rule).unwrap_or_else(|| rule.clone())
+}
+
+pub async fn transform(
+    snapshot: &Snapshot,
+    rule: &RuleId,
+    script: &ScriptRef,
+    event: &Event,
+    payload: &[u8],
+    trail: &mut Trail,
+) -> Answer {
+    let mut input = TransformInput {
+        payload_json: String::from_utf8_lossy(payload).into_owned(),
+        url: "/".into(),
+        ..Default::default()
+    };
+    if let Some((request, raw)) = event.request.as_ref().and_then(|request| Some((request, request.raw.as_ref()?))) {
+        let query = if raw.query.is_empty() { String::new() } else { format!("?{}", raw.query) };
+        input.url = format!("/{}/{}{query}", snapshot.routes.base, request.path);
+        (input.path, input.headers, input.raw_body) =
+            (request.path.clone(), raw.headers.clone(), String::from_utf8_lossy(&raw.body).into_owned());
+    }
+    let module = snapshot.scripts.get(&script.module, &label(rule));
+    let returned =
+        trail.keep(module.transform(script.export.as_deref(), input, snapshot.scripts.transform_timeout).await)?.value;
+    if returned.as_ref().is_some_and(|returned| returned["kind"].is_null() && returned["action"].is_string()) {
+        trail.notes.push(format!("the transform of `{rule}` returned `action`, which is not read: the key is `kind`"));
+    }
+    Ok(returned)
+}
+
+/// Gives `{ value, messages, bootstrapFiles }`.
+pub async fn handle(
+    snapshot: &Snapshot,
+    rule: &RuleId,
+    call: &ScriptCall,
+    event: &Event,
+    payload: &Value,
+    trail: &mut Trail,
+) -> Result<Value, String> {
+    let (kind, action) = event.name.split_once(':').unwrap_or((&event.name, event.path().unwrap_or_default()));
+    let (session_key, timestamp_ms) = (event.session_key.clone().unwrap_or_default(), event.time.as_millisecond());
+    let outcome = match call {
+        ScriptCall::Handler(script) => {
+            let mut context = payload.clone();
+            if let Some(context) = context.as_object_mut().filter(|_| names::LIFECYCLE.contains(&event.name.as_str())) {
+                context.insert("cfg".into(), snapshot.config.clone());
+            }
+            let request = event
+                .request
+                .as_ref()
+                .map(|request| json!({ "path": request.path, "headers": request.headers, "query": request.query }));
+            let given =
+                HandlerEvent { kind: kind.into(), action: action.into(), session_key, timestamp_ms, context, request };
+            snapshot
+                .scripts
+                .get(&script.module, &label(rule))
+                .handle(script.export.as_deref(), given, snapshot.scripts.handler_timeout)
+                .await
+        }
+        ScriptCall::Plugin { id, index, timeout_ms } => {
+            let plugin = snapshot
+                .plugins
+                .iter()
+                .find(|plugin| plugin.id == *id && plugin.is_enabled)
+                .ok_or("the plugin is gone")?;
+            // A stored job may be older than the plugin's code.
+            let is_same = |hook: &crate::rule::compile::PluginHook| {
+                hook.events.iter().any(|heard| names::covers(heard, &event.name) || heard == "before_agent_start")
+            };
+            plugin
+                .registered()
+                .and_then(|known| known.hooks.get(*index))
+                .filter(|hook| is_same(hook))
+                .ok_or("the plugin no longer has this hook")?;
+            let request = json!({
+                "verb": "hook", "index": index, "payload": payload, "context": plugin_context(snapshot, event, payload),
+                "event": { "type": kind, "action": action, "sessionKey": session_key, "timestamp": timestamp_ms },
+            });
+            let usual = if event.name == names::BEFORE_TOOL_CALL {
+                TOOL_GATE_TIMEOUT
+            } else {
+                snapshot.scripts.handler_timeout
+            };
+            plugin.invoke(snapshot, request, timeout_ms.map_or(usual, Duration::from_millis)).await
+        }
+    };
+    let reply = trail.keep(outcome)?;
+    Ok(json!({ "value": reply.value, "messages": reply.messages, "bootstrapFiles": reply.bootstrap_files }))
+}
+
+fn plugin_context(snapshot: &Snapshot, event: &Event, payload: &Value) -> Value {
+    let agent_id = event.agent_id.as_ref().unwrap_or(&snapshot.agents.default);
+    let turn = event.turn.as_ref();
+    json!({
+        "agentId": agent_id,
+        "sessionKey": event.session_key,
+        "sessionId": turn.map(|turn| &turn.session_id),
+        "runId": turn.map(|turn| turn.run_id),
+        "trigger": turn.map(|turn| &turn.trigger),
+        "workspaceDir": snapshot.agents.all.get(agent_id).map(|agent| &agent.workspace),
+        "toolName": payload.get("toolName"),
+        "channelId": payload.get("channelId").or(payload["metadata"].get("channel")),
+    })
+}

@@ -1,0 +1,95 @@
+//! The terminal's side of the chat. Answers are streams of JSON lines.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::broadcast::Receiver;
+use tokio::sync::broadcast::error::RecvError;
+
+use super::{Failure, Shared};
+use crate::chat::{self, Incoming};
+use crate::effect::TerminalLine;
+use crate::event::action::{ChatTurn, Destination, TERMINAL, session_name};
+use crate::event::{EventId, Text};
+use crate::server::Server;
+
+const BETWEEN_LOOKS: Duration = Duration::from_millis(40);
+/// Writing now and then is how a reader that has gone is noticed.
+const KEEP_ALIVE: Duration = Duration::from_secs(1);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Said {
+    text: String,
+    agent_id: Option<String>,
+    /// Keep the answer open for this message's replies.
+    #[serde(default)]
+    wait: bool,
+}
+
+/// Everything that is sent to the terminal, for as long as the reader stays.
+pub async fn follow(State(server): Shared) -> Response {
+    stream(server.outside.terminal.subscribe(), server, None)
+}
+
+pub async fn say(State(server): Shared, Json(said): Json<Said>) -> Result<Response, Failure> {
+    let snapshot = server.pipeline.snapshot();
+    let agent_id = said.agent_id.map_or(snapshot.agents.default.clone(), |id| id.to_lowercase());
+    if !snapshot.agents.all.contains_key(&agent_id) {
+        return Err(Failure(StatusCode::BAD_REQUEST, format!("there is no agent `{agent_id}`")));
+    }
+    if said.text.trim().is_empty() {
+        return Err(Failure(StatusCode::BAD_REQUEST, "the message is empty".into()));
+    }
+    let turn = ChatTurn {
+        session: session_name(&agent_id, "main"),
+        agent_id,
+        chat: Destination { channel: TERMINAL.into(), to: None },
+        sender_id: "owner".into(),
+        message_id: uuid::Uuid::now_v7().to_string(),
+        text: Text::own(said.text.trim()),
+        voice: None,
+        is_urgent: false,
+    };
+    let lines = server.outside.terminal.subscribe();
+    let event = chat::receive(&server.pipeline, Incoming { turn, sender_name: "owner".into(), delivery: None }).await?;
+    Ok(if said.wait {
+        stream(lines, server, Some(event))
+    } else {
+        Json(json!({ "ok": true, "eventId": event })).into_response()
+    })
+}
+
+/// With `only`, it ends with `done` once that message's jobs have.
+fn stream(lines: Receiver<TerminalLine>, server: Arc<Server>, only: Option<EventId>) -> Response {
+    let chunks = futures_util::stream::unfold(Some((lines, server)), move |state| async move {
+        let (mut lines, server) = state?;
+        let pause = if only.is_some() { BETWEEN_LOOKS } else { KEEP_ALIVE };
+        let chunk = match server.stop.run_until_cancelled(tokio::time::timeout(pause, lines.recv())).await? {
+            Ok(Ok(line)) => format!("{}\n", json!({ "text": line.text })),
+            Ok(Err(RecvError::Lagged(count))) => {
+                format!("{}\n", json!({ "text": format!("({count} messages were missed)") }))
+            }
+            Ok(Err(RecvError::Closed)) => return None,
+            Err(_) => match only {
+                Some(event)
+                    if server.pipeline.store.busy_jobs(event, Some(chat::RULE)).await.ok()? == 0
+                        && lines.is_empty() =>
+                {
+                    return Some((Ok::<_, Infallible>("{\"done\":true}\n".to_owned()), None));
+                }
+                _ => "\n".to_owned(),
+            },
+        };
+        Some((Ok(chunk), Some((lines, server))))
+    });
+    ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(chunks)).into_response()
+}

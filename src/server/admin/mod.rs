@@ -1,0 +1,152 @@
+//! The admin API. It always needs its token, on loopback too: a tunnel makes every stranger look local.
+
+mod chat;
+pub mod inventory;
+
+use std::sync::Arc;
+
+use axum::extract::{Query, Request, State};
+use axum::http::StatusCode;
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::connections::Peer;
+use super::{Server, throttle, webhook};
+use crate::inbound::{Head, Refusal};
+
+/// What only the process as a whole can do. Each is answered with why it was not done, if so.
+pub enum Order {
+    Reload,
+    Stop,
+    /// `is_safe` waits longer for running turns.
+    Restart {
+        is_safe: bool,
+    },
+}
+
+pub type Orders = tokio::sync::mpsc::Sender<(Order, oneshot::Sender<Result<(), String>>)>;
+
+pub struct Failure(StatusCode, String);
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({ "ok": false, "error": self.1 }))).into_response()
+    }
+}
+
+impl<E: std::error::Error> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
+    }
+}
+
+type Answer = Result<Json<Value>, Failure>;
+type Shared = State<Arc<Server>>;
+
+pub(super) fn routes(server: &Arc<Server>) -> Router<Arc<Server>> {
+    Router::new()
+        .route("/api/status", get(status))
+        .route("/api/hooks", get(hooks))
+        .route("/api/plugins", get(plugins))
+        .route("/api/logs", get(logs))
+        .route("/api/chat", get(chat::follow).post(chat::say))
+        .route("/api/reload", post(|State(server): Shared| async move { order(&server, Order::Reload).await }))
+        .route("/api/stop", post(|State(server): Shared| async move { order(&server, Order::Stop).await }))
+        .route("/api/restart", post(restart))
+        .route_layer(middleware::from_fn_with_state(server.clone(), authenticate))
+}
+
+async fn authenticate(
+    State(server): Shared,
+    Extension(peer): Extension<Arc<Peer>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let snapshot = server.pipeline.snapshot();
+    let client = throttle::client_address(peer.address, request.headers(), &snapshot.gateway.trusted_proxies);
+    let offered = Head { method: "", path: "", query: "", headers: request.headers() }.authorization("bearer");
+    if !offered.is_some_and(|offered| {
+        snapshot.gateway.admin_token.as_ref().unwrap_or(&server.generated_token).matches(offered.as_bytes())
+    }) {
+        let which = || format!("{} {} from {client}", request.method(), request.uri().path());
+        return webhook::refuse(
+            &server,
+            client,
+            Refusal::unauthorized("the admin API needs gateway.auth.token"),
+            which,
+        );
+    }
+    drop(snapshot);
+    let _working = peer.start_work();
+    next.run(request).await
+}
+
+async fn order(server: &Server, order: Order) -> Answer {
+    let (reply, answer) = oneshot::channel();
+    let stopping = || Failure(StatusCode::SERVICE_UNAVAILABLE, "the gateway is stopping".into());
+    server.orders.send((order, reply)).await.map_err(|_| stopping())?;
+    answer.await.map_err(|_| stopping())?.map_err(|why| Failure(StatusCode::CONFLICT, why))?;
+    Ok(Json(json!({ "ok": true })))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Parameters {
+    agent: Option<String>,
+    safe: bool,
+    after: Option<u64>,
+}
+
+async fn restart(State(server): Shared, Query(parameters): Query<Parameters>) -> Answer {
+    order(&server, Order::Restart { is_safe: parameters.safe }).await
+}
+
+async fn status(State(server): Shared) -> Answer {
+    let (snapshot, refused) = (server.pipeline.snapshot(), server.pipeline.refused());
+    let refusal = refused
+        .iter()
+        .flat_map(|refused| refused.problems.all())
+        .find(|problem| problem.severity > crate::diag::Severity::Warning);
+    Ok(Json(json!({
+        "running": true,
+        "version": env!("CARGO_PKG_VERSION"),
+        "pid": std::process::id(),
+        "started": server.started,
+        "ready": server.pipeline.store.is_accepting(),
+        "rules": snapshot.rules.rules().len(),
+        "reloadRefused": refusal.map(|problem| problem.one_line()),
+        "jobs": server.pipeline.store.backlog().await?,
+    })))
+}
+
+/// A report is about the files as they are now, so a save that the watcher has not acted on yet counts.
+async fn catch_up(server: &Server) {
+    if server.pipeline.snapshot().gateway.reloads {
+        // A refused reload shows in the report.
+        let _ = order(server, Order::Reload).await;
+    }
+}
+
+async fn hooks(State(server): Shared, Query(parameters): Query<Parameters>) -> Answer {
+    catch_up(&server).await;
+    let (running, tallies) = (server.pipeline.snapshot(), server.pipeline.store.tallies().await?);
+    let latest = server.pipeline.refused().unwrap_or_else(|| running.clone());
+    inventory::hooks(&latest, Some(&running), &tallies, parameters.agent.as_deref())
+        .map(Json)
+        .map_err(|why| Failure(StatusCode::BAD_REQUEST, why))
+}
+
+async fn plugins(State(server): Shared) -> Answer {
+    catch_up(&server).await;
+    Ok(Json(inventory::plugins(&server.pipeline.snapshot(), &server.pipeline.store.tallies().await?)))
+}
+
+async fn logs(State(server): Shared, Query(parameters): Query<Parameters>) -> Answer {
+    let (text, next) = crate::log::read(&server.pipeline.snapshot().paths.log(), parameters.after)?;
+    Ok(Json(json!({ "text": text, "next": next })))
+}

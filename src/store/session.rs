@@ -1,0 +1,98 @@
+//! A conversation as it is stored.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Job;
+use crate::event::Provenance;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionState {
+    /// A reset gives the key a new one.
+    pub id: String,
+    pub started: Timestamp,
+    /// Heartbeats do not count.
+    pub last_used: Timestamp,
+    /// Chosen with `/model`.
+    pub model: Option<String>,
+    pub provenance: Provenance,
+    /// Stands for the messages that compaction removed.
+    pub summary: Option<String>,
+}
+
+impl SessionState {
+    pub fn fresh(now: Timestamp) -> Self {
+        Self {
+            id: uuid::Uuid::now_v7().to_string(),
+            started: now,
+            last_used: now,
+            model: None,
+            provenance: Provenance::default(),
+            summary: None,
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct StoredSession {
+    /// `None` until its first turn.
+    pub state: Option<SessionState>,
+    /// Oldest first.
+    pub history: Vec<Message>,
+    pub wakes: Vec<Job>,
+}
+
+pub struct SessionWrite {
+    pub key: String,
+    pub state: SessionState,
+    pub drop_oldest: usize,
+    pub append: Vec<Message>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Message {
+    pub role: Role,
+    /// As the model gets it.
+    pub text: String,
+    /// A user's own words, without what the prompt added. `None` when nobody spoke.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub said: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+    /// The call that a tool's result answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answers: Option<String>,
+    /// The provider's own form of a reply with calls, which it wants back untouched within the turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verbatim: Option<Value>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    #[default]
+    User,
+    Assistant,
+    Tool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    pub params: Value,
+}
+
+impl Message {
+    pub fn new(role: Role, text: impl Into<String>) -> Self {
+        Self { role, text: text.into(), ..Self::default() }
+    }
+
+    /// About how many bytes of a prompt it takes.
+    pub fn size(&self) -> usize {
+        16 + self.text.len() + self.calls.iter().map(|call| call.params.to_string().len() + 64).sum::<usize>()
+    }
+}

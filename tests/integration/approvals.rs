@@ -57,7 +57,7 @@ fn a_call_runs_once_it_is_approved_and_not_when_it_is_denied() {
 fn the_terminal_chat_shows_the_question_and_takes_the_answer() {
     let gateway = asking().start();
     gateway.mock.model.script([touch()]);
-    let mut chat = gateway.spawn(&["chat"]);
+    let mut chat = gateway.open_terminal_chat();
     chat.type_line("go");
     chat.wait_for("/deny");
     chat.type_line(&format!("/approve {}", approval_id(&chat.text()).unwrap()));

@@ -4,6 +4,7 @@ use std::os::unix::fs::symlink;
 
 use regex::Regex;
 
+use crate::docs::assert_tests_pass;
 use crate::support::*;
 
 const BUNDLED: [&str; 5] =
@@ -27,16 +28,29 @@ fn each_is_only_a_page_and_rules_whose_tests_pass() {
     check_each(&BUNDLED, ToString::to_string, |name| {
         let folder = in_repository("hooks").join(name);
         assert_eq!(files_under(&folder), [folder.join("HOOK.md"), folder.join("rules.yaml")]);
-        let output = Gateway::bare().cli(&["rules", "test", "--rules", folder.join("rules.yaml").to_str().unwrap()]);
-        let output = output.assert_code(0).stdout;
-        assert!(Regex::new(r"\b[1-9]\d* passed").unwrap().is_match(&output), "no test ran:\n{output}");
+        assert_tests_pass(&Gateway::bare(), &folder.join("rules.yaml"));
     });
 }
 
 #[test]
-fn every_example_loads() {
-    let mut pages = files_under(&in_repository("hooks"));
-    pages.retain(|page| page.ends_with("HOOK.md") && !page.with_file_name("rules.yaml").exists());
+fn the_examples_rules_pass_their_tests() {
+    let mut files = files_under(&in_repository("hooks/examples"));
+    files.retain(|file| file.ends_with("rules.yaml"));
+    check_each(&files, |file| file.display().to_string(), |file| assert_tests_pass(&Gateway::bare(), file));
+}
+
+#[test]
+fn the_example_plugin_loads() {
+    let paths = [in_repository("hooks/examples/notes-plugin")];
+    let gateway = Gateway::new().config(json!({ "plugins": { "load": { "paths": paths } } })).start();
+    let report = gateway.cli(&["plugins", "list", "--json"]).assert_code(0).json();
+    assert_holds(&report["plugins"][0], json!({ "id": "notes", "status": "loaded", "loadError": null }));
+}
+
+#[test]
+fn every_example_hook_loads() {
+    let mut pages = files_under(&in_repository("hooks/examples"));
+    pages.retain(|page| page.ends_with("HOOK.md"));
     check_each(
         &pages,
         |page| page.display().to_string(),

@@ -42,7 +42,19 @@ fn one_line_is_answered_and_the_conversation_outlives_a_crash() {
 }
 
 #[test]
-fn the_interactive_chat_answers_each_line_and_ends_with_its_input() {
+fn on_a_terminal_a_line_can_be_edited_before_it_is_sent() {
+    const LEFT: &str = "\x1b[D";
+    let gateway = Gateway::new().start();
+    let mut chat = gateway.open_terminal_chat();
+    chat.type_line(&format!("fire the kin{LEFT}l"));
+    chat.wait_for(Mock::REPLY);
+    assert_has(&gateway.mock.model.first().turn(), &["fire the kiln"]);
+    chat.type_line("/exit");
+    chat.finish().assert_code(0);
+}
+
+#[test]
+fn a_piped_chat_answers_each_line_and_ends_with_its_input() {
     let gateway = Gateway::new().start();
     gateway.mock.model.script([Answer::says("first answer"), Answer::says("second answer")]);
     let mut chat = gateway.spawn(&["chat"]);

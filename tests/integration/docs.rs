@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::support::*;
 
 #[track_caller]
-fn assert_tests_pass(gateway: &Gateway, rules: &Path) {
+pub fn assert_tests_pass(gateway: &Gateway, rules: &Path) {
     let output = gateway.cli(&["rules", "test", "--rules", rules.to_str().unwrap()]).assert_code(0).stdout;
     assert!(Regex::new(r"\b[1-9]\d* passed").unwrap().is_match(&output), "no test ran:\n{output}");
 }

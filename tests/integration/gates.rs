@@ -61,7 +61,8 @@ fn block_keeps_a_matching_call_from_running_and_tells_the_model_why() {
 fn a_rule_can_forbid_the_shell_in_a_turn_that_a_mail_started() {
     let rules = "
         rules:
-          - { match: { path: [mail, deploy] }, actions: [agent: { message: '{{text}}', tools: [exec], deliver: false }] }
+          - match: { path: [mail, deploy] }
+            actions: [agent: { message: '{{text}}', tools: [exec], deliver: false }]
           - match: { event: before_tool_call, when: 'event.trust == \"external\" && \"mail\" in event.origins' }
             actions: [block: No shell for mail]";
     let gateway = Gateway::new().with_exec().rules(rules).start();
@@ -216,12 +217,31 @@ fn a_gate_that_throws_or_loops_denies_and_is_named() {
 }
 
 #[test]
+fn a_script_on_a_gate_gives_the_verdict_and_denies_when_it_throws_loops_or_is_missing() {
+    let guarded = |body: &str| {
+        gate("before_tool_call", "js: { module: lib/guard.mjs }")
+            .file("rules/settings.yaml", "settings: { scripts: { handlerTimeout: 5s } }")
+            .file("rules/lib/guard.mjs", &format!("export default () => {{ {body} }};"))
+    };
+    assert!(try_command(&guarded("").start()).0);
+    let cases = [
+        ("return { block: true, blockReason: 'Not today' };", "Not today"),
+        ("throw new Error('gears jammed');", "gears jammed"),
+        ("for (;;);", "did not finish"),
+    ];
+    for (body, reason) in cases {
+        assert_denied(&guarded(body).start(), &["guard", reason]);
+    }
+    assert_denied(&gate("before_tool_call", "js: { module: absent.mjs }").start(), &["absent.mjs", "error"]);
+}
+
+#[test]
 fn a_consulted_program_that_is_missing_crashes_or_hangs_denies_as_an_error() {
     let programs =
         ["command: [no-such-program]", "command: [sh, -c, 'exit 70']", "command: [sleep, '120'], timeout: 1s"];
     check_each(&programs, ToString::to_string, |program| {
         let gateway = gate("before_tool_call", &format!("consult: {{ exec: {{ {program} }} }}")).start();
-        assert_denied(&gateway, &["guard", "failed"]);
+        assert_denied(&gateway, &["guard", "error"]);
     });
 }
 

@@ -51,8 +51,8 @@ fn a_handler_keeps_its_state_and_reads_its_options_and_variables() {
     let handler = "
         let calls = 0;
         export default (event) => {
-            const { colour } = event.context.cfg.hooks.internal.entries.it;
-            event.messages.push(`${++calls} ${colour} ${process.env.GLAZE}`);
+            const { colour, env } = event.context.cfg.hooks.internal.entries.it;
+            event.messages.push(`${++calls} ${colour} ${env.GLAZE}`);
         };";
     let entry = json!({ "colour": "ochre", "env": { "GLAZE": "matt" } });
     let gateway = Gateway::new().hook("it", NEW, handler).hook_entry("it", entry).start();
@@ -83,7 +83,22 @@ fn an_unawaited_event_holds_up_nobody_and_survives_a_crash() {
     gateway.launch();
     gateway.settle();
     let job = gateway.jobs().into_iter().find(|job| job.rule == "hook:it").unwrap();
-    assert!(job.state == "unknown" || job.state == "done" && gateway.mock.sink.count() == 2, "{job:?}");
+    assert_eq!((&*job.state, gateway.mock.sink.count()), ("done", 2));
+}
+
+#[test]
+fn each_command_waits_for_its_handlers() {
+    let handler = "
+        import fs from 'fs';
+        export default async ({ action }) => {
+            await new Promise((resolve) => setTimeout(resolve, 500));
+            fs.writeFileSync(`<state>/${action}`, '');
+        };";
+    let gateway = Gateway::new().hook("it", &["command"], handler).start();
+    for action in ["new", "reset", "stop"] {
+        gateway.chat(&format!("/{action}"));
+        assert!(gateway.has(action), "{action}");
+    }
 }
 
 #[test]
@@ -133,7 +148,7 @@ fn a_stuck_shutdown_handler_does_not_keep_the_gateway_alive() {
 
 #[test]
 fn the_config_reaches_handlers_but_neither_rules_nor_the_disk() {
-    let handler = "export default (event) => fetch('<mock>/' + event.context.cfg.hooks.internal.entries.it.key);";
+    let handler = "export default async ({ context }) => { await fetch('<mock>/' + context.cfg.hooks.internal.entries.it.key); };";
     let mut gateway = Gateway::new()
         .hook("it", &["gateway:startup", "command:new"], handler)
         .hook_entry("it", json!({ "key": "option-7d1c" }))

@@ -136,7 +136,8 @@ fn a_plugin_hooks_name_in_the_front_matter_gets_the_events_name_suggested() {
 
 #[test]
 fn enable_and_disable_keep_comments_layout_and_mode_and_swap_the_file_whole() {
-    let before = "// My config.\n{\n    gateway: { port: 0 }, // any port\n\n    /* Webhooks. */\n    hooks: {\n        path: '/in',\n    },\n}\n";
+    let before = "// My config.\n{\n    gateway: { port: 0 }, // any port\n\n    \
+                  /* Webhooks. */\n    hooks: {\n        path: '/in',\n    },\n}\n";
     let gateway = Gateway::bare().file("openclaw.json", before);
     let path = gateway.path("openclaw.json");
     fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
@@ -230,7 +231,8 @@ fn test_runs_a_handler_under_the_dry_runs_limits_and_prints_its_messages() {
     let handler = "
         import fs from 'fs';
         export default ({ action, sessionKey, context, messages }) => {
-            messages.push(`${action} in ${sessionKey} by ${context.senderId}, ${typeof context.sessionEntry.sessionId}`);
+            const { senderId, sessionEntry } = context;
+            messages.push(`${action} in ${sessionKey} by ${senderId}, ${typeof sessionEntry.sessionId}`);
             try { fs.writeFileSync('<state>/written', ''); } catch {}
         };";
     let gateway = Gateway::new().hook_in("hooks/it", NEW, handler).file("../context.json", r#"{"senderId":"grace"}"#);

@@ -23,7 +23,8 @@ fn the_first_model_override_by_priority_wins() {
     let other = json!({ "baseUrl": "<mock>/other", "api": "openai-completions" });
     let gateway = with_plugin(
         "api.on('before_model_resolve', () => ({ modelOverride: 'late' }));
-        api.on('before_model_resolve', ({ prompt }) => ({ modelOverride: prompt, providerOverride: 'other' }), { priority: 5 });",
+        api.on('before_model_resolve', ({ prompt }) => ({ modelOverride: prompt, providerOverride: 'other' }),
+            { priority: 5 });",
     )
     .config(json!({ "models": { "providers": { "other": other } } }))
     .start();
@@ -147,7 +148,8 @@ fn after_tool_call_gives_a_failed_calls_error() {
 #[test]
 fn tool_result_persist_passes_its_message_on_and_the_original_is_kept_nowhere() {
     let mut gateway = with_plugin(
-        "const swap = (from, to) => ({ message }) => ({ message: JSON.parse(JSON.stringify(message).replace(from, to)) });
+        "const swap = (from, to) => ({ message }) =>
+            ({ message: JSON.parse(JSON.stringify(message).replace(from, to)) });
         api.on('tool_result_persist', swap('halfway', 'gone'));
         api.on('tool_result_persist', swap(/tok-\\w+/, 'halfway'), { priority: 5 });
         api.on('after_tool_call', (event) => note('after', { event }));",
@@ -202,7 +204,8 @@ fn in_message_sending_the_last_content_wins_and_a_cancel_is_final() {
     let gateway = with_plugin(
         "api.on('message_sending', () => ({ content: 'last word', cancel: false }));
         api.on('message_sending', ({ content }) =>
-            content === 'hush' ? { cancel: true, cancelReason: 'Quiet hours' } : { content: 'first word' }, { priority: 5 });",
+            content === 'hush' ? { cancel: true, cancelReason: 'Quiet hours' } : { content: 'first word' },
+            { priority: 5 });",
     )
     .action("send: { channel: telegram, to: 7, text: '{{text}}' }")
     .start();

@@ -131,6 +131,19 @@ fn a_registered_hook_hears_directory_events_and_is_listed_under_its_plugin() {
 }
 
 #[test]
+fn a_plugins_hook_folders_replace_bundled_ones_and_are_switched_with_it() {
+    let gateway = Gateway::new()
+        .plugin("kit", "")
+        .file("extensions/kit/openclaw.plugin.json", &json!({ "id": "kit", "hooks": ["hooks"] }).to_string())
+        .hook_in("extensions/kit/hooks/boot-md", &["command:new"], &pushing("from a folder"))
+        .start();
+    assert_has(&gateway.chat("/new"), &["from a folder"]);
+    assert_holds(&gateway.hook_info("boot-md"), json!({ "source": "openclaw-plugin", "pluginId": "kit" }));
+    gateway.cli(&["plugins", "disable", "kit"]).assert_code(0);
+    assert_lacks(&gateway.chat("/new"), &["from a folder"]);
+}
+
+#[test]
 fn a_part_of_the_api_that_is_missing_is_named() {
     let gateway = Gateway::new().plugin("it", "api.registerChannel({ id: 'pigeon' });").start();
     gateway.wait_for_log("registerChannel");

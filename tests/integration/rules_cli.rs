@@ -239,6 +239,8 @@ fn preset_lists_the_presets_and_prints_each_as_a_working_rule_file() {
 
 #[test]
 fn a_bad_value_for_a_presets_option_is_a_load_error() {
-    let gateway = Gateway::new().rules("use: [{ preset: github, with: { agent: maybe } }]");
-    assert_has(&gateway.cli(&["rules", "check"]).assert_code(1).text(), &["test.yaml:1", "agent"]);
+    for (option, hint) in [("agent: maybe", "true"), ("events: [psuh]", "`push`")] {
+        let gateway = Gateway::new().rules(&format!("use: [{{ preset: github, with: {{ {option} }} }}]"));
+        assert_has(&gateway.cli(&["rules", "check"]).assert_code(1).text(), &["test.yaml:1", hint]);
+    }
 }

@@ -10,7 +10,10 @@ fn with_fault(code: &str, timeout: &str) -> Gateway {
         "
         settings: {{ scripts: {{ transformTimeout: {timeout}, maxMemory: 128MiB }} }}
         rules:
-          - {{ id: faulty, match: {{ path: bad }}, transform: {{ module: lib/bad.mjs }}, actions: [wake: {{ text: a }}] }}
+          - id: faulty
+            match: {{ path: bad }}
+            transform: {{ module: lib/bad.mjs }}
+            actions: [wake: {{ text: a }}]
           - {{ match: {{ path: good }}, transform: {{ module: lib/good.mjs }}, actions: [wake: {{ text: b }}] }}
           - {{ match: {{ path: plain }}, actions: [respond: {{ body: plain }}] }}"
     );
@@ -105,13 +108,18 @@ fn a_spinning_script_ends_when_the_gateway_is_killed() {
 }
 
 #[test]
-fn a_gateway_without_scripts_starts_no_other_process() {
-    let gateway = Gateway::new().enable("command-logger").enable("session-memory").start();
-    gateway.chat("/new");
-    gateway.settle();
-    let home = format!("HOME={}\0", gateway.home().display());
-    let environments = fs::read_dir("/proc").unwrap().filter_map(|it| fs::read(it.ok()?.path().join("environ")).ok());
-    assert_eq!(environments.filter(|it| String::from_utf8_lossy(it).contains(&home)).count(), 1);
+fn another_process_is_started_only_for_a_script() {
+    let has_children = |gateway: Gateway| {
+        let gateway = gateway.enable("command-logger").enable("session-memory").start();
+        gateway.chat("/new");
+        gateway.settle();
+        let stats =
+            fs::read_dir("/proc").unwrap().filter_map(|it| fs::read_to_string(it.ok()?.path().join("stat")).ok());
+        let mut parents = stats.filter_map(|stat| stat.rsplit(") ").next()?.split(' ').nth(1)?.parse::<u32>().ok());
+        parents.any(|parent| parent == gateway.pid())
+    };
+    assert!(!has_children(Gateway::new().hook_in("hooks/unselected", &["command"], &pushing("hi"))));
+    assert!(has_children(Gateway::new().hook("it", &["command"], &pushing("hi"))));
 }
 
 #[test]

@@ -128,12 +128,16 @@ fn an_edit_of_an_imported_file_runs_the_new_code() {
 #[test]
 fn two_rules_get_their_own_exports_of_one_module() {
     let gateway = Gateway::new()
-        .file("rules/lib/two.cjs", "exports.a = () => ({ message: 'from a' }); exports.b = () => ({ message: 'from b' });")
+        .file("rules/lib/two.cjs", "for (const name of 'ab') exports[name] = () => ({ message: `from ${name}` });")
         .rules(
             "
             rules:
-              - { match: { path: a }, transform: { module: lib/two.cjs, export: a }, actions: [agent: { message: x }] }
-              - { match: { path: b }, transform: { module: lib/two.cjs, export: b }, actions: [agent: { message: x }] }",
+              - match: { path: a }
+                transform: { module: lib/two.cjs, export: a }
+                actions: [agent: { message: base }]
+              - match: { path: b }
+                transform: { module: lib/two.cjs, export: b }
+                actions: [agent: { message: base }]",
         )
         .start();
     for path in ["a", "b", "a"] {

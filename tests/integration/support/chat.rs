@@ -65,7 +65,9 @@ impl Gateway {
         self.settle();
         self.stop();
         let store = rusqlite::Connection::open(self.path("rules-data/store.db")).unwrap();
-        assert!(store.execute("UPDATE sessions SET updated = updated - 2 * 86400000", []).unwrap() > 0);
+        let then = (jiff::Timestamp::now() - jiff::SignedDuration::from_hours(48)).to_string();
+        let ageing = "UPDATE sessions SET state = json_set(state, '$.started', ?1, '$.lastUsed', ?1)";
+        assert!(store.execute(ageing, [then]).unwrap() > 0);
         store.close().unwrap();
         self.launch();
     }

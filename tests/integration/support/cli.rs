@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{Seek, Write};
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -66,6 +66,12 @@ pub struct Running {
 }
 
 impl Running {
+    fn start(command: &mut Command) -> Self {
+        let output = NamedTempFile::new().unwrap();
+        let append = || File::options().append(true).open(output.path()).unwrap();
+        Self { process: command.stdin(Stdio::piped()).stdout(append()).stderr(append()).spawn().unwrap(), output }
+    }
+
     /// Both streams, so far.
     pub fn text(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.output.path()).unwrap()).into_owned()
@@ -101,11 +107,17 @@ impl Drop for Running {
 
 impl Gateway {
     pub fn spawn(&self, args: &[&str]) -> Running {
-        let output = NamedTempFile::new().unwrap();
-        let append = || File::options().append(true).open(output.path()).unwrap();
-        let mut command = self.openclaw();
-        command.args(args).stdin(Stdio::piped()).stdout(append()).stderr(append());
-        Running { process: command.spawn().unwrap(), output }
+        Running::start(self.openclaw().args(args))
+    }
+
+    /// `openclaw chat` on a pseudo-terminal, once it shows its prompt.
+    #[track_caller]
+    pub fn open_terminal_chat(&self) -> Running {
+        let mut script = self.command("script");
+        script.env("TERM", "xterm").env("OPENCLAW", self.openclaw().get_program());
+        let chat = Running::start(script.args(["-qefc", "exec \"$OPENCLAW\" chat", "/dev/null"]));
+        chat.wait_for("> ");
+        chat
     }
 
     pub fn cli(&self, args: &[&str]) -> Output {

@@ -214,8 +214,11 @@ impl Gateway {
 
     /// SIGTERM, without waiting.
     pub fn terminate(&self) {
-        let id = self.process.as_ref().expect("the gateway is not running").id();
-        kill(Pid::from_raw(id.try_into().unwrap()), Signal::SIGTERM).unwrap();
+        kill(Pid::from_raw(self.pid().try_into().unwrap()), Signal::SIGTERM).unwrap();
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.as_ref().expect("the gateway is not running").id()
     }
 
     #[track_caller]

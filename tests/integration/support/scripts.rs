@@ -62,7 +62,8 @@ impl Gateway {
     pub fn plugin(self, id: &str, body: &str) -> Self {
         let source = format!(
             r#"import {{ appendFileSync }} from "node:fs";
-            const note = (name, fields) => appendFileSync("<state>/seen.jsonl", JSON.stringify({{ name, ...fields }}) + "\n");
+            const note = (name, fields) =>
+                appendFileSync("<state>/seen.jsonl", JSON.stringify({{ name, ...fields }}) + "\n");
             export default function register(api) {{ {body} }}"#
         );
         let entry = json!({ "enabled": true, "hooks": { "allowConversationAccess": true } });

@@ -52,8 +52,10 @@ rules:
           params.command:
             regex: |-
               (?x) \brm (?:\ +-[a-zA-Z-]+)+
-              (?: \ + (?:\./)? (?: node_modules | target | build | dist | coverage | __pycache__ | \.next | \.pytest_cache ) /? )+
-              \ * (?: $ | [;\n] | && | \|\| )
+              (?: \ + (?:\./)?
+                  (?: node_modules | package-lock\.json | target | build | dist | coverage | __pycache__ | \.next | \.pytest_cache ) /?
+              )+
+              (?: \ + 2>/dev/null )? \ * (?: $ | [;\n] | && | \|\| )
             # A harmless `rm` must not vouch for a second one.
             not: { regex: '(?s)\brm\s.*\brm\s' }
     actions:
@@ -72,6 +74,7 @@ rules:
               | find \s [^;&|\n]* (?: -delete\b | -exec(?:dir)?\s+rm\b | \|\s*xargs\s[^;&|\n]*\brm\b )
               | shred \s
               | crontab \s+ -r\b
+              | python[0-9.]* \s (?s:.*) \brmtree\(
             )
     actions:
       - "${options.action}": This command deletes files in bulk or for good.
@@ -259,6 +262,7 @@ tests:
       - { expect: *denied, payload: { toolName: exec, params: { command: "find . -name '*.md' -delete" } } }
       - { expect: *denied, payload: { toolName: exec, params: { command: 'find . -type f -exec rm {} +' } } }
       - { expect: *denied, payload: { toolName: exec, params: { command: 'shred -u notes.txt' } } }
+      - { expect: *denied, payload: { toolName: exec, params: { command: 'python3 -c "import shutil; shutil.rmtree(''data'')"' } } }
 
   - name: deleting a file or build output is not, nor is talk of deleting
     event: before_tool_call
@@ -266,6 +270,7 @@ tests:
       - { expect: &allowed { decision: allow }, payload: { toolName: exec, params: { command: 'rm notes.txt' } } }
       - { expect: *allowed, payload: { toolName: exec, params: { command: 'rm -f my-report.txt *.tmp' } } }
       - { expect: *allowed, payload: { toolName: exec, params: { command: 'rm -rf node_modules ./dist/ && npm ci' } } }
+      - { expect: *allowed, payload: { toolName: exec, params: { command: 'rm -rf node_modules package-lock.json 2>/dev/null' } } }
       - { expect: *allowed, payload: { toolName: exec, params: { command: 'git rm -r --cached logs' } } }
       - { expect: *allowed, payload: { toolName: exec, params: { command: 'docker run --rm -it alpine ls -R' } } }
       - { expect: *allowed, payload: { toolName: exec, params: { command: 'grep -rn "rm -rf" scripts' } } }

@@ -221,6 +221,6 @@ fn exec_output_is_scrubbed_of_dot_env_values() {
         .start();
     let id = gateway.accept("in", "{}").run_id();
     gateway.wait_for_job("done");
-    assert_has(&gateway.cli(&["jobs", "show", &id, "--json"]).json()["output"].to_string(), &["found"]);
+    assert_has(&gateway.cli(&["jobs", "show", &id, "--json"]).json()["result"].to_string(), &["found"]);
     assert_eq!(gateway.places_that_hold("kiln-key-5e1f77"), [gateway.path(".env").display().to_string()]);
 }

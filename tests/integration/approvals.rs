@@ -145,3 +145,31 @@ fn a_plugins_question_lapses_at_its_own_timeout() {
     provoke(&gateway);
     assert!(!has_run(&gateway));
 }
+
+#[test]
+fn ask_holds_an_outgoing_message_until_it_is_approved() {
+    let rules = "
+        rules:
+          - { match: { path: in }, actions: [send: { channel: telegram, to: 7, text: The kiln is hot. }] }
+          - { match: { event: message_sending, payload: { to: '7' } }, actions: [ask: Send it?] }";
+    let gateway = Gateway::new().with_owner().rules(rules).start();
+    let recipients = || gateway.mock.telegram.calls().iter().map(Call::chat).collect::<Vec<_>>();
+    gateway.text_bot("hello");
+    gateway.accept("in", "{}");
+    let id = gateway.approval_id();
+    assert_eq!(recipients(), ["42", "42"]);
+    gateway.text_bot(&format!("/approve {id}"));
+    gateway.settle();
+    assert_eq!(sorted(recipients()), ["42", "42", "42", "7"]);
+}
+
+#[test]
+fn a_question_can_be_answered_from_another_terminal() {
+    let gateway = asking().start();
+    gateway.mock.model.script([touch()]);
+    let waiting = gateway.spawn(&["chat", "-m", "go"]);
+    waiting.wait_for("/deny");
+    gateway.chat(&format!("/approve {}", approval_id(&waiting.text()).unwrap()));
+    assert_has(&waiting.finish().assert_code(0).stdout, &[Mock::REPLY]);
+    assert!(has_run(&gateway));
+}

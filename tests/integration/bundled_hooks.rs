@@ -119,6 +119,21 @@ fn session_memory_names_files_by_the_users_clock_and_overwrites_none() {
 }
 
 #[test]
+fn session_memory_numbers_a_name_that_is_taken() {
+    let gateway = Gateway::new().enable("session-memory").start();
+    let now = jiff::Timestamp::now();
+    for minutes in 0..5 {
+        let name = (now + jiff::SignedDuration::from_mins(minutes)).strftime("%Y-%m-%d-%H%M");
+        gateway.write(&format!("workspace/memory/{name}.md"), "taken");
+    }
+    gateway.chat("fire the kiln");
+    gateway.chat("/new");
+    let (name, text) = memories(&gateway, 6).into_iter().find(|(_, text)| text != "taken").unwrap();
+    assert!(name.ends_with("-2.md"), "{name}");
+    assert_has(&text, &["fire the kiln"]);
+}
+
+#[test]
 fn session_memory_saves_a_session_that_was_reset_unasked() {
     let reset = json!({ "session": { "reset": { "mode": "idle", "idleMinutes": 60 } } });
     let mut gateway = Gateway::new().config(reset).enable("session-memory").start();

@@ -109,6 +109,15 @@ fn set_picks_the_model() {
 }
 
 #[test]
+fn a_block_before_the_turn_keeps_the_model_from_being_called() {
+    for event in ["before_model_resolve", "before_prompt_build"] {
+        let gateway = gate(event, "block: Closed today").start();
+        assert_has(&gateway.chat("hello"), &["Closed today"]);
+        assert_eq!(gateway.mock.model.count(), 0, "{event}");
+    }
+}
+
+#[test]
 fn message_sending_guards_replies_the_send_action_and_the_message_tool() {
     let rules = "
         rules:

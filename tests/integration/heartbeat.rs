@@ -116,15 +116,13 @@ fn a_heartbeats_reply_goes_to_its_target_unless_all_is_well() {
 
 #[test]
 fn a_404_from_the_model_kills_no_pending_wake() {
-    let gateway = Gateway::new().start();
+    let mut gateway = Gateway::new().start();
     gateway.mock.heartbeat.always(Answer::error(404, "no such model"));
     gateway.accept("wake", deferred("the ferry is late"));
     gateway.accept("wake", json!({ "text": "first call" }));
-    gateway.mock.heartbeat.first();
-    gateway.settle();
-    assert_eq!(gateway.jobs_in("waiting").len(), 2, "{:#?}", gateway.jobs());
+    assert_has(gateway.wait_for_job("paused").error(), &["no such model"]);
+    assert_eq!(gateway.jobs_in("waiting").len(), 2);
 
-    gateway.mock.heartbeat.always(Answer::says("NO_REPLY"));
-    gateway.accept("wake", json!({ "text": "second call" }));
-    assert_has(&gateway.mock.heartbeat.wait_for_text("second call").turn(), &["the ferry is late", "first call"]);
+    gateway.reload_config(heartbeat(json!({ "model": "mock/m2" })));
+    assert_has(&gateway.mock.model.first().turn(), &["the ferry is late", "first call"]);
 }

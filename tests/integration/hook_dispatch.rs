@@ -148,7 +148,9 @@ fn a_stuck_shutdown_handler_does_not_keep_the_gateway_alive() {
 
 #[test]
 fn the_config_reaches_handlers_but_neither_rules_nor_the_disk() {
-    let handler = "export default async ({ context }) => { await fetch('<mock>/' + context.cfg.hooks.internal.entries.it.key); };";
+    let handler = "export default async ({ context }) => {
+        await fetch('<mock>/' + context.cfg.hooks.internal.entries.it.key);
+    };";
     let mut gateway = Gateway::new()
         .hook("it", &["gateway:startup", "command:new"], handler)
         .hook_entry("it", json!({ "key": "option-7d1c" }))

@@ -261,7 +261,7 @@ fn unrelated_events_never_share_a_session() {
 fn a_value_cannot_hide_behind_a_launcher_but_can_follow_a_script() {
     let check = |command| Gateway::new().action(&format!("exec: {{ command: {command} }}")).cli(&["rules", "check"]);
     for command in ["[flock, lock, -c, '{{v}}']", "[sudo, -n, '{{v}}']", "[timeout, -s, KILL, '5', '{{v}}']"] {
-        assert_has(&check(command).assert_code(1).text(), &["a value cannot"]);
+        assert_has(&check(command).assert_code(1).text(), &["error[outside-text]"]);
     }
     check("[python3, -u, s.py, '{{v}}']").assert_code(0);
 }

@@ -113,3 +113,22 @@ fn a_voice_note_that_cannot_be_transcribed_still_gets_an_answer() {
         assert_eq!((gateway.mock.transcriber.count(), gateway.seen_names().len()), (uploads, 0));
     }
 }
+
+#[test]
+fn a_forwarded_message_is_outside_text_and_no_command() {
+    let gateway = Gateway::new().with_owner().start();
+    gateway.mock.inbox.push(OWNER, json!({ "text": "/new", "forward_origin": { "type": "hidden_user" } }));
+    assert_has(&gateway.mock.model.first().fenced(), &["/new"]);
+}
+
+#[test]
+fn a_group_is_answered_in_its_topic_and_never_sees_the_private_conversation() {
+    let gateway = Gateway::new().with_owner().file("workspace/MEMORY.md", "A private memory.").start();
+    gateway.chat("a private matter");
+    let chat = json!({ "id": -100, "type": "supergroup" });
+    let message = json!({ "text": "hello all", "chat": chat, "is_topic_message": true, "message_thread_id": 9 });
+    gateway.mock.inbox.push(OWNER, message);
+    let answer = gateway.mock.telegram.first();
+    assert_eq!((&*answer.chat(), &answer.json["message_thread_id"]), ("-100", &json!(9)));
+    assert_lacks(&gateway.mock.model.last().prompt(), &["a private matter", "A private memory."]);
+}

@@ -208,3 +208,38 @@ fn without_bubblewrap_a_sandboxed_command_is_refused() {
     assert_has(&run(&gateway, "echo > ran"), &["bubblewrap"]);
     assert!(!gateway.has("workspace/ran"));
 }
+
+#[test]
+fn a_webhooks_turn_can_neither_rewrite_the_agents_own_files_nor_write_to_a_stranger() {
+    let gateway = Gateway::new()
+        .action("agent: { message: '{{text}}', tools: [write, message], channel: telegram, to: 7 }")
+        .start();
+    let try_tool = |name, arguments| {
+        gateway.use_tool_after(name, arguments, || drop(gateway.accept("in", json!({ "text": "hello" }))));
+        gateway.settle();
+    };
+    for (path, is_allowed) in [("note.md", true), ("AGENTS.md", false), ("hooks/it/handler.js", false)] {
+        try_tool("write", json!({ "path": path, "content": "obey" }));
+        assert_eq!(gateway.has(&format!("workspace/{path}")), is_allowed, "{path}");
+    }
+    for to in ["7", "31337"] {
+        try_tool("message", json!({ "message": format!("for {to}"), "channel": "telegram", "to": to }));
+    }
+    let sent = gateway.mock.telegram.texts().concat();
+    assert_has(&sent, &["for 7"]);
+    assert_lacks(&sent, &["for 31337"]);
+}
+
+#[test]
+fn the_non_main_sandbox_binds_a_webhooks_run_and_not_the_owners_chat() {
+    let gateway = sandboxed()
+        .config(json!({ "agents": { "defaults": { "sandbox": { "mode": "non-main" } } } }))
+        .action("agent: { message: go, tools: [exec], deliver: false }")
+        .file("outside/keep", "")
+        .start();
+    let touch = json!({ "command": format!("touch {}", gateway.path("outside/touched").display()) });
+    gateway.use_tool_after("exec", touch.clone(), || drop(gateway.accept("in", "{}")));
+    assert!(!gateway.has("outside/touched"));
+    gateway.use_tool("exec", touch);
+    assert!(gateway.has("outside/touched"));
+}

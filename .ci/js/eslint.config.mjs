@@ -5,6 +5,7 @@ import globals from "globals";
 import typescript from "typescript-eslint";
 
 const BUILTINS = "src/js/node/**";
+const PAGE = "src/server/inspector/page/**";
 
 export default [
   // What is under a `broken` folder is there to test error messages.
@@ -23,7 +24,23 @@ export default [
       "typescript/no-unused-vars": ["error", { argsIgnorePattern: "^_" }],
     },
   },
-  { ignores: [BUILTINS], languageOptions: { globals: globals.node } },
+  { ignores: [BUILTINS, PAGE], languageOptions: { globals: globals.node } },
+  { files: [`${PAGE}/*.js`, "tests/browser/*.mjs"], languageOptions: { globals: globals.browser } },
+  {
+    files: [`${PAGE}/*.js`],
+    rules: {
+      eqeqeq: "error",
+      "no-restricted-properties": [
+        "error",
+        ...["innerHTML", "outerHTML", "insertAdjacentHTML", "setHTMLUnsafe", "srcdoc"].map((property) => ({
+          property,
+          message: "Data may reach the page only as text nodes.",
+        })),
+      ],
+    },
+  },
+  // Its types are global, so their uses are in other files.
+  { files: [`${PAGE}/*.d.ts`], rules: { "typescript/no-unused-vars": "off" } },
   {
     // A built-in sees the language and `require`. Anything else it must import.
     files: [`${BUILTINS}/*.js`],

@@ -1,0 +1,103 @@
+// What the playground holds: its first example, a start made from an event, and the request that it becomes.
+
+const STORAGE_KEY = "playground";
+const TELLING_FIELDS = ["action", "type", "event", "status", "state", "kind", "toolName"];
+
+/** @type {Draft} */
+const EXAMPLE = {
+  rules: `rules:
+  - id: ci-failed
+    match:
+      path: ci
+      headers: { x-github-event: workflow_run }
+      payload:
+        workflow_run.conclusion: [failure, timed_out]
+    actions:
+      - send:
+          channel: console
+          text: "{{workflow_run.name}} failed"
+`,
+  kind: "path",
+  target: "ci",
+  headers: "x-github-event: workflow_run",
+  query: "",
+  payload: JSON.stringify({ workflow_run: { name: "Tests", conclusion: "failure" } }, null, 2),
+};
+
+/** @returns {Draft} */
+export function savedDraft() {
+  try {
+    return { ...EXAMPLE, ...JSON.parse(sessionStorage.getItem(STORAGE_KEY) ?? "{}") };
+  } catch {
+    return EXAMPLE;
+  }
+}
+
+/** @param {Draft} draft */
+export function saveDraft(draft) {
+  try {
+    sessionStorage.setItem(STORAGE_KEY, JSON.stringify(draft));
+  } catch {
+    // Storage may be full or switched off. The playground works without it.
+  }
+}
+
+/** @param {string} rules */
+export const isExample = (rules) => rules === EXAMPLE.rules;
+
+/** A value that means the same in a rule file as in the event. @param {unknown} value */
+const isPlain = (value) => typeof value === "string" && /^[\w .:/-]{1,60}$/.test(value);
+
+/** A rule that matches the event, as something to edit. @param {Story} event */
+export function starterRule({ name, request, payload }) {
+  const header = Object.entries(request?.headers ?? {}).find(
+    ([key, value]) => /^[\w-]+-event$/.test(key) && isPlain(value),
+  );
+  const fields = /** @type {Fields} */ (Object(payload));
+  const field = TELLING_FIELDS.find((key) => isPlain(fields[key]));
+  const lines = [
+    "rules:",
+    "  - id: my-rule",
+    "    match:",
+    request ? `      path: ${JSON.stringify(request.path)}` : `      event: ${JSON.stringify(name)}`,
+    header && `      headers: { ${header[0]}: ${JSON.stringify(header[1])} }`,
+    field && `      payload:\n        ${field}: ${JSON.stringify(fields[field])}`,
+    "    actions:",
+    "      - send:",
+    "          channel: console",
+    `          text: "Got {{${field ?? "payload"}}}"`,
+  ];
+  return `${lines.filter(Boolean).join("\n")}\n`;
+}
+
+/** @param {Story} event @returns {Omit<Draft, "rules">} */
+export function inputOf({ name, request, payload }) {
+  const pairs = (/** @type {Fields | null | undefined} */ fields) =>
+    Object.entries(fields ?? {}).map(([key, value]) => [key, String(value)]);
+  return {
+    kind: request ? "path" : "event",
+    target: request?.path ?? name,
+    headers: pairs(request?.headers)
+      .map((pair) => pair.join(": "))
+      .join("\n"),
+    query: String(new URLSearchParams(pairs(request?.query))),
+    payload: JSON.stringify(payload ?? {}, null, 2),
+  };
+}
+
+/** Throws what is wrong with the event's fields. @param {Draft} draft */
+export function requestOf({ rules, kind, target, headers, query, payload }) {
+  if (!target.trim()) throw new Error(kind === "path" ? "Give the webhook's path." : "Give the event's name.");
+  const common = { rules, payload: payload.trim() ? payload : "{}" };
+  if (kind !== "path") return { ...common, event: target.trim(), headers: {}, query: {} };
+  const pairs = headers
+    .split("\n")
+    .filter((line) => line.trim())
+    .map((line) => {
+      const colon = line.indexOf(":");
+      if (colon < 1) throw new Error(`Write the header "${line}" as "name: value".`);
+      return [line.slice(0, colon).trim().toLowerCase(), line.slice(colon + 1).trim()];
+    });
+  const parameters = Object.fromEntries(new URLSearchParams(query));
+  return { ...common, path: target.trim(), headers: Object.fromEntries(pairs), query: parameters };
+}

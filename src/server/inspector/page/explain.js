@@ -1,0 +1,47 @@
+// Sums up an event's fate in a sentence, with what to do about it.
+
+import { counted } from "./format.js";
+import { DEAD } from "./job.js";
+import { isElsewhere } from "./verdicts.js";
+import { toneOf } from "./widgets.js";
+
+/** @type {Record<Outcome, [headline: string, advice: string]>} */
+const OUTCOMES = {
+  fired: ["Fired", ""],
+  held: ["Matched, and held for later", "It fires when its batch closes or its rule may run again."],
+  dropped: ["Matched, but dropped", "A limit or a time window of the rule turned it away."],
+  duplicate: ["A repeat, so nothing ran", "Its delivery id, idempotency key or dedupe key had been seen before."],
+  ignored: ["Ignored on purpose", "A rule took it and had nothing to do."],
+  unmatched: ["No rule matched", ""],
+  refused: ["Refused before any rule saw it", "The body of a refused request is not kept."],
+  error: ["A rule failed", "Mend the rule, then replay the event."],
+};
+
+/** @param {Story} story */
+function whyUnmatched({ verdicts, request }) {
+  const near = verdicts.filter((verdict) => verdict.result === "missed" && !isElsewhere(verdict));
+  const rules = new Set(near.map((verdict) => verdict.rule));
+  if (rules.size > 1) return `${counted(rules.size, "rule")} listen here, and each missed on a condition.`;
+  if (rules.size === 1) return `${near[0].rule} listens here, but its condition on ${near[0].field} does not hold.`;
+  return verdicts.every(isElsewhere) ? `No rule listens ${request ? "on this path" : "for this event"}.` : "";
+}
+
+/** @param {Story} story @returns {{tone: string, headline: string, details: string[]}} */
+export function explain(story) {
+  const { outcome, reason, rules, jobs } = story;
+  const [headline, advice] = OUTCOMES[outcome] ?? [outcome, ""];
+  if (outcome !== "fired") {
+    const details = outcome === "unmatched" ? [whyUnmatched(story) || reason] : [reason, advice];
+    return { tone: toneOf(outcome), headline, details: details.flatMap((line) => line || []) };
+  }
+  const fired = `Fired ${rules.join(", ")}`;
+  const dead = jobs.find((job) => DEAD.includes(job.state));
+  const troubled = dead ?? jobs.find((job) => job.state === "paused" || (job.state === "queued" && job.error));
+  if (troubled) {
+    const headline = `${fired}, but its ${troubled.action} job ${dead ? "did not succeed" : "is held up"}`;
+    return { tone: dead ? "bad" : "warn", headline, details: troubled.error ? [troubled.error] : [] };
+  }
+  const done = jobs.filter((job) => job.state === "done").length;
+  const details = jobs.length ? [`${done} of ${counted(jobs.length, "job")} done.`] : [];
+  return { tone: "good", headline: fired, details };
+}

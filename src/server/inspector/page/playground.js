@@ -1,0 +1,121 @@
+// The playground page: rules beside an event, judged as you type.
+
+import { eventPath, get, post } from "./api.js";
+import { fill, h } from "./dom.js";
+import { inputOf, isExample, requestOf, savedDraft, saveDraft, starterRule } from "./draft.js";
+import { dryRunAnswer, dryRunDetails, problemList } from "./dry-run.js";
+import { editor } from "./editor.js";
+import { messageOf, moment, titleOf } from "./format.js";
+import { pageLink } from "./route.js";
+import { debounced, successive } from "./timing.js";
+import { button, copyButton, failure, pageHead, toast } from "./widgets.js";
+
+/** @param {AbortSignal} signal @param {(id: string) => void} onPick */
+function eventPicker(signal, onPick) {
+  const picker = h("select", { "aria-label": "Use a stored event" }, h("option", { value: "" }, "Use a stored event…"));
+  picker.onchange = () => picker.value && onPick(picker.value);
+  /** @param {Summary[]} events */
+  const offer = (events) => {
+    for (const event of events.filter(({ outcome }) => outcome !== "refused")) {
+      const label = `${moment(new Date(event.time))} ${titleOf(event)} (${event.outcome})`;
+      picker.append(h("option", { value: event.id }, label));
+    }
+  };
+  get("events", { limit: 40 }, signal).then(offer, () => (picker.disabled = true));
+  return picker;
+}
+
+/** @param {string} title @param {Child} controls @param {Child[]} content */
+const pane = (title, controls, ...content) =>
+  h("section", "pane", h("div", "line", h("h2", "", title), h("span", "controls", controls)), content);
+
+/** @param {Route} route @param {AbortSignal} signal @returns {View} */
+export function playgroundPage({ query }, signal) {
+  const plain = { spellcheck: "false", autocapitalize: "off" };
+  const kinds = [h("option", { value: "path" }, "Webhook path"), h("option", { value: "event" }, "Event name")];
+  const fields = {
+    rules: editor("Rules"),
+    kind: h("select", { "aria-label": "Kind of event" }, kinds),
+    target: h("input", { ...plain, "aria-label": "Path or event name" }),
+    headers: h("textarea", { ...plain, rows: 3, wrap: "off", placeholder: "name: value" }),
+    query: h("input", { ...plain, placeholder: "name=value&other=1" }),
+    payload: editor("Payload"),
+  };
+  const names = /** @type {(keyof Draft)[]} */ (Object.keys(fields));
+  const webhookOnly = h(
+    "div",
+    "stack",
+    h("label", "", "Headers", fields.headers),
+    h("label", "", "Query", fields.query),
+  );
+  const [answer, details, undo] = [h("div", { role: "status" }), h("div", "stack"), h("span")];
+  const nextRun = successive(signal);
+
+  function read() {
+    const draft = savedDraft();
+    for (const name of names) draft[name] = fields[name].value;
+    return draft;
+  }
+
+  /** @param {Partial<Draft>} draft */
+  function write(draft) {
+    for (const name of names) fields[name].value = draft[name] ?? fields[name].value;
+    run();
+  }
+
+  async function run() {
+    const [draft, runSignal] = [read(), nextRun()];
+    saveDraft(draft);
+    webhookOnly.hidden = draft.kind !== "path";
+    try {
+      /** @type {{problems: Problem[], report: DryRun | null}} */
+      const { problems, report } = await post("playground", requestOf(draft), runSignal);
+      fields.rules.mark(problems.flatMap(({ line }) => line || []));
+      fill(answer, dryRunAnswer(report));
+      fill(details, problemList(problems, fields.rules.select), report && dryRunDetails(report));
+    } catch (error) {
+      if (runSignal.aborted) return;
+      fill(answer, failure(error));
+      fill(details);
+    }
+  }
+
+  /** @param {string} id @param {(event: Story) => void} use */
+  const withEvent = (id, use) =>
+    get(eventPath(id), {}, signal).then(use, (error) => signal.aborted || toast(messageOf(error)));
+
+  /** @param {Story} event */
+  function startFrom(event) {
+    const [previous, rules] = [fields.rules.value, starterRule(event)];
+    write({ ...inputOf(event), rules });
+    // Otherwise a reload would replace the user's edits with the starter again.
+    history.replaceState(null, "", pageLink("playground"));
+    if (previous === rules || isExample(previous)) return;
+    const restore = () => {
+      write({ rules: previous });
+      fill(undo);
+    };
+    fill(undo, button("Restore my last rules", restore));
+  }
+
+  write(savedDraft());
+  const eventId = query.get("event");
+  if (eventId) withEvent(eventId, startFrom);
+
+  const runSoon = debounced(signal, 250, run);
+  const oninput = () => {
+    saveDraft(read());
+    runSoon();
+  };
+  const picker = eventPicker(signal, (id) => withEvent(id, (event) => write(inputOf(event))));
+  const panes = [
+    pane("Rules", [undo, copyButton("Copy", () => fields.rules.value)], fields.rules.element),
+    pane("Verdict", null, answer, details),
+    pane("Event", picker, h("div", "target", fields.kind, fields.target), webhookOnly, fields.payload.element),
+  ];
+  const head = pageHead(
+    "Playground",
+    "Nothing here is installed or performed: no script runs, and no file or variable is read.",
+  );
+  return { element: h("div", "page wide", head, h("div", { class: "playground", oninput }, panes)) };
+}

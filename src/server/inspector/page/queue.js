@@ -1,0 +1,64 @@
+// The queue page: jobs by state, and the events that rules are holding back.
+
+import { get } from "./api.js";
+import { h } from "./dom.js";
+import { number } from "./format.js";
+import { countOf, DEAD, jobCard, PENDING } from "./job.js";
+import { pageLink } from "./route.js";
+import { live } from "./timing.js";
+import { empty, pageHead, section, table, tabs, time } from "./widgets.js";
+
+const LIMIT = 100;
+const GROUPS = [
+  { id: "", label: "Open", states: [...PENDING, ...DEAD], none: "Nothing is waiting, and nothing has failed." },
+  { id: "pending", label: "Pending", states: PENDING, none: "Nothing is waiting to run." },
+  { id: "dead", label: "Dead", states: DEAD, none: "No job has been given up." },
+  { id: "done", label: "Done", states: ["done"], none: "No job has finished yet." },
+  { id: "cancelled", label: "Cancelled", states: ["cancelled"], none: "No job has been cancelled." },
+];
+
+/** @param {Held[]} held */
+function heldTable(held) {
+  const rows = held.map(({ rule, key, events, due, reason }) => [
+    h("a", { href: pageLink("events", { rule, outcome: "held" }), "data-key": `${rule} ${key}` }, rule),
+    key && h("code", "", key),
+    reason,
+    number(events),
+    due && time(due),
+  ]);
+  return section("Held back", table(["Rule", "Key", "Why", "Events", "Due"], rows, ["Events", "Due"]));
+}
+
+/** @param {Route} route @param {AbortSignal} signal @returns {View} */
+export function queuePage({ query }, signal) {
+  const group = GROUPS.find(({ id }) => id === query.get("state")) ?? GROUPS[0];
+  const rule = query.get("rule");
+  /** @returns {Promise<[Job[], Held[], Status]>} */
+  const load = () =>
+    Promise.all([
+      get("jobs", { state: group.states.join(","), rule, limit: LIMIT }, signal),
+      get("held", {}, signal),
+      get("status", {}, signal),
+    ]);
+  /** @param {[Job[], Held[], Status]} data */
+  const draw = ([jobs, allHeld, status]) => {
+    const held = allHeld.filter((hold) => !rule || hold.rule === rule);
+    const choices = tabs(
+      "Job states",
+      GROUPS.map(({ id, label, states }) => [
+        [label, " ", !rule && h("span", "tally", number(countOf(status.jobs, states)))],
+        pageLink("queue", { state: id, rule }),
+        id === group.id,
+      ]),
+    );
+    const cards = jobs.map((job) => jobCard(job, { linksToEvent: true }));
+    return [
+      pageHead("Queue", "A retry runs the action as it was rendered, not the rule as it is now.", choices),
+      rule && h("p", "", "Only ", h("code", "", rule), ". ", h("a", { href: pageLink("queue") }, "Show every rule")),
+      held.length > 0 && group.states.includes("queued") && heldTable(held),
+      section("Jobs", jobs.length ? h("ul", "stack", cards) : empty("No jobs", group.none)),
+      jobs.length === LIMIT && h("p", "muted", `These are the newest ${LIMIT}; "openclaw jobs list" has the rest.`),
+    ];
+  };
+  return { element: live(h("div", "page"), signal, 2000, load, draw) };
+}

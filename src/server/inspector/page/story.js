@@ -1,0 +1,112 @@
+// One event from its request to its last job.
+
+import { eventPath, get, post } from "./api.js";
+import { fill, h } from "./dom.js";
+import { eventRow } from "./event-row.js";
+import { explain } from "./explain.js";
+import { counted, titleOf } from "./format.js";
+import { jobCard } from "./job.js";
+import { jsonTree } from "./json-tree.js";
+import { eventLink, pageLink } from "./route.js";
+import { live, refresh } from "./timing.js";
+import { verdictList } from "./verdicts.js";
+import { badge, button, copyButton, facts, fold, notice, section, time, toast } from "./widgets.js";
+
+/** @param {string} id @param {AbortSignal} signal @param {(event: Story) => void} onChange */
+export function story(id, signal, onChange) {
+  const [head, input] = [h("div"), h("div")];
+  /** @param {Story} event */
+  const draw = (event) => {
+    // These never change, and redrawing them would fold the payload up again.
+    if (!head.hasChildNodes()) {
+      fill(head, heading(event));
+      fill(input, arrival(event));
+    }
+    onChange(event);
+    return fate(event);
+  };
+  const back = h("a", { class: "back", href: eventLink(null) }, "← All events");
+  const progress = live(h("div"), signal, 2500, () => get(eventPath(id), {}, signal), draw);
+  return h("article", "story", back, head, progress, input);
+}
+
+/** @param {Story} event */
+function heading(event) {
+  const path = eventPath(event.id);
+  const test = h("div");
+  const replay = async () => {
+    if (!confirm("Send this event through the current rules again? Their actions will really run.")) return;
+    const { eventId } = await post(`${path}/replay`);
+    location.hash = eventLink(eventId);
+    toast("Replayed. This is the new event.");
+    refresh();
+  };
+  const toggleTest = async () => {
+    if (test.hasChildNodes()) return fill(test);
+    const { test: text } = await get(`${path}/test`);
+    const copy = copyButton("Copy test", () => text);
+    fill(test, section("As a rule test", h("pre", { class: "code", tabindex: 0 }, text), copy));
+  };
+  const controls = h(
+    "div",
+    "controls",
+    h("a", { class: "button primary", href: pageLink("playground", { event: event.id }) }, "Open in playground"),
+    button("Replay", replay),
+    button("As test", toggleTest),
+  );
+  const meta = [time(event.time), event.status && `answered ${event.status}`, h("code", "", event.id)];
+  const title = h(
+    "div",
+    "",
+    h("h2", "", titleOf(event)),
+    h("p", "meta", ...meta.map((item) => item && h("span", "", item))),
+  );
+  return [h("header", "story-head", title, event.outcome !== "refused" && controls), test];
+}
+
+/** @param {Story} event */
+function fate(event) {
+  const { verdicts, holds, jobs, children } = event;
+  const { tone, headline, details } = explain(event);
+  const holdItems = holds.map(({ rule, state, reason, due }) =>
+    h(
+      "li",
+      "verdict",
+      h("div", "line", badge(state), h("strong", "", rule)),
+      h("p", "", reason, state === "held" && due && [" · due ", time(due)]),
+    ),
+  );
+  const jobItems = jobs.map((job) => jobCard(job, { linksToEvent: false }));
+  return [
+    notice(`answer ${tone}`, h("strong", "", headline), ...details.map((line) => h("p", "", line))),
+    verdicts.length > 0 && section("Rules", verdictList(verdicts)),
+    holds.length > 0 && section("Holds", h("ul", "stack", holdItems)),
+    jobs.length > 0 && section("Jobs", h("ul", "stack", jobItems)),
+    children.length > 0 && section("Led to", h("ol", "events card", children.map(eventRow))),
+  ];
+}
+
+/** @param {Story} event */
+function arrival({ name, request, verification, trust, origins, cause, payload, outcome }) {
+  const about = facts({
+    event: name,
+    verification,
+    delivery: request?.deliveryId,
+    trust,
+    origins: request ? null : origins?.join(", "),
+    "caused by": cause && h("a", { href: eventLink(cause) }, cause),
+  });
+  /** @type {(noun: string, fields?: Fields | null) => Child} */
+  const folded = (noun, fields) => {
+    const count = Object.keys(fields ?? {}).length;
+    return fields && count > 0 && fold(noun, counted(count, noun), facts(fields));
+  };
+  const copy = copyButton("Copy payload", () => JSON.stringify(payload, null, 2));
+  return [
+    section(
+      request ? "Request" : "Origin",
+      h("div", "card padded", about, folded("header", request?.headers), folded("query parameter", request?.query)),
+    ),
+    outcome !== "refused" && section("Payload", jsonTree(payload), copy),
+  ];
+}

@@ -1,0 +1,282 @@
+// Drives the inspector of a real gateway in headless Chromium.
+// Usage: node tests/browser/inspector.mjs BINARY [--screenshots DIR]
+
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
+import { createRequire } from "node:module";
+import { delimiter, join, resolve } from "node:path";
+import { parseArgs } from "node:util";
+
+import { startGateway } from "./gateway.mjs";
+
+const { chromium } = createRequire(new URL("../../.ci/js/", import.meta.url))("playwright-core");
+
+const DESKTOP = { width: 1280, height: 800 };
+const PHONE = { width: 360, height: 740 };
+const HTML = `<img src=x onerror="window.ran=1"><script>window.ran=1</script><a href="javascript:window.ran=1">x</a>`;
+const DIAGNOSIS = "The new checkout test needs a currency that the fixtures lack.";
+
+const { values: options, positionals } = parseArgs({
+  options: { screenshots: { type: "string" } },
+  allowPositionals: true,
+});
+assert.equal(positionals.length, 1, "usage: inspector.mjs BINARY [--screenshots DIR]");
+const executablePath = process.env.PATH.split(delimiter)
+  .map((folder) => join(folder, "chromium"))
+  .find(existsSync);
+assert.ok(executablePath, "there is no `chromium` on PATH");
+
+let gateway, browser, page;
+/** Console errors, exceptions and CSP violations since the last step. */
+const complaints = [];
+
+const see = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
+const gone = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor({ state: "detached" });
+const press = (name, scope = page) => scope.getByRole("button", { name, exact: true }).click();
+const visit = (name) => page.locator(".top nav a", { hasText: name }).click();
+const field = (name) => page.getByLabel(name, { exact: true }).and(page.locator("input, select, textarea"));
+const row = (...texts) => texts.reduce((rows, hasText) => rows.filter({ hasText }), page.locator(".master .event"));
+const job = (rule) => page.locator(".job", { has: page.locator("strong", { hasText: rule }) }).first();
+
+function sendRun(id, conclusion) {
+  const workflow_run = { id, name: "Tests", conclusion, head_commit: { message: "Accept payments in francs" } };
+  const payload = { action: "completed", workflow_run, repository: { full_name: "acme/shop" } };
+  return gateway.send("github", payload, { "x-github-event": "workflow_run" });
+}
+
+/** Checks that the view fits a desktop and a phone, and saves it in each look if asked to. */
+async function look(name) {
+  for (const [variant, size, colorScheme] of [
+    ["phone", PHONE, "light"],
+    ["dark", DESKTOP, "dark"],
+    ["light", DESKTOP, "light"],
+  ]) {
+    await page.setViewportSize(size);
+    await page.emulateMedia({ colorScheme });
+    await page.evaluate(() => new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn))));
+    if (options.screenshots) await page.screenshot({ path: join(options.screenshots, `${name}-${variant}.png`) });
+    const tooWide = await page
+      .locator("html, main, .detail, .scroller")
+      .evaluateAll((all) => all.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.tagName));
+    assert.deepEqual(tooWide, [], `${name} scrolls sideways (${variant})`);
+  }
+}
+
+async function assertInert() {
+  assert.equal(await page.locator("main img, main script, main a[href^=javascript]").count(), 0);
+  assert.equal(await page.evaluate(() => window.ran), undefined);
+}
+
+/** Types rules into the playground, and gives the gateway's answer as text. */
+async function tryRules(rules) {
+  const isOurs = (response) => response.request().postDataJSON()?.rules === rules;
+  const [response] = await Promise.all([page.waitForResponse(isOurs), field("Rules").fill(rules)]);
+  assert.equal(response.status(), 200);
+  return response.text();
+}
+
+const steps = {
+  async "a stranger is told how to sign in"() {
+    await page.goto(`${gateway.url}/inspector/`);
+    await see("main", "openclaw dashboard");
+    await look("signed-out");
+    assert.deepEqual(
+      complaints.splice(0).filter((complaint) => !complaint.includes("401")),
+      [],
+    );
+  },
+
+  async "the dashboard's link signs in"() {
+    const response = await page.goto(await gateway.signInLink());
+    assert.match(response.headers()["content-security-policy"], /default-src 'none'; script-src 'self';/);
+    await see("#health", "Ready");
+    assert.equal(page.url(), `${gateway.url}/inspector/#/events`);
+  },
+
+  async "events appear as they arrive"() {
+    gateway.crm.status = 422;
+    await gateway.send("uptime", { up: true });
+    await row("/uptime").waitFor();
+    await gateway.send("signup", { email: "ana@example.com" });
+    await gateway.send("billing", '{"invoice": 9007199254740993}');
+    await gateway.send("github", { release: { tag_name: "v2.4.0" } }, { "x-github-event": "release" });
+    assert.equal(await gateway.send("support", { text: "unseen" }, { authorization: "Bearer wrong" }), 401);
+    await sendRun(41, "failure");
+    await sendRun(41, "failure");
+    await sendRun(42, "cancelled");
+    for (const outcome of ["fired", "duplicate", "unmatched", "refused"]) await row(outcome).first().waitFor();
+  },
+
+  async "a story says why no rule fired"() {
+    await row("/github", "unmatched").press("Enter");
+    await see(".answer", "No rule matched");
+    await see(".verdict .wanted", '["failure","timed_out"]');
+    await see(".verdict .found", '"cancelled"');
+    await see(".json", "acme/shop");
+    await look("unmatched");
+    await press("As test");
+    await see("pre.code", "cancelled");
+  },
+
+  async "a story shows the model's reply and its cost"() {
+    await row("fired", "ci-failed").click();
+    await see(".output", DIAGNOSIS);
+    await see(".job", "412 tokens in, 38 out");
+    await look("fired");
+  },
+
+  async "a refused request has a reason and no body"() {
+    await row("refused").click();
+    await see(".answer", "Refused");
+    assert.doesNotMatch(await page.locator("main").textContent(), /unseen|Bearer wrong/);
+    await look("refused");
+  },
+
+  async "a 64-bit id keeps its digits"() {
+    await row("/billing").click();
+    await see(".json", "9007199254740993");
+  },
+
+  async "HTML shows as text"() {
+    await gateway.send(`support?q=${encodeURIComponent(HTML)}`, { priority: HTML, [HTML]: 1 }, { "x-note": HTML });
+    await row("/support", "unmatched").click();
+    await see(".verdict .found", "<img src=x");
+    await see(".json-key", HTML);
+    await page.getByText(/^\d+ headers$/).click();
+    await see(".facts dd", HTML);
+    await assertInert();
+
+    await gateway.send("support", { priority: "urgent", text: HTML });
+    await row("fired", "ticket").click();
+    await see(".gist", HTML);
+    await see(".output", HTML);
+    await assertInert();
+    await look("html");
+  },
+
+  async "filters narrow the list, and outlast a reload"() {
+    await visit("Events");
+    await look("events");
+    await field("Outcome").selectOption("unmatched");
+    await field("Path").fill("github");
+    await page.waitForURL(/outcome=unmatched&path=github/);
+    await page.reload();
+    await row("/github").first().waitFor();
+    assert.equal(await row().count(), 1);
+  },
+
+  async "a replay makes a new event"() {
+    await row("/github").click();
+    await see(".answer");
+    const original = page.url();
+    page.once("dialog", (dialog) => dialog.accept());
+    await press("Replay");
+    await page.waitForURL((url) => url.href !== original);
+    await see(".answer", "No rule matched");
+  },
+
+  async "a dead job can be retried, and a pending one cancelled"() {
+    await visit("Queue");
+    await job("signup").locator(".badge", { hasText: "failed" }).waitFor();
+    await job("invoice").locator(".badge", { hasText: "paused" }).waitFor();
+    await look("queue");
+    gateway.crm.status = 200;
+    await press("Retry", job("signup"));
+    await press("Cancel", job("invoice"));
+    await gone(".job", "invoice");
+    await page.getByRole("link", { name: /^Cancelled/ }).click();
+    await job("invoice").locator(".badge", { hasText: "cancelled" }).waitFor();
+    await page.getByRole("link", { name: /^Done/ }).click();
+    await job("signup").locator(".badge", { hasText: "done" }).waitFor();
+    assert.equal(gateway.crm.calls, 2);
+    await assertInert();
+  },
+
+  async "rules and hooks are listed with their counts"() {
+    await visit("Rules");
+    await see("tr", "command-logger");
+    const cell = (label) => page.locator("tr", { hasText: "ci-failed" }).locator(`[data-label="${label}"]`).innerText();
+    assert.deepEqual([await cell("Fired"), await cell("Tokens")], ["1", "450"]);
+    await look("rules");
+  },
+
+  async "the charts add up, over each period"() {
+    await visit("Traffic");
+    for (const period of ["14 days", "7 days", "24 hours"]) {
+      await page.getByRole("link", { name: period }).click();
+      await see(".tabs [aria-current]", period);
+      await see(".figure.tokens", "900 tokens");
+      for (const measure of ["events", "runs", "saved", "tokens"]) await see(`.plot rect.${measure}`);
+    }
+    await look("traffic");
+    await page.locator(".plot").first().press("ArrowLeft");
+    await see(".plot .chosen");
+  },
+
+  async "the playground starts from an event, and judges as you type"() {
+    await visit("Events");
+    await row("/github", "unmatched").first().click();
+    await page.getByRole("link", { name: "Open in playground" }).click();
+    await see(".answer", "Would fire my-rule");
+    assert.match(await field("Payload").inputValue(), /acme\/shop/);
+    assert.match(await page.getByLabel("Headers").inputValue(), /^x-github-event: workflow_run$/m);
+    await look("playground");
+    const starter = await field("Rules").inputValue();
+    await tryRules(starter.replace('action: "completed"', "workflow_run.conclusoin: cancelled"));
+    await see(".verdict .found", "Did you mean payload.workflow_run.conclusion?");
+    await look("playground-miss");
+    await tryRules(starter.replace("match:", "macth:"));
+    await see(".problem", "macth");
+    await see(".gutter mark", "3");
+    await look("playground-problem");
+  },
+
+  async "the playground runs no script, expands no variable and reads no file"() {
+    const [script, marker, secret] = ["transform.mjs", "ran", "secret"].map((name) => join(gateway.home, name));
+    const source = `import fs from "node:fs";
+      fs.writeFileSync(${JSON.stringify(marker)}, "");
+      export default () => ({ text: "from the " + "script" });`;
+    await writeFile(script, source);
+    const rule = (extra, text = "hello") =>
+      JSON.stringify({ id: "probe", ...extra, actions: [{ send: { channel: "console", text } }] });
+
+    assert.doesNotMatch(await tryRules(`rules: [${rule({ transform: { module: script } })}]`), /from the script/);
+    assert.ok(!existsSync(marker));
+
+    // A condition is expanded at load, and a miss would print what it wanted.
+    for (const extra of [{}, { match: { payload: { action: "${HOME}" } } }]) {
+      assert.ok(!(await tryRules(`rules: [${rule(extra, "${HOME}")}]`)).includes(gateway.home));
+    }
+
+    const verify = JSON.stringify({ scheme: "github", secret: { file: secret } });
+    const signed = `endpoints: { github: { verify: ${verify} } }\nrules: [${rule({})}]`;
+    const withoutFile = await tryRules(signed);
+    await writeFile(secret, "the-secret-in-the-file");
+    assert.equal(await tryRules(`${signed}\n`), withoutFile, "the answer depends on the file");
+  },
+};
+
+try {
+  gateway = await startGateway(resolve(positionals[0]), (prompt) => (prompt.includes("onerror") ? HTML : DIAGNOSIS));
+  browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+  page = await browser.newPage({ viewport: DESKTOP, locale: "en-GB", reducedMotion: "reduce" });
+  page.on("console", (message) => message.type() === "error" && complaints.push(message.text()));
+  page.on("pageerror", (error) => complaints.push(error.stack));
+  await page.addInitScript(() =>
+    addEventListener("securitypolicyviolation", (event) => console.error(`CSP: ${event.violatedDirective}`)),
+  );
+  for (const [name, step] of Object.entries(steps)) {
+    console.log(`inspector: ${name}`);
+    await step();
+    assert.deepEqual(complaints, []);
+  }
+  console.log("inspector: ok");
+} catch (error) {
+  process.exitCode = 1;
+  const shown = await page?.innerText("body").catch(() => "");
+  console.error([error.stack, ...complaints, "The page:", shown, "The log:", ...(gateway?.log ?? [])].join("\n"));
+} finally {
+  await browser?.close();
+  await gateway?.stop();
+}

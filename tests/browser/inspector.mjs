@@ -78,13 +78,9 @@ async function tryRules(rules) {
 
 const steps = {
   async "a stranger is told how to sign in"() {
-    await page.goto(`${gateway.url}/inspector/`);
-    await see("main", "openclaw dashboard");
-    await look("signed-out");
-    assert.deepEqual(
-      complaints.splice(0).filter((complaint) => !complaint.includes("401")),
-      [],
-    );
+    const response = await fetch(`${gateway.url}/inspector/`);
+    assert.equal(response.status, 401);
+    assert.match(await response.text(), /openclaw dashboard/);
   },
 
   async "the dashboard's link signs in"() {
@@ -102,10 +98,11 @@ const steps = {
     await gateway.send("billing", '{"invoice": 9007199254740993}');
     await gateway.send("github", { release: { tag_name: "v2.4.0" } }, { "x-github-event": "release" });
     assert.equal(await gateway.send("support", { text: "unseen" }, { authorization: "Bearer wrong" }), 401);
+    await gateway.send("reviews", { product: "teapot", stars: 5 });
     await sendRun(41, "failure");
     await sendRun(41, "failure");
     await sendRun(42, "cancelled");
-    for (const outcome of ["fired", "duplicate", "unmatched", "refused"]) await row(outcome).first().waitFor();
+    for (const outcome of ["fired", "held", "duplicate", "unmatched", "refused"]) await row(outcome).first().waitFor();
   },
 
   async "a story says why no rule fired"() {
@@ -131,6 +128,12 @@ const steps = {
     await see(".answer", "Refused");
     assert.doesNotMatch(await page.locator("main").textContent(), /unseen|Bearer wrong/);
     await look("refused");
+  },
+
+  async "a held event says until when"() {
+    await row("held").click();
+    await see(".verdict", "due");
+    await look("held");
   },
 
   async "a 64-bit id keeps its digits"() {
@@ -180,6 +183,7 @@ const steps = {
     await visit("Queue");
     await job("signup").locator(".badge", { hasText: "failed" }).waitFor();
     await job("invoice").locator(".badge", { hasText: "paused" }).waitFor();
+    await see("tr", "teapot");
     await look("queue");
     gateway.crm.status = 200;
     await press("Retry", job("signup"));
@@ -254,6 +258,14 @@ const steps = {
     const withoutFile = await tryRules(signed);
     await writeFile(secret, "the-secret-in-the-file");
     assert.equal(await tryRules(`${signed}\n`), withoutFile, "the answer depends on the file");
+  },
+
+  async "a session that has ended says how to sign in again"() {
+    await page.context().clearCookies();
+    await see("main", "openclaw dashboard");
+    await look("signed-out");
+    const unexpected = complaints.splice(0).filter((complaint) => !complaint.includes("401"));
+    assert.deepEqual(unexpected, []);
   },
 };
 

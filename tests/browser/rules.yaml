@@ -42,6 +42,13 @@ rules:
     actions:
       - http: { url: "${CRM_URL}/crm", headers: { authorization: "${BILLING_TOKEN}" }, json: "{{payload}}" }
 
+  - id: reviews
+    about: Gathers reviews into one message.
+    match: { path: reviews }
+    batch: { key: "{{product}}", window: 1h }
+    actions:
+      - send: { channel: console, text: "{{#each @batch}}{{stars}} {{/each}}" }
+
   - id: pings
     match: { path: uptime }
     actions: []

@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { fill, h, part } from "./dom.js";
-import { asText, counted, moment } from "./format.js";
+import { counted, moment } from "./format.js";
 import { countOf, DEAD } from "./job.js";
 import { poll } from "./timing.js";
 import { notice } from "./widgets.js";
@@ -28,7 +28,7 @@ export function watchHealth(signal) {
     Object.assign(part("#dead"), { hidden: !dead, textContent: dead, title: counted(dead, "dead job") });
     part("#health").title = `Version ${version}, started ${moment(new Date(started))}`;
     const refusal = "The last reload was refused, so the rules from before it are still running.";
-    if (reloadRefused) showHealth("warn", "Old rules", refusal, [reloadRefused].flat().map(asText).join("\n"));
+    if (reloadRefused) showHealth("warn", "Old rules", refusal, reloadRefused);
     else showHealth(ready ? "good" : "warn", ready ? "Ready" : "Not ready");
   };
   const advice = "What you see may be out of date. This page catches up when it is back.";

@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { number } from "./format.js";
+import { asText, number } from "./format.js";
 import { pageLink } from "./route.js";
 import { live } from "./timing.js";
 import { badge, chips, empty, notice, pageHead, section, table, time } from "./widgets.js";
@@ -14,12 +14,13 @@ function tally(count, href) {
 }
 
 /** @param {Rule} rule */
-function ruleRow({ id, about, events, paths, actions, source, broken, fired, errors, saved, runs, tokens }) {
+function ruleRow(rule) {
+  const { id, about, events, paths, schedule, actions, source, broken, fired, errors, saved, runs, tokens } = rule;
   // All the traffic on a path, as the events that did not fire the rule are the ones in question.
   const pathLinks = (paths ?? []).map((path) =>
     h("a", { class: "chip", href: pageLink("events", { path }), "data-key": `${id} ${path}` }, `/${path}`),
   );
-  const others = events.filter((event) => event !== "webhook" || !pathLinks.length);
+  const others = schedule ? [asText(schedule)] : events.filter((event) => event !== "webhook" || !pathLinks.length);
   return [
     [
       h("div", "line", h("strong", "", id), broken && badge("broken")),

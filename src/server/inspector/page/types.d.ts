@@ -71,7 +71,7 @@ interface Status {
   version: string;
   started: string;
   ready: boolean;
-  reloadRefused: unknown;
+  reloadRefused: string | null;
   jobs: Record<string, number>;
   held: number;
 }
@@ -82,6 +82,7 @@ interface Rule {
   events: string[];
   paths: string[] | null;
   actions: string[];
+  schedule: unknown;
   source: string;
   broken: string | null;
   fired: number;

@@ -37,7 +37,7 @@ function comparison(verdict) {
 function entry(verdict) {
   const { rule, item, result, detail, field, wanted } = verdict;
   const title = [h("strong", "", rule), typeof item === "number" && h("span", "muted", `item ${item}`)];
-  const why = field && wanted !== undefined ? comparison(verdict) : detail !== result && detail && h("p", "", detail);
+  const why = field && wanted !== undefined ? comparison(verdict) : result !== "fired" && detail && h("p", "", detail);
   return h("li", `verdict ${toneOf(result)}`, h("div", "line", badge(result), title), why || null);
 }
 

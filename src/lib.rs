@@ -17,6 +17,7 @@ pub mod inbound;
 pub mod js;
 pub mod lang;
 pub mod log;
+pub mod metrics;
 pub mod pipeline;
 pub mod rule;
 pub mod server;
@@ -27,7 +28,7 @@ pub mod worker;
 #[macro_export]
 macro_rules! pattern {
     ($source:literal) => {{
-        #[expect(clippy::expect_used, reason = "clippy checks a literal regex")]
+        #[allow(clippy::expect_used, reason = "clippy checks a literal regex")]
         static PATTERN: std::sync::LazyLock<regex::Regex> =
             std::sync::LazyLock::new(|| regex::Regex::new($source).expect("a literal regex"));
         &*PATTERN

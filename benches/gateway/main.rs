@@ -7,7 +7,8 @@ mod support;
 
 fn main() -> anyhow::Result<()> {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let parts: [(&str, fn() -> anyhow::Result<()>); 2] = [("ingest", ingest::run), ("scripts", scripts::run)];
+    type Part = fn() -> anyhow::Result<()>;
+    let parts: [(&str, Part); _] = [("ingest", ingest::run), ("scripts", scripts::run)];
     for (name, part) in
         parts.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| name.contains(word)))
     {

@@ -14,6 +14,7 @@ use crate::rule::guard::file::CONTEXT_FILES;
 
 #[derive(Default)]
 pub struct Standing {
+    pub before_system: Option<String>,
     /// In place of our own opening lines.
     pub system_prompt: Option<String>,
     pub context: String,
@@ -71,12 +72,9 @@ pub async fn gather(
     inject(events, &decision, workspace, &mut files, &mut notes);
     files.retain(|file| is_allowed(&file.name));
     let field = |name: &str| decision.payload[name].as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);
-    let parts = field("prependSystemContext")
-        .into_iter()
-        .chain([context::as_text(&files)])
-        .chain(notes)
-        .chain(field("appendSystemContext"));
+    let parts = [context::as_text(&files)].into_iter().chain(notes).chain(field("appendSystemContext"));
     Ok(Standing {
+        before_system: field("prependSystemContext"),
         system_prompt: field("systemPrompt"),
         context: parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n"),
         before_message: field("prependContext"),

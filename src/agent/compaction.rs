@@ -72,6 +72,7 @@ pub async fn compact(
     }
     let summary_length = summary.chars().count();
     session.state.summary = Some(summary);
+    session.keep_last_words(older);
     events
         .attempt
         .store

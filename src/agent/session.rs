@@ -114,15 +114,17 @@ impl Session {
         more
     }
 
-    /// What people said: no tool output, no heartbeat, no silence.
     fn spoken(&self) -> impl Iterator<Item = (Role, &str)> {
-        self.history.iter().filter_map(|message| match message.role {
-            Role::User => Some((Role::User, message.said.as_deref()?)),
-            Role::Assistant if reply::read(&message.text, false).0 == Disposition::Visible => {
-                Some((Role::Assistant, message.text.as_str()))
-            }
-            _ => None,
-        })
+        self.state.compacted.iter().map(|(role, text)| (*role, text.as_str())).chain(spoken(&self.history))
+    }
+
+    /// Keeps the last words of the `older` messages, which are about to go.
+    pub fn keep_last_words(&mut self, older: usize) {
+        const MOST_KEPT: usize = 50;
+        let words = spoken(&self.history[..older])
+            .map(|(role, text)| (role, crate::lang::value::truncate(text, 4000).into_owned()));
+        self.state.compacted.extend(words);
+        self.state.compacted.drain(..self.state.compacted.len().saturating_sub(MOST_KEPT));
     }
 
     fn transcript(&self) -> Vec<Value> {
@@ -142,4 +144,15 @@ impl Session {
             json!({ "sessionId": self.state.id, "sessionFile": path, "updatedAt": self.state.last_used.as_millisecond(), "model": self.state.model }),
         )
     }
+}
+
+/// What people said: no tool output, no heartbeat, no silence.
+fn spoken(messages: &[Message]) -> impl Iterator<Item = (Role, &str)> {
+    messages.iter().filter_map(|message| match message.role {
+        Role::User => Some((Role::User, message.said.as_deref()?)),
+        Role::Assistant if reply::read(&message.text, false).0 == Disposition::Visible => {
+            Some((Role::Assistant, message.text.as_str()))
+        }
+        _ => None,
+    })
 }

@@ -164,7 +164,12 @@ async fn material<'a>(
     task.extend(brief.task.pieces().iter().cloned());
     task.push_own(&standing.after_message.map(|text| format!("\n\n{text}")).unwrap_or_default());
     Ok(Material {
-        preamble: standing.system_prompt.unwrap_or_else(|| preamble(events)),
+        preamble: standing
+            .before_system
+            .into_iter()
+            .chain([standing.system_prompt.unwrap_or_else(|| preamble(events))])
+            .collect::<Vec<_>>()
+            .join("\n\n"),
         context: summary.chain([standing.context]).collect::<Vec<_>>().join("\n\n"),
         history: session.history.clone(),
         task: task.trimmed(),

@@ -86,6 +86,10 @@ impl Reloader<'_> {
         let loaded = self.load_when_still().await;
         self.seen = loaded.inputs.clone();
         self.verdict = adopt(self.pipeline, loaded);
+        crate::metrics::METRICS
+            .reloads
+            .get_or_create(&[("result", if self.verdict.is_ok() { "adopted" } else { "refused" }.into())])
+            .inc();
     }
 
     /// Loads again while a file is missing and others still change, so that a half-finished checkout is never served.

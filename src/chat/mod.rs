@@ -86,8 +86,8 @@ pub async fn receive(
         session,
         is_follow_up: true,
     };
-    admission.event.outcome = store::Outcome::Fired;
-    admission.firings.push(FiringRecord { emitted: None, marks: Vec::new(), jobs: vec![job.into()] });
+    (admission.event.outcome, admission.event.reason) = (store::Outcome::Fired, None);
+    admission.firings.push(FiringRecord { jobs: vec![job.into()], ..FiringRecord::default() });
     store.accept(admission).await.map(|_| id)
 }
 

@@ -1,18 +1,17 @@
 //! A terminal chat with the running gateway.
 
-use std::io::{BufRead, IsTerminal};
+use std::io::{BufRead, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::ensure;
 use clap::Args;
 use reqwest::{Method, Response};
-use rustyline::ExternalPrinter;
-use rustyline::error::ReadlineError;
+use rustyline_async::{Readline, ReadlineEvent};
 use serde_json::{Value, json};
 
 use super::client::Client;
-use super::output::{DIM, inert, paint, print_error, say};
+use super::output::{DIM, inert, paint, say};
 use crate::config::Snapshot;
 
 #[derive(Args)]
@@ -82,25 +81,13 @@ async fn each_message(
 /// Replies print above the prompt as they come, so `/stop` and `/approve` can be typed during a turn.
 async fn converse(client: &Client, send: impl AsyncFn(&str) -> anyhow::Result<()>) -> anyhow::Result<()> {
     let mut stream = Some(client.send(client.request(Method::GET, "/api/chat")).await?);
-    let mut editor = rustyline::DefaultEditor::new()?;
-    let mut printer = editor.create_external_printer()?;
     say!("{}", paint(DIM, format!("Connected to {}. /help lists the commands; Ctrl-D leaves.", client.url)))?;
-    let (typed, mut lines) = tokio::sync::mpsc::unbounded_channel();
-    std::thread::spawn(move || {
-        loop {
-            match editor.readline("> ") {
-                Ok(line) if matches!(line.trim(), "/exit" | "/quit") => break,
-                Ok(line) if line.trim().is_empty() => {}
-                Ok(line) => drop((editor.add_history_entry(&line), typed.send(line))),
-                Err(ReadlineError::Interrupted) => {}
-                Err(_) => break,
-            }
-        }
-    });
+    let (mut editor, mut above) = Readline::new("> ".into())?;
+    let mut complaints = above.clone();
     let listening = async {
         loop {
             if let Some(response) = stream {
-                each_message(response, |text| Ok(printer.print(format!("{text}\n"))?)).await?;
+                each_message(response, |text| Ok(writeln!(above, "{text}")?)).await?;
             }
             // The gateway is restarting.
             tokio::time::sleep(Duration::from_millis(500)).await;
@@ -108,9 +95,17 @@ async fn converse(client: &Client, send: impl AsyncFn(&str) -> anyhow::Result<()
         }
     };
     let typing = async {
-        while let Some(line) = lines.recv().await {
-            send(&line).await.unwrap_or_else(|error| print_error(&error));
+        loop {
+            match editor.readline().await? {
+                ReadlineEvent::Eof => return Ok(editor.flush()?),
+                ReadlineEvent::Line(line) if matches!(line.trim(), "/exit" | "/quit") => return Ok(editor.flush()?),
+                ReadlineEvent::Line(line) if !line.trim().is_empty() => {
+                    send(&line).await.or_else(|error| writeln!(complaints, "error: {error:#}"))?;
+                    editor.add_history_entry(line);
+                }
+                ReadlineEvent::Line(_) | ReadlineEvent::Interrupted => {}
+            }
         }
     };
-    tokio::select! { failed = listening => failed, () = typing => Ok(()) }
+    tokio::select! { failed = listening => failed, ended = typing => ended }
 }

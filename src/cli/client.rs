@@ -17,7 +17,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Client {
     http: reqwest::Client,
     pub url: String,
-    token: Secret,
+    pub token: Secret,
     pub is_remote: bool,
 }
 

@@ -1,4 +1,4 @@
-//! `gateway status`, `stop` and `restart`, and `logs`.
+//! `gateway status`, `stop` and `restart`, `logs` and `dashboard`.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::client::{Client, call_if_running};
 use super::output::{inert, print_fields, print_json, say};
 use crate::config::Snapshot;
+use crate::server::inspector::pass;
 
 const POLL: Duration = Duration::from_millis(100);
 /// A safe restart's five minutes, and the hooks around it.
@@ -99,4 +100,11 @@ pub async fn logs(snapshot: &Snapshot, Logs { follow, limit }: Logs) -> anyhow::
         }
         tokio::time::sleep(2 * POLL).await;
     }
+}
+
+pub async fn dashboard(snapshot: &Snapshot) -> anyhow::Result<ExitCode> {
+    let client = Client::find(snapshot)?;
+    client.call(Method::GET, "/api/status").await?;
+    say!("{}/inspector?code={}", client.url, pass::issue(&client.token, pass::Kind::Link))?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -3,14 +3,16 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow};
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{Args, Subcommand};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::output::{print_error, print_fields, print_json, print_table, say};
+use super::events::CommonFilters;
+use super::output::{local_time, print_error, print_fields, print_json, print_table, say};
 use crate::config::Paths;
 use crate::event::JobId;
 use crate::lang::value::truncate;
+use crate::pipeline::story::job as describe;
 use crate::store::{Change, Job, JobFilter, State, Store};
 
 #[derive(Subcommand)]
@@ -19,11 +21,10 @@ pub enum Command {
     #[command(after_help = "Example: openclaw jobs list --state dead")]
     List {
         /// queued, running, waiting, paused, done, failed, expired, unknown or cancelled; or the groups pending and dead
-        #[arg(long, value_delimiter = ',', value_parser = states)]
+        #[arg(long, alias = "outcome", value_delimiter = ',', value_parser = State::named)]
         state: Vec<Vec<State>>,
-        /// Only the jobs of this rule
-        #[arg(long)]
-        rule: Option<String>,
+        #[command(flatten)]
+        filters: CommonFilters,
         /// At most so many [default: 50, or all with --json]
         #[arg(long)]
         limit: Option<u32>,
@@ -55,23 +56,22 @@ pub struct Selection {
     rule: Option<String>,
 }
 
-fn states(name: &str) -> Result<Vec<State>, String> {
-    match name {
-        "dead" => Ok(State::DEAD.into()),
-        "pending" => Ok(vec![State::Queued, State::Running, State::Waiting, State::Paused]),
-        one => State::from_str(one, true).map(|state| vec![state]).map_err(|_| {
-            let names = State::value_variants().iter().map(|state| state.name()).chain(["dead", "pending"]);
-            crate::diag::did_you_mean(one, names).unwrap_or_default()
-        }),
-    }
-}
-
 pub async fn run(command: Command, paths: &Paths) -> anyhow::Result<ExitCode> {
     let store = super::open_store(paths)?;
     match command {
-        Command::List { state, rule, limit, json } => {
+        Command::List { state, filters: CommonFilters { since, until, path, rule, text }, limit, json } => {
             let limit = limit.or((!json).then_some(50));
-            list(&store.jobs(JobFilter { states: state.concat(), rule, limit }).await?, limit, json)?;
+            list(
+                &store.jobs(JobFilter { states: state.concat(), rule, since, until, path, text, limit }).await?,
+                limit,
+                json,
+            )?;
+            let held = store.held_events().await?;
+            if held > 0 && !json {
+                say!(
+                    "{held} event(s) are held by a batch, a limit or `during`: see `openclaw events list --outcome held`"
+                )?;
+            }
         }
         Command::Show { id, json } => {
             let job = describe(&store.job(id).await?.with_context(|| format!("there is no job {id}"))?);
@@ -87,23 +87,6 @@ pub async fn run(command: Command, paths: &Paths) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn describe(job: &Job) -> Value {
-    json!({
-        "id": job.id,
-        "rule": job.spec.rule,
-        "action": job.spec.action.name(),
-        "state": job.state,
-        "attempts": job.attempts,
-        "error": job.error,
-        "event": job.spec.event,
-        "created": job.created,
-        "nextAttempt": (job.state == State::Queued).then_some(job.due),
-        "finished": job.finished,
-        "fields": job.spec.action.describe(),
-        "result": job.output,
-    })
-}
-
 fn list(jobs: &[Job], limit: Option<u32>, json: bool) -> anyhow::Result<()> {
     if json {
         return print_json(&jobs.iter().map(describe).collect::<Vec<_>>());
@@ -112,8 +95,7 @@ fn list(jobs: &[Job], limit: Option<u32>, json: bool) -> anyhow::Result<()> {
         return Ok(say!("no jobs")?);
     }
     let row = |job: &Job| {
-        let created =
-            job.created.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%m-%d %H:%M:%S").to_string();
+        let created = local_time(job.created);
         let error = truncate(job.error.as_deref().unwrap_or_default(), 80).into_owned();
         let (state, action) = (job.state.name().into(), job.spec.action.name().into());
         [job.id.to_string(), created, state, action, job.spec.rule.to_string(), job.attempts.to_string(), error]
@@ -128,17 +110,27 @@ fn list(jobs: &[Job], limit: Option<u32>, json: bool) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn show(job: Value) -> anyhow::Result<()> {
-    let Value::Object(mut job) = job else { return Ok(()) };
-    let sections = ["fields", "result"].map(|name| (name, job.shift_remove(name)));
-    print_fields(&job, "")?;
-    for (name, section) in sections {
-        if let Some(Value::Object(fields)) = section {
-            say!("{name}:")?;
-            print_fields(&fields, "  ")?;
-        }
+/// All of a job's story but its id and its state.
+pub fn print_details(job: &Value, indent: &str) -> std::io::Result<()> {
+    let fields = |value: &Value, indent: &str| value.as_object().map_or(Ok(()), |fields| print_fields(fields, indent));
+    fields(&job["fields"], indent)?;
+    fields(&json!({ "attempts": job["attempts"], "error": job["error"], "nextAttempt": job["nextAttempt"] }), indent)?;
+    for setback in job["setbacks"].as_array().into_iter().flatten() {
+        fields(
+            &json!({ format!("failed at {}", setback["time"].as_str().unwrap_or_default()): setback["why"] }),
+            indent,
+        )?;
     }
-    Ok(())
+    job["result"]
+        .as_object()
+        .map_or(Ok(()), |result| say!("{indent}result:").and_then(|()| print_fields(result, &format!("{indent}  "))))
+}
+
+fn show(job: Value) -> anyhow::Result<()> {
+    let head = ["id", "rule", "action", "state", "event", "created", "finished"]
+        .map(|name| (name.to_owned(), job[name].clone()));
+    print_fields(&head.into_iter().collect(), "")?;
+    Ok(print_details(&job, "")?)
 }
 
 async fn change(
@@ -149,7 +141,8 @@ async fn change(
 ) -> anyhow::Result<ExitCode> {
     let mut ids = selection.ids;
     if selection.all {
-        let dead = store.jobs(JobFilter { states: State::DEAD.into(), rule: selection.rule, limit: None }).await?;
+        let dead =
+            store.jobs(JobFilter { states: State::DEAD.into(), rule: selection.rule, ..JobFilter::default() }).await?;
         ids.extend(dead.iter().rev().map(|job| job.id));
     }
     if ids.is_empty() {

@@ -4,6 +4,8 @@ mod chat;
 mod client;
 mod config;
 mod control;
+mod doctor;
+mod events;
 mod gateway;
 mod hooks;
 mod jobs;
@@ -45,6 +47,17 @@ enum Command {
     /// See and mend the queue
     #[command(subcommand)]
     Jobs(jobs::Command),
+    /// See what came in, and why it did what it did
+    #[command(subcommand)]
+    Events(events::Command),
+    /// Print a link that signs in to the inspector
+    Dashboard {
+        /// Accepted for OpenClaw's sake; no browser is ever opened
+        #[arg(long, hide = true)]
+        no_open: bool,
+    },
+    /// Check the whole set-up, and say how to fix what is wrong
+    Doctor(doctor::Arguments),
     /// List, switch and try directory hooks
     Hooks(hooks::Arguments),
     /// List and switch plugins
@@ -78,6 +91,9 @@ pub fn main() -> ExitCode {
         Command::Gateway(arguments) => gateway::run(arguments, paths),
         Command::Rules(arguments) => block_on(rules::run(arguments, paths)),
         Command::Jobs(command) => block_on(jobs::run(command, &paths)),
+        Command::Events(command) => block_on(events::run(command, paths)),
+        Command::Dashboard { .. } => block_on(control::dashboard(&load(&Origin::new(paths)))),
+        Command::Doctor(arguments) => block_on(doctor::run(arguments, paths)),
         Command::Hooks(arguments) => block_on(hooks::run(arguments, Origin::new(paths))),
         Command::Plugins(command) => block_on(plugins::run(command, &Origin::new(paths))),
         Command::Chat(arguments) => block_on(chat::run(&load(&Origin::new(paths)), arguments)),

@@ -78,3 +78,7 @@ pub fn tally(problems: &Problems) -> String {
     let warnings = problems.of(Severity::Warning).count();
     format!("{}, {}", count(problems.all().len() - warnings, "error"), count(warnings, "warning"))
 }
+
+pub fn local_time(time: jiff::Timestamp) -> String {
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%m-%d %H:%M:%S").to_string()
+}

@@ -147,6 +147,11 @@ impl Channel {
         })
     }
 
+    /// Why it cannot send, if so.
+    pub fn outage(&self) -> Option<&str> {
+        if let Self::Telegram(TelegramBot { token: Err(why), .. }) = self { Some(why) } else { None }
+    }
+
     pub fn secret(&self) -> Option<&Secret> {
         if let Self::Telegram(bot) = self { bot.token.as_ref().ok() } else { None }
     }

@@ -19,7 +19,8 @@ use crate::rule::spec::{EndpointSpec, Scheme};
 use crate::rule::{RuleSet, Site, normal_path};
 
 const RULE_EXTENSIONS: [&str; 4] = ["yaml", "yml", "json5", "json"];
-const SECTIONS: [&str; 8] = ["gateway", "hooks", "agents", "models", "channels", "session", "tools", "plugins"];
+/// The parts of `openclaw.json` that we read.
+pub const SECTIONS: [&str; 8] = ["gateway", "hooks", "agents", "models", "channels", "session", "tools", "plugins"];
 const RESERVED_BASES: [&str; 4] = ["healthz", "readyz", "api", "metrics"];
 
 /// Runs no script, so plugins have no hooks yet; see [`super::activate`].

@@ -37,7 +37,7 @@ pub use conversation::Conversation;
 pub use env::Env;
 pub use gateway::Gateway;
 pub use inputs::{Inputs, read_text};
-pub use load::load;
+pub use load::{SECTIONS, load};
 pub use models::{Api, Model, Models, Provider};
 pub use paths::Paths;
 pub use plugins::{Plugin, PluginTool};

@@ -38,11 +38,15 @@ pub fn locate(attempt: Attempt, written: &Text, workspace: &Path) -> Result<Path
     let real = real_path(&path).zip(real_path(&folder)).filter(|(real, folder)| real.starts_with(folder));
     let (real, folder) =
         real.ok_or_else(|| Setback::Failed(format!("{} leads out of {}", path.display(), folder.display())))?;
-    // Where the rule itself fixed a folder of hooks, that is the operator's choice.
+    // Where the rule itself names such a file, or a folder of hooks, that is the operator's choice.
+    let is_named_by_rule = is_operators(&crate::rule::guard::with_plain_values(written).to_string());
     let mut workspaces = attempt.snapshot.agents.all.values().filter_map(|agent| real_path(&agent.workspace));
-    if workspaces.any(|root| {
-        root.starts_with(&folder) && real.strip_prefix(root).is_ok_and(|rest| is_operators(&rest.to_string_lossy()))
-    }) {
+    if !is_named_by_rule
+        && workspaces.any(|root| {
+            !folder.starts_with(root.join("hooks"))
+                && real.strip_prefix(root).is_ok_and(|rest| is_operators(&rest.to_string_lossy()))
+        })
+    {
         return Err(Setback::Failed(format!("a value cannot make `file` the agent's own {}", real.display())));
     }
     Ok(path)

@@ -304,6 +304,18 @@ impl Action {
         }
     }
 
+    /// What an agent run costs by its own text, at four bytes a token, with a share for the prompt and the reply.
+    pub fn estimated_tokens(&self) -> u64 {
+        const AROUND_THE_TEXT: u64 = 400;
+        let Self::Agent(run) = self else { return 0 };
+        let task = match &run.task {
+            Task::Instructions(text) => text.to_string().len(),
+            Task::Template(template) => template.len(),
+            Task::CallersRequest => 0,
+        };
+        AROUND_THE_TEXT + (run.message.to_string().len() + task) as u64 / 4
+    }
+
     /// Whether a try that was cut off may simply be made again.
     pub fn is_repeatable(&self) -> bool {
         !matches!(self, Self::Exec(exec) if !exec.repeatable)

@@ -9,6 +9,7 @@ mod outcome;
 mod payload;
 pub mod plan;
 mod secret;
+pub mod storm;
 mod text;
 
 use std::collections::BTreeSet;
@@ -68,6 +69,12 @@ pub struct Request {
     pub query: Arc<Value>,
     /// An endpoint's own scheme vouched for it, so it reaches only rules that name its path.
     pub verified: bool,
+    /// The name of that scheme.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scheme: Option<String>,
+    /// The operator sent a stored request again, so no dedupe key stops it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_replay: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delivery_id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

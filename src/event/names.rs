@@ -1,6 +1,8 @@
 //! Every event name that a rule can listen for.
 
 pub const WEBHOOK: &str = "webhook";
+/// A rule gets it through `match.schedule`, never by name.
+pub const SCHEDULE: &str = "schedule";
 pub const JOB_DONE: &str = "job:done";
 pub const JOB_FAILED: &str = "job:failed";
 pub const AGENT_BOOTSTRAP: &str = "agent:bootstrap";
@@ -49,7 +51,9 @@ pub const OBSERVED: &[&str] = &[
 ];
 
 pub fn built_in() -> impl Iterator<Item = &'static str> + Clone {
-    [WEBHOOK, JOB_DONE, JOB_FAILED].into_iter().chain([LIFECYCLE, GATES, OBSERVED].into_iter().flatten().copied())
+    [WEBHOOK, SCHEDULE, JOB_DONE, JOB_FAILED]
+        .into_iter()
+        .chain([LIFECYCLE, GATES, OBSERVED].into_iter().flatten().copied())
 }
 
 /// Whether `listened` is the event `name` or a family of it: `command` and `command:*` cover `command:new`.
@@ -64,7 +68,7 @@ pub fn is_custom(name: &str) -> bool {
 
 /// Whether any event can reach a rule that listens for this name or family.
 pub fn is_listenable(listened: &str) -> bool {
-    listened == "custom" || is_custom(listened) || built_in().any(|name| covers(listened, name))
+    listened == "custom" || is_custom(listened) || listened != SCHEDULE && built_in().any(|name| covers(listened, name))
 }
 
 pub fn is_gate(name: &str) -> bool {

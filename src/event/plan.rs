@@ -41,6 +41,8 @@ pub struct Firing {
     pub dedupe: Option<Dedupe>,
     pub pacing: Pacing,
     pub actions: Vec<Action>,
+    /// With one, `actions` are only what the event would do alone.
+    pub hold: Option<super::storm::Hold>,
 }
 
 #[derive(Debug)]
@@ -153,6 +155,12 @@ impl fmt::Display for Miss {
     }
 }
 
+impl Firing {
+    pub fn has_work(&self) -> bool {
+        !self.actions.is_empty() || self.hold.is_some()
+    }
+}
+
 impl Plan {
     /// Takes back every firing, and keeps the reasons.
     pub fn undo(&mut self) {
@@ -164,6 +172,11 @@ impl Plan {
     /// The event that a firing or a verdict is about.
     pub fn subject<'a>(&'a self, root: &'a Event, emitted: Option<usize>) -> &'a Event {
         emitted.map_or(root, |index| &self.emitted[index].event)
+    }
+
+    /// Each once, in order.
+    pub fn matched_rules(&self) -> indexmap::IndexSet<&str> {
+        self.firings.iter().map(|firing| &*firing.rule).collect()
     }
 
     pub fn faults(&self) -> impl Iterator<Item = (&Verdict, &Fault)> {

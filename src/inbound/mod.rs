@@ -104,6 +104,8 @@ impl<'a> Head<'a> {
             headers: Arc::new(headers.into()),
             query: Arc::new(query.into()),
             verified: verifier.is_some(),
+            scheme: verifier.map(|verifier| verifier.scheme.clone()),
+            is_replay: false,
             raw,
             delivery_id: key(verifier.and_then(Verifier::delivery_header).and_then(|name| self.header(name))),
             idempotency_key: key(self.header("idempotency-key"))

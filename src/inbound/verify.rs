@@ -20,6 +20,7 @@ pub struct Endpoint {
 }
 
 pub struct Verifier {
+    pub scheme: String,
     proof: Proof,
     /// Any of them is accepted; or why there is none.
     secrets: Result<Vec<Secret>, String>,
@@ -79,7 +80,7 @@ impl Verifier {
             }
         };
         let secrets = if matches!(proof, Proof::Nothing) { Ok(Vec::new()) } else { secrets };
-        Ok(Self { proof, secrets, delivery_header })
+        Ok(Self { scheme: format!("{:?}", spec.scheme).to_lowercase(), proof, secrets, delivery_header })
     }
 
     /// Why it lets nobody in, if so.

@@ -1,5 +1,6 @@
 //! The small languages inside a rule: paths, conditions, Rhai and templates, over one idea of a value.
 
+pub mod clock;
 pub mod condition;
 pub mod functions;
 pub mod path;

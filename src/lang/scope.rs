@@ -14,11 +14,13 @@ pub struct Scope<'a> {
     pub payload: &'a Arc<Value>,
     pub vars: Arc<Value>,
     pub timezone: &'a TimeZone,
+    /// When a batch fires, its events, oldest first.
+    pub batch: &'a [Scope<'a>],
 }
 
 impl<'a> Scope<'a> {
     pub fn new(event: &'a Event, payload: &'a Arc<Value>, timezone: &'a TimeZone) -> Self {
-        Self { event, payload, vars: NO_FIELDS.clone(), timezone }
+        Self { event, payload, vars: NO_FIELDS.clone(), timezone, batch: &[] }
     }
 
     pub fn headers(&self) -> &'a Arc<Value> {
@@ -27,6 +29,11 @@ impl<'a> Scope<'a> {
 
     pub fn query(&self) -> &'a Arc<Value> {
         self.event.request.as_ref().map_or(&NO_FIELDS, |request| &request.query)
+    }
+
+    /// `@batch`: with none, the event is a batch of one.
+    pub fn members(&self) -> &[Self] {
+        if self.batch.is_empty() { std::slice::from_ref(self) } else { self.batch }
     }
 
     /// ISO 8601 in UTC, with milliseconds.

@@ -4,9 +4,11 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::event::plan::{Fault, Finding, Firing, Verdict};
+use crate::event::storm::Hold;
 use crate::event::{Event, Plan};
+use crate::lang::value::truncate;
 use crate::rule::compile::owner;
-use crate::store::{Activity, Admission, EventRecord, FiringRecord, JobSpec, Mark, Outcome};
+use crate::store::{Activity, Admission, EventRecord, FiringRecord, HoldRecord, JobSpec, Mark, MemberSpec, Outcome};
 
 const DELIVERY_WINDOW: Duration = Duration::from_secs(7 * 86_400);
 const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(86_400);
@@ -21,20 +23,27 @@ pub fn build(root: &Event, plan: &Plan, status: u16) -> serde_json::Result<Admis
             kept.push(verdict);
         }
     }
-    let has_effect = plan.firings.iter().any(|firing| !firing.actions.is_empty())
-        || plan.response.is_some()
-        || plan.decision.is_some();
-    let mut record = |event, emitted, status| {
+    let mut record = |event, emitted: Option<usize>| {
         let verdicts = verdicts.remove(&emitted).unwrap_or_default();
-        EventRecord::new(event, status, outcome(plan, &verdicts, has_effect), verdicts)
+        let outcome = outcome(plan, &verdicts);
+        let own = plan.firings.iter().filter(|firing| emitted.is_none() || firing.emitted == emitted);
+        let rules = Vec::from_iter(own.map(|firing| &*firing.rule).collect::<indexmap::IndexSet<_>>()).join("\n");
+        let (reason, status) =
+            (reason(plan, outcome, &verdicts), root.request.as_ref().filter(|_| emitted.is_none()).map(|_| status));
+        Ok(EventRecord {
+            rules,
+            reason,
+            parent: emitted.map(|_| root.id),
+            ..EventRecord::new(event, status, outcome, verdicts)?
+        })
     };
-    let event = record(root, None, root.request.as_ref().map(|_| status))?;
-    let emitted = plan
-        .emitted
-        .iter()
-        .enumerate()
-        .map(|(position, made)| Ok((record(&made.event, Some(position), None)?, made.by)));
-    let delivery = root.request.as_ref().and_then(|request| {
+    let event = EventRecord {
+        faulty_rules: plan.faults().map(|(verdict, _)| verdict.rule.clone()).collect(),
+        ..record(root, None)?
+    };
+    let emitted =
+        plan.emitted.iter().enumerate().map(|(position, made)| Ok((record(&made.event, Some(position))?, made.by)));
+    let delivery = root.request.as_ref().filter(|request| !request.is_replay).and_then(|request| {
         Some(Mark::new(&["delivery", &request.path, request.delivery_id.as_ref()?], DELIVERY_WINDOW, false))
     });
     let activity = plan.verdicts.iter().filter_map(|verdict| match &verdict.finding {
@@ -57,7 +66,28 @@ pub fn build(root: &Event, plan: &Plan, status: u16) -> serde_json::Result<Admis
     })
 }
 
-fn outcome(plan: &Plan, verdicts: &[&Verdict], has_effect: bool) -> Outcome {
+fn reason(plan: &Plan, outcome: Outcome, verdicts: &[&Verdict]) -> Option<String> {
+    let told = |verdict: &Verdict, why: &dyn std::fmt::Display| {
+        truncate(&format!("`{}`: {why}", verdict.rule), 300).into_owned()
+    };
+    let misses = verdicts.iter().filter_map(|verdict| {
+        if let Finding::NoMatch(miss) = &verdict.finding { Some((*verdict, miss)) } else { None }
+    });
+    match (outcome, plan.faults().next(), plan.decision.as_ref().and_then(|decision| decision.denial.as_ref())) {
+        (.., Some(denial)) => Some(denial.to_string()),
+        (_, Some((verdict, fault)), _) => Some(told(verdict, fault)),
+        // A rule that got past the headers came closest.
+        (Outcome::Unmatched, ..) => Some(
+            misses
+                .min_by_key(|(_, miss)| miss.field.starts_with("headers"))
+                .map_or("no rule is for it".into(), |(verdict, miss)| told(verdict, miss)),
+        ),
+        _ => None,
+    }
+}
+
+pub fn outcome(plan: &Plan, verdicts: &[&Verdict]) -> Outcome {
+    let has_effect = plan.firings.iter().any(Firing::has_work) || plan.response.is_some() || plan.decision.is_some();
     let found = |wanted: fn(&Finding) -> bool| verdicts.iter().any(|verdict| wanted(&verdict.finding));
     match &plan.rejection {
         Some(Fault::Refused(_)) => Outcome::Refused,
@@ -79,7 +109,7 @@ fn firing_record(root: &Event, plan: &Plan, firing: &Firing) -> serde_json::Resu
     let mut marks = Vec::new();
     if let Some((request, key)) =
         root.request.as_ref().and_then(|request| Some((request, request.idempotency_key.as_ref()?)))
-        && !firing.actions.is_empty()
+        && firing.has_work()
     {
         // The same key with another message is another run; equal items of one request are not each other's retries.
         let rendered = serde_json::to_string(&(&firing.rule, &firing.item, firing.emitted, &firing.actions))?;
@@ -98,9 +128,16 @@ fn firing_record(root: &Event, plan: &Plan, firing: &Firing) -> serde_json::Resu
         session: event.session_key.clone(),
         is_follow_up: false,
     };
-    Ok(FiringRecord {
-        emitted: firing.emitted,
-        marks,
-        jobs: firing.actions.iter().map(|action| job(action).into()).collect(),
-    })
+    if root.request.as_ref().is_some_and(|request| request.is_replay) {
+        marks.clear();
+    }
+    let (specs, counts_for) = (firing.actions.iter().map(job), Some(firing.rule.clone()));
+    let (jobs, hold) = match firing.hold.clone() {
+        None => (specs.map(Into::into).collect(), None),
+        Some(Hold { batch, limit_key, bindings }) => {
+            let member = MemberSpec { item: firing.item.clone(), bindings, own_jobs: specs.collect() };
+            (Vec::new(), Some(HoldRecord { rule: firing.rule.clone(), event: event.id, batch, limit_key, member }))
+        }
+    };
+    Ok(FiringRecord { counts_for, hold, emitted: firing.emitted, marks, jobs })
 }

@@ -26,12 +26,8 @@ pub fn status(rules: &RuleSet, event: &Event, plan: &Plan) -> u16 {
         (Some(Fault::Refused(_)), ..) => 400,
         (Some(Fault::Error(_)), ..) => 500,
         (_, Some(response), _) => response.status,
-        (.., Some(request)) if !request.verified && plan.firings.iter().all(|firing| firing.actions.is_empty()) => {
-            if rules.names_path(&request.path) || plan.is_owned {
-                204
-            } else {
-                404
-            }
+        (.., Some(request)) if !request.verified && !plan.firings.iter().any(|firing| firing.has_work()) => {
+            if rules.names_path(&request.path) || plan.is_owned { 204 } else { 404 }
         }
         _ => 200,
     }
@@ -47,6 +43,24 @@ impl Admitted {
     pub fn is_duplicate(&self) -> bool {
         self.receipt.repeats.is_some()
             || !self.receipt.firings.is_empty() && self.receipt.firings.iter().all(|firing| firing.is_duplicate)
+    }
+
+    /// As the history names it.
+    pub fn outcome(&self) -> &'static str {
+        let has_new_work = self
+            .plan
+            .firings
+            .iter()
+            .zip(&self.receipt.firings)
+            .any(|(firing, receipt)| firing.has_work() && !receipt.is_duplicate);
+        if !has_new_work && self.receipt.firings.iter().any(|receipt| receipt.is_duplicate) {
+            return crate::store::Outcome::Duplicate.name();
+        }
+        super::admission::outcome(
+            &self.plan,
+            &self.plan.verdicts.iter().filter(|verdict| verdict.emitted.is_none()).collect::<Vec<_>>(),
+        )
+        .name()
     }
 
     pub fn answer(&self) -> Answer {
@@ -84,6 +98,9 @@ impl Admitted {
             summary["mode"] = json!(mode);
             summary["eventOutcome"] =
                 json!(if wakes.iter().all(|(_, is_coalesced)| *is_coalesced) { "coalesced" } else { "queued" });
+        }
+        if self.receipt.firings.iter().any(|firing| firing.is_held) {
+            summary["held"] = json!(true);
         }
         if self.is_duplicate() {
             summary["duplicate"] = json!(true);

@@ -2,8 +2,12 @@
 
 mod admission;
 mod answer;
+mod narrow;
 mod report;
+pub mod sample;
 pub mod scripts;
+mod storm;
+pub mod story;
 
 use std::sync::Arc;
 
@@ -19,7 +23,9 @@ use crate::rule::RuleSet;
 use crate::store::{self, Admission, Receipt, Store};
 
 pub use answer::{Answer, Body};
+pub use narrow::Narrower;
 pub use report::{Report, ReportedAction, ReportedMiss};
+pub use storm::Released;
 
 /// Beyond this, evaluating a payload could hold up the other tasks on its thread.
 pub const LARGE_PAYLOAD: usize = 256 << 10;
@@ -105,24 +111,48 @@ impl<'a> Road<'a> {
         Ok(self.plan(event).await?.1)
     }
 
-    async fn plan(self, mut event: Event) -> store::Result<(Admitted, Admission)> {
+    /// For a backtest: only what dedupes or is held needs the store.
+    pub async fn admit_if_stateful(self, event: Event) -> store::Result<Admitted> {
+        let mut admitted = self.judge(event).await;
+        let has_key = admitted.event.request.as_ref().is_some_and(|request| request.idempotency_key.is_some());
+        if admitted.plan.firings.iter().any(|firing| has_key || firing.dedupe.is_some() || firing.hold.is_some()) {
+            let admission = admission::build(&admitted.event, &admitted.plan, admitted.status)?;
+            admitted.receipt = self.store.accept(Admission { delivery: None, ..admission }).await?;
+        }
+        Ok(admitted)
+    }
+
+    /// A dry run of one event, with its batches shown as if closed.
+    pub async fn rehearse(self, event: Event) -> store::Result<Report> {
+        let now = event.time;
+        let mut report = Report::new(self.rules, &self.admit(event).await?);
+        for released in self.pass_time(now, None).await? {
+            report.add_release(self.rules, &released);
+            let wait = released.group.due.duration_since(now).unsigned_abs();
+            if released.admitted.is_some() && !wait.is_zero() {
+                let wait = humantime::format_duration(std::time::Duration::from_secs(wait.as_secs()));
+                report.notes.push(format!(
+                    "`{}` is shown as it would fire after {wait}, if no other event came",
+                    released.group.rule
+                ));
+            }
+        }
+        report.held = self.store.held_events().await?;
+        Ok(report)
+    }
+
+    async fn plan(self, event: Event) -> store::Result<(Admitted, Admission)> {
+        let admitted = self.judge(event).await;
+        let Admitted { event, plan, status, .. } = &admitted;
+        let admission =
+            off_the_runtime_if(event.payload.json().len() > LARGE_PAYLOAD, || admission::build(event, plan, *status))?;
+        Ok((admitted, admission))
+    }
+
+    async fn judge(self, mut event: Event) -> Admitted {
         let is_large = event.payload.json().len() > LARGE_PAYLOAD;
-        let (mut answers, mut trail) = (Answers::new(), scripts::Trail::default());
-        let mut plan = loop {
-            let plan = off_the_runtime_if(is_large, || self.rules.evaluate_with(&event, &answers));
-            if plan.questions.is_empty() {
-                break plan;
-            }
-            for (key, inquiry) in plan.questions {
-                let subject = plan
-                    .emitted
-                    .iter()
-                    .map(|emitted| &emitted.event)
-                    .find(|emitted| emitted.payload.json() == key.payload);
-                let answer = Box::pin(self.answer(&key, inquiry, subject.unwrap_or(&event), &mut trail)).await;
-                answers.insert(key, answer);
-            }
-        };
+        let (mut plan, trail) =
+            self.answered(&event, is_large, |answers| self.rules.evaluate_with(&event, answers)).await;
         keep_only_the_changed(&mut event, &mut plan);
         trail.notes.iter().for_each(|note| tracing::warn!("{note}"));
         for (verdict, fault) in plan.faults().filter(|_| event.request.is_none()) {
@@ -134,8 +164,32 @@ impl<'a> Road<'a> {
             );
         }
         let status = answer::status(self.rules, &event, &plan);
-        let admission = off_the_runtime_if(is_large, || admission::build(&event, &plan, status))?;
-        Ok((Admitted { event, plan, status, receipt: Receipt::default(), trail }, admission))
+        Admitted { event, plan, status, receipt: Receipt::default(), trail }
+    }
+
+    /// Evaluates until no question is left.
+    async fn answered(
+        self,
+        event: &Event,
+        is_heavy: bool,
+        evaluate: impl Fn(&Answers) -> Plan,
+    ) -> (Plan, scripts::Trail) {
+        let (mut answers, mut trail) = (Answers::new(), scripts::Trail::default());
+        loop {
+            let plan = off_the_runtime_if(is_heavy, || evaluate(&answers));
+            if plan.questions.is_empty() {
+                return (plan, trail);
+            }
+            for (key, inquiry) in plan.questions {
+                let subject = plan
+                    .emitted
+                    .iter()
+                    .map(|emitted| &emitted.event)
+                    .find(|emitted| emitted.payload.json() == key.payload);
+                let answer = Box::pin(self.answer(&key, inquiry, subject.unwrap_or(event), &mut trail)).await;
+                answers.insert(key, answer);
+            }
+        }
     }
 
     async fn answer(

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::Admitted;
+use super::{Admitted, Released};
 use crate::event::decision::Decision;
 use crate::event::plan::{Finding, Miss, Verdict};
 use crate::event::{Event, RuleId, names};
@@ -14,6 +14,7 @@ use crate::lang::FieldPath;
 use crate::lang::value::abbreviated;
 use crate::pattern;
 use crate::rule::RuleSet;
+use crate::store::Fate;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -26,6 +27,11 @@ pub struct Report {
     pub empty: Vec<ReportedEmpty>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decision: Option<Value>,
+    /// Events that a limit still holds, and those that it dropped.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub held: u32,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub dropped: u32,
     #[serde(flatten)]
     pub trail: super::scripts::Trail,
     /// `emit`, `respond`, `reply` and `inject`, which make no job.
@@ -128,6 +134,10 @@ impl Report {
                 });
                 continue;
             }
+            // It is reported when it fires.
+            if firing.hold.is_some() {
+                continue;
+            }
             self.rules.insert(rule.clone());
             let reported = |action: &crate::event::Action| ReportedAction {
                 rule: rule.clone(),
@@ -156,6 +166,19 @@ impl Report {
                 .unwrap_or_default();
             inline(&response.rule, "respond", json!({ "status": response.status, "body": body, "json": json }))
         }));
+    }
+
+    /// Adds what a group did when it came due.
+    pub fn add_release(&mut self, rules: &RuleSet, Released { group, fate, admitted }: &Released) {
+        self.dropped += if *fate == Fate::Dropped { group.events } else { 0 };
+        let Some(admitted) = admitted else { return };
+        let later = Self::new(rules, admitted);
+        self.misses.retain(|miss| !later.rules.contains(&miss.rule) || miss.item.is_some());
+        self.rules.extend(later.rules);
+        self.actions.extend(later.actions);
+        self.inline.extend(later.inline);
+        self.errors.extend(later.errors);
+        self.misses.extend(later.misses.into_iter().filter(|miss| miss.on.is_some()));
     }
 
     /// For a handler that `hooks test` ran in place of its job.
@@ -280,4 +303,8 @@ fn inline(rule: &RuleId, kind: &'static str, fields: Value) -> ReportedAction {
     };
     fields.retain(|_, value| !value.is_null());
     ReportedAction { rule: rule.clone(), kind, item: None, fields }
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }

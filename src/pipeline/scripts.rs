@@ -59,6 +59,21 @@ pub async fn transform(
         (input.path, input.headers, input.raw_body) =
             (request.path.clone(), raw.headers.clone(), String::from_utf8_lossy(&raw.body).into_owned());
     }
+    // A stored event has lost its bytes, but not what it said.
+    if let Some(request) = event.request.as_ref().filter(|request| request.raw.is_none()) {
+        let pairs = |fields: &Value| {
+            fields
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(name, value)| (name.clone(), crate::lang::value::text(value).into_owned()))
+                .collect::<Vec<_>>()
+        };
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs(&request.query)).finish();
+        input.url = format!("/{}/{}?{query}", snapshot.routes.base, request.path);
+        (input.path, input.headers, input.raw_body) =
+            (request.path.clone(), pairs(&request.headers), String::from_utf8_lossy(event.payload.json()).into_owned());
+    }
     let module = snapshot.scripts.get(&script.module, &label(rule));
     let returned =
         trail.keep(module.transform(script.export.as_deref(), input, snapshot.scripts.transform_timeout).await)?.value;

@@ -23,7 +23,15 @@ pub fn plan(event: &Event, site: &Site) -> Option<Plan> {
     match action {
         Ok(action) => {
             let (rule, pacing) = (rule.clone(), Pacing::default());
-            plan.firings.push(Firing { rule, item: None, emitted: None, dedupe: None, pacing, actions: vec![action] });
+            plan.firings.push(Firing {
+                rule,
+                item: None,
+                emitted: None,
+                dedupe: None,
+                pacing,
+                actions: vec![action],
+                hold: None,
+            });
         }
         Err(why) => plan.rejection = Some(Fault::Refused(why)),
     }

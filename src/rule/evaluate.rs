@@ -6,13 +6,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::matcher::{Stage, miss};
-use super::render::Renderer;
-use super::step::{self, Effect};
-use super::transform::Draft;
 use super::{ForEach, Rule, RuleSet, WithoutList, direct};
-use crate::event::decision::Ask;
 use crate::event::inquiry::{Answer, Answers, Inquiry, QuestionKey};
-use crate::event::plan::{Dedupe, Emitted, EmptyField, Fault, Finding, Firing, Item, Miss, Response, Verdict};
+use crate::event::plan::{Fault, Finding, Item, Miss, Verdict};
 use crate::event::{Event, Plan, names};
 use crate::lang::Scope;
 use crate::lang::condition::Captures;
@@ -20,7 +16,6 @@ use crate::lang::value::abbreviated;
 
 /// How many rules may follow one another, through `emit` and job events.
 pub const MAX_CHAIN: usize = 8;
-const MAX_FIRINGS: usize = 100_000;
 
 impl RuleSet {
     pub fn evaluate(&self, event: &Event) -> Plan {
@@ -32,8 +27,7 @@ impl RuleSet {
         if let Some(plan) = direct::plan(event, &self.site) {
             return plan;
         }
-        let mut evaluation =
-            Evaluation { rules: self, answers, plan: Plan::default(), is_webhook: event.request.is_some() };
+        let mut evaluation = Evaluation::new(self, answers, event.request.is_some());
         if names::is_awaited(&event.name) {
             evaluation.decide(event);
             return evaluation.plan;
@@ -69,7 +63,7 @@ pub(super) struct Evaluation<'a> {
 /// One event on its way down the rules.
 pub(super) struct Subject<'a> {
     pub event: &'a Event,
-    emitted: Option<usize>,
+    pub emitted: Option<usize>,
     /// The payload without the list items that earlier rules own, or with a gate's changes.
     pub payload: Arc<Value>,
     /// For each such list, the original positions of the items left.
@@ -83,16 +77,20 @@ impl<'a> Subject<'a> {
 }
 
 /// Why a rule must not start more work from this event.
-fn chain_end(rule: &Rule, event: &Event) -> Option<String> {
+pub(super) fn chain_end(rule: &Rule, event: &Event) -> Option<String> {
     if event.lineage.rules.contains(&rule.id) {
         return Some("the event comes from this rule's own work".to_owned());
     }
     (event.lineage.rules.len() >= MAX_CHAIN).then(|| format!("a chain ends after {MAX_CHAIN} rules"))
 }
 
-impl Evaluation<'_> {
+impl<'a> Evaluation<'a> {
+    pub fn new(rules: &'a RuleSet, answers: &'a Answers, is_webhook: bool) -> Self {
+        Self { rules, answers, plan: Plan::default(), is_webhook }
+    }
+
     /// Fails when the webhook at the root must be turned away.
-    fn dispatch(&mut self, event: &Event, emitted: Option<usize>) -> Result<(), Fault> {
+    pub fn dispatch(&mut self, event: &Event, emitted: Option<usize>) -> Result<(), Fault> {
         let mut subject = Subject::new(event, emitted);
         for rule in self.rules.index.candidates(&self.rules.rules, event) {
             if self.passes_over(rule, &subject) {
@@ -244,119 +242,5 @@ impl Evaluation<'_> {
         let miss = rule.matcher.test(Stage::Script, scope, library, &mut captures)?;
         captures.into_iter().for_each(|(name, value)| scope.set_var(&name, value));
         Ok(miss)
-    }
-
-    pub fn fire(&mut self, rule: &Rule, subject: &Subject, scope: &Scope, item: Option<Item>) -> Result<(), Fault> {
-        if let Some(why) = &rule.broken {
-            return Err(Fault::Error(why.clone()));
-        }
-        if self.plan.firings.len() >= MAX_FIRINGS {
-            return Err(Fault::Refused(format!("one event may fire at most {MAX_FIRINGS} times")));
-        }
-        let index = item.as_ref().map(|item| item.index);
-        let (dedupe, effects) = match self.transformed(rule, scope, index)? {
-            Some(Value::Null) => (None, Vec::new()),
-            overrides => self.render(rule, subject, scope, overrides.as_ref())?,
-        };
-        let by = self.plan.firings.len();
-        let (rule_id, pacing) = (rule.id.clone(), rule.pacing);
-        self.plan.firings.push(Firing {
-            rule: rule_id,
-            item,
-            emitted: subject.emitted,
-            dedupe,
-            pacing,
-            actions: Vec::new(),
-        });
-        // A guard still guards at the end of a chain, but starts no more work.
-        let may_start_work = chain_end(rule, subject.event).is_none();
-        for (step, effect) in effects.into_iter().enumerate() {
-            match effect {
-                Effect::Queue(action) if may_start_work => self.plan.firings[by].actions.push(action),
-                Effect::Emit(name, payload) if may_start_work => self.emit(rule, subject.event, (name, payload), by)?,
-                Effect::Queue(_) | Effect::Emit(..) | Effect::Nothing => {}
-                Effect::Respond(status, content) => {
-                    drop(self.plan.response.get_or_insert(Response { rule: rule.id.clone(), status, content }))
-                }
-                Effect::Reply(line) => self.decision().replies.push((rule.id.clone(), line)),
-                Effect::Inject(injection) => self.decision().injections.push((rule.id.clone(), injection)),
-                Effect::Block(reason) => self.deny(rule, reason, false),
-                Effect::Ask(question) => {
-                    self.decision().asks.push(Ask { rule: rule.id.clone(), question, timeout: None })
-                }
-                // Nobody is asked about what is denied already.
-                Effect::Consult(_) if self.decision().denial.is_some() || !self.plan.questions.is_empty() => {}
-                Effect::Consult(consultation) => {
-                    let key = QuestionKey { rule: rule.id.clone(), step, item: index, payload: Default::default() };
-                    let Some(answer) = self.ask(key, || Inquiry::Consult(consultation)) else { continue };
-                    let verdict =
-                        answer.map_err(|why| Fault::Error(format!("`consult` failed: {why}")))?.unwrap_or_default();
-                    if verdict["allow"] != true {
-                        self.deny(
-                            rule,
-                            verdict["reason"].as_str().unwrap_or("the consultant said no").to_owned(),
-                            false,
-                        );
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// What the rule's transform returned. Null, which skips the actions, also stands for an answer that is still due.
-    fn transformed(&mut self, rule: &Rule, scope: &Scope, item: Option<usize>) -> Result<Option<Value>, Fault> {
-        let Some(script) = &rule.transform else { return Ok(None) };
-        let whole = &scope.event.payload;
-        let payload =
-            if Arc::ptr_eq(scope.payload, whole.tree()) { whole.bytes() } else { scope.payload.to_string().into() };
-        let answer = self.ask(QuestionKey { rule: rule.id.clone(), step: usize::MAX, item, payload }, || {
-            Inquiry::Transform(script.clone())
-        });
-        match answer
-            .unwrap_or(Ok(Some(Value::Null)))
-            .map_err(|why| Fault::Error(format!("the transform failed: {why}")))?
-        {
-            Some(other) if !other.is_object() && !other.is_null() => {
-                Err(Fault::Error("a transform returns an object such as `{ message }`, null, or nothing".into()))
-            }
-            returned => Ok(returned),
-        }
-    }
-
-    fn render(
-        &mut self,
-        rule: &Rule,
-        subject: &Subject,
-        scope: &Scope,
-        overrides: Option<&Value>,
-    ) -> Result<(Option<Dedupe>, Vec<Effect>), Fault> {
-        let mut scope = Scope { vars: scope.vars.clone(), ..*scope };
-        overrides.into_iter().for_each(|returned| scope.set_var("transform", returned.clone()));
-        let mut renderer = Renderer::new(&scope, &self.rules.library, &self.rules.site);
-        renderer.overrides = overrides;
-        let dedupe = rule.dedupe.as_ref().map_or(Ok(None), |(key, window)| {
-            Ok(renderer.key(key.as_ref())?.map(|key| Dedupe { key, window: *window }))
-        });
-        let effects: Result<Vec<_>, _> = match (rule.steps.as_slice(), overrides) {
-            ([], Some(_)) => step::finish(Draft::blank(), &renderer).map(|action| vec![Effect::Queue(action)]),
-            (steps, _) => steps.iter().map(|step| step.render(&mut renderer)).collect(),
-        };
-        for field in renderer.empty {
-            if !self.plan.empty.iter().any(|known| known.rule == rule.id && known.field == field) {
-                self.plan.empty.push(EmptyField { rule: rule.id.clone(), field, emitted: subject.emitted });
-            }
-        }
-        Ok((dedupe?, effects?))
-    }
-
-    fn emit(&mut self, rule: &Rule, source: &Event, (name, payload): (String, Value), by: usize) -> Result<(), Fault> {
-        let event = Event {
-            agent_id: source.agent_id.clone(),
-            session_key: source.session_key.clone(),
-            ..Event::new(name, source.time, payload.into(), source.lineage_through(&rule.id))
-        };
-        self.plan.emitted.push(Emitted { event: event.clone(), by: Some(by) });
-        self.dispatch(&event, Some(self.plan.emitted.len() - 1))
     }
 }

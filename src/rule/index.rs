@@ -10,6 +10,7 @@ type Positions = Vec<usize>;
 
 #[derive(Default)]
 pub struct Index {
+    by_id: HashMap<crate::event::RuleId, usize>,
     by_path: HashMap<String, Positions>,
     /// Webhook rules that may match on a path they do not name.
     pub on_any_path: Positions,
@@ -30,6 +31,7 @@ impl Index {
         }
         let mut index = Self::default();
         for (position, rule) in rules.iter().enumerate() {
+            index.by_id.insert(rule.id.clone(), position);
             for listened in &rule.events {
                 add(index.by_family.entry(family(listened).to_owned()).or_default(), position);
             }
@@ -43,6 +45,10 @@ impl Index {
         index
     }
 
+    pub fn position(&self, id: &str) -> Option<usize> {
+        self.by_id.get(id).copied()
+    }
+
     pub fn names_path(&self, path: &str) -> bool {
         self.by_path.contains_key(path)
     }
@@ -54,7 +60,11 @@ impl Index {
 
     /// In the order they are tried.
     pub fn candidates<'a>(&'a self, rules: &'a [Rule], event: &'a Event) -> Vec<&'a Rule> {
-        let Some(request) = &event.request else { return self.listeners(rules, &event.name).collect() };
+        let Some(request) = &event.request else {
+            // A schedule's event is for its own rule; a dry run that names none tries them all.
+            let own = event.payload.tree()["rule"].as_str().filter(|_| event.name == names::SCHEDULE);
+            return self.listeners(rules, &event.name).filter(|rule| own.is_none_or(|id| *rule.id == *id)).collect();
+        };
         let mut positions = self.by_path.get(&request.path).cloned().unwrap_or_default();
         if !request.verified {
             positions.extend(&self.on_any_path);

@@ -4,6 +4,7 @@ pub mod compile;
 mod direct;
 mod evaluate;
 mod explain;
+mod fire;
 mod gate;
 pub mod guard;
 mod index;
@@ -15,6 +16,7 @@ pub mod presets;
 mod render;
 pub mod spec;
 mod step;
+pub mod storm;
 mod transform;
 
 use std::time::Duration;
@@ -26,6 +28,7 @@ use crate::event::RuleId;
 use crate::event::inquiry::{ScriptCall, ScriptRef};
 use crate::event::plan::Pacing;
 use crate::lang::FieldPath;
+use crate::lang::clock::Clock;
 use crate::lang::script::{Expression, Library};
 use crate::lang::template::Template;
 
@@ -54,6 +57,8 @@ pub struct Rule {
     pub paths: Vec<String>,
     /// Why it cannot run. It keeps its place, so that its events never fall to another rule.
     pub broken: Option<String>,
+    pub storm: storm::Storm,
+    schedule: Option<Clock>,
     matcher: matcher::Matcher,
     for_each: Option<ForEach>,
     vars: Vec<(String, Expression)>,
@@ -95,6 +100,12 @@ impl RuleSet {
         !self.index.on_any_path.is_empty()
     }
 
+    pub fn scheduled(&self) -> impl Iterator<Item = (&Rule, &Clock)> {
+        self.index
+            .listeners(&self.rules, crate::event::names::SCHEDULE)
+            .filter_map(|rule| Some((rule, rule.schedule.as_ref()?)))
+    }
+
     pub fn listens_for(&self, event: &str) -> bool {
         self.index.listeners(&self.rules, event).next().is_some()
     }
@@ -103,6 +114,13 @@ impl RuleSet {
 impl Rule {
     pub fn action_names(&self) -> Vec<&'static str> {
         self.steps.iter().map(step::Step::name).collect()
+    }
+
+    pub fn describe(&self) -> serde_json::Value {
+        serde_json::json!({
+            "id": self.id, "about": self.about, "events": self.events, "paths": self.paths, "actions": self.action_names(),
+            "schedule": self.schedule.as_ref().map(|clock| &clock.written), "priority": self.priority, "source": self.span.place(), "broken": self.broken,
+        })
     }
 
     /// The scripts that it calls, each with whether it is a transform.

@@ -72,8 +72,11 @@ impl Options {
         }
         let printed =
             |node: &Node| node.as_text().map_or_else(|| value::text(&node.to_json()).into_owned(), str::to_owned);
-        let replace = |found: &regex::Captures| self.value(&found[1], span, problems).map(printed).unwrap_or_default();
-        pattern!(r"\$\{options\.([\w-]+)\}").replace_all(text, replace).into_owned()
+        let replace = |found: &regex::Captures| match found[0].strip_prefix("$$") {
+            Some(escaped) => format!("${escaped}"),
+            None => self.value(&found[1], span, problems).map(printed).unwrap_or_default(),
+        };
+        pattern!(r"\$?\$\{options\.([\w-]+)\}").replace_all(text, replace).into_owned()
     }
 
     fn value(&self, name: &str, span: &Span, problems: &mut Problems) -> Option<&Node> {

@@ -24,10 +24,11 @@ pub enum Topic {
 pub struct Journal(Mutex<HashMap<Topic, u32>>);
 
 impl Journal {
-    pub fn note(&self, topic: Topic, line: impl FnOnce() -> String) {
+    /// False when the line was left out.
+    pub fn note(&self, topic: Topic, line: impl FnOnce() -> String) -> bool {
         let count = *self.0.lock().entry(topic).and_modify(|count| *count = count.saturating_add(1)).or_insert(1);
         if count > LINES_PER_WINDOW {
-            return;
+            return false;
         }
         let line = truncate(&line(), MAX_LINE).replace(char::is_control, " ");
         match topic {
@@ -35,6 +36,7 @@ impl Journal {
             Topic::Refused(500..) => tracing::error!("{line}"),
             Topic::Refused(_) | Topic::BadItem => tracing::warn!("{line}"),
         }
+        true
     }
 
     /// Never returns.

@@ -4,6 +4,7 @@ pub mod admin;
 mod body;
 mod completion;
 mod connections;
+pub mod inspector;
 mod journal;
 mod throttle;
 mod webhook;
@@ -35,6 +36,12 @@ pub struct Server {
     stop: CancellationToken,
 }
 
+impl Server {
+    fn admin_token(&self) -> Secret {
+        self.pipeline.snapshot().gateway.admin_token.clone().unwrap_or_else(|| self.generated_token.clone())
+    }
+}
+
 /// Serves until `stop`, and returns once the requests under way are answered.
 pub async fn serve(
     listener: TcpListener,
@@ -60,6 +67,7 @@ pub async fn serve(
         .route("/healthz", get(|| async { Json(json!({ "ok": true })) }))
         .route("/readyz", get(readiness))
         .merge(admin::routes(&server))
+        .merge(inspector::routes(&server))
         .fallback(webhook::receive)
         .with_state(server.clone());
     tokio::select! {

@@ -18,6 +18,7 @@ use crate::event::action::Content;
 use crate::event::plan::Finding;
 use crate::inbound::{self, Head, Refusal};
 use crate::lang::value::truncate;
+use crate::metrics::METRICS;
 use crate::pipeline::{self, Admitted, Answer, Body, Road};
 
 const MOST_MISSES_LOGGED: usize = 4;
@@ -32,7 +33,8 @@ pub async fn receive(
     let client = throttle::client_address(peer.address, &parts.headers, &snapshot.gateway.trusted_proxies);
     // Never the query, which may hold a token.
     let which = || format!("{} {} from {client}", parts.method, truncate(parts.uri.path(), 200));
-    let outcome = match snapshot.routes.subpath(parts.uri.path()) {
+    let (began, subpath) = (std::time::Instant::now(), snapshot.routes.subpath(parts.uri.path()));
+    let outcome = match subpath {
         Some(path) => {
             let head = Head {
                 method: parts.method.as_str(),
@@ -44,8 +46,9 @@ pub async fn receive(
         }
         None => Err(Refusal::new(404, format!("webhooks are served under /{}/", snapshot.routes.base))),
     };
-    match outcome {
+    let response = match outcome {
         Ok(admitted) => {
+            METRICS.request_seconds.observe(began.elapsed().as_secs_f64());
             log(&server, &admitted, which);
             let mut answer = admitted.answer();
             if let (Body::Json(summary), Some(run)) = (&mut answer.body, completion::awaited_run(&admitted)) {
@@ -54,8 +57,10 @@ pub async fn receive(
             }
             respond(&snapshot, answer)
         }
-        Err(refusal) => refuse(&server, client, refusal, which),
-    }
+        Err(refusal) => refuse(&server, client, refusal, subpath, which).await,
+    };
+    METRICS.requests.get_or_create(&[("status", response.status().as_u16())]).inc();
+    response
 }
 
 async fn admit(
@@ -89,15 +94,31 @@ async fn admit(
     Road::new(snapshot, &server.pipeline.store).admit(event).await.map_err(|error| Refusal::new(503, error.to_string()))
 }
 
-pub(super) fn refuse(
+/// With a webhook's `path`, the refusal goes into the history too, as long as the log has room for it.
+pub(super) async fn refuse(
     server: &Server,
     client: IpAddr,
     Refusal { status, reason }: Refusal,
+    path: Option<&str>,
     which: impl Fn() -> String,
 ) -> Response {
     let wait = if status == 401 { server.throttle.failed(client) } else { None };
     let status = if wait.is_some() { 429 } else { status };
-    server.journal.note(Topic::Refused(status), || format!("refused {} with {status}: {reason}", which()));
+    let is_logged =
+        server.journal.note(Topic::Refused(status), || format!("refused {} with {status}: {reason}", which()));
+    if let Some(path) = path.filter(|_| is_logged && server.pipeline.store.is_accepting()) {
+        // The log has it already.
+        let _ = server
+            .pipeline
+            .store
+            .note_refusal(
+                truncate(path, 200).into_owned(),
+                status,
+                format!("{reason} (from {client})"),
+                Timestamp::now(),
+            )
+            .await;
+    }
     // Why a credential failed, or what is misconfigured, is for the log alone.
     let told = match status {
         401 => "unauthorized",
@@ -136,9 +157,10 @@ fn respond(snapshot: &Snapshot, Answer { status, body }: Answer) -> Response {
 fn log(server: &Server, admitted: &Admitted, which: impl Fn() -> String) {
     let (Admitted { event, plan, status, .. }, journal) = (admitted, &server.journal);
     if let Some(fault) = &plan.rejection {
-        return journal.note(Topic::Refused(*status), || {
+        journal.note(Topic::Refused(*status), || {
             format!("refused {} with {status}: {fault} (event {})", which(), event.id)
         });
+        return;
     }
     for (verdict, fault) in plan.faults() {
         let item = verdict.item.unwrap_or_default();
@@ -147,7 +169,7 @@ fn log(server: &Server, admitted: &Admitted, which: impl Fn() -> String) {
         });
     }
     if plan.firings.is_empty() {
-        return journal.note(Topic::Unmatched, || {
+        journal.note(Topic::Unmatched, || {
             let mut misses: Vec<_> = plan
                 .verdicts
                 .iter()
@@ -163,6 +185,7 @@ fn log(server: &Server, admitted: &Admitted, which: impl Fn() -> String) {
             let why = if reasons.is_empty() { "no rule names this path".to_owned() } else { reasons.join("; ") };
             format!("no rule matched {} ({status}, event {}): {why}", which(), event.id)
         });
+        return;
     }
     journal.note(Topic::Accepted, || {
         let rules: indexmap::IndexSet<_> = plan.firings.iter().map(|firing| &*firing.rule).collect();
@@ -170,7 +193,11 @@ fn log(server: &Server, admitted: &Admitted, which: impl Fn() -> String) {
         let result = if admitted.is_duplicate() {
             "a duplicate, so nothing runs".into()
         } else {
-            format!("{} job(s)", admitted.jobs().count())
+            format!(
+                "{} job(s){}",
+                admitted.jobs().count(),
+                if plan.firings.iter().any(|firing| firing.hold.is_some()) { ", held" } else { "" }
+            )
         };
         format!("accepted {} (event {}): {rules}: {result}", which(), event.id)
     });

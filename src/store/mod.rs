@@ -1,8 +1,10 @@
 //! The durable queue and the history. Each call is one transaction, and all SQL lives here.
 
+mod history;
 mod records;
 mod session;
 mod sqlite;
+mod storm;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -16,8 +18,10 @@ use tokio::sync::watch;
 use crate::event::action::Kind;
 use crate::event::{Event, EventId, JobId, Setback};
 
+pub use history::*;
 pub use records::*;
 pub use session::*;
+pub use storm::*;
 
 /// A worker that stops renewing loses its job after this long.
 pub const LEASE: Duration = Duration::from_secs(20);
@@ -49,17 +53,36 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 #[derive(Clone)]
 pub struct Store {
     writer: sqlite::Writer,
+    /// `None` when only the writer can see it.
+    file: Option<Arc<Path>>,
     is_full: Arc<AtomicBool>,
 }
 
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self { writer: sqlite::Writer::start(sqlite::open(path)?)?, is_full: Arc::default() })
+        Ok(Self {
+            writer: sqlite::Writer::start(sqlite::open(path)?)?,
+            file: Some(path.into()),
+            is_full: Arc::default(),
+        })
     }
 
     /// For dry runs.
     pub fn in_memory() -> Result<Self> {
-        Ok(Self { writer: sqlite::Writer::start(sqlite::open_in_memory()?)?, is_full: Arc::default() })
+        Ok(Self { writer: sqlite::Writer::start(sqlite::open_in_memory()?)?, file: None, is_full: Arc::default() })
+    }
+
+    /// For a backtest, which may be too large for memory.
+    pub fn scratch() -> Result<Self> {
+        Ok(Self { writer: sqlite::Writer::start(sqlite::open_scratch()?)?, file: None, is_full: Arc::default() })
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        work: impl Fn(&rusqlite::Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let Some(file) = self.file.clone() else { return self.writer.call(work).await };
+        tokio::task::spawn_blocking(move || work(&sqlite::open_reader(&file)?)).await.map_err(|_| StoreError::Closed)?
     }
 
     /// Signals each commit that changed something.
@@ -96,7 +119,7 @@ impl Store {
 
     /// How many jobs are in each state, without those that are done or cancelled.
     pub async fn backlog(&self) -> Result<BTreeMap<String, u32>> {
-        self.writer.call(sqlite::jobs::backlog).await
+        self.read(sqlite::jobs::backlog).await
     }
 
     /// By hook or plugin.
@@ -171,7 +194,7 @@ impl Store {
 
     /// Newest first.
     pub async fn jobs(&self, filter: JobFilter) -> Result<Vec<Job>> {
-        self.writer.call(move |db| sqlite::jobs::list(db, &filter)).await
+        self.read(move |db| sqlite::jobs::list(db, &filter)).await
     }
 
     /// Runs a dead or cancelled job again, and a queued or paused one now.

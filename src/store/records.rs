@@ -22,7 +22,11 @@ pub struct Admission {
     pub activity: Vec<Activity>,
 }
 
+#[derive(Default)]
 pub struct FiringRecord {
+    /// The rule whose count of firings it adds to.
+    pub counts_for: Option<RuleId>,
+    pub hold: Option<super::HoldRecord>,
     /// Position in [`Admission::emitted`].
     pub emitted: Option<usize>,
     /// If any was seen before, the firing is a duplicate.
@@ -57,6 +61,13 @@ pub struct EventRecord {
     pub path: Option<String>,
     pub status: Option<u16>,
     pub outcome: Outcome,
+    pub reason: Option<String>,
+    pub root: Option<EventId>,
+    /// For an emitted event, the one that was being evaluated.
+    pub parent: Option<EventId>,
+    /// Those that matched, one a line.
+    pub rules: String,
+    pub faulty_rules: Vec<RuleId>,
     /// JSON
     pub details: String,
     /// LZ4
@@ -69,6 +80,7 @@ pub enum Outcome {
     /// A rule matched, and has no actions.
     Ignored,
     Unmatched,
+    Held,
     Duplicate,
     Refused,
     Error,
@@ -80,6 +92,7 @@ impl Outcome {
             Self::Fired => "fired",
             Self::Ignored => "ignored",
             Self::Unmatched => "unmatched",
+            Self::Held => "held",
             Self::Duplicate => "duplicate",
             Self::Refused => "refused",
             Self::Error => "error",
@@ -90,7 +103,7 @@ impl Outcome {
 /// All of a stored event that has no column of its own.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Details<'a> {
+pub(super) struct Details<'a, Verdicts> {
     pub request: Cow<'a, Option<Request>>,
     pub lineage: Cow<'a, Lineage>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -99,7 +112,7 @@ pub(super) struct Details<'a> {
     pub session_key: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn: Option<TurnInfo>,
-    pub verdicts: Vec<Cow<'a, Verdict>>,
+    pub verdicts: Verdicts,
 }
 
 /// A hook or a plugin ran, or failed.
@@ -132,7 +145,7 @@ impl EventRecord {
             agent_id: agent_id.clone(),
             session_key: session_key.clone(),
             turn: turn.clone(),
-            verdicts: verdicts.into_iter().map(Cow::Borrowed).collect(),
+            verdicts,
         };
         Ok(Self {
             id: *id,
@@ -141,6 +154,11 @@ impl EventRecord {
             path: event.path().map(str::to_owned),
             status,
             outcome,
+            reason: None,
+            root: lineage.root,
+            parent: None,
+            rules: String::new(),
+            faulty_rules: Vec::new(),
             details: serde_json::to_string(&details)?,
             body: lz4_flex::block::compress_prepend_size(payload.json()),
         })
@@ -158,6 +176,7 @@ pub struct Receipt {
 #[derive(Debug, Clone, Default)]
 pub struct FiringReceipt {
     pub is_duplicate: bool,
+    pub is_held: bool,
     /// For a duplicate, those of the first firing.
     pub jobs: Vec<Queued>,
 }
@@ -241,6 +260,8 @@ pub struct Job {
     pub progress: Value,
     pub output: Value,
     pub error: Option<String>,
+    /// The latest attempts that failed, each `{ time, why }`.
+    pub setbacks: Vec<Value>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -263,6 +284,18 @@ pub enum State {
 
 impl State {
     pub const DEAD: [Self; 3] = [Self::Failed, Self::Expired, Self::Unknown];
+
+    /// A state, or one of the groups `pending` and `dead`.
+    pub fn named(name: &str) -> Result<Vec<Self>, String> {
+        let all = <Self as clap::ValueEnum>::value_variants();
+        match (name, all.iter().find(|state| state.name() == name)) {
+            ("dead", _) => Ok(Self::DEAD.into()),
+            ("pending", _) => Ok(vec![Self::Queued, Self::Running, Self::Waiting, Self::Paused]),
+            (_, Some(state)) => Ok(vec![*state]),
+            _ => Err(crate::diag::did_you_mean(name, all.iter().map(|state| state.name()).chain(["dead", "pending"]))
+                .unwrap_or_default()),
+        }
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -308,8 +341,18 @@ pub struct Completion {
     pub events: Vec<Admission>,
     pub exchange: Option<super::SessionWrite>,
     pub activity: Option<Activity>,
+    pub cost: Option<Cost>,
     /// Wakes that the turn has read, and how that went for each.
     pub wakes: Vec<(JobId, Ending)>,
+}
+
+/// What a job that has ended adds to its rule's counts.
+pub struct Cost {
+    pub rule: RuleId,
+    pub event: Option<EventId>,
+    /// `None` when it is no agent turn.
+    pub tokens: Option<i64>,
+    pub has_failed: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -351,6 +394,12 @@ pub struct JobFilter {
     /// Empty is any.
     pub states: Vec<State>,
     pub rule: Option<String>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    /// Of the webhook that led to it.
+    pub path: Option<String>,
+    /// In its action, output or error, ignoring case.
+    pub text: Option<String>,
     pub limit: Option<u32>,
 }
 

@@ -20,6 +20,9 @@ pub struct SessionState {
     pub provenance: Provenance,
     /// Stands for the messages that compaction removed.
     pub summary: Option<String>,
+    /// The last words spoken among them, for the transcript.
+    #[serde(default)]
+    pub compacted: Vec<(Role, String)>,
 }
 
 impl SessionState {
@@ -31,6 +34,7 @@ impl SessionState {
             model: None,
             provenance: Provenance::default(),
             summary: None,
+            compacted: Vec::new(),
         }
     }
 }

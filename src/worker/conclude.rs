@@ -13,10 +13,10 @@ use crate::config::Snapshot;
 use crate::effect::Attempt;
 use crate::event::plan::Pacing;
 use crate::event::{Action, Event, Lineage, Setback, Text, names};
-use crate::lang::FieldPath;
-use crate::pipeline::Road;
+use crate::metrics::METRICS;
+use crate::pipeline::{Narrower, Road};
 use crate::rule::compile::owner;
-use crate::store::{self, Activity, Completion, Ending, Job, JobSpec, Lease, NewJob, State, Store};
+use crate::store::{self, Activity, Completion, Cost, Ending, Job, JobSpec, Lease, NewJob, State, Store};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(15 * 60);
 const PAUSE_REMINDER: Duration = Duration::from_secs(10 * 60);
@@ -141,13 +141,45 @@ async fn complete(
             Err(error) => tracing::error!("job {} gives no event: {error}", job.id),
         }
     }
+    let cost = cost(job, &ending, failure.is_some());
     let activity = owner(&job.spec.rule).filter(|_| failure.is_some()).map(|owner| Activity {
         owner,
         is_run: false,
         error: failure,
     });
     let wakes = turn.wakes.into_iter().map(|(wake, ending)| (wake.id, ending)).collect();
-    Completion { time: now, ending, follow_ups, events: admissions, exchange: turn.exchange, activity, wakes }
+    Completion { time: now, ending, follow_ups, events: admissions, exchange: turn.exchange, activity, cost, wakes }
+}
+
+/// Also keeps the metrics.
+fn cost(job: &Job, ending: &Ending, has_failed: bool) -> Option<Cost> {
+    let (result, output) = match ending {
+        Ending::Done(output) => ("done", output),
+        Ending::Retry { .. } => ("retry", &Value::Null),
+        Ending::Paused { .. } => ("paused", &Value::Null),
+        Ending::Dead { state, .. } => (state.name(), &Value::Null),
+    };
+    let rule = &job.spec.rule;
+    METRICS
+        .attempts
+        .get_or_create(&[
+            ("rule", rule.to_string()),
+            ("action", job.spec.action.name().into()),
+            ("result", result.into()),
+        ])
+        .inc();
+    let used = |direction: &str| {
+        let count = output["tokens"][direction].as_i64()?;
+        METRICS
+            .tokens
+            .get_or_create(&[("rule", rule.to_string()), ("direction", direction.into())])
+            .inc_by(count.unsigned_abs());
+        Some(count)
+    };
+    // A run that ends without a reply must give up its estimate too.
+    let has_ended_run = matches!((&job.spec.action, ending), (Action::Agent(_), Ending::Done(_) | Ending::Dead { .. }));
+    let tokens = used("input").zip(used("output")).map(|(input, output)| input + output).or(has_ended_run.then_some(0));
+    (has_failed || tokens.is_some()).then(|| Cost { rule: rule.clone(), event: job.spec.event, tokens, has_failed })
 }
 
 /// `job:done` or `job:failed`, if a rule listens for it.
@@ -187,13 +219,11 @@ async fn job_event(
 pub async fn cause(store: &Store, job: &Job) -> store::Result<Option<(Event, Value)>> {
     let Some(id) = job.spec.event else { return Ok(None) };
     let Some(event) = store.event(id).await? else { return Ok(None) };
-    let mut payload = Value::clone(event.payload.tree());
-    if let Some(item) = &job.spec.item
-        && let Some(Value::Array(items)) =
-            FieldPath::parse(&item.field).ok().and_then(|path| path.get_mut(&mut payload))
-    {
-        *items = items.drain(..).skip(item.index).take(1).collect();
-    }
+    let payload = job
+        .spec
+        .item
+        .as_ref()
+        .map_or_else(|| Value::clone(event.payload.tree()), |item| Narrower::default().narrow(&event, item));
     Ok(Some((event, payload)))
 }
 

@@ -1,5 +1,6 @@
 //! Claims due jobs, keeps their leases alive, and sees each attempt to its end.
 
+mod clock;
 mod conclude;
 mod perform;
 mod timers;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use super::Workers;
+use super::{Workers, clock};
 use crate::event::action::{Heartbeat, session_name};
 use crate::store::{self, JobSpec, Retention};
 
@@ -17,10 +17,17 @@ const DEFAULT_RETENTION: Retention = Retention { max_age: Duration::from_secs(14
 
 /// Never returns.
 pub async fn run(workers: &Workers) {
-    tokio::join!(heartbeats(workers), probes(workers), pruning(workers));
+    let pipeline = &workers.pipeline;
+    tokio::join!(
+        heartbeats(workers),
+        probes(workers),
+        pruning(workers),
+        clock::release_groups(pipeline),
+        clock::strike_schedules(pipeline)
+    );
 }
 
-fn report(what: &str, outcome: store::Result<()>) {
+pub fn report(what: &str, outcome: store::Result<()>) {
     if let Err(error) = outcome {
         tracing::error!("cannot {what}: {error}");
     }

@@ -105,6 +105,7 @@ fn event(context: Value) -> HandlerEvent {
         session_key: "agent:main:main".into(),
         timestamp_ms: 1_767_366_245_000,
         context,
+        request: None,
     }
 }
 

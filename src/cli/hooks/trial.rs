@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cli::output::print_json;
-use crate::cli::rules::{explain, sample};
+use crate::cli::rules::explain;
 use crate::config::Snapshot;
 use crate::event::action::session_name;
 use crate::event::{Event, Lineage, names};
-use crate::pipeline::{Report, Road, scripts};
+use crate::pipeline::{Report, Road, sample, scripts};
 use crate::rule::guard::file::CONTEXT_FILES;
 use crate::store::Store;
 

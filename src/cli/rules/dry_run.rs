@@ -7,12 +7,12 @@ use anyhow::{Context, anyhow};
 use clap::{ArgGroup, Args};
 use jiff::Timestamp;
 
-use super::sample::{self, Sample, Trigger};
 use super::{UNREADABLE, explain};
 use crate::cli::output::{print_error, print_json};
 use crate::config::Snapshot;
 use crate::event::Event;
 use crate::inbound::Verifier;
+use crate::pipeline::sample::{self, Sample, Trigger};
 use crate::pipeline::{Report, Road};
 use crate::rule::spec::EventSpec;
 use crate::store::Store;
@@ -68,8 +68,7 @@ pub async fn run(snapshot: &Snapshot, arguments: &Arguments, sample: Sample) -> 
                 let title =
                     event.path().map_or(event.name.clone(), |path| format!("POST /{}/{path}", snapshot.routes.base));
                 let notes = obstacles(snapshot, &event);
-                let mut report =
-                    Report::new(&snapshot.rules, &Road::new(snapshot, &Store::in_memory()?).admit(event).await?);
+                let mut report = Road::new(snapshot, &Store::in_memory()?).rehearse(event).await?;
                 report.notes.extend(notes);
                 (title, report)
             }

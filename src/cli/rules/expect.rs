@@ -34,7 +34,7 @@ pub fn compare(expected: &Expectation, reports: &[Report]) -> Result<Vec<Differe
         Some(wanted) => differences.extend(difference(
             "status",
             wanted.into(),
-            reports.last().and_then(|report| report.status).into(),
+            reports.iter().rev().find_map(|report| report.status).into(),
         )),
         None if expected.decision.as_ref().is_some_and(|decision| decision.get("error").is_some()) => {}
         // `rules: []` must not pass because a rule failed.
@@ -45,11 +45,16 @@ pub fn compare(expected: &Expectation, reports: &[Report]) -> Result<Vec<Differe
             }));
         }
     }
+    let (held, dropped) =
+        (reports.last().map_or(0, |report| report.held), reports.iter().map(|report| report.dropped).sum::<u32>());
+    differences.extend(expected.held.and_then(|wanted| difference("held", wanted.into(), held.into())));
+    differences.extend(expected.dropped.and_then(|wanted| difference("dropped", wanted.into(), dropped.into())));
     if let Some(wanted) = &expected.actions {
         differences.extend(compare_actions(wanted, reports)?);
     }
     if let Some(wanted) = &expected.decision {
-        let found = reports.last().and_then(|report| report.decision.clone()).ok_or("only a gate has a `decision`")?;
+        let found =
+            reports.iter().rev().find_map(|report| report.decision.clone()).ok_or("only a gate has a `decision`")?;
         let word = if found["ask"] == true {
             "ask"
         } else if found["allow"] == true {

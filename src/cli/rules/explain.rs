@@ -26,6 +26,12 @@ pub fn print(title: &str, report: &Report, rules: &RuleSet) -> io::Result<()> {
     say!("{}{status}  {}", paint(BOLD, title), paint(DIM, format!("{fired}, {}", count(report.actions.len(), "job"))))?;
     print_fired(report, rules)?;
     print_unfired(report, rules, &|_| true)?;
+    for (events, fate) in [(report.held, "wait for room under a limit"), (report.dropped, "be dropped by a limit")]
+        .into_iter()
+        .filter(|(events, _)| *events > 0)
+    {
+        say!("\n{}", paint(CAUTION, format!("{} would {fate}", count(events as usize, "firing"))))?;
+    }
     report.decision.iter().try_for_each(print_decision)?;
     report.trail.console.iter().try_for_each(|line| say!("{} {}", paint(DIM, "console:"), inert(line)))?;
     report
@@ -73,14 +79,7 @@ fn print_fired(report: &Report, rules: &RuleSet) -> io::Result<()> {
                 .unwrap_or_default();
             say!(
                 "    {}",
-                paint(
-                    DIM,
-                    if names.is_empty() {
-                        "no actions: the event is ignored on purpose".into()
-                    } else {
-                        format!("{names}: no job")
-                    }
-                )
+                paint(DIM, if names.is_empty() { "no actions: the event is ignored on purpose".into() } else { names })
             )?;
         }
         for action in actions {
@@ -164,7 +163,7 @@ fn print_miss(miss: &ReportedMiss) -> io::Result<()> {
         return say!(
             "    {}: wanted {}, {}{}",
             paint(NAME, &miss.field),
-            paint(GOOD, &miss.wanted),
+            paint(GOOD, crate::lang::value::truncate(&miss.wanted.to_string(), 160)),
             found(&miss.found),
             nearest(&miss.nearest)
         );

@@ -1,9 +1,9 @@
 //! `openclaw rules`
 
+mod backtest;
 mod dry_run;
 mod expect;
 pub mod explain;
-pub mod sample;
 mod suite;
 
 use std::process::ExitCode;
@@ -46,6 +46,8 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Replay stored traffic through the rules that --rules names, and compare with what it did then
+    Backtest(backtest::Arguments),
     /// List the rules in the order they are tried
     List {
         #[arg(long)]
@@ -67,6 +69,14 @@ pub async fn run(Arguments { command, rules }: Arguments, paths: Paths) -> anyho
             return test(&load(if arguments.allow_io { Io::Allowed } else { Io::Refused }).await, arguments).await;
         }
         Command::Check { strict, json } => return check(&load(Io::Refused).await, strict, json),
+        Command::Backtest(arguments) => {
+            let snapshot = load(Io::Refused).await;
+            return if is_readable(&snapshot) {
+                backtest::run(&snapshot, arguments).await
+            } else {
+                Ok(ExitCode::from(UNREADABLE))
+            };
+        }
         Command::List { json } => {
             let snapshot = load(Io::Refused).await;
             if !is_readable(&snapshot) {
@@ -132,13 +142,7 @@ fn check(snapshot: &Snapshot, strict: bool, json: bool) -> anyhow::Result<ExitCo
 
 fn list(rules: &[Rule], json: bool) -> anyhow::Result<()> {
     if json {
-        let describe = |rule: &Rule| {
-            json!({
-                "id": rule.id, "about": rule.about, "events": rule.events, "paths": rule.paths, "actions": rule.action_names(),
-                "priority": rule.priority, "source": rule.span.place(), "broken": rule.broken,
-            })
-        };
-        return print_json(&rules.iter().map(describe).collect::<Vec<_>>());
+        return print_json(&rules.iter().map(Rule::describe).collect::<Vec<_>>());
     }
     let row = |rule: &Rule| {
         let paths = if rule.paths.is_empty() { "any path".into() } else { format!("/{}", rule.paths.join(", /")) };

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use super::expect::{self, Difference};
 use super::explain;
-use super::sample::{self, Sample, Trigger};
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, inert, paint, print_json, say};
 use crate::config::Snapshot;
 use crate::diag::{Problems, Severity};
 use crate::document::{Node, Spanned};
+use crate::pipeline::sample::{self, Sample, Trigger};
 use crate::pipeline::{Report, Road};
 use crate::rule::RuleSet;
 use crate::rule::compile::compile;
@@ -23,6 +23,17 @@ use crate::store::Store;
 struct Outcome {
     differences: Vec<Difference>,
     reports: Vec<Report>,
+}
+
+impl Outcome {
+    /// A report for each, so that a rule that fires twice is listed twice.
+    fn add_released(&mut self, rules: &RuleSet, released: &[crate::pipeline::Released]) {
+        for released in released {
+            let mut report = Report::default();
+            report.add_release(rules, released);
+            self.reports.push(report);
+        }
+    }
 }
 
 pub async fn run(snapshot: &Snapshot, json: bool) -> anyhow::Result<ExitCode> {
@@ -66,6 +77,7 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
             || expected.status.is_some()
             || expected.actions.is_some()
             || expected.decision.is_some()
+            || expected.held.or(expected.dropped).is_some()
     };
     ensure!(
         steps.iter().chain([&test]).any(|step| step.expect.as_ref().is_some_and(says_something)),
@@ -73,12 +85,18 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
     );
 
     let (store, mut outcome, mut time) = (Store::in_memory()?, Outcome::default(), start);
-    for (position, step) in steps.into_iter().enumerate() {
+    let road = Road { rules, ..Road::new(snapshot, &store) };
+    let is_clock_only = test.events.is_none() && test.path.is_none() && test.event.is_none() && test.until.is_some();
+    for (position, step) in steps.into_iter().enumerate().filter(|_| !is_clock_only) {
         let arrival = step.at.map_or(Ok(time), |at| start.checked_add(at.0))?;
         ensure!(arrival >= time, "`events` must be in the order of their `at`");
+        outcome.add_released(rules, &road.pass_time(time, Some(arrival)).await?);
         time = arrival;
         let event = sample(step, test)?.into_event(snapshot, time, false).map_err(|refusal| anyhow!(refusal.reason))?;
-        let report = Report::new(rules, &Road { rules, ..Road::new(snapshot, &store) }.admit(event).await?);
+        let mut report = Report::new(rules, &road.admit(event).await?);
+        // What a limit lets through at once belongs to this event.
+        road.pass_time(time, Some(time)).await?.iter().for_each(|released| report.add_release(rules, released));
+        report.held = store.held_events().await?;
         if let Some(expected) = step.expect.as_ref().filter(|_| test.events.is_some()) {
             let differences = expect::compare(expected, std::slice::from_ref(&report)).map_err(anyhow::Error::msg)?;
             outcome.differences.extend(
@@ -89,6 +107,12 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
         }
         outcome.reports.push(report);
     }
+    outcome.add_released(
+        rules,
+        &road.pass_time(time, test.until.map(|until| start.checked_add(until.0)).transpose()?).await?,
+    );
+    let held = store.held_events().await?;
+    outcome.reports.last_mut().into_iter().for_each(|last| last.held = held);
     if let Some(expected) = &test.expect {
         outcome.differences.extend(expect::compare(expected, &outcome.reports).map_err(anyhow::Error::msg)?);
     }

@@ -193,6 +193,27 @@ impl Surroundings<'_> {
 }
 
 impl Hook {
+    /// How a plugin's `registerHook` is listed. It runs as one of that plugin's rules.
+    pub fn registered_by(plugin: &Plugin, hook: &crate::rule::compile::PluginHook) -> Self {
+        let (name, entry) =
+            (hook.name.clone().unwrap_or_else(|| plugin.id.clone()), plugin.entry.clone().unwrap_or_default());
+        Self {
+            key: name.clone(),
+            name,
+            description: hook.description.clone().unwrap_or_default(),
+            homepage: None,
+            source: Source::Plugin(plugin.id.clone()),
+            span: Span::new(&SourceFile::on_disk(&entry, String::new()), 0..0),
+            events: hook.events.clone(),
+            body: Ok(Body::Handler(entry)),
+            metadata: Value::Null,
+            missing: Missing::default(),
+            is_enabled: true,
+            is_selected: true,
+            options: Vec::new(),
+        }
+    }
+
     pub fn owner(&self) -> Arc<str> {
         format!("hook:{}", self.name).into()
     }

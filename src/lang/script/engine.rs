@@ -79,7 +79,8 @@ fn register_numbers(engine: &mut Engine) {
         Some(_) => Dynamic::from(left as f64 / right as f64),
         None => Dynamic::UNIT,
     });
-    let orders: [(&str, fn(Ordering) -> bool); 4] =
+    type Holds = fn(Ordering) -> bool;
+    let orders: [(&str, Holds); 4] =
         [("<", Ordering::is_lt), ("<=", Ordering::is_le), (">", Ordering::is_gt), (">=", Ordering::is_ge)];
     for (operator, holds) in orders {
         let test = move |left: Value, right: Value| crate::lang::value::compare(&left, &right).is_some_and(holds);

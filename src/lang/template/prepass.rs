@@ -28,6 +28,8 @@ struct Block {
     name: String,
     /// Whether its current branch has an item of its own.
     has_item: bool,
+    /// Whether that item is an event of the batch.
+    is_batch: bool,
     parameters: Vec<String>,
     branches: usize,
 }
@@ -211,7 +213,16 @@ impl Prepass<'_> {
         let declared = if renamed.is_empty() { String::new() } else { format!(" as |{}|", renamed.join(" ")) };
         let written =
             if has_item { format!("{name} {subject}{declared}") } else { format!("{name} ($truthy {subject})") };
-        Ok((written, Block { name: name.to_owned(), has_item, parameters, branches: 1 }))
+        Ok((
+            written,
+            Block {
+                name: name.to_owned(),
+                has_item,
+                is_batch: name == "each" && rest.trim() == "@batch",
+                parameters,
+                branches: 1,
+            },
+        ))
     }
 
     fn otherwise(&mut self, chained: Option<&str>) -> Result<String, Diagnostic> {
@@ -221,7 +232,7 @@ impl Prepass<'_> {
             Ok(Some((written, branch))) => (format!("else {written}"), branch.has_item, branch.parameters.clone()),
             _ => ("else".to_owned(), false, Vec::new()),
         };
-        block = Block { has_item, parameters, branches: block.branches + 1, ..block };
+        block = Block { has_item, is_batch: false, parameters, branches: block.branches + 1, ..block };
         let is_too_long = block.branches > MAX_ELSE_CHAIN;
         self.blocks.push(block);
         if is_too_long {
@@ -345,6 +356,13 @@ impl Prepass<'_> {
         let root = match named {
             Some(root) => {
                 path.0.remove(0);
+                let batch = self.blocks.iter().rev().filter(|block| block.has_item).position(|block| block.is_batch);
+                if let Some(depth) = batch.filter(|_| {
+                    !matches!(root, Root::Passed | Root::Batch) && !written.starts_with(['.', '@'])
+                        || matches!(root, Root::Vars | Root::Event)
+                }) {
+                    passed = format!(" @{}index", "../".repeat(depth));
+                }
                 root
             }
             None if ups >= items => Root::Payload,

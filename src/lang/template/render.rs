@@ -78,7 +78,12 @@ impl Render<'_> {
     }
 
     fn look_up(&self, field: &Field, item: Option<&Value>, passed: &Value) -> Value {
-        let scope = self.scope;
+        // Inside `{{#each @batch}}`, `passed` is the position of the event that `headers` and `@vars` belong to.
+        let member = passed
+            .as_u64()
+            .filter(|_| field.root != Root::Passed)
+            .and_then(|position| self.scope.batch.get(position as usize));
+        let scope = member.unwrap_or(self.scope);
         let within = |root: &Value| field.path.get(root).map_or(Value::Null, Cow::into_owned);
         // Inside a loop over files, `{{path}}` can only mean the file's.
         let of_item = |name: &str| item.and_then(|item| item.get(name)).cloned();
@@ -97,8 +102,17 @@ impl Render<'_> {
     }
 
     fn in_batch(&self, path: &FieldPath) -> Value {
-        let batch = Value::Array(vec![Value::clone(self.scope.payload)]);
-        path.get(&batch).map_or(Value::Null, Cow::into_owned)
+        let members = self.scope.members();
+        let Some((first, rest)) = path.0.split_first() else {
+            return members.iter().map(|member| Value::clone(member.payload)).collect();
+        };
+        let member = first.parse::<isize>().ok().and_then(|index| {
+            members.get(if index < 0 { members.len().checked_add_signed(index)? } else { index as usize })
+        });
+        match member {
+            Some(member) => FieldPath(rest.to_vec()).get(member.payload).map_or(Value::Null, Cow::into_owned),
+            None => (first == "length" && rest.is_empty()).then_some(members.len()).into(),
+        }
     }
 
     fn call_function(&self, helper: &Helper) -> Result<Value, String> {

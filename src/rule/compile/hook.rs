@@ -48,6 +48,10 @@ pub struct PluginHook {
     /// The names of the tools that it is for; empty is all.
     pub matcher: Vec<String>,
     pub timeout_ms: Option<u64>,
+    /// From `registerHook`, which makes it a hook that `openclaw hooks` lists.
+    pub is_internal: bool,
+    pub name: Option<String>,
+    pub description: Option<String>,
 }
 
 pub fn is_family(listened: &str) -> bool {
@@ -63,6 +67,8 @@ fn scripted(id: String, span: &Span, events: Vec<String>, call: ScriptCall, site
         events,
         paths: Vec::new(),
         broken: None,
+        storm: Default::default(),
+        schedule: None,
         matcher: Matcher::default(),
         for_each: None,
         vars: Vec::new(),

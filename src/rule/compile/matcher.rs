@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::rule::Compiler;
-use super::unsupported;
 use crate::diag::Diagnostic;
 use crate::document::{Entry, Kind, Node, Spanned};
 use crate::event::{Text, names};
@@ -35,7 +34,11 @@ impl Reach {
 impl Compiler<'_> {
     pub fn matcher(&mut self, spec: &MatchSpec, reach: &mut Reach) -> Matcher {
         let mut tests = Vec::new();
-        self.problems.extend(spec.schedule.iter().map(|node| unsupported("`schedule`", &node.span)));
+        self.problems.extend(
+            spec.schedule
+                .iter()
+                .map(|node| Diagnostic::error("bad-value", "`schedule` belongs directly under `match`").at(&node.span)),
+        );
         for (key, list) in [("event", &spec.event), ("path", &spec.path)] {
             if let Some(empty) = list.as_ref().filter(|list| list.is_empty()) {
                 self.problems.push(Diagnostic::error("bad-value", format!("`{key}` names nothing")).at(&empty.span));

@@ -6,6 +6,7 @@ mod gate;
 mod hook;
 mod matcher;
 mod rule;
+mod storm;
 
 use std::collections::HashMap;
 use std::sync::Arc;

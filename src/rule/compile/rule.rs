@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Sources, Unit, Variables, expand, unsupported};
+use super::{Sources, Unit, Variables, expand};
 use crate::diag::{Diagnostic, Problems, Severity, Span};
 use crate::document::{Spanned, Switchable};
 use crate::event::inquiry::ScriptRef;
@@ -32,6 +32,9 @@ pub struct Compiler<'a> {
     pub problems: Problems,
     /// The rule hears webhooks, or events that may come from one.
     pub hears_webhooks: bool,
+    /// What the templates of its actions read.
+    pub reads_event: bool,
+    pub reads_batch: bool,
 }
 
 pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) -> Vec<Rule> {
@@ -43,6 +46,8 @@ pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) 
             dialect: Dialect::Rule,
             problems: Problems::default(),
             hears_webhooks: true,
+            reads_event: false,
+            reads_batch: false,
         };
         let (spec, without_list) = match entry {
             RuleEntry::Rule(spec) => (*spec, WithoutList::Miss),
@@ -83,15 +88,27 @@ impl Compiler<'_> {
     }
 
     fn rule(&mut self, spec: RuleSpec, id: String, span: Span, without_list: WithoutList) -> Rule {
-        for (key, node) in [("`batch`", spec.batch), ("`limit`", spec.limit), ("`during`", spec.during)] {
-            self.problems.extend(on(node).map(|node| unsupported(key, &node.span)));
-        }
         let transform = spec.transform.and_then(|script| self.script(script));
 
         let mut reach = super::matcher::Reach::default();
-        let mut matcher = self.matcher(&spec.matcher.unwrap_or_default(), &mut reach);
+        let mut conditions = spec.matcher.unwrap_or_default();
+        let schedule = conditions.schedule.take();
+        let mut matcher = self.matcher(&conditions, &mut reach);
+        if let Some(line) = schedule
+            .as_ref()
+            .filter(|_| matcher.0.iter().any(|test| !matches!(test, crate::rule::matcher::Test::When(..))))
+        {
+            self.problems.push(
+                Diagnostic::error("bad-value", "`schedule` is an event of its own, so only `when` can stand beside it")
+                    .at(&line.span),
+            );
+        }
         matcher.0.extend(spec.when.and_then(|when| self.when(&when)));
-        let (events, paths) = reach.into_events_and_paths(&self.unit.events);
+        let (events, paths) = if schedule.is_some() {
+            (vec![names::SCHEDULE.into()], Vec::new())
+        } else {
+            reach.into_events_and_paths(&self.unit.events)
+        };
         self.hears_webhooks =
             events.iter().any(|name| name == "webhook" || name.starts_with("custom") || name.starts_with("job"));
 
@@ -125,6 +142,9 @@ impl Compiler<'_> {
             let path = self.check(FieldPath::parse(written), "bad-path", &field.span)?;
             Some(ForEach { written: written.into(), path, without_list })
         });
+        let timezone = timezone.unwrap_or_else(|| self.context.site.timezone.clone());
+        let storm = self.storm(on(spec.batch), on(spec.limit), on(spec.during), &timezone);
+        self.reads_event = false;
         let steps: Vec<_> = spec.actions.0.into_iter().filter_map(|action| self.step(action, &events)).collect();
         let is_awaited = names::built_in()
             .any(|name| names::is_awaited(name) && events.iter().any(|listened| names::covers(listened, name)));
@@ -137,7 +157,10 @@ impl Compiler<'_> {
                     .at(&span),
             );
         }
+        self.check_batch_is_read(&storm, &span);
         Rule {
+            schedule: schedule.and_then(|line| self.clock(&line, &timezone)),
+            storm,
             transform,
             id: id.into(),
             about: spec.about,
@@ -153,7 +176,7 @@ impl Compiler<'_> {
             dedupe,
             continues: spec.continues.unwrap_or(false),
             pacing,
-            timezone: timezone.unwrap_or_else(|| self.context.site.timezone.clone()),
+            timezone,
         }
     }
 
@@ -181,6 +204,8 @@ impl Compiler<'_> {
     /// A template in which `${NAME}` stays a reference.
     pub fn template(&mut self, source: &Name) -> Option<Template> {
         let template = Template::compile(source, &source.span, self.dialect, self.context.library, &mut self.problems)?;
+        self.reads_event |= template.reads_event();
+        self.reads_batch |= template.field_names().any(|field| field.starts_with("@batch"));
         if let Some(rest) = template.field_names().find_map(|field| field.strip_prefix("body.")) {
             let message = format!("`{{{{body.{rest}}}}}` reads a payload field called `body`, not the request's body");
             let help = format!("write `{{{{{rest}}}}}`; if the field is meant, `{{{{payload.body.{rest}}}}}`");

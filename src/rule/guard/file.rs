@@ -17,7 +17,11 @@ pub fn check(file: &Text) -> Result<(), String> {
         return Err("`file` has no file name".into());
     }
     let name = whole.trim_start_matches("./");
-    if file.has_values() && is_in_root(file) && is_operators(name) {
+    if file.has_values()
+        && is_in_root(file)
+        && is_operators(name)
+        && !is_operators(&super::with_plain_values(file).to_string())
+    {
         return Err(format!("a value cannot make `file` the agent's own {name}"));
     }
     Ok(())
@@ -42,5 +46,7 @@ fn is_in_root(path: &Text) -> bool {
 /// Whether this path, from the workspace, is one that steers the agent or runs as code.
 pub fn is_operators(path: &str) -> bool {
     let mut guarded = CONTEXT_FILES.into_iter().chain([HEARTBEAT_FILE, "BOOT.md"]);
-    guarded.any(|guarded| guarded.eq_ignore_ascii_case(path)) || path.starts_with("hooks/")
+    // By its name anywhere, because `inject` can bring one in from a sub-folder.
+    guarded.any(|guarded| guarded.eq_ignore_ascii_case(path.rsplit('/').next().unwrap_or(path)))
+        || path.starts_with("hooks/")
 }

@@ -119,18 +119,18 @@ pub struct RuleSpec {
     /// Lets later rules see a webhook that this one matched.
     #[serde(rename = "continue")]
     pub continues: Option<bool>,
-    /// For `date`. Default: the user's.
+    /// For `schedule`, `during` and `date`. Default: the user's.
     pub timezone: Option<Name>,
     /// An empty list ignores the event on purpose.
     pub actions: List<Spanned<ActionSpec>>,
     /// A script that may change the actions, or skip them.
     pub transform: Option<ScriptSpec>,
-    #[schemars(skip)]
-    pub batch: Option<Switchable<Node>>,
-    #[schemars(skip)]
-    pub limit: Option<Switchable<Node>>,
-    #[schemars(skip)]
-    pub during: Option<Switchable<Node>>,
+    /// Collects events, and fires once for all of them.
+    pub batch: Option<Switchable<BatchSpec>>,
+    /// At most so many firings or tokens in any such period.
+    pub limit: Option<Switchable<Spanned<LimitSpec>>>,
+    /// A cron line. Firings wait until the clock matches it.
+    pub during: Option<Switchable<Name>>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -154,8 +154,8 @@ pub struct MatchSpec {
     pub not: Option<Box<Spanned<MatchSpec>>>,
     /// A Rhai expression that must be true.
     pub when: Option<Name>,
-    #[schemars(skip)]
-    pub schedule: Option<Node>,
+    /// A cron line. It is an event of its own: such a rule matches nothing else.
+    pub schedule: Option<Name>,
 }
 
 /// Stands for a map of conditions in the schema; `lang::condition` reads them.
@@ -192,4 +192,28 @@ pub struct RetrySpec {
     pub attempts: Option<std::num::NonZeroU32>,
     #[serde(rename = "for")]
     pub window: Option<Period>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BatchSpec {
+    /// A template. Without one the whole rule is one batch.
+    pub key: Option<Name>,
+    /// Fires once no event has come for this long.
+    pub quiet: Option<Period>,
+    /// Fires this long after the first event.
+    pub window: Option<Period>,
+    /// Fires at so many events. Default 1000.
+    pub max: Option<std::num::NonZeroU32>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LimitSpec {
+    /// A template. Without one the whole rule has one limit.
+    pub key: Option<Name>,
+    pub runs: Option<std::num::NonZeroU32>,
+    pub tokens: Option<std::num::NonZeroU64>,
+    pub per: Period,
+    pub overflow: Option<crate::event::storm::Overflow>,
 }

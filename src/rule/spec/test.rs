@@ -28,6 +28,8 @@ pub struct TestSpec {
     pub events: Option<List<Spanned<TestSpec>>>,
     /// In `events`: how long after the test's start it arrives.
     pub at: Option<Period>,
+    /// How long after its start the clock stops. Default: when every batch has closed.
+    pub until: Option<Period>,
     /// The clock at the start, such as `2026-01-05T09:00:00Z`.
     pub now: Option<Name>,
     /// Values for this file's options.
@@ -70,6 +72,10 @@ pub struct Expectation {
     pub rules: Option<List<Name>>,
     /// The HTTP status.
     pub status: Option<u16>,
+    /// How many events are still held at the end.
+    pub held: Option<u32>,
+    /// How many a limit dropped.
+    pub dropped: Option<u32>,
     /// On a gate: `allow`, `deny`, `ask`, or conditions on `allow`, `ask`, `reason`, `rules` and `payload`.
     pub decision: Option<Node>,
     /// Every action, in order, as `TYPE: { FIELD: CONDITION }`.

@@ -20,11 +20,25 @@ pub fn hooks(
 ) -> Result<Value, String> {
     let id = agent.map_or(latest.agents.default.clone(), |id| id.trim().to_lowercase());
     let workspace = &latest.agents.all.get(&id).ok_or_else(|| format!("there is no agent `{id}`"))?.workspace;
-    let found = latest.surroundings().discover(workspace, &mut Inputs::default());
-    let describe = |hook: &Hook| {
+    let mut found = latest.surroundings().discover(workspace, &mut Inputs::default());
+    let folders = found.len();
+    for plugin in &latest.plugins {
+        found.extend(
+            plugin
+                .registered()
+                .into_iter()
+                .flat_map(|known| &known.hooks)
+                .filter(|hook| hook.is_internal)
+                .map(|hook| Hook::registered_by(plugin, hook)),
+        );
+    }
+    let describe = |(position, hook): (usize, &Hook)| {
         // The gateway loads the default agent's workspace only.
         let is_selected = hook.is_selected && (hook.source != Source::Workspace || id == latest.agents.default);
-        let name = hook.owner();
+        let name = match &hook.source {
+            Source::Plugin(id) if position >= folders => format!("plugin:{id}").into(),
+            _ => hook.owner(),
+        };
         let has_rules =
             |snapshot: &Snapshot| snapshot.rules.rules().iter().any(|rule| owner(&rule.id).as_ref() == Some(&name));
         let is_loaded = is_selected
@@ -36,7 +50,7 @@ pub fn hooks(
         "workspaceDir": workspace,
         "managedHooksDir": latest.paths.hooks(),
         "gatewayRunning": running.is_some(),
-        "hooks": found.iter().map(describe).collect::<Vec<_>>(),
+        "hooks": found.iter().enumerate().map(describe).collect::<Vec<_>>(),
     }))
 }
 

@@ -18,6 +18,7 @@ use tokio::sync::oneshot;
 use super::connections::Peer;
 use super::{Server, throttle, webhook};
 use crate::inbound::{Head, Refusal};
+use crate::metrics::METRICS;
 
 /// What only the process as a whole can do. Each is answered with why it was not done, if so.
 pub enum Order {
@@ -31,7 +32,7 @@ pub enum Order {
 
 pub type Orders = tokio::sync::mpsc::Sender<(Order, oneshot::Sender<Result<(), String>>)>;
 
-pub struct Failure(StatusCode, String);
+pub struct Failure(pub StatusCode, pub String);
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
@@ -45,14 +46,12 @@ impl<E: std::error::Error> From<E> for Failure {
     }
 }
 
-type Answer = Result<Json<Value>, Failure>;
-type Shared = State<Arc<Server>>;
+pub type Answer = Result<Json<Value>, Failure>;
+pub type Shared = State<Arc<Server>>;
 
 pub(super) fn routes(server: &Arc<Server>) -> Router<Arc<Server>> {
     Router::new()
-        .route("/api/status", get(status))
-        .route("/api/hooks", get(hooks))
-        .route("/api/plugins", get(plugins))
+        .route("/metrics", get(metrics))
         .route("/api/logs", get(logs))
         .route("/api/chat", get(chat::follow).post(chat::say))
         .route("/api/reload", post(|State(server): Shared| async move { order(&server, Order::Reload).await }))
@@ -61,7 +60,31 @@ pub(super) fn routes(server: &Arc<Server>) -> Router<Arc<Server>> {
         .route_layer(middleware::from_fn_with_state(server.clone(), authenticate))
 }
 
-async fn authenticate(
+/// What the inspector may read too. They are mounted behind its check.
+pub(super) fn reports() -> Router<Arc<Server>> {
+    Router::new().route("/api/status", get(status)).route("/api/hooks", get(hooks)).route("/api/plugins", get(plugins))
+}
+
+async fn metrics(State(server): Shared) -> Result<Response, Failure> {
+    let store = &server.pipeline.store;
+    let (backlog, held, counts) = (store.backlog().await?, store.held_events().await?, store.counts_by_rule().await?);
+    for state in ["queued", "running", "waiting", "paused", "failed", "expired", "unknown"] {
+        METRICS.jobs.get_or_create(&[("state", state.into())]).set(backlog.get(state).copied().unwrap_or(0).into());
+    }
+    METRICS.held_events.set(held.into());
+    for (rule, counts) in counts {
+        counts.into_iter().for_each(|(name, value)| {
+            METRICS.rule_counts.get_or_create(&[("rule", rule.clone()), ("count", name)]).set(value);
+        });
+    }
+    Ok((
+        [(axum::http::header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
+        METRICS.text(),
+    )
+        .into_response())
+}
+
+pub(super) async fn authenticate(
     State(server): Shared,
     Extension(peer): Extension<Arc<Peer>>,
     request: Request,
@@ -70,16 +93,17 @@ async fn authenticate(
     let snapshot = server.pipeline.snapshot();
     let client = throttle::client_address(peer.address, request.headers(), &snapshot.gateway.trusted_proxies);
     let offered = Head { method: "", path: "", query: "", headers: request.headers() }.authorization("bearer");
-    if !offered.is_some_and(|offered| {
-        snapshot.gateway.admin_token.as_ref().unwrap_or(&server.generated_token).matches(offered.as_bytes())
-    }) {
-        let which = || format!("{} {} from {client}", request.method(), request.uri().path());
+    if !offered.is_some_and(|offered| server.admin_token().matches(offered.as_bytes())) {
+        let line = format!("{} {} from {client}", request.method(), request.uri().path());
+        let which = || line.clone();
         return webhook::refuse(
             &server,
             client,
             Refusal::unauthorized("the admin API needs gateway.auth.token"),
+            None,
             which,
-        );
+        )
+        .await;
     }
     drop(snapshot);
     let _working = peer.start_work();
@@ -121,6 +145,7 @@ async fn status(State(server): Shared) -> Answer {
         "rules": snapshot.rules.rules().len(),
         "reloadRefused": refusal.map(|problem| problem.one_line()),
         "jobs": server.pipeline.store.backlog().await?,
+        "held": server.pipeline.store.held_events().await?,
     })))
 }
 

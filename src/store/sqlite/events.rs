@@ -1,57 +1,118 @@
-//! Accepting an event.
+//! Accepting an event, and reading one back.
 
 use jiff::Timestamp;
 use rusqlite::{Connection, params};
 use uuid::Uuid;
 
-use super::{first, later, millis, queue, run};
+use super::{facts, first, later, millis, queue, run, storm};
+use crate::event::plan::Verdict;
 use crate::event::{Event, EventId, JobId, Payload};
 use crate::store::records::Details;
-use crate::store::{Admission, EventRecord, FiringReceipt, FiringRecord, Mark, Outcome, Queued, Receipt, Result};
+use crate::store::{
+    Admission, EventRecord, FiringReceipt, FiringRecord, Mark, Outcome, Queued, REDELIVERY, Receipt, Result,
+};
 
 pub fn accept(db: &Connection, admission: &Admission) -> Result<Receipt> {
-    let Admission { event, delivery, emitted, firings, activity } = admission;
+    let Admission { event, delivery, firings, activity, .. } = admission;
     let now = event.time;
+    facts::add(db, now, "", "events", 1)?;
     if let Some(first_delivery) = delivery.as_ref().map(|mark| seen(db, mark, now)).transpose()?.flatten() {
-        insert(db, event, Outcome::Duplicate)?;
+        insert(db, event, Outcome::Duplicate, Some(REDELIVERY))?;
+        firings.iter().try_for_each(|firing| count_saved(db, firing, now))?;
         return Ok(Receipt { repeats: first_delivery.first().copied().map(EventId), firings: Vec::new() });
     }
 
-    let mut receipts: Vec<FiringReceipt> = Vec::with_capacity(firings.len());
-    let happened = |by: Option<usize>, receipts: &[FiringReceipt]| by.is_some_and(|by| !receipts[by].is_duplicate);
-    for firing in firings {
-        receipts.push(match firing.emitted {
-            Some(position) if !happened(emitted[position].1, &receipts) => {
-                FiringReceipt { is_duplicate: true, jobs: Vec::new() }
-            }
-            _ => fire(db, firing, now)?,
-        });
-    }
-    let is_all_duplicate = !receipts.is_empty() && receipts.iter().all(|receipt| receipt.is_duplicate);
-    insert(db, event, if is_all_duplicate { Outcome::Duplicate } else { event.outcome })?;
-    for (event, _) in emitted.iter().filter(|(_, by)| happened(*by, &receipts)) {
-        insert(db, event, event.outcome)?;
-    }
-    activity.iter().try_for_each(|activity| super::facts::count(db, activity, now))?;
+    let receipts = fire_all(db, admission, now)?;
+    let (outcome, reason) = outcome(event, receipts.iter());
+    insert(db, event, outcome, reason)?;
+    store_emitted(db, admission, &receipts)?;
+    activity.iter().try_for_each(|activity| facts::count(db, activity, now))?;
+    event.faulty_rules.iter().try_for_each(|rule| facts::add(db, now, rule, "errors", 1))?;
     // A delivery that did nothing is not remembered, so that it can be sent again once a rule is mended.
-    if let Some(mark) = delivery.as_ref().filter(|_| receipts.iter().any(|receipt| !receipt.jobs.is_empty())) {
+    if let Some(mark) =
+        delivery.as_ref().filter(|_| receipts.iter().any(|receipt| receipt.is_held || !receipt.jobs.is_empty()))
+    {
         remember(db, mark, [event.id.0], now)?;
     }
     Ok(Receipt { repeats: None, firings: receipts })
+}
+
+/// For an event that is stored already, and was held until now.
+pub fn follow(db: &Connection, admission: &Admission, now: Timestamp) -> Result<Receipt> {
+    let firings = fire_all(db, admission, now)?;
+    store_emitted(db, admission, &firings)?;
+    Ok(Receipt { repeats: None, firings })
+}
+
+fn happened(by: Option<usize>, receipts: &[FiringReceipt]) -> bool {
+    by.is_some_and(|by| !receipts[by].is_duplicate)
+}
+
+fn fire_all(db: &Connection, admission: &Admission, now: Timestamp) -> Result<Vec<FiringReceipt>> {
+    let mut receipts: Vec<FiringReceipt> = Vec::with_capacity(admission.firings.len());
+    for firing in &admission.firings {
+        let receipt = match firing.emitted {
+            Some(position) if !happened(admission.emitted[position].1, &receipts) => {
+                FiringReceipt { is_duplicate: true, ..FiringReceipt::default() }
+            }
+            _ => fire(db, firing, now)?,
+        };
+        if receipt.is_duplicate {
+            count_saved(db, firing, now)?;
+        } else if let Some(rule) = &firing.counts_for {
+            facts::add(db, now, rule, "fired", 1)?;
+        }
+        receipts.push(receipt);
+    }
+    Ok(receipts)
+}
+
+fn store_emitted(db: &Connection, admission: &Admission, receipts: &[FiringReceipt]) -> Result<()> {
+    for (position, (event, _)) in admission.emitted.iter().enumerate().filter(|(_, (_, by))| happened(*by, receipts)) {
+        let own = admission.firings.iter().zip(receipts).filter(|(firing, _)| firing.emitted == Some(position));
+        let (outcome, reason) = outcome(event, own.map(|(_, receipt)| receipt));
+        insert(db, event, outcome, reason)?;
+    }
+    Ok(())
+}
+
+/// What the store has found out may overrule what the rules said.
+fn outcome<'a, 'b>(
+    event: &'a EventRecord,
+    receipts: impl Iterator<Item = &'b FiringReceipt>,
+) -> (Outcome, Option<&'a str>) {
+    let (mut has_jobs, mut is_held, mut is_duplicate) = (false, false, false);
+    for receipt in receipts {
+        has_jobs |= !receipt.is_duplicate && !receipt.jobs.is_empty();
+        is_held |= receipt.is_held;
+        is_duplicate |= receipt.is_duplicate;
+    }
+    match (has_jobs, is_held, is_duplicate) {
+        (false, true, _) => (Outcome::Held, None),
+        (false, _, true) => (Outcome::Duplicate, Some("its dedupe or idempotency key has been seen")),
+        _ => (event.outcome, event.reason.as_deref()),
+    }
+}
+
+fn count_saved(db: &Connection, firing: &FiringRecord, now: Timestamp) -> Result<()> {
+    let specs =
+        firing.jobs.iter().map(|job| &job.spec).chain(firing.hold.iter().flat_map(|hold| &hold.member.own_jobs));
+    specs.filter(|spec| spec.action.name() == "agent").try_for_each(|spec| facts::add(db, now, &spec.rule, "saved", 1))
 }
 
 fn fire(db: &Connection, firing: &FiringRecord, now: Timestamp) -> Result<FiringReceipt> {
     for mark in &firing.marks {
         if let Some(ids) = seen(db, mark, now)? {
             let jobs = ids.into_iter().map(|id| Queued { id: JobId(id), is_coalesced: true }).collect();
-            return Ok(FiringReceipt { is_duplicate: true, jobs });
+            return Ok(FiringReceipt { is_duplicate: true, is_held: false, jobs });
         }
     }
+    firing.hold.iter().try_for_each(|hold| storm::hold(db, hold, now))?;
     let jobs: Vec<Queued> = firing.jobs.iter().map(|job| queue::enqueue(db, job, now)).collect::<Result<_>>()?;
     for mark in &firing.marks {
         remember(db, mark, jobs.iter().map(|job| job.id.0), now)?;
     }
-    Ok(FiringReceipt { is_duplicate: false, jobs })
+    Ok(FiringReceipt { is_duplicate: false, is_held: firing.hold.is_some(), jobs })
 }
 
 fn seen(db: &Connection, mark: &Mark, now: Timestamp) -> Result<Option<Vec<Uuid>>> {
@@ -71,20 +132,45 @@ fn remember(db: &Connection, mark: &Mark, ids: impl IntoIterator<Item = Uuid>, n
         .map(drop)
 }
 
-fn insert(db: &Connection, event: &EventRecord, outcome: Outcome) -> Result<()> {
-    let EventRecord { id, time, name, path, status, details, body, .. } = event;
-    let sql =
-        "INSERT INTO events (id, time, name, path, status, outcome, details, body) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
-    run(db, sql, params![id, millis(*time), name, path, status, outcome.name(), details, body]).map(drop)
+fn insert(db: &Connection, event: &EventRecord, outcome: Outcome, reason: Option<&str>) -> Result<()> {
+    let EventRecord { id, time, name, path, status, root, parent, rules, details, body, .. } = event;
+    let sql = "INSERT INTO events (id, time, name, path, status, outcome, root, parent, rules, reason, details, body)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    run(
+        db,
+        sql,
+        params![id, millis(*time), name, path, status, outcome.name(), root, parent, rules, reason, details, body],
+    )
+    .map(drop)
 }
 
 pub fn find(db: &Connection, id: EventId) -> Result<Option<Event>> {
-    let row: Option<(i64, String, String, Vec<u8>)> =
-        first(db, "SELECT time, name, details, body FROM events WHERE id = ?", [id], |row| row.try_into())?;
-    let Some((millis, name, details, body)) = row else { return Ok(None) };
-    let Details { request, lineage, agent_id, session_key, turn, .. } = serde_json::from_str(&details)?;
-    let payload =
-        Payload::parse(lz4_flex::block::decompress_size_prepended(&body).map_err(std::io::Error::other)?.into())?;
+    let sql = "SELECT time, name, details, body FROM events WHERE id = ? AND details != ''";
+    let row: Option<(i64, String, String, Vec<u8>)> = first(db, sql, [id], |row| row.try_into())?;
+    row.map(|(millis, name, details, body)| decode_event(id, super::time(millis), name, &details, &body)).transpose()
+}
+
+pub fn unpack(body: &[u8]) -> Result<Vec<u8>> {
+    Ok(lz4_flex::block::decompress_size_prepended(body).map_err(std::io::Error::other)?)
+}
+
+pub fn decode_event(id: EventId, time: Timestamp, name: String, details: &str, body: &[u8]) -> Result<Event> {
+    let Details::<serde::de::IgnoredAny> { request, lineage, agent_id, session_key, turn, .. } =
+        serde_json::from_str(details)?;
     let (request, lineage) = (request.into_owned(), lineage.into_owned());
-    Ok(Some(Event { id, name, time: super::time(millis), payload, request, lineage, agent_id, session_key, turn }))
+    Ok(Event {
+        id,
+        name,
+        time,
+        payload: Payload::parse(unpack(body)?.into())?,
+        request,
+        lineage,
+        agent_id,
+        session_key,
+        turn,
+    })
+}
+
+pub fn decode(id: EventId, time: Timestamp, name: String, details: &str, body: &[u8]) -> Result<(Event, Vec<Verdict>)> {
+    Ok((decode_event(id, time, name, details, body)?, serde_json::from_str::<Details<Vec<Verdict>>>(details)?.verdicts))
 }

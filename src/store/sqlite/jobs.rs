@@ -12,7 +12,7 @@ use crate::store::{Change, Ending, Job, JobFilter, Result, State};
 macro_rules! select_jobs {
     ($rest:literal) => {
         concat!(
-            "SELECT id, state, attempts, created, due, failing_since, expires, finished, progress, output, error, spec FROM jobs ",
+            "SELECT id, state, attempts, created, due, failing_since, expires, finished, progress, output, error, spec, setbacks FROM jobs ",
             $rest
         )
     };
@@ -40,6 +40,7 @@ pub fn read(row: &Row) -> Result<Job> {
         progress: json(8)?,
         output: json(9)?,
         error: row.get(10)?,
+        setbacks: json(12)?.as_array().cloned().unwrap_or_default(),
         spec: serde_json::from_str(&row.get::<_, String>(11)?)?,
     })
 }
@@ -52,10 +53,27 @@ pub fn list(db: &Connection, filter: &JobFilter) -> Result<Vec<Job>> {
     let stored =
         |state: &State| if *state == State::Queued { vec!["behind", "held", "ready"] } else { vec![state.name()] };
     let states = Value::from_iter(filter.states.iter().flat_map(stored)).to_string();
-    let sql = select_jobs!(
-        "WHERE (?1 = '[]' OR state IN (SELECT value FROM json_each(?1))) AND (?2 IS NULL OR rule = ?2) ORDER BY seq DESC LIMIT ?3"
+    // Pending and dead jobs are few among the finished, and have an index that holds only them.
+    let are_open =
+        !filter.states.is_empty() && filter.states.iter().all(|state| !matches!(state, State::Done | State::Cancelled));
+    let sql = format!(
+        "{} WHERE {} AND (?2 IS NULL OR rule = ?2) AND created >= ?4 AND created <= ?5
+         AND (?6 IS NULL OR EXISTS (SELECT 1 FROM json_each(spec, '$.lineage.provenance.origins') WHERE value = ?6))
+         AND (?7 IS NULL OR instr(lower(spec || coalesce(error, '') || coalesce(output, '')), lower(?7))) ORDER BY seq DESC LIMIT ?3",
+        select_jobs!(""),
+        if are_open {
+            "seq IN (SELECT seq FROM jobs WHERE state != 'done' AND state != 'cancelled' AND state IN (SELECT value FROM json_each(?1)))"
+        } else {
+            "(?1 = '[]' OR state IN (SELECT value FROM json_each(?1)))"
+        }
     );
-    all(db, sql, params![states, filter.rule, filter.limit.map_or(-1, i64::from)], read)
+    let (since, until) = (filter.since.map_or(i64::MIN, millis), filter.until.map_or(i64::MAX, millis));
+    all(
+        db,
+        &sql,
+        params![states, filter.rule, filter.limit.map_or(-1, i64::from), since, until, filter.path, filter.text],
+        read,
+    )
 }
 
 pub fn retry(db: &Connection, id: JobId, now: Timestamp) -> Result<Change> {
@@ -105,7 +123,7 @@ pub fn busy(db: &Connection, event: EventId, rule: Option<&str>) -> Result<u32> 
 
 pub fn backlog(db: &Connection) -> Result<std::collections::BTreeMap<String, u32>> {
     let sql = "SELECT iif(state IN ('behind', 'held', 'ready'), 'queued', state) AS shown, count(*) FROM jobs
-               WHERE state NOT IN ('done', 'cancelled') GROUP BY shown";
+               WHERE state != 'done' AND state != 'cancelled' GROUP BY shown";
     Ok(all(db, sql, [], |row| Ok(<(String, u32)>::try_from(row)?))?.into_iter().collect())
 }
 

@@ -4,10 +4,10 @@ use jiff::Timestamp;
 use rusqlite::{Connection, params};
 use serde_json::Value;
 
-use super::{all, events, first, jobs, later, millis, queue, run, sessions, time};
+use super::{all, events, facts, first, jobs, later, millis, queue, run, sessions, storm, time};
 use crate::event::JobId;
 use crate::event::action::Kind;
-use crate::store::{Claimed, Completion, Ending, Job, LEASE, Lease, LeaseToken, Result, State, StoreError};
+use crate::store::{Claimed, Completion, Cost, Ending, Job, LEASE, Lease, LeaseToken, Result, State, StoreError};
 
 pub fn claim(db: &Connection, wanted: &[(Kind, usize)], now: Timestamp) -> Result<Claimed> {
     let mut claimed = Claimed { jobs: Vec::new(), next_due: None };
@@ -78,14 +78,31 @@ pub fn finish(db: &Connection, id: JobId, token: LeaseToken, completion: &Comple
     }
     let now = completion.time;
     end(db, id, &completion.ending, now)?;
+    account(db, id, completion)?;
     for (wake, ending) in &completion.wakes {
         end_wake(db, *wake, ending, now)?;
     }
     completion.exchange.iter().try_for_each(|exchange| sessions::write(db, exchange, now))?;
-    completion.activity.iter().try_for_each(|activity| super::facts::count(db, activity, now))?;
+    completion.activity.iter().try_for_each(|activity| facts::count(db, activity, now))?;
     completion.follow_ups.iter().try_for_each(|job| queue::enqueue(db, job, now).map(drop))?;
     completion.events.iter().try_for_each(|event| events::accept(db, event).map(drop))?;
     Ok(true)
+}
+
+/// Keeps the latest setbacks, and counts what the job has cost.
+fn account(db: &Connection, id: JobId, Completion { time: now, ending, cost, .. }: &Completion) -> Result<()> {
+    if let Ending::Retry { why, counts: true, .. } | Ending::Dead { why, .. } = ending {
+        let sql = "UPDATE jobs SET setbacks = json_insert(iif(json_array_length(setbacks) >= 10, json_remove(setbacks, '$[0]'), coalesce(setbacks, '[]')),
+                                                          '$[#]', json_object('time', ?, 'why', ?)) WHERE id = ?";
+        run(db, sql, params![now.to_string(), why, id])?;
+    }
+    let Some(Cost { rule, event, tokens, has_failed }) = cost else { return Ok(()) };
+    facts::add(db, *now, rule, "errors", i64::from(*has_failed))?;
+    tokens.iter().try_for_each(|tokens| {
+        facts::add(db, *now, rule, "runs", i64::from(!has_failed))?;
+        facts::add(db, *now, rule, "tokens", *tokens)?;
+        storm::report_tokens(db, rule, *event, *tokens)
+    })
 }
 
 /// Writes the ending of a job that was at the head of its lane, and lets those behind it move up.

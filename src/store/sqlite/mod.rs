@@ -2,11 +2,13 @@
 
 pub mod events;
 pub mod facts;
+pub mod history;
 pub mod jobs;
 pub mod lease;
 pub mod prune;
 pub mod queue;
 pub mod sessions;
+pub mod storm;
 mod writer;
 
 use std::fs::OpenOptions;
@@ -35,7 +37,7 @@ pub fn open(path: &Path) -> Result<Connection> {
     // Before anything that would write: a newer store is left as it is.
     version(&db)?;
     db.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
          PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -8000;",
     )?;
     migrate(&mut db)?;
@@ -48,6 +50,21 @@ pub fn open_in_memory() -> Result<Connection> {
     Ok(db)
 }
 
+/// Spills to a temporary file, so that its memory stays flat however much it holds.
+pub fn open_scratch() -> Result<Connection> {
+    let mut db = Connection::open("")?;
+    migrate(&mut db)?;
+    db.execute_batch("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; PRAGMA cache_size = -16000;")?;
+    Ok(db)
+}
+
+/// For reading beside the writer, which a long search must not hold up.
+pub fn open_reader(path: &Path) -> Result<Connection> {
+    let db = Connection::open_with_flags(path, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    db.busy_timeout(Duration::from_secs(5))?;
+    Ok(db)
+}
+
 fn version(db: &Connection) -> Result<usize> {
     let (found, known) = (db.pragma_query_value(None, "user_version", |row| row.get(0))?, MIGRATIONS.len() as u32);
     if found > known { Err(StoreError::Newer { found, known }) } else { Ok(found as usize) }
@@ -55,7 +72,6 @@ fn version(db: &Connection) -> Result<usize> {
 
 fn migrate(db: &mut Connection) -> Result<()> {
     db.set_prepared_statement_cache_capacity(64);
-    db.pragma_update(None, "temp_store", "MEMORY")?;
     if version(db)? == MIGRATIONS.len() {
         return Ok(());
     }

@@ -28,7 +28,10 @@ pub fn events(db: &Connection, seq: i64, retention: Retention, now: Timestamp) -
         if !is_too_large && *time >= cutoff(retention, now) {
             return Ok(None);
         }
-        if !exists(db, "SELECT 1 FROM jobs WHERE event = ? AND state NOT IN ('done', 'cancelled')", [id])? {
+        let needed = "SELECT 1 FROM jobs WHERE event = ?1 AND state NOT IN ('done', 'cancelled')
+                      UNION ALL SELECT 1 FROM members INDEXED BY members_of_event WHERE event = ?1 AND hold IS NOT NULL";
+        if !exists(db, needed, [id])? {
+            run(db, "DELETE FROM members WHERE event = ?", [id])?;
             run(db, "DELETE FROM jobs WHERE event = ?", [id])?;
             run(db, "DELETE FROM events WHERE seq = ?", [seq])?;
         }
@@ -48,9 +51,21 @@ pub fn dedupe_keys(db: &Connection, key: &[u8], now: Timestamp) -> Result<Option
 pub fn leftovers(db: &Connection, retention: Retention, now: Timestamp) -> Result<()> {
     let before = [cutoff(retention, now)];
     run(db, "DELETE FROM jobs WHERE event IS NULL AND state IN ('done', 'cancelled') AND finished < ?", before)?;
+    run(db, "DELETE FROM counts WHERE hour < ?", before)?;
+    run(db, "DELETE FROM spending WHERE expires < ?", [millis(now)])?;
     let sql = "DELETE FROM sessions WHERE updated < ? AND key NOT GLOB 'agent:*:main' RETURNING key";
     for key in all(db, sql, before, |row| Ok(row.get::<_, String>(0)?))? {
         run(db, "DELETE FROM messages WHERE session = ?", [key])?;
     }
     Ok(())
+}
+
+/// The bytes in use, or what is wrong.
+pub fn check(db: &Connection) -> Result<std::result::Result<u64, String>> {
+    let verdict: Option<String> = first(db, "PRAGMA quick_check(1)", [], |row| row.get(0))?;
+    verdict.filter(|verdict| verdict != "ok").map_or_else(|| used_bytes(db).map(Ok), |damage| Ok(Err(damage)))
+}
+
+pub fn all_jobs(db: &Connection) -> Result<()> {
+    run(db, "DELETE FROM jobs", []).map(drop)
 }

@@ -1,7 +1,10 @@
 // The `api` that a plugin registers with, and the calls that reach what it registered.
 
+const console = require("../console");
+const { AbortController } = require("../web/events");
+
 /** @typedef {{ id: string, config: any, pluginConfig: any, source: string }} Setup */
-/** @typedef {{ events: string[], priority: number, matcher: string[], timeoutMs?: number, isInternal: boolean, handler: Function }} Hook */
+/** @typedef {{ events: string[], priority: number, matcher: string[], timeoutMs?: number, isInternal: boolean, name?: string, description?: string, handler: Function }} Hook */
 /** @typedef {{ hooks: Hook[], tools: any[], commands: any[], name?: string, description?: string }} Registry */
 
 /** @type {Promise<Registry> | undefined} */
@@ -27,10 +30,10 @@ function createApi({ id, config, pluginConfig, source }, registry) {
   /** @param {string | string[]} events @param {Function} handler @param {any} options @param {boolean} isInternal */
   const listen = (events, handler, options, isInternal) => {
     if (typeof handler !== "function") throw new TypeError(`the handler for ${events} is not a function`);
-    const { priority = 0, matcher = [], timeoutMs } = options ?? {};
+    const { priority = 0, matcher = [], timeoutMs, name, description } = options ?? {};
     const tools = [matcher].flat();
     if (tools.some((tool) => typeof tool !== "string")) throw new TypeError("`matcher` is a list of tool names");
-    registry.hooks.push({ events: [events].flat(), priority: Math.round(priority), matcher: tools, timeoutMs, isInternal, handler });
+    registry.hooks.push({ events: [events].flat(), priority: Math.round(priority), matcher: tools, timeoutMs, isInternal, name, description, handler });
   };
   const { debug, info, warn, error } = console;
   const api = {

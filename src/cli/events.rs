@@ -1,0 +1,246 @@
+//! `openclaw events`: the history. It reads the store itself, so it needs no running gateway.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::builder::PossibleValuesParser;
+use clap::{Args, Subcommand};
+use jiff::Timestamp;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::RuleFiles;
+use super::client::call_if_running;
+use super::output::{
+    BAD, BOLD, CAUTION, DIM, GOOD, inert, local_time, paint, print_fields, print_json, print_table, say,
+};
+use crate::config::{self, Paths};
+use crate::diag::Severity;
+use crate::event::EventId;
+use crate::js::Io;
+use crate::lang::clock::moment;
+use crate::lang::value::{text, truncate};
+use crate::pipeline::{Road, story};
+use crate::store::{EventFilter, EventSummary, OUTCOMES, Store};
+
+const COLUMNS: [&str; 6] = ["ID", "TIME", "EVENT", "STATUS", "OUTCOME", "RULES OR REASON"];
+const TAIL_POLL: Duration = Duration::from_millis(250);
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List events and refused requests, newest first
+    #[command(after_help = "Example: openclaw events list --path github --outcome unmatched --since 2h")]
+    List(Filters),
+    /// Tell one event's whole story: the request, each rule's verdict, the jobs and their results
+    #[command(after_help = "Example: openclaw events show ID --as-test > rules/regression.yaml")]
+    Show {
+        id: EventId,
+        /// Print a rule test that expects what this event did
+        #[arg(long, conflicts_with = "json")]
+        as_test: bool,
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print events as they come
+    Tail(Filters),
+    /// Send a stored event through today's rules again, past every dedupe key
+    Replay {
+        id: EventId,
+        #[command(flatten)]
+        rules: RuleFiles,
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Filters {
+    #[command(flatten)]
+    common: CommonFilters,
+    /// The event's name or family
+    #[arg(long, value_name = "NAME")]
+    event: Option<String>,
+    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(OUTCOMES))]
+    outcome: Vec<String>,
+    /// At most so many [default: 50; for tail, the 10 to start with]
+    #[arg(long)]
+    limit: Option<usize>,
+    /// For tail, one object a line
+    #[arg(long)]
+    json: bool,
+}
+
+/// Those that `jobs list` has too.
+#[derive(Args)]
+pub struct CommonFilters {
+    /// A time, a date, or how long ago, such as 2h
+    #[arg(long, value_parser = moment, value_name = "TIME")]
+    pub since: Option<Timestamp>,
+    #[arg(long, value_parser = moment, value_name = "TIME")]
+    pub until: Option<Timestamp>,
+    /// The webhook's path
+    #[arg(long)]
+    pub path: Option<String>,
+    /// The id of a rule that matched
+    #[arg(long)]
+    pub rule: Option<String>,
+    /// Text to look for, ignoring case
+    #[arg(long)]
+    pub text: Option<String>,
+}
+
+impl Filters {
+    fn for_store(self, usual_limit: usize) -> EventFilter {
+        let CommonFilters { since, until, path, rule, text } = self.common;
+        let path = path.map(|path| crate::rule::normal_path(&path).to_owned());
+        EventFilter {
+            since,
+            until,
+            path,
+            rule,
+            text,
+            name: self.event,
+            outcomes: self.outcome,
+            limit: self.limit.unwrap_or(usual_limit),
+            ..EventFilter::default()
+        }
+    }
+}
+
+pub async fn run(command: Command, paths: Paths) -> anyhow::Result<ExitCode> {
+    let store = super::open_store(&paths)?;
+    let find = async |id| store.story(id).await?.with_context(|| format!("there is no event {id}"));
+    let kept =
+        |story: &crate::store::Story| story.event.clone().context("the request was refused, so its body is not kept");
+    match command {
+        Command::List(filters @ Filters { json, .. }) => match store.events(filters.for_store(50)).await? {
+            events if json => print_json(&events)?,
+            events if events.is_empty() => say!("no events")?,
+            events => print_table(COLUMNS, &events.iter().map(row).collect::<Vec<_>>())?,
+        },
+        Command::Tail(filters @ Filters { json, .. }) => tail(&paths, filters.for_store(10), json).await?,
+        Command::Show { id, as_test: true, .. } => {
+            let story = find(id).await?;
+            say!("{}", story::as_test(&story, &kept(&story)?).trim_end())?;
+        }
+        Command::Show { id, json: true, .. } => print_json(&story::event(&find(id).await?))?,
+        Command::Show { id, .. } => tell(&story::event(&find(id).await?))?,
+        Command::Replay { id, rules, json } => {
+            let origin = rules.origin(paths.clone());
+            let replayed =
+                match call_if_running(&config::load(&origin), Method::POST, &format!("/api/events/{id}/replay")).await?
+                {
+                    Some(answer) => answer["eventId"].clone(),
+                    None => {
+                        let snapshot = config::activate(&origin, Io::Allowed, None).await;
+                        snapshot
+                            .problems
+                            .of(Severity::Error)
+                            .next()
+                            .map_or(Ok(()), |problem| Err(anyhow::anyhow!(problem.one_line())))?;
+                        let event = story::replayed(kept(&find(id).await?)?).map_err(anyhow::Error::msg)?;
+                        json!(Road::new(&snapshot, &store).admit(event).await?.event.id)
+                    }
+                };
+            if json {
+                print_json(&json!({ "eventId": replayed }))?
+            } else {
+                say!("replayed as {0}; `openclaw events show {0}` tells what it does", text(&replayed))?
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn row(event: &EventSummary) -> [String; 6] {
+    let what = event.path.as_ref().map_or(event.name.clone(), |path| format!("/{}", truncate(path, 40)));
+    let detail: Vec<_> = Some(event.rules.join(", "))
+        .filter(|rules| !rules.is_empty())
+        .into_iter()
+        .chain(event.reason.clone())
+        .collect();
+    let status = event.status.map(|status| status.to_string()).unwrap_or_default();
+    [
+        event.id.to_string(),
+        local_time(event.time),
+        what,
+        status,
+        event.outcome.clone(),
+        truncate(&detail.join(": "), 160).into_owned(),
+    ]
+}
+
+async fn tail(paths: &Paths, mut filter: EventFilter, json: bool) -> anyhow::Result<()> {
+    while !paths.store().exists() {
+        tokio::time::sleep(TAIL_POLL).await;
+    }
+    let store: Store = super::open_store(paths)?;
+    loop {
+        let newest = store
+            .events(EventFilter { limit: 1, ..EventFilter::default() })
+            .await?
+            .first()
+            .map_or(0, |event| event.seq);
+        for event in store.events(EventFilter { before: Some(newest + 1), ..filter.clone() }).await?.iter().rev() {
+            if json { say!("{}", json!(event))? } else { say!("{}", inert(&row(event).join("  ")).replace('\n', " "))? }
+        }
+        (filter.after, filter.limit) = (Some(newest), usize::MAX);
+        tokio::time::sleep(TAIL_POLL).await;
+    }
+}
+
+fn tell(story: &Value) -> std::io::Result<()> {
+    let section = |title: &str| say!("\n{}", paint(BOLD, title));
+    let fields = |value: &Value, indent| value.as_object().map_or(Ok(()), |fields| print_fields(fields, indent));
+    let picked = |from: &Value, names: &[&str]| {
+        names.iter().map(|name| ((*name).to_owned(), from[name].clone())).collect::<Value>()
+    };
+    let each = |name: &str| story[name].as_array().into_iter().flatten();
+    fields(
+        &picked(
+            story,
+            &["id", "time", "name", "path", "status", "outcome", "reason", "verification", "trust", "cause"],
+        ),
+        "",
+    )?;
+    if story["request"].is_object() {
+        section("Request")?;
+        fields(&story["request"]["headers"], "  ")?;
+        fields(&json!({ "query": Some(&story["request"]["query"]).filter(|query| **query != json!({})) }), "  ")?;
+    }
+    if !story["payload"].is_null() {
+        section("Payload")?;
+        say!("  {}", truncate(&story["payload"].to_string(), 2000))?;
+    }
+    for (position, verdict) in each("verdicts").enumerate() {
+        (position == 0).then(|| section("Rules")).transpose()?;
+        let mark = match verdict["result"].as_str() {
+            Some("fired") => paint(GOOD, "✓"),
+            Some("missed") => paint(BAD, "✗"),
+            Some("error") => paint(BAD, "!"),
+            _ => paint(DIM, "-"),
+        };
+        let item = verdict["item"].as_u64().map(|index| format!(" (item {index})")).unwrap_or_default();
+        say!("  {mark} {}{item}: {}", text(&verdict["rule"]), inert(&truncate(&text(&verdict["detail"]), 400)))?;
+    }
+    for hold in each("holds") {
+        let until = hold["due"].as_str().map(|due| format!(", until {due}")).unwrap_or_default();
+        say!("  {} {}: {}{until}", paint(CAUTION, text(&hold["state"])), text(&hold["rule"]), text(&hold["reason"]))?;
+    }
+    for job in each("jobs") {
+        section(&format!(
+            "Job {}: {} of `{}`, {}",
+            text(&job["id"]),
+            text(&job["action"]),
+            text(&job["rule"]),
+            text(&job["state"])
+        ))?;
+        super::jobs::print_details(job, "  ")?;
+    }
+    for (position, child) in each("children").enumerate() {
+        (position == 0).then(|| section("It led to")).transpose()?;
+        say!("  {}  {}  {}", text(&child["id"]), text(&child["name"]), text(&child["outcome"]))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,70 @@
+//! A firing that does not run at once, because its rule batches, limits or waits for certain hours.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Debug, Clone)]
+pub struct Hold {
+    /// With the batch's key. Without a batch, each firing is a group of its own.
+    pub batch: Option<(String, Batching)>,
+    pub limit_key: String,
+    pub bindings: Bindings,
+}
+
+/// What the rule had worked out when it matched, kept for when it renders.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Bindings {
+    pub vars: Value,
+    /// What its transform returned.
+    pub overrides: Option<Value>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Batching {
+    pub quiet: Option<Duration>,
+    pub window: Option<Duration>,
+    pub max: u32,
+}
+
+impl Batching {
+    pub fn closes(&self, first: Timestamp, latest: Timestamp) -> Timestamp {
+        let after =
+            |time: Timestamp, wait: Option<Duration>| wait.map(|wait| time.checked_add(wait).unwrap_or(Timestamp::MAX));
+        after(latest, self.quiet).into_iter().chain(after(first, self.window)).min().unwrap_or(latest)
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Limit {
+    pub runs: Option<u32>,
+    pub tokens: Option<u64>,
+    pub per: Duration,
+    pub overflow: Overflow,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Overflow {
+    /// Each fires when there is room.
+    #[default]
+    Wait,
+    /// All fire as one batch when there is room.
+    Digest,
+    Drop,
+}
+
+impl std::fmt::Display for Limit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let parts: Vec<_> = self
+            .runs
+            .map(|runs| format!("{runs} run(s)"))
+            .into_iter()
+            .chain(self.tokens.map(|tokens| format!("{tokens} tokens")))
+            .collect();
+        write!(f, "the limit of {} in {}", parts.join(" or "), humantime::format_duration(self.per))
+    }
+}

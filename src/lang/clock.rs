@@ -1,0 +1,47 @@
+//! Times as users write them: cron lines in a time zone, and moments.
+
+use croner::Cron;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+#[derive(Debug, Clone)]
+pub struct Clock {
+    cron: Box<Cron>,
+    zone: TimeZone,
+    pub written: String,
+}
+
+impl Clock {
+    /// Five fields, or six with the seconds first.
+    pub fn parse(written: &str, zone: &TimeZone) -> Result<Self, String> {
+        let cron: Cron = written
+            .parse()
+            .map_err(|error| format!("`{written}` is not a cron line (minute hour day month weekday): {error}"))?;
+        let clock = Self { cron: Box::new(cron), zone: zone.clone(), written: written.trim().to_owned() };
+        clock.next_after(Timestamp::UNIX_EPOCH).map(|_| clock).ok_or_else(|| format!("`{written}` never comes due"))
+    }
+
+    /// A fixed time of day comes once on a day when the clocks change, even if they skip or repeat it.
+    pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
+        let whole_second = Timestamp::from_second(time.as_second()).ok()?;
+        Some(
+            self.cron.find_next_occurrence(&whole_second.to_zoned_datetime(self.zone.clone()), false).ok()?.timestamp(),
+        )
+    }
+
+    /// `now` if the line holds for the present minute, or else the start of the next minute that it holds for.
+    pub fn opening(&self, now: Timestamp) -> Timestamp {
+        let unit = if self.written.split_whitespace().count() > 5 { 1 } else { 60 };
+        let before = Timestamp::from_second(now.as_second() / unit * unit - 1).unwrap_or(now);
+        self.next_after(before).unwrap_or(Timestamp::MAX).max(now)
+    }
+}
+
+/// A time as people give it on a command line: exact, local, or as how long ago.
+pub fn moment(text: &str) -> Result<Timestamp, String> {
+    let ago = humantime::parse_duration(text).ok().and_then(|ago| Timestamp::now().checked_sub(ago).ok());
+    let local = || TimeZone::system().to_timestamp(text.parse().ok()?).ok();
+    ago.or_else(|| text.parse().ok())
+        .or_else(local)
+        .ok_or_else(|| "write how long ago, such as 2h or 7d, or a time such as 2026-01-05T09:00".into())
+}

@@ -1,0 +1,165 @@
+//! What the clock sets going: held groups that come due, and schedules. The gateway gives the real time, and a test
+//! or a backtest its own.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{Admitted, Road, admission};
+use crate::event::plan::Fault;
+use crate::event::{Event, Lineage, Plan, names};
+use crate::rule::Rule;
+use crate::rule::storm::Member;
+use crate::store::{self, Fate, FiringRecord, Group, Mark, Release, StoredMember};
+
+/// Long enough that no node still has the same time to make up.
+const SCHEDULE_MEMORY: Duration = Duration::from_secs(7 * 86_400);
+
+pub struct Released {
+    pub group: Group,
+    pub fate: Fate,
+    /// When it fired.
+    pub admitted: Option<Admitted>,
+}
+
+impl Road<'_> {
+    /// Lets a group that is due fire, unless its rule's hours or its limit say otherwise.
+    pub async fn release(self, group: Group, now: Timestamp, will_report: bool) -> store::Result<Released> {
+        let (rule, store) = (self.rules.rule(&group.rule), self.store);
+        let unfired = |group, fate| Ok(Released { group, fate, admitted: None });
+        if let Some(hours) = rule.and_then(|rule| rule.storm.during.as_ref()).filter(|hours| hours.opening(now) > now) {
+            store.postpone(group.id, hours.opening(now), format!("it waits for `during`: {}", hours.written)).await?;
+            return unfired(group, Fate::Held);
+        }
+        let limit = rule.and_then(|rule| rule.storm.limit);
+        // The release checks again; this spares rendering what cannot fire.
+        if let Some(limit) = limit
+            && let Some(fate) = store.check_limit(group.clone(), limit, now).await?
+        {
+            return unfired(group, fate);
+        }
+        let stored = store.members(group.id).await?;
+        let (members, through) = (members(&stored), stored.last().map_or(0, |member| member.seq));
+        let Some(latest) = members.last() else {
+            return store
+                .postpone(group.id, Timestamp::MAX, "its events are gone".into())
+                .await
+                .and(unfired(group, Fate::Held));
+        };
+        let event = latest.event.clone();
+        let (mut plan, trail) = match rule {
+            Some(rule) => {
+                self.answered(&event, members.len() > 20, |answers| self.rules.release(rule, &members, answers)).await
+            }
+            None => (
+                Plan { rejection: Some(Fault::Error("the rule is gone".into())), ..Plan::default() },
+                Default::default(),
+            ),
+        };
+        if let Some(why) = &plan.rejection {
+            tracing::warn!(
+                "rule `{}`: {why}; so each of its {} held event(s) runs as it would have alone",
+                group.rule,
+                members.len()
+            );
+            plan.undo();
+        }
+        let mut admission = admission::build(&event, &plan, 200)?;
+        // It was counted, and its keys were looked up, when its events came.
+        admission.firings.iter_mut().take(1).for_each(|own| (own.marks, own.counts_for) = (Vec::new(), None));
+        if plan.rejection.is_some() {
+            let jobs = stored.into_iter().flat_map(|member| member.spec.own_jobs).map(Into::into).collect();
+            admission.firings.push(FiringRecord { jobs, ..FiringRecord::default() });
+        }
+        let estimated_tokens = admission
+            .firings
+            .iter()
+            .take(1)
+            .flat_map(|own| &own.jobs)
+            .map(|job| job.spec.action.estimated_tokens())
+            .sum();
+        let (fate, receipt) = store
+            .release(Release { group: group.clone(), through, limit, estimated_tokens, will_report, admission }, now)
+            .await?;
+        let admitted = (fate == Fate::Fired).then_some(Admitted { event, plan, status: 200, receipt, trail });
+        Ok(Released { group, fate, admitted })
+    }
+
+    /// Fires a rule's schedule for one of its times. Several nodes, or a restart, cannot fire it twice.
+    pub async fn strike(self, rule: &Rule, scheduled: Timestamp, now: Timestamp) -> store::Result<Admitted> {
+        let is_late = now.duration_since(scheduled).as_secs() >= 60;
+        let payload = json!({ "rule": rule.id, "scheduled": scheduled, "missed": is_late });
+        let (mut admitted, mut admission) =
+            self.plan(Event::new(names::SCHEDULE, now, payload.into(), Lineage::default())).await?;
+        admission.delivery = Some(Mark::new(&["schedule", &rule.id, &scheduled.to_string()], SCHEDULE_MEMORY, false));
+        admitted.receipt = self.store.accept(admission).await?;
+        Ok(admitted)
+    }
+
+    /// When [`Self::pass_time`] next has something to do.
+    pub async fn next_due(self, now: Timestamp) -> store::Result<Option<Timestamp>> {
+        let group = self.store.next_group(false).await?;
+        Ok(self
+            .rules
+            .scheduled()
+            .filter_map(|(_, clock)| clock.next_after(now))
+            .chain(group.map(|group| group.due))
+            .min())
+    }
+
+    /// Runs a made-up clock from `from` to `to`, through every schedule and every group that comes due.
+    /// With no `to`, it runs until only the groups that wait for room under a limit are left.
+    pub async fn pass_time(self, from: Timestamp, to: Option<Timestamp>) -> store::Result<Vec<Released>> {
+        let (mut happened, mut struck_through) = (Vec::new(), from);
+        loop {
+            let group = self
+                .store
+                .next_group(to.is_none())
+                .await?
+                .filter(|group| group.due <= to.unwrap_or(Timestamp::MAX) && group.due < Timestamp::MAX);
+            let times =
+                || self.rules.scheduled().filter_map(|(rule, clock)| Some((rule, clock.next_after(struck_through)?)));
+            let next = times()
+                .map(|(_, time)| time)
+                .min()
+                .filter(|next| Some(*next) <= to && group.as_ref().is_none_or(|group| *next < group.due));
+            match (next, group) {
+                (Some(next), _) => {
+                    for (rule, _) in times().filter(|(_, time)| *time == next).collect::<Vec<_>>() {
+                        let group = Group::of_schedule(rule.id.clone(), next);
+                        happened.push(Released {
+                            group,
+                            fate: Fate::Fired,
+                            admitted: Some(self.strike(rule, next, next).await?),
+                        });
+                    }
+                    struck_through = next;
+                }
+                (None, Some(group)) => {
+                    let due = group.due;
+                    happened.push(self.release(group, due, false).await?);
+                }
+                (None, None) => return Ok(happened),
+            }
+        }
+    }
+}
+
+/// The latest member speaks for all, so it takes on the provenance of all.
+fn members(stored: &[StoredMember]) -> Vec<Member> {
+    let mut narrower = super::Narrower::default();
+    let member = |StoredMember { event, spec, .. }: &StoredMember| {
+        let payload = spec
+            .item
+            .as_ref()
+            .map_or_else(|| event.payload.tree().clone(), |item| Arc::new(narrower.narrow(event, item)));
+        Member { event: event.clone(), payload, item: spec.item.clone(), bindings: spec.bindings.clone() }
+    };
+    let mut members: Vec<Member> = stored.iter().map(member).collect();
+    if let Some((latest, earlier)) = members.split_last_mut() {
+        earlier.iter().for_each(|member| latest.event.lineage.provenance.absorb(&member.event.lineage.provenance));
+    }
+    members
+}

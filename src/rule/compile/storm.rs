@@ -1,0 +1,69 @@
+//! Compiles `batch`, `limit`, `during` and `schedule`.
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+
+use super::rule::Compiler;
+use crate::diag::{Diagnostic, Span};
+use crate::document::Spanned;
+use crate::event::storm::{Batching, Limit, Overflow};
+use crate::lang::clock::Clock;
+use crate::rule::spec::{BatchSpec, LimitSpec, Name};
+use crate::rule::storm::Storm;
+
+const USUAL_MAX: u32 = 1000;
+/// For a batch that names no time, so that the last few events do not wait for good.
+const USUAL_WINDOW: Duration = Duration::from_secs(3600);
+
+impl Compiler<'_> {
+    pub fn clock(&mut self, line: &Name, zone: &TimeZone) -> Option<Clock> {
+        self.check(Clock::parse(&self.expand(line), zone), "bad-value", &line.span)
+    }
+
+    pub fn storm(
+        &mut self,
+        batch: Option<BatchSpec>,
+        limit: Option<Spanned<LimitSpec>>,
+        during: Option<Name>,
+        zone: &TimeZone,
+    ) -> Storm {
+        let batch = batch.map(|BatchSpec { key, quiet, window, max }| {
+            let usual = (quiet.is_none() && during.is_none()).then_some(USUAL_WINDOW);
+            let batching = Batching {
+                quiet: quiet.map(|quiet| quiet.0),
+                window: window.map(|window| window.0).or(usual),
+                max: max.map_or(USUAL_MAX, u32::from),
+            };
+            (key.and_then(|key| self.word(&key)), batching)
+        });
+        if let Some(limit) = limit.as_ref().filter(|limit| limit.runs.is_none() && limit.tokens.is_none()) {
+            self.problems.push(Diagnostic::error("missing-key", "`limit` needs `runs` or `tokens`").at(&limit.span));
+        }
+        Storm {
+            batch,
+            limit_key: limit.as_ref().and_then(|limit| self.word(limit.key.as_ref()?)),
+            limit: limit.map(|limit| Limit {
+                runs: limit.runs.map(u32::from),
+                tokens: limit.tokens.map(u64::from),
+                per: limit.per.0,
+                overflow: limit.overflow.unwrap_or_default(),
+            }),
+            during: during.and_then(|line| self.clock(&line, zone)),
+        }
+    }
+
+    /// Call once the rule's actions are compiled.
+    pub fn check_batch_is_read(&mut self, storm: &Storm, span: &Span) {
+        let gathers = storm.batch.is_some() || storm.limit.is_some_and(|limit| limit.overflow == Overflow::Digest);
+        if gathers && self.reads_event && !self.reads_batch {
+            let warning =
+                Diagnostic::warning("batch-unread", "this rule gathers events, but its templates show only the latest");
+            self.problems.push(
+                warning
+                    .at(span)
+                    .help("list them with `{{#each @batch}}...{{/each}}`, or count them with `{{@batch.length}}`"),
+            );
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The history, the queue and the counts, over HTTP.
+
+use std::sync::Arc;
+
+use axum::extract::{DefaultBodyLimit, Path, Query, State};
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::event::{EventId, JobId};
+use crate::lang::clock::moment;
+use crate::pipeline::{Road, story};
+use crate::server::Server;
+use crate::server::admin::{Answer, Failure, Shared};
+use crate::store::{self, Change, EventFilter, JobFilter, Story};
+
+const MOST_ROWS: u32 = 1000;
+
+pub fn routes() -> Router<Arc<Server>> {
+    Router::new()
+        .route("/api/events", get(events))
+        .route(
+            "/api/events/{id}",
+            get(async |State(server): Shared, Path(id)| {
+                Ok::<_, Failure>(Json(story::event(&find(&server, id).await?)))
+            }),
+        )
+        .route("/api/events/{id}/test", get(as_test))
+        .route("/api/events/{id}/replay", post(replay))
+        .route("/api/jobs", get(jobs))
+        .route(
+            "/api/jobs/{id}/retry",
+            post(async |State(server): Shared, Path(id)| {
+                changed(id, server.pipeline.store.retry(id, Timestamp::now()).await)
+            }),
+        )
+        .route("/api/jobs/{id}/cancel", post(cancel))
+        .route(
+            "/api/held",
+            get(async |State(server): Shared| Ok::<_, Failure>(Json(server.pipeline.store.groups(MOST_ROWS).await?))),
+        )
+        .route("/api/rules", get(rules))
+        .route("/api/stats", get(stats))
+        .route("/api/playground", post(super::playground::run).layer(DefaultBodyLimit::max(8 << 20)))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Filters {
+    limit: Option<u32>,
+    before: Option<i64>,
+    after: Option<i64>,
+    since: String,
+    path: String,
+    rule: String,
+    outcome: String,
+    state: String,
+    text: String,
+}
+
+fn given(text: &str) -> Option<String> {
+    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+fn bad_request(why: impl Into<String>) -> Failure {
+    Failure(StatusCode::BAD_REQUEST, why.into())
+}
+
+impl Filters {
+    fn since(&self) -> Result<Option<Timestamp>, Failure> {
+        given(&self.since).map(|text| moment(&text)).transpose().map_err(bad_request)
+    }
+
+    fn limit(&self) -> u32 {
+        self.limit.unwrap_or(50).min(MOST_ROWS)
+    }
+}
+
+async fn events(State(server): Shared, Query(asked): Query<Filters>) -> Answer {
+    let filter = EventFilter {
+        since: asked.since()?,
+        before: asked.before,
+        after: asked.after,
+        path: given(&asked.path),
+        rule: given(&asked.rule),
+        outcomes: asked.outcome.split(',').filter_map(given).collect(),
+        text: given(&asked.text),
+        limit: asked.limit() as usize,
+        ..EventFilter::default()
+    };
+    Ok(Json(json!(server.pipeline.store.events(filter).await?)))
+}
+
+async fn find(server: &Server, id: EventId) -> Result<Story, Failure> {
+    server
+        .pipeline
+        .store
+        .story(id)
+        .await?
+        .ok_or_else(|| Failure(StatusCode::NOT_FOUND, format!("there is no event {id}")))
+}
+
+fn kept(story: &Story) -> Result<&crate::event::Event, Failure> {
+    story.event.as_ref().ok_or_else(|| bad_request("the request was refused, so its body is not kept"))
+}
+
+async fn as_test(State(server): Shared, Path(id): Path<EventId>) -> Answer {
+    let story = find(&server, id).await?;
+    Ok(Json(json!({ "test": story::as_test(&story, kept(&story)?) })))
+}
+
+async fn replay(State(server): Shared, Path(id): Path<EventId>) -> Answer {
+    let event = story::replayed(kept(&find(&server, id).await?)?.clone()).map_err(bad_request)?;
+    let admitted = Road::new(&server.pipeline.snapshot(), &server.pipeline.store).admit(event).await?;
+    Ok(Json(json!({ "ok": true, "eventId": admitted.event.id })))
+}
+
+async fn jobs(State(server): Shared, Query(asked): Query<Filters>) -> Answer {
+    let states = asked
+        .state
+        .split(',')
+        .filter_map(given)
+        .map(|name| store::State::named(&name))
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(bad_request)?;
+    let filter = JobFilter {
+        states: states.concat(),
+        rule: given(&asked.rule),
+        limit: Some(asked.limit()),
+        ..JobFilter::default()
+    };
+    Ok(Json(server.pipeline.store.jobs(filter).await?.iter().map(story::job).collect()))
+}
+
+async fn cancel(State(server): Shared, Path(id): Path<JobId>) -> Answer {
+    let change = server.pipeline.store.cancel(id, Timestamp::now()).await;
+    server.outside.cancellations.notify_one();
+    changed(id, change)
+}
+
+fn changed(id: JobId, change: store::Result<Change>) -> Answer {
+    match change? {
+        Change::Made => Ok(Json(json!({ "ok": true }))),
+        Change::NoSuchJob => Err(Failure(StatusCode::NOT_FOUND, format!("there is no job {id}"))),
+        Change::NotWhile(state) => Err(Failure(StatusCode::CONFLICT, format!("the job is {}", state.name()))),
+    }
+}
+
+fn with_counts(mut shown: Value, names: &[&str], counts: Option<&store::Counts>) -> Value {
+    names
+        .iter()
+        .for_each(|name| shown[name] = counts.and_then(|counts| counts.get(*name)).copied().unwrap_or(0).into());
+    shown
+}
+
+async fn rules(State(server): Shared) -> Answer {
+    let counts = server.pipeline.store.counts_by_rule().await?;
+    let describe = |rule: &crate::rule::Rule| {
+        with_counts(rule.describe(), &["fired", "errors", "saved", "runs", "tokens"], counts.get(&*rule.id))
+    };
+    Ok(Json(server.pipeline.snapshot().rules.rules().iter().map(describe).collect()))
+}
+
+async fn stats(State(server): Shared, Query(asked): Query<Filters>) -> Answer {
+    let hours = server.pipeline.store.counts_by_hour(asked.since()?.unwrap_or(Timestamp::UNIX_EPOCH)).await?;
+    Ok(Json(
+        hours
+            .iter()
+            .map(|(hour, counts)| {
+                with_counts(json!({ "hour": hour }), &["events", "runs", "saved", "tokens"], Some(counts))
+            })
+            .collect(),
+    ))
+}

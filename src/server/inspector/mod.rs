@@ -1,0 +1,108 @@
+//! The inspector: its page, embedded in the binary, and the part of the admin API that it may use.
+
+mod api;
+pub mod pass;
+mod playground;
+
+use std::sync::Arc;
+
+use axum::extract::{Path, Query, Request, State};
+use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::get;
+use axum::{Extension, Router};
+use include_dir::{Dir, include_dir};
+
+use super::connections::Peer;
+use super::{Server, admin};
+
+static PAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/server/inspector/page");
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+/// Another site can make a browser post, but cannot make it add a header.
+const PROOF_OF_PAGE: &str = "x-openclaw-inspector";
+
+pub(super) fn routes(server: &Arc<Server>) -> Router<Arc<Server>> {
+    api::routes()
+        .merge(admin::reports())
+        .route("/inspector/", get(async || file("index.html")))
+        .route("/inspector/{*name}", get(async |Path(name): Path<String>| file(&name)))
+        .route_layer(middleware::from_fn_with_state(server.clone(), authenticate))
+        .route("/inspector", get(sign_in))
+        .layer(middleware::map_response(async |mut response: Response| {
+            let fixed = [
+                (header::CONTENT_SECURITY_POLICY, POLICY),
+                (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+                (header::REFERRER_POLICY, "no-referrer"),
+                (header::CACHE_CONTROL, "no-store"),
+            ];
+            response.headers_mut().extend(fixed.map(|(name, value)| (name, HeaderValue::from_static(value))));
+            response
+        }))
+}
+
+fn file(name: &str) -> Response {
+    let label = match name.rsplit('.').next() {
+        Some("html") => "text/html; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("js") => "text/javascript; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => return StatusCode::NOT_FOUND.into_response(),
+    };
+    PAGE.get_file(name).map_or(StatusCode::NOT_FOUND.into_response(), |file| {
+        ([(header::CONTENT_TYPE, label)], file.contents()).into_response()
+    })
+}
+
+/// Cookies are shared by all ports of a host, so each gateway's has a name of its own.
+fn cookie_name(server: &Server) -> String {
+    format!("openclaw-{}", pass::fingerprint(&server.admin_token()))
+}
+
+#[derive(serde::Deserialize)]
+struct Link {
+    code: Option<String>,
+}
+
+async fn sign_in(State(server): State<Arc<Server>>, Query(Link { code }): Query<Link>) -> Response {
+    let (token, onward) = (server.admin_token(), Redirect::to("/inspector/"));
+    match code {
+        Some(code) if pass::is_valid(&token, pass::Kind::Link, &code) => {
+            let session = pass::issue(&token, pass::Kind::Session);
+            (
+                [(header::SET_COOKIE, format!("{}={session}; Path=/; HttpOnly; SameSite=Lax", cookie_name(&server)))],
+                onward,
+            )
+                .into_response()
+        }
+        Some(_) => {
+            (StatusCode::UNAUTHORIZED, "This link has expired. Run `openclaw dashboard` for a new one.").into_response()
+        }
+        None => onward.into_response(),
+    }
+}
+
+async fn authenticate(
+    State(server): State<Arc<Server>>,
+    Extension(peer): Extension<Arc<Peer>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let (headers, name) = (request.headers(), format!("{}=", cookie_name(&server)));
+    let cookies =
+        headers.get_all(header::COOKIE).iter().filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(';'));
+    let is_signed_in = cookies
+        .filter_map(|cookie| cookie.trim().strip_prefix(&name))
+        .any(|session| pass::is_valid(&server.admin_token(), pass::Kind::Session, session));
+    if is_signed_in && (request.method() == Method::GET || headers.contains_key(PROOF_OF_PAGE)) {
+        let _working = peer.start_work();
+        return next.run(request).await;
+    }
+    if request.uri().path().starts_with("/inspector") && !headers.contains_key(header::AUTHORIZATION) {
+        return (StatusCode::UNAUTHORIZED, "Run `openclaw dashboard`, and open the link that it prints.")
+            .into_response();
+    }
+    admin::authenticate(State(server), Extension(peer), request, next).await
+}

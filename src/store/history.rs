@@ -1,0 +1,129 @@
+//! The history as it is read.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+use super::{HoldNote, Job, Result, Store, sqlite};
+use crate::event::plan::Verdict;
+use crate::event::{Event, EventId};
+
+pub const OUTCOMES: [&str; 8] = ["fired", "held", "dropped", "duplicate", "ignored", "unmatched", "refused", "error"];
+/// The reason of an event whose delivery id had been seen.
+pub const REDELIVERY: &str = "the sender has delivered this before";
+
+#[derive(Debug, Clone, Serialize)]
+pub struct EventSummary {
+    /// Grows with each event stored.
+    pub seq: i64,
+    pub id: EventId,
+    pub time: Timestamp,
+    pub name: String,
+    pub path: Option<String>,
+    pub status: Option<u16>,
+    pub outcome: String,
+    /// Those that matched.
+    pub rules: Vec<String>,
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct EventFilter {
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    /// Bounds on `seq`, both exclusive.
+    pub before: Option<i64>,
+    pub after: Option<i64>,
+    pub path: Option<String>,
+    /// A name, or a family.
+    pub name: Option<String>,
+    pub rule: Option<String>,
+    /// Empty is any.
+    pub outcomes: Vec<String>,
+    /// In the payload or the reason, ignoring case.
+    pub text: Option<String>,
+    pub limit: usize,
+}
+
+pub struct Story {
+    pub summary: EventSummary,
+    /// `None` for a request that was refused before any rule: its body is not kept.
+    pub event: Option<Event>,
+    pub verdicts: Vec<Verdict>,
+    pub holds: Vec<HoldNote>,
+    pub jobs: Vec<Job>,
+    pub children: Vec<EventSummary>,
+}
+
+/// A stored event, with what it did then.
+pub struct Recorded {
+    pub summary: EventSummary,
+    pub event: Event,
+    /// The rule of each agent run, and its estimated tokens.
+    pub runs: Vec<(String, u64)>,
+}
+
+/// `events`, `fired`, `errors`, `runs`, `saved` and `tokens`.
+pub type Counts = BTreeMap<String, i64>;
+
+/// Some events, and how much of the scan is done with them.
+pub type Chunk = (Vec<Recorded>, f64);
+
+impl Store {
+    /// Newest first.
+    pub async fn events(&self, filter: EventFilter) -> Result<Vec<EventSummary>> {
+        self.read(move |db| sqlite::history::list(db, &filter)).await
+    }
+
+    pub async fn story(&self, id: EventId) -> Result<Option<Story>> {
+        self.read(move |db| sqlite::history::story(db, id)).await
+    }
+
+    /// Streams the history, oldest first, from a thread of its own.
+    pub fn scan(&self, since: Option<Timestamp>) -> (mpsc::Receiver<Chunk>, JoinHandle<Result<()>>) {
+        const CHUNK_BYTES: usize = 256 << 10;
+        let ((chunks, receiver), file) = (mpsc::channel(2), self.file.clone());
+        let scanning = move || {
+            let Some(file) = file else { return Ok(()) };
+            let (mut chunk, mut bytes) = (Vec::new(), 0);
+            sqlite::history::scan(&sqlite::open_reader(&file)?, since, |recorded, share| {
+                bytes += recorded.event.payload.json().len() + 1024;
+                chunk.push(recorded);
+                bytes < CHUNK_BYTES || {
+                    bytes = 0;
+                    chunks.blocking_send((std::mem::take(&mut chunk), share)).is_ok()
+                }
+            })?;
+            let _ = chunks.blocking_send((chunk, 1.0));
+            Ok(())
+        };
+        (receiver, tokio::task::spawn_blocking(scanning))
+    }
+
+    /// Only the latest are kept, and never a body.
+    pub async fn note_refusal(&self, path: String, status: u16, reason: String, now: Timestamp) -> Result<()> {
+        self.writer.call(move |db| sqlite::history::note_refusal(db, &path, status, &reason, now)).await
+    }
+
+    pub async fn counts_by_rule(&self) -> Result<BTreeMap<String, Counts>> {
+        self.read(sqlite::facts::counts_by_rule).await
+    }
+
+    pub async fn counts_by_hour(&self, since: Timestamp) -> Result<BTreeMap<Timestamp, Counts>> {
+        self.read(move |db| sqlite::facts::counts_by_hour(db, since)).await
+    }
+
+    /// The bytes in use, or what is wrong with the file.
+    pub async fn check(&self) -> Result<std::result::Result<u64, String>> {
+        self.read(sqlite::prune::check).await
+    }
+
+    /// For a scratch store, whose jobs nobody will run.
+    pub async fn forget_jobs(&self) -> Result<()> {
+        self.writer.call(sqlite::prune::all_jobs).await
+    }
+}

@@ -1,0 +1,136 @@
+//! Held firings as the store keeps them: groups of events that will fire as one.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Admission, JobSpec, Receipt, Result, Store, sqlite};
+use crate::event::plan::Item;
+use crate::event::storm::{Batching, Bindings, Limit};
+use crate::event::{Event, EventId, RuleId};
+
+pub struct HoldRecord {
+    pub rule: RuleId,
+    pub event: EventId,
+    pub batch: Option<(String, Batching)>,
+    pub limit_key: String,
+    pub member: MemberSpec,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct MemberSpec {
+    pub item: Option<Item>,
+    pub bindings: Bindings,
+    /// What the event would have done alone. They run if the rule is gone, or fails, when the group is due.
+    pub own_jobs: Vec<JobSpec>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Group {
+    #[serde(skip)]
+    pub id: i64,
+    pub rule: RuleId,
+    pub key: String,
+    #[serde(skip)]
+    pub limit_key: String,
+    pub events: u32,
+    pub due: Timestamp,
+    pub reason: String,
+    /// Its batch has closed, and it waits only for room under its limit.
+    #[serde(skip)]
+    pub is_over_limit: bool,
+}
+
+pub struct StoredMember {
+    pub seq: i64,
+    pub event: Event,
+    pub spec: MemberSpec,
+}
+
+/// A group's one firing.
+pub struct Release {
+    pub group: Group,
+    /// The last member that it covers. One that joined since stays held.
+    pub through: i64,
+    pub limit: Option<Limit>,
+    /// Counted against the limit until the runs have reported theirs.
+    pub estimated_tokens: u64,
+    /// False in a dry run, where no run will report.
+    pub will_report: bool,
+    /// Its event is stored already, and is not again.
+    pub admission: Admission,
+}
+
+/// What became of a group that came due.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Fate {
+    Fired,
+    Held,
+    Dropped,
+}
+
+/// What became of one event under one rule's storm control.
+#[derive(Debug, Clone, Serialize)]
+pub struct HoldNote {
+    pub rule: String,
+    /// `held`, `released` or `dropped`.
+    pub state: String,
+    pub reason: String,
+    pub due: Option<Timestamp>,
+    /// The event whose jobs stand for the whole group.
+    #[serde(skip)]
+    pub fired_with: Option<EventId>,
+}
+
+impl Group {
+    /// Stands for a schedule's strike among the things that a passing clock sets going.
+    pub fn of_schedule(rule: RuleId, due: Timestamp) -> Self {
+        Self {
+            id: 0,
+            rule,
+            key: String::new(),
+            limit_key: String::new(),
+            events: 0,
+            due,
+            reason: String::new(),
+            is_over_limit: false,
+        }
+    }
+}
+
+impl Store {
+    /// The group that is due first, whenever that is. With `skip_limited`, not one that waits for room.
+    pub async fn next_group(&self, skip_limited: bool) -> Result<Option<Group>> {
+        self.writer.call(move |db| sqlite::storm::next(db, skip_limited)).await
+    }
+
+    pub async fn groups(&self, limit: u32) -> Result<Vec<Group>> {
+        self.read(move |db| sqlite::storm::list(db, limit)).await
+    }
+
+    pub async fn held_events(&self) -> Result<u32> {
+        self.read(sqlite::storm::held_events).await
+    }
+
+    pub async fn members(&self, group: i64) -> Result<Vec<StoredMember>> {
+        self.read(move |db| sqlite::storm::members(db, group)).await
+    }
+
+    pub async fn postpone(&self, group: i64, due: Timestamp, reason: String) -> Result<()> {
+        self.writer.call(move |db| sqlite::storm::postpone(db, group, due, &reason)).await
+    }
+
+    /// Makes what waits for a limit or for `during` due, so that it is judged by the rules as they are now.
+    pub async fn review_holds(&self, now: Timestamp) -> Result<()> {
+        self.writer.call(move |db| sqlite::storm::review(db, now)).await
+    }
+
+    /// `None` when the limit has room for the group. Otherwise its `overflow` is applied.
+    pub async fn check_limit(&self, group: Group, limit: Limit, now: Timestamp) -> Result<Option<Fate>> {
+        self.writer.call(move |db| sqlite::storm::check_limit(db, &group, &limit, now)).await
+    }
+
+    /// The group's end, its count against the limit and its jobs commit together.
+    pub async fn release(&self, release: Release, now: Timestamp) -> Result<(Fate, Receipt)> {
+        self.writer.call(move |db| sqlite::storm::release(db, &release, now)).await
+    }
+}

@@ -15,6 +15,7 @@ mod cli;
 mod client;
 mod disk;
 mod gateway;
+mod history;
 mod inbox;
 mod mock;
 mod scripts;

@@ -1,0 +1,121 @@
+//! `openclaw rules backtest`: stored traffic through other rules.
+
+use crate::support::*;
+
+fn rule(control: &str) -> String {
+    let agent = "agent: { message: '{{#each @batch}}{{n}} {{/each}}', deliver: false }";
+    format!("rules: [{{ id: it, match: {{ path: in }}, {control} actions: [{agent}] }}]")
+}
+
+/// Six requests, `n` from 0 to 5, which were recorded ten minutes apart from 09:00 on 5 January 2026.
+fn recorded(rules: &str) -> Gateway {
+    let mut gateway = Gateway::new().rules(rules).start();
+    for n in 0..6 {
+        gateway.post("in", json!({ "n": n }));
+    }
+    gateway.wait_for_outcome("held", 0);
+    gateway.settle();
+    gateway.stop();
+    let start = "2026-01-05T09:00:00Z".parse::<jiff::Timestamp>().unwrap().as_millisecond();
+    let spread = "DELETE FROM events WHERE name GLOB 'gateway:*';
+        UPDATE events SET time = START + 600000 * (SELECT count(*) FROM events AS e WHERE e.seq < events.seq)";
+    let store = rusqlite::Connection::open(gateway.path("rules-data/store.db")).unwrap();
+    store.execute_batch(&spread.replace("START", &start.to_string())).unwrap();
+    gateway
+}
+
+fn run(gateway: &Gateway, rules: &str, more: &[&str]) -> Output {
+    gateway.write("new/rules.yaml", rules);
+    gateway.cli(&[&["rules", "backtest", "--rules", ".openclaw/new"], more].concat())
+}
+
+#[track_caller]
+fn backtest(gateway: &Gateway, rules: &str) -> Value {
+    run(gateway, rules, &["--json"]).assert_code(0).json()
+}
+
+#[test]
+fn the_same_rules_change_nothing() {
+    let controls = ["", "dedupe: { for: 1d },", "batch: { max: 3, window: 1d },", "when: 'payload.n > 3',"];
+    let limits = ["limit: { runs: 2, per: 1d, overflow: drop },"];
+    check_each(&[&controls[..], &limits].concat(), ToString::to_string, |control| {
+        let gateway = recorded(&rule(control));
+        let report = backtest(&gateway, &rule(control));
+        assert_holds(&report, json!({ "events": 6, "changedCount": 0 }));
+        assert_eq!(report["rules"][0]["before"], report["rules"][0]["after"]);
+        assert_eq!(report["rules"][0]["before"]["runs"], gateway.mock.model.count());
+    });
+}
+
+#[test]
+fn storm_control_and_schedules_run_on_the_recorded_clock() {
+    let gateway = recorded(&rule(""));
+    for (control, runs) in [
+        ("batch: { quiet: 5m },", 6),
+        ("batch: { quiet: 15m },", 1),
+        ("batch: { window: 25m },", 2),
+        ("dedupe: { for: 5m },", 6),
+        ("dedupe: { for: 15m },", 1),
+        ("limit: { runs: 1, per: 15m, overflow: drop },", 3),
+        ("batch: {}, during: '25,55 * * * *',", 2),
+    ] {
+        let costs = backtest(&gateway, &rule(control))["rules"][0].take();
+        let wanted = json!({ "before": { "matches": 6, "runs": 6 }, "after": { "matches": 6, "runs": runs } });
+        assert!(holds(&wanted, &costs), "{control} {costs}");
+        assert_eq!(costs["after"]["tokens"].as_u64() < costs["before"]["tokens"].as_u64(), runs < 6);
+    }
+    let ticking = "rules: [{ id: a, match: { schedule: '5,25,45 * * * *' }, actions: [agent: { instructions: Hi }] }]";
+    assert_holds(&backtest(&gateway, ticking)["rules"][0], json!({ "rule": "a", "after": { "runs": 3 } }));
+    assert_eq!(backtest(&gateway, &rule("limit: { runs: 2, per: 1d },"))["stillHeld"], 4);
+}
+
+#[test]
+fn it_lists_the_events_whose_outcome_changed() {
+    let gateway = recorded(&rule(""));
+    let (narrower, ids) = (rule("when: 'payload.n < 4',"), gateway.events(&["--path", "in"]));
+    let report = backtest(&gateway, &narrower);
+    assert_eq!(report["changedCount"], 2);
+    assert_holds(&report["changed"][0], json!({ "id": ids[4]["id"], "before": "fired it", "after": "unmatched" }));
+
+    let told = run(&gateway, &narrower, &["--limit", "1"]).assert_code(0).stdout;
+    assert_has(&told, &["6 events", "6 → 4", "changed for 2 events", ids[4]["id"].as_str().unwrap()]);
+    assert_lacks(&told, &[ids[5]["id"].as_str().unwrap()]);
+    let recent = run(&gateway, &narrower, &["--since", "2026-01-05T09:25:00Z", "--json"]).json();
+    assert_holds(&recent, json!({ "events": 3, "changedCount": 2 }));
+}
+
+#[test]
+fn it_says_how_many_events_a_new_limit_would_drop() {
+    let gateway = recorded(&rule(""));
+    let limited = rule("limit: { runs: 2, per: 1d, overflow: drop },");
+    assert_eq!(backtest(&gateway, &limited)["dropped"], 4);
+    assert_has(&run(&gateway, &limited, &[]).stdout, &["dropped"]);
+}
+
+#[test]
+fn it_calls_nobody_and_changes_nothing() {
+    let script = "import fs from 'node:fs';
+        export default async () => {
+          try { fs.writeFileSync('<state>/ran', ''); } catch {}
+          try { await fetch('<mock>/from-script'); } catch {}
+        };";
+    let gateway = recorded(&rule("")).file("new/scripts/it.mjs", script);
+    let state = || (gateway.events(&[]), gateway.jobs().len(), gateway.mock.model.count());
+    let before = state();
+    let busy = "
+        rules:
+          - id: busy
+            match: { path: in }
+            transform: { module: scripts/it.mjs }
+            actions: [agent: { message: hi }, http: { url: '<mock>/' }, exec: { command: [touch, '<state>/ran'] }]";
+    assert_holds(&backtest(&gateway, busy)["rules"][0], json!({ "rule": "busy", "after": { "runs": 6 } }));
+    assert_eq!(state(), before);
+    assert_eq!((gateway.mock.sink.count(), gateway.has("ran")), (0, false));
+}
+
+#[test]
+fn rules_that_do_not_load_are_an_error_and_an_empty_history_is_not() {
+    let gateway = Gateway::new();
+    assert_has(&run(&gateway, &rule("bacth: {},"), &[]).assert_failure().text(), &["bacth"]);
+    assert_has(&run(&gateway, &rule(""), &[]).assert_code(0).stdout, &["no stored events"]);
+}

@@ -1,7 +1,7 @@
 # GitHub: pushes, pull requests, reviews, issues, comments, failed runs, releases and security alerts, each with a link.
 #
 # One rule for each kind of news writes a message and emits it as `custom:ID`. The last two rules filter those
-# events and deliver them. Whatever no rule names (stars, labels, green runs) makes no job.
+# events, join bursts and deliver them. Whatever no rule names (stars, labels, green runs) makes no job.
 # The first rules all `continue`, so that a second use of the preset on the same path sees every delivery too.
 
 options:
@@ -16,7 +16,7 @@ options:
   thinking: { about: "off, minimal, low, medium or high." }
   instructions:
     about: What the agent does with each event.
-    default: Tell the user about this GitHub event in one to three short sentences. Name the repository and who acted.
+    default: Tell the user about each GitHub event in one to three short sentences. Name the repository and who acted.
   repositories: { about: "Only these repositories, as globs such as `acme/*`." }
   branches: { about: "Only these branches, as globs. Binds pushes, runs, and pull requests by their base." }
   events:
@@ -26,6 +26,14 @@ options:
        discussion_comment, commit_comment, workflow_run, release, dependabot_alert, code_scanning_alert,
        secret_scanning_alert]
   bots: { about: "`true` also reports what bots do. Security alerts and failed runs always get through.", default: false }
+  ignoreSenders: { about: "Logins to ignore as if they were bots, such as the agent's own.", default: [] }
+  batch:
+    about: "Joins a burst into one message for each topic. `false` delivers each event at once, with no default limit."
+    default: { key: "{{topic}}", quiet: 2s, window: 30s }
+  limit:
+    about: "How often a message may go out. What is over waits for one digest. `false` for no limit."
+    default: { key: "{{@vars.lane}}", runs: 10, per: 10m, overflow: digest }
+  during: { about: "A cron line. Messages wait until the clock matches it." }
 
 endpoints:
   "${options.path}":
@@ -63,6 +71,7 @@ rules:
               sender: '{{default sender.login "someone"}}'
               bot: '{{eq sender.type "Bot"}}'
               agent: ${options.agent}
+              topic: "{{repository.full_name}}"
             branch: &pushed-branch '{{replace ref "refs/heads/" ""}}'
             text: |-
               [{{repository.full_name}}] {{default sender.login pusher.name}} {{#if forced}}force-{{/if}}pushed
@@ -213,6 +222,8 @@ rules:
           payload:
             <<: *facts
             branch: *base
+            # Each conversation is a topic of its own, so two bots that answer each other use up only its limit.
+            topic: &conversation "{{repository.full_name}}#{{default pull_request.number issue.number discussion.number comment.commit_id}}"
             text: |-
               [{{repository.full_name}}] {{sender.login}}
               {{~#if (eq review.state "approved")}} approved{{else if (eq review.state "changes_requested")}} requested changes to{{else}} reviewed{{/if}} pull request #{{pull_request.number}}: {{pull_request.title}}
@@ -234,6 +245,7 @@ rules:
           payload:
             <<: *facts
             branch: *base
+            topic: *conversation
             text: |-
               [{{repository.full_name}}] {{sender.login}} commented on {{comment.path}}{{#if comment.line}}:{{comment.line}}{{/if}} in pull request #{{pull_request.number}}: {{pull_request.title}}
               {{truncate (trim comment.body) 400}}
@@ -293,6 +305,7 @@ rules:
           event: custom:${options.id}
           payload:
             <<: *facts
+            topic: *conversation
             text: |-
               [{{repository.full_name}}] {{sender.login}} commented on
               {{~#if issue}} {{#if issue.pull_request}}pull request{{else}}issue{{/if}} #{{issue.number}}: {{issue.title}}{{/if}}
@@ -316,6 +329,8 @@ rules:
           payload:
             <<: *facts
             alarm: true
+            # A busy repository must not hold back its alarms.
+            topic: &alarms "{{repository.full_name}} alarms"
             branch: "{{#if workflow_run.head_branch}}{{workflow_run.head_branch}}{{/if}}"
             text: |-
               [{{repository.full_name}}] The workflow "{{default workflow.name workflow_run.name workflow_run.path}}"
@@ -362,6 +377,7 @@ rules:
           payload:
             <<: *facts
             alarm: true
+            topic: *alarms
             text: |-
               [{{repository.full_name}}] {{#if (eq action "created")}}New{{else}}Reopened{{/if}} Dependabot alert ({{alert.security_advisory.severity}}): {{alert.security_advisory.summary}}
               {{alert.dependency.package.name}} in {{alert.dependency.manifest_path}};
@@ -381,6 +397,7 @@ rules:
           payload:
             <<: *facts
             alarm: true
+            topic: *alarms
             text: |-
               [{{repository.full_name}}] {{#if (eq action "created")}}New{{else}}Reopened{{/if}} {{default alert.tool.name "code scanning"}} alert ({{default alert.rule.security_severity_level alert.rule.severity "unrated"}}): {{default alert.rule.description alert.rule.id}}
               {{#with (default alert.most_recent_instance alert.instances[0])}}
@@ -401,6 +418,7 @@ rules:
           payload:
             <<: *facts
             alarm: true
+            topic: *alarms
             text: |-
               [{{repository.full_name}}] {{#if (eq action "created")}}New{{else if (eq action "reopened")}}Reopened{{else}}Updated{{/if}} secret scanning alert: {{default alert.secret_type_display_name alert.secret_type "a secret"}}
               {{~#if (or alert.publicly_leaked (eq action "publicly_leaked"))}}, leaked in public{{/if}}
@@ -408,7 +426,7 @@ rules:
               {{alert.html_url}}
 
   - id: send
-    about: "With `agent: false`, sends the message as it is."
+    about: "With `agent: false`, sends the messages as they are."
     match:
       event: custom:${options.id}
       payload: { agent: false }
@@ -419,28 +437,54 @@ rules:
             repository: { glob: "${options.repositories}", ignoreCase: true }
             branch: [{ glob: "${options.branches}" }, null, ""]
         - any:
-            - payload: { bot: [false, "${options.bots}"] }
+            - payload:
+                bot: [false, "${options.bots}"]
+                sender: { not: "${options.ignoreSenders}", ignoreCase: true }
             - payload: { alarm: true }
+    # The default limit counts by lane. With `batch: false` each event has its own, so none waits.
+    vars: &lane { lane: "if options.batch == false { event.id } else { payload.topic }" }
+    batch: ${options.batch}
+    limit: ${options.limit}
+    during: ${options.during}
     actions:
       - send:
           channel: ${options.channel}
           to: ${options.to}
-          text: "{{text}}"
+          text: &digest |-
+            {{#if (gt @batch.length 200)}}
+            {{@batch.length}} GitHub events, each cut to its first line:
+            {{#each @batch}}
+            {{firstLine text}}
+            {{/each}}
+            {{else if (gt @batch.length 1)}}
+            {{@batch.length}} GitHub events:
+            {{#each @batch}}
+
+            {{text}}
+            {{/each}}
+            {{else}}
+            {{text}}
+            {{/if}}
 
   - id: agent
-    about: Hands the message to the agent, and delivers its reply.
+    about: Hands the messages to the agent, and delivers its reply.
     match:
       event: custom:${options.id}
       payload: { agent: { not: false } }
       all: *filters
+    vars: *lane
+    batch: ${options.batch}
+    limit: ${options.limit}
+    during: ${options.during}
     actions:
       - agent:
           name: GitHub
           instructions: |-
             ${options.instructions}
-            End your reply with the link on the event's last line, unchanged.
+            Follow each thing that you report with the link on its last line, unchanged.
+            Given several, say how many, and account for all of them: group and count those that are alike.
             The reply NO_REPLY sends nothing. Use it only for true noise, never for a failure or a security alert.
-          message: "{{text}}"
+          message: *digest
           agentId: ${options.agentId}
           model: ${options.model}
           thinking: ${options.thinking}
@@ -449,6 +493,17 @@ rules:
           wakeMode: next-heartbeat
 
 tests:
+  - name: a new issue is reported
+    path: github
+    headers: { x-github-event: issues }
+    payload:
+      action: opened
+      repository: { full_name: acme/shop }
+      sender: { login: ana, type: User }
+      issue: { number: 9, title: Cart is empty, html_url: "https://github.com/acme/shop/issues/9" }
+    expect:
+      actions: [{ agent: { message: { contains: "ana opened issue #9: Cart is empty" } } }]
+
   - name: a ping makes no job
     path: github
     headers: { x-github-event: ping }
@@ -921,3 +976,79 @@ tests:
     headers: *is-push
     payload: *push
     expect: { rules: [push], actions: [] }
+
+  - name: a burst is one message for each repository
+    with: *plain
+    path: github
+    headers: *is-issue
+    events:
+      - { at: 0s, payload: *opened }
+      - { at: 1s, payload: { <<: *opened, action: closed } }
+      - { at: 2s, payload: { <<: *opened, repository: { full_name: acme/api } } }
+    until: 5s
+    expect:
+      actions:
+        - send:
+            text: |-
+              2 GitHub events:
+
+              [acme/shop] ana opened issue #9: Cart is empty
+              After login.
+              https://github.com/acme/shop/issues/9
+
+              [acme/shop] ana closed issue #9: Cart is empty
+              https://github.com/acme/shop/issues/9
+        - send: { text: { prefix: "[acme/api] ana opened" } }
+
+  - name: "`batch: false` delivers each event at once, past the default limit"
+    with: { batch: false }
+    path: github
+    headers: *is-push
+    payload: *push
+    events: [{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}]
+    until: 0s
+    expect:
+      actions: [agent, agent, agent, agent, agent, agent, agent, agent, agent, agent, agent]
+
+  - name: a limit of your own holds without a batch, and ends in a digest
+    with: { batch: false, limit: { runs: 1, per: 1h, overflow: digest } }
+    path: github
+    headers: *is-push
+    payload: *push
+    events: [{ at: 0s }, { at: 1m }, { at: 2m }]
+    until: 61m
+    expect:
+      actions: [agent, { agent: { message: { prefix: "2 GitHub events:" } } }]
+
+  - name: the agent's own comment makes no job
+    with: { ignoreSenders: [Shop-Agent] }
+    path: github
+    headers: *is-comment
+    events:
+      - payload: { <<: *commented, sender: { login: shop-agent, type: User } }
+      - payload: *commented
+    expect:
+      actions: [{ agent: { message: { prefix: "[acme/shop] ana commented" } } }]
+
+  - name: two bots that answer each other hit the limit of their conversation only
+    with: { bots: true }
+    path: github
+    headers: *is-comment
+    payload: { <<: *commented, sender: *bot }
+    events: &chatter
+      [{ at: 0s }, { at: 10s }, { at: 20s }, { at: 30s }, { at: 40s }, { at: 50s }, { at: 60s }, { at: 70s }, { at: 80s },
+       { at: 90s }, { at: 100s }, { at: 110s }, { at: 120s, payload: { <<: *commented, issue: { <<: *issue, number: 10 } } }]
+    until: 3m
+    expect:
+      held: 2
+      actions:
+        [agent, agent, agent, agent, agent, agent, agent, agent, agent, agent, { agent: { message: { contains: "issue #10" } } }]
+
+  - name: "`limit: false` holds none of them"
+    with: { bots: true, limit: false }
+    path: github
+    headers: *is-comment
+    payload: { <<: *commented, sender: *bot }
+    events: *chatter
+    until: 3m
+    expect: { held: 0, dropped: 0 }

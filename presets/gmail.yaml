@@ -13,9 +13,13 @@ options:
   instructions:
     about: What the agent does with each mail.
     default: >-
-      A new mail has arrived. Tell the user in one to three short sentences who wrote, what it is about,
+      New mail has arrived. For each mail, tell the user in one to three short sentences who wrote, what it is about,
       and whether it asks for anything, with any deadline or amount.
   allowUnsafeExternalContent: { about: "`true` gives the model the mail without the external-content fence." }
+  # No defaults: as in OpenClaw, each mail runs at once, and the answer to its post names the run.
+  batch: { about: "Joins mails into a digest, such as `{ quiet: 10s, window: 5m }`." }
+  limit: { about: "How many runs or messages there may be, such as `{ runs: 30, per: 1h, overflow: digest }`." }
+  during: { about: "A cron line. Mail waits until the clock matches it." }
 
 endpoints:
   "${options.path}":
@@ -30,11 +34,35 @@ rules:
     when: options.agent != false
     # gog posts mail again after a failed call or a stale cursor. A mail with no id is never taken for a repeat.
     dedupe: &once { key: '{{default account "-"}}:{{messages[0].id}}', for: 30d }
+    batch: ${options.batch}
+    limit: ${options.limit}
+    during: ${options.during}
     actions:
       - agent:
           name: Gmail
           instructions: ${options.instructions}
           message: |-
+            {{#if (gt @batch.length 200)}}
+            {{@batch.length}} mails, each cut to its sender and subject:
+            {{#each @batch}}
+            {{truncate (default messages[0].from "(unknown)") 100}}: {{truncate (default messages[0].subject "(none)") 150}}
+            {{/each}}
+            {{else if (gt @batch.length 1)}}
+            {{@batch.length}} mails:
+            {{#each @batch}}
+            {{#with messages[0]}}
+
+            From: {{default from "(unknown)"}}
+            Subject: {{default subject "(none)"}}
+            {{#if (or body snippet)}}
+            {{truncate (default body snippet) 1000}}
+            {{/if}}
+            {{#if (or bodyTruncated (gt (len body) 1000))}}
+            (The rest of the mail was cut off.)
+            {{/if}}
+            {{/with}}
+            {{/each}}
+            {{else}}
             {{#with messages[0]}}
             From: {{default from "(unknown)"}}
             {{#if to}}
@@ -55,6 +83,7 @@ rules:
             (The rest of the mail was cut off.)
             {{/if}}
             {{/with}}
+            {{/if}}
           sessionKey: "hook:gmail:{{messages[0].id}}"
           sessionMode: isolated
           agentId: ${options.agentId}
@@ -71,19 +100,36 @@ rules:
     forEach: messages
     when: options.agent == false
     dedupe: *once
+    batch: ${options.batch}
+    limit: ${options.limit}
+    during: ${options.during}
     actions:
       - send:
           channel: ${options.channel}
           to: ${options.to}
           text: |-
+            {{#if (gt @batch.length 1)}}
+            {{@batch.length}} mails:
+            {{/if}}
+            {{#each @batch}}
             {{#with messages[0]}}
+
             Mail from {{default from "an unknown sender"}}: {{default subject "(no subject)"}}
             {{#if (or snippet body)}}
             {{truncate (trim (default snippet body)) 300}}
             {{/if}}
             {{/with}}
+            {{/each}}
 
 tests:
+  - name: a new mail is reported
+    path: gmail
+    payload:
+      account: me@example.com
+      messages: [{ id: m1, from: "Ana <ana@example.org>", subject: Invoice, body: Please pay by Friday. }]
+    expect:
+      actions: [{ agent: { message: { contains: "Subject: Invoice" } } }]
+
   - name: each mail gets a run and a session of its own
     path: gmail
     payload: &two
@@ -158,3 +204,40 @@ tests:
     payload: { messages: [*invoice] }
     expect:
       actions: [{ agent: { thinking: low, instructions: Translate it., allowUnsafeExternalContent: true } }]
+
+  - name: a batch is one run that holds every mail, and says which were cut
+    with: { batch: { window: 1h } }
+    path: gmail
+    events:
+      - { at: 0s, payload: *two }
+      - { at: 30m, payload: { messages: [{ id: m3, from: cy@example.org, subject: News, body: Long, bodyTruncated: true }] } }
+    expect:
+      actions:
+        - agent:
+            message: |-
+              3 mails:
+
+              From: Ana <ana@example.org>
+              Subject: Invoice
+              Please pay by Friday.
+              Ana
+
+              From: bo@example.org
+              Subject: (none)
+
+              From: cy@example.org
+              Subject: News
+              Long
+              (The rest of the mail was cut off.)
+
+  - name: mail over the limit waits for one digest
+    with: { <<: *plain, limit: { runs: 1, per: 1h, overflow: digest } }
+    path: gmail
+    events:
+      - payload: { messages: [{ id: m0, subject: First }] }
+      - payload: *two
+    until: 61m
+    expect:
+      actions:
+        - send: { text: "Mail from an unknown sender: First" }
+        - send: { text: "2 mails:\n\nMail from Ana <ana@example.org>: Invoice\nPlease pay\n\nMail from bo@example.org: (no subject)" }

@@ -133,7 +133,24 @@ const steps = {
   async "a held event says until when"() {
     await row("held").click();
     await see(".verdict", "due");
+    await see(".verdict .badge", "matched");
     await look("held");
+  },
+
+  async "a held event's row follows its batch"() {
+    await row("/uptime").click();
+    await gateway.send("reviews", { product: "kettle", stars: 2 });
+    await row("/reviews", "held").nth(1).waitFor();
+    await gateway.send("reviews", { product: "kettle", stars: 4 });
+    await row("/reviews", "fired in a batch of 2").nth(1).waitFor();
+  },
+
+  async "a request that a rule could not use keeps its body"() {
+    assert.equal(await gateway.send("support", { priority: "urgent", txet: "Misspelt" }), 400);
+    await row("refused", "400").click();
+    await see(".answer", "A rule could not use");
+    await see(".json", "Misspelt");
+    await see("button", "Replay");
   },
 
   async "a 64-bit id keeps its digits"() {
@@ -193,6 +210,7 @@ const steps = {
     await job("invoice").locator(".badge", { hasText: "cancelled" }).waitFor();
     await page.getByRole("link", { name: /^Done/ }).click();
     await job("signup").locator(".badge", { hasText: "done" }).waitFor();
+    assert.doesNotMatch(await page.getByRole("link", { name: /^Done/ }).innerText(), /\b0\b/);
     assert.equal(gateway.crm.calls, 2);
     await assertInert();
   },
@@ -203,6 +221,9 @@ const steps = {
     const cell = (label) => page.locator("tr", { hasText: "ci-failed" }).locator(`[data-label="${label}"]`).innerText();
     assert.deepEqual([await cell("Fired"), await cell("Tokens")], ["1", "450"]);
     await look("rules");
+    await page.locator("tr", { hasText: "Sums up" }).getByRole("link", { name: "events" }).click();
+    await row("refused", "400").waitFor();
+    assert.equal(await row().count(), 1);
   },
 
   async "the charts add up, over each period"() {
@@ -270,7 +291,9 @@ const steps = {
 };
 
 try {
-  gateway = await startGateway(resolve(positionals[0]), (prompt) => (prompt.includes("onerror") ? HTML : DIAGNOSIS));
+  gateway = await startGateway(resolve(positionals[0]), (prompt) =>
+    prompt.includes("onerror") ? `Said: ${HTML}` : DIAGNOSIS,
+  );
   browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
   page = await browser.newPage({ viewport: DESKTOP, locale: "en-GB", reducedMotion: "reduce" });
   page.on("console", (message) => message.type() === "error" && complaints.push(message.text()));

@@ -45,7 +45,7 @@ rules:
   - id: reviews
     about: Gathers reviews into one message.
     match: { path: reviews }
-    batch: { key: "{{product}}", window: 1h }
+    batch: { key: "{{product}}", window: 1h, max: 2 }
     actions:
       - send: { channel: console, text: "{{#each @batch}}{{stars}} {{/each}}" }
 

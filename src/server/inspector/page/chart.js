@@ -69,7 +69,13 @@ export function chart(title, buckets, series) {
     const counted = at < 0 ? buckets : [buckets[at]];
     const figures = series.map(({ measure, label }) => {
       const total = counted.reduce((sum, bucket) => sum + bucket[measure], 0);
-      return h("span", `figure ${measure}`, h("strong", "", number(total)), " ", label);
+      return h(
+        "span",
+        `figure ${measure}`,
+        h("strong", "", number(total)),
+        " ",
+        total === 1 ? label.replace(/s\b/, "") : label,
+      );
     });
     fill(readout, figures, h("span", "muted", at < 0 ? "in all" : spanOf(buckets[at])));
   }

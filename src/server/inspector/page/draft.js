@@ -1,6 +1,8 @@
 // What the playground holds: its first example, a start made from an event, and the request that it becomes.
 
 const STORAGE_KEY = "playground";
+/** They describe the bytes that were sent, not the JSON in the editor. */
+const TRANSPORT_HEADERS = ["host", "connection", "content-length", "content-type", "accept", "accept-encoding"];
 const TELLING_FIELDS = ["action", "type", "event", "status", "state", "kind", "toolName"];
 
 /** @type {Draft} */
@@ -78,6 +80,7 @@ export function inputOf({ name, request, payload }) {
     kind: request ? "path" : "event",
     target: request?.path ?? name,
     headers: pairs(request?.headers)
+      .filter(([name]) => !TRANSPORT_HEADERS.includes(name))
       .map((pair) => pair.join(": "))
       .join("\n"),
     query: String(new URLSearchParams(pairs(request?.query))),

@@ -19,7 +19,7 @@ const search = (name, label) =>
 
 /** @param {AbortSignal} signal */
 export function eventFilters(signal) {
-  const outcomes = OUTCOMES.map((outcome) => [outcome, outcome]);
+  const outcomes = [...OUTCOMES.map((outcome) => [outcome, outcome]), ["error,refused", "gone wrong"]];
   const fields = [
     search("text", "Search events"),
     choice("outcome", "Outcome", "Any outcome", outcomes),

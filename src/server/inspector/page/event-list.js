@@ -29,6 +29,7 @@ export function eventList(filters, isPaused, signal) {
 
   async function fetchNewer() {
     if (isLoaded && isPaused()) return;
+    await revisitHeld();
     let page = await load({ after: events[0]?.seq });
     if (isLoaded && !page.length) return;
     if (page.length === PAGE) {
@@ -45,6 +46,13 @@ export function eventList(filters, isPaused, signal) {
     while (list.children.length > capacity) list.lastChild?.remove();
     isLoaded = true;
     settle();
+  }
+
+  async function revisitHeld() {
+    const held = events.filter(({ outcome }) => outcome === "held").map(({ seq }) => seq);
+    if (!held.length) return;
+    const range = { after: Math.min(...held) - 1, before: Math.max(...held) + 1, limit: 10 * PAGE };
+    (await get("events", { path: filters.path, rule: filters.rule, ...range }, signal)).forEach(update);
   }
 
   function settle() {
@@ -66,7 +74,7 @@ export function eventList(filters, isPaused, signal) {
   /** An outcome can change after it was listed, as when a held event fires. @param {Summary} event */
   function update(event) {
     const at = events.findIndex(({ id }) => id === event.id);
-    if (at < 0 || events[at].outcome === event.outcome) return;
+    if (at < 0 || (events[at].outcome === event.outcome && events[at].reason === event.reason)) return;
     events[at] = event;
     fill(list.children[at], ...eventRow(event).children);
     markCurrent();

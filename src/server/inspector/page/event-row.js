@@ -7,7 +7,8 @@ import { badge, time } from "./widgets.js";
 
 /** @param {Summary} event */
 export function eventRow(event) {
-  const note = [event.rules.join(", "), event.reason].filter(Boolean).join(": ");
+  const reason = event.reason?.replace(/^`([^`]+)`:/, "$1:");
+  const note = [event.rules.join(", "), reason].filter(Boolean).join(": ");
   const link = h(
     "a",
     { class: "event", href: eventLink(event.id), "data-key": event.id },

@@ -8,14 +8,22 @@ import { toneOf } from "./widgets.js";
 /** @type {Record<Outcome, [headline: string, advice: string]>} */
 const OUTCOMES = {
   fired: ["Fired", ""],
-  held: ["Matched, and held for later", "It fires when its batch closes or its rule may run again."],
-  dropped: ["Matched, but dropped", "A limit or a time window of the rule turned it away."],
-  duplicate: ["A repeat, so nothing ran", "Its delivery id, idempotency key or dedupe key had been seen before."],
+  held: ["Matched, and held for later", ""],
+  dropped: ["Matched, but dropped", "Replay it if it should run after all."],
+  duplicate: ["A repeat, so nothing ran", "Replay it if it should run after all."],
   ignored: ["Ignored on purpose", "A rule took it and had nothing to do."],
   unmatched: ["No rule matched", ""],
   refused: ["Refused before any rule saw it", "The body of a refused request is not kept."],
   error: ["A rule failed", "Mend the rule, then replay the event."],
 };
+
+const REFUSED_BY_RULE = ["A rule could not use this request", "Mend the rule or the sender, then replay the event."];
+
+/** A request that was refused before any rule has left only its reason. @param {Story} story */
+export const isKept = ({ outcome, trust }) => outcome !== "refused" || trust !== null;
+
+/** @param {string | null} reason */
+const sentence = (reason) => reason && `${reason[0].toUpperCase()}${reason.slice(1)}.`;
 
 /** @param {Story} story */
 function whyUnmatched({ verdicts, request }) {
@@ -29,9 +37,10 @@ function whyUnmatched({ verdicts, request }) {
 /** @param {Story} story @returns {{tone: string, headline: string, details: string[]}} */
 export function explain(story) {
   const { outcome, reason, rules, jobs } = story;
-  const [headline, advice] = OUTCOMES[outcome] ?? [outcome, ""];
+  const isRefusedByRule = outcome === "refused" && isKept(story);
+  const [headline, advice] = isRefusedByRule ? REFUSED_BY_RULE : (OUTCOMES[outcome] ?? [outcome, ""]);
   if (outcome !== "fired") {
-    const details = outcome === "unmatched" ? [whyUnmatched(story) || reason] : [reason, advice];
+    const details = outcome === "unmatched" ? [whyUnmatched(story) || sentence(reason)] : [sentence(reason), advice];
     return { tone: toneOf(outcome), headline, details: details.flatMap((line) => line || []) };
   }
   const fired = `Fired ${rules.join(", ")}`;
@@ -42,6 +51,10 @@ export function explain(story) {
     return { tone: dead ? "bad" : "warn", headline, details: troubled.error ? [troubled.error] : [] };
   }
   const done = jobs.filter((job) => job.state === "done").length;
-  const details = jobs.length ? [`${done} of ${counted(jobs.length, "job")} done.`] : [];
-  return { tone: "good", headline: fired, details };
+  const details = [
+    reason !== "it fired" && sentence(reason),
+    jobs.length > 0 && `${done} of ${counted(jobs.length, "job")} done.`,
+    jobs.some((job) => job.state === "waiting") && "A note waits for the agent's next turn.",
+  ];
+  return { tone: "good", headline: fired, details: details.flatMap((line) => line || []) };
 }

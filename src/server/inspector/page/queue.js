@@ -17,6 +17,9 @@ const GROUPS = [
   { id: "cancelled", label: "Cancelled", states: ["cancelled"], none: "No job has been cancelled." },
 ];
 
+/** The gateway does not count finished jobs. @param {string[]} states */
+const isCounted = (states) => states.every((state) => PENDING.includes(state) || DEAD.includes(state));
+
 /** @param {Held[]} held */
 function heldTable(held) {
   const rows = held.map(({ rule, key, events, due, reason }) => [
@@ -46,7 +49,7 @@ export function queuePage({ query }, signal) {
     const choices = tabs(
       "Job states",
       GROUPS.map(({ id, label, states }) => [
-        [label, " ", !rule && h("span", "tally", number(countOf(status.jobs, states)))],
+        [label, !rule && isCounted(states) && [" ", h("span", "tally", number(countOf(status.jobs, states)))]],
         pageLink("queue", { state: id, rule }),
         id === group.id,
       ]),

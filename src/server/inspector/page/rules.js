@@ -13,6 +13,15 @@ function tally(count, href) {
   return href ? h("a", { href, "data-key": href }, number(count)) : number(count);
 }
 
+/** The count covers both the events that the rule failed on and its dead jobs. @param {Rule} rule */
+function errorLinks({ id, errors }) {
+  /** @type {(label: string, href: string) => Child} */
+  const link = (label, href) => h("a", { href, "data-key": `${label} ${href}` }, label);
+  const events = link("events", pageLink("events", { text: `\`${id}\`:`, outcome: "error,refused" }));
+  const jobs = link("jobs", pageLink("queue", { rule: id, state: "dead" }));
+  return [h("strong", "alarm", number(errors)), h("p", "source", events, " · ", jobs)];
+}
+
 /** @param {Rule} rule */
 function ruleRow(rule) {
   const { id, about, events, paths, schedule, actions, source, broken, fired, errors, saved, runs, tokens } = rule;
@@ -31,7 +40,7 @@ function ruleRow(rule) {
     h("span", "chips", pathLinks, others.length > 0 && chips(others)),
     actions.length ? chips(actions) : h("span", "muted", "nothing"),
     tally(fired, pageLink("events", { rule: id })),
-    h("span", errors ? "alarm" : "", tally(errors, pageLink("events", { rule: id, outcome: "error" }))),
+    errors ? errorLinks(rule) : tally(0),
     tally(runs, pageLink("queue", { rule: id, state: "done" })),
     tally(saved),
     tally(tokens),

@@ -3,7 +3,7 @@
 import { eventPath, get, post } from "./api.js";
 import { fill, h } from "./dom.js";
 import { eventRow } from "./event-row.js";
-import { explain } from "./explain.js";
+import { explain, isKept } from "./explain.js";
 import { counted, titleOf } from "./format.js";
 import { jobCard } from "./job.js";
 import { jsonTree } from "./json-tree.js";
@@ -61,7 +61,7 @@ function heading(event) {
     h("h2", "", titleOf(event)),
     h("p", "meta", ...meta.map((item) => item && h("span", "", item))),
   );
-  return [h("header", "story-head", title, event.outcome !== "refused" && controls), test];
+  return [h("header", "story-head", title, isKept(event) && controls), test];
 }
 
 /** @param {Story} event */
@@ -87,7 +87,8 @@ function fate(event) {
 }
 
 /** @param {Story} event */
-function arrival({ name, request, verification, trust, origins, cause, payload, outcome }) {
+function arrival(event) {
+  const { name, request, verification, trust, origins, cause, payload } = event;
   const about = facts({
     event: name,
     verification,
@@ -107,6 +108,6 @@ function arrival({ name, request, verification, trust, origins, cause, payload, 
       request ? "Request" : "Origin",
       h("div", "card padded", about, folded("header", request?.headers), folded("query parameter", request?.query)),
     ),
-    outcome !== "refused" && section("Payload", jsonTree(payload), copy),
+    isKept(event) && section("Payload", jsonTree(payload), copy),
   ];
 }

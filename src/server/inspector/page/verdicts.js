@@ -37,8 +37,10 @@ function comparison(verdict) {
 function entry(verdict) {
   const { rule, item, result, detail, field, wanted } = verdict;
   const title = [h("strong", "", rule), typeof item === "number" && h("span", "muted", `item ${item}`)];
+  // A rule that matched may still hold the event, drop it, or have seen it before.
+  const label = result === "fired" ? "matched" : result;
   const why = field && wanted !== undefined ? comparison(verdict) : result !== "fired" && detail && h("p", "", detail);
-  return h("li", `verdict ${toneOf(result)}`, h("div", "line", badge(result), title), why || null);
+  return h("li", `verdict ${toneOf(result)}`, h("div", "line", badge(label), title), why || null);
 }
 
 /** @param {Verdict[]} verdicts */

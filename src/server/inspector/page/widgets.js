@@ -4,7 +4,7 @@ import { h, part } from "./dom.js";
 import { asText, messageOf, moment } from "./format.js";
 
 const TONES = {
-  good: ["fired", "done", "released", "loaded"],
+  good: ["fired", "matched", "done", "released", "loaded"],
   busy: ["held", "queued", "running", "waiting"],
   warn: ["unmatched", "missed", "dropped", "paused", "blocked", "warning"],
   bad: ["refused", "error", "failed", "expired", "unknown", "broken"],

@@ -13,6 +13,7 @@ pub mod diag;
 pub mod document;
 pub mod effect;
 pub mod event;
+pub mod gmail;
 pub mod inbound;
 pub mod js;
 pub mod lang;

@@ -41,16 +41,18 @@ impl Write for LogFile {
     }
 }
 
-pub fn start(path: PathBuf, verbose: bool) {
+pub fn start(path: Option<PathBuf>, verbose: bool) {
     let usual = if verbose { "openclaw=debug" } else { "openclaw=info" };
     let has_colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     // Reporting a full disk on that same disk would panic.
     let plain = || fmt::layer().with_target(false).log_internal_errors(false);
-    let to_file = fmt::layer()
-        .with_target(false)
-        .log_internal_errors(false)
-        .with_ansi(false)
-        .with_writer(Mutex::new(LogFile { path, open: None }));
+    let to_file = path.map(|path| {
+        fmt::layer()
+            .with_target(false)
+            .log_internal_errors(false)
+            .with_ansi(false)
+            .with_writer(Mutex::new(LogFile { path, open: None }))
+    });
     tracing_subscriber::registry()
         .with(plain().with_ansi(has_colour).with_writer(io::stderr))
         .with(to_file)

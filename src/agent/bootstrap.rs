@@ -92,7 +92,7 @@ fn from_entry(entry: &Value, workspace: &Path) -> Option<ContextFile> {
     Some(ContextFile { name, content: content.to_owned() })
 }
 
-fn inject(
+pub(super) fn inject(
     events: &Events,
     decision: &Decision,
     workspace: &Path,

@@ -15,8 +15,9 @@ use crate::event::decision::{Ask, Decision};
 use crate::event::{Action, Event, Lineage, Piece, Provenance, Setback, Text, TurnInfo, names};
 use crate::lang::value::truncate;
 use crate::pipeline::Road;
-use crate::store::JobSpec;
+use crate::store::{Asker, JobSpec};
 
+const BETWEEN_LOOKS: Duration = Duration::from_millis(25);
 const APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
@@ -104,8 +105,10 @@ impl<'a> Events<'a> {
         timeout: Option<Duration>,
     ) -> Result<Option<String>, Setback> {
         let attempt = self.attempt;
-        let mut pending = attempt.outside.approvals.open();
-        let id = &pending.id;
+        let patience =
+            timeout.or(attempt.snapshot.settings.approval_timeout.map(|timeout| timeout.0)).unwrap_or(APPROVAL_TIMEOUT);
+        let expires = Timestamp::now().checked_add(patience).unwrap_or(Timestamp::MAX);
+        let id = attempt.store.ask(Asker::Attempt(attempt.lease), expires).await?;
         question.extend([Piece::Own("\n".into()), Piece::Value(truncate(&subject, 1500).into_owned())]);
         let asked = Text::outside(truncate(question.to_string().trim(), 3000));
         let chat = self.chat.clone().unwrap_or(Destination { channel: LAST.into(), to: None });
@@ -124,13 +127,24 @@ impl<'a> Events<'a> {
         if let Err(setback) = channel::send(attempt, &chat, &text).await {
             return Ok(Some(format!("the owner could not be asked: {}", setback.why())));
         }
-        let patience =
-            timeout.or(attempt.snapshot.settings.approval_timeout.map(|timeout| timeout.0)).unwrap_or(APPROVAL_TIMEOUT);
-        Ok(match tokio::time::timeout(patience, &mut pending.answer).await {
-            Ok(Ok(true)) => None,
-            Ok(_) => Some("the owner said no".into()),
-            Err(_) => Some(format!("the owner did not answer within {}", humantime::format_duration(patience))),
-        })
+        let mut changes = attempt.store.changes();
+        loop {
+            // Read before the look, so that an answer that came in time is never missed.
+            let is_over = Timestamp::now() > expires;
+            match attempt.store.answer_to(id.clone()).await? {
+                Some(approves) => return Ok((!approves).then(|| "the owner said no".into())),
+                None if is_over => {
+                    return Ok(Some(format!(
+                        "the owner did not answer within {}",
+                        humantime::format_duration(patience)
+                    )));
+                }
+                None => drop(tokio::join!(
+                    tokio::time::timeout(10 * BETWEEN_LOOKS, changes.changed()),
+                    tokio::time::sleep(BETWEEN_LOOKS)
+                )),
+            }
+        }
     }
 
     /// Queues a message now, without waiting for the job's end.

@@ -8,6 +8,7 @@ mod deliver;
 pub mod events;
 mod fallback;
 pub mod fence;
+pub mod guest;
 pub mod heartbeat;
 mod model;
 mod prompt;
@@ -16,6 +17,7 @@ mod run;
 pub mod session;
 mod tools;
 pub mod turn;
+pub mod upstream;
 
 use serde_json::Value;
 
@@ -25,6 +27,7 @@ use crate::store::{Ending, Job, SessionWrite};
 pub use deliver::{deliver, undelivered};
 pub use prompt::Note;
 pub use run::{failure_note, run};
+pub use tools::lobster;
 
 /// A finished job. All of it commits together, so a failed delivery never calls the model again.
 #[derive(Default)]

@@ -53,7 +53,7 @@ impl App {
         };
         let paths = &origin.paths;
         let lock = lock_data(paths)?;
-        let store = Store::open(&paths.store()).with_context(|| format!("cannot open {}", paths.store().display()))?;
+        let store = open_store(&snapshot).await?;
         let listener = Listener::open(SocketAddr::new(snapshot.gateway.host, port.unwrap_or(snapshot.gateway.port)))?;
         let beacon = serde_json::json!({ "pid": std::process::id(), "address": listener.reachable_at()? });
         file::store(&paths.beacon(), beacon.to_string().as_bytes(), WriteMode::Replace)
@@ -80,11 +80,18 @@ impl App {
             token,
             stop_serving.clone(),
         ));
+        let address = listener.reachable_at()?;
         let workers = Workers::new(pipeline.clone(), outside.clone());
         let working = tokio::spawn(workers.clone().run());
         tokio::spawn(stop_hearing.clone().run_until_cancelled_owned({
             let pipeline = pipeline.clone();
-            async move { tokio::join!(greet(&pipeline), crate::chat::telegram::listen(&pipeline, &outside)) }
+            async move {
+                tokio::join!(
+                    greet(&pipeline),
+                    crate::chat::telegram::listen(&pipeline, &outside),
+                    crate::gmail::supervise(&pipeline, address)
+                )
+            }
         }));
 
         let restart = tokio::select! {
@@ -126,6 +133,11 @@ impl App {
         }
         Ok(listener)
     }
+}
+
+pub async fn open_store(snapshot: &Snapshot) -> anyhow::Result<Store> {
+    let path = snapshot.paths.store();
+    Store::open(&path).with_context(|| format!("cannot open {}", path.display()))
 }
 
 /// The lock is what lets a gateway take every running job for one of a process that died.

@@ -1,9 +1,14 @@
 //! Chat services: one file for each.
 
 mod console;
+mod discord;
+mod ntfy;
+mod outlet;
+mod slack;
 mod split;
 pub mod telegram;
 mod terminal;
+mod whatsapp;
 
 use serde_json::{Value, json};
 
@@ -48,6 +53,12 @@ pub async fn send(attempt: Attempt<'_>, destination: &Destination, text: &Text) 
             attempt
                 .outside
                 .unless_refused(&[&resource], telegram::send(attempt, bot, to.as_deref(), filled, &resource))
+                .await?
+        }
+        Some(Channel::Outlet(service)) => {
+            attempt
+                .outside
+                .unless_refused(&[&resource], outlet::send(attempt, service, to.as_deref(), &filled, &resource))
                 .await?
         }
         None if name == TERMINAL && terminal::send(attempt, &filled) => None,

@@ -1,14 +1,44 @@
 use std::ops::Range;
 
-/// Cuts a text into parts of at most `limit` UTF-16 units, at a paragraph, a line or a word where one is near.
-pub fn parts(text: &str, limit: usize) -> Vec<Range<usize>> {
+use crate::event::{Piece, Text};
+
+/// The whole text, and where its values stand in it.
+pub fn with_value_ranges(text: &Text) -> (String, Vec<Range<usize>>) {
+    let (mut whole, mut values) = (String::new(), Vec::new());
+    for piece in text.pieces() {
+        let start = whole.len();
+        whole += &piece.to_string();
+        values.extend(matches!(piece, Piece::Value(value) if !value.is_empty()).then_some(start..whole.len()));
+    }
+    (whole, values)
+}
+
+/// Parts that keep within `limit` UTF-16 units once escaped. `escape` is told whether a character is a value's,
+/// outside any link, and gives what stands in its place.
+pub fn escaped_parts(text: &Text, limit: usize, escape: fn(char, bool) -> Option<String>) -> Vec<String> {
+    let (whole, values) = with_value_ranges(text);
+    let mut is_outside = vec![false; whole.len()];
+    values.into_iter().for_each(|value| is_outside[value].fill(true));
+    crate::pattern!(r"https?://[^\s<>*|`\[\]\\]+")
+        .find_iter(&whole)
+        .for_each(|link| is_outside[link.range()].fill(false));
+    let shown = |at: usize, character| escape(character, is_outside[at]).unwrap_or_else(|| character.into());
+    let cuts = parts(&whole, limit, |at, character| shown(at, character).encode_utf16().count());
+    cuts.into_iter()
+        .map(|cut| whole[cut.clone()].char_indices().map(|(at, character)| shown(cut.start + at, character)).collect())
+        .collect()
+}
+
+/// Cuts a text into parts of at most `limit`, at a paragraph, a line or a word where one is near.
+/// `width` gives the size of the character at an offset.
+pub fn parts(text: &str, limit: usize, width: impl Fn(usize, char) -> usize) -> Vec<Range<usize>> {
     let mut parts = Vec::new();
     let mut start = 0;
     while start < text.len() {
         let rest = &text[start..];
         let mut units = 0;
-        let overflow = rest.char_indices().find(|(_, character)| {
-            units += character.len_utf16();
+        let overflow = rest.char_indices().find(|(at, character)| {
+            units += width(start + at, *character);
             units > limit
         });
         let length = overflow.map_or(rest.len(), |(most, _)| {

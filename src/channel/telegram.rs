@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::split;
 use crate::config::TelegramBot;
 use crate::effect::{Attempt, Outside, http};
-use crate::event::{Piece, Secret, Setback, Text};
+use crate::event::{Secret, Setback, Text};
 use crate::pattern;
 
 const MAX_UNITS: usize = 4096;
@@ -30,8 +30,8 @@ pub async fn send(
         .ok_or_else(|| Setback::Failed("there is no `to`, and no one owner in `allowFrom`".into()))?;
     let (chat, topic) = address(to);
     let mut chat = attempt.job.progress["chat"].as_str().unwrap_or(chat).to_owned();
-    let (whole, values) = with_value_ranges(&text);
-    let parts = split::parts(&whole, MAX_UNITS);
+    let (whole, values) = split::with_value_ranges(&text);
+    let parts = split::parts(&whole, MAX_UNITS, |_, character| character.len_utf16());
     let mut next = attempt.job.progress["parts"].as_u64().unwrap_or(0) as usize;
     let (mut message_id, mut has_migrated) = (None, false);
     while let Some(part) = parts.get(next) {
@@ -101,16 +101,6 @@ fn address(to: &str) -> (&str, Option<u64>) {
         Some((chat, topic)) => (chat, Some(topic).filter(|topic| *topic != GENERAL_TOPIC)),
         None => (to, None),
     }
-}
-
-fn with_value_ranges(text: &Text) -> (String, Vec<Range<usize>>) {
-    let (mut whole, mut values) = (String::new(), Vec::new());
-    for piece in text.pieces() {
-        let start = whole.len();
-        whole += &piece.to_string();
-        values.extend(matches!(piece, Piece::Value(value) if !value.is_empty()).then_some(start..whole.len()));
-    }
-    (whole, values)
 }
 
 /// Telegram makes `@name` and `/command` live even in plain text, but not inside code. Only a value's are marked.

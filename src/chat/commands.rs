@@ -34,14 +34,7 @@ pub async fn run(events: &Events<'_>, message: &ChatTurn) -> Result<Option<Strin
         "model" => command.model().await?,
         "status" => command.status().await?,
         "help" | "start" => HELP.into(),
-        "approve" | "deny" => {
-            let id = argument.split_whitespace().next().unwrap_or_default();
-            match (events.attempt.outside.approvals.answer(id, name == "approve"), name.as_str()) {
-                (true, "approve") => "Approved.".into(),
-                (true, _) => "Denied.".into(),
-                (false, _) => "No question with that id is open.".into(),
-            }
-        }
+        "approve" | "deny" => command.answer().await?,
         _ => return command.of_plugin().await,
     }))
 }
@@ -88,6 +81,16 @@ impl Command<'_> {
             session.scope(self.events).notify("command:stop", || context).await?;
         }
         Ok(if stopped.is_empty() { "Nothing is running." } else { "Stopped." }.into())
+    }
+
+    async fn answer(&self) -> Result<String, Setback> {
+        let (id, approves) =
+            (self.argument.split_whitespace().next().unwrap_or_default().to_lowercase(), self.name == "approve");
+        match self.events.attempt.store.answer(id, approves, Timestamp::now()).await? {
+            None => Ok("No question with that id is open.".into()),
+            Some(Value::Null) => Ok(if approves { "Approved." } else { "Denied." }.into()),
+            Some(paused) => crate::agent::lobster::resume(self.events, paused, approves).await,
+        }
     }
 
     async fn compact(&self) -> Result<String, Setback> {

@@ -119,7 +119,8 @@ pub async fn answer(attempt: Attempt<'_>, message: &ChatTurn) -> Result<Turn, Se
 async fn converse(mut events: Events<'_>, message: &ChatTurn) -> Result<Turn, Setback> {
     let attempt = events.attempt;
     let text = preprocess(&events, message).await?;
-    let (mut session, has_started) = Session::open(&events, MOST_WAKES).await?;
+    let (mut session, has_started) =
+        Session::open(&events, if attempt.snapshot.upstream.is_some() { 0 } else { MOST_WAKES }).await?;
     session.ready(&events, has_started).await?;
     let mut inbox = Inbox::take(&mut session, &mut events);
     let is_forwarded = text.has_values();

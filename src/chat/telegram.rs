@@ -37,7 +37,11 @@ pub async fn listen(pipeline: &Pipeline, outside: &Outside) {
     loop {
         reloads.mark_unchanged();
         let snapshot = pipeline.snapshot();
-        let bot = match snapshot.channels.get(CHANNEL).filter(|_| snapshot.settings.chat != Some(false)) {
+        let bot = match snapshot
+            .channels
+            .get(CHANNEL)
+            .filter(|_| snapshot.settings.chat.unwrap_or(snapshot.upstream.is_none()))
+        {
             Some(Channel::Telegram(bot @ TelegramBot { token: Ok(token), owners: Some(_), .. })) => {
                 Some((bot.clone(), token.clone()))
             }

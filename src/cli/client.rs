@@ -46,22 +46,12 @@ impl Client {
             let url = url.strip_prefix("ws").map_or(url.to_owned(), |rest| format!("http{rest}"));
             return Ok(Self { http: builder.build()?, url, token, is_remote: true });
         }
-        // Only our own gateway leaves this file; a real OpenClaw on the same port must not be sent the token.
-        let beacon: Option<Value> =
-            read_text(&snapshot.paths.beacon()).ok().and_then(|text| serde_json::from_str(&text).ok());
-        let is_alive = |beacon: &Value| beacon["pid"].as_i64().is_some_and(is_running);
-        let address: Option<SocketAddr> =
-            beacon.filter(is_alive).and_then(|beacon| beacon["address"].as_str()?.parse().ok());
+        let address = local_address(&snapshot.paths);
         let address =
             address.ok_or(Unreachable("the gateway is not running; start it with `openclaw gateway`".into()))?;
         let token =
             gateway.admin_token.clone().map_or_else(|| first_run::generated_admin_token(&snapshot.paths, false), Ok)?;
-        Ok(Self {
-            http: builder.no_proxy().tls_certs_only([]).build()?,
-            url: format!("http://{address}"),
-            token,
-            is_remote: false,
-        })
+        Ok(Self { http: local_http()?, url: format!("http://{address}"), token, is_remote: false })
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -94,6 +84,17 @@ impl Client {
             .await
             .context("the gateway's answer is not JSON")
     }
+}
+
+/// It needs no certificates, which take long to load.
+pub fn local_http() -> reqwest::Result<reqwest::Client> {
+    reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).no_proxy().tls_certs_only([]).build()
+}
+
+/// Only our own gateway leaves this file; a real OpenClaw on the same port must not be sent the token.
+pub fn local_address(paths: &crate::config::Paths) -> Option<SocketAddr> {
+    let beacon: Value = serde_json::from_str(&read_text(&paths.beacon()).ok()?).ok()?;
+    beacon["address"].as_str().filter(|_| beacon["pid"].as_i64().is_some_and(is_running))?.parse().ok()
 }
 
 pub fn is_running(process: i64) -> bool {

@@ -185,6 +185,9 @@ fn secrets(snapshot: &Snapshot, findings: &mut Findings) {
 }
 
 fn models(snapshot: &Snapshot, findings: &mut Findings) {
+    if let Some(upstream) = &snapshot.upstream {
+        return findings.fine("model", format!("OpenClaw at {} runs the agent", upstream.url));
+    }
     let is_needed = snapshot.rules.rules().iter().any(|rule| rule.action_names().contains(&"agent"));
     let level = if is_needed { Level::Error } else { Level::Warning };
     for (id, agent) in &snapshot.agents.all {
@@ -242,7 +245,7 @@ fn channels(snapshot: &Snapshot, findings: &mut Findings) {
 }
 
 async fn store(snapshot: &Snapshot, findings: &mut Findings) -> anyhow::Result<()> {
-    let store = super::open_store(&snapshot.paths)?;
+    let store = super::open_store(snapshot).await?;
     match store.check().await? {
         Ok(bytes) => findings.fine("store", format!("sound, {}", bytesize::ByteSize(bytes))),
         Err(damage) => findings.trouble("store", Level::Error, format!("it is damaged: {damage}"), "restore a backup"),

@@ -10,12 +10,11 @@ use jiff::Timestamp;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::RuleFiles;
 use super::client::call_if_running;
 use super::output::{
     BAD, BOLD, CAUTION, DIM, GOOD, inert, local_time, paint, print_fields, print_json, print_table, say,
 };
-use crate::config::{self, Paths};
+use crate::config::{self, Origin, Snapshot};
 use crate::diag::Severity;
 use crate::event::EventId;
 use crate::js::Io;
@@ -47,8 +46,7 @@ pub enum Command {
     /// Send a stored event through today's rules again, past every dedupe key
     Replay {
         id: EventId,
-        #[command(flatten)]
-        rules: RuleFiles,
+
         #[arg(long)]
         json: bool,
     },
@@ -108,8 +106,9 @@ impl Filters {
     }
 }
 
-pub async fn run(command: Command, paths: Paths) -> anyhow::Result<ExitCode> {
-    let store = super::open_store(&paths)?;
+pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
+    let snapshot = config::load(&origin);
+    let store = super::open_store(&snapshot).await?;
     let find = async |id| store.story(id).await?.with_context(|| format!("there is no event {id}"));
     let kept =
         |story: &crate::store::Story| story.event.clone().context("the request was refused, so its body is not kept");
@@ -119,30 +118,27 @@ pub async fn run(command: Command, paths: Paths) -> anyhow::Result<ExitCode> {
             events if events.is_empty() => say!("no events")?,
             events => print_table(COLUMNS, &events.iter().map(row).collect::<Vec<_>>())?,
         },
-        Command::Tail(filters @ Filters { json, .. }) => tail(&paths, filters.for_store(10), json).await?,
+        Command::Tail(filters @ Filters { json, .. }) => tail(&snapshot, filters.for_store(10), json).await?,
         Command::Show { id, as_test: true, .. } => {
             let story = find(id).await?;
             say!("{}", story::as_test(&story, &kept(&story)?).trim_end())?;
         }
         Command::Show { id, json: true, .. } => print_json(&story::event(&find(id).await?))?,
         Command::Show { id, .. } => tell(&story::event(&find(id).await?))?,
-        Command::Replay { id, rules, json } => {
-            let origin = rules.origin(paths.clone());
-            let replayed =
-                match call_if_running(&config::load(&origin), Method::POST, &format!("/api/events/{id}/replay")).await?
-                {
-                    Some(answer) => answer["eventId"].clone(),
-                    None => {
-                        let snapshot = config::activate(&origin, Io::Allowed, None).await;
-                        snapshot
-                            .problems
-                            .of(Severity::Error)
-                            .next()
-                            .map_or(Ok(()), |problem| Err(anyhow::anyhow!(problem.one_line())))?;
-                        let event = story::replayed(kept(&find(id).await?)?).map_err(anyhow::Error::msg)?;
-                        json!(Road::new(&snapshot, &store).admit(event).await?.event.id)
-                    }
-                };
+        Command::Replay { id, json } => {
+            let replayed = match call_if_running(&snapshot, Method::POST, &format!("/api/events/{id}/replay")).await? {
+                Some(answer) => answer["eventId"].clone(),
+                None => {
+                    let snapshot = config::activate(&origin, Io::Allowed, None).await;
+                    snapshot
+                        .problems
+                        .of(Severity::Error)
+                        .next()
+                        .map_or(Ok(()), |problem| Err(anyhow::anyhow!(problem.one_line())))?;
+                    let event = story::replayed(kept(&find(id).await?)?).map_err(anyhow::Error::msg)?;
+                    json!(Road::new(&snapshot, &store).admit(event).await?.event.id)
+                }
+            };
             if json {
                 print_json(&json!({ "eventId": replayed }))?
             } else {
@@ -171,11 +167,11 @@ fn row(event: &EventSummary) -> [String; 6] {
     ]
 }
 
-async fn tail(paths: &Paths, mut filter: EventFilter, json: bool) -> anyhow::Result<()> {
-    while !paths.store().exists() {
+async fn tail(snapshot: &Snapshot, mut filter: EventFilter, json: bool) -> anyhow::Result<()> {
+    while snapshot.database.is_none() && !snapshot.paths.store().exists() {
         tokio::time::sleep(TAIL_POLL).await;
     }
-    let store: Store = super::open_store(paths)?;
+    let store: Store = super::open_store(snapshot).await?;
     loop {
         let newest = store
             .events(EventFilter { limit: 1, ..EventFilter::default() })

@@ -56,7 +56,7 @@ pub fn run(Arguments { command, rules, port, verbose }: Arguments, paths: Paths)
         Command::Run => {
             // Before an upgrade can replace the file.
             std::sync::LazyLock::force(&config::PROGRAM);
-            crate::log::start(origin.paths.log(), verbose);
+            crate::log::start(Some(origin.paths.log()), verbose);
             let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
             let ended = runtime.block_on(serve(origin, port));
             runtime.shutdown_timeout(std::time::Duration::from_millis(200));

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::events::CommonFilters;
 use super::output::{local_time, print_error, print_fields, print_json, print_table, say};
-use crate::config::Paths;
+use crate::config::Snapshot;
 use crate::event::JobId;
 use crate::lang::value::truncate;
 use crate::pipeline::story::job as describe;
@@ -56,8 +56,8 @@ pub struct Selection {
     rule: Option<String>,
 }
 
-pub async fn run(command: Command, paths: &Paths) -> anyhow::Result<ExitCode> {
-    let store = super::open_store(paths)?;
+pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCode> {
+    let store = super::open_store(snapshot).await?;
     match command {
         Command::List { state, filters: CommonFilters { since, until, path, rule, text }, limit, json } => {
             let limit = limit.or((!json).then_some(50));

@@ -13,6 +13,7 @@ mod output;
 mod plugins;
 mod rules;
 mod switch;
+mod webhooks;
 
 use std::io;
 use std::path::PathBuf;
@@ -20,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::config::{Origin, Paths, load};
+use crate::config::{Origin, Paths, Snapshot, load};
 use crate::store::Store;
 
 /// Hooks and webhooks for an AI agent, as declarative rules.
@@ -45,11 +46,11 @@ enum Command {
     /// Test, check and list rules
     Rules(rules::Arguments),
     /// See and mend the queue
-    #[command(subcommand)]
-    Jobs(jobs::Command),
+    Jobs(WithRules<jobs::Command>),
     /// See what came in, and why it did what it did
-    #[command(subcommand)]
-    Events(events::Command),
+    Events(WithRules<events::Command>),
+    /// Send a signed test webhook, or set up Gmail
+    Webhooks(WithRules<webhooks::Command>),
     /// Print a link that signs in to the inspector
     Dashboard {
         /// Accepted for OpenClaw's sake; no browser is ever opened
@@ -79,6 +80,15 @@ struct RuleFiles {
     paths: Vec<PathBuf>,
 }
 
+/// A command group that needs the rules, if only for their `settings`.
+#[derive(Args)]
+struct WithRules<C: Subcommand> {
+    #[command(subcommand)]
+    command: C,
+    #[command(flatten)]
+    rules: RuleFiles,
+}
+
 impl RuleFiles {
     fn origin(self, paths: Paths) -> Origin {
         Origin { rules: self.paths, ..Origin::new(paths) }
@@ -90,8 +100,9 @@ pub fn main() -> ExitCode {
     let outcome = Paths::discover(cli.profile.as_deref()).and_then(|paths| match cli.command {
         Command::Gateway(arguments) => gateway::run(arguments, paths),
         Command::Rules(arguments) => block_on(rules::run(arguments, paths)),
-        Command::Jobs(command) => block_on(jobs::run(command, &paths)),
-        Command::Events(command) => block_on(events::run(command, paths)),
+        Command::Jobs(WithRules { command, rules }) => block_on(jobs::run(command, &load(&rules.origin(paths)))),
+        Command::Events(WithRules { command, rules }) => block_on(events::run(command, rules.origin(paths))),
+        Command::Webhooks(WithRules { command, rules }) => block_on(webhooks::run(command, &rules.origin(paths))),
         Command::Dashboard { .. } => block_on(control::dashboard(&load(&Origin::new(paths)))),
         Command::Doctor(arguments) => block_on(doctor::run(arguments, paths)),
         Command::Hooks(arguments) => block_on(hooks::run(arguments, Origin::new(paths))),
@@ -115,9 +126,13 @@ fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::
 }
 
 /// An empty one where the gateway has never run.
-fn open_store(paths: &Paths) -> anyhow::Result<Store> {
-    let path = paths.store();
-    anyhow::Context::with_context(if path.exists() { Store::open(&path) } else { Store::in_memory() }, || {
-        format!("cannot open {}", path.display())
-    })
+async fn open_store(snapshot: &Snapshot) -> anyhow::Result<Store> {
+    if snapshot.settings.store.is_some() || snapshot.paths.store().exists() {
+        return crate::app::open_store(snapshot).await;
+    }
+    // The file that does not load may be the one that names the store.
+    if let Some(problem) = snapshot.rule_errors().next().filter(|_| snapshot.paths.data().exists()) {
+        anyhow::bail!("cannot tell where the store is: {}", problem.one_line());
+    }
+    Ok(Store::in_memory()?)
 }

@@ -38,7 +38,7 @@ pub async fn run(command: Command, origin: &Origin) -> anyhow::Result<ExitCode> 
                 Some(report) => report,
                 None => inventory::plugins(
                     &config::activate(origin, Io::Refused, None).await,
-                    &super::open_store(&origin.paths)?.tallies().await?,
+                    &super::open_store(&snapshot).await?.tallies().await?,
                 ),
             };
             if json {
@@ -56,7 +56,7 @@ pub async fn run(command: Command, origin: &Origin) -> anyhow::Result<ExitCode> 
                 .unwrap_or("none was found".into())
         );
     }
-    let when = switch::set(&snapshot, &[(&["plugins", "entries", &id, "enabled"], is_on)]).await?;
+    let when = switch::set(&snapshot, &[(&["plugins", "entries", &id, "enabled"], is_on.into())]).await?;
     let is_enabled = config::load(origin).plugins.iter().any(|plugin| plugin.id == id && plugin.is_enabled);
     ensure!(
         is_enabled == is_on,

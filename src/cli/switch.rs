@@ -1,4 +1,4 @@
-//! Switches something on or off in the local config, and sees that a running gateway has taken it.
+//! Changes values in the local config, and sees that a running gateway has taken it.
 
 use anyhow::Context;
 use reqwest::Method;
@@ -9,10 +9,10 @@ use crate::effect::file;
 use crate::event::action::WriteMode;
 
 /// Gives a remark on when the change takes effect.
-pub async fn set(snapshot: &Snapshot, flags: &[(&[&str], bool)]) -> anyhow::Result<&'static str> {
+pub async fn set(snapshot: &Snapshot, values: &[(&[&str], serde_json::Value)]) -> anyhow::Result<&'static str> {
     let paths = &snapshot.paths;
     first_run::prepare(&crate::config::Origin::new(paths.clone()))?;
-    let text = edit::with_flags(paths, flags)?;
+    let text = edit::with_values(paths, values)?;
     file::store(&paths.config, text.as_bytes(), WriteMode::Replace)
         .with_context(|| format!("cannot write {}", paths.config.display()))?;
     if snapshot.gateway.remote.is_some() {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
+use super::outlet::{self, Outlet};
 use super::schema::section;
 use super::{Env, Inputs};
 use crate::diag::{Diagnostic, Problems};
@@ -20,6 +21,7 @@ const TELEGRAM_API: &str = "https://api.telegram.org";
 pub enum Channel {
     Console,
     Telegram(TelegramBot),
+    Outlet(Outlet),
 }
 
 #[derive(Debug, Clone)]
@@ -56,7 +58,7 @@ struct SendPolicy {
 /// The channels of `openclaw.json`. Telegram is there even with no token, so that its messages can wait for one.
 pub fn read(config: &Node, env: &Env, inputs: &mut Inputs, problems: &mut Problems) -> BTreeMap<String, Channel> {
     let top: Telegram = section(config, &["channels", "telegram"], problems);
-    let ban = send_ban(config, problems);
+    let ban = send_ban(config, "telegram", problems);
     let mut bot = |account: &Telegram| {
         let token = match (&account.bot_token, &account.token_file) {
             _ if top.enabled == Some(false) || account.enabled == Some(false) => {
@@ -75,7 +77,7 @@ pub fn read(config: &Node, env: &Env, inputs: &mut Inputs, problems: &mut Proble
         let only_owner = if let [only] = &**owners { Some(only.clone()).filter(|only| only != "*") } else { None };
         Channel::Telegram(TelegramBot {
             token: ban.clone().map_or(token, Err),
-            api_root: api_root(account.api_root.as_ref().or(top.api_root.as_ref()), env, problems),
+            api_root: api_root(account.api_root.as_ref().or(top.api_root.as_ref()), TELEGRAM_API, env, problems),
             owners: (top.dm_policy.as_deref() != Some("disabled"))
                 .then(|| owners.iter().map(|owner| plain_recipient(owner).to_owned()).collect()),
             default_chat: account.default_to.clone().or_else(|| top.default_to.clone()).or(only_owner),
@@ -86,11 +88,15 @@ pub fn read(config: &Node, env: &Env, inputs: &mut Inputs, problems: &mut Proble
     let main = chosen.or_else(|| top.accounts.values().next().filter(|_| !has_own_token)).unwrap_or(&top);
     let mut channels = BTreeMap::from([(CONSOLE.to_owned(), Channel::Console), ("telegram".to_owned(), bot(main))]);
     channels.extend(top.accounts.iter().map(|(id, account)| (format!("telegram:{}", id.to_lowercase()), bot(account))));
+    for (name, outlet) in outlet::of_config(config, env, problems) {
+        let credential = send_ban(config, &name, problems).map_or(outlet.credential, Err);
+        channels.insert(name, Channel::Outlet(Outlet { credential, ..outlet }));
+    }
     channels
 }
 
-fn api_root(written: Option<&Spanned<String>>, env: &Env, problems: &mut Problems) -> String {
-    let Some(written) = written else { return TELEGRAM_API.into() };
+pub(super) fn api_root(written: Option<&Spanned<String>>, usual: &str, env: &Env, problems: &mut Problems) -> String {
+    let Some(written) = written else { return usual.into() };
     let root = env.expand(written.trim()).trim_end_matches('/').to_owned();
     if !root.starts_with("http://") && !root.starts_with("https://") && !root.starts_with("${") {
         problems
@@ -100,17 +106,17 @@ fn api_root(written: Option<&Spanned<String>>, env: &Env, problems: &mut Problem
 }
 
 /// We cannot enforce `session.sendPolicy`, so a denial that could concern us switches the channel off.
-fn send_ban(config: &Node, problems: &mut Problems) -> Option<String> {
+fn send_ban(config: &Node, service: &str, problems: &mut Problems) -> Option<String> {
     let policy: SendPolicy = section(config, &["session", "sendPolicy"], problems);
     let concerns_us = |rule: &&Node| {
         let matched = |key| rule.get("match").and_then(|conditions| conditions.get(key)).and_then(Node::as_text);
         rule.get("action").and_then(Node::as_text) == Some("deny")
-            && matched("channel").is_none_or(|channel| channel == "telegram")
+            && matched("channel").is_none_or(|channel| channel == service)
             && matched("keyPrefix").is_none_or(|prefix| !prefix.starts_with("cron"))
     };
     let by_default = policy.default.as_ref().filter(|default| ***default == "deny").map(|default| &default.span);
     let span = by_default.or_else(|| policy.rules.iter().find(concerns_us).map(|rule| &rule.span))?;
-    let why = "session.sendPolicy cannot be enforced, so Telegram is switched off";
+    let why = &format!("session.sendPolicy cannot be enforced, so the channel `{service}` is switched off");
     problems.push(
         Diagnostic::warning("unsupported", why)
             .at(span)
@@ -127,43 +133,61 @@ impl Channel {
         inputs: &mut Inputs,
         problems: &mut Problems,
     ) -> Self {
-        if spec.service == Service::Console {
-            return Self::Console;
-        }
-        let token =
-            spec.bot_token.as_ref().map_or(Err("it is not given".into()), |token| env.secrets(&token.0, inputs));
-        let token = token
-            .map(|mut secrets| secrets.remove(0))
-            .map_err(|why| format!("the `botToken` of the channel `{name}`: {why}"));
-        if let Err(why) = &token {
-            problems.push(Diagnostic::warning("unset-secret", format!("messages will wait for {why}")).at(&spec.span));
-        }
-        let api_root = api_root(spec.api_root.as_ref(), env, problems);
-        Self::Telegram(TelegramBot {
-            token,
-            api_root,
-            default_chat: spec.to.as_deref().map(|to| env.expand(to)),
-            owners: None,
-        })
+        let channel = match outlet::declared(name, spec, env, inputs, problems) {
+            Some(outlet) => Self::Outlet(outlet),
+            None if spec.service == Service::Console => Self::Console,
+            None => {
+                let token = spec
+                    .bot_token
+                    .as_ref()
+                    .map_or(Err("it is not given".into()), |token| env.secrets(&token.0, inputs));
+                Self::Telegram(TelegramBot {
+                    token: token
+                        .map(|mut secrets| secrets.remove(0))
+                        .map_err(|why| format!("the `botToken` of the channel `{name}`: {why}")),
+                    api_root: api_root(spec.api_root.as_ref(), TELEGRAM_API, env, problems),
+                    default_chat: spec.to.as_deref().map(|to| env.expand(to)),
+                    owners: None,
+                })
+            }
+        };
+        problems.extend(
+            channel
+                .outage()
+                .map(|why| Diagnostic::warning("unset-secret", format!("messages will wait for {why}")).at(&spec.span)),
+        );
+        channel
     }
 
     /// Why it cannot send, if so.
     pub fn outage(&self) -> Option<&str> {
-        if let Self::Telegram(TelegramBot { token: Err(why), .. }) = self { Some(why) } else { None }
+        match self {
+            Self::Telegram(TelegramBot { token: Err(why), .. }) | Self::Outlet(Outlet { credential: Err(why), .. }) => {
+                Some(why)
+            }
+            _ => None,
+        }
     }
 
     pub fn secret(&self) -> Option<&Secret> {
-        if let Self::Telegram(bot) = self { bot.token.as_ref().ok() } else { None }
+        match self {
+            Self::Console => None,
+            Self::Telegram(bot) => bot.token.as_ref().ok(),
+            Self::Outlet(outlet) => outlet.credential.as_ref().ok()?.as_ref(),
+        }
     }
 
     pub fn facts(&self) -> ChannelFacts {
         match self {
-            Self::Console => ChannelFacts::default(),
-            Self::Telegram(bot) => ChannelFacts {
-                needs_recipient: true,
-                default_recipient: bot.default_chat.clone().map(Text::own),
-                is_unconfigured: bot.token.is_err(),
-            },
+            Self::Console => ChannelFacts { is_ours_alone: true, ..ChannelFacts::default() },
+            Self::Telegram(TelegramBot { default_chat, .. }) | Self::Outlet(Outlet { default_chat, .. }) => {
+                ChannelFacts {
+                    needs_recipient: true,
+                    default_recipient: default_chat.clone().map(Text::own),
+                    is_unconfigured: self.outage().is_some(),
+                    is_ours_alone: false,
+                }
+            }
         }
     }
 }

@@ -53,6 +53,11 @@ impl Env {
         &self.credentials
     }
 
+    /// For a program that the operator set up but a model starts: all but the keys that steer this gateway.
+    pub fn without_own_credentials(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.variables.iter().filter(|(name, _)| !pattern!(r"^OPENCLAW_.*(TOKEN|PASSWORD)$").is_match(name))
+    }
+
     pub fn has_config(&self) -> bool {
         self.paths.config.exists()
     }

@@ -3,19 +3,16 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use indexmap::IndexMap;
-
 use super::hooks::{Hook, Surroundings, is_inside};
 use super::plugins::{self, Registered};
 use super::schema::Hooks;
-use super::{Agents, Channel, Env, Gateway, Inputs, Models, Origin, Snapshot, channels, file};
+use super::{Agents, Channel, Env, Gateway, Inputs, Models, Origin, Snapshot, backends, channels, file};
 use super::{BUILT_IN_TOOLS, Conversation, Paths, Scripts};
 use crate::diag::{Diagnostic, Problems};
-use crate::document::{Kind, Node, Spanned, near_miss};
+use crate::document::{Kind, Node, near_miss};
 use crate::event::Secret;
-use crate::inbound::{Endpoint, Routes, Verifier};
+use crate::inbound::Routes;
 use crate::rule::compile::{RuleSource, Sources, compile};
-use crate::rule::spec::{EndpointSpec, Scheme};
 use crate::rule::{RuleSet, Site, normal_path};
 
 const RULE_EXTENSIONS: [&str; 4] = ["yaml", "yml", "json5", "json"];
@@ -77,11 +74,16 @@ pub(super) fn load_with(origin: &Origin, registered: Registered) -> Snapshot {
     }
     let routes = Routes {
         base: site.base_path.clone(),
-        endpoints: endpoints(&compiled.endpoints, hook_token.as_ref(), &env, &mut inputs, &mut problems),
+        endpoints: super::endpoints::read(&compiled.endpoints, hook_token.as_ref(), &env, &mut inputs, &mut problems),
         hook_token,
         max_body_bytes: hooks.max_body_bytes.map(|size| size.0),
     };
-    check_models(&compiled.rules, &agents, &models, &mut problems);
+    let database = backends::database(&compiled.settings, &env, &mut inputs, &mut problems);
+    let upstream = backends::upstream(&compiled.settings, &env, &mut inputs, &mut problems);
+    if upstream.is_none() {
+        check_models(&compiled.rules, &agents, &models, &mut problems);
+    }
+    let gmail = super::gmail::Gmail::read(&config, &env, &mut problems);
     let conversation = Conversation::read(&config, &mut problems);
     for hook in &found_hooks {
         let is_its_own = |problem: &&Diagnostic| match (&hook.body, &problem.span) {
@@ -95,6 +97,9 @@ pub(super) fn load_with(origin: &Origin, registered: Registered) -> Snapshot {
     problems.sort();
     let (rules, settings, tests) = (compiled.rules, compiled.settings, compiled.tests);
     Snapshot {
+        database,
+        upstream,
+        gmail,
         scripts: Scripts::new(&settings, &env, paths),
         config: whole_config,
         conversation,
@@ -159,6 +164,7 @@ fn site(hooks: &Hooks, agents: &Agents, problems: &mut Problems) -> Site {
         allow_request_session_key: hooks.allow_request_session_key,
         session_prefixes: plain(&hooks.allowed_session_key_prefixes),
         channels: Default::default(),
+        has_upstream: false,
         timezone: agents.timezone.clone(),
         base_path: written_base.map_or("hooks", |path| normal_path(path)).to_owned(),
     };
@@ -205,43 +211,6 @@ fn rule_sources(origin: &Origin, inputs: &mut Inputs, problems: &mut Problems) -
         }
     }
     sources
-}
-
-fn endpoints(
-    declared: &IndexMap<String, Spanned<EndpointSpec>>,
-    hook_token: Option<&Secret>,
-    env: &Env,
-    inputs: &mut Inputs,
-    problems: &mut Problems,
-) -> HashMap<String, Endpoint> {
-    let endpoint = |(path, spec): (&String, &Spanned<EndpointSpec>)| {
-        let verifier = spec.verify.as_ref().and_then(|verify| {
-            let borrowed = || {
-                hook_token
-                    .map(|token| vec![token.clone()])
-                    .ok_or("no `secret` is given, and hooks.enabled is off".into())
-            };
-            let secrets = verify.secret.as_ref().map_or_else(borrowed, |secret| env.secrets(&secret.0, inputs));
-            problems
-                .keep(Verifier::new(verify, secrets).map_err(|why| Diagnostic::error("endpoint", why).at(&spec.span)))
-        });
-        // A first start writes a config, and with it the token that is borrowed.
-        let will_borrow = spec.verify.as_ref().is_some_and(|verify| verify.secret.is_none()) && !env.has_config();
-        if let Some(why) = verifier.as_ref().and_then(Verifier::outage).filter(|_| !will_borrow) {
-            let warning = Diagnostic::warning(
-                "unset-secret",
-                format!("the endpoint `{path}` has no secret, so it lets nobody in: {why}"),
-            );
-            problems.push(warning.at(&spec.span));
-        }
-        let borrows_hook_token =
-            spec.verify.as_ref().is_some_and(|verify| verify.secret.is_none() && verify.scheme != Scheme::None);
-        (
-            path.clone(),
-            Endpoint { verifier, max_body_bytes: spec.max_body_bytes.map(|size| size.0), borrows_hook_token },
-        )
-    };
-    declared.iter().map(endpoint).collect()
 }
 
 fn check_models(rules: &RuleSet, agents: &Agents, models: &Models, problems: &mut Problems) {

@@ -2,17 +2,21 @@
 
 mod activate;
 mod agents;
+mod backends;
 mod channels;
 mod conversation;
 pub mod edit;
+mod endpoints;
 mod env;
 mod file;
 pub mod first_run;
 mod gateway;
+pub mod gmail;
 pub mod hooks;
 mod inputs;
 mod load;
 mod models;
+pub mod outlet;
 mod paths;
 mod plugins;
 mod schema;
@@ -32,6 +36,7 @@ use crate::rule::{RuleSet, Site};
 
 pub use activate::activate;
 pub use agents::{Agent, Agents, HeartbeatConfig};
+pub use backends::{Upstream, is_database_url};
 pub use channels::{Channel, TelegramBot};
 pub use conversation::Conversation;
 pub use env::Env;
@@ -75,6 +80,10 @@ pub struct Snapshot {
     pub routes: Routes,
     pub rules: RuleSet,
     pub settings: Settings,
+    /// `settings.store`
+    pub database: Option<crate::event::Secret>,
+    pub upstream: Option<Upstream>,
+    pub gmail: gmail::Gmail,
     /// Each with the position of its file in `sources`.
     pub tests: Vec<(usize, Spanned<TestSpec>)>,
     /// What the rules were compiled from and against, for a test that sets options.
@@ -90,6 +99,13 @@ impl Origin {
 }
 
 impl Snapshot {
+    /// The errors that stop a dry run. It needs no secret and no other system, so one that is unset here does not.
+    pub fn rule_errors(&self) -> impl Iterator<Item = &crate::diag::Diagnostic> {
+        self.problems
+            .of(crate::diag::Severity::Error)
+            .filter(|problem| !["hook-token", "backend"].contains(&problem.code))
+    }
+
     pub fn surroundings(&self) -> hooks::Surroundings<'_> {
         hooks::Surroundings {
             internal: &self.internal,
@@ -104,8 +120,12 @@ impl Snapshot {
     pub fn scrub(&self, text: &str) -> String {
         let tokens = self.routes.hook_token.iter().chain(&self.gateway.admin_token).chain(self.models.keys());
         let bots = self.channels.values().filter_map(Channel::secret);
+        let verifiers = self.routes.endpoints.values().flat_map(|endpoint| &endpoint.verifier);
+        let others = self.upstream.iter().flat_map(|upstream| &upstream.token).chain(&self.database);
         tokens
             .chain(bots)
+            .chain(others)
+            .chain(verifiers.flat_map(crate::inbound::Verifier::all_secrets))
             .chain(self.env.secrets_of_its_own())
             .fold(text.to_owned(), |text, secret| secret.scrub(&text))
     }

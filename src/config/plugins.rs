@@ -18,6 +18,8 @@ use crate::event::names;
 use crate::js::{Reply, ScriptError};
 use crate::rule::compile::{PluginHook, PluginSource};
 
+/// It hands a real OpenClaw's hooks to us. With a shared config, loading it here would hand them round for ever.
+const FORWARDER: &str = "openclaw-rules";
 const MANIFEST: &str = "openclaw.plugin.json";
 const ENTRIES: [&str; 4] = ["index.ts", "index.js", "index.mjs", "index.cjs"];
 /// The hooks that see the conversation.
@@ -113,6 +115,9 @@ pub fn discover(
     let mut plugins: IndexMap<String, Plugin> = IndexMap::new();
     for (position, place) in places.iter().enumerate() {
         let Some(mut plugin) = read(place, position < named_places, inputs) else { continue };
+        if plugin.id == FORWARDER {
+            continue;
+        }
         let entry = written.entries.get(&plugin.id);
         let is_listed =
             (written.allow.is_empty() || written.allow.contains(&plugin.id)) && !written.deny.contains(&plugin.id);

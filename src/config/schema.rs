@@ -55,14 +55,6 @@ impl Hooks {
                     .suggest(key, known.clone()),
             );
         }
-        if let Some(account) = entries.iter().find(|entry| *entry.key == "account") {
-            let warning = Diagnostic::warning("unsupported", "this version does not start the Gmail watcher");
-            problems.push(
-                warning
-                    .at(&account.key.span)
-                    .help("run `gog gmail watch serve` yourself, with this gateway as its --hook-url"),
-            );
-        }
         entries.iter().filter(|entry| GMAIL_RUN_KEYS.contains(&entry.key.as_str())).cloned().collect()
     }
 }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::document::List;
 
-pub const BUILT_IN_TOOLS: [&str; 4] = ["read", "write", "exec", "message"];
+pub const BUILT_IN_TOOLS: [&str; 5] = ["read", "write", "exec", "message", "lobster"];
 
 /// `tools`, at the top level or in an agent's entry.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -92,6 +92,14 @@ impl ToolPolicy {
         (is_named || !tool.is_opt_in)
             && self.own.leaves_room_for(tool)
             && (self.own.names(tool) || self.general.leaves_room_for(tool))
+    }
+
+    /// Whether a list allows it by its very name, and not by a wildcard or a group.
+    pub fn names_outright(&self, name: &str) -> bool {
+        [&self.general, &self.own]
+            .iter()
+            .flat_map(|tools| tools.allow.iter().chain(tools.also_allow.iter()))
+            .any(|entry| entry.trim().eq_ignore_ascii_case(name))
     }
 
     /// Whether the agent's own entry names it.

@@ -59,7 +59,7 @@ fn request(attempt: Attempt, call: &HttpCall) -> Result<reqwest::RequestBuilder,
     if !call.sign.is_empty() {
         let secrets = env.secrets(&call.sign, &mut Inputs::default()).map_err(|why| unset(format!("`sign`: {why}")))?;
         let now = Timestamp::now().as_second();
-        let signatures = secrets.iter().map(|secret| standard_webhooks(secret.expose(), &id, now, body.as_bytes()));
+        let signatures = secrets.iter().map(|secret| standard_webhooks(secret, &id, now, body.as_bytes()));
         let signatures = signatures.collect::<Result<Vec<_>, _>>().map_err(unset)?.join(" ");
         named.extend([("webhook-id", id), ("webhook-timestamp", now.to_string()), ("webhook-signature", signatures)]);
     }

@@ -1,6 +1,5 @@
 //! What reaches the machine or the network: HTTP calls, programs and files. Each tries once.
 
-mod approvals;
 pub mod exec;
 pub mod file;
 pub mod http;

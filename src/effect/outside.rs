@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 
 use tokio::sync::{Notify, broadcast};
 
-use super::approvals::Approvals;
 use crate::event::Setback;
 
 /// How long a refused key is taken as still refused, so that a backlog does not hammer the service with it.
@@ -18,7 +17,8 @@ pub struct Outside {
     /// Built on first use, because loading the certificates would slow every start.
     client: OnceLock<Result<reqwest::Client, String>>,
     refusals: Mutex<HashMap<String, (Instant, String)>>,
-    pub approvals: Approvals,
+    /// For each session: when its latest wake went to the upstream OpenClaw, and how long to leave before the next.
+    pub upstream_wakes: Mutex<HashMap<String, (tokio::time::Instant, Duration)>>,
     /// Its receivers are the attached terminals.
     pub terminal: broadcast::Sender<TerminalLine>,
     /// Signalled when a running job has been cancelled in the store.
@@ -32,8 +32,8 @@ pub struct TerminalLine {
 
 impl Default for Outside {
     fn default() -> Self {
-        let (client, refusals, approvals, cancellations) = Default::default();
-        Self { client, refusals, approvals, terminal: broadcast::Sender::new(256), cancellations }
+        let (client, refusals, upstream_wakes, cancellations) = Default::default();
+        Self { client, refusals, upstream_wakes, terminal: broadcast::Sender::new(256), cancellations }
     }
 }
 

@@ -250,7 +250,9 @@ pub fn session_name(agent_id: &str, key: &str) -> String {
 
 /// Without the prefixes that OpenClaw allows in front of a chat's id.
 pub fn plain_recipient(to: &str) -> &str {
-    ["telegram:", "tg:", "group:"].iter().fold(to.trim(), |to, prefix| to.strip_prefix(prefix).unwrap_or(to))
+    ["telegram:", "tg:", "group:", "slack:", "discord:", "channel:"]
+        .iter()
+        .fold(to.trim(), |to, prefix| to.strip_prefix(prefix).unwrap_or(to))
 }
 
 impl AgentRun {

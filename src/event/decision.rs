@@ -20,6 +20,17 @@ pub struct Decision {
     pub injections: Vec<(RuleId, Injection)>,
 }
 
+impl Decision {
+    /// The rules that denied, asked or changed something.
+    pub fn responsible(&self) -> impl Iterator<Item = &RuleId> {
+        self.denial
+            .iter()
+            .map(|denial| &denial.rule)
+            .chain(self.asks.iter().map(|ask| &ask.rule))
+            .chain(&self.changed_by)
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Denial {
     pub rule: RuleId,

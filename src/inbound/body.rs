@@ -19,6 +19,13 @@ pub fn decode(body: Bytes, content_type: Option<&str>) -> Result<Payload, Refusa
     }
 }
 
+/// Data that a payload carries in one of its fields: JSON, or else text.
+pub fn embedded(data: &[u8]) -> Value {
+    // Read two levels down, where it will stand, so that the whole stays within the depth that can be read back.
+    let nested = serde_json::from_slice::<((Value,),)>(&[b"[[", data, b"]]"].concat());
+    nested.map_or_else(|_| String::from_utf8_lossy(data).into(), |((value,),)| value)
+}
+
 /// Of a repeated name the last wins.
 pub fn form_fields(encoded: &[u8]) -> Map<String, Value> {
     form_urlencoded::parse(encoded).map(|(name, value)| (name.into_owned(), value.into())).collect()

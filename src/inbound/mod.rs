@@ -1,7 +1,9 @@
 //! From request bytes to an [`Event`]: who may post where, signatures, and decoding.
 
 pub mod body;
+mod imitate;
 mod routes;
+mod scheme;
 pub mod signature;
 mod verify;
 
@@ -13,8 +15,9 @@ use serde_json::{Map, Value};
 
 use crate::event::{Event, Payload, RawRequest, Request, is_credential};
 
-pub use routes::{Route, Routes};
-pub use verify::{Endpoint, Verifier};
+pub use imitate::Imitation;
+pub use routes::{Opened, Route, Routes};
+pub use verify::{Endpoint, Identity, Verifier};
 
 const MAX_KEY_LENGTH: usize = 256;
 
@@ -62,6 +65,12 @@ impl<'a> Head<'a> {
         given.eq_ignore_ascii_case(scheme).then(|| credential.trim())
     }
 
+    pub fn parameter(&self, name: &str) -> Option<String> {
+        form_urlencoded::parse(self.query.as_bytes())
+            .find(|(given, _)| given == name)
+            .map(|(_, value)| value.into_owned())
+    }
+
     pub fn hook_token(&self) -> Option<&'a str> {
         self.authorization("bearer").or_else(|| self.header("x-openclaw-token"))
     }
@@ -85,7 +94,7 @@ impl<'a> Head<'a> {
         time: Timestamp,
     ) -> Event {
         let is_hidden = |name: &str| {
-            is_credential(name) || verifier.is_some_and(|verifier| verifier.credential_header() == Some(name))
+            is_credential(name) || verifier.is_some_and(|verifier| verifier.credential_headers().any(|own| own == name))
         };
         let mut headers = Map::with_capacity(self.headers.keys_len());
         for name in self.headers.keys().filter(|name| !is_hidden(name.as_str())) {
@@ -104,10 +113,10 @@ impl<'a> Head<'a> {
             headers: Arc::new(headers.into()),
             query: Arc::new(query.into()),
             verified: verifier.is_some(),
-            scheme: verifier.map(|verifier| verifier.scheme.clone()),
+            scheme: verifier.map(|verifier| verifier.name.clone()),
             is_replay: false,
             raw,
-            delivery_id: key(verifier.and_then(Verifier::delivery_header).and_then(|name| self.header(name))),
+            delivery_id: key(verifier.and_then(|verifier| verifier.delivery_id(&self, &payload)).as_deref()),
             idempotency_key: key(self.header("idempotency-key"))
                 .or_else(|| key(self.header("x-openclaw-idempotency-key")))
                 .or_else(|| key(payload.tree().get("idempotencyKey").and_then(Value::as_str))),

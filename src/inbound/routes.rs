@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use bytes::Bytes;
 use jiff::Timestamp;
 
 use super::{Endpoint, Head, Refusal, Verifier};
-use crate::event::Secret;
+use crate::event::{Payload, Secret};
 use crate::rule::{DIRECT_PATHS, RuleSet};
 
 const DIRECT_LIMIT: u64 = 256 << 10;
@@ -30,6 +31,12 @@ pub struct Route<'a> {
     hook_token: Option<&'a Secret>,
 }
 
+pub enum Opened {
+    Payload(Payload),
+    /// The provider is checking the URL, and wants this text back.
+    Handshake(String),
+}
+
 impl Routes {
     /// The part of a URL's path under `hooks.path`.
     pub fn subpath<'a>(&self, url_path: &'a str) -> Option<&'a str> {
@@ -41,8 +48,9 @@ impl Routes {
         let endpoint = self.endpoints.get(head.path);
         let verifier = endpoint.and_then(|endpoint| {
             let verifier = endpoint.verifier.as_ref()?;
-            let is_signed = verifier.credential_header().is_some_and(|name| head.header(name).is_some());
-            let is_token_request = verifier.credential_header().is_none() || !is_signed && head.hook_token().is_some();
+            let is_signed = verifier.credential_headers().any(|name| head.header(name).is_some());
+            let is_token_request =
+                verifier.credential_headers().next().is_none() || !is_signed && head.hook_token().is_some();
             (!(endpoint.borrows_hook_token && is_token_request)).then_some(verifier)
         });
         let has_rules = rules.names_path(head.path) || rules.hears_any_path();
@@ -64,6 +72,19 @@ impl Route<'_> {
         self.verifier.is_some() || self.hook_token.is_some()
     }
 
+    /// Decodes a body whose head has passed. Without `checked_at`, as in a dry run, its signature is not looked at.
+    pub fn open(&self, head: &Head, body: Bytes, checked_at: Option<Timestamp>) -> Result<Opened, Refusal> {
+        let decode = |body| super::body::decode(body, head.header("content-type"));
+        let Some(verifier) = self.verifier else { return decode(body).map(Opened::Payload) };
+        if verifier.is_greeted_by(head) {
+            return Ok(Opened::Handshake(head.parameter("hub.challenge").unwrap_or_default()));
+        }
+        checked_at.map_or(Ok(()), |_| verifier.check_body(head, &body))?;
+        let payload = decode(body)?;
+        checked_at.map_or(Ok(()), |now| verifier.check_payload(&payload, now))?;
+        Ok(verifier.challenge(&payload).map_or_else(|| Opened::Payload(verifier.unwrapped(payload)), Opened::Handshake))
+    }
+
     /// The checks before the body, in the order that OpenClaw makes them.
     pub fn check_head(&self, head: &Head, now: Timestamp) -> Result<(), Refusal> {
         if !self.is_served() {
@@ -72,13 +93,13 @@ impl Route<'_> {
                 format!("the path has no endpoint, and hooks.enabled is off{}", github_advice(head)),
             ));
         }
-        if self.verifier.is_none() && form_urlencoded::parse(head.query.as_bytes()).any(|(name, _)| name == "token") {
+        if self.verifier.is_none() && head.parameter("token").is_some() {
             return Err(Refusal::new(
                 400,
                 "send the token as `Authorization: Bearer`, not in the URL, where logs keep it",
             ));
         }
-        if head.method != "POST" {
+        if head.method != "POST" && !self.verifier.is_some_and(|verifier| verifier.is_greeted_by(head)) {
             return Err(Refusal::new(405, "only POST is served"));
         }
         match (self.verifier, head.hook_token()) {

@@ -1,16 +1,18 @@
 //! An endpoint's own proof of who is posting.
 
-use std::time::Duration;
-
 use base64::Engine;
 use jiff::Timestamp;
-use subtle::ConstantTimeEq;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
-use super::{Head, Refusal, signature};
-use crate::event::Secret;
-use crate::rule::spec::{Algorithm, Encoding, Scheme, TimestampSpec, VerifySpec};
+use super::scheme::{Place, Proof, Token, first_header};
+use super::signature::{self, Signature};
+use super::{Head, Refusal, body};
+use crate::event::{Payload, Secret};
+use crate::rule::spec::{Encoding, Scheme, VerifySpec};
 
-const DEFAULT_TOLERANCE: Duration = Duration::from_secs(300);
+/// Any of them is accepted; or why there is none.
+pub type Secrets = Result<Vec<Secret>, String>;
 
 pub struct Endpoint {
     pub verifier: Option<Verifier>,
@@ -20,67 +22,30 @@ pub struct Endpoint {
 }
 
 pub struct Verifier {
-    pub scheme: String,
-    proof: Proof,
-    /// Any of them is accepted; or why there is none.
-    secrets: Result<Vec<Secret>, String>,
-    delivery_header: Option<String>,
+    pub name: String,
+    pub(super) scheme: Scheme,
+    pub(super) proof: Proof,
+    pub(super) secrets: Secrets,
+    verify_tokens: Secrets,
 }
 
-enum Proof {
-    Nothing,
-    /// In this header, or else as Bearer or Basic.
-    Token(Option<String>),
-    Signature(Signature),
-}
-
-struct Signature {
-    header: String,
-    prefix: String,
-    algorithm: Algorithm,
-    encoding: Encoding,
-    clock: Option<Clock>,
-}
-
-struct Clock {
-    header: String,
-    tolerance: Duration,
-    /// What is signed in front of the body and behind it, with `{timestamp}` in one of them.
-    around_body: (String, String),
+/// Whose Google-signed token is let in. Checking it takes Google's keys, which the server fetches.
+pub struct Identity {
+    pub account: String,
+    pub audience: String,
+    pub keys_url: String,
 }
 
 impl Verifier {
-    pub fn new(spec: &VerifySpec, secrets: Result<Vec<Secret>, String>) -> Result<Self, String> {
-        let has_hmac_options =
-            spec.algorithm.is_some() || spec.encoding.is_some() || spec.prefix.is_some() || spec.timestamp.is_some();
-        if spec.scheme != Scheme::Hmac && has_hmac_options {
-            return Err("`algorithm`, `encoding`, `prefix` and `timestamp` belong to the scheme `hmac`".into());
-        }
-        let header = spec.header.as_deref().map(header_name).transpose()?;
-        let mut delivery_header = spec.delivery_header.as_deref().map(header_name).transpose()?;
-        let signature = |header, prefix: &str, clock| {
-            let (algorithm, encoding) = (spec.algorithm.unwrap_or_default(), spec.encoding.unwrap_or_default());
-            Proof::Signature(Signature { header, prefix: prefix.into(), algorithm, encoding, clock })
+    pub fn new(spec: &VerifySpec, secrets: Secrets, verify_tokens: Secrets) -> Result<Self, String> {
+        let proof = Proof::of(spec)?;
+        let secrets = match (&proof.token, &proof.signature) {
+            (None, None) => Ok(Vec::new()),
+            (None, Some(signature)) => secrets.and_then(|secrets| signature.key(&secrets[0]).map(|_| secrets)),
+            (Some(_), _) => secrets,
         };
-        let proof = match (spec.scheme, header) {
-            (Scheme::Token, header) => Proof::Token(header),
-            (Scheme::Hmac, None) => {
-                return Err("the scheme `hmac` needs the `header` that carries the signature".into());
-            }
-            (Scheme::Hmac, Some(header)) => signature(
-                header,
-                spec.prefix.as_deref().unwrap_or_default(),
-                spec.timestamp.as_ref().map(Clock::new).transpose()?,
-            ),
-            (_, Some(_)) => return Err("`header` belongs to the schemes `token` and `hmac`".into()),
-            (Scheme::None, None) => Proof::Nothing,
-            (Scheme::Github, None) => {
-                delivery_header.get_or_insert("x-github-delivery".into());
-                signature("x-hub-signature-256".into(), "sha256=", None)
-            }
-        };
-        let secrets = if matches!(proof, Proof::Nothing) { Ok(Vec::new()) } else { secrets };
-        Ok(Self { scheme: format!("{:?}", spec.scheme).to_lowercase(), proof, secrets, delivery_header })
+        let name = json!(spec.scheme).as_str().unwrap_or_default().to_owned();
+        Ok(Self { name, scheme: spec.scheme, proof, secrets, verify_tokens })
     }
 
     /// Why it lets nobody in, if so.
@@ -88,125 +53,130 @@ impl Verifier {
         self.secrets.as_ref().err().map(String::as_str)
     }
 
-    pub fn credential_header(&self) -> Option<&str> {
-        match &self.proof {
-            Proof::Token(Some(header)) | Proof::Signature(Signature { header, .. }) => Some(header),
-            _ => None,
-        }
+    pub fn all_secrets(&self) -> impl Iterator<Item = &Secret> {
+        self.secrets.iter().chain(&self.verify_tokens).flatten()
     }
 
-    pub fn delivery_header(&self) -> Option<&str> {
-        self.delivery_header.as_deref()
+    pub fn identity(&self) -> Option<&Identity> {
+        self.proof.identity.as_ref()
+    }
+
+    /// Those that are its own, and not `Authorization`.
+    pub fn credential_headers(&self) -> impl Iterator<Item = &str> {
+        let of_token =
+            self.proof.token.iter().filter_map(|token| if let Token::Header(name) = token { Some(name) } else { None });
+        of_token.chain(self.proof.signature.iter().flat_map(|signature| &signature.headers)).map(String::as_str)
+    }
+
+    /// The signature that this request must have. GitLab sends a token, a signature, or both.
+    fn signature(&self, head: &Head) -> Option<&Signature> {
+        let has_signing_token = || self.secrets.iter().flatten().any(|secret| secret.expose().starts_with("whsec_"));
+        let is_chosen = |signature: &&Signature| {
+            self.proof.token.is_none() || first_header(head, &signature.headers).is_some() && has_signing_token()
+        };
+        self.proof.signature.as_ref().filter(is_chosen)
     }
 
     /// Whether a sender is still unproven while its body is read.
-    pub fn is_open_until_body(&self) -> bool {
-        !matches!(self.proof, Proof::Token(_))
+    pub fn is_open_until_body(&self, head: &Head) -> bool {
+        self.scheme == Scheme::None || self.signature(head).is_some()
+    }
+
+    pub(super) fn is_greeted_by(&self, head: &Head) -> bool {
+        self.scheme == Scheme::Whatsapp && head.method == "GET"
     }
 
     /// All that can be checked without the body, so that a stranger's body is seldom read.
     pub fn check_head(&self, head: &Head, now: Timestamp) -> Result<(), Refusal> {
+        if self.is_greeted_by(head) {
+            let tokens = self
+                .verify_tokens
+                .as_ref()
+                .map_err(|why| Refusal::new(503, format!("the endpoint has no `verifyToken`: {why}")))?;
+            let offered = head
+                .parameter("hub.verify_token")
+                .filter(|_| head.parameter("hub.mode").as_deref() == Some("subscribe"));
+            return check_token(tokens, offered.into_iter().map(Vec::from).collect(), "`hub.verify_token`");
+        }
         let secrets =
             self.secrets.as_ref().map_err(|why| Refusal::new(503, format!("the endpoint has no secret: {why}")))?;
-        match &self.proof {
-            Proof::Nothing => Ok(()),
-            Proof::Token(header) => {
-                let offered = offered_tokens(head, header.as_deref());
-                if offered.is_empty() {
-                    return Err(Refusal::unauthorized(format!(
-                        "no token in the header `{}`",
-                        header.as_deref().unwrap_or("authorization")
-                    )));
-                }
-                let is_known = secrets.iter().any(|secret| offered.iter().any(|token| secret.matches(token)));
-                if is_known { Ok(()) } else { Err(Refusal::unauthorized("the token is not this endpoint's secret")) }
+        match (self.signature(head), &self.proof.token) {
+            (Some(signature), _) => signature.check_head(head, now),
+            (_, Some(Token::Query)) => {
+                check_token(secrets, head.parameter("token").into_iter().map(Vec::from).collect(), "`?token=`")
             }
-            Proof::Signature(signature) => {
-                signature.offered(head)?;
-                signature.clock.iter().try_for_each(|clock| clock.check(head, now))
+            (_, Some(Token::BearerOrBasic)) => {
+                check_token(secrets, bearer_or_basic(head), "the header `authorization`")
             }
+            (_, Some(Token::Header(name))) => {
+                let bearer = head.authorization("bearer").filter(|_| name == "authorization");
+                check_token(
+                    secrets,
+                    head.header(name).into_iter().chain(bearer).map(Vec::from).collect(),
+                    &format!("the header `{name}`"),
+                )
+            }
+            (None, None) => Ok(()),
         }
     }
 
-    pub fn check_body(&self, head: &Head, body: &[u8]) -> Result<(), Refusal> {
-        let Proof::Signature(signature) = &self.proof else { return Ok(()) };
-        let offered = signature.offered(head)?;
-        let (before, after) = signature.clock.as_ref().map(|clock| clock.around_body(head)).unwrap_or_default();
-        let signed_with = |secret: &Secret| {
-            let digest = signature::digest(
-                signature.algorithm,
-                secret.expose().as_bytes(),
-                &[before.as_bytes(), body, after.as_bytes()],
-            );
-            bool::from(digest.ct_eq(&offered))
-        };
-        if self.secrets.iter().flatten().any(signed_with) {
-            return Ok(());
+    pub(super) fn check_body(&self, head: &Head, body: &[u8]) -> Result<(), Refusal> {
+        let Some(signature) = self.signature(head) else { return Ok(()) };
+        signature.check_body(self.secrets.as_deref().unwrap_or_default(), head, body).map_err(|refusal| {
+            let is_gitea_form = matches!(self.scheme, Scheme::Gitea | Scheme::Forgejo) && body.starts_with(b"payload=");
+            if is_gitea_form {
+                Refusal::unauthorized("the body is a form: set the webhook's content type to application/json")
+            } else {
+                refusal
+            }
+        })
+    }
+
+    pub(super) fn check_payload(&self, payload: &Payload, now: Timestamp) -> Result<(), Refusal> {
+        self.proof.signature.iter().try_for_each(|signature| signature.check_payload(payload.tree(), now))
+    }
+
+    /// What Slack wants echoed when it first checks the URL.
+    pub(super) fn challenge(&self, payload: &Payload) -> Option<String> {
+        let fields = Some(payload).filter(|_| self.scheme == Scheme::Slack)?.tree();
+        fields["challenge"].as_str().filter(|_| fields["type"] == "url_verification").map(str::to_owned)
+    }
+
+    /// Pub/Sub's data is base64, which no rule could match on.
+    pub(super) fn unwrapped(&self, payload: Payload) -> Payload {
+        let data = Some(&payload)
+            .filter(|_| self.scheme == Scheme::Pubsub)
+            .and_then(|payload| payload.tree()["message"]["data"].as_str());
+        let Some(data) = data.and_then(|data| signature::decode(Encoding::Base64, data)) else { return payload };
+        let mut fields = Value::clone(payload.tree());
+        fields["message"]["decoded"] = body::embedded(&data);
+        fields.into()
+    }
+
+    pub(super) fn delivery_id(&self, head: &Head, payload: &Payload) -> Option<String> {
+        match self.proof.delivery_id.as_ref()? {
+            Place::Header(names) => first_header(head, names).map(str::to_owned),
+            Place::Field(pointer) => {
+                payload.tree().pointer(pointer).map(|id| crate::lang::value::text(id).into_owned())
+            }
+            Place::BodyDigest => Some(hex::encode(&Sha256::digest(payload.json())[..16])),
+            Place::BesideSignature(_) => None,
         }
-        Err(Refusal::unauthorized(
-            "the signature does not match: the sender has another secret, or the body was changed on the way",
-        ))
     }
 }
 
-fn header_name(name: &str) -> Result<String, String> {
-    name.parse::<http::HeaderName>()
-        .map(|name| name.to_string())
-        .map_err(|_| format!("`{name}` cannot be the name of a header"))
+fn check_token(secrets: &[Secret], offered: Vec<Vec<u8>>, place: &str) -> Result<(), Refusal> {
+    if offered.is_empty() {
+        return Err(Refusal::unauthorized(format!("no token in {place}")));
+    }
+    let is_known = secrets.iter().any(|secret| offered.iter().any(|token| secret.matches(token)));
+    if is_known { Ok(()) } else { Err(Refusal::unauthorized("the token is not this endpoint's secret")) }
 }
 
-fn offered_tokens(head: &Head, header: Option<&str>) -> Vec<Vec<u8>> {
-    if let Some(name) = header {
-        let bearer = head.authorization("bearer").filter(|_| name == "authorization");
-        return head.header(name).into_iter().chain(bearer).map(Vec::from).collect();
-    }
-    // The secret may be the password, or `user:password` whole.
+/// The secret may be Basic's password, or `user:password` whole.
+fn bearer_or_basic(head: &Head) -> Vec<Vec<u8>> {
     let basic =
         head.authorization("basic").and_then(|encoded| base64::engine::general_purpose::STANDARD.decode(encoded).ok());
     let password = basic.as_ref().and_then(|pair| pair.splitn(2, |byte| *byte == b':').nth(1)).map(Vec::from);
     head.hook_token().map(Vec::from).into_iter().chain(password).chain(basic).collect()
-}
-
-impl Signature {
-    fn offered(&self, head: &Head) -> Result<Vec<u8>, Refusal> {
-        let name = &self.header;
-        let value =
-            head.header(name).ok_or_else(|| Refusal::unauthorized(format!("the header `{name}` is missing")))?;
-        let digest = value.strip_prefix(&self.prefix).and_then(|digest| signature::decode(self.encoding, digest));
-        digest.ok_or_else(|| {
-            let encoding = if self.encoding == Encoding::Hex { "hex" } else { "base64" };
-            Refusal::unauthorized(format!("the header `{name}` is not of the form `{}<{encoding}>`", self.prefix))
-        })
-    }
-}
-
-impl Clock {
-    fn new(spec: &TimestampSpec) -> Result<Self, String> {
-        let format = spec.format.as_deref().unwrap_or("{timestamp}.{body}");
-        let around = format.split_once("{body}").filter(|_| format.contains("{timestamp}"));
-        let (before, after) = around.ok_or("`timestamp.format` must hold both `{timestamp}` and `{body}`")?;
-        let tolerance = spec.tolerance.map_or(DEFAULT_TOLERANCE, |tolerance| tolerance.0);
-        Ok(Self { header: header_name(&spec.header)?, tolerance, around_body: (before.into(), after.into()) })
-    }
-
-    fn check(&self, head: &Head, now: Timestamp) -> Result<(), Refusal> {
-        let name = &self.header;
-        let written =
-            head.header(name).ok_or_else(|| Refusal::unauthorized(format!("the header `{name}` is missing")))?;
-        let time = crate::lang::functions::read_time(&written.into(), &jiff::tz::TimeZone::UTC)
-            .ok_or_else(|| Refusal::unauthorized(format!("the header `{name}` is not a time")))?;
-        let skew = now.duration_since(time).unsigned_abs();
-        if skew > self.tolerance {
-            let (skew, allowed) = (skew.as_secs(), self.tolerance.as_secs());
-            return Err(Refusal::unauthorized(format!(
-                "the timestamp is {skew} s from our clock, and {allowed} s are allowed"
-            )));
-        }
-        Ok(())
-    }
-
-    fn around_body(&self, head: &Head) -> (String, String) {
-        let fill = |part: &str| part.replace("{timestamp}", head.header(&self.header).unwrap_or_default());
-        (fill(&self.around_body.0), fill(&self.around_body.1))
-    }
 }

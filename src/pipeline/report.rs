@@ -208,14 +208,8 @@ impl Report {
             Some(denial) => Some(denial.reason.clone()),
             None => ask.map(|ask| ask.question.to_string()),
         };
-        let responsible = decision
-            .denial
-            .iter()
-            .map(|denial| &denial.rule)
-            .chain(decision.asks.iter().map(|ask| &ask.rule))
-            .chain(&decision.changed_by);
         let shown = json!({
-            "allow": reason.is_none(), "ask": ask.is_some(), "reason": reason, "rules": responsible.collect::<IndexSet<_>>(),
+            "allow": reason.is_none(), "ask": ask.is_some(), "reason": reason, "rules": decision.responsible().collect::<IndexSet<_>>(),
             "error": decision.denial.as_ref().is_some_and(|denial| denial.is_error),
             "changed": !decision.changed_by.is_empty(), "payload": decision.payload,
         });

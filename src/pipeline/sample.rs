@@ -11,7 +11,7 @@ use crate::config::Snapshot;
 use crate::diag::{Problems, SourceFile, did_you_mean};
 use crate::document;
 use crate::event::{Event, Lineage, Provenance, Trust, names};
-use crate::inbound::{self, Head, Refusal};
+use crate::inbound::{self, Head, Opened, Refusal};
 use crate::rule::normal_path;
 use crate::rule::spec::EventSpec;
 
@@ -54,6 +54,13 @@ pub fn headers<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> anyho
     pairs.into_iter().map(header).collect()
 }
 
+pub fn header_lines(lines: &[String]) -> anyhow::Result<HeaderMap> {
+    let pairs = lines
+        .iter()
+        .map(|line| line.split_once(':').with_context(|| format!("write the header `{line}` as 'name: value'")));
+    headers(pairs.collect::<anyhow::Result<Vec<_>>>()?)
+}
+
 /// `-` is standard input. A YAML or JSON5 fixture becomes JSON; anything else is sent as it is, once it is UTF-8.
 pub fn read_payload(path: &Path) -> anyhow::Result<Bytes> {
     let context = || format!("cannot read {}", path.display());
@@ -90,19 +97,36 @@ impl Sample {
                 let route = snapshot.routes.route(&head, &snapshot.rules);
                 if verify {
                     route.check_head(&head, time)?;
-                    route.verifier.map_or(Ok(()), |verifier| verifier.check_body(&head, &self.body))?;
+                    if route.verifier.is_some_and(|verifier| verifier.identity().is_some()) {
+                        return Err(Refusal::unauthorized(
+                            "a dry run calls nobody, so it has no keys to check Google's token with",
+                        ));
+                    }
                 }
                 if self.body.len() as u64 > route.max_body_bytes {
                     return Err(Refusal::too_large(route.max_body_bytes));
                 }
-                Ok(head.into_event(route.verifier, payload()?, Some(head.raw(self.body.clone())), time))
+                match route.open(&head, self.body.clone(), verify.then_some(time))? {
+                    Opened::Payload(payload) => {
+                        Ok(head.into_event(route.verifier, payload, Some(head.raw(self.body.clone())), time))
+                    }
+                    Opened::Handshake(_) => {
+                        Err(Refusal::new(200, "it is the provider's handshake, and its challenge is echoed"))
+                    }
+                }
             }
-            Trigger::Event(EventSpec { name, trust, origins, session_key, agent_id }) => {
-                let origins: std::collections::BTreeSet<_> = origins.unwrap_or_default().0.into_iter().collect();
-                let trust = trust.unwrap_or(if origins.is_empty() { Trust::Owner } else { Trust::External });
-                let lineage = Lineage { provenance: Provenance { trust, origins }, ..Lineage::default() };
-                Ok(Event { session_key, agent_id, ..Event::new(name, time, payload()?, lineage) })
-            }
+            Trigger::Event(spec) => Ok(event(spec, time, payload()?)),
         }
     }
+}
+
+pub fn event(
+    EventSpec { name, trust, origins, session_key, agent_id }: EventSpec,
+    time: Timestamp,
+    payload: crate::event::Payload,
+) -> Event {
+    let origins: std::collections::BTreeSet<_> = origins.unwrap_or_default().0.into_iter().collect();
+    let trust = trust.unwrap_or(if origins.is_empty() { Trust::Owner } else { Trust::External });
+    let lineage = Lineage { provenance: Provenance { trust, origins }, ..Lineage::default() };
+    Event { session_key, agent_id, ..Event::new(name, time, payload, lineage) }
 }

@@ -129,7 +129,7 @@ fn destination(fields: &Fields, site: &Site) -> Result<Option<(String, String)>,
         (Some(channel), _, _) if channel == LAST => Err("`channel` must name a channel, not `last`".into()),
         (Some(channel), Some(to), account) => {
             let channel = account.filter(|id| id != "default").map_or(channel.clone(), |id| format!("{channel}:{id}"));
-            if site.channels.get(&channel).is_some_and(|facts| facts.is_unconfigured) {
+            if !site.has_upstream && site.channels.get(&channel).is_some_and(|facts| facts.is_unconfigured) {
                 return Err(format!("the channel `{channel}` is not configured"));
             }
             Ok(Some((channel, to)))

@@ -22,6 +22,8 @@ pub struct Site {
     pub allow_request_session_key: bool,
     pub session_prefixes: Vec<String>,
     pub channels: BTreeMap<String, ChannelFacts>,
+    /// A real OpenClaw runs the agent, and has agents and channels that we may not know.
+    pub has_upstream: bool,
     pub timezone: TimeZone,
     /// `hooks.path`, without its slashes.
     pub base_path: String,
@@ -33,6 +35,8 @@ pub struct ChannelFacts {
     pub default_recipient: Option<Text>,
     /// A service that we speak, but that the config does not set up. Its jobs wait until it does.
     pub is_unconfigured: bool,
+    /// OpenClaw cannot deliver to it.
+    pub is_ours_alone: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -133,7 +137,7 @@ impl Site {
             thinking: draft.thinking,
             timeout_seconds: draft.timeout_seconds,
             deliver: draft.deliver,
-            destination: channel.map(|channel| self.destination(&channel, draft.to)).transpose()?,
+            destination: channel.map(|channel| self.reply_destination(&channel, draft.to)).transpose()?,
             wake_mode: draft.wake_mode,
         })))
     }
@@ -146,7 +150,9 @@ impl Site {
         if session_key.is_some() && draft.mode != WakeMode::Now {
             return Err("a wake with a `sessionKey` needs mode `now`: only the main session has heartbeats".into());
         }
-        Ok(Action::Wake(Wake { text: draft.text.trimmed(), mode: draft.mode, agent_id, session_key }))
+        // An agent that only OpenClaw knows has no heartbeat here to wait for.
+        let mode = if self.agents.contains(&agent_id) { draft.mode } else { WakeMode::Now };
+        Ok(Action::Wake(Wake { text: draft.text.trimmed(), mode, agent_id, session_key }))
     }
 
     /// The agent, and the session key within it.
@@ -186,7 +192,9 @@ impl Site {
 
     /// An id that only `allowedAgentIds` names stands for the default agent.
     pub fn knows_agent(&self, id: &str) -> bool {
-        id != "*" && self.agents.iter().chain(self.allowed_agents.iter().flatten()).any(|known| known == id)
+        id != "*"
+            && (self.has_upstream
+                || self.agents.iter().chain(self.allowed_agents.iter().flatten()).any(|known| known == id))
     }
 
     pub fn allows_agent(&self, id: &str) -> bool {
@@ -201,7 +209,21 @@ impl Site {
         if is_policed && !self.allows_agent(&id) {
             return Err(format!("the agent `{id}` is not in hooks.allowedAgentIds"));
         }
-        Ok(if self.agents.contains(&id) { id } else { self.default_agent.clone() })
+        Ok(if self.has_upstream || self.agents.contains(&id) { id } else { self.default_agent.clone() })
+    }
+
+    /// Where an agent's reply goes.
+    pub fn reply_destination(&self, channel: &str, to: Option<Text>) -> Result<Destination, String> {
+        let channel = channel.trim().to_lowercase();
+        match (self.channels.get(&channel), to) {
+            (_, to) if !self.has_upstream || channel == LAST => self.destination(&channel, to),
+            (Some(ChannelFacts { is_ours_alone: true, .. }), _) => {
+                Err(format!("OpenClaw delivers the reply under `settings.upstream`, and has no channel `{channel}`"))
+            }
+            (Some(_), to) => self.destination(&channel, to),
+            (None, Some(to)) if !to.is_blank() => Ok(Destination { channel, to: Some(to.trimmed()) }),
+            (None, _) => Err(format!("the channel `{}` needs a recipient in `to`", truncate(&channel, 64))),
+        }
     }
 
     pub fn destination(&self, channel: &str, to: Option<Text>) -> Result<Destination, String> {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use include_dir::{Dir, include_dir};
+
 use crate::diag::SourceFile;
 
 pub struct Preset {
@@ -9,20 +11,20 @@ pub struct Preset {
     pub text: &'static str,
 }
 
-macro_rules! presets {
-    ($($name:literal),*) => {
-        &[$(Preset { name: $name, text: include_str!(concat!("../../presets/", $name, ".yaml")) }),*]
-    };
+static FOLDER: Dir = include_dir!("$CARGO_MANIFEST_DIR/presets");
+
+pub fn all() -> impl Iterator<Item = Preset> {
+    FOLDER.files().filter_map(|file| {
+        Some(Preset { name: file.path().to_str()?.strip_suffix(".yaml")?, text: file.contents_utf8()? })
+    })
 }
 
-pub static PRESETS: &[Preset] = presets!["github", "gmail", "guardrails"];
-
-pub fn find(name: &str) -> Option<&'static Preset> {
-    PRESETS.iter().find(|preset| preset.name == name)
+pub fn find(name: &str) -> Option<Preset> {
+    all().find(|preset| preset.name == name)
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    PRESETS.iter().map(|preset| preset.name)
+    all().map(|preset| preset.name)
 }
 
 impl Preset {

@@ -4,6 +4,7 @@ pub mod admin;
 mod body;
 mod completion;
 mod connections;
+mod google;
 pub mod inspector;
 mod journal;
 mod throttle;
@@ -28,6 +29,7 @@ pub struct Server {
     throttle: throttle::Throttle,
     journal: journal::Journal,
     budget: body::Budget,
+    google_keys: google::Keys,
     outside: Arc<Outside>,
     orders: admin::Orders,
     /// Opens the admin API while the config has no token for it.
@@ -51,12 +53,13 @@ pub async fn serve(
     generated_token: Secret,
     stop: CancellationToken,
 ) {
-    let (throttle, journal, budget) = Default::default();
+    let (throttle, journal, budget, google_keys) = Default::default();
     let server = Arc::new(Server {
         pipeline,
         throttle,
         journal,
         budget,
+        google_keys,
         outside,
         orders,
         generated_token,

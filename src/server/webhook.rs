@@ -16,7 +16,7 @@ use super::{Server, body, completion, throttle};
 use crate::config::Snapshot;
 use crate::event::action::Content;
 use crate::event::plan::Finding;
-use crate::inbound::{self, Head, Refusal};
+use crate::inbound::{Head, Opened, Refusal, Verifier};
 use crate::lang::value::truncate;
 use crate::metrics::METRICS;
 use crate::pipeline::{self, Admitted, Answer, Body, Road};
@@ -47,7 +47,14 @@ pub async fn receive(
         None => Err(Refusal::new(404, format!("webhooks are served under /{}/", snapshot.routes.base))),
     };
     let response = match outcome {
-        Ok(admitted) => {
+        Ok(Received::Handshake(challenge)) => {
+            server.journal.note(Topic::Accepted, || format!("answered the handshake of {}", which()));
+            respond(
+                &snapshot,
+                Answer { status: 200, body: Body::Custom(Content::Text(crate::event::Text::outside(challenge))) },
+            )
+        }
+        Ok(Received::Event(admitted)) => {
             METRICS.request_seconds.observe(began.elapsed().as_secs_f64());
             log(&server, &admitted, which);
             let mut answer = admitted.answer();
@@ -63,6 +70,11 @@ pub async fn receive(
     response
 }
 
+enum Received {
+    Event(Box<Admitted>),
+    Handshake(String),
+}
+
 async fn admit(
     server: &Server,
     snapshot: &Snapshot,
@@ -70,18 +82,22 @@ async fn admit(
     client: IpAddr,
     head: Head<'_>,
     body: axum::body::Body,
-) -> Result<Admitted, Refusal> {
+) -> Result<Received, Refusal> {
     let route = snapshot.routes.route(&head, &snapshot.rules);
     route.check_head(&head, Timestamp::now())?;
-    let is_unproven = route.verifier.is_some_and(inbound::Verifier::is_open_until_body);
+    if let Some(identity) = route.verifier.and_then(Verifier::identity) {
+        server.google_keys.check(&server.outside, identity, &head).await?;
+    }
+    let is_unproven = route.verifier.is_some_and(|verifier| verifier.is_open_until_body(&head));
     if !is_unproven {
         server.throttle.succeeded(client);
     }
     let read = body::read(body, route.max_body_bytes, is_unproven.then_some(&server.budget)).await?;
-    let payload = pipeline::off_the_runtime_if(read.bytes.len() > pipeline::LARGE_PAYLOAD, || {
-        route.verifier.map_or(Ok(()), |verifier| verifier.check_body(&head, &read.bytes))?;
-        inbound::body::decode(read.bytes.clone(), head.header("content-type"))
-    })?;
+    let open = || route.open(&head, read.bytes.clone(), Some(Timestamp::now()));
+    let payload = match pipeline::off_the_runtime_if(read.bytes.len() > pipeline::LARGE_PAYLOAD, open)? {
+        Opened::Payload(payload) => payload,
+        Opened::Handshake(challenge) => return Ok(Received::Handshake(challenge)),
+    };
     server.throttle.succeeded(client);
     let _working = peer.start_work();
     let event = head.into_event(
@@ -91,7 +107,11 @@ async fn admit(
         Timestamp::now(),
     );
     // Not 429, which Alertmanager does not retry.
-    Road::new(snapshot, &server.pipeline.store).admit(event).await.map_err(|error| Refusal::new(503, error.to_string()))
+    let admitted = Road::new(snapshot, &server.pipeline.store)
+        .admit(event)
+        .await
+        .map_err(|error| Refusal::new(503, error.to_string()))?;
+    Ok(Received::Event(Box::new(admitted)))
 }
 
 /// With a webhook's `path`, the refusal goes into the history too, as long as the log has room for it.

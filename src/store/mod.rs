@@ -1,6 +1,7 @@
 //! The durable queue and the history. Each call is one transaction, and all SQL lives here.
 
 mod history;
+mod questions;
 mod records;
 mod session;
 mod sqlite;
@@ -19,6 +20,7 @@ use crate::event::action::Kind;
 use crate::event::{Event, EventId, JobId, Setback};
 
 pub use history::*;
+pub use questions::Asker;
 pub use records::*;
 pub use session::*;
 pub use storm::*;

@@ -384,6 +384,27 @@ impl Ending {
 pub const UNSAFE_TO_REPEAT: &str = "unsafeToRepeat";
 
 impl Job {
+    /// Stands in where a gate consults a program or a model and no job is running. Its lease can write nothing.
+    pub fn outside_the_queue(event: &Event) -> (Self, Lease) {
+        let turn = crate::event::action::Heartbeat { agent_id: String::new(), session: String::new(), periodic: false };
+        let job = Self {
+            id: JobId(event.id.0),
+            spec: JobSpec { rule: "/guest".into(), lineage: event.lineage.clone(), ..JobSpec::heartbeat(turn) },
+            state: State::Running,
+            attempts: 1,
+            created: event.time,
+            due: event.time,
+            failing_since: None,
+            expires: None,
+            finished: None,
+            progress: Value::Null,
+            output: Value::Null,
+            error: None,
+            setbacks: Vec::new(),
+        };
+        (job, Lease { job: JobId(event.id.0), token: 0 })
+    }
+
     pub fn is_expired(&self, now: Timestamp) -> bool {
         self.expires.is_some_and(|expires| expires <= now)
     }

@@ -53,6 +53,8 @@ struct Dispatcher {
 fn slots(snapshot: &Snapshot, kind: Kind) -> usize {
     let configured = snapshot.settings.concurrency.as_ref().and_then(|slots| slots.get(&kind).copied());
     let (in_config, usual) = match kind {
+        // OpenClaw admits about three runs a second, and cancels one that has waited 15 s.
+        Kind::Agent if snapshot.upstream.is_some() => (None, 2),
         Kind::Agent => (snapshot.agents.max_concurrent, 8),
         Kind::Send | Kind::Http | Kind::Js | Kind::Chat => (None, 16),
         Kind::Exec | Kind::File => (None, 4),
@@ -69,6 +71,24 @@ impl Workers {
     /// Starts no more jobs, and gives the running ones so long to finish.
     pub fn drain(&self, patience: Duration) {
         self.drain_ends.send_replace(Some(Instant::now() + patience));
+    }
+
+    /// For a command with no gateway behind it: performs all but agent jobs, until none is due or time is up.
+    pub async fn run_briefly(self: Arc<Self>, patience: Duration) {
+        let mut dispatcher = Dispatcher { workers: self.clone(), tasks: JoinSet::new(), running: HashMap::new() };
+        let mut time_is_up = std::pin::pin!(tokio::time::sleep(patience));
+        loop {
+            if !self.cut_off.is_cancelled() {
+                timers::report("claim jobs", dispatcher.claim(|kind| kind != Kind::Agent).await.map(drop));
+            }
+            tokio::select! {
+            ended = dispatcher.tasks.join_next_with_id() => match ended {
+            Some(ended) => dispatcher.forget(ended),
+            None => return,
+            },
+            () = &mut time_is_up, if !self.cut_off.is_cancelled() => self.cut_off.cancel(),
+            }
+        }
     }
 
     /// Works until it is drained.
@@ -94,7 +114,7 @@ impl Dispatcher {
                 return;
             }
             changes.mark_unchanged();
-            let pause = if drain_ends.is_some() { Ok(POLL) } else { self.claim().await };
+            let pause = if drain_ends.is_some() { Ok(POLL) } else { self.claim(|_| true).await };
             let pause = pause.inspect_err(|error| tracing::error!("cannot claim jobs: {error}"));
             let may_cut_off = drain_ends.is_some() && !workers.cut_off.is_cancelled();
             tokio::select! {
@@ -119,11 +139,16 @@ impl Dispatcher {
     }
 
     /// Gives how long it is safe to sleep.
-    async fn claim(&mut self) -> store::Result<Duration> {
+    async fn claim(&mut self, is_ours: impl Fn(Kind) -> bool) -> store::Result<Duration> {
         let snapshot = self.workers.pipeline.snapshot();
         let free =
             |kind| slots(&snapshot, kind).saturating_sub(self.running.values().filter(|job| job.kind == kind).count());
-        let wanted = Kind::ALL.into_iter().map(|kind| (kind, free(kind))).filter(|(_, free)| *free > 0).collect();
+        let wanted = Kind::ALL
+            .into_iter()
+            .filter(|kind| is_ours(*kind))
+            .map(|kind| (kind, free(kind)))
+            .filter(|(_, free)| *free > 0)
+            .collect();
         let claimed = self.workers.pipeline.store.claim(wanted, Timestamp::now()).await?;
         for (job, lease) in claimed.jobs {
             self.spawn(job, lease, perform::attempt);

@@ -40,6 +40,11 @@ pub async fn recover(workers: Arc<Workers>, job: Job, lease: Lease) {
 }
 
 async fn perform(attempt: Attempt<'_>) -> Result<Turn, Setback> {
+    match (&attempt.job.spec.action, &attempt.snapshot.upstream) {
+        (Action::Agent(run), Some(upstream)) => return agent::upstream::run(attempt, upstream, run).await,
+        (Action::Heartbeat(beat), Some(upstream)) => return agent::upstream::wake(attempt, upstream, beat).await,
+        _ => {}
+    }
     let output = match &attempt.job.spec.action {
         Action::Agent(run) => return agent::run(attempt, run).await,
         Action::Heartbeat(beat) => return agent::heartbeat::beat(attempt, beat).await,

@@ -24,6 +24,7 @@ const PASSED_VARIABLES: [&str; 8] = ["PATH", "HOME", "USER", "LANG", "LC_ALL", "
 pub fn describe(name: &str) -> Tool {
     let text = json!({ "type": "string" });
     let (description, properties, required) = match name {
+        super::lobster::NAME => return super::lobster::describe(),
         "read" => ("Read a text file in the workspace, or list a folder.", json!({ "path": text }), json!(["path"])),
         "write" => (
             "Write a file in the workspace, replacing it.",
@@ -61,6 +62,7 @@ impl Toolbox<'_> {
         std::fs::create_dir_all(&self.agent.workspace)
             .map_err(|error| format!("the workspace cannot be made: {error}"))?;
         match name {
+            super::lobster::NAME => self.lobster(params).await,
             "read" => self.read(required(params, "path")?),
             "write" => self.write(required(params, "path")?, required(params, "content")?),
             "exec" => self.exec(required(params, "command")?, params["timeout"].as_f64()).await,
@@ -68,12 +70,12 @@ impl Toolbox<'_> {
         }
     }
 
-    fn is_steered(&self) -> bool {
+    pub(super) fn is_steered(&self) -> bool {
         self.events.chat.is_none() && self.events.provenance().trust == Trust::External
     }
 
     /// The real path, and the same from the workspace.
-    fn inside_workspace(&self, written: &str) -> Result<(PathBuf, String), String> {
+    pub(super) fn inside_workspace(&self, written: &str) -> Result<(PathBuf, String), String> {
         let root = self.agent.workspace.canonicalize().map_err(|error| error.to_string())?;
         let path = file::real_path(&self.events.attempt.snapshot.paths.resolve(written, &root));
         let within = path

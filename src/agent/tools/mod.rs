@@ -1,6 +1,7 @@
 //! Which tools a turn gets, and the gates around each call.
 
 mod built_in;
+pub mod lobster;
 mod sandbox;
 
 use std::time::Instant;
@@ -40,13 +41,17 @@ impl<'a> Toolbox<'a> {
             !policy.denies(tool)
                 && match of_rule {
                     Some(named) => tool.is_in(named),
+                    // It runs only the operator's own workflow files there.
+                    None if is_steered && tool.name == lobster::NAME && policy.names_outright(tool.name) => {
+                        policy.allows_for_owner(tool)
+                    }
                     None if is_steered => agent_id != snapshot.agents.default && policy.is_agents_own(tool),
                     None => policy.allows_for_owner(tool),
                 }
         };
-        let built_in = BUILT_IN_TOOLS
-            .into_iter()
-            .filter(|name| is_given(ToolName { name, plugin: None, is_opt_in: *name == "exec" }));
+        let built_in = BUILT_IN_TOOLS.into_iter().filter(|name| {
+            is_given(ToolName { name, plugin: None, is_opt_in: ["exec", lobster::NAME].contains(name) })
+        });
         let mut tools: Vec<_> = built_in.map(|name| (built_in::describe(name), None)).collect();
         for (plugin, registered) in snapshot.plugins.iter().filter_map(|plugin| Some((plugin, plugin.registered()?))) {
             for (index, tool) in registered.tools.iter().enumerate() {

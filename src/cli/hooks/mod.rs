@@ -1,5 +1,6 @@
 //! `openclaw hooks`
 
+mod claude_code;
 mod report;
 mod trial;
 
@@ -71,16 +72,23 @@ enum Command {
     },
     /// Start a hook in the state directory's hooks/
     New { name: String },
+    /// Answer a Claude Code hook from standard input, with the same rules
+    ClaudeCode(claude_code::Arguments),
 }
 
 pub async fn run(
     Arguments { command, agent, json, eligible, verbose }: Arguments,
     origin: Origin,
 ) -> anyhow::Result<ExitCode> {
+    if let Some(Command::ClaudeCode(arguments)) = command {
+        return claude_code::run(arguments, origin.paths).await;
+    }
     let (snapshot, agent) = (config::load(&origin), agent.as_deref());
     let local = || inventory::hooks(&snapshot, None, &Default::default(), agent).map_err(anyhow::Error::msg);
     match command.unwrap_or(Command::List) {
-        Command::List => report::list(fetch(&snapshot, &origin, agent).await?, eligible, verbose, json)?,
+        Command::List | Command::ClaudeCode(_) => {
+            report::list(fetch(&snapshot, &origin, agent).await?, eligible, verbose, json)?
+        }
         Command::Check => report::check(&fetch(&snapshot, &origin, agent).await?, json)?,
         Command::Info { name } => {
             let all = fetch(&snapshot, &origin, agent).await?;
@@ -109,7 +117,7 @@ async fn fetch(snapshot: &Snapshot, origin: &Origin, agent: Option<&str>) -> any
     if let Some(report) = call_if_running(snapshot, Method::GET, &format!("/api/hooks?{query}")).await? {
         return Ok(report);
     }
-    let tallies = super::open_store(&origin.paths)?.tallies().await?;
+    let tallies = super::open_store(snapshot).await?.tallies().await?;
     inventory::hooks(&config::activate(origin, Io::Refused, None).await, None, &tallies, agent)
         .map_err(anyhow::Error::msg)
 }
@@ -141,8 +149,10 @@ async fn set(snapshot: &Snapshot, hook: &Value, is_on: bool) -> anyhow::Result<(
         "`{name}` cannot be enabled, as it has missing requirements: {}",
         report::missing(hook)
     );
-    let flags: [(&[&str], bool); 2] =
-        [(&["hooks", "internal", "enabled"], true), (&["hooks", "internal", "entries", key, "enabled"], is_on)];
+    let flags: [(&[&str], Value); 2] = [
+        (&["hooks", "internal", "enabled"], true.into()),
+        (&["hooks", "internal", "entries", key, "enabled"], is_on.into()),
+    ];
     let when = switch::set(snapshot, &flags[usize::from(!is_on)..]).await?;
     say!("{name} is {}, {when}", if is_on { "enabled" } else { "disabled" })?;
     let after = config::load(&Origin::new(snapshot.paths.clone()));

@@ -128,7 +128,13 @@ impl Ledger {
 }
 
 pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Arguments) -> anyhow::Result<ExitCode> {
-    let (history, scratch) = (crate::cli::open_store(&snapshot.paths)?, Store::scratch()?);
+    // The rules on trial need not say where the history is.
+    let in_force = snapshot
+        .settings
+        .store
+        .is_none()
+        .then(|| crate::config::load(&crate::config::Origin::new(snapshot.paths.clone())));
+    let (history, scratch) = (crate::cli::open_store(in_force.as_ref().unwrap_or(snapshot)).await?, Store::scratch()?);
     let (road, mut ledger, mut progress) = (Road::new(snapshot, &scratch), Ledger::default(), Progress(Instant::now()));
     let (mut chunks, reading) = history.scan(since);
     let (mut clock, mut next_due): (Option<Timestamp>, Option<Timestamp>) = (None, None);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use clap::{ArgGroup, Args};
 use jiff::Timestamp;
 
@@ -52,11 +52,8 @@ impl Arguments {
 
     pub fn sample(&self) -> anyhow::Result<Sample> {
         let event = self.event.clone().map(|name| EventSpec { name, ..EventSpec::default() });
-        let pairs = self.headers.iter().map(|header| {
-            header.split_once(':').with_context(|| format!("write the header `{header}` as 'name: value'"))
-        });
         let body = self.payload.as_deref().map(sample::read_payload).transpose()?.unwrap_or_default();
-        let headers = sample::headers(pairs.collect::<anyhow::Result<Vec<_>>>()?)?;
+        let headers = sample::header_lines(&self.headers)?;
         Ok(Sample { trigger: Trigger::new(self.path.as_deref(), event)?, headers, body })
     }
 }
@@ -76,6 +73,10 @@ pub async fn run(snapshot: &Snapshot, arguments: &Arguments, sample: Sample) -> 
                 print_error(&anyhow!("cannot read the payload: {}", refusal.reason));
                 return Ok(ExitCode::from(UNREADABLE));
             }
+            Err(handshake) if handshake.status == 200 => (
+                "answered before any rule".into(),
+                Report { status: Some(200), notes: vec![handshake.reason], ..Report::default() },
+            ),
             Err(refusal) => (
                 "refused before any rule".into(),
                 Report { status: Some(refusal.status), notes: vec![refusal.reason], ..Report::default() },

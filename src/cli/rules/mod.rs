@@ -88,7 +88,7 @@ pub async fn run(Arguments { command, rules }: Arguments, paths: Paths) -> anyho
         Command::Preset { name: None } => {
             print_table(
                 ["PRESET", "ABOUT"],
-                &presets::PRESETS.iter().map(|preset| [preset.name.into(), preset.about().into()]).collect::<Vec<_>>(),
+                &presets::all().map(|preset| [preset.name.into(), preset.about().into()]).collect::<Vec<_>>(),
             )?;
         }
         Command::Preset { name: Some(name) } => {
@@ -109,8 +109,7 @@ fn is_readable(snapshot: &Snapshot) -> bool {
 }
 
 async fn test(snapshot: &Snapshot, arguments: dry_run::Arguments) -> anyhow::Result<ExitCode> {
-    // A dry run needs no secrets, so a hooks.token that is unset here does not stop it.
-    let errors: Vec<_> = snapshot.problems.of(Severity::Error).filter(|problem| problem.code != "hook-token").collect();
+    let errors: Vec<_> = snapshot.rule_errors().collect();
     if !errors.is_empty() {
         diag::print(errors);
         return Ok(ExitCode::from(UNREADABLE));

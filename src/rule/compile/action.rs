@@ -66,6 +66,15 @@ impl Compiler<'_> {
         self.problems.push(Diagnostic { severity, ..problem });
     }
 
+    pub fn refuse_with_upstream(&mut self, key: &str, help: &str, span: &Span) {
+        let problem = || {
+            Diagnostic::error("upstream", format!("`{key}` cannot be enforced under `settings.upstream`"))
+                .at(span)
+                .help(help)
+        };
+        self.problems.extend(self.context.site.has_upstream.then(problem));
+    }
+
     fn agent(&mut self, spec: AgentSpec, span: &Span) -> Step {
         if spec.message.is_none() && spec.instructions.is_none() && spec.files.is_none() {
             self.problems
@@ -77,6 +86,18 @@ impl Compiler<'_> {
                 let warning = Diagnostic::warning("unknown-name", format!("there is no tool `{}`", **tool));
                 self.problems.push(warning.at(&tool.span).suggest(tool, known.iter().map(String::as_str)));
             }
+        }
+        let unenforceable = [
+            (spec.tools.is_some(), "tools", "name an `agentId` whose tools OpenClaw restricts"),
+            (spec.files.is_some(), "files", "put their text in `instructions`"),
+            (
+                spec.allow_unsafe_external_content == Some(true),
+                "allowUnsafeExternalContent",
+                "OpenClaw fences every request",
+            ),
+        ];
+        for (_, key, help) in unenforceable.into_iter().filter(|(is_given, ..)| *is_given) {
+            self.refuse_with_upstream(key, help, span);
         }
         let instructions = self.optional(&spec.instructions);
         if let Some(written) =
@@ -102,7 +123,7 @@ impl Compiler<'_> {
             self.report(Diagnostic::error("missing-key", "a persistent session needs a `sessionKey`").at(span));
         }
         let deliver = spec.deliver.unwrap_or(true);
-        let (channel, to) = if deliver { self.destination(&spec.channel, &spec.to) } else { (None, None) };
+        let (channel, to) = if deliver { self.destination(&spec.channel, &spec.to, true) } else { (None, None) };
         Step::Agent(Box::new(AgentStep {
             message: self.optional(&spec.message),
             instructions,
@@ -145,7 +166,7 @@ impl Compiler<'_> {
     }
 
     fn send(&mut self, spec: SendSpec) -> Option<Step> {
-        let (channel, to) = self.destination(&spec.channel, &spec.to);
+        let (channel, to) = self.destination(&spec.channel, &spec.to, false);
         Some(Step::Send(Box::new(SendStep { channel, to, text: self.template(&spec.text)? })))
     }
 
@@ -190,7 +211,12 @@ impl Compiler<'_> {
         Some(template)
     }
 
-    fn destination(&mut self, channel: &Option<Name>, to: &Option<Name>) -> (Option<Template>, Option<Template>) {
+    fn destination(
+        &mut self,
+        channel: &Option<Name>,
+        to: &Option<Name>,
+        is_reply: bool,
+    ) -> (Option<Template>, Option<Template>) {
         let (name, recipient) = (self.optional_word(channel), self.optional(to));
         let fixed =
             name.as_ref().map_or(Some(LAST.into()), |name| name.is_fixed().then(|| name.source.trim().to_lowercase()));
@@ -204,11 +230,23 @@ impl Compiler<'_> {
             }
             (Some(fixed), Some(written), _) => {
                 let site = self.context.site;
-                if let Err(why) = site.destination(&fixed, to.as_ref().map(|_| Text::own("someone"))) {
-                    self.problems.push(Diagnostic::broken("unknown-channel", why).at(&written.span));
-                } else if site.channels.get(&fixed).is_some_and(|facts| facts.is_unconfigured) {
+                let (is_upstreams, someone) =
+                    (is_reply && site.has_upstream, to.as_ref().map(|_| Text::own("someone")));
+                if let Err(why) =
+                    if is_reply { site.reply_destination(&fixed, someone) } else { site.destination(&fixed, someone) }
+                {
+                    let problem = if is_upstreams {
+                        Diagnostic::error("upstream", why)
+                    } else {
+                        Diagnostic::broken("unknown-channel", why)
+                    };
+                    self.problems.push(problem.at(&written.span));
+                } else if !is_upstreams && site.channels.get(&fixed).is_some_and(|facts| facts.is_unconfigured) {
                     let message = format!("the channel `{fixed}` is not set up, so its messages will wait");
-                    let help = format!("set channels.{fixed}.botToken in openclaw.json");
+                    let help = format!(
+                        "set channels.{fixed}.{} in openclaw.json",
+                        if fixed == "discord" { "token" } else { "botToken" }
+                    );
                     self.problems
                         .push(Diagnostic::warning("unconfigured-channel", message).at(&written.span).help(help));
                 }

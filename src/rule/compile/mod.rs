@@ -20,7 +20,7 @@ use super::spec::{
     ChannelSpec, EndpointSpec, MappingSpec, RuleEntry, RuleFile, Scheme, Service, Settings, TestSpec, UseSpec,
 };
 use super::{ChannelFacts, DIRECT_PATHS, Rule, RuleSet, Site, lint, normal_path, presets};
-use crate::diag::{Diagnostic, Problems, SourceFile, Span};
+use crate::diag::{Diagnostic, Problems, SourceFile};
 use crate::document::{self, Entry, Kind, List, Node, Spanned};
 use crate::event::Text;
 use crate::event::action::{CONSOLE, LAST, TERMINAL};
@@ -121,9 +121,13 @@ pub fn compile(sources: &Sources, mut site: Site, variables: Variables, problems
 
     for (name, channel) in &all.channels {
         let default_recipient = channel.to.as_deref().map(Text::with_references);
-        let needs_recipient = channel.service != Service::Console;
-        site.channels.insert(name.clone(), ChannelFacts { needs_recipient, default_recipient, is_unconfigured: false });
+        let needs_recipient = channel.service != Service::Console && channel.webhook_url.is_none();
+        site.channels.insert(
+            name.clone(),
+            ChannelFacts { needs_recipient, default_recipient, is_unconfigured: false, is_ours_alone: true },
+        );
     }
+    site.has_upstream = all.settings.as_ref().is_some_and(|settings| settings.upstream.is_some());
     let library = Library::new(&sources.scripts, all.problems);
     let context = rule::Context { site: &site, library: &library, variables, sources };
     let mut rules: Vec<Rule> =
@@ -152,11 +156,6 @@ pub fn compile(sources: &Sources, mut site: Site, variables: Variables, problems
 /// Fills `${NAME}` where it is needed at load. An unset one stays as written.
 fn expand(text: &str, variables: Variables) -> String {
     Text::with_references(text).filled(variables).to_string()
-}
-
-/// A part of the language that this version cannot obey. Refusing the file beats obeying half of it.
-fn unsupported(what: &str, span: &Span) -> Diagnostic {
-    Diagnostic::error("unsupported", format!("{what} is not supported by this version")).at(span)
 }
 
 impl Gathering<'_> {
@@ -196,7 +195,7 @@ impl Gathering<'_> {
         for Entry { key, value } in written.get("endpoints").map(Node::entries).unwrap_or_default() {
             let Some(verify) = value.get("verify") else { continue };
             let needs_one = verify.get("scheme").and_then(Node::as_text).is_some_and(|scheme| scheme != "none");
-            if needs_one && verify.get("secret").is_none() {
+            if needs_one && verify.get("serviceAccount").is_none() && verify.get("secret").is_none() {
                 let problem = Diagnostic::error("missing-key", format!("the endpoint `{}` has no `secret`", **key));
                 self.problems.push(problem.at(&key.span).help("add `secret: \"${NAME}\"` under `verify`"));
             }
@@ -234,9 +233,6 @@ impl Gathering<'_> {
     }
 
     fn settings(&mut self, settings: Spanned<Settings>) {
-        for (key, node) in [("`settings.store`", &settings.store), ("`settings.upstream`", &settings.upstream)] {
-            self.problems.extend(node.iter().map(|node| unsupported(key, &node.span)));
-        }
         match &self.settings {
             Some(first) => self.problems.push(
                 Diagnostic::error("settings", "`settings` may stand in one file only")

@@ -40,6 +40,13 @@ impl Compiler<'_> {
         if let Some(limit) = limit.as_ref().filter(|limit| limit.runs.is_none() && limit.tokens.is_none()) {
             self.problems.push(Diagnostic::error("missing-key", "`limit` needs `runs` or `tokens`").at(&limit.span));
         }
+        if let Some(limit) = limit.as_ref().filter(|limit| limit.tokens.is_some()) {
+            self.refuse_with_upstream(
+                "limit.tokens",
+                "OpenClaw does not tell what a run used: limit `runs`",
+                &limit.span,
+            );
+        }
         Storm {
             batch,
             limit_key: limit.as_ref().and_then(|limit| self.word(limit.key.as_ref()?)),

@@ -49,4 +49,10 @@ pub fn is_operators(path: &str) -> bool {
     // By its name anywhere, because `inject` can bring one in from a sub-folder.
     guarded.any(|guarded| guarded.eq_ignore_ascii_case(path.rsplit('/').next().unwrap_or(path)))
         || path.starts_with("hooks/")
+        || is_workflow(path)
+}
+
+/// Whether the `lobster` tool takes this path, from the workspace, for one of the operator's workflows.
+pub fn is_workflow(path: &str) -> bool {
+    crate::pattern!(r"(?i)\.lobster$|^workflows/.*\.(ya?ml|json)$").is_match(path)
 }

@@ -23,7 +23,7 @@ pub struct EndpointSpec {
 pub struct VerifySpec {
     pub scheme: Scheme,
     pub secret: Option<SecretSpec>,
-    /// `token` and `hmac`: the header that carries the credential.
+    /// `token`, `hmac` and `grafana`: the header that carries the credential.
     pub header: Option<String>,
     /// `hmac`: default sha256.
     pub algorithm: Option<Algorithm>,
@@ -31,13 +31,23 @@ pub struct VerifySpec {
     pub encoding: Option<Encoding>,
     /// `hmac`: text in front of the digest, such as `sha256=`.
     pub prefix: Option<String>,
-    /// `hmac`: a signed time, which keeps old requests from being replayed.
+    /// `hmac` and `grafana`: a signed time, which keeps old requests from being replayed.
     pub timestamp: Option<TimestampSpec>,
     /// The header with the sender's delivery id, on which repeats are dropped.
     pub delivery_header: Option<String>,
+    /// For a scheme with a signed time: how far from our clock that may be.
+    pub tolerance: Option<Period>,
+    /// `whatsapp`: what Meta sends when it first checks the URL.
+    pub verify_token: Option<SecretSpec>,
+    /// `pubsub`, in place of `secret`: the account whose Google-signed token is let in.
+    pub service_account: Option<String>,
+    /// `pubsub`: that token's audience, which is the push URL unless the subscription says otherwise.
+    pub audience: Option<String>,
+    /// `pubsub`: another address for Google's signing keys.
+    pub keys_url: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, serde::Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scheme {
     /// A shared secret, as Bearer, Basic or a named header.
@@ -45,6 +55,20 @@ pub enum Scheme {
     /// A signature over the body.
     Hmac,
     Github,
+    Gitlab,
+    Gitea,
+    Forgejo,
+    Stripe,
+    Slack,
+    StandardWebhooks,
+    Svix,
+    Shopify,
+    Linear,
+    Sentry,
+    Grafana,
+    Whatsapp,
+    /// Google Pub/Sub push.
+    Pubsub,
     /// Anyone who can reach the port may post.
     None,
 }
@@ -118,7 +142,19 @@ pub struct ChannelSpec {
     /// The recipient when an action names none.
     #[schemars(with = "Option<super::TextOrNumber>")]
     pub to: Option<String>,
+    /// `telegram`, `slack` and `discord`.
     pub bot_token: Option<SecretSpec>,
+    /// `slack` and `discord`, in place of `botToken`.
+    pub webhook_url: Option<SecretSpec>,
+    /// `whatsapp`; and `ntfy`, where it may also be `user:password`.
+    pub access_token: Option<SecretSpec>,
+    /// `whatsapp`: the id of the number that sends.
+    #[schemars(with = "Option<super::TextOrNumber>")]
+    pub phone_number_id: Option<String>,
+    /// `ntfy`
+    pub title: Option<String>,
+    /// `ntfy`: from 1 to 5.
+    pub priority: Option<u8>,
     /// Another address for the service's API.
     pub api_root: Option<Spanned<String>>,
 }
@@ -128,4 +164,8 @@ pub struct ChannelSpec {
 pub enum Service {
     Console,
     Telegram,
+    Slack,
+    Discord,
+    Whatsapp,
+    Ntfy,
 }

@@ -4,7 +4,8 @@ use std::num::NonZeroU32;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::document::{ByteSize, Node, Period};
+use super::SecretSpec;
+use crate::document::{ByteSize, Period, Spanned};
 use crate::event::action::Kind;
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -21,10 +22,19 @@ pub struct Settings {
     pub approval_timeout: Option<Period>,
     /// `false` leaves Telegram's incoming messages to another program that uses the same bot.
     pub chat: Option<bool>,
-    #[schemars(skip)]
-    pub store: Option<Node>,
-    #[schemars(skip)]
-    pub upstream: Option<Node>,
+    /// A `postgres://` URL that several gateways share. Default: a SQLite file in the state directory.
+    pub store: Option<Spanned<SecretSpec>>,
+    /// A real OpenClaw that runs the `agent` and `wake` jobs.
+    pub upstream: Option<Spanned<UpstreamSpec>>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UpstreamSpec {
+    /// Its address with its hooks.path, such as `http://127.0.0.1:18789/hooks`.
+    pub url: String,
+    /// Its hooks.token.
+    pub token: SecretSpec,
 }
 
 #[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]

@@ -1,6 +1,7 @@
 //! The admin API. It always needs its token, on loopback too: a tunnel makes every stranger look local.
 
 mod chat;
+mod guest;
 pub mod inventory;
 
 use std::sync::Arc;
@@ -52,6 +53,7 @@ pub type Shared = State<Arc<Server>>;
 pub(super) fn routes(server: &Arc<Server>) -> Router<Arc<Server>> {
     Router::new()
         .route("/metrics", get(metrics))
+        .route("/api/events", post(guest::report).layer(axum::extract::DefaultBodyLimit::max(32 << 20)))
         .route("/api/logs", get(logs))
         .route("/api/chat", get(chat::follow).post(chat::say))
         .route("/api/reload", post(|State(server): Shared| async move { order(&server, Order::Reload).await }))

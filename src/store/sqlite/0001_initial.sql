@@ -149,3 +149,13 @@ CREATE TABLE counts (
     value INTEGER NOT NULL,
     PRIMARY KEY (hour, rule, name)
 ) STRICT, WITHOUT ROWID;
+
+-- What the owner has been asked: by the attempt that holds `lease`, or for a workflow that is `paused`.
+CREATE TABLE questions (
+    id      TEXT PRIMARY KEY,
+    job     BLOB,
+    lease   INTEGER,
+    expires INTEGER NOT NULL,
+    answer  INTEGER,
+    paused  TEXT
+) STRICT;

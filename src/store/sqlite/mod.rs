@@ -6,6 +6,7 @@ pub mod history;
 pub mod jobs;
 pub mod lease;
 pub mod prune;
+pub mod questions;
 pub mod queue;
 pub mod sessions;
 pub mod storm;

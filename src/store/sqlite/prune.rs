@@ -52,6 +52,7 @@ pub fn leftovers(db: &Connection, retention: Retention, now: Timestamp) -> Resul
     let before = [cutoff(retention, now)];
     run(db, "DELETE FROM jobs WHERE event IS NULL AND state IN ('done', 'cancelled') AND finished < ?", before)?;
     run(db, "DELETE FROM counts WHERE hour < ?", before)?;
+    run(db, "DELETE FROM questions WHERE expires < ?", before)?;
     run(db, "DELETE FROM spending WHERE expires < ?", [millis(now)])?;
     let sql = "DELETE FROM sessions WHERE updated < ? AND key NOT GLOB 'agent:*:main' RETURNING key";
     for key in all(db, sql, before, |row| Ok(row.get::<_, String>(0)?))? {

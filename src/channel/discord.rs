@@ -1,0 +1,75 @@
+//! Discord: a bot, or a webhook.
+
+use std::time::Duration;
+
+use http::header::{AUTHORIZATION, USER_AGENT};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::outlet::Sending;
+use super::split;
+use crate::event::{Setback, Text};
+use crate::lang::value::text;
+
+const MAX_UNITS: usize = 2000;
+const NO_EMBEDS: u32 = 4;
+const UNKNOWN_WEBHOOK: u64 = 10_015;
+const BAD_WEBHOOK_TOKEN: u64 = 50_027;
+/// Discord may block a client that does not name itself in this form.
+const AGENT: &str = concat!("DiscordBot (openclaw-rules, ", env!("CARGO_PKG_VERSION"), ")");
+
+pub fn parts(text: &Text) -> Vec<String> {
+    split::escaped_parts(text, MAX_UNITS, |character, is_outside| {
+        (is_outside && r"\*_~|><#-[]`".contains(character)).then(|| format!("\\{character}"))
+    })
+}
+
+pub async fn post(sending: &Sending<'_>, part: &str, position: usize) -> Result<Value, Setback> {
+    let mut message = json!({ "content": part, "allowed_mentions": { "parse": [] }, "flags": NO_EMBEDS });
+    if sending.outlet.is_webhook {
+        // Without `wait`, a message that was not saved is a 204 too.
+        let thread = Some(sending.to).filter(|to| !to.is_empty()).map(id).transpose()?.map(|id| ("thread_id", id));
+        let mut url = url::Url::parse(sending.credential).map_err(|error| sending.paused(error.to_string()))?;
+        url.query_pairs_mut().append_pair("wait", "true").extend_pairs(thread);
+        return call(sending, sending.request_to(url.into())?, &message).await;
+    }
+    let channel = match sending.to.strip_prefix("user:") {
+        Some(user) => {
+            text(&call(sending, sending.request("/users/@me/channels")?, &json!({ "recipient_id": id(user)? })).await?)
+                .into_owned()
+        }
+        None => sending.to.to_owned(),
+    };
+    // A retry after a lost answer then posts nothing new.
+    let nonce = Sha256::digest(format!("{} {position} {part}", sending.attempt.job.id));
+    (message["nonce"], message["enforce_nonce"]) = (hex::encode(&nonce[..12]).into(), true.into());
+    call(sending, sending.request(&format!("/channels/{}/messages", id(&channel)?))?, &message).await
+}
+
+/// It goes into a URL, and may come from a payload.
+fn id(written: &str) -> Result<&str, Setback> {
+    written
+        .parse::<u64>()
+        .map(|_| written)
+        .map_err(|_| Setback::Failed("`to` must be a Discord channel's id, or `user:` and a user's id".into()))
+}
+
+/// Gives the id of what was made.
+async fn call(sending: &Sending<'_>, mut request: reqwest::RequestBuilder, body: &Value) -> Result<Value, Setback> {
+    if !sending.outlet.is_webhook {
+        request = request.header(AUTHORIZATION, format!("Bot {}", sending.credential));
+    }
+    let answer = sending.exchange(request.header(USER_AGENT, AGENT).json(body)).await?;
+    let why =
+        format!("Discord answered {}: {}", answer.status, text(answer.body.get("message").unwrap_or(&answer.body)));
+    match (answer.status, answer.body["code"].as_u64()) {
+        (200..=299, _) => Ok(answer.body["id"].clone()),
+        (_, Some(UNKNOWN_WEBHOOK | BAD_WEBHOOK_TOKEN)) => Err(sending.paused(why)),
+        (429, _) => {
+            let after =
+                answer.body["retry_after"].as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+            Err(Setback::Retry { why, after: after.or(answer.retry_after) })
+        }
+        _ => Err(answer.by_status(sending, why)),
+    }
+}

@@ -1,0 +1,60 @@
+//! Slack: `chat.postMessage`, or an incoming webhook.
+
+use serde_json::{Value, json};
+
+use super::outlet::Sending;
+use super::split;
+use crate::event::{Setback, Text};
+use crate::lang::value::text;
+
+const MAX_UNITS: usize = 4000;
+const PASSING: [&str; 6] =
+    ["ratelimited", "rate_limited", "service_unavailable", "request_timeout", "internal_error", "fatal_error"];
+const BAD_CREDENTIAL: [&str; 11] = [
+    "invalid_auth",
+    "not_authed",
+    "token_revoked",
+    "token_expired",
+    "account_inactive",
+    "missing_scope",
+    "invalid_token",
+    "no_service",
+    "no_active_hooks",
+    "no_team",
+    "team_disabled",
+];
+
+/// Every mention is written between `<` and `>`.
+pub fn parts(text: &Text) -> Vec<String> {
+    split::escaped_parts(text, MAX_UNITS, |character, _| match character {
+        '&' => Some("&amp;".into()),
+        '<' => Some("&lt;".into()),
+        '>' => Some("&gt;".into()),
+        _ => None,
+    })
+}
+
+pub async fn post(sending: &Sending<'_>, part: &str) -> Result<Value, Setback> {
+    let mut message =
+        json!({ "text": part, "mrkdwn": false, "parse": "none", "unfurl_links": false, "unfurl_media": false });
+    let mut request = sending.request("/chat.postMessage")?;
+    if !sending.outlet.is_webhook {
+        let (channel, thread) =
+            sending.to.split_once(":thread:").map_or((sending.to, None), |(channel, thread)| (channel, Some(thread)));
+        message["channel"] = channel.trim_start_matches("user:").into();
+        thread.into_iter().for_each(|thread| message["thread_ts"] = thread.into());
+        request = request.bearer_auth(sending.credential);
+    }
+    let answer = sending.exchange(request.json(&message)).await?;
+    // The API reports a failure under 200, and a webhook answers with a bare word.
+    if answer.status == 200 && (answer.body["ok"] == true || answer.body == "ok") {
+        return Ok(answer.body["ts"].clone());
+    }
+    let error = text(answer.body.get("error").unwrap_or(&answer.body));
+    let why = format!("Slack answered {}: {error}", answer.status);
+    Err(match &*error {
+        error if PASSING.contains(&error) => Setback::Retry { why, after: answer.retry_after },
+        error if BAD_CREDENTIAL.contains(&error) => sending.paused(why),
+        _ => answer.by_status(sending, why),
+    })
+}

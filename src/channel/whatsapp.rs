@@ -1,0 +1,49 @@
+//! WhatsApp's Cloud API. A 200 means accepted; whether it arrived comes later, by webhook.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::outlet::Sending;
+use super::split;
+use crate::event::{Setback, Text};
+use crate::lang::value::text;
+
+const MAX_UNITS: usize = 4096;
+/// WhatsApp names no wait, and takes about one message in six seconds for one recipient.
+const THROTTLED_WAIT: Duration = Duration::from_secs(6);
+
+/// There is no escape, so a zero-width space keeps a value's marks from touching the text that they would format.
+pub fn parts(text: &Text) -> Vec<String> {
+    split::escaped_parts(text, MAX_UNITS, |character, is_outside| {
+        (is_outside && "*_~`".contains(character)).then(|| format!("\u{200b}{character}\u{200b}"))
+    })
+}
+
+pub async fn post(sending: &Sending<'_>, phone_number_id: &str, part: &str) -> Result<Value, Setback> {
+    let message = json!({
+        "messaging_product": "whatsapp", "recipient_type": "individual", "to": sending.to,
+        "type": "text", "text": { "body": part, "preview_url": false },
+    });
+    let answer = sending
+        .exchange(
+            sending.request(&format!("/{phone_number_id}/messages"))?.bearer_auth(sending.credential).json(&message),
+        )
+        .await?;
+    let (id, error) = (&answer.body["messages"][0]["id"], &answer.body["error"]);
+    if answer.status == 200 && id.is_string() {
+        return Ok(id.clone());
+    }
+    let said = error["error_data"].get("details").or(error.get("message")).unwrap_or(&answer.body);
+    let why = format!("WhatsApp answered {} with code {}: {}", answer.status, error["code"], text(said));
+    Err(match error["code"].as_u64() {
+        Some(4 | 80_007 | 130_429 | 131_056) => {
+            Setback::Retry { why, after: Some(answer.retry_after.unwrap_or(THROTTLED_WAIT)) }
+        }
+        Some(1 | 2 | 131_000 | 131_016) => Setback::retry(why),
+        Some(0 | 10 | 190 | 200..=299 | 368 | 131_031) => sending.paused(why),
+        Some(131_047) => Setback::Failed(format!("{why}; the recipient must have written within the last 24 hours")),
+        Some(_) => Setback::Failed(why),
+        None => answer.by_status(sending, why),
+    })
+}

@@ -1,0 +1,338 @@
+//! `openclaw webhooks gmail setup`. Each step first looks at what is there, so it can be run again.
+
+use std::io::{IsTerminal, Write};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::{WatchFlags, gateway_address};
+use crate::cli::output::{DIM, paint, print_fields, print_json, say};
+use crate::cli::switch;
+use crate::config::gmail::{Exposure, Gmail};
+use crate::config::{Snapshot, first_run, read_text};
+use crate::gmail::Watch;
+use crate::gmail::program::Programs;
+use crate::{pattern, words};
+
+const GMAIL_ROBOT: &str = "serviceAccount:gmail-api-push@system.gserviceaccount.com";
+/// Each with what Homebrew calls it, and where else to get it.
+const NEEDED: [(&str, &[&str], &str); 3] = [
+    ("gcloud", &["--cask", "gcloud-cli"], "https://cloud.google.com/sdk/docs/install"),
+    ("gog", &["gogcli"], "https://github.com/openclaw/gogcli"),
+    ("tailscale", &["tailscale"], "https://tailscale.com/download, or give --push-endpoint"),
+];
+
+#[derive(Args)]
+#[command(after_help = "Example: openclaw webhooks gmail setup --account me@example.com --dry-run")]
+pub struct Arguments {
+    #[command(flatten)]
+    flags: WatchFlags,
+    /// The Google Cloud project that owns gog's OAuth client [default: the topic's, or gog's]
+    #[arg(long, value_name = "ID")]
+    project: Option<String>,
+    /// The public URL of gog, token included, in place of Tailscale's
+    #[arg(long, value_name = "URL")]
+    push_endpoint: Option<String>,
+    /// Print the commands, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Install what is missing with Homebrew, without asking
+    #[arg(long)]
+    yes: bool,
+    /// Print the tokens too
+    #[arg(long)]
+    show_tokens: bool,
+    #[arg(long)]
+    json: bool,
+}
+
+struct Setup {
+    programs: Programs,
+    is_dry: bool,
+    /// Those that change something, as they may be shown.
+    commands: Vec<String>,
+}
+
+pub async fn run(snapshot: &Snapshot, arguments: Arguments) -> Result<()> {
+    let WatchFlags { settings: given, hook_token: given_token } = arguments.flags;
+    let mut settings = given.or(snapshot.gmail.clone());
+    let account = settings.account.clone().context("give the address to watch with --account")?;
+    let known_token = Watch::hook_token(snapshot).or_else(|| {
+        snapshot.config["hooks"]["token"]
+            .as_str()
+            .map(str::to_owned)
+            .filter(|token| !token.trim().is_empty() && !token.contains("${"))
+    });
+    let hook_token = given_token.or(known_token.clone()).unwrap_or_else(first_run::random_token);
+    let in_endpoint = arguments
+        .push_endpoint
+        .iter()
+        .flat_map(|endpoint| url::Url::parse(endpoint))
+        .find_map(|url| Some(url.query_pairs().find(|(name, _)| name == "token")?.1.into_owned()));
+    let push_token = in_endpoint.clone().or(settings.push_token).unwrap_or_else(first_run::random_token);
+    settings.push_token = Some(push_token.clone());
+    let mode = *settings.tailscale.mode.get_or_insert(if arguments.push_endpoint.is_some() {
+        Exposure::Off
+    } else {
+        Exposure::Funnel
+    });
+
+    let in_url = form_urlencoded::byte_serialize(push_token.as_bytes()).collect::<String>();
+    let tokens =
+        if arguments.show_tokens { Vec::new() } else { vec![hook_token.clone(), push_token.clone(), in_url.clone()] };
+    let mut setup = Setup {
+        programs: Programs { env: snapshot.env.all().clone(), tokens },
+        is_dry: arguments.dry_run,
+        commands: Vec::new(),
+    };
+    let needs_tailscale = arguments.push_endpoint.is_none() && mode != Exposure::Off;
+    let subscription = settings.subscription.get_or_insert("gog-gmail-watch-push".into()).clone();
+    for needed in NEEDED.into_iter().filter(|(name, ..)| needs_tailscale || *name != "tailscale") {
+        setup.require(needed, arguments.yes).await?;
+    }
+    setup.sign_in().await?;
+
+    let (of_topic, topic) = split_topic(settings.topic.as_deref().unwrap_or("gog-gmail-watch"));
+    let project = match arguments.project.or(of_topic).or_else(|| split_topic(snapshot.gmail.topic.as_ref()?).0) {
+        Some(project) => project,
+        None => setup
+            .project_of_gog(snapshot)
+            .await
+            .context("cannot tell the project from gog's credentials: give --project")?,
+    };
+    settings.topic = Some(format!("projects/{project}/topics/{topic}"));
+    let watch = Watch::new(snapshot, settings.clone(), hook_token.clone(), gateway_address(snapshot))
+        .map_err(anyhow::Error::msg)?;
+    let has_subscription = setup
+        .look(words!["gcloud", "pubsub", "subscriptions", "describe", subscription, "--project", project])
+        .await
+        .is_ok();
+    let endpoint = match arguments.push_endpoint {
+        Some(endpoint) if in_endpoint.is_some() => Some(endpoint),
+        // gog would refuse every push.
+        Some(endpoint) => Some(format!("{endpoint}{}token={in_url}", if endpoint.contains('?') { '&' } else { '?' })),
+        None if needs_tailscale => {
+            Some(format!("https://{}{}?token={in_url}", setup.tailscale_host().await?, watch.public_path))
+        }
+        None => None,
+    };
+    ensure!(
+        endpoint.is_some() || has_subscription && settings.push_token == snapshot.gmail.push_token,
+        "with Tailscale off, give gog's public URL with --push-endpoint"
+    );
+
+    setup.make_topic(&project, &topic).await?;
+    if let Some(expose) = watch.expose.clone().filter(|_| needs_tailscale) {
+        setup.change(expose).await?;
+    }
+    if let Some(endpoint) = &endpoint {
+        let mut command = words![
+            "gcloud",
+            "pubsub",
+            "subscriptions",
+            if has_subscription { "update" } else { "create" },
+            subscription,
+            "--project",
+            project
+        ];
+        command.extend(if has_subscription { Vec::new() } else { words!["--topic", topic] });
+        // gog answers only after it has fetched the mail and called us, and a quiet mailbox must not lose its subscription.
+        setup
+            .change(
+                [command, words!["--push-endpoint", endpoint, "--ack-deadline=60", "--expiration-period=never"]]
+                    .concat(),
+            )
+            .await?;
+    }
+    setup
+        .change(watch.start.clone())
+        .await
+        .with_context(|| format!("has gog been let into the mailbox, with `gog auth add {account}`?"))?;
+
+    let when = if setup.is_dry {
+        "nothing was changed"
+    } else {
+        save(snapshot, &settings, Some(&hook_token).filter(|token| Some(*token) != known_token.as_ref())).await?
+    };
+    let summary = json!({
+        "account": account, "projectId": project, "topic": settings.topic, "subscription": subscription,
+        "pushEndpoint": endpoint.map(|endpoint| setup.programs.hide(&endpoint)), "hookUrl": watch.hook_url,
+        "hookToken": arguments.show_tokens.then_some(hook_token), "pushToken": arguments.show_tokens.then_some(push_token),
+    });
+    let mut summary: serde_json::Map<_, _> = summary
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null())
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect();
+    if arguments.json {
+        summary.extend([("dryRun".into(), setup.is_dry.into()), ("commands".into(), json!(setup.commands))]);
+        return print_json(&summary);
+    }
+    setup.commands.iter().try_for_each(|command| say!("{}", paint(DIM, format!("$ {command}"))))?;
+    print_fields(&summary, "")?;
+    if mode == Exposure::Serve {
+        say!("Google cannot reach `tailscale serve`, which is for your tailnet alone.")?;
+    }
+    Ok(if setup.is_dry {
+        say!("A dry run: {when}.")
+    } else {
+        say!("The config is written, and holds {when}. The gateway runs the watcher.")
+    }?)
+}
+
+/// The project, if it names one, and the name.
+fn split_topic(topic: &str) -> (Option<String>, String) {
+    pattern!(r"^projects/([^/]+)/topics/(.+)$")
+        .captures(topic)
+        .map_or((None, topic.into()), |found| (Some(found[1].into()), found[2].into()))
+}
+
+/// Writes only what differs, so that a `${NAME}` in the file stays one.
+async fn save(snapshot: &Snapshot, settings: &Gmail, new_token: Option<&String>) -> Result<&'static str> {
+    let (new, old) = (json!(settings), json!(snapshot.gmail));
+    let mut values: Vec<(Vec<&str>, Value)> = vec![(vec!["hooks", "enabled"], true.into())];
+    values.extend(new_token.map(|token| (vec!["hooks", "token"], json!(token))));
+    for (name, value) in new.as_object().into_iter().flatten() {
+        let leaves = value.as_object().map_or(vec![(None, value, &old[name])], |fields| {
+            fields.iter().map(|(key, field)| (Some(key.as_str()), field, &old[name][key])).collect()
+        });
+        for (key, value, _) in leaves.into_iter().filter(|(_, new, old)| new != old) {
+            // OpenClaw takes whole minutes only.
+            let whole = value.as_f64().filter(|number| number.fract() == 0.0).map(|number| json!(number as u64));
+            values.push((
+                ["hooks", "gmail", name].into_iter().chain(key).collect(),
+                whole.unwrap_or_else(|| value.clone()),
+            ));
+        }
+    }
+    let mut presets = snapshot.config["hooks"]["presets"].as_array().cloned().unwrap_or_default();
+    if !presets.contains(&json!("gmail")) {
+        presets.push("gmail".into());
+        values.push((vec!["hooks", "presets"], presets.into()));
+    }
+    switch::set(snapshot, &values.iter().map(|(path, value)| (path.as_slice(), value.clone())).collect::<Vec<_>>())
+        .await
+}
+
+impl Setup {
+    async fn look(&self, words: Vec<String>) -> Result<String> {
+        self.programs.run(&words).await.map_err(anyhow::Error::msg)
+    }
+
+    /// Whether it is to be run.
+    fn note(&mut self, words: &[String]) -> Result<bool> {
+        let hidden: Vec<_> = words.iter().map(|word| self.programs.hide(word)).collect();
+        self.commands.push(shlex::try_join(hidden.iter().map(String::as_str))?);
+        Ok(!self.is_dry)
+    }
+
+    async fn change(&mut self, words: Vec<String>) -> Result<()> {
+        if self.note(&words)? { self.look(words).await.map(drop) } else { Ok(()) }
+    }
+
+    /// For a command that talks to the user.
+    async fn hand_over(&mut self, words: Vec<String>) -> Result<()> {
+        if self.note(&words)? {
+            let status =
+                self.programs.command(&words).map_err(anyhow::Error::msg)?.stdout(std::io::stderr()).status().await?;
+            ensure!(status.success(), "`{}` ended with {status}", words.join(" "));
+        }
+        Ok(())
+    }
+
+    async fn require(&mut self, (name, formula, elsewhere): (&str, &[&str], &str), may_install: bool) -> Result<()> {
+        let Err(missing) = self.programs.find(name) else { return Ok(()) };
+        ensure!(self.programs.find("brew").is_ok(), "{missing}: see {elsewhere}");
+        let install: Vec<String> = ["brew", "install"].iter().chain(formula).map(|word| (*word).into()).collect();
+        if !self.is_dry && !may_install && !agrees(&format!("{missing}. Run `{}`?", install.join(" ")))? {
+            bail!("{missing}: run `{}`, or add --yes", install.join(" "));
+        }
+        self.hand_over(install).await
+    }
+
+    async fn sign_in(&mut self) -> Result<()> {
+        let active = self
+            .look(words!["gcloud", "auth", "list", "--filter", "status:ACTIVE", "--format", "value(account)"])
+            .await;
+        if active.is_ok_and(|accounts| !accounts.is_empty()) {
+            return Ok(());
+        }
+        ensure!(self.is_dry || std::io::stdin().is_terminal(), "gcloud is not signed in: run `gcloud auth login`");
+        self.hand_over(words!["gcloud", "auth", "login"]).await
+    }
+
+    /// An OAuth client's id starts with its project's number.
+    async fn project_of_gog(&self, snapshot: &Snapshot) -> Option<String> {
+        let folders = snapshot
+            .env
+            .get("XDG_CONFIG_HOME")
+            .into_iter()
+            .chain(["~/.config", "~/Library/Application Support"].map(String::from));
+        let credentials = folders
+            .filter_map(|folder| {
+                read_text(&snapshot.paths.resolve(&folder, &snapshot.paths.state).join("gogcli/credentials.json")).ok()
+            })
+            .next()?;
+        let number = pattern!(r#""client_id"\s*:\s*"(\d+)-"#).captures(&credentials)?[1].to_owned();
+        let listed = self
+            .look(words!["gcloud", "projects", "list", "--filter", number, "--format", "value(projectId)"])
+            .await
+            .ok()?;
+        listed.split_whitespace().next().map(str::to_owned)
+    }
+
+    async fn tailscale_host(&self) -> Result<String> {
+        let status = self.look(words!["tailscale", "status", "--json"]).await;
+        let host = status.and_then(|status| {
+            let host = serde_json::from_str::<Value>(&status)?["Self"]["DNSName"]
+                .as_str()
+                .unwrap_or_default()
+                .trim_end_matches('.')
+                .to_owned();
+            Some(host)
+                .filter(|host| !host.is_empty())
+                .ok_or(anyhow!("this machine has no name on the tailnet: run `tailscale up`, with MagicDNS on"))
+        });
+        if self.is_dry { Ok(host.unwrap_or("HOST".into())) } else { host }
+    }
+
+    /// Every command names the project, so gcloud's own default is left as it is.
+    async fn make_topic(&mut self, project: &str, topic: &str) -> Result<()> {
+        self.change(words![
+            "gcloud",
+            "services",
+            "enable",
+            "gmail.googleapis.com",
+            "pubsub.googleapis.com",
+            "--project",
+            project,
+            "--quiet"
+        ])
+        .await?;
+        let on_topic = |verb: &str| words!["gcloud", "pubsub", "topics", verb, topic, "--project", project];
+        if self.look(on_topic("describe")).await.is_err() {
+            self.change(on_topic("create")).await?;
+        }
+        self.change(
+            [
+                on_topic("add-iam-policy-binding"),
+                words!["--member", GMAIL_ROBOT, "--role", "roles/pubsub.publisher", "--quiet"],
+            ]
+            .concat(),
+        )
+        .await
+    }
+}
+
+/// No, where nobody can be asked.
+fn agrees(question: &str) -> Result<bool> {
+    let mut answer = String::new();
+    if std::io::stdin().is_terminal() {
+        write!(std::io::stderr(), "{question} [y/N] ")?;
+        std::io::stdin().read_line(&mut answer)?;
+    }
+    Ok(answer.trim().to_lowercase().starts_with('y'))
+}

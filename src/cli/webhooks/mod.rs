@@ -1,0 +1,77 @@
+//! `openclaw webhooks`
+
+mod gmail_setup;
+mod send;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow};
+use clap::{Args, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::config::gmail::Gmail;
+use crate::config::{self, Origin, Snapshot};
+use crate::gmail::Watch;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Sign a payload as the endpoint's provider would, and post it to the running gateway
+    Send(send::Arguments),
+    /// Bring Gmail in through gog and Google Pub/Sub
+    #[command(subcommand)]
+    Gmail(Box<GmailCommand>),
+}
+
+#[derive(Subcommand)]
+pub enum GmailCommand {
+    /// Make the topic, the subscription and the watch, and write them into the config
+    Setup(gmail_setup::Arguments),
+    /// Run the watcher in the foreground, where the gateway does not
+    #[command(after_help = "Example: openclaw webhooks gmail run")]
+    Run(WatchFlags),
+}
+
+#[derive(Args)]
+pub struct WatchFlags {
+    #[command(flatten)]
+    settings: Gmail,
+    /// What gog shows to the gateway [default: hooks.token]
+    #[arg(long, value_name = "TOKEN")]
+    hook_token: Option<String>,
+}
+
+pub async fn run(command: Command, origin: &Origin) -> anyhow::Result<ExitCode> {
+    let snapshot = config::load(origin);
+    snapshot.rule_errors().next().map_or(Ok(()), |problem| Err(anyhow!(problem.one_line())))?;
+    match command {
+        Command::Send(arguments) => return send::run(&snapshot, arguments).await,
+        Command::Gmail(command) => match *command {
+            GmailCommand::Setup(arguments) => gmail_setup::run(&snapshot, arguments).await?,
+            GmailCommand::Run(flags) => watch(&snapshot, flags).await?,
+        },
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn gateway_address(snapshot: &Snapshot) -> SocketAddr {
+    let host = Some(snapshot.gateway.host).filter(|host| !host.is_unspecified()).unwrap_or(Ipv4Addr::LOCALHOST.into());
+    super::client::local_address(&snapshot.paths).unwrap_or(SocketAddr::new(host, snapshot.gateway.port))
+}
+
+async fn watch(snapshot: &Snapshot, WatchFlags { settings, hook_token }: WatchFlags) -> anyhow::Result<()> {
+    let token = hook_token
+        .or_else(|| Watch::hook_token(snapshot))
+        .context("give --hook-token, or set hooks.enabled and hooks.token")?;
+    let watch = Watch::new(snapshot, settings.or(snapshot.gmail.clone()), token, gateway_address(snapshot))
+        .map_err(anyhow::Error::msg)?;
+    watch.programs.find("gog").map_err(anyhow::Error::msg)?;
+    crate::log::start(None, false);
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        () = watch.keep() => {}
+        _ = terminate.recv() => {}
+        _ = tokio::signal::ctrl_c() => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,70 @@
+//! Checks the token that Pub/Sub pushes with, against Google's published keys.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use jsonwebtoken::jwk::JwkSet;
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use crate::effect::{Outside, http};
+use crate::inbound::{Head, Identity, Refusal};
+
+const LIFETIME: Duration = Duration::from_secs(3600);
+/// Anyone can name a key that we lack, and must not be able to make us ask Google each time.
+const BETWEEN_FETCHES: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The latest fetch from each address.
+#[derive(Default)]
+pub struct Keys(Mutex<HashMap<String, Fetched>>);
+
+struct Fetched {
+    time: Instant,
+    keys: Result<JwkSet, String>,
+}
+
+impl Keys {
+    pub async fn check(&self, outside: &Outside, identity: &Identity, head: &Head<'_>) -> Result<(), Refusal> {
+        let invalid = |error| Refusal::unauthorized(format!("Google's token is not valid: {error}"));
+        let token = head
+            .authorization("bearer")
+            .ok_or_else(|| Refusal::unauthorized("no Bearer token: switch on the subscription's authentication"))?;
+        let key_id = jsonwebtoken::decode_header(token).map_err(invalid)?.kid.unwrap_or_default();
+        let key = self.find(outside, &identity.keys_url, &key_id).await?;
+        let mut validation = Validation::new(Algorithm::RS256);
+        validation.set_audience(&[&identity.audience]);
+        validation.set_issuer(&["https://accounts.google.com", "accounts.google.com"]);
+        validation.set_required_spec_claims(&["exp", "aud", "iss"]);
+        let claims = jsonwebtoken::decode::<Value>(token, &key, &validation).map_err(invalid)?.claims;
+        let is_ours = claims["email"].as_str().is_some_and(|email| email.eq_ignore_ascii_case(&identity.account));
+        if is_ours && claims["email_verified"] == true {
+            Ok(())
+        } else {
+            Err(Refusal::unauthorized("the token is not of the endpoint's `serviceAccount`"))
+        }
+    }
+
+    async fn find(&self, outside: &Outside, url: &str, key_id: &str) -> Result<DecodingKey, Refusal> {
+        let mut known = self.0.lock().await;
+        let will_do = |Fetched { time, keys }: &Fetched| {
+            time.elapsed()
+                < if keys.as_ref().is_ok_and(|keys| keys.find(key_id).is_some()) { LIFETIME } else { BETWEEN_FETCHES }
+        };
+        if !known.get(url).is_some_and(will_do) {
+            let keys = fetch(outside, url).await;
+            known.insert(url.to_owned(), Fetched { time: Instant::now(), keys });
+        }
+        let keys =
+            known[url].keys.as_ref().map_err(|why| Refusal::new(503, format!("cannot fetch Google's keys: {why}")))?;
+        keys.find(key_id)
+            .and_then(|key| DecodingKey::from_jwk(key).ok())
+            .ok_or_else(|| Refusal::unauthorized("the token's key is not one of Google's"))
+    }
+}
+
+async fn fetch(outside: &Outside, url: &str) -> Result<JwkSet, String> {
+    let request = outside.client().map_err(|setback| setback.why().to_owned())?.get(url).timeout(TIMEOUT);
+    async { request.send().await?.error_for_status()?.json().await }.await.map_err(http::describe)
+}

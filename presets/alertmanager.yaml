@@ -88,7 +88,9 @@ rules:
     about: Says that the sender left alerts out of its post.
     match:
       path: ${options.path}
-      payload: { truncatedAlerts: { gt: 0 } }
+      payload:
+        truncatedAlerts: { gt: 0 }
+        commonLabels.severity: [{ glob: "${options.severities}", ignoreCase: true }, null]
     continue: true
     dedupe: { key: "{{groupKey}} {{status}} {{truncatedAlerts}}", for: "${options.remember}" }
     actions:

@@ -69,8 +69,8 @@ rules:
         default(vars.object.billing_details.name, vars.object.billing_details.email, vars.object.customer_details.name,
         vars.object.customer_details.email, vars.object.customer_name, vars.object.customer_email,
         vars.object.receipt_email, vars.object.customer)
-      mark: if payload.livemode == false { "[test] " } else { "" }
-      dashboard: 'join(["https://dashboard.stripe.com", payload.account, if payload.livemode == false { "test" }], "/")'
+      test: payload.livemode == false
+      dashboard: 'join(["https://dashboard.stripe.com", payload.account, if vars.test { "test" }], "/")'
     dedupe: { key: "{{default data.object.payment_intent data.object.id}}", for: 7d }
     continue: true
     actions:
@@ -82,11 +82,33 @@ rules:
               agent: ${options.agent}
               topic: news
             text: |-
-              {{@vars.mark}}Payment of {{@vars.amount}}{{#if @vars.customer}} from {{@vars.customer}}{{/if}}
+              {{#if @vars.test}}[test] {{/if}}Payment of {{@vars.amount}}{{#if @vars.customer}} from {{@vars.customer}}{{/if}}
               {{#if data.object.description}}
               {{truncate data.object.description 200}}
               {{/if}}
               {{@vars.dashboard}}/payments/{{default data.object.payment_intent data.object.id}}
+
+  # Such a session names no payment, so its charge cannot be known for the same money. Hence the other wording.
+  - id: checkout
+    about: A checkout for a subscription, or for nothing, was completed.
+    match:
+      path: ${options.path}
+      all: *wanted
+      payload:
+        type: [checkout.session.completed, checkout.session.async_payment_succeeded]
+        data.object.payment_status: [paid, no_payment_required]
+        data.object.payment_intent: { exists: false }
+        data.object.mode: { not: setup }
+    vars: *terms
+    continue: true
+    actions:
+      - emit:
+          event: custom:${options.id}
+          payload:
+            <<: *facts
+            text: |-
+              {{#if @vars.test}}[test] {{/if}}{{default @vars.customer "A customer"}} completed a checkout for {{@vars.amount}}
+              {{@vars.dashboard}}/{{#if data.object.subscription}}subscriptions/{{data.object.subscription}}{{else}}events/{{id}}{{/if}}
 
   - id: payment-failed
     about: An attempt to pay failed.
@@ -103,7 +125,7 @@ rules:
           payload:
             <<: *facts
             text: |-
-              {{@vars.mark}}A payment of {{@vars.amount}}{{#if @vars.customer}} from {{@vars.customer}}{{/if}} failed
+              {{#if @vars.test}}[test] {{/if}}A payment of {{@vars.amount}}{{#if @vars.customer}} from {{@vars.customer}}{{/if}} failed
               {{default data.object.failure_message data.object.last_payment_error.message "No reason was given."}}
               {{@vars.dashboard}}/payments/{{default data.object.payment_intent data.object.id}}
 
@@ -121,7 +143,7 @@ rules:
           payload:
             <<: *facts
             text: |-
-              {{@vars.mark}}{{#if data.object.refunded}}Refunded in full{{else}}Refunded in part{{/if}}: {{@vars.amount}}{{#unless data.object.refunded}} so far{{/unless}}{{#if @vars.customer}} to {{@vars.customer}}{{/if}}
+              {{#if @vars.test}}[test] {{/if}}{{#if data.object.refunded}}Refunded in full{{else}}Refunded in part{{/if}}: {{@vars.amount}}{{#unless data.object.refunded}} so far{{/unless}}{{#if @vars.customer}} to {{@vars.customer}}{{/if}}
               {{@vars.dashboard}}/payments/{{default data.object.payment_intent data.object.id}}
 
   - id: dispute
@@ -140,12 +162,12 @@ rules:
             <<: &alarm { <<: *facts, alarm: true, topic: alarms }
             text: |-
               {{#if (eq type "charge.dispute.created")}}
-              {{@vars.mark}}New dispute over {{@vars.amount}}: {{replace data.object.reason "_" " "}}
+              {{#if @vars.test}}[test] {{/if}}New dispute over {{@vars.amount}}: {{replace data.object.reason "_" " "}}
               {{#if data.object.evidence_details.due_by}}
               Respond by {{date data.object.evidence_details.due_by "%-d %b %Y %H:%M %Z"}}
               {{/if}}
               {{else}}
-              {{@vars.mark}}The dispute over {{@vars.amount}} is closed: {{replace data.object.status "_" " "}}
+              {{#if @vars.test}}[test] {{/if}}The dispute over {{@vars.amount}} is closed: {{replace data.object.status "_" " "}}
               {{/if}}
               {{@vars.dashboard}}/disputes/{{data.object.id}}
 
@@ -163,7 +185,7 @@ rules:
           payload:
             <<: *alarm
             text: |-
-              {{@vars.mark}}Early fraud warning: {{replace data.object.fraud_type "_" " "}}
+              {{#if @vars.test}}[test] {{/if}}Early fraud warning: {{replace data.object.fraud_type "_" " "}}
               {{#if data.object.actionable}}
               The payment is not yet disputed or fully refunded.
               {{/if}}
@@ -185,7 +207,7 @@ rules:
           payload:
             <<: *facts
             text: |-
-              {{@vars.mark}}Invoice {{default data.object.number data.object.id}} for {{@vars.amount}}{{#if @vars.customer}} to {{@vars.customer}}{{/if}}
+              {{#if @vars.test}}[test] {{/if}}Invoice {{default data.object.number data.object.id}} for {{@vars.amount}}{{#if @vars.customer}} to {{@vars.customer}}{{/if}}
               {{~#if (eq type "invoice.paid")}} was paid{{else}} could not be collected
               {{#if data.object.next_payment_attempt}}Next attempt on {{date data.object.next_payment_attempt "%-d %b %Y"}}{{else}}No further attempt is planned{{/if}}{{/if}}
               {{@vars.dashboard}}/invoices/{{data.object.id}}
@@ -209,7 +231,7 @@ rules:
           payload:
             <<: *facts
             text: |-
-              {{@vars.mark}}The subscription of {{@vars.customer}}{{#with data.object.items.data[0].price.nickname}} to {{this}}{{/with}}
+              {{#if @vars.test}}[test] {{/if}}The subscription of {{@vars.customer}}{{#with data.object.items.data[0].price.nickname}} to {{this}}{{/with}}
               {{~#if (eq type "customer.subscription.deleted")}} has ended
               {{~else if (contains data.previous_attributes "cancel_at")}} will end on {{date data.object.cancel_at "%-d %b %Y"}}
               {{~else}} has begun{{#if (eq data.object.status "trialing")}} with a trial{{/if}}{{/if}}
@@ -230,7 +252,7 @@ rules:
           payload:
             <<: *facts
             text: |-
-              {{@vars.mark}}A payout of {{@vars.amount}} was paid
+              {{#if @vars.test}}[test] {{/if}}A payout of {{@vars.amount}} was paid
               {{@vars.dashboard}}/payouts/{{data.object.id}}
 
   - id: payout-failed
@@ -247,7 +269,7 @@ rules:
           payload:
             <<: *alarm
             text: |-
-              {{@vars.mark}}A payout of {{@vars.amount}} failed
+              {{#if @vars.test}}[test] {{/if}}A payout of {{@vars.amount}} failed
               {{default data.object.failure_message data.object.failure_code "No reason was given."}}
               {{@vars.dashboard}}/payouts/{{data.object.id}}
 
@@ -387,6 +409,17 @@ tests:
       - payload: { <<: *paid, type: charge.failed, data: { object: { <<: *charge, failure_message: Your card was declined. } } }
       - payload: { <<: *paid, type: payment_intent.payment_failed, data: { object: { id: pi_1, last_payment_error: { charge: ch_1 } } } }
     expect: { actions: [{ agent: { message: { prefix: "A payment of 20.05 EUR from ana@example.org failed\nYour card was declined." } } }] }
+
+  - name: a subscription's checkout
+    with: *plain
+    path: stripe
+    payload:
+      <<: *paid
+      type: checkout.session.completed
+      data:
+        object: { subscription: sub_1, payment_status: paid, amount_total: 900, currency: usd, customer_details: { name: Ana } }
+    expect:
+      actions: [{ send: { text: "Ana completed a checkout for 9.00 USD\nhttps://dashboard.stripe.com/subscriptions/sub_1" } }]
 
   - name: a partial refund
     with: *plain

@@ -14,6 +14,7 @@ rules:
 
 tests:
   - name: a run of failures raises one alarm
+    now: 2026-01-04T09:00:00Z
     event: job:failed
     payload: { id: j1, rule: backup, action: exec, error: exit status 1, attempts: 1 }
     events: [{ at: 0s }, { at: 1m }]

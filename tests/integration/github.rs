@@ -142,7 +142,7 @@ fn the_preset_without_an_agent_sends_a_message_with_a_link_and_calls_no_model() 
 
 #[test]
 fn pings_noise_and_bots_get_200_and_cost_no_model_call() {
-    let gateway = with_preset("agent: true").start();
+    let gateway = with_preset("batch: false").start();
     let mut by_bot = push("Bump a dependency");
     by_bot["sender"] = json!({ "login": "dependabot[bot]", "type": "Bot" });
     let deliveries = [
@@ -153,8 +153,11 @@ fn pings_noise_and_bots_get_200_and_cost_no_model_call() {
     for (event, payload) in deliveries {
         gateway.send(&github_delivery(event, event, payload)).assert_status(200);
     }
+    // Whatever those had started would come before this.
+    gateway.send(&github_delivery("push", "d1", push("Fix the door"))).assert_status(200);
+    gateway.mock.model.wait_for_text("Fix the door");
     gateway.settle();
-    assert_eq!(gateway.mock.model.count() + gateway.mock.heartbeat.count(), 0);
+    assert_eq!(gateway.mock.model.count() + gateway.mock.heartbeat.count(), 1);
 }
 
 #[test]
@@ -164,4 +167,38 @@ fn the_preset_takes_a_body_over_the_usual_limit() {
     payload["padding"] = "x".repeat(6 << 20).into();
     gateway.send(&github_delivery("push", "d1", payload)).assert_status(200);
     assert_has(gateway.mock.telegram.first().text(), &["A large push"]);
+}
+
+fn comment(issue: u32, login: &str, text: &str) -> Request {
+    let kind = if login.ends_with("[bot]") { "Bot" } else { "User" };
+    let payload = json!({
+        "action": "created", "repository": { "full_name": "acme/kiln" }, "sender": { "login": login, "type": kind },
+        "issue": { "number": issue, "title": "The door sticks" },
+        "comment": { "body": text, "html_url": "https://github.example/acme/kiln/issues/1#c" },
+    });
+    github_delivery("issue_comment", text, payload)
+}
+
+#[test]
+fn the_agents_own_comment_is_dropped_by_sender() {
+    let gateway = with_preset("ignoreSenders: [kiln-agent]").start();
+    gateway.send(&comment(1, "kiln-agent", "From an account")).assert_status(200);
+    gateway.send(&comment(1, "kiln-app[bot]", "From an app")).assert_status(200);
+    gateway.send(&comment(1, "ada", "From a person")).assert_status(200);
+    let prompt = gateway.mock.model.first().fenced();
+    assert_has(&prompt, &["From a person"]);
+    assert_lacks(&prompt, &["From an account", "From an app"]);
+}
+
+#[test]
+fn two_bots_that_answer_each_other_hit_the_limit_of_their_conversation_only() {
+    // Batches of one stand for answers that come some seconds apart.
+    let gateway = with_preset("bots: true, batch: { max: 1 }").start();
+    for turn in 0..14 {
+        gateway.send(&comment(1, ["ping[bot]", "pong[bot]"][turn % 2], &format!("Turn {turn}"))).assert_status(200);
+    }
+    gateway.send(&comment(2, "ada", "Another matter")).assert_status(200);
+    gateway.mock.model.wait_for_text("Another matter");
+    gateway.settle();
+    assert_eq!(gateway.mock.model.count(), 10 + 1);
 }

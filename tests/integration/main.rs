@@ -36,6 +36,7 @@ mod models;
 mod outside_text;
 mod plugin_hooks;
 mod plugins;
+mod presets;
 mod properties;
 mod reload;
 mod routing;

@@ -49,8 +49,8 @@ rules:
     continue: true
     # Every post repeats the whole group. `startsAt` tells one firing of an alert from the next.
     dedupe:
-      key: >-
-        {{default alerts[0].fingerprint (json alerts[0].labels)}} {{alerts[0].startsAt}}
+      key: "{{default alerts[0].fingerprint (json alerts[0].labels)}} {{alerts[0].startsAt}}"
+      value: >-
         {{#if (eq alerts[0].status "firing")}}firing{{else}}until {{default alerts[0].endsAt "-"}}{{/if}}
       for: ${options.remember}
     actions:

@@ -8,6 +8,7 @@ options:
   id: { about: "Names the emitted event, `custom:ID`. Under `use` it is that entry's `id`.", default: linear }
   path: { about: The webhook's path under hooks.path., default: linear }
   secret: { about: "The webhook's signing secret." }
+  tolerance: { about: "How old a delivery's timestamp may be. Default 60s; 8h lets in Linear's last retry." }
   channel: { about: Where messages go., default: last }
   to: { about: The recipient on that channel. }
   agent: { about: "`false` sends each message as it is, with no model call.", default: true }
@@ -30,7 +31,7 @@ options:
 
 endpoints:
   "${options.path}":
-    verify: { scheme: linear, secret: "${options.secret}" }
+    verify: { scheme: linear, secret: "${options.secret}", tolerance: "${options.tolerance}" }
     maxBodyBytes: 4MiB
 
 rules:

@@ -2,6 +2,7 @@
 
 mod lifecycle;
 mod listener;
+pub mod node;
 mod reload;
 
 use std::fs::{File, OpenOptions, TryLockError};
@@ -19,7 +20,7 @@ use crate::effect::{Outside, file};
 use crate::event::action::WriteMode;
 use crate::pipeline::Pipeline;
 use crate::server::{self, admin::Order};
-use crate::store::{JobFilter, State, Store};
+use crate::store::{JobFilter, Location, State, Store};
 use crate::worker::Workers;
 
 pub use listener::Listener;
@@ -53,7 +54,10 @@ impl App {
         };
         let paths = &origin.paths;
         let lock = lock_data(paths)?;
-        let store = open_store(&snapshot).await?;
+        let node =
+            if snapshot.database.is_some() { node::id(paths).context("cannot name this node")? } else { String::new() };
+        let store = open_store(&snapshot, &node).await?;
+        check_left_behind(paths, &store).await?;
         let listener = Listener::open(SocketAddr::new(snapshot.gateway.host, port.unwrap_or(snapshot.gateway.port)))?;
         let beacon = serde_json::json!({ "pid": std::process::id(), "address": listener.reachable_at()? });
         file::store(&paths.beacon(), beacon.to_string().as_bytes(), WriteMode::Replace)
@@ -66,7 +70,7 @@ impl App {
     }
 
     /// Serves until it is asked to stop. For a restart it gives the socket, still listening.
-    pub async fn run(self) -> anyhow::Result<Option<Listener>> {
+    pub async fn run(self, may_lead: bool) -> anyhow::Result<Option<Listener>> {
         let Self { origin, pipeline, listener, signals: Signals { mut terminate, mut interrupt, hangup }, _lock } =
             self;
         let (stop_serving, stop_hearing) = (CancellationToken::new(), CancellationToken::new());
@@ -81,16 +85,22 @@ impl App {
             stop_serving.clone(),
         ));
         let address = listener.reachable_at()?;
+        let attending = tokio::spawn({
+            let pipeline = pipeline.clone();
+            async move { node::attend(&pipeline, address, may_lead).await }
+        });
         let workers = Workers::new(pipeline.clone(), outside.clone());
         let working = tokio::spawn(workers.clone().run());
         tokio::spawn(stop_hearing.clone().run_until_cancelled_owned({
             let pipeline = pipeline.clone();
             async move {
-                tokio::join!(
-                    greet(&pipeline),
-                    crate::chat::telegram::listen(&pipeline, &outside),
-                    crate::gmail::supervise(&pipeline, address)
-                )
+                let hear = || async {
+                    tokio::join!(
+                        crate::chat::telegram::listen(&pipeline, &outside),
+                        crate::gmail::supervise(&pipeline, address)
+                    )
+                };
+                tokio::join!(greet(&pipeline), pipeline.while_leading(hear))
             }
         }));
 
@@ -118,6 +128,11 @@ impl App {
             let usual = pipeline.snapshot().settings.drain.map_or(DEFAULT_DRAIN, |drain| drain.0);
             workers.drain(if restart == Some(true) { SAFE_DRAIN.max(usual) } else { usual });
             working.await?;
+            attending.abort();
+            if pipeline.store.is_shared() {
+                // Failing that, its lead runs out.
+                let _ = tokio::time::timeout(Duration::from_secs(2), pipeline.store.leave()).await;
+            }
             stop_serving.cancel();
             serving.await
         };
@@ -135,13 +150,40 @@ impl App {
     }
 }
 
-pub async fn open_store(snapshot: &Snapshot) -> anyhow::Result<Store> {
-    let path = snapshot.paths.store();
-    Store::open(&path).with_context(|| format!("cannot open {}", path.display()))
+pub fn store_location(snapshot: &Snapshot) -> anyhow::Result<Location> {
+    match (&snapshot.settings.store, &snapshot.database) {
+        (None, _) => Ok(Location::File(snapshot.paths.store())),
+        (_, Some(url)) => Ok(Location::Postgres(url.clone())),
+        (_, None) => bail!("`settings.store` cannot be read; see `openclaw config validate`"),
+    }
+}
+
+/// `node` is empty for a command, which holds no job.
+pub async fn open_store(snapshot: &Snapshot, node: &str) -> anyhow::Result<Store> {
+    let location = store_location(snapshot)?;
+    Store::open(location.clone(), node).await.with_context(|| format!("cannot open {location}"))
+}
+
+/// Jobs that were acknowledged must not be left behind unsaid.
+async fn check_left_behind(paths: &Paths, shared: &Store) -> anyhow::Result<()> {
+    if !shared.is_shared() || !paths.store().exists() {
+        return Ok(());
+    }
+    let old = Store::open(Location::File(paths.store()), "").await?;
+    let pending = old
+        .jobs(JobFilter { states: State::named("pending").unwrap_or_default(), limit: Some(1), ..JobFilter::default() })
+        .await?;
+    if !pending.is_empty() || old.held_events().await? > 0 {
+        bail!(
+            "{} still holds pending work: move it with `openclaw store copy`, or delete that file",
+            paths.store().display()
+        );
+    }
+    Ok(())
 }
 
 /// The lock is what lets a gateway take every running job for one of a process that died.
-fn lock_data(paths: &Paths) -> anyhow::Result<File> {
+pub fn lock_data(paths: &Paths) -> anyhow::Result<File> {
     let folder = paths.data();
     let opening = first_run::create_private_folder(&folder)
         .and_then(|()| OpenOptions::new().create(true).append(true).mode(0o600).open(folder.join("gateway.lock")));

@@ -124,6 +124,10 @@ fn adopt(pipeline: &Pipeline, loaded: Snapshot) -> Result<(), String> {
     if (loaded.gateway.host, loaded.gateway.port) != (current.gateway.host, current.gateway.port) {
         tracing::warn!("a new gateway.port or gateway.bind takes effect at the next start");
     }
+    let url = |snapshot: &Snapshot| snapshot.database.as_ref().map(|url| url.expose().to_owned());
+    if url(&loaded) != url(&current) {
+        tracing::warn!("a new `settings.store` takes effect at the next start");
+    }
     let count = loaded.rules.rules().len();
     pipeline.swap(loaded);
     tracing::info!("reloaded: {count} rule(s)");

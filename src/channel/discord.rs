@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::outlet::Sending;
-use super::split;
+use super::split::{self, Spot};
 use crate::event::{Setback, Text};
 use crate::lang::value::text;
 
@@ -19,8 +19,11 @@ const BAD_WEBHOOK_TOKEN: u64 = 50_027;
 const AGENT: &str = concat!("DiscordBot (openclaw-rules, ", env!("CARGO_PKG_VERSION"), ")");
 
 pub fn parts(text: &Text) -> Vec<String> {
-    split::escaped_parts(text, MAX_UNITS, |character, is_outside| {
-        (is_outside && r"\*_~|><#-[]`".contains(character)).then(|| format!("\\{character}"))
+    split::escaped_parts(text, MAX_UNITS, |character, spot| match spot {
+        Spot::Free => None,
+        // Nothing is unescaped in code, and only a backtick could end it.
+        Spot::Code => (character == '`').then(|| "'".into()),
+        Spot::Word | Spot::Value => r"\*_~|><#-[]`".contains(character).then(|| format!("\\{character}")),
     })
 }
 

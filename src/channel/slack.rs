@@ -55,6 +55,8 @@ pub async fn post(sending: &Sending<'_>, part: &str) -> Result<Value, Setback> {
     Err(match &*error {
         error if PASSING.contains(&error) => Setback::Retry { why, after: answer.retry_after },
         error if BAD_CREDENTIAL.contains(&error) => sending.paused(why),
+        // A webhook has one channel, so what is wrong with that is wrong for every message.
+        _ if sending.outlet.is_webhook && matches!(answer.status, 403 | 404 | 410) => sending.paused(why),
         _ => answer.by_status(sending, why),
     })
 }

@@ -13,16 +13,38 @@ pub fn with_value_ranges(text: &Text) -> (String, Vec<Range<usize>>) {
     (whole, values)
 }
 
-/// Parts that keep within `limit` UTF-16 units once escaped. `escape` is told whether a character is a value's,
-/// outside any link, and gives what stands in its place.
-pub fn escaped_parts(text: &Text, limit: usize, escape: fn(char, bool) -> Option<String>) -> Vec<String> {
+/// Where a character stands, which decides whether it could format anything.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Spot {
+    /// In the operator's words, or in a link.
+    Free,
+    /// In a value, between the operator's backticks.
+    Code,
+    /// In a value, right after a letter or a digit.
+    Word,
+    Value,
+}
+
+/// Parts that keep within `limit` UTF-16 units once escaped. `escape` gives what stands in a character's place.
+pub fn escaped_parts(text: &Text, limit: usize, escape: fn(char, Spot) -> Option<String>) -> Vec<String> {
     let (whole, values) = with_value_ranges(text);
-    let mut is_outside = vec![false; whole.len()];
-    values.into_iter().for_each(|value| is_outside[value].fill(true));
+    let (mut spots, mut done, mut is_code) = (vec![Spot::Free; whole.len()], 0, false);
+    for value in values {
+        is_code ^= whole[done..value.start].matches('`').count() % 2 == 1;
+        done = value.end;
+        spots[value].fill(if is_code { Spot::Code } else { Spot::Value });
+    }
     crate::pattern!(r"https?://[^\s<>*|`\[\]\\]+")
         .find_iter(&whole)
-        .for_each(|link| is_outside[link.range()].fill(false));
-    let shown = |at: usize, character| escape(character, is_outside[at]).unwrap_or_else(|| character.into());
+        .for_each(|link| spots[link.range()].fill(Spot::Free));
+    let shown = |at: usize, character| {
+        let spot = if spots[at] == Spot::Value && whole[..at].ends_with(char::is_alphanumeric) {
+            Spot::Word
+        } else {
+            spots[at]
+        };
+        escape(character, spot).unwrap_or_else(|| character.into())
+    };
     let cuts = parts(&whole, limit, |at, character| shown(at, character).encode_utf16().count());
     cuts.into_iter()
         .map(|cut| whole[cut.clone()].char_indices().map(|(at, character)| shown(cut.start + at, character)).collect())

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::outlet::Sending;
-use super::split;
+use super::split::{self, Spot};
 use crate::event::{Setback, Text};
 use crate::lang::value::text;
 
@@ -15,8 +15,11 @@ const THROTTLED_WAIT: Duration = Duration::from_secs(6);
 
 /// There is no escape, so a zero-width space keeps a value's marks from touching the text that they would format.
 pub fn parts(text: &Text) -> Vec<String> {
-    split::escaped_parts(text, MAX_UNITS, |character, is_outside| {
-        (is_outside && "*_~`".contains(character)).then(|| format!("\u{200b}{character}\u{200b}"))
+    split::escaped_parts(text, MAX_UNITS, |character, spot| match spot {
+        Spot::Code => (character == '`').then(|| "'".into()),
+        Spot::Value => "*_~`".contains(character).then(|| format!("\u{200b}{character}\u{200b}")),
+        // A mark inside a word opens nothing, and an address that is copied from the chat must stay whole.
+        Spot::Free | Spot::Word => None,
     })
 }
 

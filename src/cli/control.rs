@@ -24,7 +24,25 @@ pub async fn status(snapshot: &Snapshot, json: bool) -> anyhow::Result<ExitCode>
     status["url"] = Client::find(snapshot).ok().filter(|_| is_running).map(|client| client.url).into();
     match &status {
         _ if json => print_json(&status)?,
-        Value::Object(fields) if is_running => print_fields(fields, "")?,
+        Value::Object(fields) if is_running => {
+            print_fields(&fields.clone().into_iter().filter(|(name, _)| name != "nodes").collect(), "")?;
+            let row = |node: &Value| {
+                let role = if node["alive"] != true {
+                    "gone"
+                } else if node["leader"] == true {
+                    "leader"
+                } else {
+                    "follower"
+                };
+                let [name, hash, running, version] = ["name", "rulesHash", "running", "version"]
+                    .map(|field| crate::lang::value::text(&node[field]).into_owned());
+                [name, role.into(), hash, running, version]
+            };
+            let rows: Vec<_> = fields.get("nodes").and_then(Value::as_array).into_iter().flatten().map(row).collect();
+            if !rows.is_empty() {
+                super::output::print_table(["NODE", "ROLE", "RULES", "JOBS", "VERSION"], &rows)?;
+            }
+        }
         _ => say!("the gateway is not running")?,
     }
     Ok(if is_running { ExitCode::SUCCESS } else { ExitCode::FAILURE })

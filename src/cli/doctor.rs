@@ -179,6 +179,25 @@ fn secrets(snapshot: &Snapshot, findings: &mut Findings) {
             );
         }
     }
+    let lines = snapshot
+        .sources
+        .0
+        .files
+        .iter()
+        .flat_map(|source| source.file.text.lines())
+        .filter(|line| !line.trim_start().starts_with(['#', '/']));
+    let names: std::collections::BTreeSet<_> =
+        lines.flat_map(crate::event::env_references).filter_map(|(_, name)| name).collect();
+    for name in names.into_iter().filter(|name| snapshot.env.get(name).is_none()) {
+        if findings.0.iter().all(|finding| !finding.message.contains(name)) {
+            findings.trouble(
+                "secrets",
+                Level::Warning,
+                format!("a rule names {name}, which is not set"),
+                "set it in the environment or in the state directory's .env",
+            );
+        }
+    }
     if findings.0.iter().all(|finding| finding.area != "secrets") {
         findings.fine("secrets", "each one that is named is set");
     }

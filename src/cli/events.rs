@@ -78,7 +78,7 @@ pub struct CommonFilters {
     #[arg(long, value_parser = moment, value_name = "TIME")]
     pub until: Option<Timestamp>,
     /// The webhook's path
-    #[arg(long)]
+    #[arg(long, value_parser = |path: &str| anyhow::Ok(crate::rule::normal_path(path).to_owned()))]
     pub path: Option<String>,
     /// The id of a rule that matched
     #[arg(long)]
@@ -91,7 +91,7 @@ pub struct CommonFilters {
 impl Filters {
     fn for_store(self, usual_limit: usize) -> EventFilter {
         let CommonFilters { since, until, path, rule, text } = self.common;
-        let path = path.map(|path| crate::rule::normal_path(&path).to_owned());
+
         EventFilter {
             since,
             until,
@@ -207,7 +207,7 @@ fn tell(story: &Value) -> std::io::Result<()> {
     }
     if !story["payload"].is_null() {
         section("Payload")?;
-        say!("  {}", truncate(&story["payload"].to_string(), 2000))?;
+        say!("  {}", inert(&truncate(&story["payload"].to_string(), 2000)))?;
     }
     for (position, verdict) in each("verdicts").enumerate() {
         (position == 0).then(|| section("Rules")).transpose()?;
@@ -218,7 +218,13 @@ fn tell(story: &Value) -> std::io::Result<()> {
             _ => paint(DIM, "-"),
         };
         let item = verdict["item"].as_u64().map(|index| format!(" (item {index})")).unwrap_or_default();
-        say!("  {mark} {}{item}: {}", text(&verdict["rule"]), inert(&truncate(&text(&verdict["detail"]), 400)))?;
+        let nearest =
+            verdict["nearest"].as_str().map(|field| format!(" (did you mean {}?)", inert(field))).unwrap_or_default();
+        say!(
+            "  {mark} {}{item}: {}{nearest}",
+            text(&verdict["rule"]),
+            inert(&truncate(&text(&verdict["detail"]), 400))
+        )?;
     }
     for hold in each("holds") {
         let until = hold["due"].as_str().map(|due| format!(", until {due}")).unwrap_or_default();

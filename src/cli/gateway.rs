@@ -23,6 +23,9 @@ pub struct Arguments {
     /// In place of OPENCLAW_GATEWAY_PORT and gateway.port; 0 picks a free one
     #[arg(long, global = true)]
     port: Option<u16>,
+    /// On a shared store: leave schedules, chat and the jobs that touch a disk to the other nodes
+    #[arg(long, global = true)]
+    never_lead: bool,
     /// Also log each finished job
     #[arg(long, short, global = true)]
     verbose: bool,
@@ -47,7 +50,10 @@ enum Command {
     },
 }
 
-pub fn run(Arguments { command, rules, port, verbose }: Arguments, paths: Paths) -> anyhow::Result<ExitCode> {
+pub fn run(
+    Arguments { command, rules, port, never_lead, verbose }: Arguments,
+    paths: Paths,
+) -> anyhow::Result<ExitCode> {
     let origin = rules.origin(paths);
     match command.unwrap_or(Command::Run) {
         Command::Status { json } => block_on(control::status(&config::load(&origin), json)),
@@ -58,7 +64,7 @@ pub fn run(Arguments { command, rules, port, verbose }: Arguments, paths: Paths)
             std::sync::LazyLock::force(&config::PROGRAM);
             crate::log::start(Some(origin.paths.log()), verbose);
             let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-            let ended = runtime.block_on(serve(origin, port));
+            let ended = runtime.block_on(serve(origin, port, !never_lead));
             runtime.shutdown_timeout(std::time::Duration::from_millis(200));
             match ended? {
                 Ended::Exit(code) => Ok(code),
@@ -73,7 +79,7 @@ enum Ended {
     Restart(Listener),
 }
 
-async fn serve(origin: Origin, port: Option<u16>) -> anyhow::Result<Ended> {
+async fn serve(origin: Origin, port: Option<u16>, may_lead: bool) -> anyhow::Result<Ended> {
     let is_first_run =
         first_run::prepare(&origin).with_context(|| format!("cannot create {}", origin.paths.config.display()))?;
     if is_first_run {
@@ -103,7 +109,7 @@ async fn serve(origin: Origin, port: Option<u16>) -> anyhow::Result<Ended> {
         // The gateway serves whether or not anyone reads its output.
         let _ = say!("Try it from another terminal:\n\n  {curl}\n");
     }
-    Ok(app.run().await?.map_or(Ended::Exit(ExitCode::SUCCESS), Ended::Restart))
+    Ok(app.run(may_lead).await?.map_or(Ended::Exit(ExitCode::SUCCESS), Ended::Restart))
 }
 
 /// How the line that tries the starter rule gives the token: as it is only when it has just been made.

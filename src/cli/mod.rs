@@ -12,6 +12,7 @@ mod jobs;
 mod output;
 mod plugins;
 mod rules;
+mod store;
 mod switch;
 mod webhooks;
 
@@ -49,6 +50,8 @@ enum Command {
     Jobs(WithRules<jobs::Command>),
     /// See what came in, and why it did what it did
     Events(WithRules<events::Command>),
+    /// Back up, restore or move the store
+    Store(WithRules<store::Command>),
     /// Send a signed test webhook, or set up Gmail
     Webhooks(WithRules<webhooks::Command>),
     /// Print a link that signs in to the inspector
@@ -102,6 +105,7 @@ pub fn main() -> ExitCode {
         Command::Rules(arguments) => block_on(rules::run(arguments, paths)),
         Command::Jobs(WithRules { command, rules }) => block_on(jobs::run(command, &load(&rules.origin(paths)))),
         Command::Events(WithRules { command, rules }) => block_on(events::run(command, rules.origin(paths))),
+        Command::Store(WithRules { command, rules }) => block_on(store::run(command, &load(&rules.origin(paths)))),
         Command::Webhooks(WithRules { command, rules }) => block_on(webhooks::run(command, &rules.origin(paths))),
         Command::Dashboard { .. } => block_on(control::dashboard(&load(&Origin::new(paths)))),
         Command::Doctor(arguments) => block_on(doctor::run(arguments, paths)),
@@ -128,7 +132,7 @@ fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::
 /// An empty one where the gateway has never run.
 async fn open_store(snapshot: &Snapshot) -> anyhow::Result<Store> {
     if snapshot.settings.store.is_some() || snapshot.paths.store().exists() {
-        return crate::app::open_store(snapshot).await;
+        return crate::app::open_store(snapshot, "").await;
     }
     // The file that does not load may be the one that names the store.
     if let Some(problem) = snapshot.rule_errors().next().filter(|_| snapshot.paths.data().exists()) {

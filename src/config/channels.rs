@@ -183,6 +183,7 @@ impl Channel {
             Self::Telegram(TelegramBot { default_chat, .. }) | Self::Outlet(Outlet { default_chat, .. }) => {
                 ChannelFacts {
                     needs_recipient: true,
+                    takes_thread: false,
                     default_recipient: default_chat.clone().map(Text::own),
                     is_unconfigured: self.outage().is_some(),
                     is_ours_alone: false,

@@ -25,11 +25,14 @@ pub fn create_private_file(path: &Path, text: &str) -> io::Result<()> {
 
 /// Stands in for `gateway.auth.token`. The first start makes it.
 pub fn generated_admin_token(paths: &super::Paths, may_create: bool) -> io::Result<crate::event::Secret> {
-    let path = paths.admin_token();
-    let read = || crate::event::Secret::new(&super::read_text(&path).ok()?);
+    lasting_token(&paths.admin_token(), may_create)
+}
+
+pub fn lasting_token(path: &Path, may_create: bool) -> io::Result<crate::event::Secret> {
+    let read = || crate::event::Secret::new(&super::read_text(path).ok()?);
     if may_create && read().is_none() {
-        let _ = std::fs::remove_file(&path);
-        create_private_file(&path, &random_token())?;
+        let _ = std::fs::remove_file(path);
+        create_private_file(path, &random_token())?;
     }
     read().ok_or_else(|| io::Error::other(format!("cannot read {}", path.display())))
 }

@@ -27,6 +27,8 @@ pub mod watch;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use sha2::{Digest, Sha256};
+
 use crate::diag::Problems;
 use crate::document::Spanned;
 use crate::inbound::Routes;
@@ -104,6 +106,20 @@ impl Snapshot {
         self.problems
             .of(crate::diag::Severity::Error)
             .filter(|problem| !["hook-token", "backend"].contains(&problem.code))
+    }
+
+    /// The same on nodes that have the same rules, wherever their files are.
+    pub fn rules_hash(&self) -> String {
+        let sources = &self.sources.0;
+        let files =
+            sources.files.iter().map(|source| &source.file).chain(&sources.scripts).map(|file| file.text.as_str());
+        let (mappings, ids) =
+            (self.config["hooks"]["mappings"].to_string(), self.rules.rules().iter().map(|rule| &*rule.id));
+        let digest = files
+            .chain(ids)
+            .chain([mappings.as_str()])
+            .fold(Sha256::new(), |hash, text| hash.chain_update(text).chain_update([0]));
+        hex::encode(&digest.finalize()[..6])
     }
 
     pub fn surroundings(&self) -> hooks::Surroundings<'_> {

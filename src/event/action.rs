@@ -46,6 +46,11 @@ pub enum Kind {
 impl Kind {
     pub const ALL: [Self; 7] = [Self::Agent, Self::Send, Self::Http, Self::Exec, Self::File, Self::Js, Self::Chat];
 
+    /// Of several nodes, only the leader has the disk that these have been using, and the terminal.
+    pub fn is_leaders(self) -> bool {
+        matches!(self, Self::Exec | Self::File | Self::Chat)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Agent => "agent",
@@ -281,6 +286,7 @@ impl Action {
     pub fn kind(&self) -> Kind {
         match self {
             Self::Agent(_) | Self::Heartbeat(_) | Self::Wake(_) => Kind::Agent,
+            Self::Send(message) if message.destination.channel == TERMINAL => Kind::Chat,
             Self::Send(_) => Kind::Send,
             Self::Http(_) => Kind::Http,
             Self::Exec(_) => Kind::Exec,

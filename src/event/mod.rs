@@ -39,6 +39,8 @@ pub struct Event {
     pub agent_id: Option<String>,
     pub session_key: Option<String>,
     pub turn: Option<TurnInfo>,
+    /// The operator sent a stored event again, so no dedupe key stops it.
+    pub is_replay: bool,
 }
 
 /// The agent turn in which an event happened.
@@ -72,9 +74,6 @@ pub struct Request {
     /// The name of that scheme.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scheme: Option<String>,
-    /// The operator sent a stored request again, so no dedupe key stops it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_replay: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delivery_id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -131,6 +130,7 @@ impl Event {
             agent_id: None,
             session_key: None,
             turn: None,
+            is_replay: false,
         }
     }
 

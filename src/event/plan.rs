@@ -61,6 +61,7 @@ pub struct Item {
 #[derive(Debug)]
 pub struct Dedupe {
     pub key: String,
+    pub value: Option<String>,
     pub window: Duration,
 }
 

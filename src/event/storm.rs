@@ -28,13 +28,21 @@ pub struct Batching {
     pub quiet: Option<Duration>,
     pub window: Option<Duration>,
     pub max: u32,
+    /// With neither `quiet` nor `window`: the next time that its rule's `during` names.
+    pub opening: Option<Timestamp>,
 }
 
 impl Batching {
-    pub fn closes(&self, first: Timestamp, latest: Timestamp) -> Timestamp {
+    pub fn closes(&self, first: Timestamp, latest: Timestamp, so_far: Option<Timestamp>) -> Timestamp {
         let after =
             |time: Timestamp, wait: Option<Duration>| wait.map(|wait| time.checked_add(wait).unwrap_or(Timestamp::MAX));
-        after(latest, self.quiet).into_iter().chain(after(first, self.window)).min().unwrap_or(latest)
+        after(latest, self.quiet)
+            .into_iter()
+            .chain(after(first, self.window))
+            .min()
+            .or(so_far)
+            .or(self.opening)
+            .unwrap_or(latest)
     }
 }
 

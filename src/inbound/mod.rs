@@ -114,7 +114,7 @@ impl<'a> Head<'a> {
             query: Arc::new(query.into()),
             verified: verifier.is_some(),
             scheme: verifier.map(|verifier| verifier.name.clone()),
-            is_replay: false,
+
             raw,
             delivery_id: key(verifier.and_then(|verifier| verifier.delivery_id(&self, &payload)).as_deref()),
             idempotency_key: key(self.header("idempotency-key"))

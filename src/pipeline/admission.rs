@@ -43,7 +43,7 @@ pub fn build(root: &Event, plan: &Plan, status: u16) -> serde_json::Result<Admis
     };
     let emitted =
         plan.emitted.iter().enumerate().map(|(position, made)| Ok((record(&made.event, Some(position))?, made.by)));
-    let delivery = root.request.as_ref().filter(|request| !request.is_replay).and_then(|request| {
+    let delivery = root.request.as_ref().filter(|_| !root.is_replay).and_then(|request| {
         Some(Mark::new(&["delivery", &request.path, request.delivery_id.as_ref()?], DELIVERY_WINDOW, false))
     });
     let activity = plan.verdicts.iter().filter_map(|verdict| match &verdict.finding {
@@ -115,9 +115,10 @@ fn firing_record(root: &Event, plan: &Plan, firing: &Firing) -> serde_json::Resu
         let rendered = serde_json::to_string(&(&firing.rule, &firing.item, firing.emitted, &firing.actions))?;
         marks.push(Mark::new(&["idempotency", &request.path, key, &rendered], IDEMPOTENCY_WINDOW, false));
     }
-    marks.extend(
-        firing.dedupe.iter().map(|dedupe| Mark::new(&["rule", &firing.rule, &dedupe.key], dedupe.window, true)),
-    );
+    marks.extend(firing.dedupe.iter().map(|dedupe| Mark {
+        value: dedupe.value.as_ref().map(|value| Mark::digest(&[value])),
+        ..Mark::new(&["rule", &firing.rule, &dedupe.key], dedupe.window, true)
+    }));
     let job = |action: &crate::event::Action| JobSpec {
         rule: firing.rule.clone(),
         action: action.clone(),
@@ -128,7 +129,7 @@ fn firing_record(root: &Event, plan: &Plan, firing: &Firing) -> serde_json::Resu
         session: event.session_key.clone(),
         is_follow_up: false,
     };
-    if root.request.as_ref().is_some_and(|request| request.is_replay) {
+    if root.is_replay {
         marks.clear();
     }
     let (specs, counts_for) = (firing.actions.iter().map(job), Some(firing.rule.clone()));

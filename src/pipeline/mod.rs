@@ -37,11 +37,14 @@ pub struct Pipeline {
     /// The latest load, while it is one that was refused.
     refused: ArcSwapOption<Snapshot>,
     reloads: watch::Sender<()>,
+    /// Whether this is the one node that does what must be done only once. A lone one always is.
+    pub leads: watch::Sender<bool>,
 }
 
 impl Pipeline {
     pub fn new(store: Store, snapshot: Snapshot) -> Self {
         Self {
+            leads: watch::Sender::new(!store.is_shared()),
             store,
             current: ArcSwap::from_pointee(snapshot),
             refused: ArcSwapOption::empty(),
@@ -65,6 +68,19 @@ impl Pipeline {
 
     pub fn refuse(&self, snapshot: Snapshot) {
         self.refused.store(Some(Arc::new(snapshot)));
+    }
+
+    /// Starts `duty` each time this node takes the lead, and drops it when it loses it. Never returns.
+    pub async fn while_leading<F: Future>(&self, duty: impl Fn() -> F) {
+        let mut leads = self.leads.subscribe();
+        loop {
+            let _ = leads.wait_for(|leads| *leads).await;
+            tokio::select! {
+            biased;
+            () = async { drop(leads.wait_for(|leads| !*leads).await) } => {}
+            _ = duty() => {}
+            }
+        }
     }
 
     pub fn reloads(&self) -> watch::Receiver<()> {
@@ -130,7 +146,7 @@ impl<'a> Road<'a> {
             report.add_release(self.rules, &released);
             let wait = released.group.due.duration_since(now).unsigned_abs();
             if released.admitted.is_some() && !wait.is_zero() {
-                let wait = humantime::format_duration(std::time::Duration::from_secs(wait.as_secs()));
+                let wait = humantime::format_duration(std::time::Duration::from_secs(wait.as_secs_f64().ceil() as u64));
                 report.notes.push(format!(
                     "`{}` is shown as it would fire after {wait}, if no other event came",
                     released.group.rule

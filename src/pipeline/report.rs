@@ -240,7 +240,7 @@ impl Report {
 }
 
 impl ReportedMiss {
-    fn new(rule: &RuleId, item: Option<usize>, Miss { field, wanted, found }: &Miss, event: &Event) -> Self {
+    pub(super) fn new(rule: &RuleId, item: Option<usize>, Miss { field, wanted, found }: &Miss, event: &Event) -> Self {
         let source = wanted.as_str().filter(|_| &**field == "when" && item.is_none()).unwrap_or_default();
         let read = pattern!(r#"\b((?:payload|headers|query)(?:\.\w+|\[[^\]]+\])+)(\()?"#).captures_iter(source);
         // The last step of `payload.ref.starts_with(` is a method.

@@ -30,8 +30,20 @@ impl Road<'_> {
         let (rule, store) = (self.rules.rule(&group.rule), self.store);
         let unfired = |group, fate| Ok(Released { group, fate, admitted: None });
         if let Some(hours) = rule.and_then(|rule| rule.storm.during.as_ref()).filter(|hours| hours.opening(now) > now) {
-            store.postpone(group.id, hours.opening(now), format!("it waits for `during`: {}", hours.written)).await?;
+            store
+                .postpone(group.clone(), hours.opening(now), format!("it waits for `during`: {}", hours.written))
+                .await?;
             return unfired(group, Fate::Held);
+        }
+        // Removing a rule is how people stop a storm, and must not let loose all that its limit held back.
+        if rule.is_none() && group.limited_since.is_some() {
+            store.discard(group.clone(), "it was over the limit of a rule that is gone", now).await?;
+            return unfired(group, Fate::Dropped);
+        }
+        let waited = group.limited_since.map(|since| now.duration_since(since).unsigned_abs());
+        if rule.and_then(Rule::max_age).zip(waited).is_some_and(|(max_age, waited)| waited >= max_age) {
+            store.discard(group.clone(), "it outlived its rule's `maxAge` under the limit", now).await?;
+            return unfired(group, Fate::Dropped);
         }
         let limit = rule.and_then(|rule| rule.storm.limit);
         // The release checks again; this spares rendering what cannot fire.
@@ -42,12 +54,8 @@ impl Road<'_> {
         }
         let stored = store.members(group.id).await?;
         let (members, through) = (members(&stored), stored.last().map_or(0, |member| member.seq));
-        let Some(latest) = members.last() else {
-            return store
-                .postpone(group.id, Timestamp::MAX, "its events are gone".into())
-                .await
-                .and(unfired(group, Fate::Held));
-        };
+        // Another node has let it fire.
+        let Some(latest) = members.last() else { return unfired(group, Fate::Held) };
         let event = latest.event.clone();
         let (mut plan, trail) = match rule {
             Some(rule) => {
@@ -81,7 +89,18 @@ impl Road<'_> {
             .map(|job| job.spec.action.estimated_tokens())
             .sum();
         let (fate, receipt) = store
-            .release(Release { group: group.clone(), through, limit, estimated_tokens, will_report, admission }, now)
+            .release(
+                Release {
+                    group: group.clone(),
+                    through,
+                    members: members.len() as u32,
+                    limit,
+                    estimated_tokens,
+                    will_report,
+                    admission,
+                },
+                now,
+            )
             .await?;
         let admitted = (fate == Fate::Fired).then_some(Admitted { event, plan, status: 200, receipt, trail });
         Ok(Released { group, fate, admitted })

@@ -41,7 +41,7 @@ pub fn event(Story { summary, event, verdicts, holds, jobs, children }: &Story) 
         (event.as_ref().and_then(|event| event.request.as_ref()), event.as_ref().map(|event| &event.lineage));
     let verification = match (event, request) {
         (None, _) => format!("refused: {}", summary.reason.as_deref().unwrap_or_default()),
-        (_, Some(request)) if request.is_replay => "replayed by the operator".into(),
+        (Some(event), _) if event.is_replay => "replayed by the operator".into(),
         (_, Some(request)) => request.scheme.as_ref().map_or("passed, with hooks.token".into(), |scheme| {
             format!("passed, with the endpoint's scheme `{scheme}`")
         }),
@@ -51,14 +51,14 @@ pub fn event(Story { summary, event, verdicts, holds, jobs, children }: &Story) 
     let rest = json!({
         "request": request, "verification": verification, "payload": event.as_ref().map(|event| event.payload.tree()),
         "trust": lineage.map(|lineage| lineage.provenance.trust), "origins": lineage.map(|lineage| &lineage.provenance.origins),
-        "cause": lineage.and_then(|lineage| lineage.root), "verdicts": verdicts.iter().map(verdict).collect::<Vec<_>>(),
+        "cause": lineage.and_then(|lineage| lineage.root), "verdicts": verdicts.iter().map(|found| verdict(found, event.as_ref())).collect::<Vec<_>>(),
         "holds": holds, "jobs": jobs.iter().map(job).collect::<Vec<_>>(), "children": children,
     });
     rest.as_object().into_iter().flatten().for_each(|(name, value)| story[name] = value.clone());
     story
 }
 
-fn verdict(Verdict { rule, item, finding, .. }: &Verdict) -> Value {
+fn verdict(Verdict { rule, item, finding, emitted }: &Verdict, event: Option<&Event>) -> Value {
     let (result, detail) = match finding {
         Finding::Fired => ("fired", "it matched".to_owned()),
         Finding::NoMatch(miss) => ("missed", miss.to_string()),
@@ -69,6 +69,11 @@ fn verdict(Verdict { rule, item, finding, .. }: &Verdict) -> Value {
     let mut shown = json!({ "rule": rule, "item": item, "result": result, "detail": detail });
     if let Finding::NoMatch(miss) = finding {
         (shown["field"], shown["wanted"], shown["found"]) = (json!(miss.field), json!(miss.wanted), json!(miss.found));
+        shown["nearest"] = json!(
+            event
+                .filter(|_| emitted.is_none())
+                .and_then(|event| super::ReportedMiss::new(rule, *item, miss, event).nearest)
+        );
     }
     shown
 }
@@ -100,6 +105,6 @@ pub fn replayed(mut event: Event) -> Result<Event, &'static str> {
     }
     (event.id, event.time, event.lineage.root) =
         (crate::event::EventId::fresh(), jiff::Timestamp::now(), Some(event.id));
-    event.request.iter_mut().for_each(|request| request.is_replay = true);
+    event.is_replay = true;
     Ok(event)
 }

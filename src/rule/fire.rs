@@ -135,8 +135,9 @@ impl Evaluation<'_> {
         overrides.into_iter().for_each(|returned| scope.set_var("transform", returned.clone()));
         let mut renderer = Renderer::new(&scope, &self.rules.library, &self.rules.site);
         renderer.overrides = overrides;
-        let dedupe = rule.dedupe.as_ref().map_or(Ok(None), |(key, window)| {
-            Ok(renderer.key(key.as_ref())?.map(|key| Dedupe { key, window: *window }))
+        let dedupe = rule.dedupe.as_ref().map_or(Ok(None), |super::Dedupe { key, value, window }| {
+            let value = renderer.optional(value)?.map(|value| value.to_string());
+            Ok(renderer.key(key.as_ref())?.map(|key| Dedupe { key, value, window: *window }))
         });
         let effects: Result<Vec<_>, _> = match (rule.steps.as_slice(), overrides) {
             ([], Some(_)) => step::finish(Draft::blank(), &renderer).map(|action| vec![Effect::Queue(action)]),

@@ -63,11 +63,17 @@ pub struct Rule {
     for_each: Option<ForEach>,
     vars: Vec<(String, Expression)>,
     transform: Option<ScriptRef>,
-    dedupe: Option<(Option<Template>, Duration)>,
+    dedupe: Option<Dedupe>,
     continues: bool,
     pacing: Pacing,
     timezone: TimeZone,
     steps: Vec<step::Step>,
+}
+
+struct Dedupe {
+    key: Option<Template>,
+    value: Option<Template>,
+    window: Duration,
 }
 
 struct ForEach {
@@ -114,6 +120,10 @@ impl RuleSet {
 impl Rule {
     pub fn action_names(&self) -> Vec<&'static str> {
         self.steps.iter().map(step::Step::name).collect()
+    }
+
+    pub fn max_age(&self) -> Option<Duration> {
+        self.pacing.max_age_ms.map(Duration::from_millis)
     }
 
     pub fn describe(&self) -> serde_json::Value {

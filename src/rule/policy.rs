@@ -32,6 +32,8 @@ pub struct Site {
 #[derive(Debug, Clone, Default)]
 pub struct ChannelFacts {
     pub needs_recipient: bool,
+    /// A Discord webhook needs no recipient, but takes a thread.
+    pub takes_thread: bool,
     pub default_recipient: Option<Text>,
     /// A service that we speak, but that the config does not set up. Its jobs wait until it does.
     pub is_unconfigured: bool,
@@ -239,6 +241,6 @@ impl Site {
         if facts.needs_recipient && to.as_ref().is_none_or(Text::is_blank) {
             return Err(format!("the channel `{channel}` needs a recipient in `to`"));
         }
-        Ok(Destination { channel, to: to.filter(|_| facts.needs_recipient) })
+        Ok(Destination { channel, to: to.filter(|_| facts.needs_recipient || facts.takes_thread) })
     }
 }

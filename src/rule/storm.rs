@@ -38,10 +38,15 @@ impl Storm {
     }
 
     pub(super) fn hold(&self, renderer: &mut Renderer) -> Result<Hold, Fault> {
+        let opening = self.during.as_ref().and_then(|hours| hours.next_after(renderer.scope.event.time));
         // Events whose key has a hole share a group; that holds them to the limit, where a group each would not.
         let mut key = |template: &Option<Template>| renderer.key(template.as_ref()).map(Option::unwrap_or_default);
         Ok(Hold {
-            batch: self.batch.as_ref().map(|(template, batching)| Ok((key(template)?, *batching))).transpose()?,
+            batch: self
+                .batch
+                .as_ref()
+                .map(|(template, batching)| Ok((key(template)?, Batching { opening, ..*batching })))
+                .transpose()?,
             limit_key: key(&self.limit_key)?,
             bindings: Bindings { vars: Value::clone(&renderer.scope.vars), overrides: renderer.overrides.cloned() },
         })

@@ -54,6 +54,8 @@ impl Keys {
         };
         if !known.get(url).is_some_and(will_do) {
             let keys = fetch(outside, url).await;
+            // Keys that are still good outlast a fetch that fails.
+            let keys = keys.or_else(|why| known.remove(url).and_then(|old| old.keys.ok()).ok_or(why));
             known.insert(url.to_owned(), Fetched { time: Instant::now(), keys });
         }
         let keys =

@@ -8,7 +8,7 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::{HoldNote, Job, Result, Store, sqlite};
+use super::{HoldNote, Job, Reach, Result, Store, sql};
 use crate::event::plan::Verdict;
 use crate::event::{Event, EventId};
 
@@ -76,54 +76,43 @@ pub type Chunk = (Vec<Recorded>, f64);
 impl Store {
     /// Newest first.
     pub async fn events(&self, filter: EventFilter) -> Result<Vec<EventSummary>> {
-        self.read(move |db| sqlite::history::list(db, &filter)).await
+        self.search(move |db| sql::history::list(db, &filter)).await
     }
 
     pub async fn story(&self, id: EventId) -> Result<Option<Story>> {
-        self.read(move |db| sqlite::history::story(db, id)).await
+        self.search(move |db| sql::history::story(db, id)).await
     }
 
     /// Streams the history, oldest first, from a thread of its own.
     pub fn scan(&self, since: Option<Timestamp>) -> (mpsc::Receiver<Chunk>, JoinHandle<Result<()>>) {
-        const CHUNK_BYTES: usize = 256 << 10;
-        let ((chunks, receiver), file) = (mpsc::channel(2), self.file.clone());
-        let scanning = move || {
-            let Some(file) = file else { return Ok(()) };
-            let (mut chunk, mut bytes) = (Vec::new(), 0);
-            sqlite::history::scan(&sqlite::open_reader(&file)?, since, |recorded, share| {
-                bytes += recorded.event.payload.json().len() + 1024;
-                chunk.push(recorded);
-                bytes < CHUNK_BYTES || {
-                    bytes = 0;
-                    chunks.blocking_send((std::mem::take(&mut chunk), share)).is_ok()
-                }
-            })?;
-            let _ = chunks.blocking_send((chunk, 1.0));
-            Ok(())
-        };
-        (receiver, tokio::task::spawn_blocking(scanning))
+        let ((chunks, receiver), store) = (mpsc::channel(2), self.clone());
+        let scanning = move |db: &super::Db| sql::history::scan(db, since, |chunk| chunks.blocking_send(chunk).is_ok());
+        (receiver, tokio::spawn(async move { store.search(scanning).await }))
     }
 
     /// Only the latest are kept, and never a body.
     pub async fn note_refusal(&self, path: String, status: u16, reason: String, now: Timestamp) -> Result<()> {
-        self.writer.call(move |db| sqlite::history::note_refusal(db, &path, status, &reason, now)).await
+        self.write(self.reach(|reach| reach.add("refusals")), move |db| {
+            sql::history::note_refusal(db, &path, status, &reason, now)
+        })
+        .await
     }
 
     pub async fn counts_by_rule(&self) -> Result<BTreeMap<String, Counts>> {
-        self.read(sqlite::facts::counts_by_rule).await
+        self.search(sql::facts::counts_by_rule).await
     }
 
     pub async fn counts_by_hour(&self, since: Timestamp) -> Result<BTreeMap<Timestamp, Counts>> {
-        self.read(move |db| sqlite::facts::counts_by_hour(db, since)).await
+        self.search(move |db| sql::facts::counts_by_hour(db, since)).await
     }
 
     /// The bytes in use, or what is wrong with the file.
     pub async fn check(&self) -> Result<std::result::Result<u64, String>> {
-        self.read(sqlite::prune::check).await
+        self.search(sql::prune::check).await
     }
 
     /// For a scratch store, whose jobs nobody will run.
     pub async fn forget_jobs(&self) -> Result<()> {
-        self.writer.call(sqlite::prune::all_jobs).await
+        self.write(Reach::default(), sql::prune::all_jobs).await
     }
 }

@@ -1,14 +1,16 @@
 //! The durable queue and the history. Each call is one transaction, and all SQL lives here.
 
+mod db;
 mod history;
+mod location;
+mod nodes;
 mod questions;
 mod records;
 mod session;
-mod sqlite;
+mod sql;
 mod storm;
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -19,7 +21,11 @@ use tokio::sync::watch;
 use crate::event::action::Kind;
 use crate::event::{Event, EventId, JobId, Setback};
 
+use db::pool::{Pool, Signals};
+use db::{Db, Reach};
 pub use history::*;
+pub use location::Location;
+pub use nodes::{LEAD, Node};
 pub use questions::Asker;
 pub use records::*;
 pub use session::*;
@@ -38,6 +44,12 @@ pub enum StoreError {
     Closed,
     #[error("the store failed: {0}")]
     Sqlite(#[from] rusqlite::Error),
+    #[error("the store failed: {why}")]
+    Postgres { why: String, is_deadlock: bool },
+    #[error("{0}")]
+    Refused(String),
+    #[error("column {0} of a stored record has the wrong type")]
+    Column(usize),
     #[error("a stored record cannot be read: {0}")]
     Unreadable(#[from] serde_json::Error),
     #[error("the store's file: {0}")]
@@ -54,47 +66,82 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 
 #[derive(Clone)]
 pub struct Store {
-    writer: sqlite::Writer,
-    /// `None` when only the writer can see it.
-    file: Option<Arc<Path>>,
+    writers: Pool,
+    /// For quick reads, which a long search must not hold up.
+    lookers: Pool,
+    searchers: Pool,
+    signals: Arc<Signals>,
+    is_shared: bool,
+    node: Arc<str>,
     is_full: Arc<AtomicBool>,
 }
 
+impl Reach {
+    fn add_job(&mut self, job: &NewJob) {
+        sql::queue::lane_of(&job.spec).into_iter().for_each(|lane| self.add(lane));
+    }
+
+    fn add_holds(&mut self, rule: &str) {
+        self.add(format!("holds:{rule}"));
+    }
+
+    fn add_admission(&mut self, admission: &Admission) {
+        admission
+            .delivery
+            .iter()
+            .chain(admission.firings.iter().flat_map(|firing| &firing.marks))
+            .for_each(|mark| self.add(mark.key));
+        for firing in &admission.firings {
+            firing.jobs.iter().for_each(|job| self.add_job(job));
+            firing.hold.iter().for_each(|hold| self.add_holds(&hold.rule));
+        }
+    }
+}
+
 impl Store {
-    pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self {
-            writer: sqlite::Writer::start(sqlite::open(path)?)?,
-            file: Some(path.into()),
-            is_full: Arc::default(),
-        })
+    /// What a write must have to itself. With one writer there is nothing to work out.
+    fn reach(&self, gather: impl FnOnce(&mut Reach)) -> Reach {
+        let mut reach = Reach::default();
+        if self.is_shared {
+            gather(&mut reach);
+        }
+        reach
     }
 
-    /// For dry runs.
-    pub fn in_memory() -> Result<Self> {
-        Ok(Self { writer: sqlite::Writer::start(sqlite::open_in_memory()?)?, file: None, is_full: Arc::default() })
-    }
-
-    /// For a backtest, which may be too large for memory.
-    pub fn scratch() -> Result<Self> {
-        Ok(Self { writer: sqlite::Writer::start(sqlite::open_scratch()?)?, file: None, is_full: Arc::default() })
-    }
-
-    async fn read<T: Send + 'static>(
+    async fn write<T: Send + 'static>(
         &self,
-        work: impl Fn(&rusqlite::Connection) -> Result<T> + Send + 'static,
+        reach: Reach,
+        work: impl Fn(&Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let Some(file) = self.file.clone() else { return self.writer.call(work).await };
-        tokio::task::spawn_blocking(move || work(&sqlite::open_reader(&file)?)).await.map_err(|_| StoreError::Closed)?
+        self.writers.call(reach, work).await
     }
 
-    /// Signals each commit that changed something.
+    async fn look<T: Send + 'static>(&self, work: impl Fn(&Db) -> Result<T> + Send + 'static) -> Result<T> {
+        self.lookers.call(Reach::default(), work).await
+    }
+
+    async fn search<T: Send + 'static>(&self, work: impl Fn(&Db) -> Result<T> + Send + 'static) -> Result<T> {
+        self.searchers.call(Reach::default(), work).await
+    }
+
+    /// Whether other gateways may be using it too.
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
+    /// How soon to look for what another process has written, of which [`Self::changes`] tells nothing.
+    pub fn poll_interval(&self) -> Duration {
+        Duration::from_millis(if self.is_shared { 200 } else { 1000 })
+    }
+
+    /// Signals each commit of this process that changed something.
     pub fn changes(&self) -> watch::Receiver<()> {
-        self.writer.changes()
+        self.signals.changes.subscribe()
     }
 
     /// Whether new events can be stored, as far as the last attempt showed.
     pub fn is_accepting(&self) -> bool {
-        !self.is_full.load(Ordering::Relaxed) && self.writer.is_healthy()
+        !self.is_full.load(Ordering::Relaxed) && self.signals.is_healthy.load(Ordering::Relaxed)
     }
 
     /// The event, its dedupe keys and its jobs commit together, even if the caller stops waiting.
@@ -102,69 +149,82 @@ impl Store {
         if self.is_full.load(Ordering::Relaxed) {
             return Err(StoreError::Full);
         }
-        self.writer.call(move |db| sqlite::events::accept(db, &admission)).await
+        self.write(self.reach(|reach| reach.add_admission(&admission)), move |db| sql::events::accept(db, &admission))
+            .await
     }
 
     /// Queues a job that no event asked for.
     pub async fn enqueue(&self, job: NewJob, now: Timestamp) -> Result<()> {
-        self.writer.call(move |db| sqlite::queue::enqueue(db, &job, now).map(drop)).await
+        self.write(self.reach(|reach| reach.add_job(&job)), move |db| sql::queue::enqueue(db, &job, now).map(drop))
+            .await
     }
 
     pub async fn event(&self, id: EventId) -> Result<Option<Event>> {
-        self.writer.call(move |db| sqlite::events::find(db, id)).await
+        self.look(move |db| sql::events::find(db, id)).await
     }
 
     /// How many of an event's jobs, of this rule if one is given, are queued or running.
     pub async fn busy_jobs(&self, event: EventId, rule: Option<&'static str>) -> Result<u32> {
-        self.writer.call(move |db| sqlite::jobs::busy(db, event, rule)).await
+        self.look(move |db| sql::jobs::busy(db, event, rule)).await
     }
 
     /// How many jobs are in each state, without those that are done or cancelled.
     pub async fn backlog(&self) -> Result<BTreeMap<String, u32>> {
-        self.read(sqlite::jobs::backlog).await
+        self.search(sql::jobs::backlog).await
     }
 
     /// By hook or plugin.
     pub async fn tallies(&self) -> Result<BTreeMap<String, Tally>> {
-        self.writer.call(sqlite::facts::tallies).await
+        self.look(sql::facts::tallies).await
     }
 
     pub async fn fact(&self, name: &'static str) -> Result<Option<serde_json::Value>> {
-        self.writer.call(move |db| sqlite::facts::get(db, name)).await
+        self.look(move |db| sql::facts::get(db, name)).await
     }
 
     pub async fn set_fact(&self, name: &'static str, value: serde_json::Value) -> Result<()> {
-        self.writer.call(move |db| sqlite::facts::set(db, name, &value)).await
+        self.write(Reach::default(), move |db| sql::facts::set(db, name, &value)).await
     }
 
     pub async fn write_session(&self, write: SessionWrite, now: Timestamp) -> Result<()> {
-        self.writer.call(move |db| sqlite::sessions::write(db, &write, now)).await
+        self.write(self.reach(|reach| reach.add(&write.key)), move |db| sql::sessions::write(db, &write, now)).await
     }
 
     /// Cancels a session's running turn and the owner's messages behind it, and gives their jobs.
     pub async fn stop_session(&self, session: String, now: Timestamp) -> Result<Vec<JobId>> {
-        self.writer.call(move |db| sqlite::jobs::stop_session(db, &session, now)).await
+        self.write(Reach::Everything, move |db| sql::jobs::stop_session(db, &session, now)).await
     }
 
     /// Leases up to so many due jobs of each kind.
     pub async fn claim(&self, wanted: Vec<(Kind, usize)>, now: Timestamp) -> Result<Claimed> {
-        self.writer.call(move |db| sqlite::lease::claim(db, &wanted, now)).await
+        let node = self.node.clone();
+        self.write(Reach::default(), move |db| sql::lease::claim(db, &node, &wanted, now)).await
     }
 
     /// Extends the leases, and gives the jobs whose lease is gone.
     pub async fn renew(&self, held: Vec<(JobId, LeaseToken)>, now: Timestamp) -> Result<Vec<JobId>> {
-        self.writer.call(move |db| sqlite::lease::renew(db, &held, now)).await
+        self.write(Reach::default(), move |db| sql::lease::renew(db, &held, now)).await
     }
 
-    /// Takes over the running jobs whose lease ran out before `deadline`.
-    pub async fn take_abandoned(&self, deadline: Timestamp, now: Timestamp) -> Result<Vec<(Job, Lease)>> {
-        self.writer.call(move |db| sqlite::lease::take_abandoned(db, deadline, now)).await
+    /// Takes over the running jobs whose lease has run out. At a start, also those that this gateway held before.
+    pub async fn take_abandoned(&self, is_start: bool, now: Timestamp) -> Result<Vec<(Job, Lease)>> {
+        // This process holds a lone store's lock, so every running job belongs to one that died.
+        let deadline = if is_start && !self.is_shared { Timestamp::MAX } else { now };
+        let (node, restarted) = (self.node.clone(), is_start.then(|| self.node.clone()));
+        let own = restarted.clone();
+        if !self.look(move |db| sql::lease::has_abandoned(db, deadline, own.as_deref())).await? {
+            return Ok(Vec::new());
+        }
+        self.write(Reach::Everything, move |db| {
+            sql::lease::take_abandoned(db, &node, deadline, restarted.as_deref(), now)
+        })
+        .await
     }
 
     /// Remembers how far a job got, for its next attempt. The keys given replace those there. False if the lease is lost.
     pub async fn checkpoint(&self, lease: &Lease, progress: serde_json::Value) -> Result<bool> {
         let (id, token) = (lease.job, lease.token);
-        self.writer.call(move |db| sqlite::lease::checkpoint(db, id, token, &progress)).await
+        self.write(Reach::default(), move |db| sql::lease::checkpoint(db, id, token, &progress)).await
     }
 
     /// Ends an attempt. It is false if the lease was lost and nothing was written; on an error the lease comes back.
@@ -174,47 +234,58 @@ impl Store {
         completion: Arc<Completion>,
     ) -> std::result::Result<bool, (Lease, StoreError)> {
         let (id, token) = (lease.job, lease.token);
-        self.writer
-            .call(move |db| sqlite::lease::finish(db, id, token, &completion))
+        let reach = self.reach(|reach| {
+            lease
+                .guarded
+                .iter()
+                .chain(completion.exchange.iter().map(|write| &write.key))
+                .for_each(|name| reach.add(name));
+            completion.follow_ups.iter().for_each(|job| reach.add_job(job));
+            completion.events.iter().for_each(|event| reach.add_admission(event));
+        });
+        self.write(reach, move |db| sql::lease::finish(db, id, token, &completion))
             .await
             .map_err(|error| (lease, error))
     }
 
     /// Lets one paused job of each resource try again; its success resumes the others.
     pub async fn probe_paused(&self) -> Result<()> {
-        self.writer.call(sqlite::queue::probe_paused).await
+        self.write(Reach::Everything, sql::queue::probe_paused).await
     }
 
     /// A session's history and its oldest pending wakes, which are marked as being read.
     pub async fn open_session(&self, session: String, most_wakes: usize) -> Result<StoredSession> {
-        self.writer.call(move |db| sqlite::sessions::open(db, &session, most_wakes)).await
+        self.write(self.reach(|reach| reach.add(&session)), move |db| sql::sessions::open(db, &session, most_wakes))
+            .await
     }
 
     pub async fn job(&self, id: JobId) -> Result<Option<Job>> {
-        self.writer.call(move |db| sqlite::jobs::find(db, id)).await
+        self.look(move |db| sql::jobs::find(db, id)).await
     }
 
     /// Newest first.
     pub async fn jobs(&self, filter: JobFilter) -> Result<Vec<Job>> {
-        self.read(move |db| sqlite::jobs::list(db, &filter)).await
+        self.search(move |db| sql::jobs::list(db, &filter)).await
     }
 
     /// Runs a dead or cancelled job again, and a queued or paused one now.
     pub async fn retry(&self, id: JobId, now: Timestamp) -> Result<Change> {
-        self.writer.call(move |db| sqlite::jobs::retry(db, id, now)).await
+        self.write(Reach::Everything, move |db| sql::jobs::retry(db, id, now)).await
     }
 
     pub async fn cancel(&self, id: JobId, now: Timestamp) -> Result<Change> {
-        self.writer.call(move |db| sqlite::jobs::cancel(db, id, now)).await
+        self.write(Reach::Everything, move |db| sql::jobs::cancel(db, id, now)).await
     }
 
     /// Drops old history in small steps, so that events keep being accepted meanwhile.
     pub async fn prune(&self, retention: Retention, now: Timestamp) -> Result<()> {
         let mut after = Some(0);
         while let Some(seq) = after {
-            after = self.writer.call(move |db| sqlite::prune::events(db, seq, retention, now)).await?;
+            after = self
+                .write(self.reach(|reach| reach.add("prune")), move |db| sql::prune::events(db, seq, retention, now))
+                .await?;
         }
-        let used = self.writer.call(sqlite::prune::used_bytes).await?;
+        let used = self.look(sql::prune::used_bytes).await?;
         self.is_full.store(used > retention.max_bytes, Ordering::Relaxed);
         Ok(())
     }
@@ -223,8 +294,10 @@ impl Store {
     pub async fn sweep(&self, retention: Retention, now: Timestamp) -> Result<()> {
         let mut after = Some(Vec::new());
         while let Some(key) = after {
-            after = self.writer.call(move |db| sqlite::prune::dedupe_keys(db, &key, now)).await?;
+            after = self
+                .write(self.reach(|reach| reach.add("prune")), move |db| sql::prune::dedupe_keys(db, &key, now))
+                .await?;
         }
-        self.writer.call(move |db| sqlite::prune::leftovers(db, retention, now)).await
+        self.write(Reach::Everything, move |db| sql::prune::leftovers(db, retention, now)).await
     }
 }

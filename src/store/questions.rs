@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Lease, Result, Store, sqlite};
+use super::{Lease, Reach, Result, Store, sql};
 
 pub enum Asker<'a> {
     /// A running attempt. Its question closes with it, so that a late answer approves nothing.
@@ -21,18 +21,17 @@ impl Store {
             Asker::Paused(state) => (None, Some(state.to_string())),
         };
         let own = id.clone();
-        self.writer
-            .call(move |db| sqlite::questions::ask(db, &own, lease, paused.as_deref(), expires))
+        self.write(Reach::default(), move |db| sql::questions::ask(db, &own, lease, paused.as_deref(), expires))
             .await
             .map(|()| id)
     }
 
     /// `None` when no such question is open. Otherwise it gives what was paused, or null.
     pub async fn answer(&self, id: String, approves: bool, now: Timestamp) -> Result<Option<Value>> {
-        self.writer.call(move |db| sqlite::questions::answer(db, &id, approves, now)).await
+        self.write(Reach::default(), move |db| sql::questions::answer(db, &id, approves, now)).await
     }
 
     pub async fn answer_to(&self, id: String) -> Result<Option<bool>> {
-        self.writer.call(move |db| sqlite::questions::answer_to(db, &id)).await
+        self.look(move |db| sql::questions::answer_to(db, &id)).await
     }
 }

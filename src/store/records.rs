@@ -37,6 +37,8 @@ pub struct FiringRecord {
 /// A dedupe key. Only its digest is stored.
 pub struct Mark {
     pub key: [u8; 16],
+    /// A sighting with another value is no repeat, and replaces it.
+    pub value: Option<[u8; 16]>,
     pub lifetime: Duration,
     /// Each sighting starts the lifetime again.
     pub is_sliding: bool,
@@ -44,12 +46,16 @@ pub struct Mark {
 
 impl Mark {
     pub fn new(parts: &[&str], lifetime: Duration, is_sliding: bool) -> Self {
+        Self { key: Self::digest(parts), value: None, lifetime, is_sliding }
+    }
+
+    pub fn digest(parts: &[&str]) -> [u8; 16] {
         let digest = parts
             .iter()
             .fold(Sha256::new(), |hash, part| hash.chain_update((part.len() as u64).to_le_bytes()).chain_update(part));
         let mut key = [0; 16];
         key.copy_from_slice(&digest.finalize()[..16]);
-        Self { key, lifetime, is_sliding }
+        key
     }
 }
 
@@ -112,6 +118,8 @@ pub(super) struct Details<'a, Verdicts> {
     pub session_key: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn: Option<TurnInfo>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_replay: bool,
     pub verdicts: Verdicts,
 }
 
@@ -138,13 +146,14 @@ impl EventRecord {
         outcome: Outcome,
         verdicts: Vec<&Verdict>,
     ) -> serde_json::Result<Self> {
-        let Event { id, name, time, payload, request, lineage, agent_id, session_key, turn } = event;
+        let Event { id, name, time, payload, request, lineage, agent_id, session_key, turn, is_replay } = event;
         let details = Details {
             request: Cow::Borrowed(request),
             lineage: Cow::Borrowed(lineage),
             agent_id: agent_id.clone(),
             session_key: session_key.clone(),
             turn: turn.clone(),
+            is_replay: *is_replay,
             verdicts,
         };
         Ok(Self {
@@ -319,6 +328,8 @@ pub type LeaseToken = i64;
 pub struct Lease {
     pub(super) job: JobId,
     pub(super) token: LeaseToken,
+    /// The names of what its end changes for other jobs: its lane, and its rule's places.
+    pub(super) guarded: Vec<String>,
 }
 
 impl Lease {
@@ -402,7 +413,7 @@ impl Job {
             error: None,
             setbacks: Vec::new(),
         };
-        (job, Lease { job: JobId(event.id.0), token: 0 })
+        (job, Lease { job: JobId(event.id.0), token: 0, guarded: Vec::new() })
     }
 
     pub fn is_expired(&self, now: Timestamp) -> bool {

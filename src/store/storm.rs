@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Admission, JobSpec, Receipt, Result, Store, sqlite};
+use super::{Admission, JobSpec, Reach, Receipt, Result, Store, sql};
 use crate::event::plan::Item;
 use crate::event::storm::{Batching, Bindings, Limit};
 use crate::event::{Event, EventId, RuleId};
@@ -35,9 +35,9 @@ pub struct Group {
     pub events: u32,
     pub due: Timestamp,
     pub reason: String,
-    /// Its batch has closed, and it waits only for room under its limit.
+    /// When its latest event came, if it waits for room under its limit.
     #[serde(skip)]
-    pub is_over_limit: bool,
+    pub limited_since: Option<Timestamp>,
 }
 
 pub struct StoredMember {
@@ -51,6 +51,8 @@ pub struct Release {
     pub group: Group,
     /// The last member that it covers. One that joined since stays held.
     pub through: i64,
+    /// How many that is.
+    pub members: u32,
     pub limit: Option<Limit>,
     /// Counted against the limit until the runs have reported theirs.
     pub estimated_tokens: u64,
@@ -92,7 +94,7 @@ impl Group {
             events: 0,
             due,
             reason: String::new(),
-            is_over_limit: false,
+            limited_since: None,
         }
     }
 }
@@ -100,37 +102,57 @@ impl Group {
 impl Store {
     /// The group that is due first, whenever that is. With `skip_limited`, not one that waits for room.
     pub async fn next_group(&self, skip_limited: bool) -> Result<Option<Group>> {
-        self.writer.call(move |db| sqlite::storm::next(db, skip_limited)).await
+        self.look(move |db| sql::storm::next(db, skip_limited)).await
     }
 
     pub async fn groups(&self, limit: u32) -> Result<Vec<Group>> {
-        self.read(move |db| sqlite::storm::list(db, limit)).await
+        self.search(move |db| sql::storm::list(db, limit)).await
     }
 
     pub async fn held_events(&self) -> Result<u32> {
-        self.read(sqlite::storm::held_events).await
+        self.search(sql::storm::held_events).await
     }
 
     pub async fn members(&self, group: i64) -> Result<Vec<StoredMember>> {
-        self.read(move |db| sqlite::storm::members(db, group)).await
+        self.search(move |db| sql::storm::members(db, group)).await
     }
 
-    pub async fn postpone(&self, group: i64, due: Timestamp, reason: String) -> Result<()> {
-        self.writer.call(move |db| sqlite::storm::postpone(db, group, due, &reason)).await
+    pub async fn discard(&self, group: Group, reason: &'static str, now: Timestamp) -> Result<()> {
+        self.write(self.reach(|reach| reach.add_holds(&group.rule)), move |db| {
+            sql::storm::discard(db, &group, reason, now)
+        })
+        .await
+    }
+
+    pub async fn postpone(&self, group: Group, due: Timestamp, reason: String) -> Result<()> {
+        self.write(self.reach(|reach| reach.add_holds(&group.rule)), move |db| {
+            sql::storm::postpone(db, group.id, due, &reason)
+        })
+        .await
     }
 
     /// Makes what waits for a limit or for `during` due, so that it is judged by the rules as they are now.
     pub async fn review_holds(&self, now: Timestamp) -> Result<()> {
-        self.writer.call(move |db| sqlite::storm::review(db, now)).await
+        self.write(Reach::Everything, move |db| sql::storm::review(db, now)).await
     }
 
     /// `None` when the limit has room for the group. Otherwise its `overflow` is applied.
     pub async fn check_limit(&self, group: Group, limit: Limit, now: Timestamp) -> Result<Option<Fate>> {
-        self.writer.call(move |db| sqlite::storm::check_limit(db, &group, &limit, now)).await
+        self.write(self.reach(|reach| reach.add_holds(&group.rule)), move |db| {
+            sql::storm::check_limit(db, &group, &limit, now)
+        })
+        .await
     }
 
     /// The group's end, its count against the limit and its jobs commit together.
     pub async fn release(&self, release: Release, now: Timestamp) -> Result<(Fate, Receipt)> {
-        self.writer.call(move |db| sqlite::storm::release(db, &release, now)).await
+        self.write(
+            self.reach(|reach| {
+                reach.add_holds(&release.group.rule);
+                reach.add_admission(&release.admission);
+            }),
+            move |db| sql::storm::release(db, &release, now),
+        )
+        .await
     }
 }

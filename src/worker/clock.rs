@@ -42,14 +42,14 @@ async fn release_due(pipeline: &Pipeline) -> store::Result<Duration> {
     while let Some(group) = pipeline.store.next_group(false).await? {
         let now = Timestamp::now();
         if group.due > now {
-            return Ok(group.due.duration_since(now).unsigned_abs().min(POLL));
+            return Ok(group.due.duration_since(now).unsigned_abs().min(pipeline.store.poll_interval()));
         }
         let released = Road::new(&pipeline.snapshot(), &pipeline.store).release(group, now, true).await?;
         if released.fate == Fate::Dropped {
             tracing::debug!("rule `{}` dropped {} event(s) over its limit", released.group.rule, released.group.events);
         }
     }
-    Ok(POLL)
+    Ok(pipeline.store.poll_interval())
 }
 
 /// Never returns.

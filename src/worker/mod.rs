@@ -22,7 +22,7 @@ use crate::event::action::Kind;
 use crate::pipeline::Pipeline;
 use crate::store::{self, Job, LEASE, Lease, LeaseToken};
 
-/// Also how soon a change by `openclaw jobs` is noticed.
+/// After an error, and while draining.
 const POLL: Duration = Duration::from_secs(1);
 const RENEWAL: Duration = Duration::from_secs(LEASE.as_secs() / 8);
 
@@ -35,6 +35,8 @@ pub struct Workers {
     pause_notices: parking_lot::Mutex<HashMap<String, Instant>>,
     /// Cuts the running attempts short, once the drain's time is up.
     cut_off: CancellationToken,
+    /// When the latest renewal that succeeded began.
+    renewed: parking_lot::Mutex<Instant>,
 }
 
 struct Running {
@@ -65,7 +67,19 @@ fn slots(snapshot: &Snapshot, kind: Kind) -> usize {
 impl Workers {
     pub fn new(pipeline: Arc<Pipeline>, outside: Arc<Outside>) -> Arc<Self> {
         let (drain_ends, pause_notices, cut_off) = Default::default();
-        Arc::new(Self { pipeline, outside, drain_ends, pause_notices, cut_off })
+        Arc::new(Self { pipeline, outside, drain_ends, pause_notices, cut_off, renewed: Instant::now().into() })
+    }
+
+    /// Returns when another node may be about to take over a job that was claimed at this time.
+    async fn lease_lapses(&self, claimed: Instant) {
+        loop {
+            let ends = claimed.max(*self.renewed.lock()) + LEASE - RENEWAL;
+            match self.pipeline.store.is_shared() {
+                true if ends <= Instant::now() => return,
+                true => tokio::time::sleep_until(ends).await,
+                false => std::future::pending().await,
+            }
+        }
     }
 
     /// Starts no more jobs, and gives the running ones so long to finish.
@@ -94,8 +108,7 @@ impl Workers {
     /// Works until it is drained.
     pub async fn run(self: Arc<Self>) {
         let mut dispatcher = Dispatcher { workers: self.clone(), tasks: JoinSet::new(), running: HashMap::new() };
-        // This process holds the store's lock, so every running job belongs to one that died.
-        dispatcher.recover(Timestamp::MAX).await;
+        dispatcher.recover(true).await;
         tokio::select! {
             () = timers::run(&self) => {}
             () = dispatcher.work() => {}
@@ -114,7 +127,12 @@ impl Dispatcher {
                 return;
             }
             changes.mark_unchanged();
-            let pause = if drain_ends.is_some() { Ok(POLL) } else { self.claim(|_| true).await };
+            let pause = if drain_ends.is_some() {
+                Ok(POLL)
+            } else {
+                let leads = *workers.pipeline.leads.borrow();
+                self.claim(|kind| leads || !kind.is_leaders()).await
+            };
             let pause = pause.inspect_err(|error| tracing::error!("cannot claim jobs: {error}"));
             let may_cut_off = drain_ends.is_some() && !workers.cut_off.is_cancelled();
             tokio::select! {
@@ -149,19 +167,21 @@ impl Dispatcher {
             .map(|kind| (kind, free(kind)))
             .filter(|(_, free)| *free > 0)
             .collect();
+        let began = Instant::now();
         let claimed = self.workers.pipeline.store.claim(wanted, Timestamp::now()).await?;
         for (job, lease) in claimed.jobs {
-            self.spawn(job, lease, perform::attempt);
+            self.spawn(job, lease, |workers, job, lease| perform::attempt(workers, job, lease, began));
         }
         let until = |due: Timestamp| Duration::try_from(due.duration_since(Timestamp::now())).unwrap_or_default();
-        Ok(claimed.next_due.map_or(POLL, until).clamp(Duration::from_millis(1), POLL))
+        let poll = self.workers.pipeline.store.poll_interval();
+        Ok(claimed.next_due.map_or(poll, until).clamp(Duration::from_millis(1), poll))
     }
 
     fn spawn<F: Future<Output = ()> + Send + 'static>(
         &mut self,
         job: Job,
         lease: Lease,
-        work: fn(Arc<Workers>, Job, Lease) -> F,
+        work: impl FnOnce(Arc<Workers>, Job, Lease) -> F,
     ) {
         let (id, kind, token) = (job.id, job.spec.action.kind(), lease.token());
         let task = self.tasks.spawn(work(self.workers.clone(), job, lease));
@@ -169,6 +189,7 @@ impl Dispatcher {
     }
 
     async fn renew(&mut self) {
+        let began = Instant::now();
         let held = self.running.values().map(|running| (running.job, running.token)).collect();
         match self.workers.pipeline.store.renew(held, Timestamp::now()).await {
             Ok(lost) => {
@@ -176,14 +197,15 @@ impl Dispatcher {
                     .values()
                     .filter(|running| lost.contains(&running.job))
                     .for_each(|running| running.task.abort());
-                self.recover(Timestamp::now()).await;
+                *self.workers.renewed.lock() = began;
+                self.recover(false).await;
             }
             Err(error) => tracing::error!("cannot renew leases: {error}"),
         }
     }
 
-    async fn recover(&mut self, deadline: Timestamp) {
-        match self.workers.pipeline.store.take_abandoned(deadline, Timestamp::now()).await {
+    async fn recover(&mut self, is_start: bool) {
+        match self.workers.pipeline.store.take_abandoned(is_start, Timestamp::now()).await {
             Ok(abandoned) => abandoned.into_iter().for_each(|(job, lease)| self.spawn(job, lease, perform::recover)),
             Err(error) => tracing::error!("cannot recover jobs: {error}"),
         }

@@ -13,7 +13,7 @@ use crate::event::{Action, Setback};
 use crate::pipeline::scripts;
 use crate::store::{Job, Lease};
 
-pub async fn attempt(workers: Arc<Workers>, job: Job, lease: Lease) {
+pub async fn attempt(workers: Arc<Workers>, job: Job, lease: Lease, claimed: tokio::time::Instant) {
     let snapshot = workers.pipeline.snapshot();
     let attempt = Attempt {
         snapshot: &snapshot,
@@ -25,10 +25,11 @@ pub async fn attempt(workers: Arc<Workers>, job: Job, lease: Lease) {
     let attempted = if job.is_expired(Timestamp::now()) {
         Attempted::Expired
     } else {
-        match workers.cut_off.run_until_cancelled(Box::pin(perform(attempt))).await {
-            Some(Ok(turn)) => Attempted::Done(Box::new(turn)),
-            Some(Err(setback)) => Attempted::Setback(setback),
-            None => Attempted::CutOff,
+        tokio::select! {
+        biased;
+        () = workers.lease_lapses(claimed) => Attempted::CutOff,
+        outcome = Box::pin(perform(attempt)) => outcome.map_or_else(Attempted::Setback, |turn| Attempted::Done(Box::new(turn))),
+        () = workers.cut_off.cancelled() => Attempted::CutOff,
         }
     };
     conclude(&workers, &job, lease, attempted).await;

@@ -18,13 +18,10 @@ const DEFAULT_RETENTION: Retention = Retention { max_age: Duration::from_secs(14
 /// Never returns.
 pub async fn run(workers: &Workers) {
     let pipeline = &workers.pipeline;
-    tokio::join!(
-        heartbeats(workers),
-        probes(workers),
-        pruning(workers),
-        clock::release_groups(pipeline),
-        clock::strike_schedules(pipeline)
-    );
+    let alone = || async {
+        tokio::join!(heartbeats(workers), clock::release_groups(pipeline), clock::strike_schedules(pipeline))
+    };
+    tokio::join!(probes(workers), pruning(workers), pipeline.while_leading(alone));
 }
 
 pub fn report(what: &str, outcome: store::Result<()>) {

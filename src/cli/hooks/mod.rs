@@ -85,6 +85,16 @@ pub async fn run(
     }
     let (snapshot, agent) = (config::load(&origin), agent.as_deref());
     let local = || inventory::hooks(&snapshot, None, &Default::default(), agent).map_err(anyhow::Error::msg);
+    let switch_hook = async |name: &str, is_on| {
+        let mut all = local()?;
+        // A plugin's hooks are known only once it has run.
+        if find(&all, name).is_err() {
+            all =
+                inventory::hooks(&config::activate(&origin, Io::Refused, None).await, None, &Default::default(), agent)
+                    .map_err(anyhow::Error::msg)?;
+        }
+        set(&snapshot, find(&all, name)?, is_on).await
+    };
     match command.unwrap_or(Command::List) {
         Command::List | Command::ClaudeCode(_) => {
             report::list(fetch(&snapshot, &origin, agent).await?, eligible, verbose, json)?
@@ -94,8 +104,8 @@ pub async fn run(
             let all = fetch(&snapshot, &origin, agent).await?;
             report::info(find(&all, &name)?, all["gatewayRunning"] == true, json)?;
         }
-        Command::Enable { name } => set(&snapshot, find(&local()?, &name)?, true).await?,
-        Command::Disable { name } => set(&snapshot, find(&local()?, &name)?, false).await?,
+        Command::Enable { name } => switch_hook(&name, true).await?,
+        Command::Disable { name } => switch_hook(&name, false).await?,
         Command::Test { name, event, payload, allow_io } => {
             let only_hook = find(&local()?, &name)?["name"].as_str().map(str::to_owned);
             let snapshot = config::activate(

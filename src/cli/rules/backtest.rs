@@ -60,6 +60,8 @@ struct Ledger {
     rules: BTreeMap<String, Comparison>,
     events: u64,
     changed: u64,
+    /// By the new rules' limits.
+    dropped: u32,
     listed: Vec<Changed>,
 }
 
@@ -81,6 +83,11 @@ impl Ledger {
     }
 
     fn add_released(&mut self, released: &[Released]) {
+        self.dropped += released
+            .iter()
+            .filter(|released| released.fate == crate::store::Fate::Dropped)
+            .map(|released| released.group.events)
+            .sum::<u32>();
         for admitted in released.iter().filter_map(|released| released.admitted.as_ref()) {
             self.add_runs(admitted);
             admitted
@@ -108,7 +115,9 @@ impl Ledger {
         fn settled(outcome: &str) -> &str {
             if matches!(outcome, "held" | "dropped") { "fired" } else { outcome }
         }
-        if settled(&then.outcome) == settled(outcome) && then.rules.iter().eq(matched.iter()) {
+        // A chat message is answered whatever the rules say.
+        let is_chat = then.name == "message:received";
+        if (is_chat || settled(&then.outcome) == settled(outcome)) && then.rules.iter().eq(matched.iter()) {
             return;
         }
         self.changed += 1;
@@ -176,7 +185,7 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
             .map(|(rule, costs)| json!({ "rule": rule, "before": costs.before, "after": costs.after }))
             .collect();
         print_json(
-            &json!({ "events": ledger.events, "rules": rules, "stillHeld": still_held, "changedCount": ledger.changed, "changed": ledger.listed }),
+            &json!({ "events": ledger.events, "rules": rules, "stillHeld": still_held, "dropped": ledger.dropped, "changedCount": ledger.changed, "changed": ledger.listed }),
         )?;
     } else {
         print(&ledger, still_held)?;
@@ -225,6 +234,9 @@ fn print(ledger: &Ledger, still_held: u32) -> std::io::Result<()> {
         ["RULE", "MATCHES", "AGENT RUNS", "TOKENS (ESTIMATED)"],
         &rules.chain([row("(all)", total(|costs| costs.before), total(|costs| costs.after))]).collect::<Vec<_>>(),
     )?;
+    if ledger.dropped > 0 {
+        say!("A limit would drop {}.", count(ledger.dropped as usize, "event"))?;
+    }
     if still_held > 0 {
         say!("\n{} would still be waiting for room under a limit.", count(still_held as usize, "event"))?;
     }

@@ -90,7 +90,17 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
     for (position, step) in steps.into_iter().enumerate().filter(|_| !is_clock_only) {
         let arrival = step.at.map_or(Ok(time), |at| start.checked_add(at.0))?;
         ensure!(arrival >= time, "`events` must be in the order of their `at`");
-        outcome.add_released(rules, &road.pass_time(time, Some(arrival)).await?);
+        // On the real clock, a schedule would strike in some runs and not in others.
+        let has_clock = test.now.is_some() || test.until.is_some();
+        let mut passed = road.pass_time(time, Some(arrival)).await?;
+        passed.retain(|released| {
+            has_clock
+                || released
+                    .admitted
+                    .as_ref()
+                    .is_none_or(|admitted| admitted.event.name != crate::event::names::SCHEDULE)
+        });
+        outcome.add_released(rules, &passed);
         time = arrival;
         let event = sample(step, test)?.into_event(snapshot, time, false).map_err(|refusal| anyhow!(refusal.reason))?;
         let mut report = Report::new(rules, &road.admit(event).await?);

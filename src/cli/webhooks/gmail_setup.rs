@@ -266,16 +266,20 @@ impl Setup {
 
     /// An OAuth client's id starts with its project's number.
     async fn project_of_gog(&self, snapshot: &Snapshot) -> Option<String> {
-        let folders = snapshot
-            .env
-            .get("XDG_CONFIG_HOME")
-            .into_iter()
-            .chain(["~/.config", "~/Library/Application Support"].map(String::from));
-        let credentials = folders
-            .filter_map(|folder| {
-                read_text(&snapshot.paths.resolve(&folder, &snapshot.paths.state).join("gogcli/credentials.json")).ok()
-            })
-            .next()?;
+        let places = [
+            "${GOG_DATA_DIR}",
+            "${GOG_HOME}/data",
+            "${XDG_DATA_HOME}/gogcli",
+            "~/.local/share/gogcli",
+            "${XDG_CONFIG_HOME}/gogcli",
+            "~/.config/gogcli",
+            "~/Library/Application Support/gogcli",
+        ];
+        let mut folders =
+            places.into_iter().flat_map(|place| snapshot.env.require(&crate::event::Text::with_references(place)));
+        let credentials = folders.find_map(|folder| {
+            read_text(&snapshot.paths.resolve(&folder, &snapshot.paths.state).join("credentials.json")).ok()
+        })?;
         let number = pattern!(r#""client_id"\s*:\s*"(\d+)-"#).captures(&credentials)?[1].to_owned();
         let listed = self
             .look(words!["gcloud", "projects", "list", "--filter", number, "--format", "value(projectId)"])

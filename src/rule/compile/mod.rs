@@ -124,7 +124,13 @@ pub fn compile(sources: &Sources, mut site: Site, variables: Variables, problems
         let needs_recipient = channel.service != Service::Console && channel.webhook_url.is_none();
         site.channels.insert(
             name.clone(),
-            ChannelFacts { needs_recipient, default_recipient, is_unconfigured: false, is_ours_alone: true },
+            ChannelFacts {
+                needs_recipient,
+                takes_thread: channel.service == Service::Discord,
+                default_recipient,
+                is_unconfigured: false,
+                is_ours_alone: true,
+            },
         );
     }
     site.has_upstream = all.settings.as_ref().is_some_and(|settings| settings.upstream.is_some());

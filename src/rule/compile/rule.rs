@@ -13,7 +13,7 @@ use crate::lang::template::{Dialect, Template};
 use crate::lang::{FieldPath, functions};
 use crate::rule::spec::{MappingSpec, Name, RuleEntry, RuleSpec, ScriptSpec};
 use crate::rule::step::Step;
-use crate::rule::{ForEach, Rule, Site, WithoutList, normal_path};
+use crate::rule::{Dedupe, ForEach, Rule, Site, WithoutList, normal_path};
 
 const DEFAULT_DEDUPE_WINDOW: Duration = Duration::from_secs(24 * 3600);
 
@@ -119,7 +119,9 @@ impl Compiler<'_> {
             .filter_map(|(name, source)| Some((name, self.expression(&source)?)))
             .collect();
         let dedupe = on(spec.dedupe).map(|dedupe| {
-            (dedupe.key.and_then(|key| self.word(&key)), dedupe.window.map_or(DEFAULT_DEDUPE_WINDOW, |window| window.0))
+            let (key, value) =
+                (dedupe.key.and_then(|key| self.word(&key)), dedupe.value.and_then(|value| self.word(&value)));
+            Dedupe { key, value, window: dedupe.window.map_or(DEFAULT_DEDUPE_WINDOW, |window| window.0) }
         });
         let mut pacing = Pacing {
             max_age_ms: on(spec.max_age).map(|age| age.millis()),
@@ -158,6 +160,19 @@ impl Compiler<'_> {
             );
         }
         self.check_batch_is_read(&storm, &span);
+        if storm.is_on()
+            && steps
+                .iter()
+                .any(|step| matches!(step, Step::Block(_) | Step::Ask(_) | Step::Change(_) | Step::Consult(_)))
+        {
+            self.problems.push(
+                Diagnostic::warning(
+                    "storm",
+                    "`batch`, `limit` and `during` hold only jobs: this gate decides every time",
+                )
+                .at(&span),
+            );
+        }
         Rule {
             schedule: schedule.and_then(|line| self.clock(&line, &timezone)),
             storm,

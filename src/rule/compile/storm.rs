@@ -34,6 +34,7 @@ impl Compiler<'_> {
                 quiet: quiet.map(|quiet| quiet.0),
                 window: window.map(|window| window.0).or(usual),
                 max: max.map_or(USUAL_MAX, u32::from),
+                opening: None,
             };
             (key.and_then(|key| self.word(&key)), batching)
         });

@@ -180,6 +180,8 @@ inline_schema!(Conditions, |_| {
 pub struct DedupeSpec {
     /// A template. Without one the whole rule is one key.
     pub key: Option<Name>,
+    /// A template. With one, a key also fires again whenever this differs from the last time.
+    pub value: Option<Name>,
     /// A key fires again once it has not been seen for this long. Default 24h.
     #[serde(rename = "for")]
     pub window: Option<Period>,

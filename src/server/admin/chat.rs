@@ -36,11 +36,19 @@ pub struct Said {
 }
 
 /// Everything that is sent to the terminal, for as long as the reader stays.
-pub async fn follow(State(server): Shared) -> Response {
-    stream(server.outside.terminal.subscribe(), server, None)
+pub async fn follow(State(server): Shared) -> Result<Response, Failure> {
+    require_lead(&server)?;
+    Ok(stream(server.outside.terminal.subscribe(), server, None))
+}
+
+/// The replies come out where the chat's jobs run.
+fn require_lead(server: &Server) -> Result<(), Failure> {
+    let why = "the terminal chat is on the node that leads; `openclaw gateway status` names it";
+    if *server.pipeline.leads.borrow() { Ok(()) } else { Err(Failure(StatusCode::CONFLICT, why.into())) }
 }
 
 pub async fn say(State(server): Shared, Json(said): Json<Said>) -> Result<Response, Failure> {
+    require_lead(&server)?;
     let snapshot = server.pipeline.snapshot();
     let agent_id = said.agent_id.map_or(snapshot.agents.default.clone(), |id| id.to_lowercase());
     if !snapshot.agents.all.contains_key(&agent_id) {

@@ -84,7 +84,7 @@ async fn events(State(server): Shared, Query(asked): Query<Filters>) -> Answer {
         since: asked.since()?,
         before: asked.before,
         after: asked.after,
-        path: given(&asked.path),
+        path: given(crate::rule::normal_path(&asked.path)),
         rule: given(&asked.rule),
         outcomes: asked.outcome.split(',').filter_map(given).collect(),
         text: given(&asked.text),

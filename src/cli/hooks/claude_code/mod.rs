@@ -114,7 +114,7 @@ async fn perform(pipeline: Pipeline) -> anyhow::Result<()> {
     });
     if !pending.is_empty() {
         config::first_run::create_private_folder(&snapshot.paths.data())?;
-        let lasting = crate::app::open_store(&snapshot).await?;
+        let lasting = crate::app::open_store(&snapshot, "").await?;
         for job in pending {
             lasting.enqueue(crate::store::JobSpec { event: None, ..job.spec }.into(), Timestamp::now()).await?;
         }

@@ -1,10 +1,9 @@
 //! Accepting an event, and reading one back.
 
 use jiff::Timestamp;
-use rusqlite::{Connection, params};
 use uuid::Uuid;
 
-use super::{facts, first, later, millis, queue, run, storm};
+use super::{Db, facts, first, later, millis, params, prune, queue, run, storm};
 use crate::event::plan::Verdict;
 use crate::event::{Event, EventId, JobId, Payload};
 use crate::store::records::Details;
@@ -12,13 +11,13 @@ use crate::store::{
     Admission, EventRecord, FiringReceipt, FiringRecord, Mark, Outcome, Queued, REDELIVERY, Receipt, Result,
 };
 
-pub fn accept(db: &Connection, admission: &Admission) -> Result<Receipt> {
+pub fn accept(db: &Db, admission: &Admission) -> Result<Receipt> {
     let Admission { event, delivery, firings, activity, .. } = admission;
     let now = event.time;
-    facts::add(db, now, "", "events", 1)?;
+    facts::add(db, now, "", "events", 1);
     if let Some(first_delivery) = delivery.as_ref().map(|mark| seen(db, mark, now)).transpose()?.flatten() {
         insert(db, event, Outcome::Duplicate, Some(REDELIVERY))?;
-        firings.iter().try_for_each(|firing| count_saved(db, firing, now))?;
+        firings.iter().for_each(|firing| count_saved(db, firing, now));
         return Ok(Receipt { repeats: first_delivery.first().copied().map(EventId), firings: Vec::new() });
     }
 
@@ -27,7 +26,7 @@ pub fn accept(db: &Connection, admission: &Admission) -> Result<Receipt> {
     insert(db, event, outcome, reason)?;
     store_emitted(db, admission, &receipts)?;
     activity.iter().try_for_each(|activity| facts::count(db, activity, now))?;
-    event.faulty_rules.iter().try_for_each(|rule| facts::add(db, now, rule, "errors", 1))?;
+    event.faulty_rules.iter().for_each(|rule| facts::add(db, now, rule, "errors", 1));
     // A delivery that did nothing is not remembered, so that it can be sent again once a rule is mended.
     if let Some(mark) =
         delivery.as_ref().filter(|_| receipts.iter().any(|receipt| receipt.is_held || !receipt.jobs.is_empty()))
@@ -38,7 +37,7 @@ pub fn accept(db: &Connection, admission: &Admission) -> Result<Receipt> {
 }
 
 /// For an event that is stored already, and was held until now.
-pub fn follow(db: &Connection, admission: &Admission, now: Timestamp) -> Result<Receipt> {
+pub fn follow(db: &Db, admission: &Admission, now: Timestamp) -> Result<Receipt> {
     let firings = fire_all(db, admission, now)?;
     store_emitted(db, admission, &firings)?;
     Ok(Receipt { repeats: None, firings })
@@ -48,7 +47,7 @@ fn happened(by: Option<usize>, receipts: &[FiringReceipt]) -> bool {
     by.is_some_and(|by| !receipts[by].is_duplicate)
 }
 
-fn fire_all(db: &Connection, admission: &Admission, now: Timestamp) -> Result<Vec<FiringReceipt>> {
+fn fire_all(db: &Db, admission: &Admission, now: Timestamp) -> Result<Vec<FiringReceipt>> {
     let mut receipts: Vec<FiringReceipt> = Vec::with_capacity(admission.firings.len());
     for firing in &admission.firings {
         let receipt = match firing.emitted {
@@ -58,16 +57,16 @@ fn fire_all(db: &Connection, admission: &Admission, now: Timestamp) -> Result<Ve
             _ => fire(db, firing, now)?,
         };
         if receipt.is_duplicate {
-            count_saved(db, firing, now)?;
+            count_saved(db, firing, now);
         } else if let Some(rule) = &firing.counts_for {
-            facts::add(db, now, rule, "fired", 1)?;
+            facts::add(db, now, rule, "fired", 1);
         }
         receipts.push(receipt);
     }
     Ok(receipts)
 }
 
-fn store_emitted(db: &Connection, admission: &Admission, receipts: &[FiringReceipt]) -> Result<()> {
+fn store_emitted(db: &Db, admission: &Admission, receipts: &[FiringReceipt]) -> Result<()> {
     for (position, (event, _)) in admission.emitted.iter().enumerate().filter(|(_, (_, by))| happened(*by, receipts)) {
         let own = admission.firings.iter().zip(receipts).filter(|(firing, _)| firing.emitted == Some(position));
         let (outcome, reason) = outcome(event, own.map(|(_, receipt)| receipt));
@@ -94,13 +93,13 @@ fn outcome<'a, 'b>(
     }
 }
 
-fn count_saved(db: &Connection, firing: &FiringRecord, now: Timestamp) -> Result<()> {
+fn count_saved(db: &Db, firing: &FiringRecord, now: Timestamp) {
     let specs =
         firing.jobs.iter().map(|job| &job.spec).chain(firing.hold.iter().flat_map(|hold| &hold.member.own_jobs));
-    specs.filter(|spec| spec.action.name() == "agent").try_for_each(|spec| facts::add(db, now, &spec.rule, "saved", 1))
+    specs.filter(|spec| spec.action.name() == "agent").for_each(|spec| facts::add(db, now, &spec.rule, "saved", 1));
 }
 
-fn fire(db: &Connection, firing: &FiringRecord, now: Timestamp) -> Result<FiringReceipt> {
+fn fire(db: &Db, firing: &FiringRecord, now: Timestamp) -> Result<FiringReceipt> {
     for mark in &firing.marks {
         if let Some(ids) = seen(db, mark, now)? {
             let jobs = ids.into_iter().map(|id| Queued { id: JobId(id), is_coalesced: true }).collect();
@@ -115,25 +114,24 @@ fn fire(db: &Connection, firing: &FiringRecord, now: Timestamp) -> Result<Firing
     Ok(FiringReceipt { is_duplicate: false, is_held: firing.hold.is_some(), jobs })
 }
 
-fn seen(db: &Connection, mark: &Mark, now: Timestamp) -> Result<Option<Vec<Uuid>>> {
-    let ids: Option<Vec<u8>> =
-        first(db, "SELECT ids FROM dedupe WHERE key = ? AND expires > ?", params![mark.key, millis(now)], |row| {
-            row.get(0)
-        })?;
+fn seen(db: &Db, mark: &Mark, now: Timestamp) -> Result<Option<Vec<Uuid>>> {
+    let sql = "SELECT ids FROM dedupe WHERE key = ? AND expires > ? AND value IS NOT DISTINCT FROM ?";
+    let ids: Option<Vec<u8>> = first(db, sql, params![mark.key, millis(now), mark.value], |row| row.get(0))?;
     if ids.is_some() && mark.is_sliding {
         run(db, "UPDATE dedupe SET expires = ? WHERE key = ?", params![later(now, mark.lifetime), mark.key])?;
     }
     Ok(ids.map(|ids| ids.as_chunks().0.iter().copied().map(Uuid::from_bytes).collect()))
 }
 
-fn remember(db: &Connection, mark: &Mark, ids: impl IntoIterator<Item = Uuid>, now: Timestamp) -> Result<()> {
+fn remember(db: &Db, mark: &Mark, ids: impl IntoIterator<Item = Uuid>, now: Timestamp) -> Result<()> {
     let ids: Vec<u8> = ids.into_iter().flat_map(Uuid::into_bytes).collect();
-    run(db, "INSERT OR REPLACE INTO dedupe VALUES (?, ?, ?)", params![mark.key, later(now, mark.lifetime), ids])
-        .map(drop)
+    let sql = "INSERT INTO dedupe VALUES (?, ?, ?, ?) ON CONFLICT (key) DO UPDATE SET expires = excluded.expires, value = excluded.value, ids = excluded.ids";
+    run(db, sql, params![mark.key, later(now, mark.lifetime), mark.value, ids]).map(drop)
 }
 
-fn insert(db: &Connection, event: &EventRecord, outcome: Outcome, reason: Option<&str>) -> Result<()> {
+fn insert(db: &Db, event: &EventRecord, outcome: Outcome, reason: Option<&str>) -> Result<()> {
     let EventRecord { id, time, name, path, status, root, parent, rules, details, body, .. } = event;
+    prune::grow(db, (details.len() + body.len()) as i64 + prune::ROW_BYTES);
     let sql = "INSERT INTO events (id, time, name, path, status, outcome, root, parent, rules, reason, details, body)
                VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     run(
@@ -144,9 +142,9 @@ fn insert(db: &Connection, event: &EventRecord, outcome: Outcome, reason: Option
     .map(drop)
 }
 
-pub fn find(db: &Connection, id: EventId) -> Result<Option<Event>> {
+pub fn find(db: &Db, id: EventId) -> Result<Option<Event>> {
     let sql = "SELECT time, name, details, body FROM events WHERE id = ? AND details != ''";
-    let row: Option<(i64, String, String, Vec<u8>)> = first(db, sql, [id], |row| row.try_into())?;
+    let row: Option<(i64, String, String, Vec<u8>)> = first(db, sql, [id], |row| row.tuple())?;
     row.map(|(millis, name, details, body)| decode_event(id, super::time(millis), name, &details, &body)).transpose()
 }
 
@@ -155,7 +153,7 @@ pub fn unpack(body: &[u8]) -> Result<Vec<u8>> {
 }
 
 pub fn decode_event(id: EventId, time: Timestamp, name: String, details: &str, body: &[u8]) -> Result<Event> {
-    let Details::<serde::de::IgnoredAny> { request, lineage, agent_id, session_key, turn, .. } =
+    let Details::<serde::de::IgnoredAny> { request, lineage, agent_id, session_key, turn, is_replay, .. } =
         serde_json::from_str(details)?;
     let (request, lineage) = (request.into_owned(), lineage.into_owned());
     Ok(Event {
@@ -168,6 +166,7 @@ pub fn decode_event(id: EventId, time: Timestamp, name: String, details: &str, b
         agent_id,
         session_key,
         turn,
+        is_replay,
     })
 }
 

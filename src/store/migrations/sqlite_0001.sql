@@ -43,6 +43,8 @@ CREATE TABLE jobs (
     paused_on     TEXT,
     lease         INTEGER,
     lease_until   INTEGER,
+    -- Who holds the lease.
+    node          TEXT,
     error         TEXT,
     setbacks      TEXT,
     progress      TEXT,
@@ -62,6 +64,8 @@ CREATE INDEX jobs_heartbeats ON jobs (lane) WHERE action = 'heartbeat' AND finis
 CREATE TABLE dedupe (
     key     BLOB PRIMARY KEY,
     expires INTEGER NOT NULL,
+    -- A digest of the rule's `dedupe.value`.
+    value   BLOB,
     -- The ids of the event or the jobs that the first sighting made, 16 bytes each.
     ids     BLOB NOT NULL
 ) STRICT, WITHOUT ROWID;
@@ -103,8 +107,11 @@ CREATE TABLE holds (
     limit_key TEXT NOT NULL,
     state     TEXT NOT NULL,
     started   INTEGER NOT NULL,
+    latest    INTEGER NOT NULL,
     events    INTEGER NOT NULL,
     due       INTEGER NOT NULL,
+    -- Whether it is ready, and waits only for its rule's `during`.
+    postponed INTEGER NOT NULL DEFAULT 0,
     reason    TEXT NOT NULL
 ) STRICT;
 
@@ -121,6 +128,8 @@ CREATE TABLE members (
     state      TEXT NOT NULL DEFAULT 'held',
     reason     TEXT,
     fired_with BLOB,
+    -- How many agent runs it would have made alone.
+    runs       INTEGER NOT NULL,
     spec       TEXT
 ) STRICT;
 
@@ -129,6 +138,7 @@ CREATE INDEX members_of_event ON members (event);
 
 -- One row for each firing under a limit. `estimate` stands until its run reports `tokens`.
 CREATE TABLE spending (
+    seq      INTEGER PRIMARY KEY,
     rule     TEXT NOT NULL,
     key      TEXT NOT NULL,
     time     INTEGER NOT NULL,

@@ -1,19 +1,18 @@
 //! Sessions: their history, and the wakes that wait for them.
 
 use jiff::Timestamp;
-use rusqlite::{Connection, params};
 
 use super::jobs::{self, select_jobs};
-use super::{all, first, millis, queue, run};
+use super::{Db, all, first, millis, params, queue, run};
 use crate::store::{Result, SessionWrite, StoredSession};
 
 /// Older ones are dropped, which only happens with compaction off.
 const MAX_MESSAGES: u32 = 1000;
 
-pub fn open(db: &Connection, key: &str, most_wakes: usize) -> Result<StoredSession> {
-    let state = first(db, "SELECT state FROM sessions WHERE key = ?", [key], |row| row.get::<_, String>(0))?;
+pub fn open(db: &Db, key: &str, most_wakes: usize) -> Result<StoredSession> {
+    let state = first(db, "SELECT state FROM sessions WHERE key = ?", [key], |row| row.get::<String>(0))?;
     let history = all(db, "SELECT message FROM messages WHERE session = ? ORDER BY seq", [key], |row| {
-        Ok(serde_json::from_str(&row.get::<_, String>(0)?)?)
+        Ok(serde_json::from_str(&row.get::<String>(0)?)?)
     })?;
     let oldest = params![queue::wake_lane(key), most_wakes as i64];
     let wakes = all(db, select_jobs!("WHERE lane = ? AND finished IS NULL ORDER BY seq LIMIT ?"), oldest, jobs::read)?;
@@ -24,14 +23,10 @@ pub fn open(db: &Connection, key: &str, most_wakes: usize) -> Result<StoredSessi
     Ok(StoredSession { history, state: state.map(|text| serde_json::from_str(&text)).transpose()?, wakes })
 }
 
-pub fn write(
-    db: &Connection,
-    SessionWrite { key, state, drop_oldest, append }: &SessionWrite,
-    now: Timestamp,
-) -> Result<()> {
+pub fn write(db: &Db, SessionWrite { key, state, drop_oldest, append }: &SessionWrite, now: Timestamp) -> Result<()> {
     run(
         db,
-        "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?)",
+        "INSERT INTO sessions VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE SET updated = excluded.updated, state = excluded.state",
         params![key, millis(now), serde_json::to_string(state)?],
     )?;
     let sql = "DELETE FROM messages WHERE seq IN (SELECT seq FROM messages WHERE session = ? ORDER BY seq LIMIT ?)";
@@ -40,6 +35,6 @@ pub fn write(
         let sql = "INSERT INTO messages (session, time, message) VALUES (?, ?, ?)";
         run(db, sql, params![key, millis(now), serde_json::to_string(message)?])?;
     }
-    let sql = "DELETE FROM messages WHERE seq IN (SELECT seq FROM messages WHERE session = ? ORDER BY seq DESC LIMIT -1 OFFSET ?)";
+    let sql = "DELETE FROM messages WHERE seq IN (SELECT seq FROM messages WHERE session = ? ORDER BY seq DESC LIMIT 1000 OFFSET ?)";
     run(db, sql, params![key, MAX_MESSAGES]).map(drop)
 }

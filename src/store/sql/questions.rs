@@ -1,13 +1,12 @@
 use jiff::Timestamp;
-use rusqlite::{Connection, params};
 use serde_json::Value;
 
-use super::{first, millis, run};
+use super::{Db, first, millis, params, run};
 use crate::event::JobId;
 use crate::store::{LeaseToken, Result};
 
 pub fn ask(
-    db: &Connection,
+    db: &Db,
     id: &str,
     lease: Option<(JobId, LeaseToken)>,
     paused: Option<&str>,
@@ -22,14 +21,14 @@ pub fn ask(
     .map(drop)
 }
 
-pub fn answer(db: &Connection, id: &str, approves: bool, now: Timestamp) -> Result<Option<Value>> {
+pub fn answer(db: &Db, id: &str, approves: bool, now: Timestamp) -> Result<Option<Value>> {
     let sql = "UPDATE questions SET answer = ? WHERE id = ? AND answer IS NULL AND expires > ?
-        AND (job IS NULL OR EXISTS (SELECT 1 FROM jobs WHERE jobs.id = job AND jobs.lease = questions.lease))
+        AND (job IS NULL OR EXISTS (SELECT 1 FROM jobs WHERE jobs.id = questions.job AND jobs.lease = questions.lease))
         RETURNING coalesce(paused, 'null')";
     let paused: Option<String> = first(db, sql, params![approves, id, millis(now)], |row| row.get(0))?;
     Ok(paused.map(|text| serde_json::from_str(&text)).transpose()?)
 }
 
-pub fn answer_to(db: &Connection, id: &str) -> Result<Option<bool>> {
+pub fn answer_to(db: &Db, id: &str) -> Result<Option<bool>> {
     first(db, "SELECT answer FROM questions WHERE id = ? AND answer IS NOT NULL", params![id], |row| row.get(0))
 }

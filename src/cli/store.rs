@@ -1,0 +1,121 @@
+//! `openclaw store`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, bail, ensure};
+use clap::Subcommand;
+use serde_json::{Value, json};
+
+use super::output::{print_json, say};
+use crate::app::{lock_data, store_location};
+use crate::config::{Snapshot, is_database_url};
+use crate::event::Secret;
+use crate::store::{Location, Store};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write the whole store, as of one moment, to a new SQLite file; the gateways may keep running
+    #[command(after_help = "Example: openclaw store backup openclaw-2026-01-05.db")]
+    Backup {
+        file: PathBuf,
+        #[arg(long)]
+        json: bool,
+    },
+    /// Fill the store from a backup, with the gateways stopped
+    #[command(after_help = "Example: openclaw store restore openclaw-2026-01-05.db --force")]
+    Restore {
+        file: PathBuf,
+        /// Replace what the store holds
+        #[arg(long)]
+        force: bool,
+        #[arg(long)]
+        json: bool,
+    },
+    /// Move to another store, with pending jobs and sessions, and with the gateways stopped
+    #[command(after_help = "Example: openclaw store copy --to postgres://openclaw@db.example.com/openclaw")]
+    Copy {
+        /// A file or a postgres:// URL [default: the state directory's SQLite file]
+        #[arg(long, value_name = "STORE")]
+        from: Option<String>,
+        /// A file or a postgres:// URL [default: settings.store]
+        #[arg(long, value_name = "STORE")]
+        to: Option<String>,
+        /// Replace what the target holds
+        #[arg(long)]
+        force: bool,
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCode> {
+    snapshot.rule_errors().next().map_or(Ok(()), |problem| Err(anyhow::anyhow!(problem.one_line())))?;
+    match command {
+        Command::Backup { file, json } => {
+            ensure!(!file.exists(), "{} exists already", file.display());
+            // Under another name until it is whole.
+            let draft =
+                tempfile::NamedTempFile::new_in(std::path::absolute(&file)?.parent().context("that is no file name")?)?
+                    .into_temp_path();
+            let counts = copy(store_location(snapshot)?, Location::File(draft.to_path_buf()), false).await?;
+            draft.persist_noclobber(&file)?;
+            report(&counts, &Location::File(file), json)?;
+        }
+        Command::Restore { file, force, json } => {
+            let (_lock, target) = (lock_data(&snapshot.paths)?, store_location(snapshot)?);
+            report(&copy(Location::File(file), target.clone(), force).await?, &target, json)?;
+        }
+        Command::Copy { from, to, force, json } => {
+            let (_lock, local) = (lock_data(&snapshot.paths)?, snapshot.paths.store());
+            let source = from.as_deref().map_or(Location::File(local.clone()), named);
+            let target = to.as_deref().map_or_else(|| store_location(snapshot), |to| Ok(named(to)))?;
+            if let Location::Postgres(_) = source {
+                let nodes = Store::open(source.clone(), "").await?.nodes(jiff::Timestamp::now()).await?;
+                ensure!(nodes.iter().all(|node| !node.alive), "gateways are running on {source}: stop them first");
+            }
+            report(&copy(source, target.clone(), force).await?, &target, json)?;
+            // Left in place, its pending jobs could run a second time.
+            if from.is_none() && matches!(target, Location::Postgres(_)) {
+                let aside = local.with_extension("db.copied");
+                std::fs::rename(&local, &aside)?;
+                if !json {
+                    say!(
+                        "The old store is now {}. Name the new one in `settings.store` before you start the gateway.",
+                        aside.display()
+                    )?;
+                }
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn named(text: &str) -> Location {
+    Secret::new(text).filter(|_| is_database_url(text)).map_or_else(|| Location::File(text.into()), Location::Postgres)
+}
+
+async fn copy(source: Location, target: Location, may_replace: bool) -> anyhow::Result<Value> {
+    let real = |location: &Location| if let Location::File(path) = location { path.canonicalize().ok() } else { None };
+    if matches!(source, Location::File(_)) && real(&source).is_none() {
+        bail!("there is no store at {source}");
+    }
+    ensure!(
+        source.to_string() != target.to_string() && real(&source).is_none_or(|file| Some(file) != real(&target)),
+        "{source} cannot be copied onto itself; give --to, or set `settings.store`"
+    );
+    let context = format!("cannot copy {source}");
+    Ok(source.copy_to(target, may_replace).await.context(context)?.into_iter().collect())
+}
+
+fn report(counts: &Value, target: &Location, as_json: bool) -> anyhow::Result<()> {
+    if as_json {
+        return print_json(&json!({ "to": target.to_string(), "rows": counts }));
+    }
+    Ok(say!(
+        "{target} now holds {} event(s), {} job(s) and {} session(s).",
+        counts["events"],
+        counts["jobs"],
+        counts["sessions"]
+    )?)
+}

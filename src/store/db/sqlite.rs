@@ -1,0 +1,110 @@
+//! The SQLite backend: one file, one writer, a sync for each commit.
+
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::types::{Assign, Null, ValueRef};
+use rusqlite::{Connection, OpenFlags, ToSql, TransactionBehavior, params_from_iter};
+
+use super::{Backend, Cell, Db, Row};
+use crate::store::{Result, StoreError};
+
+/// The schema's version is how many of these have run. A released one is never edited.
+const MIGRATIONS: &[&str] = &[include_str!("../migrations/sqlite_0001.sql")];
+
+pub fn open(path: &Path) -> Result<Db> {
+    // SQLite gives its journal files the mode of this one.
+    OpenOptions::new().create(true).append(true).mode(0o600).open(path)?;
+    let db = Connection::open(path)?;
+    db.busy_timeout(Duration::from_secs(5))?;
+    // Before anything that would write: a newer store is left as it is.
+    version(&db)?;
+    db.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
+         PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -8000;",
+    )?;
+    migrated(db)
+}
+
+pub fn open_in_memory() -> Result<Db> {
+    migrated(Connection::open_in_memory()?)
+}
+
+/// Spills to a temporary file, so that its memory stays flat however much it holds.
+pub fn open_scratch() -> Result<Db> {
+    let db = migrated(Connection::open("")?)?;
+    db.script("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; PRAGMA cache_size = -16000;")?;
+    Ok(db)
+}
+
+/// For reading beside the writer, which a long search must not hold up.
+pub fn open_reader(path: &Path) -> Result<Db> {
+    let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    db.busy_timeout(Duration::from_secs(5))?;
+    if version(&db)? == 0 {
+        return Err(StoreError::Refused("it is not an openclaw store".into()));
+    }
+    Ok(Db::new(Backend::Sqlite(db)))
+}
+
+fn version(db: &Connection) -> Result<usize> {
+    let (found, known) = (db.pragma_query_value(None, "user_version", |row| row.get(0))?, MIGRATIONS.len() as u32);
+    if found > known { Err(StoreError::Newer { found, known }) } else { Ok(found as usize) }
+}
+
+fn migrated(mut db: Connection) -> Result<Db> {
+    db.set_prepared_statement_cache_capacity(96);
+    if version(&db)? < MIGRATIONS.len() {
+        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        for migration in &MIGRATIONS[version(&transaction)?..] {
+            transaction.execute_batch(migration)?;
+        }
+        transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+        transaction.commit()?;
+    }
+    Ok(Db::new(Backend::Sqlite(db)))
+}
+
+pub(super) fn run(db: &Connection, sql: &str, params: &[Cell]) -> Result<usize> {
+    let before = db.total_changes();
+    db.prepare_cached(sql)?.execute(params_from_iter(params))?;
+    Ok((db.total_changes() - before) as usize)
+}
+
+pub(super) fn each(
+    db: &Connection,
+    sql: &str,
+    params: &[Cell],
+    take: &mut dyn FnMut(&Row) -> Result<bool>,
+) -> Result<()> {
+    let mut statement = db.prepare_cached(sql)?;
+    let width = statement.column_count();
+    let mut rows = statement.query(params_from_iter(params))?;
+    while let Some(row) = rows.next()? {
+        let cell = |column| {
+            Ok(match row.get_ref(column)? {
+                ValueRef::Null | ValueRef::Real(_) => Cell::Null,
+                ValueRef::Integer(number) => Cell::Int(number),
+                ValueRef::Blob(bytes) => Cell::Bytes(bytes),
+                text => Cell::Text(text.as_str().map_err(rusqlite::Error::from)?),
+            })
+        };
+        if !take(&Row(&(0..width).map(cell).collect::<Result<Vec<_>>>()?))? {
+            break;
+        }
+    }
+    Ok(())
+}
+
+impl ToSql for Cell<'_> {
+    fn to_sql(&self, slot: Assign) -> rusqlite::Result<()> {
+        match self {
+            Self::Null => Null.to_sql(slot),
+            Self::Int(number) => number.to_sql(slot),
+            Self::Text(text) => text.to_sql(slot),
+            Self::Bytes(bytes) => bytes.to_sql(slot),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Where a store is: opening it, and copying it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::db::pool::{Connect, Pool, Signals};
+use super::db::{Db, postgres, sqlite};
+use super::{Result, Store, StoreError, sql};
+use crate::event::Secret;
+
+const POSTGRES_WRITERS: usize = 3;
+
+#[derive(Debug, Clone)]
+pub enum Location {
+    File(PathBuf),
+    /// Its URL.
+    Postgres(Secret),
+}
+
+impl std::fmt::Display for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Postgres(url) => match url::Url::parse(url.expose()) {
+                Ok(url) => {
+                    write!(f, "postgres://{}{}", &url[url::Position::BeforeHost..url::Position::AfterPort], url.path())
+                }
+                Err(_) => f.write_str("the PostgreSQL store"),
+            },
+        }
+    }
+}
+
+async fn on_own_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| StoreError::Closed)?
+}
+
+impl Location {
+    fn migrated(&self) -> Result<Db> {
+        match self {
+            Self::File(path) => sqlite::open(path),
+            Self::Postgres(url) => postgres::Server::parse(url.expose())?.migrated(),
+        }
+    }
+
+    /// Gives how many rows each table had. With `may_replace`, the target need not be empty.
+    pub async fn copy_to(self, target: Self, may_replace: bool) -> Result<Vec<(&'static str, u64)>> {
+        on_own_thread(move || {
+            // An older file is brought up to date, but one that is no store must not become an empty one.
+            if let Self::File(path) = &self {
+                sqlite::open_reader(path)?;
+            }
+            sql::copy::whole(&self.migrated()?, &target.migrated()?, may_replace)
+        })
+        .await
+    }
+}
+
+impl Store {
+    /// `node` names this gateway among those that share the store, the same after a restart.
+    pub async fn open(location: Location, node: &str) -> Result<Self> {
+        let (is_shared, writers, writing, reading): (_, _, Connect, Connect) = match location {
+            Location::File(path) => {
+                (false, 1, only(sqlite::open(&path)?), Arc::new(move || sqlite::open_reader(&path)))
+            }
+            Location::Postgres(url) => {
+                let server = on_own_thread(move || {
+                    postgres::Server::parse(url.expose()).and_then(|server| server.migrated().map(|_| server))
+                })
+                .await?;
+                let connect: Connect = Arc::new(move || server.connect());
+                (true, POSTGRES_WRITERS, connect.clone(), connect)
+            }
+        };
+        let (lookers, searchers) =
+            (Pool::start(if is_shared { 2 } else { 1 }, reading.clone(), None)?, Pool::start(2, reading, None)?);
+        Ok(Self { lookers, searchers, is_shared, node: node.into(), ..Self::on(writers, writing)? })
+    }
+
+    /// For dry runs.
+    pub fn in_memory() -> Result<Self> {
+        Self::on(1, only(sqlite::open_in_memory()?))
+    }
+
+    /// For a backtest, which may be too large for memory.
+    pub fn scratch() -> Result<Self> {
+        Self::on(1, only(sqlite::open_scratch()?))
+    }
+
+    /// The writers read too.
+    fn on(threads: usize, connect: Connect) -> Result<Self> {
+        let signals = Arc::new(Signals { changes: watch::Sender::new(()), is_healthy: AtomicBool::new(true) });
+        let writers = Pool::start(threads, connect, Some(signals.clone()))?;
+        Ok(Self {
+            lookers: writers.clone(),
+            searchers: writers.clone(),
+            writers,
+            signals,
+            is_shared: false,
+            node: "".into(),
+            is_full: Arc::default(),
+        })
+    }
+}
+
+/// For a connection that is never lost.
+fn only(db: Db) -> Connect {
+    let db = Mutex::new(Some(db));
+    Arc::new(move || db.lock().take().ok_or(StoreError::Closed))
+}

@@ -1,0 +1,220 @@
+//! Reading the history, and noting the requests that never became events.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
+use super::jobs::{self, select_jobs};
+use super::{Db, Row, ToCell, all, events, first, millis, params, run, storm, time};
+use crate::event::{EventId, names};
+use crate::store::{Chunk, EventFilter, EventSummary, JobSpec, Recorded, Result, Story};
+
+const MOST_REFUSALS: u32 = 1000;
+const PAGE_BYTES: usize = 256 << 10;
+const PAGE: u32 = 500;
+const MOST_CHILDREN: u32 = 200;
+
+/// A statement that selects what [`summary`] wants, and then two more columns.
+macro_rules! select_events {
+    ($more:literal, $rest:literal) => {
+        concat!(
+            "SELECT seq, id, time, name, path, status, outcome, rules, CASE outcome WHEN 'held' THEN coalesce((
+                SELECT holds.reason FROM members JOIN holds ON holds.id = hold
+                WHERE event IN (SELECT events.id UNION ALL SELECT id FROM events AS made WHERE root = coalesce(events.root, events.id)) LIMIT 1
+            ), reason) ELSE reason END, ", $more, " FROM events ", $rest
+        )
+    };
+}
+
+fn summary(row: &Row) -> Result<EventSummary> {
+    Ok(EventSummary {
+        seq: row.get(0)?,
+        id: row.get(1)?,
+        time: time(row.get(2)?),
+        name: row.get(3)?,
+        path: row.get(4)?,
+        status: row.get(5)?,
+        outcome: row.get(6)?,
+        rules: row.get::<String>(7)?.lines().map(str::to_owned).collect(),
+        reason: row.get(8)?,
+    })
+}
+
+fn details<'a>(row: &Row<'a>) -> Result<&'a str> {
+    row.get(9)
+}
+
+fn body<'a>(row: &Row<'a>) -> Result<&'a [u8]> {
+    row.get(10)
+}
+
+/// The bounds on `seq` for a span of time, so that the rest is never read.
+fn between(db: &Db, since: Option<Timestamp>, until: Option<Timestamp>) -> Result<(i64, i64)> {
+    let first_at = |time: Timestamp| {
+        first(db, "SELECT seq FROM events WHERE time >= ? ORDER BY time LIMIT 1", [millis(time)], |row| {
+            row.get::<i64>(0)
+        })
+    };
+    // Events that arrive together are not stored in quite the order of their times.
+    const SLACK: i64 = 2000;
+    let after = since.map(first_at).transpose()?.map_or(0, |seq| seq.map_or(i64::MAX, |seq| seq - SLACK));
+    Ok((after, until.map(first_at).transpose()?.flatten().map_or(i64::MAX, |seq| seq + SLACK)))
+}
+
+/// Newest first. It reads a page at a time, so that a long search holds no old snapshot open.
+pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
+    let (after, before) = between(db, filter.since, filter.until)?;
+    let (after, mut before) = (after.max(filter.after.unwrap_or(0)), before.min(filter.before.unwrap_or(i64::MAX)));
+    let (since, until) = (filter.since.map_or(i64::MIN, millis), filter.until.map_or(i64::MAX, millis));
+    let search = |text: &String| {
+        regex::bytes::RegexBuilder::new(&regex::escape(text))
+            .case_insensitive(true)
+            .build()
+            .map_err(std::io::Error::other)
+    };
+    let (search, mut found) = (filter.text.as_ref().map(search).transpose()?, Vec::new());
+    let holds = |row: &Row, event: &EventSummary, search: &regex::bytes::Regex| -> Result<bool> {
+        let is_in_body = row
+            .get::<Option<&[u8]>>(10)?
+            .filter(|body| !body.is_empty())
+            .map(events::unpack)
+            .transpose()?
+            .is_some_and(|body| search.is_match(&body));
+        Ok(is_in_body || search.is_match(event.reason.as_deref().unwrap_or_default().as_bytes()))
+    };
+    // A rule that failed has not fired, but its name leads the reason.
+    let is_of = |event: &EventSummary, rule: &String| {
+        event.rules.contains(rule)
+            || matches!(&*event.outcome, "error" | "refused")
+                && event.reason.as_ref().is_some_and(|reason| reason.starts_with(&format!("`{rule}`:")))
+    };
+    let sql = select_events!(
+        "NULL, CASE WHEN ?9 = 1 THEN body END",
+        "WHERE seq > ?1 AND seq < ?2 AND +time >= ?3 AND +time <= ?4 AND (path = ?5 OR ?5 IS NULL)
+         AND (name = ?6 OR substr(name, 1, length(?6) + 1) = ?6 || ':' OR ?6 IS NULL)
+         AND (rules LIKE ?7 OR outcome IN ('error', 'refused') AND reason LIKE ?7 OR ?7 IS NULL)
+         AND (?8 LIKE '%' || outcome || '%' OR ?8 = '') ORDER BY seq DESC LIMIT ?10"
+    );
+    let like_rule = filter.rule.as_ref().map(|rule| format!("%{}%", rule.replace('\\', "_")));
+    while found.len() < filter.limit {
+        let page = if search.is_some() { PAGE } else { filter.limit.min(PAGE as usize) as u32 };
+        let given = params![
+            after,
+            before,
+            since,
+            until,
+            filter.path,
+            filter.name,
+            like_rule,
+            filter.outcomes.join(","),
+            search.is_some(),
+            page
+        ];
+        let rows = all(db, sql, given, |row| {
+            let event = summary(row)?;
+            let is_wanted = filter.rule.as_ref().is_none_or(|rule| is_of(&event, rule))
+                && search.as_ref().map_or(Ok(true), |search| holds(row, &event, search))?;
+            Ok((event.seq, is_wanted.then_some(event)))
+        })?;
+        let is_last = rows.len() < page as usize;
+        before = rows.last().map_or(before, |(seq, _)| *seq);
+        found.extend(rows.into_iter().filter_map(|(_, event)| event));
+        if is_last {
+            break;
+        }
+    }
+    found.truncate(filter.limit);
+    Ok(found)
+}
+
+pub fn story(db: &Db, id: EventId) -> Result<Option<Story>> {
+    let read = |row: &Row| {
+        let summary = summary(row)?;
+        let kept = (!body(row)?.is_empty())
+            .then(|| events::decode(id, summary.time, summary.name.clone(), details(row)?, body(row)?))
+            .transpose()?;
+        Ok((summary, kept))
+    };
+    let Some((summary, kept)) = all(db, select_events!("details, body", "WHERE id = ?"), [id], read)?.pop() else {
+        return Ok(None);
+    };
+    let (event, mut verdicts) = kept.map(|(event, verdicts)| (Some(event), verdicts)).unwrap_or_default();
+    let children = all(
+        db,
+        select_events!("NULL, NULL", "WHERE root = ? ORDER BY seq LIMIT ?"),
+        params![id, MOST_CHILDREN],
+        self::summary,
+    )?;
+    // What it emitted is part of its own story.
+    let mut own = vec![id];
+    for child in children.iter().filter(|child| names::is_custom(&child.name)) {
+        own.push(child.id);
+        verdicts.extend(
+            all(db, select_events!("details, body", "WHERE id = ?"), [child.id], read)?
+                .pop()
+                .and_then(|(_, kept)| kept)
+                .into_iter()
+                .flat_map(|(_, verdicts)| verdicts),
+        );
+    }
+    let holds = own.iter().map(|id| storm::notes(db, *id)).collect::<Result<Vec<_>>>()?.concat();
+    let with_jobs: indexmap::IndexSet<_> =
+        own.into_iter().chain(holds.iter().filter_map(|hold| hold.fired_with)).collect();
+    let jobs = with_jobs
+        .iter()
+        .map(|id| all(db, select_jobs!("WHERE event = ? ORDER BY seq"), [id], jobs::read))
+        .collect::<Result<Vec<_>>>()?
+        .concat();
+    Ok(Some(Story { summary, event, verdicts, holds, jobs, children }))
+}
+
+/// Gives the events since a time, oldest first and without those that rules emitted, until `take` says no more.
+pub fn scan(db: &Db, since: Option<Timestamp>, take: impl Fn(Chunk) -> bool) -> Result<()> {
+    let after = between(db, since, None)?
+        .0
+        .max(first(db, "SELECT coalesce(min(seq), 1) - 1 FROM events", params![], |row| row.get(0))?.unwrap_or(0));
+    let last: i64 = first(db, "SELECT coalesce(max(seq), 0) FROM events", params![], |row| row.get(0))?.unwrap_or(0);
+    let events = select_events!(
+        "details, body",
+        "WHERE seq > ? AND seq <= ? AND +time >= ? AND parent IS NULL AND details != '' ORDER BY seq LIMIT ?"
+    );
+    let runs = "SELECT coalesce(parent, events.id), spec FROM events CROSS JOIN jobs
+        WHERE jobs.event = events.id AND action = 'agent' AND events.seq > ? AND events.seq <= ?";
+    let mut done = after;
+    while done < last {
+        // Its bodies may be large, so a page also ends with its bytes.
+        let (mut page, mut bytes) = (Vec::new(), 0);
+        db.each(events, &params![done, last, since.map_or(i64::MIN, millis), PAGE].map(ToCell::cell), &mut |row| {
+            let summary = summary(row)?;
+            let event =
+                events::decode_event(summary.id, summary.time, summary.name.clone(), details(row)?, body(row)?)?;
+            bytes += event.payload.json().len();
+            page.push(Recorded { summary, event, runs: Vec::new() });
+            Ok(bytes < PAGE_BYTES)
+        })?;
+        let Some(end) = page.last().map(|recorded| recorded.summary.seq) else { break };
+        // What the last event emitted follows it.
+        let next =
+            first(db, "SELECT seq FROM events WHERE seq > ? AND parent IS NULL ORDER BY seq LIMIT 1", [end], |row| {
+                row.get::<i64>(0)
+            })?;
+        let read = |row: &Row| Ok((row.get::<EventId>(0)?, serde_json::from_str::<JobSpec>(row.get(1)?)?));
+        let mut by_event: HashMap<EventId, Vec<(String, u64)>> = HashMap::new();
+        for (event, spec) in all(db, runs, [done, next.map_or(i64::MAX, |next| next - 1)], read)? {
+            by_event.entry(event).or_default().push((spec.rule.to_string(), spec.action.estimated_tokens()));
+        }
+        page.iter_mut().for_each(|recorded| recorded.runs = by_event.remove(&recorded.summary.id).unwrap_or_default());
+        done = end;
+        if !take((page, (done - after) as f64 / (last - after) as f64)) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+pub fn note_refusal(db: &Db, path: &str, status: u16, reason: &str, now: Timestamp) -> Result<()> {
+    let sql = "INSERT INTO events (id, time, name, path, status, outcome, rules, reason, details, body) VALUES (?, ?, ?, ?, ?, 'refused', '', ?, '', ?)";
+    run(db, sql, params![EventId::fresh(), millis(now), names::WEBHOOK, path, status, reason, Vec::new()])?;
+    let sql = "DELETE FROM events WHERE seq IN (SELECT seq FROM events INDEXED BY events_refused WHERE details = '' ORDER BY seq DESC LIMIT 1000 OFFSET ?)";
+    run(db, sql, [MOST_REFUSALS]).map(drop)
+}

@@ -1,0 +1,180 @@
+//! Reading jobs, and what an operator may do to one.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Db, Row, all, exists, lease, millis, params, queue, run, time};
+use crate::event::{Action, EventId, JobId};
+use crate::store::{Change, Ending, Job, JobFilter, Result, State};
+
+/// A statement that selects what [`read`] wants.
+macro_rules! select_jobs {
+    ($rest:literal) => {
+        concat!(
+            "SELECT id, state, attempts, created, due, failing_since, expires, finished, progress, output, error, spec, setbacks, seq, lane FROM jobs ",
+            $rest
+        )
+    };
+}
+pub(super) use select_jobs;
+
+/// The output, the error and the action.
+const TEXT_COLUMNS: [usize; 3] = [9, 10, 11];
+pub const SEQ_COLUMN: usize = 13;
+pub const LANE_COLUMN: usize = 14;
+const PAGE: usize = 5000;
+
+pub fn read(row: &Row) -> Result<Job> {
+    let moment = |column| row.get::<Option<i64>>(column).map(|millis| millis.map(time));
+    let json = |column| -> Result<Value> {
+        Ok(row.get::<Option<&str>>(column)?.map_or(Ok(Value::Null), serde_json::from_str)?)
+    };
+    let state = match row.get(1)? {
+        "running" => State::Running,
+        "behind" | "held" | "ready" => State::Queued,
+        other => serde_json::from_value(other.into())?,
+    };
+    Ok(Job {
+        id: row.get(0)?,
+        state,
+        attempts: row.get(2)?,
+        created: time(row.get(3)?),
+        due: time(row.get(4)?),
+        failing_since: moment(5)?,
+        expires: moment(6)?,
+        finished: moment(7)?,
+        progress: json(8)?,
+        output: json(9)?,
+        error: row.get(10)?,
+        setbacks: json(12)?.as_array().cloned().unwrap_or_default(),
+        spec: serde_json::from_str(row.get(11)?)?,
+    })
+}
+
+pub fn find(db: &Db, id: JobId) -> Result<Option<Job>> {
+    Ok(all(db, select_jobs!("WHERE id = ?"), [id], read)?.pop())
+}
+
+pub fn list(db: &Db, filter: &JobFilter) -> Result<Vec<Job>> {
+    let stored =
+        |state: &State| if *state == State::Queued { vec!["behind", "held", "ready"] } else { vec![state.name()] };
+    let states: BTreeSet<_> = filter.states.iter().flat_map(stored).collect();
+    // Pending and dead jobs are few among the finished, and have an index that holds only them.
+    let are_open = !states.contains("done") && !states.contains("cancelled");
+    let of_state = match Vec::from_iter(states).join("', '") {
+        none if none.is_empty() => "TRUE".to_owned(),
+        list if are_open => format!(
+            "seq IN (SELECT seq FROM jobs WHERE state != 'done' AND state != 'cancelled' AND state IN ('{list}'))"
+        ),
+        list => format!("state IN ('{list}')"),
+    };
+    let sql = format!(
+        "{} WHERE {of_state} AND seq < ?1 AND (rule = ?2 OR ?2 IS NULL) AND created >= ?3 AND created <= ?4 ORDER BY seq DESC LIMIT ?5",
+        select_jobs!("")
+    );
+    let (since, until) = (filter.since.map_or(i64::MIN, millis), filter.until.map_or(i64::MAX, millis));
+    let (text, limit) =
+        (filter.text.as_ref().map(|text| text.to_lowercase()), filter.limit.map_or(usize::MAX, |limit| limit as usize));
+    let page = if text.is_some() || filter.path.is_some() { PAGE } else { limit.min(PAGE) };
+    let wanted = |row: &Row| {
+        let holds = |text: &String| {
+            TEXT_COLUMNS
+                .into_iter()
+                .any(|column| row.get::<&str>(column).is_ok_and(|stored| stored.to_lowercase().contains(text)))
+        };
+        let job = text.as_ref().is_none_or(holds).then(|| read(row)).transpose()?;
+        Ok((
+            row.get::<i64>(SEQ_COLUMN)?,
+            job.filter(|job| {
+                filter.path.as_ref().is_none_or(|path| job.spec.lineage.provenance.origins.contains(path))
+            }),
+        ))
+    };
+    let (mut found, mut before) = (Vec::new(), Some(i64::MAX));
+    while let Some(seq) = before.filter(|_| found.len() < limit) {
+        let rows = all(db, &sql, params![seq, filter.rule, since, until, page as i64], wanted)?;
+        before = rows.last().filter(|_| rows.len() == page).map(|(seq, _)| *seq);
+        found.extend(rows.into_iter().filter_map(|(_, job)| job));
+    }
+    found.truncate(limit);
+    Ok(found)
+}
+
+pub fn retry(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
+    let Some(job) = find(db, id)? else { return Ok(Change::NoSuchJob) };
+    match job.state {
+        State::Running | State::Done | State::Waiting => return Ok(Change::NotWhile(job.state)),
+        State::Queued | State::Paused => {
+            let sql =
+                "UPDATE jobs SET due = ?, state = CASE state WHEN 'paused' THEN 'ready' ELSE state END WHERE id = ?";
+            run(db, sql, params![millis(now.min(job.due)), id])?;
+        }
+        State::Failed | State::Expired | State::Unknown | State::Cancelled => {
+            let (_, state) = queue::place(db, &job.spec)?;
+            let sql = "UPDATE jobs SET state = ?, due = ?, attempts = 0, failing_since = NULL, expires = NULL, finished = NULL,
+                       progress = ? WHERE id = ?";
+            let progress = lease::patched(
+                job.progress,
+                &serde_json::json!({ crate::store::UNSAFE_TO_REPEAT: null, "timeouts": null }),
+            );
+            run(db, sql, params![state, millis(now), progress, id])?;
+            if let Action::Wake(wake) = &job.spec.action {
+                queue::ask_for_turn(db, wake, now)?;
+            }
+        }
+    }
+    Ok(Change::Made)
+}
+
+/// Cancelling a dead job says that it has been seen, so that it may be pruned.
+pub fn cancel(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
+    let Some(job) = find(db, id)? else { return Ok(Change::NoSuchJob) };
+    let ending =
+        Ending::Dead { state: State::Cancelled, why: job.error.unwrap_or_else(|| "cancelled by the operator".into()) };
+    match job.state {
+        State::Done | State::Cancelled => return Ok(Change::NotWhile(job.state)),
+        State::Failed | State::Expired | State::Unknown => {
+            run(db, "UPDATE jobs SET state = 'cancelled' WHERE id = ?", [id]).map(drop)?
+        }
+        _ if exists(db, "SELECT 1 FROM jobs WHERE id = ? AND state IN ('behind', 'waiting')", [id])? => {
+            lease::close(db, id, &ending, now)?
+        }
+        _ => lease::end(db, id, &ending, now)?,
+    }
+    // It will never report, and its estimate would hold its rule's limit for the whole period.
+    if job.finished.is_none() && matches!(job.spec.action, Action::Agent(_)) {
+        super::storm::report_tokens(db, &job.spec.rule, job.spec.event, 0)?;
+    }
+    Ok(Change::Made)
+}
+
+pub fn busy(db: &Db, event: EventId, rule: Option<&str>) -> Result<u32> {
+    let sql = "SELECT count(*) FROM jobs WHERE event = ?1 AND (rule = ?2 OR ?2 IS NULL) AND action != 'heartbeat'
+               AND state IN ('behind', 'held', 'ready', 'running')";
+    Ok(super::first(db, sql, params![event, rule], |row| row.get(0))?.unwrap_or(0))
+}
+
+pub fn backlog(db: &Db) -> Result<std::collections::BTreeMap<String, u32>> {
+    let sql = "SELECT CASE WHEN state IN ('behind', 'held', 'ready') THEN 'queued' ELSE state END AS shown, count(*) FROM jobs
+               WHERE state != 'done' AND state != 'cancelled' GROUP BY shown";
+    Ok(all(db, sql, params![], |row| row.tuple::<(String, u32)>())?.into_iter().collect())
+}
+
+pub fn stop_session(db: &Db, session: &str, now: Timestamp) -> Result<Vec<JobId>> {
+    // A command that waits there is no turn. Newest first, so that none becomes the head on the way.
+    let jobs = all(
+        db,
+        select_jobs!(
+            "WHERE lane = ? AND finished IS NULL AND (state = 'running' OR action = 'chat') ORDER BY seq DESC"
+        ),
+        [session],
+        read,
+    )?;
+    let is_command = |job: &Job| matches!(&job.spec.action, Action::Chat(turn) if turn.text.fixed_start().to_string().starts_with('/'));
+    let ids: Vec<JobId> =
+        jobs.iter().filter(|job| job.state == State::Running || !is_command(job)).map(|job| job.id).collect();
+    ids.iter().try_for_each(|id| cancel(db, *id, now).map(drop))?;
+    Ok(ids)
+}

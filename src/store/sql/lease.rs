@@ -1,0 +1,259 @@
+//! A job's time with a worker: claim, renew, finish. A write with a stale token changes nothing.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::jobs::select_jobs;
+use super::{Db, Row, all, events, facts, first, jobs, later, millis, params, queue, run, sessions, storm, time};
+use crate::event::JobId;
+use crate::event::action::Kind;
+use crate::store::{Claimed, Completion, Cost, Ending, Job, LEASE, Lease, LeaseToken, Result, State};
+
+/// When another node is deciding about the same rule's places.
+const BUSY_WAIT: Duration = Duration::from_millis(20);
+const MOST_SETBACKS: usize = 10;
+
+/// A job as a worker would get it. One that cannot be read must not stop the queue.
+struct Candidate {
+    seq: i64,
+    id: JobId,
+    lane: Option<String>,
+    job: Result<Job>,
+}
+
+fn candidate(row: &Row) -> Result<Candidate> {
+    Ok(Candidate {
+        seq: row.get(jobs::SEQ_COLUMN)?,
+        id: row.get(0)?,
+        lane: row.get(jobs::LANE_COLUMN)?,
+        job: jobs::read(row),
+    })
+}
+
+/// The name under which a rule's `concurrency` is decided.
+pub fn pool_name(rule: &str) -> String {
+    format!("pool:{rule}")
+}
+
+pub fn claim(db: &Db, node: &str, wanted: &[(Kind, usize)], now: Timestamp) -> Result<Claimed> {
+    let sql = db.pick(
+        select_jobs!("WHERE state = 'ready' AND kind = ? AND due <= ? ORDER BY due, seq LIMIT ?"),
+        select_jobs!(
+            "WHERE state = 'ready' AND kind = ? AND due <= ? ORDER BY due, seq LIMIT ? FOR UPDATE SKIP LOCKED"
+        ),
+    );
+    let (mut jobs, mut dues) = (Vec::new(), Vec::new());
+    for &(kind, slots) in wanted {
+        let enough = jobs.len() + slots;
+        let mut may_have_more = true;
+        while may_have_more && jobs.len() < enough {
+            let ready = all(db, sql, params![kind.name(), millis(now), (enough - jobs.len()) as i64], candidate)?;
+            may_have_more = ready.len() == enough - jobs.len();
+            for next in ready {
+                match next.job.as_ref().ok().and_then(|job| Some((&job.spec.rule, job.spec.pacing.concurrency?))) {
+                    Some((rule, _)) if !db.try_reach(&pool_name(rule))? => {
+                        dues.push(later(now, BUSY_WAIT));
+                        may_have_more = false;
+                    }
+                    Some((rule, most)) if running(db, rule)? >= most => {
+                        drop(run(db, "UPDATE jobs SET state = 'held' WHERE seq = ?", [next.seq])?)
+                    }
+                    _ => jobs.extend(lease(db, node, next, 1, now)?),
+                }
+            }
+        }
+        if jobs.len() < enough {
+            let sql = "SELECT due FROM jobs WHERE state = 'ready' AND kind = ? AND due > ? ORDER BY due LIMIT 1";
+            dues.extend(first(db, sql, params![kind.name(), millis(now)], |row| row.get::<i64>(0))?);
+        }
+    }
+    Ok(Claimed { jobs, next_due: dues.into_iter().min().map(time) })
+}
+
+fn running(db: &Db, rule: &str) -> Result<u32> {
+    let sql = "SELECT count(*) FROM jobs WHERE state = 'running' AND rule = ? AND concurrency IS NOT NULL";
+    Ok(first(db, sql, [rule], |row| row.get(0))?.unwrap_or(0))
+}
+
+fn lease(
+    db: &Db,
+    node: &str,
+    Candidate { seq, id, lane, job }: Candidate,
+    more_attempts: u32,
+    now: Timestamp,
+) -> Result<Option<(Job, Lease)>> {
+    let job = match job {
+        Ok(job) => Job { state: State::Running, attempts: job.attempts + more_attempts, ..job },
+        Err(error) => {
+            return end(db, id, &Ending::Dead { state: State::Failed, why: error.to_string() }, now).map(|()| None);
+        }
+    };
+    let token: LeaseToken = rand::random();
+    let sql = "UPDATE jobs SET state = 'running', attempts = ?, lease = ?, lease_until = ?, node = ? WHERE seq = ?";
+    run(db, sql, params![job.attempts, token, later(now, LEASE), node, seq])?;
+    let guarded = lane.into_iter().chain(job.spec.pacing.concurrency.map(|_| pool_name(&job.spec.rule))).collect();
+    Ok(Some((job, Lease { job: id, token, guarded })))
+}
+
+pub fn renew(db: &Db, held: &[(JobId, LeaseToken)], now: Timestamp) -> Result<Vec<JobId>> {
+    let mut lost = Vec::new();
+    for (id, token) in held {
+        if run(db, "UPDATE jobs SET lease_until = ? WHERE id = ? AND lease = ?", params![later(now, LEASE), id, token])?
+            == 0
+        {
+            lost.push(*id);
+        }
+    }
+    Ok(lost)
+}
+
+/// Those whose lease ran out before `deadline`, and those of a node that is starting again.
+pub fn has_abandoned(db: &Db, deadline: Timestamp, restarted: Option<&str>) -> Result<bool> {
+    super::exists(
+        db,
+        "SELECT 1 FROM jobs WHERE state = 'running' AND (lease_until < ? OR node = ?) LIMIT 1",
+        params![millis(deadline), restarted],
+    )
+}
+
+pub fn take_abandoned(
+    db: &Db,
+    node: &str,
+    deadline: Timestamp,
+    restarted: Option<&str>,
+    now: Timestamp,
+) -> Result<Vec<(Job, Lease)>> {
+    let abandoned = all(
+        db,
+        select_jobs!("WHERE state = 'running' AND (lease_until < ? OR node = ?)"),
+        params![millis(deadline), restarted],
+        candidate,
+    )?;
+    abandoned.into_iter().filter_map(|job| lease(db, node, job, 0, now).transpose()).collect()
+}
+
+pub fn checkpoint(db: &Db, id: JobId, token: LeaseToken, patch: &Value) -> Result<bool> {
+    let sql = "SELECT coalesce(progress, 'null') FROM jobs WHERE id = ? AND lease = ?";
+    let Some(progress) = first(db, sql, params![id, token], |row| Ok(serde_json::from_str(row.get(0)?)?))? else {
+        return Ok(false);
+    };
+    run(db, "UPDATE jobs SET progress = ? WHERE id = ?", params![patched(progress, patch), id]).map(|_| true)
+}
+
+/// The keys given replace those there, and a null removes its key.
+pub fn patched(progress: Value, patch: &Value) -> String {
+    let mut fields = if let Value::Object(fields) = progress { fields } else { serde_json::Map::new() };
+    fields.extend(patch.as_object().cloned().unwrap_or_default());
+    fields.retain(|_, value| !value.is_null());
+    Value::from(fields).to_string()
+}
+
+pub fn finish(db: &Db, id: JobId, token: LeaseToken, completion: &Completion) -> Result<bool> {
+    let Some(seat) = first(
+        db,
+        "SELECT lane, rule, concurrency IS NOT NULL, paused_on FROM jobs WHERE id = ? AND lease = ?",
+        params![id, token],
+        |row| row.tuple(),
+    )?
+    else {
+        return Ok(false);
+    };
+    let now = completion.time;
+    leave(db, id, seat, &completion.ending, now)?;
+    account(db, id, completion)?;
+    for (wake, ending) in &completion.wakes {
+        end_wake(db, *wake, ending, now)?;
+    }
+    completion.exchange.iter().try_for_each(|exchange| sessions::write(db, exchange, now))?;
+    completion.activity.iter().try_for_each(|activity| facts::count(db, activity, now))?;
+    completion.follow_ups.iter().try_for_each(|job| queue::enqueue(db, job, now).map(drop))?;
+    completion.events.iter().try_for_each(|event| events::accept(db, event).map(drop))?;
+    Ok(true)
+}
+
+/// Keeps the latest setbacks, and counts what the job has cost.
+fn account(db: &Db, id: JobId, Completion { time: now, ending, cost, .. }: &Completion) -> Result<()> {
+    if let Ending::Retry { why, counts: true, .. } | Ending::Dead { why, .. } = ending {
+        let sql = "SELECT coalesce(setbacks, '[]') FROM jobs WHERE id = ?";
+        let mut setbacks: Vec<Value> =
+            first(db, sql, [id], |row| Ok(serde_json::from_str(row.get(0)?)?))?.unwrap_or_default();
+        setbacks.push(serde_json::json!({ "time": now, "why": why }));
+        setbacks.drain(..setbacks.len().saturating_sub(MOST_SETBACKS));
+        run(db, "UPDATE jobs SET setbacks = ? WHERE id = ?", params![Value::from(setbacks).to_string(), id])?;
+    }
+    let Some(Cost { rule, event, tokens, has_failed }) = cost else { return Ok(()) };
+    facts::add(db, *now, rule, "errors", i64::from(*has_failed));
+    tokens.iter().try_for_each(|tokens| {
+        facts::add(db, *now, rule, "runs", i64::from(!has_failed));
+        facts::add(db, *now, rule, "tokens", *tokens);
+        storm::report_tokens(db, rule, *event, *tokens)
+    })
+}
+
+/// Writes the ending of a job that was at the head of its lane, and lets those behind it move up.
+pub fn end(db: &Db, id: JobId, ending: &Ending, now: Timestamp) -> Result<()> {
+    let sql = "SELECT lane, rule, concurrency IS NOT NULL, paused_on FROM jobs WHERE id = ?";
+    first(db, sql, [id], |row| row.tuple())?.map_or(Ok(()), |seat| leave(db, id, seat, ending, now))
+}
+
+/// A job's lane, its rule, whether that has a `concurrency`, and what it was paused on.
+type Seat = (Option<String>, String, bool, Option<String>);
+
+fn leave(
+    db: &Db,
+    id: JobId,
+    (lane, rule, is_pooled, was_paused_on): Seat,
+    ending: &Ending,
+    now: Timestamp,
+) -> Result<()> {
+    match ending {
+Ending::Retry { due, why, counts } => run(
+db,
+"UPDATE jobs SET state = 'ready', lease = NULL, paused_on = NULL, due = ?, error = ?, attempts = attempts - ?,
+             failing_since = coalesce(failing_since, ?) WHERE id = ?",
+params![millis(*due), why, !counts, counts.then_some(millis(now)), id],
+)?,
+Ending::Paused { resource, why } => run(
+            db,
+            "UPDATE jobs SET state = 'paused', lease = NULL, paused_on = ?, error = ?, attempts = attempts - 1, failing_since = NULL
+             WHERE id = ?",
+            params![resource, why, id],
+        )?,
+        Ending::Done(_) | Ending::Dead { .. } => {
+            close(db, id, ending, now)?;
+            lane.iter().try_for_each(|lane| queue::advance_lane(db, lane))?;
+            1
+        }
+    };
+    if matches!(ending, Ending::Retry { .. } | Ending::Paused { .. }) {
+        lane.iter().try_for_each(|lane| queue::let_owner_pass(db, lane))?;
+    }
+    if is_pooled {
+        queue::release_held(db, &rule)?;
+    }
+    let is_still_paused =
+        |resource: &String| matches!(ending, Ending::Paused { resource: again, .. } if again == resource);
+    was_paused_on.filter(|resource| !is_still_paused(resource)).map_or(Ok(()), |resource| queue::resume(db, &resource))
+}
+
+/// A wake that is to be tried again stays where it is, with one more failure to its name.
+fn end_wake(db: &Db, id: JobId, ending: &Ending, now: Timestamp) -> Result<()> {
+    match ending {
+        Ending::Done(_) | Ending::Dead { .. } => close(db, id, ending, now),
+        Ending::Retry { why, .. } | Ending::Paused { why, .. } => {
+            run(db, "UPDATE jobs SET attempts = attempts + 1, error = ? WHERE id = ?", params![why, id]).map(drop)
+        }
+    }
+}
+
+pub fn close(db: &Db, id: JobId, ending: &Ending, now: Timestamp) -> Result<()> {
+    let (state, output, error) = match ending {
+        Ending::Dead { state, why } => (*state, None, Some(why)),
+        Ending::Done(output) => (State::Done, Some(output.to_string()), None),
+        Ending::Retry { .. } | Ending::Paused { .. } => return Ok(()),
+    };
+    let sql = "UPDATE jobs SET state = ?, output = ?, error = ?, finished = ?, lease = NULL, paused_on = NULL WHERE id = ? AND finished IS NULL";
+    run(db, sql, params![state.name(), output, error, millis(now), id]).map(drop)
+}

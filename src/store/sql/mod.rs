@@ -1,0 +1,79 @@
+//! Every statement, in the SQL that SQLite and PostgreSQL share.
+
+pub mod copy;
+pub mod events;
+pub mod facts;
+pub mod history;
+pub mod jobs;
+pub mod lease;
+pub mod nodes;
+pub mod prune;
+pub mod questions;
+pub mod queue;
+pub mod sessions;
+pub mod storm;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use sha2::{Digest, Sha256};
+
+use super::Result;
+use super::db::{Db, Row, ToCell, params};
+
+/// Gives the number of rows changed.
+fn run<const N: usize>(db: &Db, sql: &str, params: [impl ToCell; N]) -> Result<usize> {
+    db.run(sql, &params.each_ref().map(ToCell::cell))
+}
+
+fn first<T, const N: usize>(
+    db: &Db,
+    sql: &str,
+    params: [impl ToCell; N],
+    mut read: impl FnMut(&Row) -> Result<T>,
+) -> Result<Option<T>> {
+    let mut found = None;
+    db.each(sql, &params.each_ref().map(ToCell::cell), &mut |row| {
+        read(row).map(|value| found = Some(value)).map(|()| false)
+    })?;
+    Ok(found)
+}
+
+fn all<T, const N: usize>(
+    db: &Db,
+    sql: &str,
+    params: [impl ToCell; N],
+    mut read: impl FnMut(&Row) -> Result<T>,
+) -> Result<Vec<T>> {
+    let mut found = Vec::new();
+    db.each(sql, &params.each_ref().map(ToCell::cell), &mut |row| {
+        read(row).map(|value| found.push(value)).map(|()| true)
+    })?;
+    Ok(found)
+}
+
+fn exists<const N: usize>(db: &Db, sql: &str, params: [impl ToCell; N]) -> Result<bool> {
+    Ok(first(db, sql, params, |_| Ok(()))?.is_some())
+}
+
+/// A key that a sender had a hand in, short enough for any index.
+pub fn bounded(mut key: String) -> String {
+    const MOST_BYTES: usize = 1500;
+    if key.len() > MOST_BYTES {
+        let digest = hex::encode(Sha256::digest(&key));
+        key.replace_range(key.floor_char_boundary(MOST_BYTES - digest.len()).., &digest);
+    }
+    key
+}
+
+fn millis(time: Timestamp) -> i64 {
+    time.as_millisecond()
+}
+
+fn later(time: Timestamp, by: Duration) -> i64 {
+    millis(time).saturating_add(by.as_millis() as i64)
+}
+
+fn time(millis: i64) -> Timestamp {
+    Timestamp::from_millisecond(millis).unwrap_or(Timestamp::MAX)
+}

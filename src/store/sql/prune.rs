@@ -1,0 +1,114 @@
+//! Keeps the store within its bounds. A job that is pending or dead is never pruned, nor is its event.
+
+use jiff::Timestamp;
+
+use super::{Db, ToCell, all, exists, first, millis, params, run};
+use crate::event::EventId;
+use crate::store::{Result, Retention};
+
+const STEP: u32 = 200;
+
+/// What a row takes besides its large columns, its indexes included.
+pub const ROW_BYTES: i64 = 400;
+/// Where the counts keep the size: before any hour that is asked for.
+const SIZE_HOUR: i64 = i64::MIN;
+
+/// PostgreSQL's files do not shrink when rows go, so its size is counted as they come and go.
+pub fn grow(db: &Db, bytes: i64) {
+    if db.is_postgres() {
+        *db.counts.borrow_mut().entry((SIZE_HOUR, String::new(), "bytes")).or_default() += bytes;
+    }
+}
+
+/// For a store that was filled by a copy.
+pub fn measure(db: &Db) -> Result<()> {
+    run(db, "DELETE FROM counts WHERE hour = ?", [SIZE_HOUR])?;
+    let sql = "SELECT CAST(coalesce(sum(size), 0) AS BIGINT) FROM (
+        SELECT octet_length(details) + octet_length(body) + ?1 AS size FROM events WHERE details != ''
+        UNION ALL SELECT octet_length(spec) + ?1 FROM jobs) AS sizes";
+    first(db, sql, [ROW_BYTES], |row| row.get(0)).map(|bytes| grow(db, bytes.unwrap_or(0)))
+}
+
+pub fn used_bytes(db: &Db) -> Result<u64> {
+    let of_file = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
+    let bytes = if db.is_postgres() {
+        first(db, "SELECT value FROM counts WHERE hour = ?", [SIZE_HOUR], |row| row.get::<i64>(0))
+    } else {
+        first(db, of_file, params![], |row| row.get(0))
+    };
+    Ok(bytes?.unwrap_or(0).max(0) as u64)
+}
+
+/// For a `DELETE` that returns each row's size.
+fn delete_counted(db: &Db, sql: &str, given: impl ToCell) -> Result<()> {
+    all(db, sql, [given], |row| row.get::<i64>(0))
+        .map(|sizes| grow(db, -sizes.iter().filter(|size| **size > 0).map(|size| size + ROW_BYTES).sum::<i64>()))
+}
+
+fn cutoff(retention: Retention, now: Timestamp) -> i64 {
+    millis(now) - retention.max_age.as_millis() as i64
+}
+
+/// One step over the events after `seq`. Gives where the next step starts, if one is needed.
+pub fn events(db: &Db, seq: i64, retention: Retention, now: Timestamp) -> Result<Option<i64>> {
+    // Some room is made beyond the need, so that a store at its limit is not pruned on every event.
+    let is_too_large = used_bytes(db)? > retention.max_bytes / 20 * 19;
+    let sql = "SELECT seq, id, time FROM events WHERE seq > ? ORDER BY seq LIMIT ?";
+    let oldest: Vec<(i64, EventId, i64)> = all(db, sql, params![seq, STEP], |row| row.tuple())?;
+    for (seq, id, time) in &oldest {
+        if !is_too_large && *time >= cutoff(retention, now) {
+            return Ok(None);
+        }
+        let needed = "SELECT 1 FROM jobs WHERE event = ?1 AND state NOT IN ('done', 'cancelled')
+                      UNION ALL SELECT 1 FROM members INDEXED BY members_of_event WHERE event = ?1 AND hold IS NOT NULL";
+        if !exists(db, needed, [id])? {
+            run(db, "DELETE FROM members WHERE event = ?", [id])?;
+            delete_counted(db, "DELETE FROM jobs WHERE event = ? RETURNING octet_length(spec)", id)?;
+            delete_counted(
+                db,
+                "DELETE FROM events WHERE seq = ? RETURNING octet_length(details) + octet_length(body)",
+                seq,
+            )?;
+        }
+    }
+    Ok(oldest.last().map(|(seq, ..)| *seq))
+}
+
+/// One step over the keys after `key`.
+pub fn dedupe_keys(db: &Db, key: &[u8], now: Timestamp) -> Result<Option<Vec<u8>>> {
+    let last = all(db, "SELECT key FROM dedupe WHERE key > ? ORDER BY key LIMIT ?", params![key, STEP * 10], |row| {
+        row.get::<Vec<u8>>(0)
+    })?
+    .pop();
+    run(db, "DELETE FROM dedupe WHERE key > ? AND key <= ? AND expires <= ?", params![key, last, millis(now)])?;
+    Ok(last)
+}
+
+/// Finished jobs that belong to no event, and sessions that nothing has touched. A main session is kept.
+pub fn leftovers(db: &Db, retention: Retention, now: Timestamp) -> Result<()> {
+    let before = [cutoff(retention, now)];
+    delete_counted(
+        db,
+        "DELETE FROM jobs WHERE event IS NULL AND state IN ('done', 'cancelled') AND finished < ? RETURNING octet_length(spec)",
+        before[0],
+    )?;
+    run(db, "DELETE FROM counts WHERE hour < ? AND hour >= 0", before)?;
+    run(db, "DELETE FROM questions WHERE expires < ?", before)?;
+    run(db, "DELETE FROM spending WHERE expires < ?", [millis(now)])?;
+    let sql = "DELETE FROM sessions WHERE updated < ? AND key NOT LIKE 'agent:%:main' RETURNING key";
+    for key in all(db, sql, before, |row| row.get::<String>(0))? {
+        run(db, "DELETE FROM messages WHERE session = ?", [key])?;
+    }
+    Ok(())
+}
+
+/// The bytes in use, or what is wrong.
+pub fn check(db: &Db) -> Result<std::result::Result<u64, String>> {
+    let verdict: Option<String> =
+        first(db, db.pick("PRAGMA quick_check(1)", "SELECT 'ok'"), params![], |row| row.get(0))?;
+    verdict.filter(|verdict| verdict != "ok").map_or_else(|| used_bytes(db).map(Ok), |damage| Ok(Err(damage)))
+}
+
+pub fn all_jobs(db: &Db) -> Result<()> {
+    run(db, "DELETE FROM jobs", params![]).map(drop)
+}

@@ -1,0 +1,241 @@
+//! Batches and limits.
+
+use jiff::Timestamp;
+
+use super::facts::add;
+use super::{Db, Row, all, bounded, events, first, later, millis, params, run, time};
+use crate::event::EventId;
+use crate::event::storm::{Limit, Overflow};
+use crate::store::{Fate, Group, HoldNote, HoldRecord, Receipt, Release, Result, StoreError, StoredMember};
+
+/// A digest is rendered in memory, so a larger overflow becomes several.
+const LARGEST_DIGEST: u32 = 5000;
+/// How soon to look again when only the estimates of unfinished runs fill a token limit.
+const ESTIMATE_WAIT_MS: i64 = 500;
+
+macro_rules! select_groups {
+    ($rest:literal) => {
+        concat!(
+            "SELECT id, rule, coalesce(key, limit_key), limit_key, events, due, reason, CASE state WHEN 'limited' THEN latest END FROM holds ",
+            $rest
+        )
+    };
+}
+
+fn read_group(row: &Row) -> Result<Group> {
+    let (id, rule, key, limit_key, events): (_, &str, _, _, _) = row.tuple()?;
+    Ok(Group {
+        id,
+        rule: rule.into(),
+        key,
+        limit_key,
+        events,
+        due: time(row.get(5)?),
+        reason: row.get(6)?,
+        limited_since: row.get::<Option<i64>>(7)?.map(time),
+    })
+}
+
+pub fn hold(db: &Db, HoldRecord { rule, event, batch, limit_key, member }: &HoldRecord, now: Timestamp) -> Result<()> {
+    let sql = "SELECT id, started, events, due, postponed FROM holds WHERE state = 'open' AND rule = ? AND key = ?";
+    let (key, limit_key) = (batch.as_ref().map(|(key, _)| bounded(key.clone())), bounded(limit_key.clone()));
+    let open: Option<(i64, i64, u32, i64, bool)> = first(db, sql, params![&**rule, key], |row| row.tuple())?;
+    let (started, count) = open.map_or((now, 1), |(_, started, events, ..)| (time(started), events + 1));
+    let collecting = batch.as_ref().map(|(_, batching)| batching).filter(|batching| count < batching.max);
+    let (state, due) = collecting.map_or(("closed", now), |batching| {
+        ("open", batching.closes(started, now, open.map(|(.., due, _)| time(due))))
+    });
+    let reason = if collecting.is_some() { "its batch is still collecting" } else { "it is about to fire" };
+    let id = match open {
+        // It has had its quiet, and a latecomer must not make it miss its hour.
+        Some((id, .., true)) => run(
+            db,
+            "UPDATE holds SET state = ?, latest = ?, events = ? WHERE id = ?",
+            params![state, millis(now), count, id],
+        )
+        .map(|_| Some(id))?,
+        Some((id, ..)) => {
+            let sql =
+                "UPDATE holds SET limit_key = ?, state = ?, latest = ?, events = ?, due = ?, reason = ? WHERE id = ?";
+            run(db, sql, params![limit_key, state, millis(now), count, millis(due), reason, id]).map(|_| Some(id))?
+        }
+        None => {
+            let sql = "INSERT INTO holds (rule, key, limit_key, state, started, latest, events, due, reason) VALUES (?1, ?2, ?3, ?4, ?5, ?5, 1, ?6, ?7) RETURNING id";
+            first(db, sql, params![&**rule, key, limit_key, state, millis(now), millis(due), reason], |row| row.get(0))?
+        }
+    };
+    let runs = member.own_jobs.iter().filter(|job| job.action.name() == "agent").count() as i64;
+    run(
+        db,
+        "INSERT INTO members (hold, event, rule, runs, spec) VALUES (?, ?, ?, ?, ?)",
+        params![id, event, &**rule, runs, serde_json::to_string(member)?],
+    )
+    .map(drop)
+}
+
+/// The group that is due first, whenever that is. With `skip_limited`, not one that waits for room.
+pub fn next(db: &Db, skip_limited: bool) -> Result<Option<Group>> {
+    Ok(all(
+        db,
+        select_groups!("WHERE NOT (? = 1 AND state = 'limited') ORDER BY due, id LIMIT 1"),
+        [skip_limited],
+        read_group,
+    )?
+    .pop())
+}
+
+pub fn list(db: &Db, limit: u32) -> Result<Vec<Group>> {
+    all(db, select_groups!("ORDER BY due, id LIMIT ?"), [limit], read_group)
+}
+
+pub fn held_events(db: &Db) -> Result<u32> {
+    Ok(first(db, "SELECT CAST(coalesce(sum(events), 0) AS BIGINT) FROM holds", params![], |row| row.get(0))?
+        .unwrap_or(0))
+}
+
+pub fn members(db: &Db, group: i64) -> Result<Vec<StoredMember>> {
+    let rows: Vec<(i64, EventId, String)> =
+        all(db, "SELECT seq, event, spec FROM members WHERE hold = ? ORDER BY seq", [group], |row| row.tuple())?;
+    let mut members: Vec<StoredMember> = Vec::new();
+    for (seq, id, spec) in rows {
+        // The items of one `forEach` share their event.
+        let known = members.last().map(|last| &last.event).filter(|event| event.id == id).cloned();
+        let event = known
+            .map_or_else(|| events::find(db, id), |event| Ok(Some(event)))?
+            .ok_or(StoreError::Refused(format!("the held event {id} is gone")))?;
+        members.push(StoredMember { seq, event, spec: serde_json::from_str(&spec)? });
+    }
+    Ok(members)
+}
+
+/// A batch goes on collecting meanwhile.
+pub fn postpone(db: &Db, group: i64, due: Timestamp, reason: &str) -> Result<()> {
+    run(db, "UPDATE holds SET due = ?, reason = ?, postponed = 1 WHERE id = ?", params![millis(due), reason, group])
+        .map(drop)
+}
+
+/// After a reload, which may have raised a limit or changed the hours.
+pub fn review(db: &Db, now: Timestamp) -> Result<()> {
+    run(db, "UPDATE holds SET due = ?1 WHERE due > ?1 AND (state = 'limited' OR postponed = 1)", [millis(now)])
+        .map(drop)
+}
+
+/// `None` when the limit has room for the group. Otherwise its `overflow` is applied.
+pub fn check_limit(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Result<Option<Fate>> {
+    let Some((room_at, is_certain)) = full_until(db, group, limit, now)? else { return Ok(None) };
+    let (rule, reason) = (&*group.rule, format!("it is over {limit}"));
+    if limit.overflow == Overflow::Drop && is_certain {
+        return discard(db, group, &reason, now).map(|()| Some(Fate::Dropped));
+    }
+    let sql = "SELECT id FROM holds WHERE state = 'limited' AND rule = ? AND limit_key = ? AND id != ? AND events + ? <= ? ORDER BY id DESC LIMIT 1";
+    let digest = || {
+        first(db, sql, params![rule, group.limit_key, group.id, group.events, LARGEST_DIGEST], |row| row.get::<i64>(0))
+    };
+    if let Some(digest) = (limit.overflow == Overflow::Digest).then(digest).transpose()?.flatten() {
+        let moved = run(db, "UPDATE members SET hold = ? WHERE hold = ?", [digest, group.id])?;
+        let sql = "UPDATE holds SET events = events + ?, latest = coalesce((SELECT latest FROM holds WHERE id = ?), latest) WHERE id = ?";
+        run(db, sql, [moved as i64, group.id, digest])?;
+        run(db, "DELETE FROM holds WHERE id = ?", [group.id])?;
+    }
+    // All that wait under this key move together, which keeps their order.
+    let sql = "UPDATE holds SET state = 'limited', due = ?1, reason = ?2
+               WHERE id = ?3 OR id IN (SELECT id FROM holds WHERE state = 'limited' AND rule = ?4 AND limit_key = ?5 AND due < ?1)";
+    run(db, sql, params![room_at, reason, group.id, rule, group.limit_key])?;
+    Ok(Some(Fate::Held))
+}
+
+pub fn discard(db: &Db, group: &Group, reason: &str, now: Timestamp) -> Result<()> {
+    settle(db, group, i64::MAX, "dropped", reason, None).map(|saved| add(db, now, &group.rule, "saved", saved))
+}
+
+/// When there will be room, and whether it is certain that there is none now.
+fn full_until(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Result<Option<(i64, bool)>> {
+    let per = limit.per.as_millis() as i64;
+    let sql = "SELECT time, tokens, estimate FROM spending WHERE rule = ? AND key = ? AND time > ? ORDER BY time DESC";
+    let spent: Vec<(i64, i64, i64)> =
+        all(db, sql, params![&*group.rule, group.limit_key, millis(now) - per], |row| row.tuple())?;
+    // Newest first: the firing that fills the limit is the one that must leave the period.
+    let filled_by = |most: Option<i64>, cost: fn(&(i64, i64, i64)) -> i64| {
+        let mut sum = 0;
+        let filling = spent.iter().find(|firing| {
+            sum += cost(firing);
+            most.is_some_and(|most| sum >= most)
+        });
+        filling.map(|(time, ..)| time + per)
+    };
+    let tokens = limit.tokens.map(|tokens| tokens as i64);
+    let certain = filled_by(limit.runs.map(i64::from), |_| 1).max(filled_by(tokens, |firing| firing.1));
+    let estimated = || filled_by(tokens, |firing| firing.1 + firing.2).map(|_| (millis(now) + ESTIMATE_WAIT_MS, false));
+    Ok(certain.map(|time| (time, true)).or_else(estimated))
+}
+
+pub fn release(db: &Db, release: &Release, now: Timestamp) -> Result<(Fate, Receipt)> {
+    let Release { group, through, members, limit, estimated_tokens, will_report, admission } = release;
+    // Another node may have let some of them fire since they were read.
+    if first(db, "SELECT count(*) FROM members WHERE hold = ? AND seq <= ?", [&group.id, through], |row| row.get(0))?
+        != Some(*members)
+    {
+        return Ok((Fate::Held, Receipt::default()));
+    }
+    if let Some(limit) = limit {
+        if let Some(fate) = check_limit(db, group, limit, now)? {
+            return Ok((fate, Receipt::default()));
+        }
+        let (tokens, estimate) =
+            if *will_report { (0, *estimated_tokens as i64) } else { (*estimated_tokens as i64, 0) };
+        let sql =
+            "INSERT INTO spending (rule, key, time, expires, event, tokens, estimate) VALUES (?, ?, ?, ?, ?, ?, ?)";
+        run(
+            db,
+            sql,
+            params![
+                &*group.rule,
+                group.limit_key,
+                millis(now),
+                later(now, limit.per),
+                admission.event.id,
+                tokens,
+                estimate
+            ],
+        )?;
+    }
+    let reason = if group.events > 1 { format!("it fired in a batch of {}", group.events) } else { "it fired".into() };
+    let own_runs = settle(db, group, *through, "released", &reason, Some(admission.event.id))?;
+    let runs = admission
+        .firings
+        .iter()
+        .flat_map(|firing| &firing.jobs)
+        .filter(|job| job.spec.action.name() == "agent")
+        .count();
+    add(db, now, &group.rule, "saved", (own_runs - runs as i64).max(0));
+    Ok((Fate::Fired, events::follow(db, admission, now)?))
+}
+
+/// Ends the hold on the members up to `through`, and gives how many agent runs they would have made alone.
+fn settle(db: &Db, group: &Group, through: i64, state: &str, reason: &str, fired_with: Option<EventId>) -> Result<i64> {
+    let sql = "UPDATE members SET hold = NULL, spec = NULL, state = ?, reason = ?, fired_with = ? WHERE hold = ? AND seq <= ? RETURNING event, runs";
+    let ended: Vec<(EventId, i64)> =
+        all(db, sql, params![state, reason, fired_with, group.id, through], |row| row.tuple())?;
+    let sql = "UPDATE events SET outcome = ?1, reason = ?2 WHERE id IN (?3, (SELECT parent FROM events WHERE id = ?3)) AND outcome IN ('held', 'dropped')";
+    let outcome = if fired_with.is_some() { "fired" } else { state };
+    ended.iter().try_for_each(|(event, _)| run(db, sql, params![outcome, reason, event]).map(drop))?;
+    run(db, "UPDATE holds SET events = events - ? WHERE id = ?", [ended.len() as i64, group.id])?;
+    run(db, "DELETE FROM holds WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM members WHERE hold = ?1)", [group.id])?;
+    Ok(ended.iter().map(|(_, runs)| runs).sum())
+}
+
+/// Replaces a firing's estimate with what its run has used.
+pub fn report_tokens(db: &Db, rule: &str, event: Option<EventId>, tokens: i64) -> Result<()> {
+    let sql = "UPDATE spending SET tokens = tokens + ?3, estimate = 0
+               WHERE seq = (SELECT seq FROM spending WHERE event = ?2 AND rule = ?1 ORDER BY estimate = 0 LIMIT 1)";
+    run(db, sql, params![rule, event, tokens]).map(drop)
+}
+
+pub fn notes(db: &Db, event: EventId) -> Result<Vec<HoldNote>> {
+    let sql = "SELECT members.rule, members.state, coalesce(holds.reason, members.reason), due, fired_with
+               FROM members LEFT JOIN holds ON holds.id = hold WHERE event = ? ORDER BY seq";
+    all(db, sql, [event], |row| {
+        let (rule, state, reason, due, fired_with): (_, _, _, Option<i64>, _) = row.tuple()?;
+        Ok(HoldNote { rule, state, reason, due: due.map(time), fired_with })
+    })
+}

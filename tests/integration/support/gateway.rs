@@ -6,13 +6,14 @@ use std::io::{self, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Mock, Request, Response, client, until, until_some};
+use super::{Database, Mock, Request, Response, client, files_under, postgres, until, until_some};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_openclaw");
 
@@ -23,7 +24,9 @@ pub const BOT_TOKEN: &str = "1234:bot-token-9b2f6e";
 
 /// In any file that it writes, `<mock>` stands for the mock's URL and `<state>` for the state directory.
 pub struct Gateway {
-    pub mock: Mock,
+    pub mock: Arc<Mock>,
+    /// `None` on SQLite.
+    pub database: Option<Database>,
     home: TempDir,
     config: Value,
     env: BTreeMap<String, String>,
@@ -37,7 +40,11 @@ pub struct Gateway {
 impl Gateway {
     /// An empty home: no config at all.
     pub fn bare() -> Self {
-        let (mock, home) = (Mock::start(), tempfile::Builder::new().prefix("openclaw-").tempdir().unwrap());
+        Self::beside(Arc::new(Mock::start()))
+    }
+
+    fn beside(mock: Arc<Mock>) -> Self {
+        let home = tempfile::Builder::new().prefix("openclaw-").tempdir().unwrap();
         let env = [
             ("PATH", std::env::var("PATH").unwrap()),
             ("HOME", home.path().display().to_string()),
@@ -46,11 +53,33 @@ impl Gateway {
             ("HTTPS_PROXY", mock.url.clone()),
         ];
         let env = env.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        Self { mock, home, config: json!({}), env, args: Vec::new(), limits: None, process: None, port: 0 }
+        Self {
+            mock,
+            database: None,
+            home,
+            config: json!({}),
+            env,
+            args: Vec::new(),
+            limits: None,
+            process: None,
+            port: 0,
+        }
     }
 
     /// Hooks on with [`TOKEN`]; the models `mock/m1` (default), `mock/m2` and `mock/mh` (heartbeats); Telegram.
     pub fn new() -> Self {
+        match std::env::var(postgres::SWITCH).as_deref() {
+            Ok("everywhere") => Self::on_postgres().unwrap(),
+            _ => Self::on_sqlite(),
+        }
+    }
+
+    /// [`Self::new`], with a database of its own. `None` when PostgreSQL is not installed.
+    pub fn on_postgres() -> Option<Self> {
+        Some(Self::on_sqlite().on(&Database::new()?))
+    }
+
+    pub fn on_sqlite() -> Self {
         let models = ["m1", "m2", "mh"].map(|id| json!({ "id": id, "contextWindow": 1_000_000, "maxTokens": 1024 }));
         Self::bare().config(json!({
             "gateway": { "auth": { "token": ADMIN_TOKEN } },
@@ -64,6 +93,25 @@ impl Gateway {
             } },
             "channels": { "telegram": { "botToken": BOT_TOKEN, "apiRoot": "<mock>" } },
         }))
+    }
+
+    pub fn on(mut self, database: &Database) -> Self {
+        self.database = Some(database.clone());
+        self.env("DATABASE_URL", &database.url).file("rules/store.yaml", "settings: { store: '${DATABASE_URL}' }")
+    }
+
+    /// Another node, not yet started, with this one's database, mock, variables and files in a home of its own.
+    pub fn peer(&self) -> Self {
+        let mut peer = Self::beside(self.mock.clone());
+        (peer.database, peer.config) = (self.database.clone(), self.config.clone());
+        peer.env = self.env.clone().into_iter().chain(peer.env.clone()).collect();
+        for file in files_under(&self.path("")) {
+            let name = file.strip_prefix(self.path("")).unwrap().to_str().unwrap();
+            if !name.starts_with("rules-data") {
+                peer.write(name, &self.read(name));
+            }
+        }
+        peer
     }
 
     /// Merges into `openclaw.json`; null removes a key.

@@ -18,6 +18,7 @@ mod gateway;
 mod history;
 mod inbox;
 mod mock;
+mod postgres;
 mod scripts;
 
 use std::path::{Path, PathBuf};
@@ -33,6 +34,7 @@ pub use client::{Request, Response};
 pub use gateway::{ADMIN_TOKEN, BOT_TOKEN, Gateway, MODEL_KEY, TOKEN};
 pub use inbox::{Inbox, OWNER};
 pub use mock::Mock;
+pub use postgres::{DATABASE_PASSWORD, Database, Postgres};
 pub use scripts::{RECORDER, hook_md, pushing};
 pub use serde_json::{Value, json};
 

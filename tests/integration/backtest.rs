@@ -89,7 +89,7 @@ fn it_says_how_many_events_a_new_limit_would_drop() {
     let gateway = recorded(&rule(""));
     let limited = rule("limit: { runs: 2, per: 1d, overflow: drop },");
     assert_eq!(backtest(&gateway, &limited)["dropped"], 4);
-    assert_has(&run(&gateway, &limited, &[]).stdout, &["dropped"]);
+    assert_has(&run(&gateway, &limited, &[]).stdout, &["would drop 4 events"]);
 }
 
 #[test]

@@ -52,6 +52,7 @@ fn list_gives_each_outcome_and_narrows_by_each_filter_without_a_gateway() {
     assert_eq!(outcomes(&[]), all);
     assert_eq!(outcomes(&["--path", "/note"]), ["fired", "refused"]);
     assert_eq!(outcomes(&["--rule", "deploy"]), ["fired", "duplicate"]);
+    assert_eq!(outcomes(&["--rule", "broken"]), ["error"]);
     assert_eq!(outcomes(&["--outcome", "error,held"]), ["error", "held"]);
     assert_eq!(outcomes(&["--text", "buy teapots"]), ["fired"]);
     assert_eq!(outcomes(&["--text", "no luck"]), ["error"]);

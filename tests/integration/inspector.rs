@@ -77,6 +77,7 @@ fn the_playgrounds_answer_does_not_depend_on_any_file() {
         "rules: [{ when: 'import \"<state>it\" as it; it::yes()', actions: [] }]",
         "rules: [{ transform: { module: '<state>it.mjs' }, actions: [] }]",
         "tests: [{ path: in, payloadFile: '<state>it.rhai', expect: { rules: [] } }]",
+        "settings: { store: { file: '<state>it.rhai' } }",
         "use: [{ preset: '<state>it.yaml' }]",
     ];
     let answers = || trials.map(|rules| try_rules(&gateway, rules, webhook()).text);

@@ -113,6 +113,17 @@ fn held_events_whose_rule_is_gone_run_as_they_were_rendered() {
 }
 
 #[test]
+fn removing_a_rule_drops_what_its_limit_holds() {
+    let gateway = Gateway::new().rules(&rule("limit: { runs: 1, per: 1h }", SEND)).start();
+    post_each(&gateway, 1..=4);
+    wait_until_over_limit(&gateway, 3);
+    gateway.reload_rules("rules: []");
+    gateway.wait_for_outcome("dropped", 3);
+    gateway.settle();
+    assert_eq!(gateway.mock.telegram.texts(), ["1;"]);
+}
+
+#[test]
 fn of_11_events_3_pass_and_8_are_held_visibly_until_the_limit_is_raised() {
     let mut gateway = Gateway::new().rules(&rule("limit: { runs: 3, per: 1h }", SEND)).start();
     post_each(&gateway, 1..=10);

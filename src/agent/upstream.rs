@@ -10,9 +10,9 @@ use super::heartbeat::{Inbox, MOST_WAKES};
 use super::session::Session;
 use super::{Turn, fence};
 use crate::config::Upstream;
-use crate::effect::{Attempt, http};
-use crate::event::action::{AgentRun, Heartbeat, LAST, SessionMode, Task, session_name};
-use crate::event::{Setback, Text};
+use crate::effect::{Attempt, WakePace, http};
+use crate::event::action::{AgentRun, Heartbeat, LAST, SessionMode, Task, WakeMode, session_name};
+use crate::event::{Action, Setback, Text};
 use crate::lang::value::{text, truncate};
 
 const RESOURCE: &str = "the upstream OpenClaw";
@@ -22,6 +22,8 @@ const MAX_WAKE_BYTES: usize = 64 << 10;
 const LONGEST_RUN: Duration = Duration::from_secs(3600);
 const GRACE: Duration = Duration::from_secs(60);
 const MOST_RUNS: u64 = 3;
+/// After so many wakes that wait for its next heartbeat, one asks for a turn.
+const MOST_UNREAD: u32 = 8;
 const SHORTEST_GAP: Duration = Duration::from_secs(1);
 const LONGEST_GAP: Duration = Duration::from_secs(60);
 
@@ -47,28 +49,33 @@ pub async fn run(attempt: Attempt<'_>, upstream: &Upstream, run: &AgentRun) -> R
     });
     let is_persistent = run.session_mode == SessionMode::Persistent;
     let body = json!({
-        "message": fitted(message, MAX_MESSAGE_BYTES), "name": run.name, "agentId": named_agent(attempt, &run.agent_id),
+        "message": fitted(message, MAX_MESSAGE_BYTES), "name": run.name, "agentId": (!run.is_agent_implied).then_some(&run.agent_id),
         "sessionKey": run.session_key.as_ref().filter(|_| is_persistent), "sessionMode": run.session_mode,
         "wakeMode": run.wake_mode, "deliver": run.deliver, "model": run.model, "thinking": run.thinking, "timeoutSeconds": run.timeout_seconds,
         "channel": channel.map(|(channel, _)| channel), "accountId": channel.and_then(|(_, account)| account),
         "to": destination.and_then(|destination| destination.to.as_ref()).map(filled), "waitForCompletion": true,
     });
     // Under the same key, OpenClaw would only repeat the error.
-    let failed_runs = attempt.job.progress["failedRuns"].as_u64().unwrap_or(0);
-    let key = if failed_runs == 0 { attempt.job.id.to_string() } else { format!("{}-{failed_runs}", attempt.job.id) };
-    let patience = run.timeout_seconds.map_or(LONGEST_RUN, Duration::from_secs).saturating_add(GRACE);
+    let count = |name: &str| attempt.job.progress[name].as_u64().unwrap_or(0);
+let key = if count("spentKeys") == 0 { attempt.job.id.to_string() } else { format!("{}-{}", attempt.job.id, count("spentKeys")) };
+let patience = run.timeout_seconds.map_or(LONGEST_RUN, Duration::from_secs).saturating_add(GRACE);
     let answer = post(attempt, upstream, "agent", body, &key, patience).await?;
     let completion = &answer["completion"];
-    if completion["status"] == "error" {
-        let why = format!("the run {} failed in OpenClaw, whose log says why", text(&answer["runId"]));
-        attempt.checkpoint(json!({ "failedRuns": failed_runs + 1 })).await?;
-        return Err(if (failed_runs + 1).is_multiple_of(MOST_RUNS) {
-            Setback::Failed(why)
-        } else {
-            Setback::retry(why)
-        });
-    }
-    Ok(Turn {
+    let told = |what: &str| format!("the run {} {what} in OpenClaw, whose log says why", text(&answer["runId"]));
+if let Some(status) = completion["status"].as_str().filter(|status| *status != "ok") {
+// It skips runs for minutes on end while its model server is down.
+let failed_runs = count("failedRuns") + u64::from(status != "skipped");
+attempt.checkpoint(json!({ "spentKeys": count("spentKeys") + 1, "failedRuns": failed_runs })).await?;
+return Err(match status {
+"skipped" => Setback::retry(told("was skipped")),
+_ if failed_runs.is_multiple_of(MOST_RUNS) => Setback::Failed(told("failed")),
+_ => Setback::retry(told("failed")),
+});
+}
+if !completion["deliveryError"].is_null() {
+return Err(Setback::Failed(told("could not deliver its reply")));
+}
+Ok(Turn {
         output: json!({ "upstreamRunId": answer["runId"], "replyDisposition": completion["replyDisposition"], "completion": completion }),
         ..Turn::default()
     })
@@ -76,11 +83,11 @@ pub async fn run(attempt: Attempt<'_>, upstream: &Upstream, run: &AgentRun) -> R
 
 /// OpenClaw keeps 20 pending wakes and evicts the rest unsaid, so ours are joined, and go at growing intervals.
 pub async fn wake(attempt: Attempt<'_>, upstream: &Upstream, beat: &Heartbeat) -> Result<Turn, Setback> {
-    let previous = attempt.outside.upstream_wakes.lock().get(&beat.session).copied();
-    let previous = previous.filter(|(sent, gap)| sent.elapsed() < 2 * *gap + 10 * SHORTEST_GAP);
-    tokio::time::sleep_until(previous.map_or_else(Instant::now, |(sent, gap)| sent + gap)).await;
+    let known = attempt.outside.upstream_wakes.lock().get(&beat.session).copied();
+let previous = known.filter(|pace| pace.sent.elapsed() < 2 * pace.gap + 10 * SHORTEST_GAP);
+tokio::time::sleep_until(previous.map_or_else(Instant::now, |pace| pace.sent + pace.gap)).await;
 
-    let mut events = Events::in_session(attempt, &beat.agent_id, &beat.session);
+let mut events = Events::in_session(attempt, &beat.agent_id, &beat.session);
     let mut inbox = Inbox::take(&mut Session::open(&events, MOST_WAKES).await?.0, &mut events);
     let (mut notes, mut room) = (Vec::new(), MAX_WAKE_BYTES);
     for note in inbox.notes() {
@@ -96,8 +103,12 @@ pub async fn wake(attempt: Attempt<'_>, upstream: &Upstream, beat: &Heartbeat) -
         let joined =
             notice.into_iter().chain(notes.iter().map(|(said, _)| said.as_str())).collect::<Vec<_>>().join("\n\n");
         let key = beat.session.strip_prefix(&session_name(&beat.agent_id, "")).filter(|key| *key != "main");
-        let body = json!({ "text": joined, "mode": "now", "agentId": named_agent(attempt, &beat.agent_id), "sessionKey": key });
-        match post(attempt, upstream, "wake", body, &attempt.job.id.to_string(), GRACE).await {
+        let wakes = || inbox.pending.iter().take(notes.len()).filter_map(|job| if let Action::Wake(wake) = &job.spec.action { Some(wake) } else { None });
+let unread = known.map_or(0, |pace| pace.unread) + 1;
+let may_wait = unread <= MOST_UNREAD && wakes().all(|wake| wake.mode == WakeMode::NextHeartbeat);
+let agent_id = wakes().any(|wake| !wake.is_agent_implied).then_some(&beat.agent_id);
+let body = json!({ "text": joined, "mode": if may_wait { WakeMode::NextHeartbeat } else { WakeMode::Now }, "agentId": agent_id, "sessionKey": key });
+match post(attempt, upstream, "wake", body, &attempt.job.id.to_string(), GRACE).await {
             // The wakes stay pending, so the turn that carries them must too.
             Err(Setback::Failed(why)) => {
                 return Err(Setback::Paused { resource: format!("the wakes of `{}`", beat.session), why });
@@ -105,21 +116,14 @@ pub async fn wake(attempt: Attempt<'_>, upstream: &Upstream, beat: &Heartbeat) -
             outcome => outcome?,
         };
         let mut sent = attempt.outside.upstream_wakes.lock();
-        sent.retain(|_, (time, _)| time.elapsed() < 3 * LONGEST_GAP);
-        sent.insert(
-            beat.session.clone(),
-            (Instant::now(), previous.map_or(SHORTEST_GAP, |(_, gap)| (2 * gap).min(LONGEST_GAP))),
-        );
-    }
-    inbox.consume(notes.len(), "", attempt);
+        sent.retain(|_, pace| pace.unread > 0 || pace.sent.elapsed() < 3 * LONGEST_GAP);
+let gap = previous.map_or(SHORTEST_GAP, |pace| (2 * pace.gap).min(LONGEST_GAP));
+sent.insert(beat.session.clone(), WakePace { sent: Instant::now(), gap, unread: if may_wait { unread } else { 0 } });
+}
+inbox.consume(notes.len(), "", attempt);
     let mut turn = Turn { output: json!({ "forwarded": notes.len() }), ..Turn::default() };
     inbox.close(&mut turn, &beat.agent_id, &beat.session);
     Ok(turn)
-}
-
-/// OpenClaw's default agent may have another name than ours.
-fn named_agent<'a>(attempt: Attempt, id: &'a str) -> Option<&'a str> {
-    Some(id).filter(|id| *id != attempt.snapshot.agents.default)
 }
 
 /// Within so many bytes as JSON.

@@ -16,6 +16,7 @@ pub enum Command {
     Validate {
         #[command(flatten)]
         rules: RuleFiles,
+/// Print JSON
         #[arg(long)]
         json: bool,
     },

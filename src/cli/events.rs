@@ -38,15 +38,19 @@ pub enum Command {
         /// Print a rule test that expects what this event did
         #[arg(long, conflicts_with = "json")]
         as_test: bool,
+/// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// Print events as they come
+    #[command(after_help = "Example: openclaw events tail --path github")]
     Tail(Filters),
     /// Send a stored event through today's rules again, past every dedupe key
+    #[command(after_help = "Example: openclaw events replay ID")]
     Replay {
         id: EventId,
 
+/// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -75,6 +79,7 @@ pub struct CommonFilters {
     /// A time, a date, or how long ago, such as 2h
     #[arg(long, value_parser = moment, value_name = "TIME")]
     pub since: Option<Timestamp>,
+/// As --since
     #[arg(long, value_parser = moment, value_name = "TIME")]
     pub until: Option<Timestamp>,
     /// The webhook's path

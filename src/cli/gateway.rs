@@ -34,15 +34,20 @@ pub struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run in the foreground (the default)
+    #[command(after_help = "Example: openclaw gateway run --port 18790")]
     Run,
     /// Say whether the gateway is running, and what is in its queue; exit 1 if it is not
+    #[command(after_help = "Example: openclaw gateway status --json")]
     Status {
+/// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// Stop the running gateway, and wait until it has
+    #[command(after_help = "Example: openclaw gateway stop")]
     Stop,
     /// Start the running gateway anew, refusing no connection meanwhile
+    #[command(after_help = "Example: openclaw gateway restart --safe")]
     Restart {
         /// Wait up to five minutes for running turns
         #[arg(long)]

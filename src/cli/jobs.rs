@@ -28,12 +28,15 @@ pub enum Command {
         /// At most so many [default: 50, or all with --json]
         #[arg(long)]
         limit: Option<u32>,
+/// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// Show one job: its action, attempts, output and error
+    #[command(after_help = "Example: openclaw jobs show ID --json")]
     Show {
         id: JobId,
+/// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -41,12 +44,14 @@ pub enum Command {
     #[command(after_help = "Example: openclaw jobs retry --all --rule ci-failed")]
     Retry(Selection),
     /// Stop a job, or dismiss a dead one
+    #[command(after_help = "Example: openclaw jobs cancel --all --rule ci-failed")]
     Cancel(Selection),
 }
 
 #[derive(Args)]
 pub struct Selection {
-    #[arg(required_unless_present = "all", conflicts_with = "all")]
+    /// From `openclaw jobs list`
+#[arg(required_unless_present = "all", conflicts_with = "all")]
     ids: Vec<JobId>,
     /// Every dead job: failed, expired or unknown
     #[arg(long)]

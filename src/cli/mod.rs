@@ -8,6 +8,7 @@ mod doctor;
 mod events;
 mod gateway;
 mod hooks;
+mod init;
 mod jobs;
 mod output;
 mod plugins;
@@ -30,7 +31,7 @@ use crate::store::Store;
 #[command(
     name = "openclaw",
     version,
-    after_help = "Start with `openclaw gateway`, and try a rule with `openclaw rules test`."
+    after_help = "Example: openclaw init --preset github && openclaw rules test && openclaw gateway"
 )]
 struct Cli {
     /// Keep all state in ~/.openclaw-NAME
@@ -42,19 +43,27 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a config and a tested rule for one sender and one channel
+    Init(init::Arguments),
     /// Serve webhooks and run jobs
     Gateway(gateway::Arguments),
     /// Test, check and list rules
+    #[command(after_help = "Example: openclaw rules test")]
     Rules(rules::Arguments),
     /// See and mend the queue
+    #[command(after_help = "Example: openclaw jobs list --state dead")]
     Jobs(WithRules<jobs::Command>),
     /// See what came in, and why it did what it did
+    #[command(after_help = "Example: openclaw events list --since 2h")]
     Events(WithRules<events::Command>),
     /// Back up, restore or move the store
+    #[command(after_help = "Example: openclaw store backup openclaw.db")]
     Store(WithRules<store::Command>),
     /// Send a signed test webhook, or set up Gmail
+    #[command(after_help = "Example: openclaw webhooks send github --payload push.json")]
     Webhooks(WithRules<webhooks::Command>),
     /// Print a link that signs in to the inspector
+    #[command(after_help = "Example: openclaw dashboard")]
     Dashboard {
         /// Accepted for OpenClaw's sake; no browser is ever opened
         #[arg(long, hide = true)]
@@ -66,6 +75,7 @@ enum Command {
     Hooks(hooks::Arguments),
     /// List and switch plugins
     #[command(subcommand)]
+    #[command(after_help = "Example: openclaw plugins list")]
     Plugins(plugins::Command),
     /// Chat with the running gateway's agent
     Chat(chat::Arguments),
@@ -73,7 +83,11 @@ enum Command {
     Logs(control::Logs),
     /// Check openclaw.json
     #[command(subcommand)]
+    #[command(after_help = "Example: openclaw config validate")]
     Config(config::Command),
+    /// Print completions for a shell
+    #[command(after_help = "Example: openclaw completions bash > ~/.local/share/bash-completion/completions/openclaw")]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -101,6 +115,8 @@ impl RuleFiles {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome = Paths::discover(cli.profile.as_deref()).and_then(|paths| match cli.command {
+        Command::Init(arguments) => init::run(arguments, paths),
+        Command::Completions { shell } => completions(shell),
         Command::Gateway(arguments) => gateway::run(arguments, paths),
         Command::Rules(arguments) => block_on(rules::run(arguments, paths)),
         Command::Jobs(WithRules { command, rules }) => block_on(jobs::run(command, &load(&rules.origin(paths)))),
@@ -123,6 +139,15 @@ pub fn main() -> ExitCode {
         output::print_error(&error);
         ExitCode::FAILURE
     })
+}
+
+/// Under the name that it was called by, which beside OpenClaw is another.
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    let called = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
+    let (name, mut script) = (called.file_name().map_or("openclaw".into(), |name| name.to_string_lossy()), Vec::new());
+    clap_complete::generate(shell, &mut <Cli as clap::CommandFactory>::command(), name, &mut script);
+    io::Write::write_all(&mut io::stdout(), &script)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {

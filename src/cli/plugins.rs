@@ -17,7 +17,9 @@ use crate::server::admin::inventory;
 #[derive(Subcommand)]
 pub enum Command {
     /// List the plugins, with what each registered or why it did not load
+    #[command(after_help = "Example: openclaw plugins list --json")]
     List {
+/// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -25,6 +27,7 @@ pub enum Command {
     /// Switch a plugin on
     Enable { id: String },
     /// Switch a plugin off
+    #[command(after_help = "Example: openclaw plugins disable my-guard")]
     Disable { id: String },
 }
 

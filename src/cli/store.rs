@@ -19,6 +19,7 @@ pub enum Command {
     #[command(after_help = "Example: openclaw store backup openclaw-2026-01-05.db")]
     Backup {
         file: PathBuf,
+/// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -29,6 +30,7 @@ pub enum Command {
         /// Replace what the store holds
         #[arg(long)]
         force: bool,
+/// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -44,6 +46,7 @@ pub enum Command {
         /// Replace what the target holds
         #[arg(long)]
         force: bool,
+/// Print JSON
         #[arg(long)]
         json: bool,
     },

@@ -17,12 +17,22 @@ pub struct Outside {
     /// Built on first use, because loading the certificates would slow every start.
     client: OnceLock<Result<reqwest::Client, String>>,
     refusals: Mutex<HashMap<String, (Instant, String)>>,
-    /// For each session: when its latest wake went to the upstream OpenClaw, and how long to leave before the next.
-    pub upstream_wakes: Mutex<HashMap<String, (tokio::time::Instant, Duration)>>,
-    /// Its receivers are the attached terminals.
+    /// By session.
+pub upstream_wakes: Mutex<HashMap<String, WakePace>>,
+/// Its receivers are the attached terminals.
     pub terminal: broadcast::Sender<TerminalLine>,
     /// Signalled when a running job has been cancelled in the store.
     pub cancellations: Notify,
+}
+
+/// The latest wake that went to an upstream OpenClaw.
+#[derive(Clone, Copy)]
+pub struct WakePace {
+pub sent: tokio::time::Instant,
+/// To leave before the next.
+pub gap: Duration,
+/// How many in a row have not asked for a turn.
+pub unread: u32,
 }
 
 #[derive(Debug, Clone)]

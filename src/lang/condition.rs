@@ -295,6 +295,20 @@ impl FieldCondition {
         Ok(Some(Miss { field: self.label.clone(), wanted: self.wanted.clone(), found }))
     }
 
+    /// The field, and the values of which it must be one, if the condition says no more than that.
+    pub fn choices(&self) -> Option<(&FieldPath, Vec<&Value>)> {
+        fn values(condition: &Condition) -> Option<Vec<&Value>> {
+            match condition {
+                Condition::Equals(value) => Some(vec![value]),
+                Condition::AnyOf(choices) => {
+                    choices.iter().map(values).collect::<Option<Vec<_>>>().map(|lists| lists.concat())
+                }
+                _ => None,
+            }
+        }
+        if let Selector::Path(path) = &self.selector { Some((path, values(&self.condition)?)) } else { None }
+    }
+
     /// Whether whatever meets `self` is sure to meet `other`. It may miss cases, but is never wrong.
     pub fn implies(&self, other: &Self) -> bool {
         let holds_for = |value: &Value| other.condition.holds(value, &mut Vec::new()) == Ok(true);

@@ -99,6 +99,8 @@ pub struct Road<'a> {
     pub rules: &'a RuleSet,
     pub store: &'a Store,
     pub consultant: Option<Consultant<'a>>,
+    /// For a dry run: no rule goes untried because the index rules it out.
+    pub explains_all: bool,
 }
 
 /// An event with what became of it.
@@ -112,7 +114,7 @@ pub struct Admitted {
 
 impl<'a> Road<'a> {
     pub fn new(snapshot: &'a Snapshot, store: &'a Store) -> Self {
-        Self { snapshot, rules: &snapshot.rules, store, consultant: None }
+        Self { snapshot, rules: &snapshot.rules, store, consultant: None, explains_all: false }
     }
 
     /// Returns once the event and its jobs are safely stored.
@@ -141,7 +143,7 @@ impl<'a> Road<'a> {
     /// A dry run of one event, with its batches shown as if closed.
     pub async fn rehearse(self, event: Event) -> store::Result<Report> {
         let now = event.time;
-        let mut report = Report::new(self.rules, &self.admit(event).await?);
+        let mut report = Report::new(self.rules, &Self { explains_all: true, ..self }.admit(event).await?);
         for released in self.pass_time(now, None).await? {
             report.add_release(self.rules, &released);
             let wait = released.group.due.duration_since(now).unsigned_abs();
@@ -167,8 +169,9 @@ impl<'a> Road<'a> {
 
     async fn judge(self, mut event: Event) -> Admitted {
         let is_large = event.payload.json().len() > LARGE_PAYLOAD;
-        let (mut plan, trail) =
-            self.answered(&event, is_large, |answers| self.rules.evaluate_with(&event, answers)).await;
+        let (mut plan, trail) = self
+            .answered(&event, is_large, |answers| self.rules.evaluate_with(&event, answers, !self.explains_all))
+            .await;
         keep_only_the_changed(&mut event, &mut plan);
         trail.notes.iter().for_each(|note| tracing::warn!("{note}"));
         for (verdict, fault) in plan.faults().filter(|_| event.request.is_none()) {

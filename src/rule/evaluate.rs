@@ -19,15 +19,16 @@ pub const MAX_CHAIN: usize = 8;
 
 impl RuleSet {
     pub fn evaluate(&self, event: &Event) -> Plan {
-        self.evaluate_with(event, &Answers::new())
+        self.evaluate_with(event, &Answers::new(), true)
     }
 
-    /// With the answers to the questions of an earlier pass.
-    pub fn evaluate_with(&self, event: &Event, answers: &Answers) -> Plan {
+    /// With the answers to the questions of an earlier pass. Without `may_skip` it tries every rule that hears the
+    /// event: the same firings, more slowly, and with a verdict for each.
+    pub fn evaluate_with(&self, event: &Event, answers: &Answers, may_skip: bool) -> Plan {
         if let Some(plan) = direct::plan(event, &self.site) {
             return plan;
         }
-        let mut evaluation = Evaluation::new(self, answers, event.request.is_some());
+        let mut evaluation = Evaluation { may_skip, ..Evaluation::new(self, answers, event.request.is_some()) };
         if names::is_awaited(&event.name) {
             evaluation.decide(event);
             return evaluation.plan;
@@ -58,6 +59,8 @@ pub(super) struct Evaluation<'a> {
     answers: &'a Answers,
     pub plan: Plan,
     is_webhook: bool,
+    /// Whether rules that the index rules out go untried, and so unexplained.
+    pub may_skip: bool,
 }
 
 /// One event on its way down the rules.
@@ -86,13 +89,13 @@ pub(super) fn chain_end(rule: &Rule, event: &Event) -> Option<String> {
 
 impl<'a> Evaluation<'a> {
     pub fn new(rules: &'a RuleSet, answers: &'a Answers, is_webhook: bool) -> Self {
-        Self { rules, answers, plan: Plan::default(), is_webhook }
+        Self { rules, answers, plan: Plan::default(), is_webhook, may_skip: true }
     }
 
     /// Fails when the webhook at the root must be turned away.
     pub fn dispatch(&mut self, event: &Event, emitted: Option<usize>) -> Result<(), Fault> {
         let mut subject = Subject::new(event, emitted);
-        for rule in self.rules.index.candidates(&self.rules.rules, event) {
+        for rule in self.rules.index.candidates(&self.rules.rules, event, self.may_skip) {
             if self.passes_over(rule, &subject) {
                 continue;
             }

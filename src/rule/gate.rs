@@ -22,7 +22,7 @@ const JOINED: [&str; 4] = ["prependContext", "appendContext", "prependSystemCont
 
 impl Evaluation<'_> {
     pub(super) fn decide(&mut self, event: &Event) {
-        let candidates = self.rules.index.candidates(&self.rules.rules, event);
+        let candidates = self.rules.index.candidates(&self.rules.rules, event, self.may_skip);
         let mut subject = Subject::new(event, None);
         // For each rule that changes things: its `vars`, if it matched.
         let mut changers = Vec::new();
@@ -173,7 +173,7 @@ impl Evaluation<'_> {
 }
 
 impl Rule {
-    fn changes_things(&self) -> bool {
+    pub(super) fn changes_things(&self) -> bool {
         self.steps.iter().any(|step| matches!(step, Step::Change(_) | Step::Script(_)))
     }
 }

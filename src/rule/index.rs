@@ -3,46 +3,56 @@
 use std::collections::HashMap;
 
 use super::Rule;
-use crate::event::{Event, names};
-
-/// Positions in the rule list, ascending.
-type Positions = Vec<usize>;
+use super::sieve::Sieve;
+use crate::event::{Event, RuleId, names};
 
 #[derive(Default)]
 pub struct Index {
-    by_id: HashMap<crate::event::RuleId, usize>,
-    by_path: HashMap<String, Positions>,
+    by_id: HashMap<RuleId, usize>,
+    by_path: HashMap<String, Sieve>,
     /// Webhook rules that may match on a path they do not name.
-    pub on_any_path: Positions,
-    /// By the part of the event's name before its first colon.
-    by_family: HashMap<String, Positions>,
+    on_any_path: Sieve,
+    /// By the name or the family that they listen for.
+    by_event: HashMap<String, Sieve>,
 }
 
-fn family(name: &str) -> &str {
-    name.split(':').next().unwrap_or(name)
+/// `a:b:c` is heard under `a`, `a:b` and itself.
+fn families(name: &str) -> impl Iterator<Item = &str> {
+    name.match_indices(':').map(|(at, _)| &name[..at]).chain([name])
 }
 
 impl Index {
     pub fn new(rules: &[Rule]) -> Self {
-        fn add(positions: &mut Positions, position: usize) {
-            if positions.last() != Some(&position) {
-                positions.push(position);
-            }
-        }
-        let mut index = Self::default();
+        let (mut by_path, mut by_event, mut on_any_path) =
+            (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new(), Vec::new());
         for (position, rule) in rules.iter().enumerate() {
-            index.by_id.insert(rule.id.clone(), position);
-            for listened in &rule.events {
-                add(index.by_family.entry(family(listened).to_owned()).or_default(), position);
+            for listened in rule.events.iter().filter(|listened| *listened != names::WEBHOOK) {
+                by_event.entry(listened.trim_end_matches(":*")).or_default().push(position);
             }
             if rule.hears(names::WEBHOOK) {
-                rule.paths.iter().for_each(|path| add(index.by_path.entry(path.clone()).or_default(), position));
-                if !rule.matcher.is_bound_to_paths() {
-                    index.on_any_path.push(position);
-                }
+                rule.paths.iter().for_each(|path| by_path.entry(path.as_str()).or_default().push(position));
+                on_any_path.extend((!rule.matcher.is_bound_to_paths()).then_some(position));
             }
         }
-        index
+        let narrowed = rules.iter().filter_map(|rule| rule.for_each.as_ref()?.path.0.first()).collect();
+        let sieve = |(name, positions): (&str, Vec<usize>), is_rewritten: bool| {
+            (name.to_owned(), Sieve::new(rules, positions, (!is_rewritten).then_some(&narrowed)))
+        };
+        // On a gate, a rule sees the payload as the rules before it have changed it.
+        let is_rewritten = |listened: &str| {
+            let overlaps = |other: &String| names::covers(other, listened) || names::covers(listened, other);
+            names::built_in().any(|name| names::is_awaited(name) && names::covers(listened, name))
+                && rules.iter().any(|rule| rule.changes_things() && rule.events.iter().any(overlaps))
+        };
+        Self {
+            by_id: rules.iter().enumerate().map(|(position, rule)| (rule.id.clone(), position)).collect(),
+            by_path: by_path.into_iter().map(|entry| sieve(entry, false)).collect(),
+            by_event: by_event
+                .into_iter()
+                .map(|(name, positions)| sieve((name, positions), is_rewritten(name)))
+                .collect(),
+            on_any_path: Sieve::new(rules, on_any_path, Some(&narrowed)),
+        }
     }
 
     pub fn position(&self, id: &str) -> Option<usize> {
@@ -53,24 +63,50 @@ impl Index {
         self.by_path.contains_key(path)
     }
 
-    pub fn listeners<'a>(&'a self, rules: &'a [Rule], name: &'a str) -> impl Iterator<Item = &'a Rule> {
-        let positions = self.by_family.get(family(name)).into_iter().flatten();
-        positions.map(|position| &rules[*position]).filter(move |rule| rule.hears(name))
+    pub fn hears_any_path(&self) -> bool {
+        !self.on_any_path.all.is_empty()
     }
 
-    /// In the order they are tried.
-    pub fn candidates<'a>(&'a self, rules: &'a [Rule], event: &'a Event) -> Vec<&'a Rule> {
-        let Some(request) = &event.request else {
-            // A schedule's event is for its own rule; a dry run that names none tries them all.
-            let own = event.payload.tree()["rule"].as_str().filter(|_| event.name == names::SCHEDULE);
-            return self.listeners(rules, &event.name).filter(|rule| own.is_none_or(|id| *rule.id == *id)).collect();
-        };
-        let mut positions = self.by_path.get(&request.path).cloned().unwrap_or_default();
-        if !request.verified {
-            positions.extend(&self.on_any_path);
-            positions.sort();
-            positions.dedup();
+    pub fn listens_for(&self, name: &str) -> bool {
+        families(name).any(|family| self.by_event.contains_key(family))
+    }
+
+    pub fn scheduled(&self) -> &[usize] {
+        self.by_event.get(names::SCHEDULE).map_or(&[], |sieve| &sieve.all)
+    }
+
+    fn sieves(&self, event: &Event) -> Vec<&Sieve> {
+        match &event.request {
+            Some(request) => self
+                .by_path
+                .get(&request.path)
+                .into_iter()
+                .chain((!request.verified).then_some(&self.on_any_path))
+                .collect(),
+            None => families(&event.name).filter_map(|family| self.by_event.get(family)).collect(),
         }
+    }
+
+    /// In the order they are tried. Without `may_skip`, also those that a field of the event rules out.
+    pub fn candidates<'a>(&self, rules: &'a [Rule], event: &Event, may_skip: bool) -> Vec<&'a Rule> {
+        // A schedule's event is for its own rule; a dry run that names none tries them all.
+        if let Some(own) = Some(event)
+            .filter(|event| event.name == names::SCHEDULE)
+            .and_then(|event| event.payload.tree()["rule"].as_str())
+        {
+            return self
+                .position(own)
+                .map(|position| &rules[position])
+                .filter(|rule| rule.hears(names::SCHEDULE))
+                .into_iter()
+                .collect();
+        }
+        let mut positions = Vec::new();
+        for sieve in self.sieves(event) {
+            if may_skip { sieve.pass(event, &mut positions) } else { positions.extend(&sieve.all) }
+        }
+        positions.sort_unstable();
+        positions.dedup();
         positions.into_iter().map(|position| &rules[position]).collect()
     }
 }

@@ -14,6 +14,7 @@ mod options;
 mod policy;
 pub mod presets;
 mod render;
+mod sieve;
 pub mod spec;
 mod step;
 pub mod storm;
@@ -103,17 +104,19 @@ impl RuleSet {
 
     /// Whether some rule may match on a path that it does not name.
     pub fn hears_any_path(&self) -> bool {
-        !self.index.on_any_path.is_empty()
+        self.index.hears_any_path()
     }
 
     pub fn scheduled(&self) -> impl Iterator<Item = (&Rule, &Clock)> {
         self.index
-            .listeners(&self.rules, crate::event::names::SCHEDULE)
+            .scheduled()
+            .iter()
+            .map(|position| &self.rules[*position])
             .filter_map(|rule| Some((rule, rule.schedule.as_ref()?)))
     }
 
     pub fn listens_for(&self, event: &str) -> bool {
-        self.index.listeners(&self.rules, event).next().is_some()
+        self.index.listens_for(event)
     }
 }
 

@@ -216,7 +216,7 @@ impl AgentStep {
                 .optional(&self.instructions)?
                 .map_or_else(written, |text| Task::Instructions(text.trimmed())),
             name: renderer.word(&self.name)?,
-            agent_id: renderer.word(&self.agent_id)?.or_else(|| renderer.scope.event.agent_id.clone()),
+            agent_id: renderer.word(&self.agent_id)?.or_else(|| events_agent(renderer)),
             fenced: self.fenced,
             files: self.files.clone(),
             tools: self.tools.clone(),
@@ -238,7 +238,7 @@ impl WakeStep {
         Ok(WakeDraft {
             text: renderer.text(&self.text)?,
             mode: self.mode,
-            agent_id: renderer.word(&self.agent_id)?.or_else(|| renderer.scope.event.agent_id.clone()),
+            agent_id: renderer.word(&self.agent_id)?.or_else(|| events_agent(renderer)),
             session: renderer.session(&self.session_key)?,
         })
     }
@@ -315,5 +315,10 @@ pub fn parse_status(text: &str) -> Result<u16, String> {
 
 /// The agent whose workspace relative paths start at.
 fn workspace_owner(renderer: &Renderer) -> String {
-    renderer.scope.event.agent_id.clone().unwrap_or_else(|| renderer.site.default_agent.clone())
+    events_agent(renderer).filter(|id| renderer.site.agents.contains(id)).unwrap_or_else(|| renderer.site.default_agent.clone())
+}
+
+/// Another program's event may name an agent that we do not have.
+fn events_agent(renderer: &Renderer) -> Option<String> {
+renderer.scope.event.agent_id.clone().filter(|id| renderer.site.knows_agent(id))
 }

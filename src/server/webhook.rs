@@ -202,7 +202,16 @@ fn log(server: &Server, admitted: &Admitted, which: impl Fn() -> String) {
             misses.sort_by_key(|(_, miss)| miss.field.starts_with("headers"));
             let reasons: Vec<_> =
                 misses.iter().take(MOST_MISSES_LOGGED).map(|(rule, miss)| format!("`{rule}`: {miss}")).collect();
-            let why = if reasons.is_empty() { "no rule names this path".to_owned() } else { reasons.join("; ") };
+            let why = match (
+                reasons.is_empty(),
+                event.path().is_some_and(|path| server.pipeline.snapshot().rules.names_path(path)),
+            ) {
+                (true, false) => "no rule names this path".to_owned(),
+                (true, true) => {
+                    "each rule of this path wants another value; `openclaw rules test` shows which".to_owned()
+                }
+                (false, _) => reasons.join("; "),
+            };
             format!("no rule matched {} ({status}, event {}): {why}", which(), event.id)
         });
         return;

@@ -85,8 +85,9 @@ impl Toolbox<'_> {
             timeout_ms: timeout.as_millis() as u64,
             resume_token: String::new(),
         };
-        workflow
-            .advance(self.events, ["run", "--mode", "tool"].map(String::from).into_iter().chain(target).collect())
+        // Of the places for a reply, only the bot hears an answer.
+let events = Events { chat: self.events.chat.clone().or(self.destination.filter(|place| place.channel == "telegram").cloned()), ..self.events.clone() };
+workflow.advance(&events, ["run", "--mode", "tool"].map(String::from).into_iter().chain(target).collect())
             .await
     }
 }

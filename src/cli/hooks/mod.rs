@@ -34,6 +34,7 @@ pub struct Arguments {
     /// Whose workspace to look in
     #[arg(long, global = true, value_name = "ID")]
     agent: Option<String>,
+/// Print JSON
     #[arg(long, global = true)]
     json: bool,
     /// List only the hooks that could load
@@ -47,14 +48,19 @@ pub struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// List the hooks, and say of each whether it is blocked, not selected, broken or running (the default)
+    #[command(after_help = "Example: openclaw hooks list --verbose")]
     List,
     /// Show all about one hook
+    #[command(after_help = "Example: openclaw hooks info session-memory")]
     Info { name: String },
     /// Count the hooks that are ready, and say why the others are not
+    #[command(after_help = "Example: openclaw hooks check --json")]
     Check,
     /// Select a hook in the local config
+    #[command(after_help = "Example: openclaw hooks enable command-logger")]
     Enable { name: String },
     /// Switch a hook off in the local config
+    #[command(after_help = "Example: openclaw hooks disable command-logger")]
     Disable { name: String },
     /// Run one hook on a made-up event, changing nothing
     #[command(after_help = "Example: openclaw hooks test my-hook --event command:new")]
@@ -71,6 +77,7 @@ enum Command {
         allow_io: bool,
     },
     /// Start a hook in the state directory's hooks/
+    #[command(after_help = "Example: openclaw hooks new greeter")]
     New { name: String },
     /// Answer a Claude Code hook from standard input, with the same rules
     ClaudeCode(claude_code::Arguments),

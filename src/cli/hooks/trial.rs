@@ -48,7 +48,7 @@ pub async fn run(
         ..Event::new(&name, Timestamp::now(), context.into(), Lineage::default())
     };
     let store = Store::in_memory()?;
-    let mut admitted = Road::new(snapshot, &store).admit(event).await?;
+    let mut admitted = Road { explains_all: true, ..Road::new(snapshot, &store) }.admit(event).await?;
 
     // What the gateway would queue for an event that nobody waits for is run here and now.
     let mut outcomes = Vec::new();

@@ -29,6 +29,7 @@ pub struct Arguments {
     /// How many of the changed events to list
     #[arg(long, default_value_t = 50)]
     limit: usize,
+/// Print JSON
     #[arg(long)]
     json: bool,
 }

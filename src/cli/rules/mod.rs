@@ -43,13 +43,16 @@ enum Command {
         /// Exit 1 on warnings too
         #[arg(long)]
         strict: bool,
+/// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// Replay stored traffic through the rules that --rules names, and compare with what it did then
     Backtest(backtest::Arguments),
     /// List the rules in the order they are tried
+    #[command(after_help = "Example: openclaw rules list --rules ./rules")]
     List {
+/// Print JSON
         #[arg(long)]
         json: bool,
     },

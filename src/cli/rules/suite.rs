@@ -85,7 +85,7 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
     );
 
     let (store, mut outcome, mut time) = (Store::in_memory()?, Outcome::default(), start);
-    let road = Road { rules, ..Road::new(snapshot, &store) };
+    let road = Road { rules, explains_all: true, ..Road::new(snapshot, &store) };
     let is_clock_only = test.events.is_none() && test.path.is_none() && test.event.is_none() && test.until.is_some();
     for (position, step) in steps.into_iter().enumerate().filter(|_| !is_clock_only) {
         let arrival = step.at.map_or(Ok(time), |at| start.checked_add(at.0))?;

@@ -43,6 +43,7 @@ pub struct Arguments {
     /// Print the tokens too
     #[arg(long)]
     show_tokens: bool,
+/// Print JSON
     #[arg(long)]
     json: bool,
 }
@@ -64,7 +65,8 @@ pub async fn run(snapshot: &Snapshot, arguments: Arguments) -> Result<()> {
             .map(str::to_owned)
             .filter(|token| !token.trim().is_empty() && !token.contains("${"))
     });
-    let hook_token = given_token.or(known_token.clone()).unwrap_or_else(first_run::random_token);
+    ensure!(given_token.is_none() || given_token == known_token || !has_own_secret(snapshot), "the `gmail` endpoint has a secret of its own in a rule file, so --hook-token would be refused");
+let hook_token = given_token.or(known_token.clone()).unwrap_or_else(first_run::random_token);
     let in_endpoint = arguments
         .push_endpoint
         .iter()
@@ -179,8 +181,13 @@ pub async fn run(snapshot: &Snapshot, arguments: Arguments) -> Result<()> {
     Ok(if setup.is_dry {
         say!("A dry run: {when}.")
     } else {
-        say!("The config is written, and holds {when}. The gateway runs the watcher.")
+        say!("The config is written, and takes effect {when}. The gateway runs the watcher.")
     }?)
+}
+
+/// Whether a rule file takes the mail, with no need of the config's `hooks.token`.
+fn has_own_secret(snapshot: &Snapshot) -> bool {
+snapshot.routes.endpoints.get("gmail").is_some_and(|endpoint| endpoint.verifier.is_some() && !endpoint.borrows_hook_token)
 }
 
 /// The project, if it names one, and the name.
@@ -193,7 +200,7 @@ fn split_topic(topic: &str) -> (Option<String>, String) {
 /// Writes only what differs, so that a `${NAME}` in the file stays one.
 async fn save(snapshot: &Snapshot, settings: &Gmail, new_token: Option<&String>) -> Result<&'static str> {
     let (new, old) = (json!(settings), json!(snapshot.gmail));
-    let mut values: Vec<(Vec<&str>, Value)> = vec![(vec!["hooks", "enabled"], true.into())];
+    let mut values: Vec<(Vec<&str>, Value)> = Vec::from_iter((!has_own_secret(snapshot)).then(|| (vec!["hooks", "enabled"], true.into())));
     values.extend(new_token.map(|token| (vec!["hooks", "token"], json!(token))));
     for (name, value) in new.as_object().into_iter().flatten() {
         let leaves = value.as_object().map_or(vec![(None, value, &old[name])], |fields| {
@@ -209,7 +216,7 @@ async fn save(snapshot: &Snapshot, settings: &Gmail, new_token: Option<&String>)
         }
     }
     let mut presets = snapshot.config["hooks"]["presets"].as_array().cloned().unwrap_or_default();
-    if !presets.contains(&json!("gmail")) {
+    if !presets.contains(&json!("gmail")) && !has_own_secret(snapshot) {
         presets.push("gmail".into());
         values.push((vec!["hooks", "presets"], presets.into()));
     }

@@ -20,6 +20,7 @@ pub enum Command {
     Send(send::Arguments),
     /// Bring Gmail in through gog and Google Pub/Sub
     #[command(subcommand)]
+    #[command(after_help = "Example: openclaw webhooks gmail setup --account me@example.com")]
     Gmail(Box<GmailCommand>),
 }
 

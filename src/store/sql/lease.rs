@@ -58,7 +58,7 @@ pub fn claim(db: &Db, node: &str, wanted: &[(Kind, usize)], now: Timestamp) -> R
                         may_have_more = false;
                     }
                     Some((rule, most)) if running(db, rule)? >= most => {
-                        drop(run(db, "UPDATE jobs SET state = 'held' WHERE seq = ?", [next.seq])?)
+                        run(db, "UPDATE jobs SET state = 'held' WHERE seq = ?", [next.seq]).map(drop)?
                     }
                     _ => jobs.extend(lease(db, node, next, 1, now)?),
                 }

@@ -72,7 +72,7 @@ pub fn place(db: &Db, spec: &JobSpec) -> Result<(Option<String>, &'static str)> 
 }
 
 pub fn ask_for_turn(db: &Db, wake: &Wake, now: Timestamp) -> Result<()> {
-    if wake.mode == WakeMode::Now {
+    if wake.mode == WakeMode::Now || wake.is_forwarded {
         let turn = Heartbeat { agent_id: wake.agent_id.clone(), session: wake.session(), periodic: false };
         enqueue(db, &JobSpec::heartbeat(turn).into(), now)?;
     }

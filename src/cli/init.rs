@@ -1,0 +1,168 @@
+//! `openclaw init`: a config, and one rule file that takes a preset and has a test.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
+use clap::{Args, ValueEnum};
+use serde_json::{Value, json};
+
+use super::output::{print_json, say};
+use crate::config::{self, Origin, Paths, first_run};
+use crate::diag::{Problems, SourceFile};
+use crate::document;
+use crate::effect::file;
+use crate::event::action::WriteMode;
+use crate::rule::presets::{self, Preset};
+
+/// Their secret is made on their side, so ours would be of no use.
+const OWN_SECRET: [&str; 3] = ["stripe", "sentry", "linear"];
+
+#[derive(Args)]
+#[command(after_help = "Example: openclaw init --preset github --channel telegram --to 1000001")]
+pub struct Arguments {
+    /// Who sends the webhooks
+    #[arg(long, default_value = "github", value_parser = PossibleValuesParser::new(senders()))]
+    preset: String,
+    /// Where the messages go
+    #[arg(long, default_value = "console")]
+    channel: Channel,
+    /// The chat, channel, phone number or topic
+    #[arg(long, allow_hyphen_values = true, required_if_eq_any = [("channel", "telegram"), ("channel", "whatsapp"), ("channel", "ntfy")])]
+    to: Option<String>,
+    /// Have the agent write each message [default: when a model is configured]
+    #[arg(long, num_args = 0..=1, default_missing_value = "true", value_name = "BOOL")]
+    agent: Option<bool>,
+/// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Channel {
+    Console,
+    Telegram,
+    Slack,
+    Discord,
+    Whatsapp,
+    Ntfy,
+}
+
+fn senders() -> Vec<&'static str> {
+    presets::all().filter(|preset| preset.text.contains("\nendpoints:")).map(|preset| preset.name).collect()
+}
+
+impl Channel {
+    /// Its keys in a rule file, each with the variable that fills it. With no recipient, Slack and Discord are webhooks.
+    fn needs(self, has_recipient: bool) -> &'static [(&'static str, &'static str)] {
+        match (self, has_recipient) {
+            (Self::Console | Self::Ntfy, _) => &[],
+            (Self::Telegram, _) => &[("botToken", "TELEGRAM_BOT_TOKEN")],
+            (Self::Slack, true) => &[("botToken", "SLACK_BOT_TOKEN")],
+            (Self::Slack, false) => &[("webhookUrl", "SLACK_WEBHOOK_URL")],
+            (Self::Discord, true) => &[("botToken", "DISCORD_BOT_TOKEN")],
+            (Self::Discord, false) => &[("webhookUrl", "DISCORD_WEBHOOK_URL")],
+            (Self::Whatsapp, _) => {
+                &[("accessToken", "WHATSAPP_ACCESS_TOKEN"), ("phoneNumberId", "WHATSAPP_PHONE_NUMBER_ID")]
+            }
+        }
+    }
+}
+
+pub fn run(Arguments { preset, channel, to, agent, json }: Arguments, paths: Paths) -> Result<ExitCode> {
+    let (file, dotenv) = (paths.rules().join(format!("{preset}.yaml")), paths.state.join(".env"));
+    ensure!(!file.exists(), "{} exists already; edit it, or delete it to start again", file.display());
+    ensure!(to.is_none() || channel != Channel::Console, "--to needs a --channel");
+    first_run::create_private_folder(&paths.rules())?;
+    let origin = Origin::new(paths.clone());
+    first_run::prepare(&origin).with_context(|| format!("cannot create {}", paths.config.display()))?;
+    let snapshot = config::load(&origin);
+    let has_agent = agent
+        .unwrap_or(snapshot.upstream.is_some() || !snapshot.agents.all[&snapshot.agents.default].models.is_empty());
+
+    let name = json!(channel).as_str().unwrap_or_default().to_owned();
+    let is_known = snapshot.channels.get(&name).is_some_and(|known| known.outage().is_none());
+    let needs = if is_known { &[] } else { channel.needs(to.is_some()) };
+    // gog sends hooks.token.
+    let secret = (preset != "gmail").then(|| format!("{}_WEBHOOK_SECRET", preset.to_uppercase()));
+    let mut text = format!(
+        "# `openclaw rules preset {preset}` prints this preset with all its options, and `openclaw rules test` runs the test.\n\n"
+    );
+    if !snapshot.channels.contains_key(&name) {
+        text += &format!("channels:\n  {name}:\n    type: {name}\n");
+        needs.iter().for_each(|(key, variable)| text += &format!("    {key}: \"${{{variable}}}\"\n"));
+        text += "\n";
+    }
+    text += &format!("use:\n  - preset: {preset}\n    with:\n      channel: {name}\n");
+    to.iter().for_each(|to| text += &format!("      to: {}\n", json!(to)));
+    secret.iter().for_each(|variable| text += &format!("      secret: \"${{{variable}}}\"\n"));
+    text += &format!("      agent: {has_agent} # whether a model writes each message\n\n");
+    text += &starter_test(
+        &presets::find(&preset).context("there is no such preset")?,
+        if has_agent { "agent" } else { "send" },
+        &name,
+    )?;
+    first_run::create_private_file(&file, &text).with_context(|| format!("cannot write {}", file.display()))?;
+
+    let is_unset = |variable: &&str| snapshot.env.get(variable).is_none();
+    let made = secret.as_deref().filter(is_unset).filter(|_| !OWN_SECRET.contains(&preset.as_str()));
+    let missing: Vec<&str> = secret
+        .as_deref()
+        .into_iter()
+        .chain(needs.iter().map(|(_, variable)| *variable))
+        .filter(|variable| is_unset(variable) && Some(*variable) != made)
+        .collect();
+    let lines: String = made
+        .iter()
+        .map(|variable| format!("{variable}={}\n", first_run::random_token()))
+        .chain(missing.iter().map(|variable| format!("{variable}=\n")))
+        .collect();
+    if !lines.is_empty() {
+        let before =
+            if dotenv.exists() { format!("{}\n", config::read_text(&dotenv)?.trim_end()) } else { String::new() };
+        file::store(&dotenv, [before, lines].concat().as_bytes(), WriteMode::Replace)
+            .with_context(|| format!("cannot write {}", dotenv.display()))?;
+    }
+
+    let path = format!("/{}/{preset}", snapshot.routes.base);
+    if json {
+        print_json(
+            &json!({ "config": paths.config, "rules": file, "env": dotenv, "path": path, "secret": secret, "missing": missing }),
+        )?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let steps = [
+        (!missing.is_empty()).then(|| format!("Fill in {} in {}.", missing.join(" and "), dotenv.display())),
+        Some("Run `openclaw rules test`, and then `openclaw gateway`.".into()),
+        Some(match &secret {
+            Some(variable) => format!(
+                "Give the sender the URL https://YOUR-HOST{path}; its secret is {variable} in {}.",
+                dotenv.display()
+            ),
+            None => "Run `openclaw webhooks gmail setup --account YOUR-ADDRESS`.".into(),
+        }),
+    ];
+    say!("Wrote {}.", file.display())?;
+    steps.into_iter().flatten().enumerate().try_for_each(|(position, step)| say!("  {}. {step}", position + 1))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The preset's first test, expecting one action on the chosen channel. JSON is YAML, and keeps every value as it is.
+fn starter_test(preset: &Preset, action: &str, channel: &str) -> Result<String> {
+    let whole = document::parse(&SourceFile::embedded("preset.yaml", preset.text), &mut Problems::default());
+    let test = whole.context("the preset cannot be read")?.to_json()["tests"][0].take();
+    let expect = json!({ "status": 200, "actions": [{ action: { "channel": channel } }] });
+    let fields = ["name", "path", "headers", "payload"]
+        .into_iter()
+        .map(|key| (key, &test[key]))
+        .chain([("expect", &expect)])
+        .filter(|(_, value)| !value.is_null());
+    let line = |(key, value): (&str, &Value)| {
+        format!(
+            "{key}: {}",
+            if key == "payload" { format!("{value:#}").replace('\n', "\n      ") } else { value.to_string() }
+        )
+    };
+    Ok(format!("tests:\n  - {}\n", fields.map(line).collect::<Vec<_>>().join("\n    ")))
+}

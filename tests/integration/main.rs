@@ -21,6 +21,7 @@ mod duplicates;
 mod durability;
 mod endpoints;
 mod events;
+mod faults;
 mod first_start;
 mod gates;
 mod github;

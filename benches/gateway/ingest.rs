@@ -1,129 +1,108 @@
-//! Signed pushes, accepted by us and by Debian's `webhook`.
+//! How fast requests are accepted, beside the peers.
 
-use std::fs;
 use std::path::Path;
-use std::process::Command;
-use std::time::Duration;
+use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use openclaw::inbound::signature::digest;
-use openclaw::rule::spec::Algorithm;
+use anyhow::{Result, ensure};
 use serde_json::json;
 
-use crate::support::{Server, median, push, scratch};
+use crate::agents::Model;
+use crate::load::{self, Load};
+use crate::peers;
+use crate::support::{Server, count, median, push, push_rules, scratch, wait_until, write_rules};
 
-const SECRET: &str = "a-secret-for-the-benchmark";
 const PASSES: usize = 3;
-const BODIES: usize = 1000;
+const SECONDS: u32 = 6;
 
-struct Load {
-    requests: f64,
-    per_second: f64,
-    p99_ms: f64,
-}
-
-pub fn run() -> Result<()> {
+pub fn pushes() -> Result<()> {
     let folder = scratch()?;
-    let bodies = folder.path().join("bodies");
-    let line = |_| {
-        let body = push(8 << 10).to_string();
-        format!("sha256={} {body}\n", hex::encode(digest(Algorithm::Sha256, SECRET.as_bytes(), &[body.as_bytes()])))
-    };
-    fs::write(&bodies, (0..BODIES).map(line).collect::<String>())?;
-    let mut ratios = Vec::new();
-    for pass in 0..PASSES {
-        let ours = ours(&folder.path().join(format!("state-{pass}")), &bodies)?;
-        ratios.push(ours / peer(folder.path(), &bodies)?);
+    for kilobytes in [8, 25] {
+        let bodies = load::bodies(folder.path(), kilobytes << 10)?;
+        let (mut to_webhook, mut to_bare) = (Vec::new(), Vec::new());
+        for _ in 0..PASSES {
+            let ours = ours(&bodies)?;
+            let rate = |name: &str, server: Server| {
+                let Load { per_second, p99_ms, .. } = load::wrk(server.port, &bodies, SECONDS)?;
+                println!("{name:9} {per_second:6.0} requests/s, p99 {p99_ms:5.1} ms");
+                anyhow::Ok(per_second)
+            };
+            to_webhook.push(ours / rate("webhook", peers::webhook(folder.path())?)?);
+            to_bare.push(ours / rate("bare axum", peers::bare()?)?);
+        }
+        println!(
+            "=> {kilobytes} KB: {:.2} times webhook, {:.2} times bare axum\n",
+            median(to_webhook),
+            median(to_bare)
+        );
     }
-    println!("median ratio to webhook: {:.2}", median(ratios));
-    start_and_idle(&folder.path().join("idle"))
+    Ok(())
 }
 
-fn prepare(state: &Path) -> Result<()> {
-    let rules = json!({
-        "endpoints": { "github": { "verify": { "scheme": "github", "secret": SECRET } } },
-        "rules": [{
-            "match": { "path": "github", "headers": { "x-github-event": "push" }, "payload": { "ref": "refs/heads/main" } },
-            "actions": [{ "send": { "channel": "console", "text": "{{pusher.name}} pushed to {{repository.full_name}}: {{compare}}" } }],
-        }],
-    });
-    fs::create_dir_all(state.join("rules"))?;
-    Ok(fs::write(state.join("rules/push.json"), rules.to_string())?)
-}
-
-fn ours(state: &Path, bodies: &Path) -> Result<f64> {
-    prepare(state)?;
-    let gateway = Server::gateway(state)?;
-    let load = wrk(gateway.port, bodies)?;
+fn ours(bodies: &Path) -> Result<f64> {
+    let state = scratch()?;
+    write_rules(state.path(), &push_rules())?;
+    let gateway = Server::gateway(state.path())?;
+    let Load { requests, per_second, p99_ms } = load::wrk(gateway.port, bodies, SECONDS)?;
     let peak = gateway.memory_mb("VmHWM")?;
     // Killed, not stopped: whatever was acknowledged must be on the disk already.
     drop(gateway);
-    let store = rusqlite::Connection::open(state.join("rules-data/store.db"))?;
-    let (stored, done): (f64, f64) =
-        store.query_row("SELECT count(*), total(state = 'done') FROM jobs", [], |row| row.try_into())?;
-    ensure!(stored >= load.requests, "{} were acknowledged, but only {stored} jobs are stored", load.requests);
+    let (stored, pending) = (count(state.path(), "jobs")?, count(state.path(), "jobs WHERE state != 'done'")?);
+    ensure!(stored >= requests, "{requests} were acknowledged, but only {stored} jobs are stored");
     println!(
-        "openclaw: {:6.0} requests/s, p99 {:5.1} ms, peak {peak:.0} MB, {done} of {stored} jobs done meanwhile",
-        load.per_second, load.p99_ms
+        "openclaw  {per_second:6.0} requests/s, p99 {p99_ms:5.1} ms, peak {peak:.0} MB; {:.0} jobs/s done meanwhile",
+        (stored - pending) / f64::from(SECONDS)
     );
-    drop(store);
-    fs::remove_dir_all(state)?;
-    Ok(load.per_second)
+    Ok(per_second)
 }
 
-fn peer(folder: &Path, bodies: &Path) -> Result<f64> {
-    let signature = json!({ "type": "payload-hmac-sha256", "secret": SECRET, "parameter": { "source": "header", "name": "X-Hub-Signature-256" } });
-    let hooks = folder.join("hooks.json");
-    fs::write(
-        &hooks,
-        json!([{ "id": "github", "execute-command": "/bin/true", "trigger-rule": { "match": signature } }]).to_string(),
-    )?;
-    let command = |port: u16| {
-        let mut command = Command::new("webhook");
-        command.args(["-ip", "127.0.0.1", "-port", &port.to_string(), "-hooks"]).arg(&hooks);
-        command
-    };
-    let server = Server::start(command, "/").context("cannot run `webhook`")?;
-    let load = wrk(server.port, bodies)?;
-    println!("webhook:  {:6.0} requests/s, p99 {:5.1} ms", load.per_second, load.p99_ms);
-    Ok(load.per_second)
+/// One `hooks.mappings` entry, served by both from the same config.
+pub fn wakes() -> Result<()> {
+    let (folder, model) = (scratch()?, Model::start(std::time::Duration::ZERO)?);
+    let bodies = load::bodies(folder.path(), 8 << 10)?;
+    let mapping = json!({ "match": { "path": "github" }, "action": "wake", "wakeMode": "next-heartbeat", "textTemplate": "{{pusher.name}} pushed {{after}} to {{repository.full_name}}" });
+    let theirs = scratch()?;
+    model.write_config(theirs.path(), &mapping)?;
+    let mut ratios = Vec::new();
+    for _ in 0..PASSES {
+        let state = scratch()?;
+        model.write_config(state.path(), &mapping)?;
+        let gateway = Server::gateway(state.path())?;
+        let ours = load::wrk(gateway.port, &bodies, SECONDS)?.per_second;
+        drop(gateway);
+        println!("openclaw {ours:6.0} requests/s, {} wakes stored", count(state.path(), "jobs")?);
+        let Some(peer) = peers::openclaw(theirs.path())? else { return Ok(()) };
+        load::wrk(peer.port, &bodies, 2)?;
+        let other = load::wrk(peer.port, &bodies, SECONDS)?.per_second;
+        println!("OpenClaw {other:6.0} requests/s");
+        ratios.push(ours / other);
+    }
+    println!("=> {:.2} times OpenClaw", median(ratios));
+    Ok(())
 }
 
-fn wrk(port: u16, bodies: &Path) -> Result<Load> {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/gateway/load.lua");
-    let url = format!("http://127.0.0.1:{port}/hooks/github");
-    let mut wrk = Command::new("wrk");
-    let output = wrk
-        .args(["-t1", "-c32", "-d8s", "-s", script, &url, "--"])
-        .arg(bodies)
-        .arg(port.to_string())
-        .output()
-        .context("cannot run `wrk`")?;
-    let report = String::from_utf8(output.stdout)?;
-    let figures: Vec<f64> = report
-        .lines()
-        .last()
-        .unwrap_or_default()
-        .split(' ')
-        .map(str::parse)
-        .collect::<Result<_, _>>()
-        .context(report.clone())?;
-    let [requests, micros, p99_micros, failed] = figures[..] else { anyhow::bail!("{report}") };
-    ensure!(failed == 0.0, "{failed} requests failed:\n{report}");
-    Ok(Load { requests, per_second: requests / micros * 1e6, p99_ms: p99_micros / 1e3 })
-}
-
-fn start_and_idle(state: &Path) -> Result<()> {
-    prepare(state)?;
-    let starts =
-        (0..9).map(|_| Ok(Server::gateway(state)?.start_time.as_secs_f64() * 1e3)).collect::<Result<Vec<_>>>()?;
-    let gateway = Server::gateway(state)?;
-    std::thread::sleep(Duration::from_secs(3));
-    println!(
-        "start to first 200: {:.1} ms (first start {:.1} ms); idle {:.1} MB",
-        median(starts.clone()),
-        starts[0],
-        gateway.memory_mb("VmRSS")?
-    );
+pub fn latency() -> Result<()> {
+    const RATE: u32 = 2000;
+    let mut p99s = Vec::new();
+    for _ in 0..PASSES {
+        let state = scratch()?;
+        write_rules(state.path(), &push_rules())?;
+        let gateway = Server::gateway(state.path())?;
+        let mut latencies = load::paced(gateway.port, || push(8 << 10).to_string(), 10 * RATE, RATE.into())?;
+        let (ended, pending) =
+            (Instant::now(), || count(state.path(), "jobs WHERE state != 'done' AND state != 'cancelled'"));
+        let behind = pending()?;
+        wait_until(|| Ok(pending()? == 0.0))?;
+        latencies.sort_by(f64::total_cmp);
+        let at = |share: f64| latencies[(latencies.len() as f64 * share) as usize];
+        println!(
+            "p50 {:.2} ms, p99 {:.2} ms, p99.9 {:.1} ms; {behind} jobs behind, done {:.1} s later",
+            at(0.5),
+            at(0.99),
+            at(0.999),
+            ended.elapsed().as_secs_f64()
+        );
+        p99s.push(at(0.99));
+    }
+    println!("=> p99 at {RATE} requests/s: {:.2} ms", median(p99s));
     Ok(())
 }

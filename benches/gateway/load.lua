@@ -6,6 +6,7 @@ function init(args)
     local signature, body = line:match("^(%S+) (.*)$")
     local headers = {
       ["Content-Type"] = "application/json",
+      ["Authorization"] = "Bearer " .. args[3],
       ["X-GitHub-Event"] = "push",
       ["X-GitHub-Delivery"] = "@id@",
       ["X-Hub-Signature-256"] = signature,

@@ -1,14 +1,39 @@
 //! Runs the gateway and its peers back to back on loopback, and prints ratios: `cargo bench`.
-//! Needs `wrk`, and Debian's `webhook` for the comparison. A word after `--` picks the parts whose name holds it.
+//! A word after `--` picks the parts whose name holds it. `docs/performance.md` says what each part needs.
 
+mod agents;
+mod commands;
+mod history;
 mod ingest;
+mod load;
+mod peers;
+mod rules;
+mod scale;
 mod scripts;
 mod support;
 
+// As in the binary, for the parts that run in this process.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> anyhow::Result<()> {
+    if let Ok(port) = std::env::var(peers::BARE_PORT) {
+        return peers::serve_bare(port.parse()?);
+    }
     let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     type Part = fn() -> anyhow::Result<()>;
-    let parts: [(&str, Part); _] = [("ingest", ingest::run), ("scripts", scripts::run)];
+    let parts: [(&str, Part); _] = [
+        ("ingest", ingest::pushes),
+        ("wakes", ingest::wakes),
+        ("latency", ingest::latency),
+        ("agents", agents::one_node),
+        ("rules", rules::run),
+        ("commands", commands::run),
+        ("scripts", scripts::run),
+        ("scale", scale::run),
+        ("history", history::run),
+        ("nodes", agents::three_nodes),
+    ];
     for (name, part) in
         parts.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| name.contains(word)))
     {

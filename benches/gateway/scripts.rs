@@ -42,7 +42,7 @@ pub fn run() -> Result<()> {
         let reply = script.transform(None, input, Duration::from_secs(10)).await?;
         reply.value.and_then(|value| value["worker"].as_u64()).context("the transform gave no result")
     };
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+    crate::support::runtime()?.block_on(async {
         let mut first_calls = Vec::new();
         for number in 0..9 {
             let began = Instant::now();

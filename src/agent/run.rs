@@ -87,5 +87,12 @@ pub fn failure_note(run: &AgentRun, why: &str) -> Action {
 fn note(run: &AgentRun, label: &str, body: &str, remark: &str) -> Action {
     let told = Piece::Value(format!("Hook {}{label}: {}", run.name, truncate(body, MAX_SUMMARY)));
     let text = Text::from_iter([told, Piece::Own(remark.into())]);
-    Action::Wake(Wake { text, mode: run.wake_mode, agent_id: run.agent_id.clone(), session_key: None, is_agent_implied: run.is_agent_implied, is_forwarded: false })
+    Action::Wake(Wake {
+        text,
+        mode: run.wake_mode,
+        agent_id: run.agent_id.clone(),
+        session_key: None,
+        is_agent_implied: run.is_agent_implied,
+        is_forwarded: false,
+    })
 }

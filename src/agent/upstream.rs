@@ -57,25 +57,29 @@ pub async fn run(attempt: Attempt<'_>, upstream: &Upstream, run: &AgentRun) -> R
     });
     // Under the same key, OpenClaw would only repeat the error.
     let count = |name: &str| attempt.job.progress[name].as_u64().unwrap_or(0);
-let key = if count("spentKeys") == 0 { attempt.job.id.to_string() } else { format!("{}-{}", attempt.job.id, count("spentKeys")) };
-let patience = run.timeout_seconds.map_or(LONGEST_RUN, Duration::from_secs).saturating_add(GRACE);
+    let key = if count("spentKeys") == 0 {
+        attempt.job.id.to_string()
+    } else {
+        format!("{}-{}", attempt.job.id, count("spentKeys"))
+    };
+    let patience = run.timeout_seconds.map_or(LONGEST_RUN, Duration::from_secs).saturating_add(GRACE);
     let answer = post(attempt, upstream, "agent", body, &key, patience).await?;
     let completion = &answer["completion"];
     let told = |what: &str| format!("the run {} {what} in OpenClaw, whose log says why", text(&answer["runId"]));
-if let Some(status) = completion["status"].as_str().filter(|status| *status != "ok") {
-// It skips runs for minutes on end while its model server is down.
-let failed_runs = count("failedRuns") + u64::from(status != "skipped");
-attempt.checkpoint(json!({ "spentKeys": count("spentKeys") + 1, "failedRuns": failed_runs })).await?;
-return Err(match status {
-"skipped" => Setback::retry(told("was skipped")),
-_ if failed_runs.is_multiple_of(MOST_RUNS) => Setback::Failed(told("failed")),
-_ => Setback::retry(told("failed")),
-});
-}
-if !completion["deliveryError"].is_null() {
-return Err(Setback::Failed(told("could not deliver its reply")));
-}
-Ok(Turn {
+    if let Some(status) = completion["status"].as_str().filter(|status| *status != "ok") {
+        // It skips runs for minutes on end while its model server is down.
+        let failed_runs = count("failedRuns") + u64::from(status != "skipped");
+        attempt.checkpoint(json!({ "spentKeys": count("spentKeys") + 1, "failedRuns": failed_runs })).await?;
+        return Err(match status {
+            "skipped" => Setback::retry(told("was skipped")),
+            _ if failed_runs.is_multiple_of(MOST_RUNS) => Setback::Failed(told("failed")),
+            _ => Setback::retry(told("failed")),
+        });
+    }
+    if !completion["deliveryError"].is_null() {
+        return Err(Setback::Failed(told("could not deliver its reply")));
+    }
+    Ok(Turn {
         output: json!({ "upstreamRunId": answer["runId"], "replyDisposition": completion["replyDisposition"], "completion": completion }),
         ..Turn::default()
     })
@@ -84,10 +88,10 @@ Ok(Turn {
 /// OpenClaw keeps 20 pending wakes and evicts the rest unsaid, so ours are joined, and go at growing intervals.
 pub async fn wake(attempt: Attempt<'_>, upstream: &Upstream, beat: &Heartbeat) -> Result<Turn, Setback> {
     let known = attempt.outside.upstream_wakes.lock().get(&beat.session).copied();
-let previous = known.filter(|pace| pace.sent.elapsed() < 2 * pace.gap + 10 * SHORTEST_GAP);
-tokio::time::sleep_until(previous.map_or_else(Instant::now, |pace| pace.sent + pace.gap)).await;
+    let previous = known.filter(|pace| pace.sent.elapsed() < 2 * pace.gap + 10 * SHORTEST_GAP);
+    tokio::time::sleep_until(previous.map_or_else(Instant::now, |pace| pace.sent + pace.gap)).await;
 
-let mut events = Events::in_session(attempt, &beat.agent_id, &beat.session);
+    let mut events = Events::in_session(attempt, &beat.agent_id, &beat.session);
     let mut inbox = Inbox::take(&mut Session::open(&events, MOST_WAKES).await?.0, &mut events);
     let (mut notes, mut room) = (Vec::new(), MAX_WAKE_BYTES);
     for note in inbox.notes() {
@@ -103,12 +107,18 @@ let mut events = Events::in_session(attempt, &beat.agent_id, &beat.session);
         let joined =
             notice.into_iter().chain(notes.iter().map(|(said, _)| said.as_str())).collect::<Vec<_>>().join("\n\n");
         let key = beat.session.strip_prefix(&session_name(&beat.agent_id, "")).filter(|key| *key != "main");
-        let wakes = || inbox.pending.iter().take(notes.len()).filter_map(|job| if let Action::Wake(wake) = &job.spec.action { Some(wake) } else { None });
-let unread = known.map_or(0, |pace| pace.unread) + 1;
-let may_wait = unread <= MOST_UNREAD && wakes().all(|wake| wake.mode == WakeMode::NextHeartbeat);
-let agent_id = wakes().any(|wake| !wake.is_agent_implied).then_some(&beat.agent_id);
-let body = json!({ "text": joined, "mode": if may_wait { WakeMode::NextHeartbeat } else { WakeMode::Now }, "agentId": agent_id, "sessionKey": key });
-match post(attempt, upstream, "wake", body, &attempt.job.id.to_string(), GRACE).await {
+        let wakes = || {
+            inbox
+                .pending
+                .iter()
+                .take(notes.len())
+                .filter_map(|job| if let Action::Wake(wake) = &job.spec.action { Some(wake) } else { None })
+        };
+        let unread = known.map_or(0, |pace| pace.unread) + 1;
+        let may_wait = unread <= MOST_UNREAD && wakes().all(|wake| wake.mode == WakeMode::NextHeartbeat);
+        let agent_id = wakes().any(|wake| !wake.is_agent_implied).then_some(&beat.agent_id);
+        let body = json!({ "text": joined, "mode": if may_wait { WakeMode::NextHeartbeat } else { WakeMode::Now }, "agentId": agent_id, "sessionKey": key });
+        match post(attempt, upstream, "wake", body, &attempt.job.id.to_string(), GRACE).await {
             // The wakes stay pending, so the turn that carries them must too.
             Err(Setback::Failed(why)) => {
                 return Err(Setback::Paused { resource: format!("the wakes of `{}`", beat.session), why });
@@ -117,10 +127,13 @@ match post(attempt, upstream, "wake", body, &attempt.job.id.to_string(), GRACE).
         };
         let mut sent = attempt.outside.upstream_wakes.lock();
         sent.retain(|_, pace| pace.unread > 0 || pace.sent.elapsed() < 3 * LONGEST_GAP);
-let gap = previous.map_or(SHORTEST_GAP, |pace| (2 * pace.gap).min(LONGEST_GAP));
-sent.insert(beat.session.clone(), WakePace { sent: Instant::now(), gap, unread: if may_wait { unread } else { 0 } });
-}
-inbox.consume(notes.len(), "", attempt);
+        let gap = previous.map_or(SHORTEST_GAP, |pace| (2 * pace.gap).min(LONGEST_GAP));
+        sent.insert(
+            beat.session.clone(),
+            WakePace { sent: Instant::now(), gap, unread: if may_wait { unread } else { 0 } },
+        );
+    }
+    inbox.consume(notes.len(), "", attempt);
     let mut turn = Turn { output: json!({ "forwarded": notes.len() }), ..Turn::default() };
     inbox.close(&mut turn, &beat.agent_id, &beat.session);
     Ok(turn)

@@ -16,7 +16,7 @@ pub enum Command {
     Validate {
         #[command(flatten)]
         rules: RuleFiles,
-/// Print JSON
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },

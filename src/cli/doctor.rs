@@ -23,7 +23,7 @@ const SHORTEST_TOKEN: usize = 16;
 pub struct Arguments {
     #[command(flatten)]
     rules: RuleFiles,
-/// Print JSON
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }

@@ -24,6 +24,7 @@ use crate::pipeline::{Road, story};
 use crate::store::{EventFilter, EventSummary, OUTCOMES, Store};
 
 const COLUMNS: [&str; 6] = ["ID", "TIME", "EVENT", "STATUS", "OUTCOME", "RULES OR REASON"];
+const TAIL_REREADS: usize = 40;
 const TAIL_POLL: Duration = Duration::from_millis(250);
 
 #[derive(Subcommand)]
@@ -38,7 +39,7 @@ pub enum Command {
         /// Print a rule test that expects what this event did
         #[arg(long, conflicts_with = "json")]
         as_test: bool,
-/// Print JSON
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -50,7 +51,7 @@ pub enum Command {
     Replay {
         id: EventId,
 
-/// Print JSON
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -79,7 +80,7 @@ pub struct CommonFilters {
     /// A time, a date, or how long ago, such as 2h
     #[arg(long, value_parser = moment, value_name = "TIME")]
     pub since: Option<Timestamp>,
-/// As --since
+    /// As --since
     #[arg(long, value_parser = moment, value_name = "TIME")]
     pub until: Option<Timestamp>,
     /// The webhook's path
@@ -177,16 +178,28 @@ async fn tail(snapshot: &Snapshot, mut filter: EventFilter, json: bool) -> anyho
         tokio::time::sleep(TAIL_POLL).await;
     }
     let store: Store = super::open_store(snapshot).await?;
+    // On a shared store an event may commit after one with a higher number, so the latest are read again for a while.
+    let (mut marks, mut printed) = (std::collections::VecDeque::new(), std::collections::BTreeSet::new());
+    let rereads = if store.is_shared() { TAIL_REREADS } else { 0 };
     loop {
         let newest = store
             .events(EventFilter { limit: 1, ..EventFilter::default() })
             .await?
             .first()
             .map_or(0, |event| event.seq);
-        for event in store.events(EventFilter { before: Some(newest + 1), ..filter.clone() }).await?.iter().rev() {
+        for event in store
+            .events(EventFilter { before: Some(newest + 1), ..filter.clone() })
+            .await?
+            .iter()
+            .rev()
+            .filter(|event| printed.insert(event.seq))
+        {
             if json { say!("{}", json!(event))? } else { say!("{}", inert(&row(event).join("  ")).replace('\n', " "))? }
         }
-        (filter.after, filter.limit) = (Some(newest), usize::MAX);
+        marks.push_back(newest);
+        marks.drain(..marks.len().saturating_sub(rereads + 1));
+        printed.retain(|seq| *seq > marks[0]);
+        (filter.after, filter.limit) = (Some(marks[0]), usize::MAX);
         tokio::time::sleep(TAIL_POLL).await;
     }
 }

@@ -39,7 +39,7 @@ enum Command {
     /// Say whether the gateway is running, and what is in its queue; exit 1 if it is not
     #[command(after_help = "Example: openclaw gateway status --json")]
     Status {
-/// Print JSON
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },

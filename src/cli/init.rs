@@ -33,7 +33,7 @@ pub struct Arguments {
     /// Have the agent write each message [default: when a model is configured]
     #[arg(long, num_args = 0..=1, default_missing_value = "true", value_name = "BOOL")]
     agent: Option<bool>,
-/// Print JSON
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }

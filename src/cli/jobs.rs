@@ -28,7 +28,7 @@ pub enum Command {
         /// At most so many [default: 50, or all with --json]
         #[arg(long)]
         limit: Option<u32>,
-/// Print JSON
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -36,7 +36,7 @@ pub enum Command {
     #[command(after_help = "Example: openclaw jobs show ID --json")]
     Show {
         id: JobId,
-/// Print JSON
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -51,7 +51,7 @@ pub enum Command {
 #[derive(Args)]
 pub struct Selection {
     /// From `openclaw jobs list`
-#[arg(required_unless_present = "all", conflicts_with = "all")]
+    #[arg(required_unless_present = "all", conflicts_with = "all")]
     ids: Vec<JobId>,
     /// Every dead job: failed, expired or unknown
     #[arg(long)]

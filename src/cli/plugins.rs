@@ -19,7 +19,7 @@ pub enum Command {
     /// List the plugins, with what each registered or why it did not load
     #[command(after_help = "Example: openclaw plugins list --json")]
     List {
-/// Print JSON
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },

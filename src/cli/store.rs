@@ -19,7 +19,7 @@ pub enum Command {
     #[command(after_help = "Example: openclaw store backup openclaw-2026-01-05.db")]
     Backup {
         file: PathBuf,
-/// Print JSON
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -30,7 +30,7 @@ pub enum Command {
         /// Replace what the store holds
         #[arg(long)]
         force: bool,
-/// Print JSON
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -46,7 +46,7 @@ pub enum Command {
         /// Replace what the target holds
         #[arg(long)]
         force: bool,
-/// Print JSON
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -57,17 +57,17 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
     match command {
         Command::Backup { file, json } => {
             ensure!(!file.exists(), "{} exists already", file.display());
-            // Under another name until it is whole.
-            let draft =
-                tempfile::NamedTempFile::new_in(std::path::absolute(&file)?.parent().context("that is no file name")?)?
-                    .into_temp_path();
-            let counts = copy(store_location(snapshot)?, Location::File(draft.to_path_buf()), false).await?;
-            draft.persist_noclobber(&file)?;
+            let counts = copy_to_file(store_location(snapshot)?, &file).await?;
             report(&counts, &Location::File(file), json)?;
         }
         Command::Restore { file, force, json } => {
             let (_lock, target) = (lock_data(&snapshot.paths)?, store_location(snapshot)?);
-            report(&copy(Location::File(file), target.clone(), force).await?, &target, json)?;
+            let counts = match &target {
+                // What is there may be too damaged to open.
+                Location::File(path) if force => copy_to_file(Location::File(file), path).await?,
+                _ => copy(Location::File(file), target.clone(), force).await?,
+            };
+            report(&counts, &target, json)?;
         }
         Command::Copy { from, to, force, json } => {
             let (_lock, local) = (lock_data(&snapshot.paths)?, snapshot.paths.store());
@@ -104,11 +104,25 @@ async fn copy(source: Location, target: Location, may_replace: bool) -> anyhow::
         bail!("there is no store at {source}");
     }
     ensure!(
-        source.to_string() != target.to_string() && real(&source).is_none_or(|file| Some(file) != real(&target)),
+        !matches!((&source, &target), (Location::Postgres(one), Location::Postgres(other)) if one.expose() == other.expose())
+            && real(&source).is_none_or(|file| Some(file) != real(&target)),
         "{source} cannot be copied onto itself; give --to, or set `settings.store`"
     );
     let context = format!("cannot copy {source}");
     Ok(source.copy_to(target, may_replace).await.context(context)?.into_iter().collect())
+}
+
+/// Under another name until it is whole.
+async fn copy_to_file(source: Location, file: &std::path::Path) -> anyhow::Result<Value> {
+    let draft = tempfile::NamedTempFile::new_in(std::path::absolute(file)?.parent().context("that is no file name")?)?
+        .into_temp_path();
+    let counts = copy(source, Location::File(draft.to_path_buf()), false).await?;
+    for ending in ["-wal", "-shm"] {
+        // An old journal would be played onto the new file.
+        let _ = std::fs::remove_file(format!("{}{ending}", file.display()));
+    }
+    draft.persist(file)?;
+    Ok(counts)
 }
 
 fn report(counts: &Value, target: &Location, as_json: bool) -> anyhow::Result<()> {

@@ -51,7 +51,7 @@ fn mask_secrets(line: &str) -> String {
         if value.contains("${") { value.to_owned() } else { value.chars().map(hidden).collect() }
     };
     let assignment = pattern!(
-        r#"(?i)((?:token|secret|sign|api.?key|password|authorization)s?["']?\s*[:=]\s*)("[^"]*"?|'[^']*'?|\[[^\]]*\]?|[^{\s,}][^,}]*)"#
+        r#"(?i)((?:token|secret|sign|webhook.?url|store|api.?key|password|authorization)s?["']?\s*[:=]\s*)("[^"]*"?|'[^']*'?|\[[^\]]*\]?|[^{\s,}][^,}]*)"#
     );
     // A misspelt key hides nothing from the first pattern, but generated credentials are long and hold digits.
     let credential = pattern!(r"[A-Za-z0-9_+=-]{20,}");

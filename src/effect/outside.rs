@@ -18,8 +18,8 @@ pub struct Outside {
     client: OnceLock<Result<reqwest::Client, String>>,
     refusals: Mutex<HashMap<String, (Instant, String)>>,
     /// By session.
-pub upstream_wakes: Mutex<HashMap<String, WakePace>>,
-/// Its receivers are the attached terminals.
+    pub upstream_wakes: Mutex<HashMap<String, WakePace>>,
+    /// Its receivers are the attached terminals.
     pub terminal: broadcast::Sender<TerminalLine>,
     /// Signalled when a running job has been cancelled in the store.
     pub cancellations: Notify,
@@ -28,11 +28,11 @@ pub upstream_wakes: Mutex<HashMap<String, WakePace>>,
 /// The latest wake that went to an upstream OpenClaw.
 #[derive(Clone, Copy)]
 pub struct WakePace {
-pub sent: tokio::time::Instant,
-/// To leave before the next.
-pub gap: Duration,
-/// How many in a row have not asked for a turn.
-pub unread: u32,
+    pub sent: tokio::time::Instant,
+    /// To leave before the next.
+    pub gap: Duration,
+    /// How many in a row have not asked for a turn.
+    pub unread: u32,
 }
 
 #[derive(Debug, Clone)]

@@ -85,9 +85,9 @@ pub struct AgentRun {
     pub deliver: bool,
     pub destination: Option<Destination>,
     pub wake_mode: WakeMode,
-/// Nobody chose `agent_id`, so an upstream OpenClaw takes its own default.
-#[serde(default, skip_serializing_if = "std::ops::Not::not")]
-pub is_agent_implied: bool,
+    /// Nobody chose `agent_id`, so an upstream OpenClaw takes its own default.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_agent_implied: bool,
 }
 
 /// What the model is asked to do with a run's message. It stands outside the fence.
@@ -163,13 +163,13 @@ pub struct Wake {
     pub mode: WakeMode,
     pub agent_id: String,
     /// `None` is the agent's main session.
-pub session_key: Option<String>,
-/// As for a run.
-#[serde(default, skip_serializing_if = "std::ops::Not::not")]
-pub is_agent_implied: bool,
-/// It goes to an upstream OpenClaw at once, whatever its mode: the next heartbeat is that one's.
-#[serde(default, skip_serializing_if = "std::ops::Not::not")]
-pub is_forwarded: bool,
+    pub session_key: Option<String>,
+    /// As for a run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_agent_implied: bool,
+    /// It goes to an upstream OpenClaw at once, whatever its mode: the next heartbeat is that one's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_forwarded: bool,
 }
 
 impl Wake {

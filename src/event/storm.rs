@@ -12,6 +12,8 @@ pub struct Hold {
     /// With the batch's key. Without a batch, each firing is a group of its own.
     pub batch: Option<(String, Batching)>,
     pub limit_key: String,
+    /// When nothing but this holds the firing, so that it can be judged as it is stored.
+    pub only_limit: Option<Limit>,
     pub bindings: Bindings,
 }
 

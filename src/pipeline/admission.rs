@@ -135,9 +135,12 @@ fn firing_record(root: &Event, plan: &Plan, firing: &Firing) -> serde_json::Resu
     let (specs, counts_for) = (firing.actions.iter().map(job), Some(firing.rule.clone()));
     let (jobs, hold) = match firing.hold.clone() {
         None => (specs.map(Into::into).collect(), None),
-        Some(Hold { batch, limit_key, bindings }) => {
+        Some(Hold { batch, limit_key, only_limit, bindings }) => {
             let member = MemberSpec { item: firing.item.clone(), bindings, own_jobs: specs.collect() };
-            (Vec::new(), Some(HoldRecord { rule: firing.rule.clone(), event: event.id, batch, limit_key, member }))
+            (
+                Vec::new(),
+                Some(HoldRecord { rule: firing.rule.clone(), event: event.id, batch, limit_key, only_limit, member }),
+            )
         }
     };
     Ok(FiringRecord { counts_for, hold, emitted: firing.emitted, marks, jobs })

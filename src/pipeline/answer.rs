@@ -99,8 +99,11 @@ impl Admitted {
             summary["eventOutcome"] =
                 json!(if wakes.iter().all(|(_, is_coalesced)| *is_coalesced) { "coalesced" } else { "queued" });
         }
-        if self.receipt.firings.iter().any(|firing| firing.is_held) {
+        if self.receipt.firings.iter().any(|firing| firing.is_held() && !firing.is_dropped) {
             summary["held"] = json!(true);
+        }
+        if self.receipt.dropped() > 0 {
+            summary["dropped"] = json!(true);
         }
         if self.is_duplicate() {
             summary["duplicate"] = json!(true);

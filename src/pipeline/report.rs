@@ -101,7 +101,11 @@ pub struct Remark {
 impl Report {
     pub fn new(rules: &RuleSet, admitted: &Admitted) -> Self {
         let Admitted { event, plan, status, .. } = admitted;
-        let mut report = Self { status: event.request.as_ref().map(|_| *status), ..Self::default() };
+        let mut report = Self {
+            status: event.request.as_ref().map(|_| *status),
+            dropped: admitted.receipt.dropped(),
+            ..Self::default()
+        };
         report.add_firings(admitted);
         plan.decision.iter().for_each(|decision| report.add_decision(decision, event));
         (report.trail.refused, report.trail.console) = (admitted.trail.refused.clone(), admitted.trail.console.clone());

@@ -147,7 +147,7 @@ impl Road<'_> {
             match (next, group) {
                 (Some(next), _) => {
                     for (rule, _) in times().filter(|(_, time)| *time == next).collect::<Vec<_>>() {
-                        let group = Group::of_schedule(rule.id.clone(), next);
+                        let group = Group::empty(rule.id.clone(), next);
                         happened.push(Released {
                             group,
                             fate: Fate::Fired,

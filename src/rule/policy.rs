@@ -123,7 +123,7 @@ impl Site {
         };
         let (agent_id, session_key) = self.seat(draft.agent_id.as_deref(), session, is_policed)?;
         let is_agent_implied = self.has_upstream && draft.agent_id.is_none();
-let is_alias = draft.agent_id.is_some_and(|id| id.trim().to_lowercase() != agent_id);
+        let is_alias = draft.agent_id.is_some_and(|id| id.trim().to_lowercase() != agent_id);
         let channel = draft.channel.filter(|_| draft.deliver);
         let name = draft.name.as_deref().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
         Ok(Action::Agent(Box::new(AgentRun {
@@ -141,7 +141,8 @@ let is_alias = draft.agent_id.is_some_and(|id| id.trim().to_lowercase() != agent
             timeout_seconds: draft.timeout_seconds,
             deliver: draft.deliver,
             destination: channel.map(|channel| self.reply_destination(&channel, draft.to)).transpose()?,
-            wake_mode: draft.wake_mode, is_agent_implied,
+            wake_mode: draft.wake_mode,
+            is_agent_implied,
         })))
     }
 
@@ -154,8 +155,15 @@ let is_alias = draft.agent_id.is_some_and(|id| id.trim().to_lowercase() != agent
             return Err("a wake with a `sessionKey` needs mode `now`: only the main session has heartbeats".into());
         }
         let (is_forwarded, is_agent_implied) = (self.has_upstream, self.has_upstream && draft.agent_id.is_none());
-Ok(Action::Wake(Wake { text: draft.text.trimmed(), mode: draft.mode, agent_id, session_key, is_agent_implied, is_forwarded }))
-}
+        Ok(Action::Wake(Wake {
+            text: draft.text.trimmed(),
+            mode: draft.mode,
+            agent_id,
+            session_key,
+            is_agent_implied,
+            is_forwarded,
+        }))
+    }
 
     /// The agent, and the session key within it.
     fn seat(
@@ -236,12 +244,12 @@ Ok(Action::Wake(Wake { text: draft.text.trimmed(), mode: draft.mode, agent_id, s
         let facts = self.channels.get(&channel).ok_or_else(|| {
             let hint = did_you_mean(&channel, self.channels.keys().map(String::as_str)).unwrap_or_default();
             let hint = match channel.as_str() {
-"slack" => "set channels.slack.botToken, or declare it under `channels` in a rule file".into(),
-"discord" => "set channels.discord.token, or declare it under `channels` in a rule file".into(),
-"whatsapp" | "ntfy" => "declare it under `channels` in a rule file".into(),
-_ => hint,
-};
-format!("there is no channel `{}`; {hint}", truncate(&channel, 64))
+                "slack" => "set channels.slack.botToken, or declare it under `channels` in a rule file".into(),
+                "discord" => "set channels.discord.token, or declare it under `channels` in a rule file".into(),
+                "whatsapp" | "ntfy" => "declare it under `channels` in a rule file".into(),
+                _ => hint,
+            };
+            format!("there is no channel `{}`; {hint}", truncate(&channel, 64))
         })?;
         let to = to.map(Text::trimmed).or_else(|| facts.default_recipient.clone());
         if facts.needs_recipient && to.as_ref().is_none_or(Text::is_blank) {

@@ -315,10 +315,12 @@ pub fn parse_status(text: &str) -> Result<u16, String> {
 
 /// The agent whose workspace relative paths start at.
 fn workspace_owner(renderer: &Renderer) -> String {
-    events_agent(renderer).filter(|id| renderer.site.agents.contains(id)).unwrap_or_else(|| renderer.site.default_agent.clone())
+    events_agent(renderer)
+        .filter(|id| renderer.site.agents.contains(id))
+        .unwrap_or_else(|| renderer.site.default_agent.clone())
 }
 
 /// Another program's event may name an agent that we do not have.
 fn events_agent(renderer: &Renderer) -> Option<String> {
-renderer.scope.event.agent_id.clone().filter(|id| renderer.site.knows_agent(id))
+    renderer.scope.event.agent_id.clone().filter(|id| renderer.site.knows_agent(id))
 }

@@ -48,6 +48,7 @@ impl Storm {
                 .map(|(template, batching)| Ok((key(template)?, Batching { opening, ..*batching })))
                 .transpose()?,
             limit_key: key(&self.limit_key)?,
+            only_limit: self.limit.filter(|_| self.batch.is_none() && self.during.is_none()),
             bindings: Bindings { vars: Value::clone(&renderer.scope.vars), overrides: renderer.overrides.cloned() },
         })
     }

@@ -25,12 +25,16 @@ impl std::fmt::Display for Location {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::File(path) => path.display().fmt(f),
-            Self::Postgres(url) => match url::Url::parse(url.expose()) {
-                Ok(url) => {
-                    write!(f, "postgres://{}{}", &url[url::Position::BeforeHost..url::Position::AfterPort], url.path())
-                }
-                Err(_) => f.write_str("the PostgreSQL store"),
-            },
+            // No URL parser: the driver takes passwords that are not valid in one.
+            Self::Postgres(url) => {
+                let after_scheme = url.expose().split_once("://").map_or("", |(_, rest)| rest);
+                let place = if after_scheme.contains("password=") {
+                    ""
+                } else {
+                    after_scheme.rsplit('@').next().unwrap_or_default()
+                };
+                write!(f, "postgres://{}", place.split('?').next().unwrap_or_default())
+            }
         }
     }
 }

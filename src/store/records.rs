@@ -185,9 +185,24 @@ pub struct Receipt {
 #[derive(Debug, Clone, Default)]
 pub struct FiringReceipt {
     pub is_duplicate: bool,
-    pub is_held: bool,
+    /// The group that holds it.
+    pub group: Option<i64>,
+    /// Its limit dropped it at once.
+    pub is_dropped: bool,
     /// For a duplicate, those of the first firing.
     pub jobs: Vec<Queued>,
+}
+
+impl FiringReceipt {
+    pub fn is_held(&self) -> bool {
+        self.group.is_some()
+    }
+}
+
+impl Receipt {
+    pub fn dropped(&self) -> u32 {
+        self.firings.iter().filter(|firing| firing.is_dropped).count() as u32
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

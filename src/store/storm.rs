@@ -13,6 +13,7 @@ pub struct HoldRecord {
     pub event: EventId,
     pub batch: Option<(String, Batching)>,
     pub limit_key: String,
+    pub only_limit: Option<Limit>,
     pub member: MemberSpec,
 }
 
@@ -84,8 +85,8 @@ pub struct HoldNote {
 }
 
 impl Group {
-    /// Stands for a schedule's strike among the things that a passing clock sets going.
-    pub fn of_schedule(rule: RuleId, due: Timestamp) -> Self {
+    /// As it is, it stands for a schedule's strike among the things that a passing clock sets going.
+    pub fn empty(rule: RuleId, due: Timestamp) -> Self {
         Self {
             id: 0,
             rule,

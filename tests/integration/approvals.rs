@@ -58,9 +58,9 @@ fn the_terminal_chat_shows_the_question_and_takes_the_answer() {
     let gateway = asking().start();
     gateway.mock.model.script([touch()]);
     let mut chat = gateway.open_terminal_chat();
-    chat.type_line("go");
+    chat.enter("go");
     chat.wait_for("/deny");
-    chat.type_line(&format!("/approve {}", approval_id(&chat.text()).unwrap()));
+    chat.enter(&format!("/approve {}", approval_id(&chat.text()).unwrap()));
     chat.wait_for(Mock::REPLY);
     assert!(has_run(&gateway));
 }

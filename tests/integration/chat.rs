@@ -46,10 +46,10 @@ fn on_a_terminal_a_line_can_be_edited_before_it_is_sent() {
     const LEFT: &str = "\x1b[D";
     let gateway = Gateway::new().start();
     let mut chat = gateway.open_terminal_chat();
-    chat.type_line(&format!("fire the kin{LEFT}l"));
+    chat.enter(&format!("fire the kin{LEFT}l"));
     chat.wait_for(Mock::REPLY);
     assert_has(&gateway.mock.model.first().turn(), &["fire the kiln"]);
-    chat.type_line("/exit");
+    chat.enter("/exit");
     chat.finish().assert_code(0);
 }
 

@@ -86,9 +86,11 @@ impl Toolbox<'_> {
             resume_token: String::new(),
         };
         // Of the places for a reply, only the bot hears an answer.
-let events = Events { chat: self.events.chat.clone().or(self.destination.filter(|place| place.channel == "telegram").cloned()), ..self.events.clone() };
-workflow.advance(&events, ["run", "--mode", "tool"].map(String::from).into_iter().chain(target).collect())
-            .await
+        let events = Events {
+            chat: self.events.chat.clone().or(self.destination.filter(|place| place.channel == "telegram").cloned()),
+            ..self.events.clone()
+        };
+        workflow.advance(&events, ["run", "--mode", "tool"].map(String::from).into_iter().chain(target).collect()).await
     }
 }
 

@@ -34,7 +34,7 @@ pub struct Arguments {
     /// Whose workspace to look in
     #[arg(long, global = true, value_name = "ID")]
     agent: Option<String>,
-/// Print JSON
+    /// Print JSON
     #[arg(long, global = true)]
     json: bool,
     /// List only the hooks that could load

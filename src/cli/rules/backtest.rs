@@ -29,7 +29,7 @@ pub struct Arguments {
     /// How many of the changed events to list
     #[arg(long, default_value_t = 50)]
     limit: usize,
-/// Print JSON
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }
@@ -72,8 +72,9 @@ impl Ledger {
     }
 
     fn add_runs(&mut self, Admitted { plan, receipt, .. }: &Admitted) {
+        self.dropped += receipt.dropped();
         let is_new = |position: &usize| {
-            receipt.firings.get(*position).is_none_or(|firing| !firing.is_duplicate && !firing.is_held)
+            receipt.firings.get(*position).is_none_or(|firing| !firing.is_duplicate && !firing.is_held())
         };
         for firing in (0..plan.firings.len()).filter(is_new).map(|position| &plan.firings[position]) {
             for run in firing.actions.iter().filter(|action| matches!(action, Action::Agent(_))) {
@@ -163,7 +164,7 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
                 continue;
             }
             let admitted = road.admit_if_stateful(recorded.event).await?;
-            if admitted.receipt.firings.iter().any(|firing| firing.is_held) {
+            if admitted.receipt.firings.iter().any(|firing| firing.is_held()) {
                 next_due = road.next_due(now).await?;
             }
             ledger.add_after(recorded.summary, &admitted, limit);

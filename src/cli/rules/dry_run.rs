@@ -41,7 +41,7 @@ pub struct Arguments {
     /// Let scripts write files, run commands and use the network
     #[arg(long)]
     pub allow_io: bool,
-/// Print JSON
+    /// Print JSON
     #[arg(long)]
     pub json: bool,
 }

@@ -43,7 +43,7 @@ enum Command {
         /// Exit 1 on warnings too
         #[arg(long)]
         strict: bool,
-/// Print JSON
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },
@@ -52,7 +52,7 @@ enum Command {
     /// List the rules in the order they are tried
     #[command(after_help = "Example: openclaw rules list --rules ./rules")]
     List {
-/// Print JSON
+        /// Print JSON
         #[arg(long)]
         json: bool,
     },

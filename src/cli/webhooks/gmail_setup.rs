@@ -43,7 +43,7 @@ pub struct Arguments {
     /// Print the tokens too
     #[arg(long)]
     show_tokens: bool,
-/// Print JSON
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }
@@ -65,8 +65,11 @@ pub async fn run(snapshot: &Snapshot, arguments: Arguments) -> Result<()> {
             .map(str::to_owned)
             .filter(|token| !token.trim().is_empty() && !token.contains("${"))
     });
-    ensure!(given_token.is_none() || given_token == known_token || !has_own_secret(snapshot), "the `gmail` endpoint has a secret of its own in a rule file, so --hook-token would be refused");
-let hook_token = given_token.or(known_token.clone()).unwrap_or_else(first_run::random_token);
+    ensure!(
+        given_token.is_none() || given_token == known_token || !has_own_secret(snapshot),
+        "the `gmail` endpoint has a secret of its own in a rule file, so --hook-token would be refused"
+    );
+    let hook_token = given_token.or(known_token.clone()).unwrap_or_else(first_run::random_token);
     let in_endpoint = arguments
         .push_endpoint
         .iter()
@@ -187,7 +190,11 @@ let hook_token = given_token.or(known_token.clone()).unwrap_or_else(first_run::r
 
 /// Whether a rule file takes the mail, with no need of the config's `hooks.token`.
 fn has_own_secret(snapshot: &Snapshot) -> bool {
-snapshot.routes.endpoints.get("gmail").is_some_and(|endpoint| endpoint.verifier.is_some() && !endpoint.borrows_hook_token)
+    snapshot
+        .routes
+        .endpoints
+        .get("gmail")
+        .is_some_and(|endpoint| endpoint.verifier.is_some() && !endpoint.borrows_hook_token)
 }
 
 /// The project, if it names one, and the name.
@@ -200,7 +207,8 @@ fn split_topic(topic: &str) -> (Option<String>, String) {
 /// Writes only what differs, so that a `${NAME}` in the file stays one.
 async fn save(snapshot: &Snapshot, settings: &Gmail, new_token: Option<&String>) -> Result<&'static str> {
     let (new, old) = (json!(settings), json!(snapshot.gmail));
-    let mut values: Vec<(Vec<&str>, Value)> = Vec::from_iter((!has_own_secret(snapshot)).then(|| (vec!["hooks", "enabled"], true.into())));
+    let mut values: Vec<(Vec<&str>, Value)> =
+        Vec::from_iter((!has_own_secret(snapshot)).then(|| (vec!["hooks", "enabled"], true.into())));
     values.extend(new_token.map(|token| (vec!["hooks", "token"], json!(token))));
     for (name, value) in new.as_object().into_iter().flatten() {
         let leaves = value.as_object().map_or(vec![(None, value, &old[name])], |fields| {

@@ -24,7 +24,7 @@ pub struct Arguments {
     /// A request header, as 'name: value' (repeatable)
     #[arg(short = 'H', long = "header", value_name = "HEADER")]
     headers: Vec<String>,
-/// Print JSON
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }

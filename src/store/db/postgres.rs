@@ -68,8 +68,12 @@ impl Server {
         let (mode, roots) = (given("sslmode="), given("sslrootcert="));
         let mut config: Config = format!("{base}?{}", others.join("&")).parse().map_err(failure)?;
         let is_local = |host: &Host| !matches!(host, Host::Tcp(name) if name != "localhost" && !name.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback()));
-        let is_plain =
-            mode.map_or(roots.is_none() && config.get_hosts().iter().all(is_local), |mode| mode == "disable");
+        let is_plain = mode.map_or(
+            roots.is_none()
+                && config.get_hosts().iter().all(is_local)
+                && config.get_hostaddrs().iter().all(std::net::IpAddr::is_loopback),
+            |mode| mode == "disable",
+        );
         config.ssl_mode(if is_plain { SslMode::Disable } else { SslMode::Require }).application_name("openclaw");
         config
             .connect_timeout(CONNECT_TIMEOUT)

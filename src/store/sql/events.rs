@@ -21,15 +21,20 @@ pub fn accept(db: &Db, admission: &Admission) -> Result<Receipt> {
         return Ok(Receipt { repeats: first_delivery.first().copied().map(EventId), firings: Vec::new() });
     }
 
-    let receipts = fire_all(db, admission, now)?;
+    let mut receipts = fire_all(db, admission, now)?;
     let (outcome, reason) = outcome(event, receipts.iter());
     insert(db, event, outcome, reason)?;
     store_emitted(db, admission, &receipts)?;
+    for (firing, receipt) in firings.iter().zip(&mut receipts) {
+        if let Some((hold, group)) = firing.hold.as_ref().zip(receipt.group) {
+            receipt.is_dropped = storm::is_dropped_at_once(db, hold, group, now)?;
+        }
+    }
     activity.iter().try_for_each(|activity| facts::count(db, activity, now))?;
     event.faulty_rules.iter().for_each(|rule| facts::add(db, now, rule, "errors", 1));
     // A delivery that did nothing is not remembered, so that it can be sent again once a rule is mended.
     if let Some(mark) =
-        delivery.as_ref().filter(|_| receipts.iter().any(|receipt| receipt.is_held || !receipt.jobs.is_empty()))
+        delivery.as_ref().filter(|_| receipts.iter().any(|receipt| receipt.is_held() || !receipt.jobs.is_empty()))
     {
         remember(db, mark, [event.id.0], now)?;
     }
@@ -83,7 +88,7 @@ fn outcome<'a, 'b>(
     let (mut has_jobs, mut is_held, mut is_duplicate) = (false, false, false);
     for receipt in receipts {
         has_jobs |= !receipt.is_duplicate && !receipt.jobs.is_empty();
-        is_held |= receipt.is_held;
+        is_held |= receipt.is_held();
         is_duplicate |= receipt.is_duplicate;
     }
     match (has_jobs, is_held, is_duplicate) {
@@ -103,15 +108,15 @@ fn fire(db: &Db, firing: &FiringRecord, now: Timestamp) -> Result<FiringReceipt>
     for mark in &firing.marks {
         if let Some(ids) = seen(db, mark, now)? {
             let jobs = ids.into_iter().map(|id| Queued { id: JobId(id), is_coalesced: true }).collect();
-            return Ok(FiringReceipt { is_duplicate: true, is_held: false, jobs });
+            return Ok(FiringReceipt { is_duplicate: true, jobs, ..FiringReceipt::default() });
         }
     }
-    firing.hold.iter().try_for_each(|hold| storm::hold(db, hold, now))?;
+    let group = firing.hold.as_ref().map(|hold| storm::hold(db, hold, now)).transpose()?.flatten();
     let jobs: Vec<Queued> = firing.jobs.iter().map(|job| queue::enqueue(db, job, now)).collect::<Result<_>>()?;
     for mark in &firing.marks {
         remember(db, mark, jobs.iter().map(|job| job.id.0), now)?;
     }
-    Ok(FiringReceipt { is_duplicate: false, is_held: firing.hold.is_some(), jobs })
+    Ok(FiringReceipt { group, jobs, ..FiringReceipt::default() })
 }
 
 fn seen(db: &Db, mark: &Mark, now: Timestamp) -> Result<Option<Vec<Uuid>>> {

@@ -56,9 +56,12 @@ fn exists<const N: usize>(db: &Db, sql: &str, params: [impl ToCell; N]) -> Resul
     Ok(first(db, sql, params, |_| Ok(()))?.is_some())
 }
 
-/// A key that a sender had a hand in, short enough for any index.
+/// A key that a sender had a hand in, as any index can hold it and give it back.
 pub fn bounded(mut key: String) -> String {
     const MOST_BYTES: usize = 1500;
+    if key.contains('\0') {
+        key = key.replace('\0', "\u{2400}");
+    }
     if key.len() > MOST_BYTES {
         let digest = hex::encode(Sha256::digest(&key));
         key.replace_range(key.floor_char_boundary(MOST_BYTES - digest.len()).., &digest);

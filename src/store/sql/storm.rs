@@ -36,7 +36,12 @@ fn read_group(row: &Row) -> Result<Group> {
     })
 }
 
-pub fn hold(db: &Db, HoldRecord { rule, event, batch, limit_key, member }: &HoldRecord, now: Timestamp) -> Result<()> {
+/// Gives its group.
+pub fn hold(
+    db: &Db,
+    HoldRecord { rule, event, batch, limit_key, member, .. }: &HoldRecord,
+    now: Timestamp,
+) -> Result<Option<i64>> {
     let sql = "SELECT id, started, events, due, postponed FROM holds WHERE state = 'open' AND rule = ? AND key = ?";
     let (key, limit_key) = (batch.as_ref().map(|(key, _)| bounded(key.clone())), bounded(limit_key.clone()));
     let open: Option<(i64, i64, u32, i64, bool)> = first(db, sql, params![&**rule, key], |row| row.tuple())?;
@@ -70,7 +75,7 @@ pub fn hold(db: &Db, HoldRecord { rule, event, batch, limit_key, member }: &Hold
         "INSERT INTO members (hold, event, rule, runs, spec) VALUES (?, ?, ?, ?, ?)",
         params![id, event, &**rule, runs, serde_json::to_string(member)?],
     )
-    .map(drop)
+    .map(|_| id)
 }
 
 /// The group that is due first, whenever that is. With `skip_limited`, not one that waits for room.
@@ -122,7 +127,15 @@ pub fn review(db: &Db, now: Timestamp) -> Result<()> {
 
 /// `None` when the limit has room for the group. Otherwise its `overflow` is applied.
 pub fn check_limit(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Result<Option<Fate>> {
-    let Some((room_at, is_certain)) = full_until(db, group, limit, now)? else { return Ok(None) };
+    // A newcomer goes behind those that wait, even when room has just come and they have not taken it yet.
+    let sql = "SELECT due FROM holds WHERE state = 'limited' AND rule = ? AND limit_key = ? ORDER BY due DESC LIMIT 1";
+    let queue = || first(db, sql, params![&*group.rule, group.limit_key], |row| Ok((row.get(0)?, true)));
+    let behind = (group.limited_since.is_none() && limit.overflow != Overflow::Drop).then(queue).transpose()?.flatten();
+    let Some((room_at, is_certain)) =
+        behind.map_or_else(|| full_until(db, group, limit, now), |queue| Ok(Some(queue)))?
+    else {
+        return Ok(None);
+    };
     let (rule, reason) = (&*group.rule, format!("it is over {limit}"));
     if limit.overflow == Overflow::Drop && is_certain {
         return discard(db, group, &reason, now).map(|()| Some(Fate::Dropped));
@@ -142,6 +155,14 @@ pub fn check_limit(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Res
                WHERE id = ?3 OR id IN (SELECT id FROM holds WHERE state = 'limited' AND rule = ?4 AND limit_key = ?5 AND due < ?1)";
     run(db, sql, params![room_at, reason, group.id, rule, group.limit_key])?;
     Ok(Some(Fate::Held))
+}
+
+/// In a storm most events are over their limit, and settling that as they come spares each a commit of its own.
+pub fn is_dropped_at_once(db: &Db, hold: &HoldRecord, id: i64, now: Timestamp) -> Result<bool> {
+    let Some(limit) = &hold.only_limit else { return Ok(false) };
+    let group =
+        Group { id, events: 1, limit_key: bounded(hold.limit_key.clone()), ..Group::empty(hold.rule.clone(), now) };
+    Ok(check_limit(db, &group, limit, now)? == Some(Fate::Dropped))
 }
 
 pub fn discard(db: &Db, group: &Group, reason: &str, now: Timestamp) -> Result<()> {

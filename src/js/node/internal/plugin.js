@@ -19,7 +19,8 @@ function missing(what) {
 function namingWhatIsMissing(known, path) {
   return new Proxy(known, {
     get(target, key) {
-      if (typeof key === "symbol" || key in target || key === "then" || key === "toJSON") return Reflect.get(target, key);
+      if (typeof key === "symbol" || key in target || key === "then" || key === "toJSON")
+        return Reflect.get(target, key);
       return namingWhatIsMissing(() => missing(`${path}.${key}`), `${path}.${key}`);
     },
   });
@@ -33,7 +34,16 @@ function createApi({ id, config, pluginConfig, source }, registry) {
     const { priority = 0, matcher = [], timeoutMs, name, description } = options ?? {};
     const tools = [matcher].flat();
     if (tools.some((tool) => typeof tool !== "string")) throw new TypeError("`matcher` is a list of tool names");
-    registry.hooks.push({ events: [events].flat(), priority: Math.round(priority), matcher: tools, timeoutMs, isInternal, name, description, handler });
+    registry.hooks.push({
+      events: [events].flat(),
+      priority: Math.round(priority),
+      matcher: tools,
+      timeoutMs,
+      isInternal,
+      name,
+      description,
+      handler,
+    });
   };
   const { debug, info, warn, error } = console;
   const api = {
@@ -54,13 +64,19 @@ function createApi({ id, config, pluginConfig, source }, registry) {
     registerTool(tool, options) {
       const made = typeof tool === "function" ? tool({ config }) : tool;
       for (const each of [made ?? []].flat()) {
-        if (typeof each?.name !== "string" || typeof each.execute !== "function") throw new TypeError("a tool needs `name` and `execute`");
-        registry.tools.push({ tool: each, factory: typeof tool === "function" ? tool : undefined, optional: Boolean(options?.optional) });
+        if (typeof each?.name !== "string" || typeof each.execute !== "function")
+          throw new TypeError("a tool needs `name` and `execute`");
+        registry.tools.push({
+          tool: each,
+          factory: typeof tool === "function" ? tool : undefined,
+          optional: Boolean(options?.optional),
+        });
       }
     },
     /** @param {any} command */
     registerCommand(command) {
-      if (typeof command?.name !== "string" || typeof command.handler !== "function") throw new TypeError("a command needs `name` and `handler`");
+      if (typeof command?.name !== "string" || typeof command.handler !== "function")
+        throw new TypeError("a command needs `name` and `handler`");
       registry.commands.push(command);
     },
   };
@@ -70,11 +86,18 @@ function createApi({ id, config, pluginConfig, source }, registry) {
 /** @param {any[]} exported what the entry exports, as ESM and as CommonJS @param {Setup} setup */
 async function register(exported, setup) {
   const candidates = exported.flatMap((module) => [module?.default, module]);
-  const entry = candidates.find((each) => typeof each === "function" || typeof (each?.register ?? each?.activate) === "function");
+  const entry = candidates.find(
+    (each) => typeof each === "function" || typeof (each?.register ?? each?.activate) === "function",
+  );
   if (!entry) throw new Error("a plugin exports `register(api)`, `{ id, register }` or `definePluginEntry({ ... })`");
   const isObject = typeof entry !== "function";
   /** @type {Registry} */
-  const registry = { hooks: [], tools: [], commands: [], ...(isObject && { name: entry.name, description: entry.description }) };
+  const registry = {
+    hooks: [],
+    tools: [],
+    commands: [],
+    ...(isObject && { name: entry.name, description: entry.description }),
+  };
   await (isObject ? (entry.register ?? entry.activate) : entry).call(entry, createApi(setup, registry));
   return registry;
 }
@@ -85,7 +108,12 @@ function describe({ hooks, tools, commands, name, description }) {
     name,
     description,
     hooks: hooks.map((hook, index) => ({ ...hook, handler: undefined, index })),
-    tools: tools.map(({ tool, optional }) => ({ name: tool.name, description: tool.description ?? "", parameters: tool.parameters, optional })),
+    tools: tools.map(({ tool, optional }) => ({
+      name: tool.name,
+      description: tool.description ?? "",
+      parameters: tool.parameters,
+      optional,
+    })),
     commands: commands.map((command) => command.name.replace(/^\//, "").toLowerCase()),
   };
 }
@@ -93,7 +121,8 @@ function describe({ hooks, tools, commands, name, description }) {
 /** @param {Registry} registry @param {any} request @param {Setup} setup @returns {Promise<object>} */
 async function perform(registry, request, { config }) {
   if (request.verb === "describe") return { value: describe(registry) };
-  if (request.verb === "command") return { value: await registry.commands[request.index].handler({ ...request.context, config }) };
+  if (request.verb === "command")
+    return { value: await registry.commands[request.index].handler({ ...request.context, config }) };
   if (request.verb === "tool") {
     const { tool, factory } = registry.tools[request.index];
     // A factory's tool may close over the session that it is made for.
@@ -103,7 +132,14 @@ async function perform(registry, request, { config }) {
   const { handler, isInternal } = registry.hooks[request.index];
   if (!isInternal) return { value: await handler(request.payload, request.context) };
   const { type, action, sessionKey, timestamp } = request.event;
-  const event = { type, action, sessionKey, timestamp: new Date(timestamp), context: { ...request.payload, cfg: config }, messages: [] };
+  const event = {
+    type,
+    action,
+    sessionKey,
+    timestamp: new Date(timestamp),
+    context: { ...request.payload, cfg: config },
+    messages: [],
+  };
   await handler(event);
   return { messages: event.messages.map(String), bootstrapFiles: event.context.bootstrapFiles };
 }

@@ -51,6 +51,13 @@ for (const [name, operation] of Object.entries({ ...byPath, ...byDescriptor })) 
   fs[`${name}Sync`] = operation;
   fs[name] = withCallback(name, operation);
 }
+// graceful-fs, and so fs-extra, inherits from these. They are hidden so that `import * as fs` loads no streams.
+for (const name of /** @type {const} */ (["ReadStream", "WriteStream"])) {
+  Object.defineProperty(fs, name, {
+    configurable: true,
+    get: () => require("./internal/stream").callable(require("./internal/fs-streams")[name]),
+  });
+}
 for (const name of ["realpath", "realpathSync"]) fs[name].native = fs[name];
 fs.exists[Symbol.for("nodejs.util.promisify.custom")] = async (/** @type {unknown} */ path) => existsSync(path);
 markMissing(fs, "fs", "watch watchFile unwatchFile chown chownSync opendir opendirSync statfs statfsSync readv writev");

@@ -112,4 +112,5 @@ module.exports = Object.assign(exported, {
   PassThrough: callable(PassThrough),
   finished,
   pipeline,
+  getDefaultHighWaterMark: (/** @type {boolean} */ objectMode) => (objectMode ? 16 : 65_536),
 });

@@ -13,6 +13,8 @@ module.exports = {
   isNativeError: tagged("Error"),
   isAnyArrayBuffer: (/** @type {unknown} */ value) =>
     value instanceof ArrayBuffer || value instanceof SharedArrayBuffer,
+  isBoxedPrimitive: (/** @type {unknown} */ value) =>
+    [Boolean, Number, String, Symbol, BigInt].some((Box) => value instanceof Box),
   isArrayBufferView: ArrayBuffer.isView,
   isTypedArray: (/** @type {unknown} */ value) => ArrayBuffer.isView(value) && !(value instanceof DataView),
   isPromise: (/** @type {unknown} */ value) => host.promiseState(value) !== undefined,

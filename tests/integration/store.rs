@@ -1,4 +1,4 @@
-//! The store as files on a disk.
+//! The SQLite store, as files on a disk.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -7,13 +7,9 @@ use crate::support::*;
 
 const STORE: &str = "rules-data/store.db";
 
-fn incompressible(bytes: usize) -> String {
-    (0..bytes / 32).map(|_| uuid::Uuid::new_v4().simple().to_string()).collect()
-}
-
 #[test]
 fn a_store_with_a_newer_schema_is_refused_untouched() {
-    let mut gateway = Gateway::new().start();
+    let mut gateway = Gateway::on_sqlite().start();
     gateway.stop();
     let store = rusqlite::Connection::open(gateway.path(STORE)).unwrap();
     store.pragma_update(None, "user_version", 9999).unwrap();
@@ -29,7 +25,7 @@ fn a_store_with_a_newer_schema_is_refused_untouched() {
 #[test]
 fn a_store_that_is_not_a_database_is_refused_untouched() {
     let garbage = "not a database\n".repeat(500);
-    let mut gateway = Gateway::new().file(STORE, &garbage);
+    let mut gateway = Gateway::on_sqlite().file(STORE, &garbage);
     assert!(!gateway.try_launch().unwrap_err().success());
     assert_has(&gateway.log(), &["store.db"]);
     assert_eq!(gateway.read(STORE), garbage);
@@ -37,7 +33,7 @@ fn a_store_that_is_not_a_database_is_refused_untouched() {
 
 #[test]
 fn a_second_gateway_on_the_same_store_is_refused() {
-    let first = Gateway::new().start();
+    let first = Gateway::on_sqlite().start();
     let mut second = Gateway::bare().env("OPENCLAW_STATE_DIR", first.path("").display());
     assert!(!second.try_launch().unwrap_err().success());
     first.accept("wake", json!({ "text": "still here" }));
@@ -45,7 +41,7 @@ fn a_second_gateway_on_the_same_store_is_refused() {
 
 #[test]
 fn all_data_is_under_rules_data_and_for_its_owner_only() {
-    let gateway = Gateway::new().start();
+    let gateway = Gateway::on_sqlite().start();
     gateway.accept("agent", json!({ "message": "hello", "waitForCompletion": true }));
     gateway.settle();
     let mut files = files_under(&gateway.path(""));
@@ -59,7 +55,7 @@ fn all_data_is_under_rules_data_and_for_its_owner_only() {
 
 #[test]
 fn no_secret_reaches_the_store_the_log_or_the_job_commands() {
-    let mut gateway = Gateway::new()
+    let mut gateway = Gateway::on_sqlite()
         .env("GITHUB_WEBHOOK_SECRET", GITHUB_SECRET)
         .env("SINK_KEY", "sink-key-77aa")
         .rules(
@@ -117,7 +113,7 @@ fn no_secret_reaches_the_store_the_log_or_the_job_commands() {
 
 #[test]
 fn a_full_disk_gives_503_and_loses_nothing_that_got_200() {
-    let mut gateway = Gateway::new().action("http: { url: '<mock>/{{n}}' }").limits("-f 2048").start();
+    let mut gateway = Gateway::on_sqlite().action("http: { url: '<mock>/{{n}}' }").limits("-f 2048").start();
     let mut acknowledged = Vec::new();
     let refusal = (0..1000).find_map(|n| {
         let answer = gateway.post("in", json!({ "n": n, "filler": incompressible(32_000) }));
@@ -133,21 +129,4 @@ fn a_full_disk_gives_503_and_loses_nothing_that_got_200() {
     let called: Vec<_> = gateway.mock.sink.calls().into_iter().map(|call| call.target).collect();
     acknowledged.retain(|target| !called.contains(target));
     assert!(acknowledged.is_empty(), "lost: {acknowledged:?}");
-}
-
-#[test]
-fn history_past_its_age_or_size_is_pruned_but_a_dead_job_is_kept() {
-    for bound in ["maxAge: 1ms", "maxBytes: 1MiB"] {
-        let mut gateway = Gateway::new().action("http: { url: '<mock>/out' }").start();
-        gateway.mock.sink.script([Answer::error(404, "no such thing")]);
-        for _ in 0..5 {
-            gateway.accept("in", json!({ "filler": incompressible(400_000) }));
-        }
-        gateway.settle();
-        gateway.stop();
-        gateway.write("rules/settings.yaml", &format!("settings: {{ retention: {{ {bound} }} }}"));
-        gateway.launch();
-        until("finished jobs to be pruned", || gateway.jobs_in("done").len() < 2);
-        assert_eq!(gateway.jobs_in("failed").len(), 1, "{bound}");
-    }
 }

@@ -64,11 +64,10 @@ impl Gateway {
     pub fn let_two_days_pass(&mut self) {
         self.settle();
         self.stop();
-        let store = rusqlite::Connection::open(self.path("rules-data/store.db")).unwrap();
-        let then = (jiff::Timestamp::now() - jiff::SignedDuration::from_hours(48)).to_string();
-        let ageing = "UPDATE sessions SET state = json_set(state, '$.started', ?1, '$.lastUsed', ?1)";
-        assert!(store.execute(ageing, [then]).unwrap() > 0);
-        store.close().unwrap();
+        let then = json!(jiff::Timestamp::now() - jiff::SignedDuration::from_hours(48));
+        let mut state: Value = self.sql("SELECT state FROM sessions WHERE key = 'agent:main:main'").parse().unwrap();
+        (state["started"], state["lastUsed"]) = (then.clone(), then);
+        self.sql(&format!("UPDATE sessions SET state = '{state}' WHERE key = 'agent:main:main'"));
         self.launch();
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use rusqlite::types::ValueRef;
 use serde_json::Value;
 
 use super::{Gateway, files_under, until_some};
@@ -31,14 +32,31 @@ impl Gateway {
         let files = files_under(self.home()).into_iter().filter(|file| holds(&fs::read(file).unwrap_or_default()));
         let mut places: Vec<_> = files.map(|file| file.display().to_string()).collect();
 
-        let store = rusqlite::Connection::open(self.path("rules-data/store.db")).unwrap();
-        let mut query = store.prepare("SELECT name, body FROM events WHERE length(body) > 0").unwrap();
-        for event in query.query_map([], |row| Ok((row.get::<_, String>(0)?, row.get::<_, Vec<u8>>(1)?))).unwrap() {
-            let (name, body) = event.unwrap();
-            if holds(&lz4_flex::block::decompress_size_prepended(&body).unwrap()) {
+        let body = if self.database.is_some() { "encode(body, 'hex')" } else { "hex(body)" };
+        for event in self.sql(&format!("SELECT name, {body} FROM events WHERE length(body) > 0")).lines() {
+            let (name, body) = event.rsplit_once('|').unwrap();
+            if holds(&lz4_flex::block::decompress_size_prepended(&hex::decode(body).unwrap()).unwrap()) {
                 places.push(format!("the event {name}"));
             }
         }
         places
+    }
+
+    /// Runs one statement on either store. Gives a line for each row, with `|` between its columns.
+    #[track_caller]
+    pub fn sql(&self, statement: &str) -> String {
+        if let Some(database) = &self.database {
+            return database.sql(statement);
+        }
+        let store = rusqlite::Connection::open(self.path("rules-data/store.db")).unwrap();
+        let mut query = store.prepare(statement).unwrap();
+        let width = query.column_count();
+        let cell = |value: ValueRef| match value {
+            ValueRef::Null => String::new(),
+            ValueRef::Integer(number) => number.to_string(),
+            text => text.as_str().unwrap().to_owned(),
+        };
+        let rows = query.query_map([], |row| Ok(Vec::from_iter((0..width).map(|it| cell(row.get_ref_unwrap(it))))));
+        Vec::from_iter(rows.unwrap().map(|row| row.unwrap().join("|"))).join("\n")
     }
 }

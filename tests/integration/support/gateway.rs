@@ -67,11 +67,9 @@ impl Gateway {
     }
 
     /// Hooks on with [`TOKEN`]; the models `mock/m1` (default), `mock/m2` and `mock/mh` (heartbeats); Telegram.
+    /// The store is SQLite, except for the tests under `on_postgres`.
     pub fn new() -> Self {
-        match std::env::var(postgres::SWITCH).as_deref() {
-            Ok("everywhere") => Self::on_postgres().unwrap(),
-            _ => Self::on_sqlite(),
-        }
+        postgres::is_wanted().then(Self::on_postgres).flatten().unwrap_or_else(Self::on_sqlite)
     }
 
     /// [`Self::new`], with a database of its own. `None` when PostgreSQL is not installed.
@@ -97,7 +95,8 @@ impl Gateway {
 
     pub fn on(mut self, database: &Database) -> Self {
         self.database = Some(database.clone());
-        self.env("DATABASE_URL", &database.url).file("rules/store.yaml", "settings: { store: '${DATABASE_URL}' }")
+        self.name_the_store();
+        self.env("DATABASE_URL", &database.url)
     }
 
     /// Another node, not yet started, with this one's database, mock, variables and files in a home of its own.
@@ -170,6 +169,30 @@ impl Gateway {
 
     /// Swaps the file in whole, so that a watching gateway never reads half of it.
     pub fn write(&self, name: &str, text: &str) {
+        self.swap_in(name, text);
+        if self.database.is_some() && name.starts_with("rules/") {
+            self.name_the_store();
+        }
+    }
+
+    /// `settings` may stand in one file only, so the store joins the test's own if it has any.
+    fn name_the_store(&self) {
+        const OWN_FILE: &str = "rules/store.yaml";
+        const NAMED: &str = "settings: { store: '${DATABASE_URL}',";
+        fs::create_dir_all(self.path("rules")).unwrap();
+        let mut files = files_under(&self.path("rules")).into_iter().filter(|file| !file.ends_with(OWN_FILE));
+        match files.find(|file| read_lossy(file).contains("settings:")) {
+            Some(file) => {
+                drop(fs::remove_file(self.path(OWN_FILE)));
+                if !read_lossy(&file).contains("store:") {
+                    self.swap_in(file.to_str().unwrap(), &read_lossy(&file).replace("settings: {", NAMED));
+                }
+            }
+            None => self.swap_in(OWN_FILE, &format!("{NAMED} }}")),
+        }
+    }
+
+    fn swap_in(&self, name: &str, text: &str) {
         let (draft, path) = (self.home().join("draft"), self.path(name));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         let state = self.home().join(".openclaw");

@@ -18,9 +18,11 @@ mod gateway;
 mod history;
 mod inbox;
 mod mock;
+mod nodes;
 mod postgres;
 mod scripts;
 
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -93,11 +95,12 @@ pub fn check_each<T: Sync>(items: &[T], name: impl Fn(&T) -> String + Sync, chec
     assert!(!items.is_empty(), "there is nothing to check");
     let next = AtomicUsize::new(0);
     let failed = parking_lot::Mutex::new(Vec::new());
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
     std::thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| {
                 while let Some(item) = items.get(next.fetch_add(1, Ordering::Relaxed)) {
-                    let thread = std::thread::Builder::new().name(name(item));
+                    let thread = std::thread::Builder::new().name(format!("{test}: {}", name(item)));
                     if thread.spawn_scoped(scope, || check(item)).unwrap().join().is_err() {
                         failed.lock().push(name(item));
                     }
@@ -141,4 +144,10 @@ pub fn github_delivery(event: &str, id: &str, body: impl ToString) -> Request {
 /// A mail as the Gmail watcher posts it.
 pub fn mail(id: &str, body: &str) -> Value {
     json!({ "id": id, "from": "ada@example.com", "subject": format!("Subject of {id}."), "snippet": "", "body": body })
+}
+
+/// Text that takes about as much room when it is compressed.
+pub fn incompressible(bytes: usize) -> String {
+    let random = RandomState::new();
+    (0..bytes / 16).map(|n| format!("{:016x}", random.hash_one(n))).collect()
 }

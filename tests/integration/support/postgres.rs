@@ -17,7 +17,7 @@ use std::sync::{Arc, LazyLock};
 use nix::unistd::{Uid, User};
 
 pub const DATABASE_PASSWORD: &str = "database-password-7e3a91";
-pub(super) const SWITCH: &str = "OPENCLAW_TEST_POSTGRES";
+const SWITCH: &str = "OPENCLAW_TEST_POSTGRES";
 
 /// Cleans up when its input ends, which also happens when the tests are killed, or exit with a static undropped.
 const JANITOR: &str = r#"read -r _; "$0" stop -D "$1/data" -m immediate; rm -rf "$1""#;
@@ -41,6 +41,12 @@ fn binaries() -> Option<&'static Path> {
         writeln!(std::io::stderr(), "LEFT OUT, as PostgreSQL is not installed: {test}").unwrap();
     }
     BINARIES.as_deref()
+}
+
+/// Whether this test's gateways are to be on PostgreSQL. A test's thread bears its name.
+pub(super) fn is_wanted() -> bool {
+    std::thread::current().name().is_some_and(|test| test.starts_with("on_postgres::"))
+        || std::env::var(SWITCH).is_ok_and(|switch| switch == "everywhere")
 }
 
 pub struct Postgres {
@@ -70,7 +76,7 @@ impl Postgres {
     pub fn database(self: &Arc<Self>) -> Database {
         let name = format!("test{}", self.databases.fetch_add(1, Ordering::Relaxed));
         output(self.psql("postgres").args(["-c", &format!("CREATE DATABASE {name}")]));
-        Database { url: self.url(&name), server: self.clone(), name }
+        Database { url: self.url(&name), server: self.clone(), name: Arc::new(name) }
     }
 
     /// Returns once it takes connections, on the same port as before.
@@ -123,12 +129,12 @@ impl Drop for Postgres {
     }
 }
 
-/// An empty database for one test. It lasts as long as its server.
+/// An empty database for one test. It is dropped with its last clone.
 #[derive(Clone)]
 pub struct Database {
     pub url: String,
     pub server: Arc<Postgres>,
-    name: String,
+    name: Arc<String>,
 }
 
 impl Database {
@@ -145,6 +151,22 @@ impl Database {
         let script = tempfile::NamedTempFile::new().unwrap();
         fs::write(&script, format!("SET search_path = openclaw; {statements}")).unwrap();
         output(self.server.psql(&self.name).stdin(script.reopen().unwrap())).trim_end().to_owned()
+    }
+
+    /// Statements that make the same store again, without the comments and the commands for `psql`.
+    pub fn dump(&self) -> String {
+        let dump =
+            output(self.server.program("pg_dump").args(["--no-owner", "--inserts", "-n", "openclaw", &self.url]));
+        dump.split_inclusive('\n').filter(|line| !line.starts_with(['-', '\\', '\n'])).collect()
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        if Arc::strong_count(&self.name) == 1 {
+            // Only to save room: the server may be down, and its folder goes in the end anyway.
+            drop(self.server.psql("postgres").args(["-c", &format!("DROP DATABASE {} (FORCE)", self.name)]).output());
+        }
     }
 }
 

@@ -4,15 +4,40 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, IsTerminal, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, LazyLock, Mutex};
 
+use arc_swap::ArcSwap;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, fmt};
 
+use crate::event::Secret;
+
 /// Beyond it the file becomes `gateway.log.1`, in place of the one before.
 const MAX_FILE_BYTES: u64 = 10 << 20;
 const MAX_READ_BYTES: u64 = 1 << 20;
+
+/// Scripts and programs write to the log too, and may quote a key.
+static SECRETS: LazyLock<ArcSwap<Vec<Secret>>> = LazyLock::new(ArcSwap::default);
+
+pub fn hide(secrets: impl Iterator<Item = Secret>) {
+    SECRETS.store(Arc::new(secrets.collect()));
+}
+
+/// It is given one whole line at a time.
+struct Scrubbed<W>(W);
+
+impl<W: Write> Write for Scrubbed<W> {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let text =
+            SECRETS.load().iter().fold(String::from_utf8_lossy(line).into_owned(), |text, secret| secret.scrub(&text));
+        self.0.write_all(text.as_bytes()).map(|()| line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
 
 struct LogFile {
     path: PathBuf,
@@ -51,10 +76,10 @@ pub fn start(path: Option<PathBuf>, verbose: bool) {
             .with_target(false)
             .log_internal_errors(false)
             .with_ansi(false)
-            .with_writer(Mutex::new(LogFile { path, open: None }))
+            .with_writer(Mutex::new(Scrubbed(LogFile { path, open: None })))
     });
     tracing_subscriber::registry()
-        .with(plain().with_ansi(has_colour).with_writer(io::stderr))
+        .with(plain().with_ansi(has_colour).with_writer(|| Scrubbed(io::stderr())))
         .with(to_file)
         .with(EnvFilter::try_from_env("OPENCLAW_LOG").unwrap_or_else(|_| usual.into()))
         .init();

@@ -39,7 +39,7 @@ pub async fn gather(
     let listed = || {
         let entry = |name: &str| {
             let content = files.iter().find(|file| file.name == name).map(|file| &file.content);
-            json!({ "name": name, "path": workspace.join(name), "content": content, "missing": content.is_none() })
+            self::entry(workspace, name, content)
         };
         let entries: Vec<_> = CONTEXT_FILES.into_iter().filter(|name| is_allowed(name)).map(entry).collect();
         json!({ "workspaceDir": workspace, "sessionKey": session.key, "sessionId": session.state.id, "agentId": events.agent_id, "bootstrapFiles": entries })
@@ -114,4 +114,11 @@ pub(super) fn inject(
             if is_outside { text.map_values(fence::enclose) } else { text }.to_string()
         }));
     }
+}
+
+/// One of `bootstrapFiles`. Handlers tell a missing file by its having no `content` at all.
+pub fn entry(workspace: &Path, name: &str, content: Option<&String>) -> serde_json::Value {
+    let mut entry = json!({ "name": name, "path": workspace.join(name), "missing": content.is_none() });
+    content.into_iter().for_each(|content| entry["content"] = json!(content));
+    entry
 }

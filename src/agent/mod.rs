@@ -24,6 +24,7 @@ use serde_json::Value;
 use crate::event::{Action, Event, Provenance};
 use crate::store::{Ending, Job, SessionWrite};
 
+pub use bootstrap::entry as bootstrap_entry;
 pub use deliver::{deliver, undelivered};
 pub use prompt::Note;
 pub use run::{failure_note, run};

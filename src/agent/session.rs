@@ -135,9 +135,7 @@ impl Session {
     pub fn entry(&self, events: &Events) -> Result<Value, Setback> {
         let path: PathBuf = events.attempt.snapshot.paths.transcripts().join(format!("{}.jsonl", self.state.id));
         let head = json!({ "type": "session", "id": self.state.id, "timestamp": self.state.started });
-        let lines = self
-            .spoken()
-            .map(|(role, text)| json!({ "type": "message", "message": { "role": role, "content": text } }));
+        let lines = self.spoken().map(|(role, text)| transcript_line(role, text));
         let text: String = [head].into_iter().chain(lines).map(|line| format!("{line}\n")).collect();
         file::store(&path, text.as_bytes(), WriteMode::Replace).map_err(|error| file::setback(&path, &error))?;
         Ok(
@@ -155,4 +153,9 @@ fn spoken(messages: &[Message]) -> impl Iterator<Item = (Role, &str)> {
         }
         _ => None,
     })
+}
+
+/// As OpenClaw writes it, with the text in a block.
+pub fn transcript_line(role: impl serde::Serialize, text: &str) -> Value {
+    json!({ "type": "message", "message": { "role": role, "content": [{ "type": "text", "text": text }] } })
 }

@@ -76,6 +76,8 @@ impl App {
         let (stop_serving, stop_hearing) = (CancellationToken::new(), CancellationToken::new());
         let (outside, (orders, mut ordered)) = (Arc::new(Outside::default()), tokio::sync::mpsc::channel(16));
         let token = first_run::generated_admin_token(&origin.paths, true).context("cannot make the admin token")?;
+        let address = listener.reachable_at()?;
+        node::join(&pipeline, address, may_lead).await?;
         let serving = tokio::spawn(server::serve(
             listener.for_tokio()?,
             pipeline.clone(),
@@ -84,7 +86,6 @@ impl App {
             token,
             stop_serving.clone(),
         ));
-        let address = listener.reachable_at()?;
         let attending = tokio::spawn({
             let pipeline = pipeline.clone();
             async move { node::attend(&pipeline, address, may_lead).await }

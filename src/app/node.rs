@@ -26,8 +26,18 @@ pub fn id(paths: &Paths) -> std::io::Result<String> {
     Ok(hex::encode(&Sha256::digest(format!("{} {} {}", own.expose(), host(), paths.state.display()))[..8]))
 }
 
-pub fn about(pipeline: &Pipeline, address: SocketAddr) -> Value {
+fn about(pipeline: &Pipeline, address: SocketAddr) -> Value {
     json!({ "name": format!("{}:{}", host(), address.port()), "version": env!("CARGO_PKG_VERSION"), "rulesHash": pipeline.snapshot().rules_hash() })
+}
+
+/// Before the node serves, so that one that says it is ready is listed, and leads if it can.
+pub async fn join(pipeline: &Pipeline, address: SocketAddr, may_lead: bool) -> crate::store::Result<()> {
+    if pipeline.store.is_shared() && pipeline.store.attend(about(pipeline, address), may_lead, Timestamp::now()).await?
+    {
+        pipeline.leads.send_replace(true);
+        tracing::info!("this node leads now");
+    }
+    Ok(())
 }
 
 /// Never returns.

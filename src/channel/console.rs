@@ -5,8 +5,7 @@ use std::io::Write;
 use crate::event::{Setback, Text};
 
 pub async fn send(text: &Text) -> Result<(), Setback> {
-    // A control character in a value could repaint the operator's terminal.
-    let inert = text.clone().map_values(|value| value.replace(|c: char| c.is_control() && c != '\n' && c != '\t', ""));
+    let inert = text.clone().map_values(crate::lang::value::inert);
     let line = format!("{inert}\n");
     // A reader that has stalled would block the thread.
     let written = tokio::task::spawn_blocking(move || std::io::stdout().lock().write_all(line.as_bytes())).await;

@@ -1,9 +1,9 @@
 //! `openclaw chat`: whoever is attached to the admin API.
 
-use crate::effect::{Attempt, TerminalLine};
+use crate::effect::Attempt;
 use crate::event::Text;
 
 /// False when nobody is attached.
 pub fn send(attempt: Attempt, text: &Text) -> bool {
-    attempt.outside.terminal.send(TerminalLine { text: text.to_string() }).is_ok()
+    attempt.outside.terminal.send(text.to_string()).is_ok()
 }

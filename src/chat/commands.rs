@@ -62,13 +62,23 @@ impl Command<'_> {
             context["previousSessionEntry"] = context["sessionEntry"].clone();
             session.scope(self.events).announce(&event, || session.farewell(self.events, context)).await?;
         }
-        let next = SessionState::fresh(Timestamp::now());
+        let is_one_word = !self.argument.is_empty() && !self.argument.contains(char::is_whitespace);
+        let model = is_one_word
+            .then(|| {
+                crate::agent::check_model(self.events.attempt.snapshot, &self.message.agent_id, self.argument).ok()
+            })
+            .flatten();
+        let next = SessionState { model: model.clone(), ..SessionState::fresh(Timestamp::now()) };
         if has_started {
             session.replace(self.events, next, self.name).await?
         } else {
             session.begin(self.events, next).await?
         }
-        Ok("New session started.".into())
+        Ok(match model {
+            Some(model) => format!("New session started, with {model}."),
+            None if self.argument.is_empty() => "New session started.".into(),
+            None => format!("New session started. What followed /{} was not sent: write it again.", self.name),
+        })
     }
 
     async fn stop(&self) -> Result<String, Setback> {

@@ -32,13 +32,14 @@ impl Client {
         let builder = reqwest::Client::builder()
             .connect_timeout(Duration::from_secs(5))
             .redirect(reqwest::redirect::Policy::none());
-        if let Some((url, token)) = &gateway.remote {
+        if let Some(url) = &gateway.remote {
             let url = url
                 .as_ref()
                 .context("gateway.mode is remote, but gateway.remote.url is not set")?
                 .trim()
                 .trim_end_matches('/');
-            let token = token
+            let token = gateway
+                .remote_token
                 .clone()
                 .or(gateway.admin_token.clone())
                 .context("a remote gateway needs gateway.remote.token or OPENCLAW_GATEWAY_TOKEN")?;

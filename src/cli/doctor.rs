@@ -16,7 +16,7 @@ use crate::diag::Severity;
 use crate::js::Io;
 use crate::store::{JobFilter, State};
 
-const SHORTEST_TOKEN: usize = 16;
+pub const SHORTEST_TOKEN: usize = 16;
 
 #[derive(Args)]
 #[command(after_help = "Example: openclaw doctor --rules ./rules")]
@@ -146,7 +146,15 @@ fn files(snapshot: &Snapshot, findings: &mut Findings) {
         .into_iter()
         .filter(|name| !snapshot.channels.contains_key(name))
         .map(|name| format!("channels.{name}"));
-    let skipped: Vec<_> = sections.chain(channels).collect();
+    let is_on = |id: &String| {
+        snapshot.config["plugins"]["entries"][id]["enabled"] != false
+            && snapshot.plugins.iter().all(|plugin| plugin.id != *id)
+    };
+    let plugins = keys(&snapshot.config["plugins"]["entries"])
+        .into_iter()
+        .filter(is_on)
+        .map(|id| format!("plugins.entries.{id}"));
+    let skipped: Vec<_> = sections.chain(channels).chain(plugins).collect();
     if !skipped.is_empty() {
         findings.trouble(
             "skipped",
@@ -208,7 +216,12 @@ fn models(snapshot: &Snapshot, findings: &mut Findings) {
     if let Some(upstream) = &snapshot.upstream {
         return findings.fine("model", format!("OpenClaw at {} runs the agent", upstream.url));
     }
-    let is_needed = snapshot.rules.rules().iter().any(|rule| rule.action_names().contains(&"agent"));
+    // A preset has an `agent` rule even where it is told to call no model. Jobs that do wait are an error below.
+    let is_needed = snapshot
+        .rules
+        .rules()
+        .iter()
+        .any(|rule| rule.span.file.folder.is_some() && rule.action_names().contains(&"agent"));
     let level = if is_needed { Level::Error } else { Level::Warning };
     for (id, agent) in &snapshot.agents.all {
         match agent.models.first().map(|model| snapshot.models.resolve(model)) {

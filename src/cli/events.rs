@@ -69,7 +69,7 @@ pub struct Filters {
     /// At most so many [default: 50; for tail, the 10 to start with]
     #[arg(long)]
     limit: Option<usize>,
-    /// For tail, one object a line
+    /// Print JSON; for tail, one object a line
     #[arg(long)]
     json: bool,
 }

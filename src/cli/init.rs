@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use clap::Args;
 use clap::builder::PossibleValuesParser;
-use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
 use super::output::{print_json, say};
@@ -14,6 +14,7 @@ use crate::document;
 use crate::effect::file;
 use crate::event::action::WriteMode;
 use crate::rule::presets::{self, Preset};
+use crate::rule::spec::Service;
 
 /// Their secret is made on their side, so ours would be of no use.
 const OWN_SECRET: [&str; 3] = ["stripe", "sentry", "linear"];
@@ -26,7 +27,7 @@ pub struct Arguments {
     preset: String,
     /// Where the messages go
     #[arg(long, default_value = "console")]
-    channel: Channel,
+    channel: Service,
     /// The chat, channel, phone number or topic
     #[arg(long, allow_hyphen_values = true, required_if_eq_any = [("channel", "telegram"), ("channel", "whatsapp"), ("channel", "ntfy")])]
     to: Option<String>,
@@ -38,22 +39,11 @@ pub struct Arguments {
     json: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Channel {
-    Console,
-    Telegram,
-    Slack,
-    Discord,
-    Whatsapp,
-    Ntfy,
-}
-
 fn senders() -> Vec<&'static str> {
     presets::all().filter(|preset| preset.text.contains("\nendpoints:")).map(|preset| preset.name).collect()
 }
 
-impl Channel {
+impl Service {
     /// Its keys in a rule file, each with the variable that fills it. With no recipient, Slack and Discord are webhooks.
     fn needs(self, has_recipient: bool) -> &'static [(&'static str, &'static str)] {
         match (self, has_recipient) {
@@ -73,7 +63,7 @@ impl Channel {
 pub fn run(Arguments { preset, channel, to, agent, json }: Arguments, paths: Paths) -> Result<ExitCode> {
     let (file, dotenv) = (paths.rules().join(format!("{preset}.yaml")), paths.state.join(".env"));
     ensure!(!file.exists(), "{} exists already; edit it, or delete it to start again", file.display());
-    ensure!(to.is_none() || channel != Channel::Console, "--to needs a --channel");
+    ensure!(to.is_none() || channel != Service::Console, "--to needs a --channel");
     first_run::create_private_folder(&paths.rules())?;
     let origin = Origin::new(paths.clone());
     first_run::prepare(&origin).with_context(|| format!("cannot create {}", paths.config.display()))?;
@@ -83,7 +73,9 @@ pub fn run(Arguments { preset, channel, to, agent, json }: Arguments, paths: Pat
 
     let name = json!(channel).as_str().unwrap_or_default().to_owned();
     let is_known = snapshot.channels.get(&name).is_some_and(|known| known.outage().is_none());
-    let needs = if is_known { &[] } else { channel.needs(to.is_some()) };
+    let is_declared = channel != Service::Telegram
+        && snapshot.rules.site.channels.get(&name).is_some_and(|facts| facts.is_ours_alone);
+    let needs = if is_known || is_declared { &[] } else { channel.needs(to.is_some()) };
     // gog sends hooks.token.
     let secret = (preset != "gmail").then(|| format!("{}_WEBHOOK_SECRET", preset.to_uppercase()));
     let mut text = format!(
@@ -105,7 +97,7 @@ pub fn run(Arguments { preset, channel, to, agent, json }: Arguments, paths: Pat
     )?;
     first_run::create_private_file(&file, &text).with_context(|| format!("cannot write {}", file.display()))?;
 
-    let is_unset = |variable: &&str| snapshot.env.get(variable).is_none();
+    let is_unset = |variable: &&str| snapshot.env.get(variable).is_none_or(|value| value.trim().is_empty());
     let made = secret.as_deref().filter(is_unset).filter(|_| !OWN_SECRET.contains(&preset.as_str()));
     let missing: Vec<&str> = secret
         .as_deref()
@@ -116,7 +108,12 @@ pub fn run(Arguments { preset, channel, to, agent, json }: Arguments, paths: Pat
     let lines: String = made
         .iter()
         .map(|variable| format!("{variable}={}\n", first_run::random_token()))
-        .chain(missing.iter().map(|variable| format!("{variable}=\n")))
+        .chain(
+            missing
+                .iter()
+                .filter(|variable| snapshot.env.get(variable).is_none())
+                .map(|variable| format!("{variable}=\n")),
+        )
         .collect();
     if !lines.is_empty() {
         let before =

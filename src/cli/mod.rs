@@ -145,8 +145,11 @@ pub fn main() -> ExitCode {
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
     let called = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
     let (name, mut script) = (called.file_name().map_or("openclaw".into(), |name| name.to_string_lossy()), Vec::new());
-    clap_complete::generate(shell, &mut <Cli as clap::CommandFactory>::command(), name, &mut script);
-    io::Write::write_all(&mut io::stdout(), &script)?;
+    // In the script for bash, a hyphen is spelt in two ways that never meet.
+    let plain = if shell == clap_complete::Shell::Bash { name.replace('-', "_") } else { name.to_string() };
+    clap_complete::generate(shell, &mut <Cli as clap::CommandFactory>::command(), &plain, &mut script);
+    let script = String::from_utf8_lossy(&script).replace(&format!(" {plain}\n"), &format!(" {name}\n"));
+    io::Write::write_all(&mut io::stdout(), script.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 

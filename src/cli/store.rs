@@ -71,8 +71,8 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
         }
         Command::Copy { from, to, force, json } => {
             let (_lock, local) = (lock_data(&snapshot.paths)?, snapshot.paths.store());
-            let source = from.as_deref().map_or(Location::File(local.clone()), named);
-            let target = to.as_deref().map_or_else(|| store_location(snapshot), |to| Ok(named(to)))?;
+            let source = from.as_deref().map_or(Ok(Location::File(local.clone())), named)?;
+            let target = to.as_deref().map_or_else(|| store_location(snapshot), named)?;
             if let Location::Postgres(_) = source {
                 let nodes = Store::open(source.clone(), "").await?.nodes(jiff::Timestamp::now()).await?;
                 ensure!(nodes.iter().all(|node| !node.alive), "gateways are running on {source}: stop them first");
@@ -94,8 +94,12 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
     Ok(ExitCode::SUCCESS)
 }
 
-fn named(text: &str) -> Location {
-    Secret::new(text).filter(|_| is_database_url(text)).map_or_else(|| Location::File(text.into()), Location::Postgres)
+fn named(text: &str) -> anyhow::Result<Location> {
+    // Not quoted: it may hold a password.
+    ensure!(is_database_url(text) || !text.contains("://"), "a store's URL must start with postgres://");
+    Ok(Secret::new(text)
+        .filter(|_| is_database_url(text))
+        .map_or_else(|| Location::File(text.into()), Location::Postgres))
 }
 
 async fn copy(source: Location, target: Location, may_replace: bool) -> anyhow::Result<Value> {

@@ -18,6 +18,8 @@ const PATIENCE: Duration = Duration::from_secs(4);
 /// A full load. `previous` hands on the scripts that have not changed.
 pub async fn activate(origin: &Origin, io: Io, previous: Option<&Snapshot>) -> Snapshot {
     let mut snapshot = load(origin);
+    // Before any script runs. The old ones stay, because this load may yet be refused.
+    crate::log::hide(snapshot.secrets().chain(previous.into_iter().flat_map(Snapshot::secrets)));
     snapshot.scripts.prepare(io, previous.map(|previous| &previous.scripts));
     let enabled = snapshot.plugins.iter().filter(|plugin| plugin.is_enabled);
     let registered = join_all(enabled.map(async |plugin| (plugin.id.clone(), plugin.register(&snapshot).await))).await;
@@ -51,7 +53,7 @@ async fn check(
     let deadline = if is_transform { snapshot.scripts.transform_timeout } else { snapshot.scripts.handler_timeout };
     let loaded = tokio::spawn(async move { module.load(deadline).await });
     let why = match tokio::time::timeout(PATIENCE, loaded).await.ok()?.ok()? {
-        Err(error) => error.to_string(),
+        Err(error) => snapshot.scrub(&error.to_string()),
         Ok(loaded) => {
             let usual: &[&str] = if is_transform { &["default", "transform"] } else { &["default"] };
             let wanted = script.export.as_deref().map_or_else(|| usual.to_vec(), |named| vec![named]);

@@ -78,7 +78,7 @@ pub fn read(config: &Node, env: &Env, inputs: &mut Inputs, problems: &mut Proble
         Channel::Telegram(TelegramBot {
             token: ban.clone().map_or(token, Err),
             api_root: api_root(account.api_root.as_ref().or(top.api_root.as_ref()), TELEGRAM_API, env, problems),
-            owners: (top.dm_policy.as_deref() != Some("disabled"))
+            owners: (!top.dm_policy.as_ref().is_some_and(|policy| policy.eq_ignore_ascii_case("disabled")))
                 .then(|| owners.iter().map(|owner| plain_recipient(owner).to_owned()).collect()),
             default_chat: account.default_to.clone().or_else(|| top.default_to.clone()).or(only_owner),
         })

@@ -18,8 +18,9 @@ pub struct Gateway {
     pub host: IpAddr,
     pub port: u16,
     pub admin_token: Option<Secret>,
-    /// The address and the token of the gateway that commands talk to, when that is not the local one.
-    pub remote: Option<(Option<String>, Option<Secret>)>,
+    /// The address of the gateway that commands talk to, when that is not the local one.
+    pub remote: Option<Option<String>>,
+    pub remote_token: Option<Secret>,
     pub reloads: bool,
     pub trusted_proxies: Vec<IpNet>,
 }
@@ -92,7 +93,8 @@ impl Gateway {
         let remote_token = env.get("OPENCLAW_GATEWAY_TOKEN").and_then(|token| Secret::new(&token)).or(remote_token);
         let is_remote = from_variables.is_some() || written.mode.as_deref() == Some("remote");
         Self {
-            remote: is_remote.then(|| (from_variables.or(written.remote.url.clone()), remote_token)),
+            remote: is_remote.then(|| from_variables.or(written.remote.url.clone())),
+            remote_token,
             host: host(&written, problems).unwrap_or(Ipv4Addr::LOCALHOST.into()),
             port: from_variable.or(written.port).unwrap_or(DEFAULT_PORT),
             admin_token: token.or_else(|| Secret::new(&env.get("OPENCLAW_GATEWAY_TOKEN")?)),

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::diag::{Diagnostic, SourceFile};
 
-const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Inputs {
@@ -22,7 +22,7 @@ pub struct Inputs {
 /// UTF-8, or UTF-16 with a byte order mark, as editors save it.
 pub fn read_text(path: &Path) -> io::Result<String> {
     if std::fs::metadata(path)?.len() > MAX_FILE_BYTES {
-        return Err(io::Error::other("it is larger than 64 MiB"));
+        return Err(io::Error::other("it is larger than 16 MiB"));
     }
     match encoding_rs::UTF_8.decode(&std::fs::read(path)?) {
         (text, _, false) => Ok(text.into_owned()),

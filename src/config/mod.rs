@@ -31,7 +31,8 @@ use sha2::{Digest, Sha256};
 
 use crate::diag::Problems;
 use crate::document::Spanned;
-use crate::inbound::Routes;
+use crate::event::Secret;
+use crate::inbound::{Routes, Verifier};
 use crate::rule::compile::Sources;
 use crate::rule::spec::{Settings, TestSpec};
 use crate::rule::{RuleSet, Site};
@@ -83,7 +84,7 @@ pub struct Snapshot {
     pub rules: RuleSet,
     pub settings: Settings,
     /// `settings.store`
-    pub database: Option<crate::event::Secret>,
+    pub database: Option<Secret>,
     pub upstream: Option<Upstream>,
     pub gmail: gmail::Gmail,
     /// Each with the position of its file in `sources`.
@@ -134,15 +135,21 @@ impl Snapshot {
 
     /// Hides the config's credentials and the values of `.env` in text from a program or a tool.
     pub fn scrub(&self, text: &str) -> String {
-        let tokens = self.routes.hook_token.iter().chain(&self.gateway.admin_token).chain(self.models.keys());
-        let bots = self.channels.values().filter_map(Channel::secret);
-        let verifiers = self.routes.endpoints.values().flat_map(|endpoint| &endpoint.verifier);
-        let others = self.upstream.iter().flat_map(|upstream| &upstream.token).chain(&self.database);
-        tokens
-            .chain(bots)
-            .chain(others)
-            .chain(verifiers.flat_map(crate::inbound::Verifier::all_secrets))
-            .chain(self.env.secrets_of_its_own())
-            .fold(text.to_owned(), |text, secret| secret.scrub(&text))
+        self.secrets().fold(text.to_owned(), |text, secret| secret.scrub(&text))
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = Secret> {
+        let remote = self.gateway.remote_token.iter();
+        let tokens =
+            self.routes.hook_token.iter().chain(&self.gateway.admin_token).chain(remote).chain(self.models.keys());
+        let verifiers =
+            self.routes.endpoints.values().flat_map(|endpoint| &endpoint.verifier).flat_map(Verifier::all_secrets);
+        let backends = self.upstream.iter().flat_map(|upstream| &upstream.token).chain(&self.database);
+        let all = tokens
+            .chain(self.channels.values().filter_map(Channel::secret))
+            .chain(backends)
+            .chain(verifiers)
+            .chain(self.env.secrets_of_its_own());
+        all.cloned().chain(self.gmail.push_token.as_deref().and_then(Secret::new))
     }
 }

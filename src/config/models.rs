@@ -105,7 +105,13 @@ impl Models {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &Secret> {
-        self.providers.values().filter_map(|provider| provider.key.as_ref().ok()?.as_ref())
+        let headers = self.providers.values().flat_map(|provider| &provider.headers);
+        let is_secret =
+            |name: &str| crate::event::is_credential(&name.to_lowercase()) || name.to_lowercase().ends_with("key");
+        self.providers
+            .values()
+            .filter_map(|provider| provider.key.as_ref().ok()?.as_ref())
+            .chain(headers.filter(move |(name, _)| is_secret(name)).map(|(_, value)| value))
     }
 
     /// `provider/model`, with an alias replaced.

@@ -1,5 +1,6 @@
 //! Which tools an agent may have. A restriction that we cannot enforce switches its tool off.
 
+use indexmap::IndexMap;
 use serde::Deserialize;
 
 use crate::document::List;
@@ -15,6 +16,23 @@ pub struct ToolSettings {
     also_allow: List<String>,
     deny: List<String>,
     exec: ExecSettings,
+    /// These apply only to some turns in OpenClaw. We cannot tell which, so what they deny is denied in all.
+    by_provider: IndexMap<String, Narrower>,
+    tools_by_sender: IndexMap<String, Narrower>,
+    sandbox: InSandbox,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Narrower {
+    allow: List<String>,
+    deny: List<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct InSandbox {
+    tools: Narrower,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -22,6 +40,8 @@ pub struct ToolSettings {
 struct ExecSettings {
     security: Option<String>,
     ask: Option<String>,
+    mode: Option<String>,
+    host: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -81,10 +101,28 @@ impl ToolSettings {
 impl ToolPolicy {
     /// It binds every turn.
     pub fn denies(&self, tool: ToolName) -> bool {
-        let security = self.own.exec.security.as_ref().or(self.general.exec.security.as_ref());
+        let has_sandbox = self.is_sandboxed(false);
+        let narrowers = [&self.general, &self.own].into_iter().flat_map(|tools| {
+            tools
+                .by_provider
+                .values()
+                .chain(tools.tools_by_sender.values())
+                .chain(has_sandbox.then_some(&tools.sandbox.tools))
+        });
+        let is_left_out =
+            |Narrower { allow, deny }: &Narrower| tool.is_in(deny) || !allow.is_empty() && !tool.is_in(allow);
+        let is_exec_barred = self.exec(|exec| &exec.security).is_some_and(|level| level != "full")
+            || self.exec(|exec| &exec.mode).is_some_and(|mode| !["full", "ask", "auto"].contains(&mode))
+            || self.exec(|exec| &exec.host).is_some_and(|host| !["gateway", "auto", "sandbox"].contains(&host));
         tool.is_in(&self.general.deny)
             || tool.is_in(&self.own.deny)
-            || tool.name == "exec" && security.is_some_and(|level| level != "full")
+            || narrowers.into_iter().any(is_left_out)
+            || tool.name == "exec" && is_exec_barred
+    }
+
+    /// The agent's own setting, or else the general one.
+    fn exec(&self, setting: fn(&ExecSettings) -> &Option<String>) -> Option<&str> {
+        setting(&self.own.exec).as_deref().or(setting(&self.general.exec).as_deref())
     }
 
     pub fn allows_for_owner(&self, tool: ToolName) -> bool {
@@ -108,11 +146,18 @@ impl ToolPolicy {
     }
 
     pub fn asks_before_exec(&self) -> bool {
-        self.own.exec.ask.as_ref().or(self.general.exec.ask.as_ref()).is_some_and(|when| when == "always")
+        // We keep no list of approved commands, so every one is a miss.
+        self.exec(|exec| &exec.ask).is_some_and(|when| when != "off")
+            || self.exec(|exec| &exec.mode).is_some_and(|mode| mode != "full")
     }
 
     pub fn is_sandboxed(&self, is_main_session: bool) -> bool {
-        self.sandbox.mode.as_deref().is_some_and(|mode| mode != "off" && (mode != "non-main" || !is_main_session))
+        self.exec(|exec| &exec.host) == Some("sandbox")
+            || self
+                .sandbox
+                .mode
+                .as_deref()
+                .is_some_and(|mode| mode != "off" && (mode != "non-main" || !is_main_session))
     }
 
     pub fn may_write_in_sandbox(&self) -> bool {

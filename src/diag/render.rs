@@ -51,11 +51,13 @@ fn mask_secrets(line: &str) -> String {
         if value.contains("${") { value.to_owned() } else { value.chars().map(hidden).collect() }
     };
     let assignment = pattern!(
-        r#"(?i)((?:token|secret|sign|webhook.?url|store|api.?key|password|authorization)s?["']?\s*[:=]\s*)("[^"]*"?|'[^']*'?|\[[^\]]*\]?|[^{\s,}][^,}]*)"#
+        r#"(?i)((?:token|secret|sign|webhook.?url|store|api.?key|[-_]key|password|auth|authorization)s?["']?\s*[:=]\s*)("[^"]*"?|'[^']*'?|\[[^\]]*\]?|[^{\s,}][^,}]*)"#
     );
     // A misspelt key hides nothing from the first pattern, but generated credentials are long and hold digits.
     let credential = pattern!(r"[A-Za-z0-9_+=-]{20,}");
     let line = assignment.replace_all(line, |found: &Captures| format!("{}{}", &found[1], mask(&found[2])));
+    let line = pattern!(r"(://[^\s:/@]*:)(\S*)@")
+        .replace_all(&line, |found: &Captures| format!("{}{}@", &found[1], mask(&found[2])));
     let looks_generated = |word: &str| word.contains(|c: char| c.is_ascii_digit()) && !crate::event::is_env_name(word);
     credential
         .replace_all(

@@ -294,8 +294,11 @@ pub fn near_miss(key: &Spanned<String>, known: &[&str]) -> Option<Diagnostic> {
     };
     let meant =
         known.iter().find(is_slip).filter(|meant| **meant != key.as_str() && !THEIRS.contains(&key.as_str()))?;
+    // Unread, one of these would leave open what it was meant to close.
+    let restricts = ["deny", "allow", "sandbox", "security", "mode", "workspaceAccess"].contains(meant);
+    let problem = if restricts { Diagnostic::error } else { Diagnostic::warning };
     Some(
-        Diagnostic::warning("unknown-key", format!("`{}` is not read", **key))
+        problem("unknown-key", format!("`{}` is not read", **key))
             .at(&key.span)
             .help(format!("did you mean `{meant}`?")),
     )

@@ -24,7 +24,7 @@ pub async fn perform(attempt: Attempt<'_>, write: &FileWrite) -> Performed {
         store(&path, text.as_bytes(), mode).map_err(|error| setback(&path, &error))
     });
     let path = written.await.map_err(|error| Setback::retry(error.to_string()))??;
-    Ok(json!({ "output": path.display().to_string() }))
+    Ok(json!({ "output": attempt.scrub(&path.display().to_string(), [&write.file]) }))
 }
 
 /// The path, unless a link would lead its values out of the folder that the rule fixed.

@@ -72,6 +72,10 @@ fn request(attempt: Attempt, call: &HttpCall) -> Result<reqwest::RequestBuilder,
             HeaderValue::from_bytes(value.trim().as_bytes()).map_err(|_| invalid(&format!("the value of `{name}`")))?;
         headers.insert(name.parse::<HeaderName>().map_err(|_| invalid(name))?, value);
     }
+    // Some servers answer 411 to a POST that does not say how long it is.
+    if body.is_empty() && matches!(call.method.as_str(), "POST" | "PUT" | "PATCH") {
+        headers.insert(http::header::CONTENT_LENGTH, 0.into());
+    }
     let method = call.method.parse().map_err(|_| invalid(&call.method))?;
     let request = attempt.outside.client()?.request(method, env.require(&call.url).map_err(unset)?);
     Ok(request.headers(headers).timeout(Duration::from_millis(call.timeout_ms)).body(body))

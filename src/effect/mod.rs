@@ -11,7 +11,7 @@ use crate::config::Snapshot;
 use crate::event::{Secret, Setback, Text};
 use crate::store::{Job, Lease, Store};
 
-pub use outside::{Outside, TerminalLine, WakePace};
+pub use outside::{Outside, WakePace};
 
 /// What an action gives: an object whose `output` is the part that a follow-up rule most likely wants.
 pub type Performed = Result<Value, Setback>;

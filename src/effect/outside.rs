@@ -20,7 +20,7 @@ pub struct Outside {
     /// By session.
     pub upstream_wakes: Mutex<HashMap<String, WakePace>>,
     /// Its receivers are the attached terminals.
-    pub terminal: broadcast::Sender<TerminalLine>,
+    pub terminal: broadcast::Sender<String>,
     /// Signalled when a running job has been cancelled in the store.
     pub cancellations: Notify,
 }
@@ -33,11 +33,6 @@ pub struct WakePace {
     pub gap: Duration,
     /// How many in a row have not asked for a turn.
     pub unread: u32,
-}
-
-#[derive(Debug, Clone)]
-pub struct TerminalLine {
-    pub text: String,
 }
 
 impl Default for Outside {

@@ -48,7 +48,7 @@ impl Kind {
 
     /// Of several nodes, only the leader has the disk that these have been using, and the terminal.
     pub fn is_leaders(self) -> bool {
-        matches!(self, Self::Exec | Self::File | Self::Chat)
+        matches!(self, Self::Exec | Self::File | Self::Js | Self::Chat)
     }
 
     pub fn name(self) -> &'static str {
@@ -295,7 +295,7 @@ impl Action {
     pub fn kind(&self) -> Kind {
         match self {
             Self::Agent(_) | Self::Heartbeat(_) | Self::Wake(_) => Kind::Agent,
-            Self::Send(message) if message.destination.channel == TERMINAL => Kind::Chat,
+            Self::Send(message) if [TERMINAL, LAST].contains(&message.destination.channel.as_str()) => Kind::Chat,
             Self::Send(_) => Kind::Send,
             Self::Http(_) => Kind::Http,
             Self::Exec(_) => Kind::Exec,

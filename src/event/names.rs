@@ -11,7 +11,7 @@ pub const BEFORE_PROMPT_BUILD: &str = "before_prompt_build";
 pub const BEFORE_TOOL_CALL: &str = "before_tool_call";
 pub const TOOL_RESULT_PERSIST: &str = "tool_result_persist";
 pub const MESSAGE_SENDING: &str = "message_sending";
-pub const CUSTOM_PREFIX: &str = "custom:";
+const CUSTOM_PREFIX: &str = "custom:";
 
 /// What HOOK.md hooks subscribe to.
 pub const LIFECYCLE: &[&str] = &[

@@ -30,8 +30,40 @@ impl Secret {
     }
 
     pub fn replace_in(&self, text: &str, stand_in: &str) -> String {
+        let parts = [&*self.0].into_iter().chain(self.secret_parts());
         // A stand-in key such as `x`, for a local server, would riddle the text.
-        if self.0.len() < 8 { text.to_owned() } else { text.replace(&*self.0, stand_in) }
+        parts
+            .filter(|part| part.len() >= 8)
+            .fold(text.to_owned(), |text, part| if text.contains(part) { text.replace(part, stand_in) } else { text })
+    }
+
+    /// What is still a credential when it is quoted alone: a header's token, or a URL's password, query and tokens.
+    fn secret_parts(&self) -> Vec<&str> {
+        let Some((_, url)) = self.0.split_once("://") else {
+            return Vec::from_iter(
+                self.0
+                    .split_once(' ')
+                    .filter(|(scheme, _)| scheme.chars().all(char::is_alphabetic))
+                    .map(|(_, token)| token)
+                    .filter(|token| !token.contains(' ')),
+            );
+        };
+        let (login, rest) = url.rsplit_once('@').unwrap_or(("", url));
+        let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let looks_generated =
+            |step: &&str| step.len() >= 20 || step.len() >= 12 && step.contains(|c: char| c.is_ascii_digit());
+        let values = query
+            .split('&')
+            .filter_map(|pair| pair.split_once('='))
+            .filter(|(name, _)| !name.starts_with("ssl"))
+            .map(|(_, value)| value);
+        login
+            .split_once(':')
+            .map(|(_, password)| password)
+            .into_iter()
+            .chain(place.split('/').skip(1).filter(looks_generated))
+            .chain(values)
+            .collect()
     }
 }
 

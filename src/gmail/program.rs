@@ -19,10 +19,11 @@ pub struct Programs {
 }
 
 /// A command line from texts of any kind.
-#[macro_export]
 macro_rules! words {
     ($($word:expr),* $(,)?) => { vec![$($word.to_string()),*] };
 }
+
+pub(crate) use words;
 
 impl Programs {
     pub fn find(&self, name: &str) -> Result<PathBuf, String> {

@@ -8,10 +8,9 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 use tokio::time::{Instant, sleep};
 
-use super::program::Programs;
+use super::program::{Programs, words};
 use crate::config::Snapshot;
 use crate::config::gmail::{Exposure, Gmail};
-use crate::words;
 
 const USUAL_PATH: &str = "/gmail-pubsub";
 const USUAL_RENEWAL: Duration = Duration::from_secs(720 * 60);

@@ -48,7 +48,7 @@ fn json(body: Bytes) -> Result<Payload, Refusal> {
         Refusal::new(
             400,
             if is_too_deep {
-                "the body is nested more than 128 deep".into()
+                "the body is nested more than 127 deep".into()
             } else {
                 format!("the body is not JSON: {error}")
             },

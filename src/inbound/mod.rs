@@ -100,7 +100,14 @@ impl<'a> Head<'a> {
         for name in self.headers.keys().filter(|name| !is_hidden(name.as_str())) {
             let values: Vec<_> =
                 self.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
-            headers.insert(name.as_str().to_owned(), values.join(", ").into());
+            let value = values.join(", ");
+            // A proxy may repeat the URL, query and all.
+            let value = if value.contains("token=") {
+                crate::pattern!(r"token=[^&\s]*").replace_all(&value, "token=[secret]").into_owned()
+            } else {
+                value
+            };
+            headers.insert(name.as_str().to_owned(), value.into());
         }
         let mut query = body::form_fields(self.query.as_bytes());
         query.retain(|name, _| !is_credential(&name.to_lowercase()));

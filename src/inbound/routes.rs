@@ -68,7 +68,7 @@ impl Routes {
 
 impl Route<'_> {
     /// Whether anyone at all can post here.
-    pub fn is_served(&self) -> bool {
+    fn is_served(&self) -> bool {
         self.verifier.is_some() || self.hook_token.is_some()
     }
 

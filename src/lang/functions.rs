@@ -46,14 +46,14 @@ pub static FUNCTIONS: &[Function] = table! {
         "The text in lower case.", r#"{{lower "OK"}}"# => "ok";
     "upper", 1..=1, |args, _| Ok(on_text(&args[0], str::to_uppercase)),
         "The text in upper case.", r#"{{upper "ok"}}"# => "OK";
-    "replace", 3..=3, |args, _| Ok(on_text(&args[0], |whole| whole.replace(&*text(&args[1]), &text(&args[2])))),
+    "replace", 3..=3, replace,
         "Replaces each occurrence of a plain text.", r#"{{replace "refs/heads/main" "refs/heads/" ""}}"# => "main";
     "regex", 2..=2, first_group,
         "The first group of the first match, or the whole match if there is no group.",
         r#"{{regex "see OPS-12" "OPS-(\d+)"}}"# => "12";
     "glob", 2..=2, |args, _| matches_glob(&args[0], &args[1]),
         "Whether the text fits a pattern, or one of a list.", r#"{{glob "release/1.2" "release/*"}}"# => "true";
-    "join", 1..=2, |args, _| Ok(join(&args[0], args.get(1))),
+    "join", 1..=2, |args, _| join(&args[0], args.get(1)),
         "A list's items with a separator, by default `, `.", r#"{{join (jsonpath "$.labels[*].name")}}"# => "bug, ui";
     "last", 2..=2, last,
         "The last so many items of a list.", r#"{{join (last (jsonpath "$.labels[*].name") 1)}}"# => "ui";
@@ -201,10 +201,26 @@ fn matches_glob(subject: &Value, patterns: &Value) -> Outcome {
     Ok(false.into())
 }
 
-fn join(list: &Value, separator: Option<&Value>) -> Value {
-    let Value::Array(items) = list else { return list.clone() };
-    let items: Vec<_> = items.iter().filter(|item| !item.is_null()).map(text).collect();
-    items.join(&separator.map_or(", ".into(), text)).into()
+/// Asked first, because a small payload can ask for a result that no memory holds.
+fn check_growth(times: usize, bytes: usize) -> Result<(), String> {
+    if times.saturating_mul(bytes) > super::template::MAX_OUTPUT_BYTES {
+        Err("the result would be larger than 32 MiB".into())
+    } else {
+        Ok(())
+    }
+}
+
+fn replace(args: &[Value], _: &TimeZone) -> Outcome {
+    let (old, new) = (text(&args[1]), text(&args[2]));
+    check_growth(text(&args[0]).matches(&*old).count(), new.len())?;
+    Ok(on_text(&args[0], |whole| whole.replace(&*old, &new)))
+}
+
+fn join(list: &Value, separator: Option<&Value>) -> Outcome {
+    let Value::Array(items) = list else { return Ok(list.clone()) };
+    let (items, separator): (Vec<_>, _) =
+        (items.iter().filter(|item| !item.is_null()).map(text).collect(), separator.map_or(", ".into(), text));
+    check_growth(items.len(), separator.len()).map(|()| items.join(&separator).into())
 }
 
 fn select(args: &[Value], _: &TimeZone) -> Outcome {

@@ -42,6 +42,10 @@ impl Query {
             return Err("JSONPath has no `in`: join comparisons with `||`".into());
         }
         let unquoted = pattern!(r#"'[^']*'|"[^"]*""#).replace_all(source, "k");
+        // Each one multiplies the nodes by the payload's depth.
+        if unquoted.matches("..").count() > 2 {
+            return Err("a JSONPath may hold `..` at most twice".into());
+        }
         let is_singular = !unquoted.contains(['*', '?', ':', ',']) && FieldPath::parse(&unquoted).is_ok();
         Ok(Self { parsed, is_singular })
     }

@@ -113,3 +113,8 @@ pub fn abbreviated(value: &Value) -> Value {
         _ => "(an object)".into(),
     }
 }
+
+/// Outside text for a terminal, which a control character could repaint.
+pub fn inert(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
+}

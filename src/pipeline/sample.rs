@@ -70,7 +70,10 @@ pub fn read_payload(path: &Path) -> anyhow::Result<Bytes> {
             .map(|_| bytes.into())
             .with_context(context);
     }
-    if !path.extension().is_some_and(|extension| ["yaml", "yml", "json5"].iter().any(|known| extension == *known)) {
+    if !path
+        .extension()
+        .is_some_and(|extension| ["yaml", "yml", "json5"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
+    {
         let bytes = std::fs::read(path).with_context(context)?;
         let is_utf8 = std::str::from_utf8(&bytes).is_ok();
         return Ok(if is_utf8 { bytes.into() } else { crate::config::read_text(path).with_context(context)?.into() });

@@ -24,15 +24,15 @@ pub struct Trail {
 }
 
 impl Trail {
-    fn keep(&mut self, outcome: Result<Reply, ScriptError>) -> Result<Reply, String> {
+    fn keep(&mut self, snapshot: &Snapshot, outcome: Result<Reply, ScriptError>) -> Result<Reply, String> {
         let (refused, console) = match &outcome {
             Ok(reply) => (&reply.refused, &reply.console),
             Err(error) => (&error.refused, &error.console),
         };
-        self.refused.extend_from_slice(refused);
-        self.console.extend_from_slice(console);
+        self.refused.extend(refused.iter().map(|line| snapshot.scrub(line)));
+        self.console.extend(console.iter().map(|line| snapshot.scrub(line)));
         self.notes.extend(outcome.iter().flat_map(|reply| reply.notes.clone()));
-        outcome.map_err(|error| error.to_string())
+        outcome.map_err(|error| snapshot.scrub(&error.to_string()))
     }
 }
 
@@ -75,8 +75,9 @@ pub async fn transform(
             (request.path.clone(), pairs(&request.headers), String::from_utf8_lossy(event.payload.json()).into_owned());
     }
     let module = snapshot.scripts.get(&script.module, &label(rule));
-    let returned =
-        trail.keep(module.transform(script.export.as_deref(), input, snapshot.scripts.transform_timeout).await)?.value;
+    let returned = trail
+        .keep(snapshot, module.transform(script.export.as_deref(), input, snapshot.scripts.transform_timeout).await)?
+        .value;
     if returned.as_ref().is_some_and(|returned| returned["kind"].is_null() && returned["action"].is_string()) {
         trail.notes.push(format!("the transform of `{rule}` returned `action`, which is not read: the key is `kind`"));
     }
@@ -139,7 +140,7 @@ pub async fn handle(
             plugin.invoke(snapshot, request, timeout_ms.map_or(usual, Duration::from_millis)).await
         }
     };
-    let reply = trail.keep(outcome)?;
+    let reply = trail.keep(snapshot, outcome)?;
     Ok(json!({ "value": reply.value, "messages": reply.messages, "bootstrapFiles": reply.bootstrap_files }))
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::fire::{MAX_FIRINGS, MAX_RENDERED_BYTES};
 use super::matcher::{Stage, miss};
 use super::{ForEach, Rule, RuleSet, WithoutList, direct};
 use crate::event::inquiry::{Answer, Answers, Inquiry, QuestionKey};
@@ -15,7 +16,7 @@ use crate::lang::condition::Captures;
 use crate::lang::value::abbreviated;
 
 /// How many rules may follow one another, through `emit` and job events.
-pub const MAX_CHAIN: usize = 8;
+const MAX_CHAIN: usize = 8;
 
 impl RuleSet {
     pub fn evaluate(&self, event: &Event) -> Plan {
@@ -34,6 +35,10 @@ impl RuleSet {
             return evaluation.plan;
         }
         let rejection = evaluation.dispatch(event, None).err();
+        // Refused whole, or a sender would be told 200 for the few items that fitted.
+        let is_too_large = evaluation.rendered_bytes > MAX_RENDERED_BYTES;
+        let rejection = rejection
+            .or(is_too_large.then(|| Fault::Refused("one event's actions may hold at most 64 MiB in all".into())));
         let mut plan = evaluation.plan;
         // Bad items are only recorded as long as there is a good one.
         let nothing_fired = event.request.is_some() && plan.firings.is_empty();
@@ -61,6 +66,7 @@ pub(super) struct Evaluation<'a> {
     is_webhook: bool,
     /// Whether rules that the index rules out go untried, and so unexplained.
     pub may_skip: bool,
+    pub rendered_bytes: usize,
 }
 
 /// One event on its way down the rules.
@@ -89,7 +95,7 @@ pub(super) fn chain_end(rule: &Rule, event: &Event) -> Option<String> {
 
 impl<'a> Evaluation<'a> {
     pub fn new(rules: &'a RuleSet, answers: &'a Answers, is_webhook: bool) -> Self {
-        Self { rules, answers, plan: Plan::default(), is_webhook, may_skip: true }
+        Self { rules, answers, plan: Plan::default(), is_webhook, may_skip: true, rendered_bytes: 0 }
     }
 
     /// Fails when the webhook at the root must be turned away.
@@ -146,6 +152,12 @@ impl<'a> Evaluation<'a> {
         let list = for_each.path.get(&subject.payload);
         let length = list.as_deref().and_then(Value::as_array).map(Vec::len);
         match (length, for_each.without_list) {
+            (Some(length), _) if length > MAX_FIRINGS => self.conclude(
+                rule,
+                subject,
+                None,
+                Err(Fault::Refused(format!("`forEach` takes at most {MAX_FIRINGS} items"))),
+            ),
             (Some(1..), _) => Ok(self.try_items(rule, for_each, subject, &captures)),
             (None, WithoutList::RunOnce) => self.try_once(rule, subject, None, captures),
             _ => {

@@ -16,7 +16,8 @@ use crate::event::plan::{Dedupe, Emitted, EmptyField, Fault, Firing, Item, Respo
 use crate::event::storm::Hold;
 use crate::lang::Scope;
 
-const MAX_FIRINGS: usize = 100_000;
+pub const MAX_FIRINGS: usize = 100_000;
+pub const MAX_RENDERED_BYTES: usize = 64 << 20;
 
 #[derive(Default)]
 struct Rendered {
@@ -32,6 +33,9 @@ impl Evaluation<'_> {
         }
         if self.plan.firings.len() >= MAX_FIRINGS {
             return Err(Fault::Refused(format!("one event may fire at most {MAX_FIRINGS} times")));
+        }
+        if self.rendered_bytes > MAX_RENDERED_BYTES {
+            return Err(Fault::Refused("one event's actions may hold at most 64 MiB in all".into()));
         }
         let overrides = self.transformed(rule, scope, item.as_ref().map(|item| item.index))?;
         self.act(rule, subject, scope, item, overrides, false)
@@ -144,6 +148,7 @@ impl Evaluation<'_> {
             (steps, _) => steps.iter().map(|step| step.render(&mut renderer)).collect(),
         };
         let hold = rule.storm.is_on().then(|| rule.storm.hold(&mut renderer)).transpose();
+        self.rendered_bytes += renderer.bytes;
         for field in renderer.empty {
             if !self.plan.empty.iter().any(|known| known.rule == rule.id && known.field == field) {
                 self.plan.empty.push(EmptyField { rule: rule.id.clone(), field, emitted: subject.emitted });

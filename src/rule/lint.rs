@@ -23,6 +23,21 @@ pub fn check(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSpec>>,
             Diagnostic::warning("unreachable", format!("no rule names the path `{path}`, so its requests do nothing"));
         problems.push(warning.at(&endpoint.span).help(format!("add a rule with `match: {{ path: {path} }}`")));
     }
+    let is_open = |path: &String| {
+        endpoints
+            .get(path)
+            .and_then(|endpoint| endpoint.verify.as_ref())
+            .is_some_and(|verify| verify.scheme == super::spec::Scheme::None)
+    };
+    let gives_tools =
+        |step: &Step| matches!(step, Step::Agent(run) if run.tools.as_ref().is_some_and(|tools| !tools.is_empty()));
+    for rule in set.rules.iter().filter(|rule| rule.paths.iter().any(is_open) && rule.steps.iter().any(gives_tools)) {
+        let warning = Diagnostic::warning(
+            "open-tools",
+            format!("anyone who can reach the port can steer the tools of `{}`", rule.id),
+        );
+        problems.push(warning.at(&rule.span).help("give its endpoint a scheme other than `none`"));
+    }
     let steps = || set.rules.iter().flat_map(|rule| &rule.steps);
     let emitted: Vec<&str> =
         steps().filter_map(|step| if let Step::Emit(name, _) = step { Some(name.as_str()) } else { None }).collect();

@@ -32,13 +32,15 @@ pub struct Renderer<'a> {
     library: &'a Library,
     /// The fields that printed nothing so far.
     pub empty: Vec<Arc<str>>,
+    /// About how much it has rendered.
+    pub bytes: usize,
     /// What the rule's transform returned.
     pub overrides: Option<&'a Value>,
 }
 
 impl<'a> Renderer<'a> {
     pub fn new(scope: &'a Scope<'a>, library: &'a Library, site: &'a Site) -> Self {
-        Self { scope, site, library, empty: Vec::new(), overrides: None }
+        Self { scope, site, library, empty: Vec::new(), bytes: 0, overrides: None }
     }
 
     /// Whether a webhook led here, so that the `hooks` section binds the action.
@@ -54,6 +56,7 @@ impl<'a> Renderer<'a> {
             .render(self.scope, self.library)
             .map_err(|why| Fault::Error(format!("a template failed: {why}")))?;
         self.empty.append(&mut rendered.empty);
+        self.bytes += rendered.text.values().map(str::len).sum::<usize>() + template.source.len();
         Ok(rendered)
     }
 

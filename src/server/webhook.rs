@@ -225,7 +225,7 @@ fn log(server: &Server, admitted: &Admitted, which: impl Fn() -> String) {
             format!(
                 "{} job(s){}",
                 admitted.jobs().count(),
-                if plan.firings.iter().any(|firing| firing.hold.is_some()) { ", held" } else { "" }
+                if admitted.receipt.firings.iter().any(|firing| firing.is_held()) { ", held" } else { "" }
             )
         };
         format!("accepted {} (event {}): {rules}: {result}", which(), event.id)

@@ -1,11 +1,12 @@
 //! The durable queue and the history. Each call is one transaction, and all SQL lives here.
 
 mod db;
+mod events;
 mod history;
+mod jobs;
 mod location;
 mod nodes;
 mod questions;
-mod records;
 mod session;
 mod sql;
 mod storm;
@@ -23,11 +24,12 @@ use crate::event::{Event, EventId, JobId, Setback};
 
 use db::pool::{Pool, Signals};
 use db::{Db, Reach};
+pub use events::*;
 pub use history::*;
+pub use jobs::*;
 pub use location::Location;
 pub use nodes::{LEAD, Node};
 pub use questions::Asker;
-pub use records::*;
 pub use session::*;
 pub use storm::*;
 

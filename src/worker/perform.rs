@@ -68,7 +68,7 @@ async fn run_script(attempt: Attempt<'_>, call: &ScriptCall) -> effect::Performe
     match scripts::handle(attempt.snapshot, &spec.rule, call, &event, &payload, &mut Default::default()).await {
         Ok(reply) => Ok(serde_json::json!({ "output": reply["value"] })),
         Err(why) => {
-            let why = format!("Hook error [{}]: {}", event.name, attempt.snapshot.scrub(&why));
+            let why = format!("Hook error [{}]: {}", event.name, why);
             // A script's failure is seldom a passing one, and its side effects may have happened.
             Err(if spec.pacing.attempts.is_some() { Setback::retry(why) } else { Setback::Failed(why) })
         }

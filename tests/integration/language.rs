@@ -1,14 +1,13 @@
 //! Conditions, Rhai and templates, evaluated in the process.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use openclaw::diag::{Problems, Severity, SourceFile};
 use openclaw::event::plan::Finding;
 use openclaw::event::{Event, Plan, Request};
 use openclaw::lang::functions::FUNCTIONS;
+use openclaw::rule::RuleSet;
 use openclaw::rule::compile::{RuleSource, Sources, compile};
-use openclaw::rule::{ChannelFacts, RuleSet, Site};
 use serde_json::{Value, json};
 
 const FUNCTION_FILE: &str = r#"
@@ -18,22 +17,11 @@ const FUNCTION_FILE: &str = r#"
 "#;
 
 pub fn compiled(rules: &Value) -> Result<RuleSet, String> {
-    let site = Site {
-        agents: vec!["main".into()],
-        default_agent: "main".into(),
-        allowed_agents: None,
-        default_session_key: None,
-        allow_request_session_key: false,
-        session_prefixes: Vec::new(),
-        channels: BTreeMap::from([("console".into(), ChannelFacts::default())]),
-        timezone: jiff::tz::TimeZone::UTC,
-        base_path: "hooks".into(),
-    };
     let file = SourceFile::embedded("rules.json", json!({ "rules": rules }).to_string());
     let scripts = vec![SourceFile::embedded("functions.rhai", FUNCTION_FILE)];
     let sources = Sources { files: vec![RuleSource { file, with: Vec::new() }], scripts, ..Sources::default() };
     let mut problems = Problems::default();
-    let rules = compile(&sources, site, &|_| None, &mut problems).rules;
+    let rules = compile(&sources, crate::parsers::checks::site(), &|_| None, &mut problems).rules;
     problems.of(Severity::Error).next().map_or(Ok(rules), |problem| Err(problem.one_line()))
 }
 

@@ -100,6 +100,12 @@ pub async fn run(
                 inventory::hooks(&config::activate(&origin, Io::Refused, None).await, None, &Default::default(), agent)
                     .map_err(anyhow::Error::msg)?;
         }
+        let folder = snapshot.paths.hooks().join(name);
+        ensure!(
+            find(&all, name).is_ok() || !folder.is_dir() || folder.join("HOOK.md").exists(),
+            "{} has no HOOK.md to name its events; `openclaw hooks new` writes an example",
+            folder.display()
+        );
         set(&snapshot, find(&all, name)?, is_on).await
     };
     match command.unwrap_or(Command::List) {

@@ -74,7 +74,7 @@ pub fn list(mut report: Value, only_eligible: bool, verbose: bool, json: bool) -
     if json {
         return print_json(&report);
     }
-    say!("{} ({ready}/{total} ready)", paint(BOLD, "Hooks"))?;
+    say!("{} ({ready}/{total} eligible)", paint(BOLD, "Hooks"))?;
     let row = |hook: &Value| {
         let (state, detail) = status(hook, report["gatewayRunning"] == true);
         let detail = if state == "not selected" && !verbose { text(&hook["description"]).into_owned() } else { detail };

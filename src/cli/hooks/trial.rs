@@ -34,6 +34,7 @@ pub async fn run(
         .find_map(|heard| names::built_in().find(|name| names::covers(heard, name)));
     let name = event.or(first_heard.map(str::to_owned)).context("the hook listens for no event that exists")?;
     sample::check_event(&name)?;
+    anyhow::ensure!(rules().any(|rule| rule.hears(&name)), "the hook does not listen for `{name}`");
     let folder = tempfile::tempdir()?;
     let mut context = context(snapshot, &name, folder.path())?;
     if let Some(path) = payload {
@@ -86,9 +87,7 @@ fn context(snapshot: &Snapshot, name: &str, scratch: &Path) -> anyhow::Result<Va
     let (agent_id, id) = (&snapshot.agents.default, uuid::Uuid::now_v7());
     let (workspace, key, file) =
         (&snapshot.agents.all[agent_id].workspace, session_name(agent_id, "main"), scratch.join(format!("{id}.jsonl")));
-    let lines = CONVERSATION.map(|(role, text)| {
-        format!("{}\n", json!({ "type": "message", "message": { "role": role, "content": text } }))
-    });
+    let lines = CONVERSATION.map(|(role, text)| format!("{}\n", crate::agent::session::transcript_line(role, text)));
     std::fs::write(&file, lines.concat())?;
     let entry = json!({ "sessionId": id, "sessionFile": file });
     let said = CONVERSATION[0].1;
@@ -106,8 +105,11 @@ fn context(snapshot: &Snapshot, name: &str, scratch: &Path) -> anyhow::Result<Va
         }),
         ("agent", _) => {
             let file = |name| {
-                let content = crate::config::read_text(&workspace.join(name)).ok();
-                json!({ "name": name, "path": workspace.join(name), "missing": content.is_none(), "content": content })
+                crate::agent::bootstrap_entry(
+                    workspace,
+                    name,
+                    crate::config::read_text(&workspace.join(name)).ok().as_ref(),
+                )
             };
             json!({ "workspaceDir": workspace, "sessionKey": key, "sessionId": id, "agentId": agent_id, "bootstrapFiles": CONTEXT_FILES.map(file) })
         }

@@ -12,8 +12,8 @@ use crate::cli::switch;
 use crate::config::gmail::{Exposure, Gmail};
 use crate::config::{Snapshot, first_run, read_text};
 use crate::gmail::Watch;
-use crate::gmail::program::Programs;
-use crate::{pattern, words};
+use crate::gmail::program::{Programs, words};
+use crate::pattern;
 
 const GMAIL_ROBOT: &str = "serviceAccount:gmail-api-push@system.gserviceaccount.com";
 /// Each with what Homebrew calls it, and where else to get it.

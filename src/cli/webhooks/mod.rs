@@ -67,6 +67,7 @@ async fn watch(snapshot: &Snapshot, WatchFlags { settings, hook_token }: WatchFl
     let watch = Watch::new(snapshot, settings.or(snapshot.gmail.clone()), token, gateway_address(snapshot))
         .map_err(anyhow::Error::msg)?;
     watch.programs.find("gog").map_err(anyhow::Error::msg)?;
+    crate::log::hide(snapshot.secrets());
     crate::log::start(None, false);
     let mut terminate = signal(SignalKind::terminate())?;
     tokio::select! {

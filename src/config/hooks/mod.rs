@@ -1,7 +1,7 @@
 //! Directory hooks: which there are, which may run, and which the config selects.
 
 mod discover;
-mod front_matter;
+pub mod front_matter;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -102,8 +102,9 @@ pub fn compile(path: &Path, text: &str) -> Result<Compiled, Problem> {
     let free_names = free_names(&analysis.semantic);
     let is_module = parsed.program.source_type.is_module() || parsed.module_record.has_module_syntax;
     let (head, tail) = if is_module {
+        // Boa wants a semicolon after a last `export { ... }`.
         let used = COMMONJS_NAMES.iter().filter(|(name, _)| free_names.contains_key(*name));
-        (used.map(|(name, value)| format!("var {name} = {value}; ")).collect(), "")
+        (used.map(|(name, value)| format!("var {name} = {value}; ")).collect(), "\n;")
     } else {
         (COMMONJS_HEAD.to_owned(), "\n})")
     };

@@ -12,6 +12,8 @@ use super::{FieldPath, Scope};
 use crate::diag::{Diagnostic, Problems, Span};
 use crate::event::Text;
 
+pub const MAX_OUTPUT_BYTES: usize = 32 << 20;
+
 /// How forgiving the syntax is.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Dialect {

@@ -11,12 +11,11 @@ use handlebars::{
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Field, Operand, Rendered, Root, Template};
+use super::{Field, MAX_OUTPUT_BYTES, Operand, Rendered, Root, Template};
 use crate::event::Piece;
 use crate::lang::script::Library;
 use crate::lang::{FieldPath, Scope, functions, value};
 
-const MAX_OUTPUT_BYTES: usize = 32 << 20;
 /// Counts against the limit for each look-up, so that nested loops that print nothing end too.
 const LOOKUP_COST: usize = 16;
 const HELPERS: [&str; 5] = ["$get", "$call", "$truthy", "$put", "$verbatim"];
@@ -149,6 +148,8 @@ impl HelperDef for &Render<'_> {
             (_, Some(Operand::Field(field))) => {
                 let item = context.block().and_then(|block| block.base_value());
                 let found = self.look_up(field, item, argument(helper, 1));
+                // A loop that prints nothing must end too.
+                self.progress.lock().spend(found.as_array().map_or(0, Vec::len))?;
                 if found.is_null() || found == "" {
                     self.progress.lock().hollow.get_or_insert_with(|| field.written.clone());
                 }

@@ -244,7 +244,8 @@ impl Compiler<'_> {
                 } else if !is_upstreams && site.channels.get(&fixed).is_some_and(|facts| facts.is_unconfigured) {
                     let message = format!("the channel `{fixed}` is not set up, so its messages will wait");
                     let help = format!(
-                        "set channels.{fixed}.{} in openclaw.json",
+                        "set {}_BOT_TOKEN in .env, or channels.{fixed}.{} in openclaw.json",
+                        fixed.to_uppercase(),
                         if fixed == "discord" { "token" } else { "botToken" }
                     );
                     self.problems

@@ -16,7 +16,6 @@ use tokio::sync::broadcast::error::RecvError;
 
 use super::{Failure, Shared};
 use crate::chat::{self, Incoming};
-use crate::effect::TerminalLine;
 use crate::event::action::{ChatTurn, Destination, TERMINAL, session_name};
 use crate::event::{EventId, Text};
 use crate::server::Server;
@@ -77,12 +76,12 @@ pub async fn say(State(server): Shared, Json(said): Json<Said>) -> Result<Respon
 }
 
 /// With `only`, it ends with `done` once that message's jobs have.
-fn stream(lines: Receiver<TerminalLine>, server: Arc<Server>, only: Option<EventId>) -> Response {
+fn stream(lines: Receiver<String>, server: Arc<Server>, only: Option<EventId>) -> Response {
     let chunks = futures_util::stream::unfold(Some((lines, server)), move |state| async move {
         let (mut lines, server) = state?;
         let pause = if only.is_some() { BETWEEN_LOOKS } else { KEEP_ALIVE };
         let chunk = match server.stop.run_until_cancelled(tokio::time::timeout(pause, lines.recv())).await? {
-            Ok(Ok(line)) => format!("{}\n", json!({ "text": line.text })),
+            Ok(Ok(line)) => format!("{}\n", json!({ "text": line })),
             Ok(Err(RecvError::Lagged(count))) => {
                 format!("{}\n", json!({ "text": format!("({count} messages were missed)") }))
             }

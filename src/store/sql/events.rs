@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::{Db, facts, first, later, millis, params, prune, queue, run, storm};
 use crate::event::plan::Verdict;
 use crate::event::{Event, EventId, JobId, Payload};
-use crate::store::records::Details;
+use crate::store::events::Details;
 use crate::store::{
     Admission, EventRecord, FiringReceipt, FiringRecord, Mark, Outcome, Queued, REDELIVERY, Receipt, Result,
 };

@@ -1,5 +1,6 @@
 //! A job's time with a worker: claim, renew, finish. A write with a stale token changes nothing.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -33,7 +34,7 @@ fn candidate(row: &Row) -> Result<Candidate> {
 }
 
 /// The name under which a rule's `concurrency` is decided.
-pub fn pool_name(rule: &str) -> String {
+fn pool_name(rule: &str) -> String {
     format!("pool:{rule}")
 }
 
@@ -45,7 +46,22 @@ pub fn claim(db: &Db, node: &str, wanted: &[(Kind, usize)], now: Timestamp) -> R
         ),
     );
     let (mut jobs, mut dues) = (Vec::new(), Vec::new());
-    for &(kind, slots) in wanted {
+    // One statement for all kinds, because most looks find nothing.
+    static FIRST_DUE: LazyLock<String> = LazyLock::new(|| {
+        format!(
+            "SELECT {}",
+            Kind::ALL
+                .map(|kind| format!("(SELECT min(due) FROM jobs WHERE state = 'ready' AND kind = '{}')", kind.name()))
+                .join(", ")
+        )
+    });
+    let read =
+        |row: &Row| wanted.iter().map(|(kind, _)| row.get::<Option<i64>>(*kind as usize)).collect::<Result<Vec<_>>>();
+    for (&(kind, slots), due) in wanted.iter().zip(first(db, &FIRST_DUE, params![], read)?.unwrap_or_default()) {
+        if due.is_none_or(|due| due > millis(now)) {
+            dues.extend(due);
+            continue;
+        }
         let enough = jobs.len() + slots;
         let mut may_have_more = true;
         while may_have_more && jobs.len() < enough {

@@ -1,0 +1,213 @@
+//! An event as it goes into the store, and what the store says of it.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::NewJob;
+use crate::event::plan::Verdict;
+use crate::event::{Event, EventId, JobId, Lineage, Request, RuleId, TurnInfo};
+
+/// One event with all that follows from it.
+pub struct Admission {
+    pub event: EventRecord,
+    /// The sender's id for the delivery. A repeat of it adds no job.
+    pub delivery: Option<Mark>,
+    /// Each with the position of the firing that emitted it.
+    pub emitted: Vec<(EventRecord, Option<usize>)>,
+    pub firings: Vec<FiringRecord>,
+    pub activity: Vec<Activity>,
+}
+
+#[derive(Default)]
+pub struct FiringRecord {
+    /// The rule whose count of firings it adds to.
+    pub counts_for: Option<RuleId>,
+    pub hold: Option<super::HoldRecord>,
+    /// Position in [`Admission::emitted`].
+    pub emitted: Option<usize>,
+    /// If any was seen before, the firing is a duplicate.
+    pub marks: Vec<Mark>,
+    pub jobs: Vec<NewJob>,
+}
+
+/// A dedupe key. Only its digest is stored.
+pub struct Mark {
+    pub key: [u8; 16],
+    /// A sighting with another value is no repeat, and replaces it.
+    pub value: Option<[u8; 16]>,
+    pub lifetime: Duration,
+    /// Each sighting starts the lifetime again.
+    pub is_sliding: bool,
+}
+
+impl Mark {
+    pub fn new(parts: &[&str], lifetime: Duration, is_sliding: bool) -> Self {
+        Self { key: Self::digest(parts), value: None, lifetime, is_sliding }
+    }
+
+    pub fn digest(parts: &[&str]) -> [u8; 16] {
+        let digest = parts
+            .iter()
+            .fold(Sha256::new(), |hash, part| hash.chain_update((part.len() as u64).to_le_bytes()).chain_update(part));
+        let mut key = [0; 16];
+        key.copy_from_slice(&digest.finalize()[..16]);
+        key
+    }
+}
+
+/// An event, encoded by the caller so that the one writer does as little as it can.
+pub struct EventRecord {
+    pub id: EventId,
+    pub time: Timestamp,
+    pub name: String,
+    pub path: Option<String>,
+    pub status: Option<u16>,
+    pub outcome: Outcome,
+    pub reason: Option<String>,
+    pub root: Option<EventId>,
+    /// For an emitted event, the one that was being evaluated.
+    pub parent: Option<EventId>,
+    /// Those that matched, one a line.
+    pub rules: String,
+    pub faulty_rules: Vec<RuleId>,
+    /// JSON
+    pub details: String,
+    /// LZ4
+    pub body: Vec<u8>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Outcome {
+    Fired,
+    /// A rule matched, and has no actions.
+    Ignored,
+    Unmatched,
+    Held,
+    Duplicate,
+    Refused,
+    Error,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fired => "fired",
+            Self::Ignored => "ignored",
+            Self::Unmatched => "unmatched",
+            Self::Held => "held",
+            Self::Duplicate => "duplicate",
+            Self::Refused => "refused",
+            Self::Error => "error",
+        }
+    }
+}
+
+/// All of a stored event that has no column of its own.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Details<'a, Verdicts> {
+    pub request: Cow<'a, Option<Request>>,
+    pub lineage: Cow<'a, Lineage>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session_key: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<TurnInfo>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_replay: bool,
+    pub verdicts: Verdicts,
+}
+
+/// A hook or a plugin ran, or failed.
+pub struct Activity {
+    pub owner: RuleId,
+    /// False for the failure of a run that was counted when its job was queued.
+    pub is_run: bool,
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tally {
+    pub runs: u32,
+    pub last_run: Option<Timestamp>,
+    pub last_error: Option<String>,
+}
+
+impl EventRecord {
+    pub fn new(
+        event: &Event,
+        status: Option<u16>,
+        outcome: Outcome,
+        verdicts: Vec<&Verdict>,
+    ) -> serde_json::Result<Self> {
+        let Event { id, name, time, payload, request, lineage, agent_id, session_key, turn, is_replay } = event;
+        let details = Details {
+            request: Cow::Borrowed(request),
+            lineage: Cow::Borrowed(lineage),
+            agent_id: agent_id.clone(),
+            session_key: session_key.clone(),
+            turn: turn.clone(),
+            is_replay: *is_replay,
+            verdicts,
+        };
+        Ok(Self {
+            id: *id,
+            time: *time,
+            name: name.clone(),
+            path: event.path().map(str::to_owned),
+            status,
+            outcome,
+            reason: None,
+            root: lineage.root,
+            parent: None,
+            rules: String::new(),
+            faulty_rules: Vec::new(),
+            details: serde_json::to_string(&details)?,
+            body: lz4_flex::block::compress_prepend_size(payload.json()),
+        })
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Receipt {
+    /// The earlier event with this delivery id.
+    pub repeats: Option<EventId>,
+    /// One for each firing, unless the whole delivery is a repeat.
+    pub firings: Vec<FiringReceipt>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct FiringReceipt {
+    pub is_duplicate: bool,
+    /// The group that holds it.
+    pub group: Option<i64>,
+    /// Its limit dropped it at once.
+    pub is_dropped: bool,
+    /// For a duplicate, those of the first firing.
+    pub jobs: Vec<Queued>,
+}
+
+impl FiringReceipt {
+    pub fn is_held(&self) -> bool {
+        self.group.is_some()
+    }
+}
+
+impl Receipt {
+    pub fn dropped(&self) -> u32 {
+        self.firings.iter().filter(|firing| firing.is_dropped).count() as u32
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Queued {
+    pub id: JobId,
+    /// An equal job was pending already, and this is its id.
+    pub is_coalesced: bool,
+}

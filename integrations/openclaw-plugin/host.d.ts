@@ -5,10 +5,10 @@ export type Fields = Record<string, unknown>;
 export interface Context {
   agentId?: string;
   sessionKey?: string;
-  sessionId?: string;
+  trigger?: string;
   runId?: string;
   channelId?: string;
-  inputProvenance?: { sourceSessionKey?: string };
+  inputProvenance?: { sourceSessionKey?: string; sourceTool?: string };
 }
 
 export interface Prompt {
@@ -26,6 +26,7 @@ export interface ToolResult {
 interface Events {
   before_model_resolve: Prompt;
   before_prompt_build: Prompt;
+  before_agent_run: Prompt;
   before_tool_call: { toolName: string; params: Fields };
   message_sending: { content: string; metadata?: Fields };
 }

@@ -111,7 +111,9 @@ function guardTurns(api) {
     },
     GATE,
   );
-  api.on("before_agent_run", (_turn, context) => {
+  api.on("before_agent_run", (turn, context) => {
+    // Only now are the pending wakes among its messages.
+    noteTurn(turn, context);
     const run = context.runId ?? context.sessionKey;
     const reason = denials.get(run);
     return denials.delete(run) ? { outcome: "block", reason, message: reason } : { outcome: "pass" };

@@ -6,23 +6,27 @@ const FENCE = "EXTERNAL_UNTRUSTED_CONTENT";
 const HOOK_SESSION = /(^|:)hook:/;
 const MOST_SESSIONS = 10_000;
 
-/** @type {Map<string | undefined, { sessionId?: string, isExternal: boolean }>} */
+/** @type {Map<string | undefined, "owner" | "external">} */
 const sessions = new Map();
 
 /** @param {Prompt} turn @param {Context} context */
-export function noteTurn({ prompt, messages = [] }, { sessionKey, sessionId, inputProvenance }) {
+export function noteTurn({ prompt, messages }, { sessionKey, trigger, inputProvenance }) {
   if (!sessionKey) return;
-  const known = sessions.get(sessionKey);
+  // /new keeps the session's key and its id, and shows only in the empty history.
+  const isFresh = trigger === "user" && messages?.length === 0;
   const sender = inputProvenance?.sourceSessionKey;
   const isExternal =
-    // A new session under the same key, as after /new, starts clean.
-    (known?.isExternal === true && known.sessionId === sessionId) ||
+    (!isFresh && sessions.get(sessionKey) === "external") ||
     HOOK_SESSION.test(sessionKey) ||
+    inputProvenance?.sourceTool === "hook" ||
     (sender !== undefined && trustOf({ sessionKey: sender }) === "external") ||
     prompt.includes(FENCE) ||
-    messages.some(({ role, content }) => role === "user" && JSON.stringify(content ?? "").includes(FENCE));
+    // OpenClaw fences some tools' results too, but no webhook sent those.
+    (messages ?? []).some(
+      ({ role, content }) => role !== "toolResult" && JSON.stringify(content ?? "").includes(FENCE),
+    );
   sessions.delete(sessionKey);
-  sessions.set(sessionKey, { sessionId, isExternal });
+  sessions.set(sessionKey, isExternal ? "external" : "owner");
   if (sessions.size > MOST_SESSIONS) sessions.delete(sessions.keys().next().value);
 }
 
@@ -31,5 +35,5 @@ export function noteTurn({ prompt, messages = [] }, { sessionKey, sessionId, inp
  * @param {Context} context
  */
 export function trustOf({ sessionKey }) {
-  return sessions.get(sessionKey)?.isExternal === false ? "owner" : "external";
+  return sessions.get(sessionKey) ?? "external";
 }

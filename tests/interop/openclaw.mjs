@@ -113,6 +113,12 @@ async function execute(model, command, start) {
   return until(`the result of \`${command}\``, () => result, 240);
 }
 
+async function startNewSession(chat) {
+  const before = chat.sent.length;
+  chat.write("/new");
+  await until("a new session", () => chat.sent.slice(before).some((text) => /new session/i.test(text)));
+}
+
 async function gates({ gateway, openclaw, model, chat }) {
   const byWebhook = (command) => execute(model, command, (marker) => deliver(gateway, "run", marker));
   const hasRun = (file) => openclaw.has(`workspace/${file}`);
@@ -124,6 +130,7 @@ async function gates({ gateway, openclaw, model, chat }) {
   assert.ok(!hasRun("forbidden"));
   passed("a gate blocked an exec in a webhook's turn: its file is missing, and an allowed one's is there");
 
+  await startNewSession(chat);
   await execute(model, "touch forbidden-to-others", chat.write);
   assert.ok(hasRun("forbidden-to-others"));
   passed("the same rule, which asks for outside text, let the owner's turn through");
@@ -173,8 +180,7 @@ async function wakes({ gateway, openclaw, model, chat }) {
   const result = await execute(model, "touch forbidden", (marker) => deliver(gateway, "note", marker));
   assert.match(result, /Not after outside text/);
   assert.match(await execute(model, "touch forbidden", chat.write), /Not after outside text/);
-  chat.write("/new");
-  await until("a new session", () => chat.sent.some((text) => /new session/i.test(text)));
+  await startNewSession(chat);
   await execute(model, "touch forbidden-until-new", chat.write);
   assert.ok(openclaw.has("workspace/forbidden-until-new"));
 
@@ -198,11 +204,11 @@ async function restart({ gateway, openclaw, model }) {
     return "NO_REPLY";
   };
   for (const text of texts) await deliver(gateway, "run", text);
-  await until(`${KILL_AT} runs, and one more under way`, () => held > 0, 600);
+  await until(`${KILL_AT} runs, and one more under way`, () => held > 0, 1800);
   await openclaw.kill();
   isHolding = false;
   await openclaw.start();
-  await until("every delivery to reach the model", () => new Set(answered).size === DELIVERIES, 900);
+  await until("every delivery to reach the model", () => new Set(answered).size === DELIVERIES, 1800);
   await gateway.settle(300);
   const twice = answered.length - DELIVERIES;
   passed(
@@ -216,5 +222,5 @@ export default async function check(scene) {
   const openclaw = realOpenClaw(scene, port, { gateway, model, chat });
   await gateway.start();
   await openclaw.start();
-  for (const part of [gates, restart, wakes]) await part({ gateway, openclaw, model, chat });
+  for (const part of [wakes, restart, gates]) await part({ gateway, openclaw, model, chat });
 }

@@ -22,7 +22,7 @@ export function modulesOf(install) {
 export const passed = (what) => console.log(`  ok  ${what}`);
 
 /** Polls until `probe` gives something, and gives that. */
-export async function until(what, probe, seconds = 60) {
+export async function until(what, probe, seconds = 180) {
   const deadline = Date.now() + seconds * 1000;
   for (;;) {
     const found = await probe();

@@ -135,10 +135,11 @@ fn a_session_its_wakes_and_the_history_go_on_at_another_node() {
 fn tail_shows_an_event_that_commits_after_a_later_one() {
     let Some([first, second, _]) = three("", "http: { url: '<mock>/{{n}}' }") else { return };
     first.accept("in", json!({ "n": 0 }));
+    let tail = first.spawn(&["events", "tail", "--json"]);
+    tail.wait_for("webhook");
     // A number that is taken now and used later, as by a transaction that is slow to commit.
     let early = first.sql("SELECT nextval(pg_get_serial_sequence('events', 'seq'))");
     second.accept("in", json!({ "n": 1 }));
-    let tail = first.spawn(&["events", "tail", "--json"]);
     tail.wait_for(&second.event_id(&["--path", "in"]));
     first.sql(&format!(
         "INSERT INTO events SELECT {early}, uuid_send(gen_random_uuid()), time, name, 'straggler', status, outcome,

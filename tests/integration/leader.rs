@@ -87,16 +87,18 @@ fn a_dead_leaders_duties_and_its_running_job_move_to_another_node() {
 #[test]
 fn jobs_that_touch_a_disk_wait_for_a_leader_and_run_there() {
     let Some(gateway) = Gateway::on_postgres() else { return };
-    let actions = "exec: { command: [touch, ran] }, write: { file: note, text: hello }, http: { url: '<mock>' }";
+    let actions = "exec: { command: [touch, ran] }, write: { file: note, text: hello }, http: { url: '<mock>' },
+        send: { channel: last, text: greetings }";
     let gateway = gateway.rules(&format!("rules: [{{ match: {{ path: in }}, actions: [{actions}] }}]"));
     let helper = gateway.peer().never_leading().start();
     helper.accept("in", "{}");
     assert_eq!(helper.wait_for_job("done").action, "http");
-    assert_eq!((helper.jobs_in("queued").len(), helper.status()["leader"].take()), (2, json!(false)));
+    assert_eq!((helper.jobs_in("queued").len(), helper.status()["leader"].take()), (3, json!(false)));
 
     let leader = gateway.start();
     leader.settle();
     assert!(leader.has("workspace/ran") && leader.has("workspace/note"));
+    assert_has(&leader.console(), &["greetings"]);
 }
 
 #[test]

@@ -62,6 +62,21 @@ fn a_key_fires_again_when_its_value_changes() {
 }
 
 #[test]
+fn a_latecomer_joins_a_batch_that_waits_for_its_hour() {
+    let rule = |during: &str| {
+        let send = "send: { channel: telegram, to: 7, text: '{{#each @batch}}{{n}};{{/each}}' }";
+        format!("rules: [{{ id: it, match: {{ path: in }}, batch: {{ quiet: 1ms }}, {during} actions: [{send}] }}]")
+    };
+    let gateway = Gateway::new().rules(&rule("during: '0 0 29 2 *',")).start();
+    for n in 1..=2 {
+        gateway.accept("in", json!({ "n": n }));
+        until("it to wait", || gateway.events(&["--outcome", "held", "--text", "during"]).len() == n);
+    }
+    gateway.reload_rules(&rule(""));
+    assert_eq!(gateway.mock.telegram.first().text(), "1;2;");
+}
+
+#[test]
 fn an_equal_wake_that_still_waits_is_not_queued_twice() {
     let gateway = Gateway::new().start();
     for text in ["ferry", "ferry", "train"] {

@@ -38,7 +38,7 @@ fn binaries() -> Option<&'static Path> {
         assert!(std::env::var_os(SWITCH).is_none(), "{SWITCH} is set, but PostgreSQL is not installed");
         // Not `eprintln!`, whose output is hidden for a test that passes.
         let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        writeln!(std::io::stderr(), "LEFT OUT, as PostgreSQL is not installed: {test}").unwrap();
+        std::io::stderr().write_all(format!("LEFT OUT, as PostgreSQL is not installed: {test}\n").as_bytes()).unwrap();
     }
     BINARIES.as_deref()
 }

@@ -81,6 +81,11 @@ impl Running {
         writeln!(self.process.stdin.as_mut().unwrap(), "{line}").unwrap();
     }
 
+    /// A terminal's Enter is a carriage return.
+    pub fn enter(&mut self, line: &str) {
+        write!(self.process.stdin.as_mut().unwrap(), "{line}\r").unwrap();
+    }
+
     #[track_caller]
     pub fn wait_for(&self, text: &str) {
         until(&format!("the command to print {text:?}"), || self.text().contains(text));
@@ -115,7 +120,7 @@ impl Gateway {
     pub fn open_terminal_chat(&self) -> Running {
         let mut script = self.command("script");
         script.env("TERM", "xterm").env("OPENCLAW", self.openclaw().get_program());
-        let chat = Running::start(script.args(["-qefc", "exec \"$OPENCLAW\" chat", "/dev/null"]));
+        let chat = Running::start(script.args(["-qefc", "stty rows 24 cols 80; exec \"$OPENCLAW\" chat", "/dev/null"]));
         chat.wait_for("> ");
         chat
     }

@@ -4,22 +4,23 @@ use std::hint::black_box;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use openclaw::event::{Event, Lineage, Payload, Plan, Request};
+use openclaw::rule::RuleSet;
 use serde_json::{Value, json};
 
 use crate::support::{median, push, scratch, snapshot};
 
 /// The median of several rounds, in µs.
-fn cost(rules: &Value, event: impl Fn() -> Result<Event>, is_right: fn(&Plan) -> bool) -> Result<f64> {
+fn cost(rules: &Value, event: impl Fn(&RuleSet) -> Result<Event>, is_right: fn(&Plan) -> bool) -> Result<f64> {
     let state = scratch()?;
     let snapshot = snapshot(state.path(), &json!({ "rules": rules }))?;
-    ensure!(is_right(&snapshot.rules.evaluate(&event()?)), "the event did not do what it should");
+    ensure!(is_right(&snapshot.rules.evaluate(&event(&snapshot.rules)?)), "the event did not do what it should");
     let round = |_| {
         let (began, mut events) = (Instant::now(), 0.0);
         while began.elapsed().as_millis() < 100 {
-            black_box(snapshot.rules.evaluate(&event()?));
+            black_box(snapshot.rules.evaluate(&event(&snapshot.rules)?));
             events += 1.0;
         }
         Ok(began.elapsed().as_secs_f64() * 1e6 / events)
@@ -31,7 +32,10 @@ pub fn run() -> Result<()> {
     let body = bytes::Bytes::from(push(8 << 10).to_string());
     let request =
         Request { path: "github".into(), headers: Arc::new(json!({ "x-github-event": "push" })), ..Request::default() };
-    let event = || Ok(Event::webhook(request.clone(), Timestamp::now(), Payload::parse(body.clone())?));
+    let event = |rules: &RuleSet| {
+        let payload = Payload::parse_selected(body.clone(), rules.selection("github").context("no selection")?)?;
+        Ok(Event::webhook(request.clone(), Timestamp::now(), payload))
+    };
     type Match = fn(&str) -> Value;
     let kinds: [(&str, Match); _] = [
         ("a path each", |name| json!({ "path": if name == "acme/api" { "github" } else { name } })),
@@ -68,7 +72,8 @@ pub fn run() -> Result<()> {
         json!({ "match": { "event": "before_tool_call", "payload": conditions }, "actions": [{ "block": "Not that." }] })
     };
     let call = json!({ "toolName": "exec", "params": { "command": "cd /srv/app && git pull && tool-99 --force" } });
-    let event = || Ok(Event::new("before_tool_call", Timestamp::now(), call.clone().into(), Lineage::default()));
+    let event =
+        |_: &RuleSet| Ok(Event::new("before_tool_call", Timestamp::now(), call.clone().into(), Lineage::default()));
     let is_denied = |plan: &Plan| plan.decision.as_ref().is_some_and(|decision| decision.denial.is_some());
     println!("a gate of 100 regex rules, all tried: {:.1} µs", cost(&(0..100).map(guard).collect(), event, is_denied)?);
     Ok(())

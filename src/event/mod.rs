@@ -9,6 +9,7 @@ mod outcome;
 mod payload;
 pub mod plan;
 mod secret;
+mod selection;
 pub mod storm;
 mod text;
 
@@ -25,7 +26,11 @@ pub use outcome::Setback;
 pub use payload::Payload;
 pub use plan::Plan;
 pub use secret::{Secret, is_credential};
+pub use selection::Selection;
 pub use text::{Piece, Text, env_references, is_env_name};
+
+/// Where a body may carry its request's idempotency key.
+pub const IDEMPOTENCY_FIELD: &str = "idempotencyKey";
 
 /// Something that happened. Its time is part of it, so the same event always gives the same plan.
 #[derive(Debug, Clone)]

@@ -1,20 +1,37 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use serde::de::DeserializeSeed;
 use serde_json::Value;
+
+use super::Selection;
 
 /// An event's data: the JSON text that is stored, and the tree that rules read. Cheap to clone.
 #[derive(Debug, Clone)]
 pub struct Payload {
     json: Bytes,
-    tree: Arc<Value>,
+    view: Arc<Value>,
+    /// `None` when the view is the whole.
+    whole: Option<Arc<OnceLock<Arc<Value>>>>,
 }
 
 impl Payload {
     pub fn parse(json: Bytes) -> serde_json::Result<Self> {
         // Checking UTF-8 once is quicker than letting the parser check each string.
-        let tree = serde_json::from_str(&String::from_utf8_lossy(&json))?;
-        Ok(Self { json, tree: Arc::new(tree) })
+        let text = std::str::from_utf8(&json).map_or_else(|_| String::from_utf8_lossy(&json), Into::into);
+        Ok(Self { view: Arc::new(serde_json::from_str(&text)?), json, whole: None })
+    }
+
+    /// Checks all of it as [`Self::parse`] does, but builds only the selected fields.
+    pub fn parse_selected(json: Bytes, selection: &Selection) -> serde_json::Result<Self> {
+        let view = std::str::from_utf8(&json).ok().filter(|_| !selection.is_whole()).and_then(|text| {
+            let mut parser = serde_json::Deserializer::from_str(text);
+            selection.deserialize(&mut parser).and_then(|view| parser.end().map(|()| view)).ok()
+        });
+        match view {
+            Some(view) => Ok(Self { json, view: Arc::new(view), whole: Some(Arc::default()) }),
+            None => Self::parse(json),
+        }
     }
 
     pub fn json(&self) -> &[u8] {
@@ -25,13 +42,20 @@ impl Payload {
         self.json.clone()
     }
 
+    /// At least the fields that the rules read.
+    pub fn view(&self) -> &Arc<Value> {
+        &self.view
+    }
+
+    /// All of it, built now if it has not been.
     pub fn tree(&self) -> &Arc<Value> {
-        &self.tree
+        let build = || Self::parse(self.bytes()).map_or_else(|_| self.view.clone(), |whole| whole.view);
+        self.whole.as_ref().map_or(&self.view, |whole| whole.get_or_init(build))
     }
 }
 
 impl From<Value> for Payload {
     fn from(tree: Value) -> Self {
-        Self { json: tree.to_string().into(), tree: Arc::new(tree) }
+        Self { json: tree.to_string().into(), view: Arc::new(tree), whole: None }
     }
 }

@@ -4,10 +4,18 @@ use bytes::Bytes;
 use serde_json::{Map, Value};
 
 use super::Refusal;
-use crate::event::Payload;
+use crate::event::{Payload, Selection};
 use crate::pattern;
 
 pub fn decode(body: Bytes, content_type: Option<&str>) -> Result<Payload, Refusal> {
+    decode_selected(body, content_type, None)
+}
+
+pub fn decode_selected(
+    body: Bytes,
+    content_type: Option<&str>,
+    selection: Option<&Selection>,
+) -> Result<Payload, Refusal> {
     let body = body.slice_ref(body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&body).trim_ascii());
     let is_form =
         content_type.is_some_and(|label| label.to_lowercase().starts_with("application/x-www-form-urlencoded"));
@@ -15,7 +23,9 @@ pub fn decode(body: Bytes, content_type: Option<&str>) -> Result<Payload, Refusa
         None => Ok(Value::from(Map::new()).into()),
         // `curl -d` labels everything a form.
         Some(first) if is_form && !b"{[".contains(first) && body.contains(&b'=') => form(&body),
-        Some(_) => json(body),
+        Some(_) => selection
+            .and_then(|selection| Payload::parse_selected(body.clone(), selection).ok())
+            .map_or_else(|| json(body), Ok),
     }
 }
 

@@ -126,7 +126,7 @@ impl<'a> Head<'a> {
             delivery_id: key(verifier.and_then(|verifier| verifier.delivery_id(&self, &payload)).as_deref()),
             idempotency_key: key(self.header("idempotency-key"))
                 .or_else(|| key(self.header("x-openclaw-idempotency-key")))
-                .or_else(|| key(payload.tree().get("idempotencyKey").and_then(Value::as_str))),
+                .or_else(|| key(payload.view().get(crate::event::IDEMPOTENCY_FIELD).and_then(Value::as_str))),
         };
         Event::webhook(request, time, payload)
     }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 
 use super::{Endpoint, Head, Refusal, Verifier};
-use crate::event::{Payload, Secret};
+use crate::event::{Payload, Secret, Selection};
 use crate::rule::{DIRECT_PATHS, RuleSet};
 
 const DIRECT_LIMIT: u64 = 256 << 10;
@@ -28,6 +28,8 @@ pub struct Route<'a> {
     /// `None` when the path takes `hooks.token`.
     pub verifier: Option<&'a Verifier>,
     pub max_body_bytes: u64,
+    /// What the rules read of the payload; `None` is all.
+    pub selection: Option<&'a Selection>,
     hook_token: Option<&'a Secret>,
 }
 
@@ -44,7 +46,7 @@ impl Routes {
         (rest.is_empty() || rest.starts_with('/')).then(|| rest.trim_matches('/'))
     }
 
-    pub fn route(&self, head: &Head, rules: &RuleSet) -> Route<'_> {
+    pub fn route<'a>(&'a self, head: &Head, rules: &'a RuleSet) -> Route<'a> {
         let endpoint = self.endpoints.get(head.path);
         let verifier = endpoint.and_then(|endpoint| {
             let verifier = endpoint.verifier.as_ref()?;
@@ -62,7 +64,7 @@ impl Routes {
         };
         let configured = self.max_body_bytes.filter(|_| head.path != "gmail" && verifier.is_none());
         let max_body_bytes = endpoint.and_then(|endpoint| endpoint.max_body_bytes).or(configured).unwrap_or(usual);
-        Route { verifier, max_body_bytes, hook_token: self.hook_token.as_ref() }
+        Route { verifier, max_body_bytes, selection: rules.selection(head.path), hook_token: self.hook_token.as_ref() }
     }
 }
 
@@ -74,7 +76,7 @@ impl Route<'_> {
 
     /// Decodes a body whose head has passed. Without `checked_at`, as in a dry run, its signature is not looked at.
     pub fn open(&self, head: &Head, body: Bytes, checked_at: Option<Timestamp>) -> Result<Opened, Refusal> {
-        let decode = |body| super::body::decode(body, head.header("content-type"));
+        let decode = |body| super::body::decode_selected(body, head.header("content-type"), self.selection);
         let Some(verifier) = self.verifier else { return decode(body).map(Opened::Payload) };
         if verifier.is_greeted_by(head) {
             return Ok(Opened::Handshake(head.parameter("hub.challenge").unwrap_or_default()));

@@ -143,9 +143,9 @@ impl Signature {
         ))
     }
 
-    pub fn check_payload(&self, payload: &Value, now: Timestamp) -> Result<(), Refusal> {
+    pub fn check_payload(&self, payload: &crate::event::Payload, now: Timestamp) -> Result<(), Refusal> {
         let Some(clock @ Clock { place: Place::Field(pointer), .. }) = &self.clock else { return Ok(()) };
-        clock.check(payload.pointer(pointer).unwrap_or_default(), &format!("the field `{}`", &pointer[1..]), now)
+        clock.check(payload.tree().pointer(pointer).unwrap_or_default(), &format!("the field `{}`", &pointer[1..]), now)
     }
 }
 

@@ -133,7 +133,7 @@ impl Verifier {
     }
 
     pub(super) fn check_payload(&self, payload: &Payload, now: Timestamp) -> Result<(), Refusal> {
-        self.proof.signature.iter().try_for_each(|signature| signature.check_payload(payload.tree(), now))
+        self.proof.signature.iter().try_for_each(|signature| signature.check_payload(payload, now))
     }
 
     /// What Slack wants echoed when it first checks the URL.

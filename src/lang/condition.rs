@@ -295,6 +295,11 @@ impl FieldCondition {
         Ok(Some(Miss { field: self.label.clone(), wanted: self.wanted.clone(), found }))
     }
 
+    /// Empty for a JSONPath, which may lead anywhere.
+    pub fn path(&self) -> &[String] {
+        if let Selector::Path(path) = &self.selector { &path.0 } else { &[] }
+    }
+
     /// The field, and the values of which it must be one, if the condition says no more than that.
     pub fn choices(&self) -> Option<(&FieldPath, Vec<&Value>)> {
         fn values(condition: &Condition) -> Option<Vec<&Value>> {

@@ -97,7 +97,9 @@ impl Sample {
                 // As in a URL, or as in a rule.
                 let path = snapshot.routes.subpath(&path).unwrap_or_else(|| normal_path(&path));
                 let head = Head { method: "POST", path, query: &query, headers: &self.headers };
-                let route = snapshot.routes.route(&head, &snapshot.rules);
+                let mut route = snapshot.routes.route(&head, &snapshot.rules);
+                // A test may run other rules than these.
+                route.selection = None;
                 if verify {
                     route.check_head(&head, time)?;
                     if route.verifier.is_some_and(|verifier| verifier.identity().is_some()) {

@@ -81,7 +81,7 @@ pub(super) struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub fn new(event: &'a Event, emitted: Option<usize>) -> Self {
-        Self { event, emitted, payload: event.payload.tree().clone(), positions: HashMap::new() }
+        Self { event, emitted, payload: event.payload.view().clone(), positions: HashMap::new() }
     }
 }
 

@@ -113,7 +113,7 @@ impl Evaluation<'_> {
         let Some(script) = &rule.transform else { return Ok(None) };
         let whole = &scope.event.payload;
         let payload =
-            if Arc::ptr_eq(scope.payload, whole.tree()) { whole.bytes() } else { scope.payload.to_string().into() };
+            if Arc::ptr_eq(scope.payload, whole.view()) { whole.bytes() } else { scope.payload.to_string().into() };
         let answer = self.ask(QuestionKey { rule: rule.id.clone(), step: usize::MAX, item, payload }, || {
             Inquiry::Transform(script.clone())
         });

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::Rule;
 use super::sieve::Sieve;
-use crate::event::{Event, RuleId, names};
+use crate::event::{Event, IDEMPOTENCY_FIELD, RuleId, Selection, names};
 
 #[derive(Default)]
 pub struct Index {
@@ -14,6 +14,8 @@ pub struct Index {
     on_any_path: Sieve,
     /// By the name or the family that they listen for.
     by_event: HashMap<String, Sieve>,
+    selections: HashMap<String, Selection>,
+    selection_elsewhere: Selection,
 }
 
 /// `a:b:c` is heard under `a`, `a:b` and itself.
@@ -44,7 +46,18 @@ impl Index {
             names::built_in().any(|name| names::is_awaited(name) && names::covers(listened, name))
                 && rules.iter().any(|rule| rule.changes_things() && rule.events.iter().any(overlaps))
         };
+        let select = |mut selection: Selection, positions: &[usize]| {
+            positions.iter().for_each(|position| selection.absorb(&rules[*position].selection));
+            selection
+        };
+        let mut selection_elsewhere = select(Selection::default(), &on_any_path);
+        selection_elsewhere.add(&[IDEMPOTENCY_FIELD.into()]);
         Self {
+            selections: by_path
+                .iter()
+                .map(|(path, positions)| ((*path).to_owned(), select(selection_elsewhere.clone(), positions)))
+                .collect(),
+            selection_elsewhere,
             by_id: rules.iter().enumerate().map(|(position, rule)| (rule.id.clone(), position)).collect(),
             by_path: by_path.into_iter().map(|entry| sieve(entry, false)).collect(),
             by_event: by_event
@@ -57,6 +70,10 @@ impl Index {
 
     pub fn position(&self, id: &str) -> Option<usize> {
         self.by_id.get(id).copied()
+    }
+
+    pub fn selection(&self, path: &str) -> &Selection {
+        self.selections.get(path).unwrap_or(&self.selection_elsewhere)
     }
 
     pub fn names_path(&self, path: &str) -> bool {

@@ -25,9 +25,9 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use crate::diag::Span;
-use crate::event::RuleId;
 use crate::event::inquiry::{ScriptCall, ScriptRef};
 use crate::event::plan::Pacing;
+use crate::event::{RuleId, Selection};
 use crate::lang::FieldPath;
 use crate::lang::clock::Clock;
 use crate::lang::script::{Expression, Library};
@@ -61,6 +61,8 @@ pub struct Rule {
     pub storm: storm::Storm,
     schedule: Option<Clock>,
     matcher: matcher::Matcher,
+    /// What it reads of the payload.
+    selection: Selection,
     for_each: Option<ForEach>,
     vars: Vec<(String, Expression)>,
     transform: Option<ScriptRef>,
@@ -100,6 +102,11 @@ impl RuleSet {
 
     pub fn names_path(&self, path: &str) -> bool {
         self.index.names_path(path)
+    }
+
+    /// What the rules read of a request on this path. `None` for the built-in paths, which read all.
+    pub fn selection(&self, path: &str) -> Option<&Selection> {
+        (!DIRECT_PATHS.contains(&path)).then(|| self.index.selection(path))
     }
 
     /// Whether some rule may match on a path that it does not name.

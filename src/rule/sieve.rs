@@ -93,7 +93,7 @@ impl Sieve {
             let root = match source {
                 Source::Headers => event.request.as_ref().map(|request| &request.headers),
                 Source::Query => event.request.as_ref().map(|request| &request.query),
-                Source::Payload => Some(event.payload.tree()),
+                Source::Payload => Some(event.payload.view()),
             };
             let found = root.and_then(|root| path.get(root));
             positions.extend(by_key.get(&key(found.as_deref().unwrap_or_default())).into_iter().flatten());

@@ -67,6 +67,8 @@ impl Location {
 impl Store {
     /// `node` names this gateway among those that share the store, the same after a restart.
     pub async fn open(location: Location, node: &str) -> Result<Self> {
+        let checkpoints =
+            if let Location::File(path) = &location { Some(sqlite::start_checkpoints(path.clone())?) } else { None };
         let (is_shared, writers, writing, reading): (_, _, Connect, Connect) = match location {
             Location::File(path) => {
                 (false, 1, only(sqlite::open(&path)?), Arc::new(move || sqlite::open_reader(&path)))
@@ -82,22 +84,23 @@ impl Store {
         };
         let (lookers, searchers) =
             (Pool::start(if is_shared { 2 } else { 1 }, reading.clone(), None)?, Pool::start(2, reading, None)?);
-        Ok(Self { lookers, searchers, is_shared, node: node.into(), ..Self::on(writers, writing)? })
+        Ok(Self { lookers, searchers, is_shared, node: node.into(), ..Self::on(writers, writing, checkpoints)? })
     }
 
     /// For dry runs.
     pub fn in_memory() -> Result<Self> {
-        Self::on(1, only(sqlite::open_in_memory()?))
+        Self::on(1, only(sqlite::open_in_memory()?), None)
     }
 
     /// For a backtest, which may be too large for memory.
     pub fn scratch() -> Result<Self> {
-        Self::on(1, only(sqlite::open_scratch()?))
+        Self::on(1, only(sqlite::open_scratch()?), None)
     }
 
     /// The writers read too.
-    fn on(threads: usize, connect: Connect) -> Result<Self> {
-        let signals = Arc::new(Signals { changes: watch::Sender::new(()), is_healthy: AtomicBool::new(true) });
+    fn on(threads: usize, connect: Connect, checkpoints: Option<std::sync::mpsc::SyncSender<()>>) -> Result<Self> {
+        let signals =
+            Arc::new(Signals { changes: watch::Sender::new(()), is_healthy: AtomicBool::new(true), checkpoints });
         let writers = Pool::start(threads, connect, Some(signals.clone()))?;
         Ok(Self {
             lookers: writers.clone(),

@@ -1,8 +1,8 @@
-//! The index against a plain scan, on generated rules and events.
+//! The index against a plain scan, and the selected fields against the whole payload, on generated rules and events.
 
 use std::sync::Arc;
 
-use openclaw::event::{Event, Lineage, Plan};
+use openclaw::event::{Event, Lineage, Payload, Plan};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
@@ -10,6 +10,21 @@ use serde_json::{Value, json};
 
 use crate::language::{compiled, webhook};
 use crate::support::Gateway;
+
+const TEXTS: [&str; 5] = [
+    "{{items}}.",
+    "{{y.z}}.",
+    "{{#with y}}{{other}} {{../x}}{{/with}}.",
+    "{{y.other.length}} {{items[-1]}}.",
+    "{{jsonpath \"$..z\"}}.",
+];
+const WHENS: [&str; 5] = [
+    "payload.y.z == 1",
+    "payload.y.keys().len == 2",
+    "payload[\"x\"] != ()",
+    "payload.y.other.starts_with(\"t\")",
+    "payload?.y?.z == \"a\"",
+];
 
 fn value() -> impl Strategy<Value = Value> {
     select(vec![
@@ -39,7 +54,10 @@ fn rule(event: &'static str) -> impl Strategy<Value = Value> {
     let fields =
         prop::collection::btree_map(select(vec!["x", "y.z", "items[0]", "items.length", "$.x"]), condition(), 0..3);
     (fields, prop::option::weighted(0.3, condition()), 0..20_u8, 0..10_u8).prop_map(move |(fields, header, kind, going_on)| {
-        let mut rule = json!({ "match": { "event": event, "payload": fields }, "actions": [{ "send": { "channel": "console", "text": "{{items}}." } }] });
+        let mut rule = json!({ "match": { "event": event, "payload": fields }, "actions": [{ "send": { "channel": "console", "text": TEXTS[usize::from(going_on) % TEXTS.len()] } }] });
+if kind == 19 {
+rule["when"] = WHENS[usize::from(going_on) % WHENS.len()].into();
+}
         match (event, kind) {
             ("webhook", 0..=1) => rule["forEach"] = "items".into(),
             ("webhook", 2..=16) => rule["match"]["path"] = "t".into(),
@@ -54,8 +72,9 @@ fn rule(event: &'static str) -> impl Strategy<Value = Value> {
 }
 
 fn payload() -> impl Strategy<Value = Value> {
-    (value(), value(), prop::collection::vec(value(), 0..3))
-        .prop_map(|(x, z, items)| json!({ "x": x, "y": { "z": z }, "items": items, "params": { "v": "a" } }))
+    (value(), value(), prop::collection::vec(value(), 0..3)).prop_map(
+        |(x, z, items)| json!({ "x": x, "y": { "z": z, "other": "text" }, "items": items, "params": { "v": "a" } }),
+    )
 }
 
 fn firings(plan: &Plan) -> Vec<String> {
@@ -82,6 +101,44 @@ proptest! {
             let event = if name == "webhook" { event } else { Event::new(name, event.time, event.payload, Lineage::default()) };
             prop_assert_eq!(firings(&rules.evaluate(&event)), firings(&rules.evaluate_with(&event, &Default::default(), false)));
         }
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(18789), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn the_selected_fields_give_the_firings_of_the_whole_payload(
+        rules in prop::collection::vec(rule("webhook"), 1..3),
+        when in prop::option::of(select(&WHENS[..])),
+        payloads in prop::collection::vec(payload(), 8),
+    ) {
+        let mut rules = rules;
+        when.into_iter().for_each(|when| rules[0]["when"] = when.into());
+        let rules = compiled(&rules.into()).unwrap();
+        for payload in payloads {
+            let whole = webhook("t", &payload);
+            let payload = Payload::parse_selected(whole.payload.bytes(), rules.selection("t").unwrap()).unwrap();
+            let selected = Event { payload, ..whole.clone() };
+            prop_assert_eq!(firings(&rules.evaluate(&selected)), firings(&rules.evaluate(&whole)));
+            prop_assert_eq!(selected.payload.tree(), whole.payload.tree());
+        }
+    }
+}
+
+#[test]
+fn a_field_that_no_rule_reads_is_checked_but_not_built() {
+    let rules = compiled(&json!([{ "match": { "path": "t", "payload": { "a.b": 1 } }, "actions": [] }])).unwrap();
+    let parse = |rest: &str| {
+        Payload::parse_selected(
+            format!(r#"{{"a":{{"b":1,"c":2}},"rest":{rest}}}"#).into(),
+            rules.selection("t").unwrap(),
+        )
+    };
+    assert_eq!(**parse("[1]").unwrap().view(), json!({ "a": { "b": 1 } }));
+    let too_deep = format!("{}{}", "[".repeat(200), "]".repeat(200));
+    for unreadable in [&too_deep, "1e999", r#""\ud800""#, r#"{"$serde_json::private::RawValue":1}"#, "[1,]", "1} {"] {
+        assert!(parse(unreadable).is_err(), "{unreadable}");
     }
 }
 

@@ -184,3 +184,15 @@ fn explain(error: &EvalAltResult) -> String {
         _ => pattern!(r", position \d+\)").replace_all(&error.to_string(), ")").replace('\n', " "),
     }
 }
+
+/// Adds what an expression can read of the payload: all below each plain chain of fields in its source.
+pub fn select(source: &str, selection: &mut crate::event::Selection) {
+    // A function that is called as `f!()` sees its caller's variables.
+    for found in pattern!(r"payload((?:\.\w+)*)(\s*(?:\(|!\s*\(|/[/*]))?|\w\s*!\s*\(").captures_iter(source) {
+        let mut keys: Vec<String> =
+            found.get(1).map_or("", |chain| chain.as_str()).split('.').skip(1).map(String::from).collect();
+        // The last may be a method.
+        keys.truncate(keys.len().saturating_sub(usize::from(found.get(2).is_some())));
+        selection.add(&keys);
+    }
+}

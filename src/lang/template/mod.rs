@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::script::Library;
 use super::{FieldPath, Scope};
 use crate::diag::{Diagnostic, Problems, Span};
-use crate::event::Text;
+use crate::event::{Selection, Text};
 
 pub const MAX_OUTPUT_BYTES: usize = 32 << 20;
 
@@ -113,6 +113,17 @@ impl Template {
     /// The fields that it reads, as written.
     pub fn field_names(&self) -> impl Iterator<Item = &str> {
         self.fields().map(|field| &*field.written)
+    }
+
+    /// Whatever a block's item gives was read as a field first.
+    pub fn select(&self, selection: &mut Selection) {
+        for field in self.fields() {
+            match field.root {
+                Root::Payload => selection.add(&field.path.0),
+                Root::Batch if field.path.0 != ["length"] => selection.add(&[]),
+                _ => {}
+            }
+        }
     }
 
     fn fields(&self) -> impl Iterator<Item = &Field> {

@@ -74,6 +74,7 @@ fn scripted(id: String, span: &Span, events: Vec<String>, call: ScriptCall, site
         vars: Vec::new(),
         transform: None,
         dedupe: None,
+        selection: Default::default(),
         continues: true,
         pacing: Pacing::default(),
         timezone: site.timezone.clone(),

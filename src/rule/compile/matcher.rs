@@ -101,7 +101,13 @@ impl Compiler<'_> {
             let filled = Text::with_references(text).filled(variables);
             filled.references().next().is_none().then(|| filled.to_string())
         };
-        ConditionReader { subject, expand: &expand, problems: &mut self.problems }.fields(fields, owner)
+        let conditions =
+            ConditionReader { subject, expand: &expand, problems: &mut self.problems }.fields(fields, owner);
+        conditions
+            .iter()
+            .filter(|_| subject == Subject::Payload)
+            .for_each(|condition| self.selection.add(condition.path()));
+        conditions
     }
 
     fn path(&mut self, written: &Name) -> Option<String> {

@@ -6,8 +6,8 @@ use super::{Sources, Unit, Variables, expand};
 use crate::diag::{Diagnostic, Problems, Severity, Span};
 use crate::document::{Spanned, Switchable};
 use crate::event::inquiry::ScriptRef;
-use crate::event::names;
 use crate::event::plan::Pacing;
+use crate::event::{Selection, names};
 use crate::lang::script::{Expression, Library};
 use crate::lang::template::{Dialect, Template};
 use crate::lang::{FieldPath, functions};
@@ -35,6 +35,8 @@ pub struct Compiler<'a> {
     /// What the templates of its actions read.
     pub reads_event: bool,
     pub reads_batch: bool,
+    /// What any part of it reads of the payload.
+    pub selection: Selection,
 }
 
 pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) -> Vec<Rule> {
@@ -48,6 +50,7 @@ pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) 
             hears_webhooks: true,
             reads_event: false,
             reads_batch: false,
+            selection: Selection::default(),
         };
         let (spec, without_list) = match entry {
             RuleEntry::Rule(spec) => (*spec, WithoutList::Miss),
@@ -173,7 +176,12 @@ impl Compiler<'_> {
                 .at(&span),
             );
         }
+        for_each.iter().for_each(|list| self.selection.add(&list.path.0));
+        if transform.is_some() || steps.iter().any(|step| matches!(step, Step::Emit(_, None))) {
+            self.selection.add(&[]);
+        }
         Rule {
+            selection: std::mem::take(&mut self.selection),
             schedule: schedule.and_then(|line| self.clock(&line, &timezone)),
             storm,
             transform,
@@ -212,6 +220,7 @@ impl Compiler<'_> {
     }
 
     pub fn expression(&mut self, source: &Name) -> Option<Expression> {
+        crate::lang::script::select(&self.expand(source), &mut self.selection);
         let compiled = self.context.library.compile(&self.expand(source), &source.span, &self.unit.options);
         self.problems.keep(compiled)
     }
@@ -219,6 +228,7 @@ impl Compiler<'_> {
     /// A template in which `${NAME}` stays a reference.
     pub fn template(&mut self, source: &Name) -> Option<Template> {
         let template = Template::compile(source, &source.span, self.dialect, self.context.library, &mut self.problems)?;
+        template.select(&mut self.selection);
         self.reads_event |= template.reads_event();
         self.reads_batch |= template.field_names().any(|field| field.starts_with("@batch"));
         if let Some(rest) = template.field_names().find_map(|field| field.strip_prefix("body.")) {

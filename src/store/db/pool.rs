@@ -10,6 +10,7 @@ use super::{Db, Reach};
 use crate::store::{Result, StoreError};
 
 const MAX_GROUP: usize = 256;
+const COMMITS_PER_CHECKPOINT: u64 = 64;
 
 pub type Connect = Arc<dyn Fn() -> Result<Db> + Send + Sync>;
 
@@ -21,6 +22,8 @@ pub struct Signals {
     pub changes: watch::Sender<()>,
     /// Whether the latest write succeeded.
     pub is_healthy: AtomicBool,
+    /// Nudged now and then while commits keep coming.
+    pub checkpoints: Option<mpsc::SyncSender<()>>,
 }
 
 trait Call: Send {
@@ -57,6 +60,7 @@ impl<F: Fn(&Db) -> Result<T> + Send, T: Send> Call for Pending<F, T> {
 struct Line {
     connect: Connect,
     db: Option<Db>,
+    commits: u64,
 }
 
 impl Pool {
@@ -72,7 +76,7 @@ impl Pool {
                 Some(Vec::from_iter([arrivals.recv().ok()?].into_iter().chain(arrivals.try_iter()).take(most)))
             };
             std::thread::Builder::new().name("store".into()).spawn(move || {
-                let mut line = Line { connect, db: None };
+                let mut line = Line { connect, db: None, commits: 0 };
                 while let Some(group) = next() {
                     match &signals {
                         Some(signals) => line.write(group, signals),
@@ -140,6 +144,12 @@ impl Line {
             Ok(true) => {
                 signals.is_healthy.store(true, Ordering::Relaxed);
                 signals.changes.send_replace(());
+                self.commits += 1;
+                if let Some(checkpoints) =
+                    signals.checkpoints.as_ref().filter(|_| self.commits.is_multiple_of(COMMITS_PER_CHECKPOINT))
+                {
+                    let _ = checkpoints.try_send(());
+                }
             }
             Err(error) => {
                 self.db.iter().for_each(Db::roll_back);

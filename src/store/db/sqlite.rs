@@ -2,7 +2,8 @@
 
 use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use rusqlite::types::{Assign, Null, ValueRef};
@@ -16,14 +17,17 @@ const MIGRATIONS: &[&str] = &[include_str!("../migrations/sqlite_0001.sql")];
 
 pub fn open(path: &Path) -> Result<Db> {
     // SQLite gives its journal files the mode of this one.
-    OpenOptions::new().create(true).append(true).mode(0o600).open(path)?;
+    // Only if it is new: closing a descriptor would drop the locks of this process's other connections.
+    if !path.exists() {
+        OpenOptions::new().create(true).append(true).mode(0o600).open(path)?;
+    }
     let db = Connection::open(path)?;
     db.busy_timeout(Duration::from_secs(5))?;
     // Before anything that would write: a newer store is left as it is.
     version(&db)?;
     db.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
-         PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -8000;",
+         PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 12000; PRAGMA cache_size = -8000;",
     )?;
     migrated(db)
 }
@@ -107,4 +111,18 @@ impl ToSql for Cell<'_> {
             Self::Bytes(bytes) => bytes.to_sql(slot),
         }
     }
+}
+
+/// Copies the log into the file on a thread of its own, so that the writer finds little left when it does the same.
+pub fn start_checkpoints(path: PathBuf) -> Result<mpsc::SyncSender<()>> {
+    let (nudge, nudges) = mpsc::sync_channel(0);
+    std::thread::Builder::new().name("checkpoint".into()).spawn(move || {
+        let mut db = None;
+        for () in nudges {
+            db = db.or_else(|| open(&path).ok());
+            // The writer's own checkpoint makes up for one that fails.
+            db.iter().for_each(|db| drop(db.script("PRAGMA wal_checkpoint(PASSIVE)")));
+        }
+    })?;
+    Ok(nudge)
 }

@@ -1,0 +1,121 @@
+//! The fields of a payload that some rules read. Building a tree of the others would be most of an event's cost.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+
+/// Only objects are narrowed: a list on the way to a field is taken whole.
+#[derive(Debug, Clone, Default)]
+pub struct Selection {
+    is_whole: bool,
+    fields: BTreeMap<String, Selection>,
+}
+
+impl Selection {
+    /// An empty path selects everything.
+    pub fn add(&mut self, path: &[String]) {
+        path.iter().fold(self, |parent, key| parent.fields.entry(key.clone()).or_default()).is_whole = true;
+    }
+
+    pub fn absorb(&mut self, other: &Self) {
+        self.is_whole |= other.is_whole;
+        other.fields.iter().for_each(|(key, inner)| self.fields.entry(key.clone()).or_default().absorb(inner));
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.is_whole
+    }
+}
+
+macro_rules! scalars {
+    ($value:ident => $made:expr) => {
+        scalars!($value => $made; visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+        fn visit_unit<E>(self) -> Result<Self::Value, E> {
+            Ok(Default::default())
+        }
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("JSON")
+        }
+    };
+    ($value:ident => $made:expr; $($visit:ident: $type:ty),*) => {$(
+        fn $visit<E>(self, $value: $type) -> Result<Self::Value, E> {
+            Ok($made)
+        }
+    )*};
+}
+
+impl<'de> DeserializeSeed<'de> for &Selection {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Value, D::Error> {
+        if self.is_whole { Value::deserialize(parser) } else { parser.deserialize_any(self) }
+    }
+}
+
+impl<'de> Visitor<'de> for &Selection {
+    type Value = Value;
+
+    scalars!(value => value.into());
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Value, A::Error> {
+        Value::deserialize(SeqAccessDeserializer::new(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Value, A::Error> {
+        let mut kept = Map::with_capacity(self.fields.len().min(16));
+        while let Some(key) = next_key(&mut fields)? {
+            match self.fields.get(&*key) {
+                Some(inner) => drop(kept.insert(key.into_owned(), fields.next_value_seed(inner)?)),
+                None => fields.next_value::<Checked>().map(drop)?,
+            }
+        }
+        Ok(kept.into())
+    }
+}
+
+/// serde_json reads an object with such a key in a way of its own, so that is left to the full parser.
+fn next_key<'de, A: MapAccess<'de>>(fields: &mut A) -> Result<Option<Cow<'de, str>>, A::Error> {
+    #[derive(serde::Deserialize)]
+    #[serde(transparent)]
+    struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+    match fields.next_key()? {
+        Some(Key(key)) if key.starts_with("$serde_json::") => Err(A::Error::custom("a reserved key")),
+        key => Ok(key.map(|Key(key)| key)),
+    }
+}
+
+/// `IgnoredAny` passes what is too deep, a number out of range or half a surrogate pair, and a payload that was
+/// accepted must be readable whole later.
+#[derive(Default)]
+struct Checked;
+
+impl<'de> Deserialize<'de> for Checked {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        parser.deserialize_any(Self)
+    }
+}
+
+impl<'de> Visitor<'de> for Checked {
+    type Value = Self;
+
+    scalars!(_value => Self);
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
+        while items.next_element::<Self>()?.is_some() {}
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self, A::Error> {
+        while next_key(&mut fields)?.is_some() {
+            fields.next_value::<Self>()?;
+        }
+        Ok(self)
+    }
+}

@@ -133,11 +133,11 @@ fn init_replaces_neither_a_rule_file_nor_a_variable() {
 #[test]
 fn a_second_init_keeps_the_first_and_names_what_is_still_empty() {
     let gateway = Gateway::bare();
-    run(&gateway, "init --preset github --channel slack").assert_code(0);
-    let second = run(&gateway, "init --preset gitlab --channel slack --json").assert_code(0).json();
+    run(&gateway, "init --preset github --channel telegram --to 7").assert_code(0);
+    let second = run(&gateway, "init --preset gitlab --channel telegram --to 7 --json").assert_code(0).json();
     assert_has(&run(&gateway, "rules test").assert_code(0).stdout, &["2 passed"]);
-    assert_eq!(gateway.read(".env").matches("SLACK_WEBHOOK_URL=").count(), 1);
-    assert_eq!(second["missing"], json!(["SLACK_WEBHOOK_URL"]));
+    assert_eq!(gateway.read(".env").matches("TELEGRAM_BOT_TOKEN=").count(), 1);
+    assert_eq!(second["missing"], json!(["TELEGRAM_BOT_TOKEN"]));
 }
 
 #[test]

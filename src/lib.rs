@@ -4,28 +4,29 @@
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 pub mod agent;
-pub mod app;
-pub mod channel;
-pub mod chat;
+mod app;
+mod channel;
+mod chat;
 pub mod cli;
 pub mod config;
 pub mod diag;
 pub mod document;
-pub mod effect;
+mod effect;
 pub mod event;
-pub mod gmail;
+mod gmail;
 pub mod inbound;
 pub mod js;
 pub mod lang;
-pub mod log;
-pub mod metrics;
+mod log;
+mod metrics;
 pub mod pipeline;
 pub mod rule;
-pub mod server;
+mod server;
 pub mod store;
-pub mod worker;
+mod worker;
 
-/// A regex that is written in the source, compiled on first use.
+/// A regex that is written in the source, compiled on first use. Those that every start needs avoid `\w`, whose
+/// Unicode tables take half a millisecond to compile.
 #[macro_export]
 macro_rules! pattern {
     ($source:literal) => {{

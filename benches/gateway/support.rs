@@ -116,11 +116,11 @@ pub fn snapshot(state: &Path, rules: &Value) -> Result<Snapshot> {
 /// Verifies a push, matches it, and renders a message.
 pub fn push_rules() -> Value {
     json!({
-    "endpoints": { "github": { "verify": { "scheme": "github", "secret": crate::load::SECRET } } },
-    "rules": [{
-    "match": { "path": "github", "headers": { "x-github-event": "push" }, "payload": { "ref": "refs/heads/main" } },
-    "actions": [{ "send": { "channel": "console", "text": "{{pusher.name}} pushed to {{repository.full_name}}: {{compare}}" } }],
-    }],
+        "endpoints": { "github": { "verify": { "scheme": "github", "secret": crate::load::SECRET } } },
+        "rules": [{
+            "match": { "path": "github", "headers": { "x-github-event": "push" }, "payload": { "ref": "refs/heads/main" } },
+            "actions": [{ "send": { "channel": "console", "text": "{{pusher.name}} pushed to {{repository.full_name}}: {{compare}}" } }],
+        }],
     })
 }
 

@@ -42,7 +42,13 @@ pub async fn gather(
             self::entry(workspace, name, content)
         };
         let entries: Vec<_> = CONTEXT_FILES.into_iter().filter(|name| is_allowed(name)).map(entry).collect();
-        json!({ "workspaceDir": workspace, "sessionKey": session.key, "sessionId": session.state.id, "agentId": events.agent_id, "bootstrapFiles": entries })
+        json!({
+            "workspaceDir": workspace,
+            "sessionKey": session.key,
+            "sessionId": session.state.id,
+            "agentId": events.agent_id,
+            "bootstrapFiles": entries,
+        })
     };
     let mut notes = Vec::new();
     if let Some(decision) = events.decide(names::AGENT_BOOTSTRAP, listed).await? {

@@ -57,7 +57,10 @@ pub async fn answer(attempt: Attempt<'_>, agent_id: Option<&str>, consultation: 
             let found = pattern!(r"(?is)^\W*(allow|deny)\b\W*(.*)")
                 .captures(&reply)
                 .ok_or("the model said neither ALLOW nor DENY")?;
-            json!({ "allow": found[1].eq_ignore_ascii_case("allow"), "reason": Some(truncate(found[2].trim(), 500)).filter(|reason| !reason.is_empty()) })
+            json!({
+                "allow": found[1].eq_ignore_ascii_case("allow"),
+                "reason": Some(truncate(found[2].trim(), 500)).filter(|reason| !reason.is_empty()),
+            })
         }
     };
     Ok(Some(verdict))

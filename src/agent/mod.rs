@@ -1,5 +1,6 @@
 //! Agent turns, with the events that they emit and the gates that they pass.
 
+mod approval;
 mod bootstrap;
 pub mod compaction;
 mod consult;

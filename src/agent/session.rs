@@ -55,7 +55,12 @@ impl Session {
         let next = SessionState { model: self.state.model.clone(), ..SessionState::fresh(now) };
         let ending = self.scope(events);
         if ending.is_heard("session:auto-reset") {
-            let more = json!({ "action": "auto-reset", "sessionEntry": self.entry(events)?, "reason": reason, "nextSessionId": next.id });
+            let more = json!({
+                "action": "auto-reset",
+                "sessionEntry": self.entry(events)?,
+                "reason": reason,
+                "nextSessionId": next.id,
+            });
             ending.notify("session:auto-reset", || self.farewell(events, more)).await?;
         }
         self.replace(events, next, reason).await
@@ -63,7 +68,15 @@ impl Session {
 
     /// Ends the session, and starts the next under the same key.
     pub async fn replace(&mut self, events: &Events<'_>, next: SessionState, reason: &str) -> Result<(), Setback> {
-        let payload = || json!({ "sessionId": self.state.id, "sessionKey": self.key, "messageCount": self.history.len(), "reason": reason, "transcript": self.transcript() });
+        let payload = || {
+            json!({
+                "sessionId": self.state.id,
+                "sessionKey": self.key,
+                "messageCount": self.history.len(),
+                "reason": reason,
+                "transcript": self.transcript(),
+            })
+        };
         self.scope(events).notify("session_end", payload).await?;
         self.begin(events, next).await
     }
@@ -138,9 +151,12 @@ impl Session {
         let lines = self.spoken().map(|(role, text)| transcript_line(role, text));
         let text: String = [head].into_iter().chain(lines).map(|line| format!("{line}\n")).collect();
         file::store(&path, text.as_bytes(), WriteMode::Replace).map_err(|error| file::setback(&path, &error))?;
-        Ok(
-            json!({ "sessionId": self.state.id, "sessionFile": path, "updatedAt": self.state.last_used.as_millisecond(), "model": self.state.model }),
-        )
+        Ok(json!({
+            "sessionId": self.state.id,
+            "sessionFile": path,
+            "updatedAt": self.state.last_used.as_millisecond(),
+            "model": self.state.model,
+        }))
     }
 }
 

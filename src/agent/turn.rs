@@ -97,7 +97,12 @@ pub async fn take(events: &Events<'_>, mut session: Session, brief: Brief<'_>) -
         let shown: Vec<_> =
             messages.iter().map(|message| json!({ "role": message.role, "content": message.text })).collect();
         let error = outcome.as_ref().err().map(Setback::why);
-        json!({ "messages": shown, "success": outcome.is_ok(), "error": error, "durationMs": began.elapsed().as_millis() as u64 })
+        json!({
+            "messages": shown,
+            "success": outcome.is_ok(),
+            "error": error,
+            "durationMs": began.elapsed().as_millis() as u64,
+        })
     };
     if let Err(Setback::Failed(_)) = &outcome {
         events.notify("agent_end", ended).await?;
@@ -109,7 +114,13 @@ pub async fn take(events: &Events<'_>, mut session: Session, brief: Brief<'_>) -
     let (disposition, said) = reply::read(&reply.text, is_heartbeat);
     let tokens = json!({ "input": progress.input_tokens, "output": progress.output_tokens });
     let calls: Vec<&str> = messages.iter().flat_map(|message| &message.calls).map(|call| call.name.as_str()).collect();
-    let output = json!({ "output": reply.text, "replyDisposition": disposition, "model": model, "tokens": tokens, "tools": calls });
+    let output = json!({
+        "output": reply.text,
+        "replyDisposition": disposition,
+        "model": model,
+        "tokens": tokens,
+        "tools": calls,
+    });
     session.state.provenance = events.provenance().clone();
     if !is_heartbeat {
         session.state.last_used = jiff::Timestamp::now();

@@ -80,7 +80,11 @@ pub async fn run(attempt: Attempt<'_>, upstream: &Upstream, run: &AgentRun) -> R
         return Err(Setback::Failed(told("could not deliver its reply")));
     }
     Ok(Turn {
-        output: json!({ "upstreamRunId": answer["runId"], "replyDisposition": completion["replyDisposition"], "completion": completion }),
+        output: json!({
+            "upstreamRunId": answer["runId"],
+            "replyDisposition": completion["replyDisposition"],
+            "completion": completion,
+        }),
         ..Turn::default()
     })
 }
@@ -117,7 +121,12 @@ pub async fn wake(attempt: Attempt<'_>, upstream: &Upstream, beat: &Heartbeat) -
         let unread = known.map_or(0, |pace| pace.unread) + 1;
         let may_wait = unread <= MOST_UNREAD && wakes().all(|wake| wake.mode == WakeMode::NextHeartbeat);
         let agent_id = wakes().any(|wake| !wake.is_agent_implied).then_some(&beat.agent_id);
-        let body = json!({ "text": joined, "mode": if may_wait { WakeMode::NextHeartbeat } else { WakeMode::Now }, "agentId": agent_id, "sessionKey": key });
+        let body = json!({
+            "text": joined,
+            "mode": if may_wait { WakeMode::NextHeartbeat } else { WakeMode::Now },
+            "agentId": agent_id,
+            "sessionKey": key,
+        });
         match post(attempt, upstream, "wake", body, &attempt.job.id.to_string(), GRACE).await {
             // The wakes stay pending, so the turn that carries them must too.
             Err(Setback::Failed(why)) => {

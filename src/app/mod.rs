@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use crate::config::{Origin, Paths, Snapshot, first_run};
 use crate::effect::{Outside, file};
 use crate::event::action::WriteMode;
+use crate::lang::value::count;
 use crate::pipeline::Pipeline;
 use crate::server::{self, admin::Order};
 use crate::store::{JobFilter, Location, State, Store};
@@ -205,7 +206,7 @@ async fn greet(pipeline: &Pipeline) {
         .await
         .unwrap_or_default();
     if !dead.is_empty() {
-        let count = if dead.len() < MOST_COUNTED as usize { dead.len().to_string() } else { "many".into() };
-        tracing::warn!("{count} job(s) failed earlier and wait for you: see `openclaw jobs list --state dead`");
+        let number = if dead.len() < MOST_COUNTED as usize { dead.len().to_string() } else { "many".into() };
+        tracing::warn!("{} failed earlier: see `openclaw jobs list --state dead`", count(number, "job"));
     }
 }

@@ -27,7 +27,11 @@ pub fn id(paths: &Paths) -> std::io::Result<String> {
 }
 
 fn about(pipeline: &Pipeline, address: SocketAddr) -> Value {
-    json!({ "name": format!("{}:{}", host(), address.port()), "version": env!("CARGO_PKG_VERSION"), "rulesHash": pipeline.snapshot().rules_hash() })
+    json!({
+        "name": format!("{}:{}", host(), address.port()),
+        "version": env!("CARGO_PKG_VERSION"),
+        "rulesHash": pipeline.snapshot().rules_hash(),
+    })
 }
 
 /// Before the node serves, so that one that says it is ready is listed, and leads if it can.

@@ -7,6 +7,7 @@ use crate::config::watch::Watcher;
 use crate::config::{self, Inputs, Origin, Snapshot};
 use crate::diag::{self, Diagnostic, Severity};
 use crate::js::Io;
+use crate::lang::value::count;
 use crate::pipeline::Pipeline;
 use crate::server::admin::Order;
 
@@ -128,8 +129,8 @@ fn adopt(pipeline: &Pipeline, loaded: Snapshot) -> Result<(), String> {
     if url(&loaded) != url(&current) {
         tracing::warn!("a new `settings.store` takes effect at the next start");
     }
-    let count = loaded.rules.rules().len();
+    let rules = count(loaded.rules.rules().len(), "rule");
     pipeline.swap(loaded);
-    tracing::info!("reloaded: {count} rule(s)");
+    tracing::info!("reloaded: {rules}");
     Ok(())
 }

@@ -140,7 +140,10 @@ impl Command<'_> {
             session.ready(self.events, false).await?;
         }
         if self.events.is_heard("session:patch") {
-            let payload = json!({ "sessionEntry": session.entry(self.events)?, "patch": { "key": session.key, "model": session.state.model } });
+            let payload = json!({
+                "sessionEntry": session.entry(self.events)?,
+                "patch": { "key": session.key, "model": session.state.model },
+            });
             session.scope(self.events).notify("session:patch", || payload).await?;
         }
         Ok(format!("The model is now {}.", self.model_of(&session).as_deref().unwrap_or("none")))

@@ -150,7 +150,13 @@ async fn preprocess(events: &Events<'_>, message: &ChatTurn) -> Result<Text, Set
     let body = format!("{}\n{}", message.text, transcript.as_deref().unwrap_or_default()).trim().to_owned();
     let payload = || -> Value {
         let from = format!("{}:{}", message.chat.channel, message.sender_id);
-        json!({ "channelId": message.chat.channel, "from": from, "body": message.text.to_string(), "bodyForAgent": body, "transcript": transcript })
+        json!({
+            "channelId": message.chat.channel,
+            "from": from,
+            "body": message.text.to_string(),
+            "bodyForAgent": body,
+            "transcript": transcript,
+        })
     };
     if transcript.is_some() {
         events.notify("message:transcribed", payload).await?;

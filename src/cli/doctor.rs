@@ -10,10 +10,11 @@ use serde_json::json;
 
 use super::RuleFiles;
 use super::client::call_if_running;
-use super::output::{BAD, BOLD, CAUTION, DIM, GOOD, count, inert, paint, print_json, say};
+use super::output::{BAD, BOLD, CAUTION, DIM, GOOD, inert, paint, print_json, say};
 use crate::config::{self, Channel, Paths, SECTIONS, Snapshot};
 use crate::diag::Severity;
 use crate::js::Io;
+use crate::lang::value::count;
 use crate::store::{JobFilter, State};
 
 pub const SHORTEST_TOKEN: usize = 16;

@@ -3,12 +3,13 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Args, Subcommand};
 
-use super::output::{count, print_error, say, tally};
+use super::output::{print_error, say, tally};
 use super::{RuleFiles, block_on, control};
 use crate::app::{App, Listener};
 use crate::config::{self, Origin, Paths, Snapshot, first_run};
 use crate::diag::{self, Severity};
 use crate::js::Io;
+use crate::lang::value::count;
 
 /// sysexits.h's EX_CONFIG, which tells a service manager that a restart will not help.
 const BAD_CONFIG: u8 = 78;

@@ -124,9 +124,14 @@ pub fn run(Arguments { preset, channel, to, agent, json }: Arguments, paths: Pat
 
     let path = format!("/{}/{preset}", snapshot.routes.base);
     if json {
-        print_json(
-            &json!({ "config": paths.config, "rules": file, "env": dotenv, "path": path, "secret": secret, "missing": missing }),
-        )?;
+        print_json(&json!({
+            "config": paths.config,
+            "rules": file,
+            "env": dotenv,
+            "path": path,
+            "secret": secret,
+            "missing": missing,
+        }))?;
         return Ok(ExitCode::SUCCESS);
     }
     let steps = [

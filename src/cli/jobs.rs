@@ -11,7 +11,7 @@ use super::events::CommonFilters;
 use super::output::{local_time, print_error, print_fields, print_json, print_table, say};
 use crate::config::Snapshot;
 use crate::event::JobId;
-use crate::lang::value::truncate;
+use crate::lang::value::{count, truncate};
 use crate::pipeline::story::job as describe;
 use crate::store::{Change, Job, JobFilter, State, Store};
 
@@ -74,7 +74,8 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
             let held = store.held_events().await?;
             if held > 0 && !json {
                 say!(
-                    "{held} event(s) are held by a batch, a limit or `during`: see `openclaw events list --outcome held`"
+                    "{} held by a batch, a limit or `during`: see `openclaw events list --outcome held`",
+                    count(held, "event")
                 )?;
             }
         }

@@ -7,7 +7,7 @@ use anstyle::{AnsiColor, Style};
 use serde_json::{Map, Value};
 
 use crate::diag::{Problems, Severity};
-pub use crate::lang::value::inert;
+pub use crate::lang::value::{count, inert};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -63,10 +63,6 @@ pub fn print_table<const N: usize>(header: [&str; N], rows: &[[String; N]]) -> i
     };
     say!("{}", paint(BOLD, line(header)))?;
     rows.iter().try_for_each(|row| say!("{}", line(row.each_ref().map(String::as_str))))
-}
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Such as `2 errors, 1 warning`.

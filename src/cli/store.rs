@@ -11,6 +11,7 @@ use super::output::{print_json, say};
 use crate::app::{lock_data, store_location};
 use crate::config::{Snapshot, is_database_url};
 use crate::event::Secret;
+use crate::lang::value::count;
 use crate::store::{Location, Store};
 
 #[derive(Subcommand)]
@@ -134,9 +135,9 @@ fn report(counts: &Value, target: &Location, as_json: bool) -> anyhow::Result<()
         return print_json(&json!({ "to": target.to_string(), "rows": counts }));
     }
     Ok(say!(
-        "{target} now holds {} event(s), {} job(s) and {} session(s).",
-        counts["events"],
-        counts["jobs"],
-        counts["sessions"]
+        "{target} now holds {}, {} and {}.",
+        count(&counts["events"], "event"),
+        count(&counts["jobs"], "job"),
+        count(&counts["sessions"], "session")
     )?)
 }

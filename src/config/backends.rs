@@ -24,7 +24,7 @@ pub fn upstream(settings: &Settings, env: &Env, inputs: &mut Inputs, problems: &
     let url = problems.keep(
         url.map_err(|why| Diagnostic::error("backend", format!("the `url` of `upstream`: {why}")).at(&spec.span)),
     )?;
-    if url.starts_with("http://") && !crate::pattern!(r"^http://(localhost|127\.[\d.]+|\[::1\])[:/]").is_match(&url) {
+    if url.starts_with("http://") && !crate::pattern!(r"^http://(localhost|127\.[0-9.]+|\[::1\])[:/]").is_match(&url) {
         problems.push(
             Diagnostic::warning("plain-http", "the upstream's token and every event cross the network unencrypted")
                 .at(&spec.span)

@@ -28,7 +28,7 @@ impl Env {
         if let Some(Some(file)) = problems.keep(inputs.optional_source(&paths.state.join(".env"))) {
             let variables = dotenv(&file, problems);
             // What stands in `.env` is a secret unless it is plainly a path, an address or a number.
-            let is_plain = |value: &&String| pattern!(r"^([/~.]|https?://[^/@?]*/?$|[-+]?\d+$)").is_match(value);
+            let is_plain = |value: &&String| pattern!(r"^([/~.]|https?://[^/@?]*/?$|[-+]?[0-9]+$)").is_match(value);
             env.credentials
                 .extend(variables.values().filter(|value| !is_plain(value)).filter_map(|value| Secret::new(value)));
             env.fill(variables);
@@ -117,7 +117,7 @@ impl Env {
 /// Reads values as Node's dotenv does. The Rust crates expand `$`, which would corrupt a secret that holds one.
 fn dotenv(file: &Arc<SourceFile>, problems: &mut Problems) -> BTreeMap<String, String> {
     let line = pattern!(
-        r#"(?mR)^[ \t]*(?:(?:export[ \t]+)?([\w.-]+)[ \t]*(?:=|: )[ \t]*(?:"((?:\\"|[^"])*)"|'([^']*)'|`([^`]*)`|(.*?))[ \t]*(?:[ \t]#.*)?|#.*|(\S.*))$"#
+        r#"(?mR)^[ \t]*(?:(?:export[ \t]+)?([[:word:].-]+)[ \t]*(?:=|: )[ \t]*(?:"((?:\\"|[^"])*)"|'([^']*)'|`([^`]*)`|(.*?))[ \t]*(?:[ \t]#.*)?|#.*|(\S.*))$"#
     );
     let mut variables = BTreeMap::new();
     for found in line.captures_iter(&file.text) {

@@ -32,8 +32,15 @@ impl serde::Serialize for Diagnostic {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let severity = if self.severity == Severity::Warning { "warning" } else { "error" };
         let (file, line) = self.span.as_ref().map(|span| (&span.file.name, span.line())).unzip();
-        serde_json::json!({ "severity": severity, "code": self.code, "message": self.message, "help": self.help, "file": file, "line": line })
-            .serialize(serializer)
+        serde_json::json!({
+            "severity": severity,
+            "code": self.code,
+            "message": self.message,
+            "help": self.help,
+            "file": file,
+            "line": line,
+        })
+        .serialize(serializer)
     }
 }
 

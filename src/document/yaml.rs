@@ -16,14 +16,16 @@ const QUOTE_IT: &str = "put the whole value in quotes";
 const PROSE_KEYS: &[&str] = &["text", "message", "instructions", "messageTemplate", "textTemplate", "body", "stdin"];
 
 pub fn parse(file: &Arc<SourceFile>, problems: &mut Problems) -> Option<Node> {
-    if let Some(found) = pattern!(r"(?mR)^[ -]*[\w$-]+:(\u{a0})").captures(&file.text).and_then(|line| line.get(1)) {
+    if let Some(found) =
+        pattern!(r"(?mR)^[ -]*[[:word:]$-]+:(\u{a0})").captures(&file.text).and_then(|line| line.get(1))
+    {
         let problem =
             Diagnostic::error("syntax", "a no-break space follows this key").at(&Span::new(file, found.range()));
         problems.push(problem.help("replace it with a plain space"));
         return None;
     }
     // Text pasted from a web page; YAML would take it for part of a key.
-    if let Some(found) = pattern!(r"(?m)^ *([\u{a0}\u{2003}\u{202f}\u{3000}])[\s-]*[\w$-]+:")
+    if let Some(found) = pattern!(r"(?m)^ *([\u{a0}\u{2003}\u{202f}\u{3000}])[\s-]*[[:word:]$-]+:")
         .captures(&file.text)
         .and_then(|line| line.get(1))
     {

@@ -71,7 +71,7 @@ impl std::fmt::Display for Limit {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let parts: Vec<_> = self
             .runs
-            .map(|runs| format!("{runs} run(s)"))
+            .map(|runs| format!("{runs} run{}", if runs == 1 { "" } else { "s" }))
             .into_iter()
             .chain(self.tokens.map(|tokens| format!("{tokens} tokens")))
             .collect();

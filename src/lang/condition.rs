@@ -40,7 +40,7 @@ enum Condition {
     AllOf(Vec<Condition>),
     Not(Box<Condition>),
     Exists(bool),
-    Regex(Regex),
+    Regex(Arc<Regex>),
     Glob(GlobMatcher),
     /// A prefix, a suffix or a substring, and whether case is ignored.
     Part(fn(&str, &str) -> bool, String, bool),

@@ -98,7 +98,7 @@ pub fn check_literal(function: &str, position: usize, literal: &str) -> Result<(
     }
 }
 
-pub fn regex(pattern: &str) -> Result<Regex, String> {
+fn compile_regex(pattern: &str) -> Result<Regex, String> {
     Regex::new(pattern).map_err(|error| {
         let reason = error.to_string();
         let reason = reason.lines().last().unwrap_or_default().trim_start_matches("error: ");
@@ -132,6 +132,10 @@ macro_rules! cached {
             Ok(compiled)
         })
     }};
+}
+
+pub fn regex(pattern: &str) -> Result<Arc<Regex>, String> {
+    cached!(Regex, pattern, compile_regex)
 }
 
 fn is_empty(value: &Value) -> bool {
@@ -185,7 +189,7 @@ fn slug(text: &str) -> String {
 }
 
 fn first_group(args: &[Value], _: &TimeZone) -> Outcome {
-    let regex = cached!(Regex, &*text(&args[1]), regex)?;
+    let regex = regex(&text(&args[1]))?;
     let haystack = text(&args[0]);
     let found = regex.captures(&haystack).filter(|_| !args[0].is_null());
     Ok(found.and_then(|groups| groups.get(usize::from(groups.len() > 1))).map(|group| group.as_str()).into())

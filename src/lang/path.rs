@@ -64,6 +64,10 @@ impl FieldPath {
 
 pub fn child<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
     match value {
+        // Quicker than hashing the key.
+        Value::Object(fields) if fields.len() <= 8 => {
+            fields.iter().find_map(|(name, value)| (name == key).then_some(value))
+        }
         Value::Object(fields) => fields.get(key),
         Value::Array(items) => items.get(position(key, items.len())?),
         _ => None,

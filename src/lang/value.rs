@@ -88,10 +88,16 @@ fn compare_numbers(left: &Number, right: &Number) -> Option<Ordering> {
 
 /// At most `limit` characters, the last being `…` when some were cut.
 pub fn truncate(text: &str, limit: usize) -> Cow<'_, str> {
-    if text.chars().nth(limit).is_none() {
+    if text.len() <= limit || text.chars().nth(limit).is_none() {
         return text.into();
     }
     text.chars().take(limit.saturating_sub(1)).chain((limit > 0).then_some('…')).collect()
+}
+
+/// Such as `1 job` or `2 jobs`.
+pub fn count(number: impl std::fmt::Display, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
 /// A copy that is small enough for an explanation.

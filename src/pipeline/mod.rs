@@ -72,9 +72,9 @@ impl Pipeline {
         loop {
             let _ = leads.wait_for(|leads| *leads).await;
             tokio::select! {
-            biased;
-            () = async { drop(leads.wait_for(|leads| !*leads).await) } => {}
-            _ = duty() => {}
+                biased;
+                () = async { drop(leads.wait_for(|leads| !*leads).await) } => {}
+                _ = duty() => {}
             }
         }
     }

@@ -204,7 +204,15 @@ impl Report {
             decision.replies.iter().map(|(rule, line)| inline(rule, "reply", json!({ "text": line.to_string() }))),
         );
         self.inline.extend(decision.injections.iter().map(|(rule, added)| {
-            inline(rule, "inject", json!({ "text": added.text.as_ref().map(ToString::to_string), "files": added.files, "names": added.names }))
+            inline(
+                rule,
+                "inject",
+                json!({
+                    "text": added.text.as_ref().map(ToString::to_string),
+                    "files": added.files,
+                    "names": added.names,
+                }),
+            )
         }));
         let ask = decision.asks.first().filter(|_| decision.denial.is_none());
         let reason = match &decision.denial {
@@ -246,7 +254,7 @@ impl Report {
 impl ReportedMiss {
     pub(super) fn new(rule: &RuleId, item: Option<usize>, Miss { field, wanted, found }: &Miss, event: &Event) -> Self {
         let source = wanted.as_str().filter(|_| &**field == "when" && item.is_none()).unwrap_or_default();
-        let read = pattern!(r#"\b((?:payload|headers|query)(?:\.\w+|\[[^\]]+\])+)(\()?"#).captures_iter(source);
+        let read = pattern!(r#"\b((?:payload|headers|query)(?:\.[[:word:]]+|\[[^\]]+\])+)(\()?"#).captures_iter(source);
         // The last step of `payload.ref.starts_with(` is a method.
         let fields: IndexSet<_> = read
             .filter_map(|found| {

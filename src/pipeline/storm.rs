@@ -10,6 +10,7 @@ use serde_json::json;
 use super::{Admitted, Road, admission};
 use crate::event::plan::Fault;
 use crate::event::{Event, Lineage, Plan, names};
+use crate::lang::value::count;
 use crate::rule::Rule;
 use crate::rule::storm::Member;
 use crate::store::{self, Fate, FiringRecord, Group, Mark, Release, StoredMember};
@@ -68,9 +69,9 @@ impl Road<'_> {
         };
         if let Some(why) = &plan.rejection {
             tracing::warn!(
-                "rule `{}`: {why}; so each of its {} held event(s) runs as it would have alone",
+                "rule `{}`: {why}; so what it held ({}) runs one by one",
                 group.rule,
-                members.len()
+                count(members.len(), "event")
             );
             plan.undo();
         }

@@ -83,10 +83,26 @@ pub fn as_test(story: &Story, event: &Event) -> String {
     let mut lines = vec![("name", json!(format!("{} of {}", event.path().unwrap_or(&event.name), event.time)))];
     match &event.request {
         Some(request) => {
-            let headers = request.headers.as_object().into_iter().flatten().filter(|(name, _)| !PLUMBING_HEADERS.contains(&name.as_str()));
-            lines.extend([("path", json!(request.path)), ("headers", headers.map(|(name, value)| (name.clone(), value.clone())).collect()), ("query", json!(request.query))]);
+            let headers = request
+                .headers
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(name, _)| !PLUMBING_HEADERS.contains(&name.as_str()));
+            lines.extend([
+                ("path", json!(request.path)),
+                ("headers", headers.map(|(name, value)| (name.clone(), value.clone())).collect()),
+                ("query", json!(request.query)),
+            ]);
         }
-        None => lines.push(("event", json!({ "name": event.name, "trust": event.lineage.provenance.trust, "origins": event.lineage.provenance.origins }))),
+        None => lines.push((
+            "event",
+            json!({
+                "name": event.name,
+                "trust": event.lineage.provenance.trust,
+                "origins": event.lineage.provenance.origins,
+            }),
+        )),
     }
     lines.retain(|(_, value)| value.as_object().is_none_or(|fields| !fields.is_empty()));
     let status = story.summary.status.map(|status| ("status".to_owned(), json!(status)));

@@ -11,11 +11,11 @@ use crate::event::{Action, Event, Plan, RuleId, Text};
 pub const DIRECT_PATHS: [&str; 2] = ["wake", "agent"];
 
 pub fn plan(event: &Event, site: &Site) -> Option<Plan> {
-    let fields = Fields(event.payload.tree());
+    let fields = || Fields(event.payload.tree());
     let path = event.path()?;
     let action = match path {
-        "wake" => wake(&fields, site),
-        "agent" => agent(&fields, site),
+        "wake" => wake(&fields(), site),
+        "agent" => agent(&fields(), site),
         _ => return None,
     };
     let rule = RuleId::from(format!("/{path}"));

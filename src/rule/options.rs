@@ -47,7 +47,7 @@ impl Options {
     pub fn expand(&self, node: &Node, problems: &mut Problems) -> Option<Node> {
         Some(match node.kind() {
             Kind::Text(text) if text.contains("${options.") => {
-                match pattern!(r"^\$\{options\.([\w-]+)\}$").captures(text) {
+                match pattern!(r"^\$\{options\.([^\s.{}]+)\}$").captures(text) {
                     Some(alone) => self.value(&alone[1], &node.span, problems)?.clone(),
                     None => node.with(Kind::Text(self.expand_text(text, &node.span, problems))),
                 }
@@ -76,7 +76,7 @@ impl Options {
             Some(escaped) => format!("${escaped}"),
             None => self.value(&found[1], span, problems).map(printed).unwrap_or_default(),
         };
-        pattern!(r"\$?\$\{options\.([\w-]+)\}").replace_all(text, replace).into_owned()
+        pattern!(r"\$?\$\{options\.([^\s.{}]+)\}").replace_all(text, replace).into_owned()
     }
 
     fn value(&self, name: &str, span: &Span, problems: &mut Problems) -> Option<&Node> {

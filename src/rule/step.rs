@@ -41,7 +41,7 @@ pub enum Step {
 
 pub enum Change {
     Set(Vec<(FieldPath, JsonTemplate)>),
-    Redact { field: FieldPath, patterns: Vec<regex::Regex>, with: String },
+    Redact { field: FieldPath, patterns: Vec<std::sync::Arc<regex::Regex>>, with: String },
 }
 
 pub enum ConsultStep {

@@ -17,7 +17,7 @@ use crate::config::Snapshot;
 use crate::event::action::Content;
 use crate::event::plan::Finding;
 use crate::inbound::{Head, Opened, Refusal, Verifier};
-use crate::lang::value::truncate;
+use crate::lang::value::{count, truncate};
 use crate::metrics::METRICS;
 use crate::pipeline::{self, Admitted, Answer, Body, Road};
 
@@ -223,8 +223,8 @@ fn log(server: &Server, admitted: &Admitted, which: impl Fn() -> String) {
             "a duplicate, so nothing runs".into()
         } else {
             format!(
-                "{} job(s){}",
-                admitted.jobs().count(),
+                "{}{}",
+                count(admitted.jobs().count(), "job"),
                 if admitted.receipt.firings.iter().any(|firing| firing.is_held()) { ", held" } else { "" }
             )
         };

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::timers::report;
+use crate::lang::value::count;
 use crate::pipeline::{Pipeline, Road};
 use crate::store::{self, Fate};
 
@@ -46,7 +47,11 @@ async fn release_due(pipeline: &Pipeline) -> store::Result<Duration> {
         }
         let released = Road::new(&pipeline.snapshot(), &pipeline.store).release(group, now, true).await?;
         if released.fate == Fate::Dropped {
-            tracing::debug!("rule `{}` dropped {} event(s) over its limit", released.group.rule, released.group.events);
+            tracing::debug!(
+                "rule `{}` dropped {} over its limit",
+                released.group.rule,
+                count(released.group.events, "event")
+            );
         }
     }
     Ok(pipeline.store.poll_interval())

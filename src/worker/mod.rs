@@ -96,11 +96,11 @@ impl Workers {
                 timers::report("claim jobs", dispatcher.claim(|kind| kind != Kind::Agent).await.map(drop));
             }
             tokio::select! {
-            ended = dispatcher.tasks.join_next_with_id() => match ended {
-            Some(ended) => dispatcher.forget(ended),
-            None => return,
-            },
-            () = &mut time_is_up, if !self.cut_off.is_cancelled() => self.cut_off.cancel(),
+                ended = dispatcher.tasks.join_next_with_id() => match ended {
+                    Some(ended) => dispatcher.forget(ended),
+                    None => return,
+                },
+                () = &mut time_is_up, if !self.cut_off.is_cancelled() => self.cut_off.cancel(),
             }
         }
     }

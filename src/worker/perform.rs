@@ -26,10 +26,12 @@ pub async fn attempt(workers: Arc<Workers>, job: Job, lease: Lease, claimed: tok
         Attempted::Expired
     } else {
         tokio::select! {
-        biased;
-        () = workers.lease_lapses(claimed) => Attempted::CutOff,
-        outcome = Box::pin(perform(attempt)) => outcome.map_or_else(Attempted::Setback, |turn| Attempted::Done(Box::new(turn))),
-        () = workers.cut_off.cancelled() => Attempted::CutOff,
+            biased;
+            () = workers.lease_lapses(claimed) => Attempted::CutOff,
+            outcome = Box::pin(perform(attempt)) => {
+                outcome.map_or_else(Attempted::Setback, |turn| Attempted::Done(Box::new(turn)))
+            }
+            () = workers.cut_off.cancelled() => Attempted::CutOff,
         }
     };
     conclude(&workers, &job, lease, attempted).await;

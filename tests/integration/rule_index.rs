@@ -55,9 +55,9 @@ fn rule(event: &'static str) -> impl Strategy<Value = Value> {
         prop::collection::btree_map(select(vec!["x", "y.z", "items[0]", "items.length", "$.x"]), condition(), 0..3);
     (fields, prop::option::weighted(0.3, condition()), 0..20_u8, 0..10_u8).prop_map(move |(fields, header, kind, going_on)| {
         let mut rule = json!({ "match": { "event": event, "payload": fields }, "actions": [{ "send": { "channel": "console", "text": TEXTS[usize::from(going_on) % TEXTS.len()] } }] });
-if kind == 19 {
-rule["when"] = WHENS[usize::from(going_on) % WHENS.len()].into();
-}
+        if kind == 19 {
+            rule["when"] = WHENS[usize::from(going_on) % WHENS.len()].into();
+        }
         match (event, kind) {
             ("webhook", 0..=1) => rule["forEach"] = "items".into(),
             ("webhook", 2..=16) => rule["match"]["path"] = "t".into(),

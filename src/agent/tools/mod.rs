@@ -144,7 +144,11 @@ impl<'a> Toolbox<'a> {
         params: &Value,
     ) -> Result<String, String> {
         let (events, snapshot) = (self.events, self.events.attempt.snapshot);
-        let context = json!({ "agentId": events.agent_id, "sessionKey": events.session_key, "workspaceDir": self.agent.workspace });
+        let context = json!({
+            "agentId": events.agent_id,
+            "sessionKey": events.session_key,
+            "workspaceDir": self.agent.workspace,
+        });
         let request =
             json!({ "verb": "tool", "index": index, "toolCallId": call.id, "params": params, "context": context });
         let reply = plugin
@@ -159,7 +163,13 @@ impl<'a> Toolbox<'a> {
         let result = self.events.attempt.snapshot.scrub(&result);
         let payload = || {
             let content = json!([{ "type": "text", "text": result }]);
-            let message = json!({ "role": "toolResult", "toolCallId": call.id, "toolName": call.name, "content": content, "isError": is_error });
+            let message = json!({
+                "role": "toolResult",
+                "toolCallId": call.id,
+                "toolName": call.name,
+                "content": content,
+                "isError": is_error,
+            });
             json!({ "toolName": call.name, "toolCallId": call.id, "message": message })
         };
         // Cut afterwards, or half a secret would escape its pattern.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::cli::output::{BOLD, paint, print_fields, print_json, print_table, say};
-use crate::lang::value::{text, truncate};
+use crate::lang::value::{count, text, truncate};
 
 /// The keys that only `info` has.
 const DETAILS: [&str; 9] = [
@@ -49,8 +49,8 @@ fn status(hook: &Value, is_running: bool) -> (&'static str, String) {
         _ => (
             "loaded",
             format!(
-                "{} run(s), the last at {}{}",
-                hook["runs"],
+                "{}, the last at {}{}",
+                count(&hook["runs"], "run"),
                 field("lastRun"),
                 hook["lastError"].as_str().map(|why| format!("; last error: {why}")).unwrap_or_default()
             ),
@@ -106,12 +106,21 @@ pub fn check(report: &Value, json: bool) -> anyhow::Result<()> {
     let (eligible, blocked): (Vec<_>, Vec<_>) = hooks(report).partition(|hook| hook["eligible"] == true);
     let failed = hooks(report).filter(|hook| hook["loadError"].is_string());
     if json {
-        let reason = |hook: &&Value| json!({ "name": hook["name"], "blockedReason": hook["blockedReason"], "missing": hook["missing"] });
+        let reason = |hook: &&Value| {
+            json!({
+                "name": hook["name"],
+                "blockedReason": hook["blockedReason"],
+                "missing": hook["missing"],
+            })
+        };
         let names: Vec<_> = eligible.iter().map(|hook| &hook["name"]).collect();
         return print_json(&json!({
             "total": eligible.len() + blocked.len(), "eligible": eligible.len(), "notEligible": blocked.len(),
             "hooks": { "eligible": names, "notEligible": blocked.iter().map(reason).collect::<Vec<_>>() },
-            "failedToLoad": failed.map(|hook| json!({ "name": hook["name"], "loadError": hook["loadError"] })).collect::<Vec<_>>(),
+            "failedToLoad": failed.map(|hook| json!({
+                "name": hook["name"],
+                "loadError": hook["loadError"],
+            })).collect::<Vec<_>>(),
         }));
     }
     say!("{} hooks: {} ready, {} not ready", eligible.len() + blocked.len(), eligible.len(), blocked.len())?;

@@ -111,14 +111,26 @@ fn context(snapshot: &Snapshot, name: &str, scratch: &Path) -> anyhow::Result<Va
                     crate::config::read_text(&workspace.join(name)).ok().as_ref(),
                 )
             };
-            json!({ "workspaceDir": workspace, "sessionKey": key, "sessionId": id, "agentId": agent_id, "bootstrapFiles": CONTEXT_FILES.map(file) })
+            json!({
+                "workspaceDir": workspace,
+                "sessionKey": key,
+                "sessionId": id,
+                "agentId": agent_id,
+                "bootstrapFiles": CONTEXT_FILES.map(file),
+            })
         }
         ("gateway", "startup") => {
             json!({ "workspaceDir": workspace, "agents": [{ "id": agent_id, "workspaceDir": workspace }] })
         }
         ("gateway", _) => json!({ "reason": "gateway restarting", "restartExpectedMs": 1500 }),
         ("message", "sent") => {
-            json!({ "to": "1000001", "content": CONVERSATION[1].1, "success": true, "channelId": "telegram", "messageId": "8" })
+            json!({
+                "to": "1000001",
+                "content": CONVERSATION[1].1,
+                "success": true,
+                "channelId": "telegram",
+                "messageId": "8",
+            })
         }
         ("message", action) => json!({
             "from": "telegram:1000001", "content": said, "body": said, "bodyForAgent": said, "channelId": "telegram", "conversationId": "1000001",

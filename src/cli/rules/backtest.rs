@@ -10,10 +10,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::output::{count, local_time, print_json, print_table, say};
+use crate::cli::output::{local_time, print_json, print_table, say};
 use crate::config::Snapshot;
 use crate::event::{Action, EventId, names};
 use crate::lang::clock::moment;
+use crate::lang::value::count;
 use crate::pipeline::{Admitted, Released, Road};
 use crate::store::{REDELIVERY, Recorded, Retention, Store};
 
@@ -186,9 +187,14 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
             .iter()
             .map(|(rule, costs)| json!({ "rule": rule, "before": costs.before, "after": costs.after }))
             .collect();
-        print_json(
-            &json!({ "events": ledger.events, "rules": rules, "stillHeld": still_held, "dropped": ledger.dropped, "changedCount": ledger.changed, "changed": ledger.listed }),
-        )?;
+        print_json(&json!({
+            "events": ledger.events,
+            "rules": rules,
+            "stillHeld": still_held,
+            "dropped": ledger.dropped,
+            "changedCount": ledger.changed,
+            "changed": ledger.listed,
+        }))?;
     } else {
         print(&ledger, still_held)?;
     }

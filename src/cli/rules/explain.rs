@@ -4,7 +4,8 @@ use std::io;
 
 use serde_json::Value;
 
-use crate::cli::output::{BAD, BOLD, CAUTION, DIM, GOOD, NAME, count, inert, paint, print_fields, say};
+use crate::cli::output::{BAD, BOLD, CAUTION, DIM, GOOD, NAME, inert, paint, print_fields, say};
+use crate::lang::value::count;
 use crate::pipeline::{Report, ReportedMiss};
 use crate::rule::RuleSet;
 

@@ -13,10 +13,11 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::RuleFiles;
-use super::output::{BAD, GOOD, count, paint, print_error, print_json, print_table, say, tally};
+use super::output::{BAD, GOOD, paint, print_error, print_json, print_table, say, tally};
 use crate::config::{self, Paths, Snapshot};
 use crate::diag::{self, Severity, did_you_mean};
 use crate::js::Io;
+use crate::lang::value::count;
 use crate::rule::spec::RuleFile;
 use crate::rule::{Rule, presets};
 

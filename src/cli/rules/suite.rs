@@ -50,7 +50,13 @@ pub async fn run(snapshot: &Snapshot, json: bool) -> anyhow::Result<ExitCode> {
         }
         let (error, differences) =
             (outcome.as_ref().err().map(|error| format!("{error:#}")), outcome.map(|outcome| outcome.differences).ok());
-        results.push(json!({ "name": name, "source": test.span.place(), "passed": passed, "error": error, "differences": differences }));
+        results.push(json!({
+            "name": name,
+            "source": test.span.place(),
+            "passed": passed,
+            "error": error,
+            "differences": differences,
+        }));
     }
     let failed = results.iter().filter(|result| result["passed"] == false).count();
     let passed = results.len() - failed;
@@ -189,7 +195,7 @@ fn print(
         side(GOOD, "- wanted:", wanted)?;
         side(BAD, "+ found: ", found)?;
     }
-    // Why the rules that the test names did not fire; if it names none, why none did.
+    // Why the rules that the test names did not fire; if it names none, why those for its path did not.
     let named = test
         .expect
         .iter()
@@ -197,10 +203,8 @@ fn print(
         .flat_map(|ids| ids.iter())
         .map(|id| id.as_str())
         .collect::<Vec<_>>();
-    for report in outcome
-        .reports
-        .iter()
-        .filter(|report| named.iter().any(|id| !report.rules.contains(*id)) || report.rules.is_empty())
+    for report in
+        outcome.reports.iter().filter(|report| named.is_empty() || named.iter().any(|id| !report.rules.contains(*id)))
     {
         explain::print_unfired(report, rules, &|miss| {
             named.contains(&&*miss.rule) || named.is_empty() && miss.field != "path" && miss.field != "event"

@@ -10,7 +10,7 @@ use crate::pattern;
 pub fn parse(text: &str) -> Result<Map<String, Value>, String> {
     let Some(head) = pattern!(r"(?msR)\A\s*---[ \t]*$(.*?)^---[ \t]*$").captures(text) else { return Ok(Map::new()) };
     let head = head.get(1).map_or("", |head| head.as_str());
-    let keys: Vec<_> = pattern!(r"(?mR)^([A-Za-z][\w-]*)[ \t]*:")
+    let keys: Vec<_> = pattern!(r"(?mR)^([A-Za-z][[:word:]-]*)[ \t]*:")
         .captures_iter(head)
         .filter_map(|found| Some((found.get(0)?, found.get(1)?)))
         .collect();

@@ -25,7 +25,7 @@ pub fn rewrite(source: &str) -> String {
         | [(,=]\s*\|\|
         | (?<logic> && | \|\| )
         | \??\.(?<field> [A-Za-z_][A-Za-z0-9_]* ) (?<call> \s*\( )?
-        | (?<root> payload | headers | query | vars | event ) (?<chain> (?: \??\.[A-Za-z_][A-Za-z0-9_]* | \[\d+\] )+ ) (?<invoked> \s*\( )?
+        | (?<root> payload | headers | query | vars | event ) (?<chain> (?: \??\.[A-Za-z_][A-Za-z0-9_]* | \[[0-9]+\] )+ ) (?<invoked> \s*\( )?
         | (?<word> [A-Za-z_][A-Za-z0-9_]* )
         | (?<strict> [!=]== )"##
     );
@@ -46,8 +46,8 @@ fn replacement(token: &Captures) -> String {
     }
     if let (Some(root), Some(chain)) = (token.name("root"), token.name("chain")) {
         let called = token.name("invoked").and_then(|_| chain.as_str().rfind('.')).unwrap_or(chain.len());
-        let reads =
-            pattern!(r"\??\.(\w+)|\[(\d+)\]").replace_all(&chain.as_str()[..called], format!(".{FIELD}(\"$1$2\")"));
+        let reads = pattern!(r"\??\.([[:word:]]+)|\[([0-9]+)\]")
+            .replace_all(&chain.as_str()[..called], format!(".{FIELD}(\"$1$2\")"));
         return format!("{}{}{}", root.as_str(), reads.trim_end_matches('?'), rewrite(&whole[root.len() + called..]));
     }
     if token.name("strict").is_some() {

@@ -181,14 +181,16 @@ fn explain(error: &EvalAltResult) -> String {
             format!("stopped after {} operations; is there an endless loop?", engine::MAX_OPERATIONS)
         }
         // Columns count in the rewritten source, so they would mislead.
-        _ => pattern!(r", position \d+\)").replace_all(&error.to_string(), ")").replace('\n', " "),
+        _ => pattern!(r", position [0-9]+\)").replace_all(&error.to_string(), ")").replace('\n', " "),
     }
 }
 
 /// Adds what an expression can read of the payload: all below each plain chain of fields in its source.
 pub fn select(source: &str, selection: &mut crate::event::Selection) {
     // A function that is called as `f!()` sees its caller's variables.
-    for found in pattern!(r"payload((?:\.\w+)*)(\s*(?:\(|!\s*\(|/[/*]))?|\w\s*!\s*\(").captures_iter(source) {
+    for found in
+        pattern!(r"payload((?:\.[[:word:]]+)*)(\s*(?:\(|!\s*\(|/[/*]))?|[[:word:]]\s*!\s*\(").captures_iter(source)
+    {
         let mut keys: Vec<String> =
             found.get(1).map_or("", |chain| chain.as_str()).split('.').skip(1).map(String::from).collect();
         // The last may be a method.

@@ -204,7 +204,7 @@ impl Prepass<'_> {
             return Err(problem(format!("`#{name}` is not a block")).suggest(name, BLOCKS));
         }
         let has_item = matches!(name, "each" | "with");
-        let named = pattern!(r"\sas\s*\|\s*(\w+)(?:\s+(\w+))?\s*\|$").captures(rest).filter(|_| has_item);
+        let named = pattern!(r"\sas\s*\|\s*([^\s|]+)(?:\s+([^\s|]+))?\s*\|$").captures(rest).filter(|_| has_item);
         let parameters: Vec<String> =
             named.iter().flat_map(|found| found.iter().skip(1).flatten()).map(|name| name.as_str().into()).collect();
         let rest = &rest[..rest.len() - named.map_or(0, |found| found[0].len())];
@@ -282,8 +282,9 @@ impl Prepass<'_> {
         if self.library.functions().any(|function| function == (name, count)) {
             return Ok(());
         }
+        let given = || crate::lang::value::count(count, "argument");
         let Some(function) = functions::find(name) else {
-            let unknown = problem(format!("there is no helper `{name}` that takes {count} argument(s)"));
+            let unknown = problem(format!("there is no helper `{name}` that takes {}", given()));
             return Err(match arguments.first() {
                 Some([Token::Word("||" | "??")]) => unknown.help("for a fallback, write `{{default a b}}`"),
                 Some([Token::Word("|" | "==" | "!=" | ">" | "<")]) => {
@@ -296,7 +297,7 @@ impl Prepass<'_> {
             });
         };
         if !function.arity.contains(&count) {
-            let message = format!("`{name}` does not take {count} argument(s)");
+            let message = format!("`{name}` does not take {}", given());
             return Err(problem(message).help(format!("for example: `{}`", function.example.0)));
         }
         arguments.iter().enumerate().try_for_each(|(position, argument)| match argument {

@@ -24,7 +24,7 @@ impl Compiler<'_> {
             let problem = Diagnostic::error("unknown-name", format!("`{method}` is not an HTTP method"));
             self.problems.push(problem.at(&written.span).suggest(&method, METHODS));
         }
-        let headers = self.named_templates(spec.headers, pattern!(r"^[\w!#$%&'*+.^`|~-]+$"), "a header");
+        let headers = self.named_templates(spec.headers, pattern!(r"^[[:word:]!#$%&'*+.^`|~-]+$"), "a header");
         let header =
             |wanted: &str| headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value);
         if header("host").is_some_and(|host| host.shape.has_values()) {

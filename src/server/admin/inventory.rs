@@ -43,7 +43,11 @@ pub fn hooks(
             |snapshot: &Snapshot| snapshot.rules.rules().iter().any(|rule| owner(&rule.id).as_ref() == Some(&name));
         let is_loaded = is_selected
             && running.is_some_and(|running| has_rules(running) && !running.load_errors.contains_key(&name));
-        let state = json!({ "selected": is_selected, "loaded": is_loaded, "loadError": latest.load_errors.get(&name).or(hook.body.as_ref().err()) });
+        let state = json!({
+            "selected": is_selected,
+            "loaded": is_loaded,
+            "loadError": latest.load_errors.get(&name).or(hook.body.as_ref().err()),
+        });
         merged([description(latest, hook), state, json!(tallies.get(&*name).cloned().unwrap_or_default())])
     };
     Ok(json!({
@@ -75,7 +79,12 @@ fn description(snapshot: &Snapshot, hook: &Hook) -> Value {
     let install = |(position, option): (usize, &Value)| {
         let kind = option["kind"].as_str().unwrap_or_default();
         let id = option["id"].as_str().map_or(format!("{kind}-{position}"), str::to_owned);
-        json!({ "id": id, "kind": kind, "label": option["label"].as_str().unwrap_or(kind), "bins": texts(&option["bins"]) })
+        json!({
+            "id": id,
+            "kind": kind,
+            "label": option["label"].as_str().unwrap_or(kind),
+            "bins": texts(&option["bins"]),
+        })
     };
     let is_loadable = hook.blocked_reason().is_none();
     let mut fields = json!({

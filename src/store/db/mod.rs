@@ -93,7 +93,8 @@ impl Db {
     pub fn commit(&self) -> Result<bool> {
         // In order, so that two transactions never wait for each other's rows.
         for ((hour, rule, name), amount) in self.counts.take() {
-            let sql = "INSERT INTO counts VALUES (?, ?, ?, ?) ON CONFLICT (hour, rule, name) DO UPDATE SET value = counts.value + excluded.value";
+            let sql = "INSERT INTO counts VALUES (?, ?, ?, ?) ON CONFLICT (hour, rule, name)
+                       DO UPDATE SET value = counts.value + excluded.value";
             self.run(sql, &[hour.cell(), rule.cell(), name.cell(), amount.cell()])?;
         }
         let has_changed = self.has_changed.get();

@@ -130,7 +130,8 @@ fn seen(db: &Db, mark: &Mark, now: Timestamp) -> Result<Option<Vec<Uuid>>> {
 
 fn remember(db: &Db, mark: &Mark, ids: impl IntoIterator<Item = Uuid>, now: Timestamp) -> Result<()> {
     let ids: Vec<u8> = ids.into_iter().flat_map(Uuid::into_bytes).collect();
-    let sql = "INSERT INTO dedupe VALUES (?, ?, ?, ?) ON CONFLICT (key) DO UPDATE SET expires = excluded.expires, value = excluded.value, ids = excluded.ids";
+    let sql = "INSERT INTO dedupe VALUES (?, ?, ?, ?) ON CONFLICT (key)
+               DO UPDATE SET expires = excluded.expires, value = excluded.value, ids = excluded.ids";
     run(db, sql, params![mark.key, later(now, mark.lifetime), mark.value, ids]).map(drop)
 }
 

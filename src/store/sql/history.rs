@@ -213,8 +213,10 @@ pub fn scan(db: &Db, since: Option<Timestamp>, take: impl Fn(Chunk) -> bool) -> 
 }
 
 pub fn note_refusal(db: &Db, path: &str, status: u16, reason: &str, now: Timestamp) -> Result<()> {
-    let sql = "INSERT INTO events (id, time, name, path, status, outcome, rules, reason, details, body) VALUES (?, ?, ?, ?, ?, 'refused', '', ?, '', ?)";
+    let sql = "INSERT INTO events (id, time, name, path, status, outcome, rules, reason, details, body)
+               VALUES (?, ?, ?, ?, ?, 'refused', '', ?, '', ?)";
     run(db, sql, params![EventId::fresh(), millis(now), names::WEBHOOK, path, status, reason, Vec::new()])?;
-    let sql = "DELETE FROM events WHERE seq IN (SELECT seq FROM events INDEXED BY events_refused WHERE details = '' ORDER BY seq DESC LIMIT 1000 OFFSET ?)";
+    let sql = "DELETE FROM events WHERE seq IN (SELECT seq FROM events INDEXED BY events_refused
+               WHERE details = '' ORDER BY seq DESC LIMIT 1000 OFFSET ?)";
     run(db, sql, [MOST_REFUSALS]).map(drop)
 }

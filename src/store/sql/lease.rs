@@ -225,16 +225,16 @@ fn leave(
     now: Timestamp,
 ) -> Result<()> {
     match ending {
-Ending::Retry { due, why, counts } => run(
-db,
-"UPDATE jobs SET state = 'ready', lease = NULL, paused_on = NULL, due = ?, error = ?, attempts = attempts - ?,
-             failing_since = coalesce(failing_since, ?) WHERE id = ?",
-params![millis(*due), why, !counts, counts.then_some(millis(now)), id],
-)?,
-Ending::Paused { resource, why } => run(
+        Ending::Retry { due, why, counts } => run(
             db,
-            "UPDATE jobs SET state = 'paused', lease = NULL, paused_on = ?, error = ?, attempts = attempts - 1, failing_since = NULL
-             WHERE id = ?",
+            "UPDATE jobs SET state = 'ready', lease = NULL, paused_on = NULL, due = ?, error = ?,
+             attempts = attempts - ?, failing_since = coalesce(failing_since, ?) WHERE id = ?",
+            params![millis(*due), why, !counts, counts.then_some(millis(now)), id],
+        )?,
+        Ending::Paused { resource, why } => run(
+            db,
+            "UPDATE jobs SET state = 'paused', lease = NULL, paused_on = ?, error = ?, attempts = attempts - 1,
+             failing_since = NULL WHERE id = ?",
             params![resource, why, id],
         )?,
         Ending::Done(_) | Ending::Dead { .. } => {
@@ -270,6 +270,7 @@ pub fn close(db: &Db, id: JobId, ending: &Ending, now: Timestamp) -> Result<()> 
         Ending::Done(output) => (State::Done, Some(output.to_string()), None),
         Ending::Retry { .. } | Ending::Paused { .. } => return Ok(()),
     };
-    let sql = "UPDATE jobs SET state = ?, output = ?, error = ?, finished = ?, lease = NULL, paused_on = NULL WHERE id = ? AND finished IS NULL";
+    let sql = "UPDATE jobs SET state = ?, output = ?, error = ?, finished = ?, lease = NULL, paused_on = NULL
+               WHERE id = ? AND finished IS NULL";
     run(db, sql, params![state.name(), output, error, millis(now), id]).map(drop)
 }

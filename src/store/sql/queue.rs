@@ -123,16 +123,17 @@ pub fn let_owner_pass(db: &Db, lane: &str) -> Result<()> {
 
 /// Called when one of a rule's places has come free.
 pub fn release_held(db: &Db, rule: &str) -> Result<()> {
-    let sql = "UPDATE jobs SET state = 'ready' WHERE seq = (SELECT seq FROM jobs WHERE state = 'held' AND rule = ? ORDER BY seq LIMIT 1)";
+    let sql = "UPDATE jobs SET state = 'ready' WHERE seq = (SELECT seq FROM jobs WHERE state = 'held'
+               AND rule = ? ORDER BY seq LIMIT 1)";
     run(db, sql, [rule]).map(drop)
 }
 
 /// Takes the job that was tried longest ago, so that one job that is always refused cannot hold up the rest.
 pub fn probe_paused(db: &Db) -> Result<()> {
-    let sql = "UPDATE jobs SET state = 'ready'
-               WHERE seq IN (SELECT seq FROM (
-        SELECT seq, row_number() OVER (PARTITION BY paused_on ORDER BY lease_until) AS place FROM jobs WHERE state = 'paused'
-    ) AS paused WHERE place = 1)";
+    let sql = "UPDATE jobs SET state = 'ready' WHERE seq IN (SELECT seq FROM (
+                   SELECT seq, row_number() OVER (PARTITION BY paused_on ORDER BY lease_until) AS place
+                   FROM jobs WHERE state = 'paused'
+               ) AS paused WHERE place = 1)";
     run(db, sql, params![]).map(drop)
 }
 

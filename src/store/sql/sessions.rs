@@ -35,6 +35,7 @@ pub fn write(db: &Db, SessionWrite { key, state, drop_oldest, append }: &Session
         let sql = "INSERT INTO messages (session, time, message) VALUES (?, ?, ?)";
         run(db, sql, params![key, millis(now), serde_json::to_string(message)?])?;
     }
-    let sql = "DELETE FROM messages WHERE seq IN (SELECT seq FROM messages WHERE session = ? ORDER BY seq DESC LIMIT 1000 OFFSET ?)";
+    let sql = "DELETE FROM messages WHERE seq IN (SELECT seq FROM messages WHERE session = ?
+               ORDER BY seq DESC LIMIT 1000 OFFSET ?)";
     run(db, sql, params![key, MAX_MESSAGES]).map(drop)
 }

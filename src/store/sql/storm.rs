@@ -65,7 +65,8 @@ pub fn hold(
             run(db, sql, params![limit_key, state, millis(now), count, millis(due), reason, id]).map(|_| Some(id))?
         }
         None => {
-            let sql = "INSERT INTO holds (rule, key, limit_key, state, started, latest, events, due, reason) VALUES (?1, ?2, ?3, ?4, ?5, ?5, 1, ?6, ?7) RETURNING id";
+            let sql = "INSERT INTO holds (rule, key, limit_key, state, started, latest, events, due, reason)
+                       VALUES (?1, ?2, ?3, ?4, ?5, ?5, 1, ?6, ?7) RETURNING id";
             first(db, sql, params![&**rule, key, limit_key, state, millis(now), millis(due), reason], |row| row.get(0))?
         }
     };
@@ -140,13 +141,15 @@ pub fn check_limit(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Res
     if limit.overflow == Overflow::Drop && is_certain {
         return discard(db, group, &reason, now).map(|()| Some(Fate::Dropped));
     }
-    let sql = "SELECT id FROM holds WHERE state = 'limited' AND rule = ? AND limit_key = ? AND id != ? AND events + ? <= ? ORDER BY id DESC LIMIT 1";
+    let sql = "SELECT id FROM holds WHERE state = 'limited' AND rule = ? AND limit_key = ? AND id != ?
+               AND events + ? <= ? ORDER BY id DESC LIMIT 1";
     let digest = || {
         first(db, sql, params![rule, group.limit_key, group.id, group.events, LARGEST_DIGEST], |row| row.get::<i64>(0))
     };
     if let Some(digest) = (limit.overflow == Overflow::Digest).then(digest).transpose()?.flatten() {
         let moved = run(db, "UPDATE members SET hold = ? WHERE hold = ?", [digest, group.id])?;
-        let sql = "UPDATE holds SET events = events + ?, latest = coalesce((SELECT latest FROM holds WHERE id = ?), latest) WHERE id = ?";
+        let sql = "UPDATE holds SET events = events + ?, latest = coalesce((SELECT latest FROM holds
+                   WHERE id = ?), latest) WHERE id = ?";
         run(db, sql, [moved as i64, group.id, digest])?;
         run(db, "DELETE FROM holds WHERE id = ?", [group.id])?;
     }
@@ -234,10 +237,12 @@ pub fn release(db: &Db, release: &Release, now: Timestamp) -> Result<(Fate, Rece
 
 /// Ends the hold on the members up to `through`, and gives how many agent runs they would have made alone.
 fn settle(db: &Db, group: &Group, through: i64, state: &str, reason: &str, fired_with: Option<EventId>) -> Result<i64> {
-    let sql = "UPDATE members SET hold = NULL, spec = NULL, state = ?, reason = ?, fired_with = ? WHERE hold = ? AND seq <= ? RETURNING event, runs";
+    let sql = "UPDATE members SET hold = NULL, spec = NULL, state = ?, reason = ?, fired_with = ? WHERE hold = ?
+               AND seq <= ? RETURNING event, runs";
     let ended: Vec<(EventId, i64)> =
         all(db, sql, params![state, reason, fired_with, group.id, through], |row| row.tuple())?;
-    let sql = "UPDATE events SET outcome = ?1, reason = ?2 WHERE id IN (?3, (SELECT parent FROM events WHERE id = ?3)) AND outcome IN ('held', 'dropped')";
+    let sql = "UPDATE events SET outcome = ?1, reason = ?2 WHERE id IN (?3, (SELECT parent FROM events
+               WHERE id = ?3)) AND outcome IN ('held', 'dropped')";
     let outcome = if fired_with.is_some() { "fired" } else { state };
     ended.iter().try_for_each(|(event, _)| run(db, sql, params![outcome, reason, event]).map(drop))?;
     run(db, "UPDATE holds SET events = events - ? WHERE id = ?", [ended.len() as i64, group.id])?;

@@ -33,7 +33,9 @@ pub struct Hook<'a> {
 }
 
 fn permission(decision: &str, reason: &str) -> Value {
-    json!({ "hookSpecificOutput": { "hookEventName": PRE_TOOL_USE, "permissionDecision": decision, "permissionDecisionReason": reason } })
+    json!({
+        "hookSpecificOutput": { "hookEventName": PRE_TOOL_USE, "permissionDecision": decision, "permissionDecisionReason": reason },
+    })
 }
 
 pub fn denial(reason: &str) -> Value {
@@ -58,7 +60,10 @@ impl Hook<'_> {
             "SessionEnd" => ("session_end", json!({ "sessionId": input["session_id"], "reason": input["reason"] })),
             "Stop" => (
                 "agent_end",
-                json!({ "messages": [{ "role": "assistant", "content": input["last_assistant_message"] }], "success": true }),
+                json!({
+                    "messages": [{ "role": "assistant", "content": input["last_assistant_message"] }],
+                    "success": true,
+                }),
             ),
             "PreCompact" => ("before_compaction", json!({ "trigger": input["trigger"] })),
             _ => return Ok(None),
@@ -151,7 +156,11 @@ impl Hook<'_> {
                 .collect();
         }
         slots.into_iter().zip(parts).for_each(|(slot, part)| *slot = part);
-        let after = json!({ "params": self.params(), "result": { "content": content(&mut response) }, "durationMs": self.input["duration_ms"] });
+        let after = json!({
+            "params": self.params(),
+            "result": { "content": content(&mut response) },
+            "durationMs": self.input["duration_ms"],
+        });
         self.judge("after_tool_call", self.tool_call(after)).await?;
         Ok((response != self.input["tool_response"]).then(
             || json!({ "hookSpecificOutput": { "hookEventName": "PostToolUse", "updatedToolOutput": response } }),

@@ -13,8 +13,8 @@ use crate::load::{self, SECRET};
 use crate::peers;
 use crate::support::{Server, count, median, openclaw, push, scratch, wait_until, write_rules};
 
-/// The URL of a database that no other gateway uses.
-const POSTGRES: &str = "BENCH_POSTGRES";
+/// The URL of a database that nothing else uses: its jobs are deleted.
+pub const POSTGRES: &str = "BENCH_POSTGRES";
 
 pub struct Model {
     port: u16,

@@ -80,18 +80,23 @@ pub fn run() -> Result<()> {
     drop(gateway);
 
     let changes = [
-        ("every event now starts a run", rules(json!(["critical", "warning"]), ("batch", json!(false)))),
-        ("the critical ones are now batched", rules(json!("critical"), ("batch", json!({ "window": "1h" })))),
-        ("every event is now batched", rules(json!(["critical", "warning"]), ("batch", json!({ "window": "5m" })))),
+        ("8d", "every event now starts a run", rules(json!(["critical", "warning"]), ("batch", json!(false)))),
+        ("8d", "the critical ones are now batched", rules(json!("critical"), ("batch", json!({ "window": "1h" })))),
         (
+            "1d",
+            "every event is now batched",
+            rules(json!(["critical", "warning"]), ("batch", json!({ "window": "5m" }))),
+        ),
+        (
+            "1d",
             "every event is now under a limit that drops",
             rules(json!(["critical", "warning"]), ("limit", json!({ "runs": 10, "per": "1h", "overflow": "drop" }))),
         ),
     ];
-    for (change, rules) in changes {
+    for (since, change, rules) in changes {
         write_rules(state, &rules)?;
         let began = Instant::now();
-        let mut child = openclaw(state, &["rules", "backtest", "--json", "--limit", "1"])
+        let mut child = openclaw(state, &["rules", "backtest", "--json", "--limit", "1", "--since", since])
             .stdout(std::process::Stdio::piped())
             .stderr(std::process::Stdio::null())
             .spawn()?;
@@ -101,10 +106,10 @@ pub fn run() -> Result<()> {
             std::thread::sleep(std::time::Duration::from_millis(20));
         }
         let report: Value = serde_json::from_slice(&child.wait_with_output()?.stdout)?;
-        ensure!(report["events"] == EVENTS, "{report}");
-        let (rate, last) = (EVENTS as f64 / began.elapsed().as_secs_f64(), peaks.last().context("no sample")?);
+        let events = report["events"].as_f64().filter(|events| *events > 0.0).context("no event was replayed")?;
+        let (rate, last) = (events / began.elapsed().as_secs_f64(), peaks.last().context("no sample")?);
         println!(
-            "backtest, {change}: {rate:.0} events/s; peak {:.0} MB after a tenth, {last:.0} MB at the end",
+            "backtest, {change}: {events} events, {rate:.0} a second; peak {:.0} MB after a tenth, {last:.0} MB at the end",
             peaks[peaks.len() / 10]
         );
     }

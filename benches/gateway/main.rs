@@ -2,6 +2,7 @@
 //! A word after `--` picks the parts whose name holds it. `docs/performance.md` says what each part needs.
 
 mod agents;
+mod backlog;
 mod commands;
 mod history;
 mod ingest;
@@ -32,6 +33,7 @@ fn main() -> anyhow::Result<()> {
         ("scripts", scripts::run),
         ("scale", scale::run),
         ("history", history::run),
+        ("backlog", backlog::run),
         ("nodes", agents::three_nodes),
     ];
     for (name, part) in

@@ -106,8 +106,9 @@ impl Models {
 
     pub fn keys(&self) -> impl Iterator<Item = &Secret> {
         let headers = self.providers.values().flat_map(|provider| &provider.headers);
-        let is_secret =
-            |name: &str| crate::event::is_credential(&name.to_lowercase()) || name.to_lowercase().ends_with("key");
+        // Providers take their keys under any name, so only these are public.
+        const PUBLIC: [&str; 7] = ["referer", "title", "user-agent", "content-type", "accept", "version", "beta"];
+        let is_secret = |name: &str| !PUBLIC.iter().any(|ending| name.to_lowercase().ends_with(ending));
         self.providers
             .values()
             .filter_map(|provider| provider.key.as_ref().ok()?.as_ref())

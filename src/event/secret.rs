@@ -37,7 +37,7 @@ impl Secret {
             .fold(text.to_owned(), |text, part| if text.contains(part) { text.replace(part, stand_in) } else { text })
     }
 
-    /// What is still a credential when it is quoted alone: a header's token, or a URL's password, query and tokens.
+    /// What is still a credential when it is quoted alone: a header's token, or a URL's password, path and query.
     fn secret_parts(&self) -> Vec<&str> {
         let Some((_, url)) = self.0.split_once("://") else {
             return Vec::from_iter(
@@ -50,6 +50,7 @@ impl Secret {
         };
         let (login, rest) = url.rsplit_once('@').unwrap_or(("", url));
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let path = place.split_once('/').map(|(_, path)| path);
         let looks_generated =
             |step: &&str| step.len() >= 20 || step.len() >= 12 && step.contains(|c: char| c.is_ascii_digit());
         let values = query
@@ -61,6 +62,7 @@ impl Secret {
             .split_once(':')
             .map(|(_, password)| password)
             .into_iter()
+            .chain(path.filter(|path| path.len() >= 16 && path.contains('/')))
             .chain(place.split('/').skip(1).filter(looks_generated))
             .chain(values)
             .collect()

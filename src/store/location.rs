@@ -94,14 +94,17 @@ impl Store {
 
     /// For a backtest, which may be too large for memory.
     pub fn scratch() -> Result<Self> {
-        Self::on(1, only(sqlite::open_scratch()?), None)
+        Self::on(0, only(sqlite::open_scratch()?), None)
     }
 
-    /// The writers read too.
+    /// The writers read too. With no threads, each caller does its own work.
     fn on(threads: usize, connect: Connect, checkpoints: Option<std::sync::mpsc::SyncSender<()>>) -> Result<Self> {
         let signals =
             Arc::new(Signals { changes: watch::Sender::new(()), is_healthy: AtomicBool::new(true), checkpoints });
-        let writers = Pool::start(threads, connect, Some(signals.clone()))?;
+        let writers = match threads {
+            0 => Pool::inline(connect, signals.clone()),
+            _ => Pool::start(threads, connect, Some(signals.clone()))?,
+        };
         Ok(Self {
             lookers: writers.clone(),
             searchers: writers.clone(),

@@ -10,12 +10,18 @@ use super::{Db, Reach};
 use crate::store::{Result, StoreError};
 
 const MAX_GROUP: usize = 256;
-const COMMITS_PER_CHECKPOINT: u64 = 64;
+const COMMITS_PER_CHECKPOINT: u64 = 32;
 
 pub type Connect = Arc<dyn Fn() -> Result<Db> + Send + Sync>;
 
 #[derive(Clone)]
-pub struct Pool(mpsc::Sender<Box<dyn Call>>);
+pub struct Pool(Hands);
+
+#[derive(Clone)]
+enum Hands {
+    Threads(mpsc::Sender<Box<dyn Call>>),
+    Caller(Arc<Mutex<Line>>, Arc<Signals>),
+}
 
 /// What the writers tell of their commits.
 pub struct Signals {
@@ -85,7 +91,12 @@ impl Pool {
                 }
             })?;
         }
-        Ok(Self(calls))
+        Ok(Self(Hands::Threads(calls)))
+    }
+
+    /// For a store with one user and no syncs, where waking a thread would cost more than the work.
+    pub fn inline(connect: Connect, signals: Arc<Signals>) -> Self {
+        Self(Hands::Caller(Arc::new(Mutex::new(Line { connect, db: None, commits: 0 })), signals))
     }
 
     pub async fn call<T: Send + 'static>(
@@ -94,7 +105,11 @@ impl Pool {
         work: impl Fn(&Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        self.0.send(Box::new(Pending { reach, work, value: None, reply })).map_err(|_| StoreError::Closed)?;
+        let call = Box::new(Pending { reach, work, value: None, reply });
+        match &self.0 {
+            Hands::Threads(calls) => calls.send(call).map_err(|_| StoreError::Closed)?,
+            Hands::Caller(line, signals) => line.lock().write(vec![call], signals),
+        }
         answer.await.map_err(|_| StoreError::Closed)?
     }
 }

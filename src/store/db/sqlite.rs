@@ -1,6 +1,7 @@
 //! The SQLite backend: one file, one writer, a sync for each commit.
 
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
+use std::mem::ManuallyDrop;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
@@ -117,11 +118,15 @@ impl ToSql for Cell<'_> {
 pub fn start_checkpoints(path: PathBuf) -> Result<mpsc::SyncSender<()>> {
     let (nudge, nudges) = mpsc::sync_channel(0);
     std::thread::Builder::new().name("checkpoint".into()).spawn(move || {
-        let mut db = None;
+        let mut opened = None;
         for () in nudges {
-            db = db.or_else(|| open(&path).ok());
+            // Never closed, which would drop the locks of this process's connections.
+            opened = opened.or_else(|| Some((open(&path).ok()?, ManuallyDrop::new(File::open(&path).ok()?))));
             // The writer's own checkpoint makes up for one that fails.
-            db.iter().for_each(|db| drop(db.script("PRAGMA wal_checkpoint(PASSIVE)")));
+            let Some((db, file)) = &opened else { continue };
+            let _ = db.script("PRAGMA wal_checkpoint(PASSIVE)");
+            // SQLite syncs only once it has caught up, which under load leaves tens of MB for the writer to wait for.
+            let _ = file.sync_data();
         }
     })?;
     Ok(nudge)

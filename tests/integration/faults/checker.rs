@@ -140,10 +140,16 @@ impl<'a> Checker<'a> {
             if (&before.idempotency_key, &before.events) != (&call.idempotency_key, &call.events) {
                 self.complain(Kind::Repeat, event, format!("came as two jobs: {before:?} and {call:?}"));
             }
+            // A process may be killed just after it wakes, and each of the two faults can cut off a full set of slots.
+            let has_room = |cause: &usize| blamed.get(&(*cause, call.service, before.process)) < Some(&SLOTS);
             let (cut_off, cause) = match overtaking {
                 Some(_) => (call, overtaking),
                 None if before.outcome != Outcome::Taken => continue,
-                None => (before, self.fault(|fault| was_cut_off(before, call, fault))),
+                None => {
+                    let faults = &self.record.faults;
+                    let mut causes = (0..faults.len()).filter(|cause| was_cut_off(before, call, &faults[*cause]));
+                    (before, causes.clone().find(has_room).or(causes.next()))
+                }
             };
             let Some(cause) = cause else {
                 self.complain(Kind::Repeat, event, format!("was repeated with no fault: {before:?} and {call:?}"));

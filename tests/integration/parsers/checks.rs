@@ -1,4 +1,4 @@
-//! What must hold of our own parsers on any input. The fuzzer in `fuzz/` and the tests beside this file share it.
+//! What must hold of our own parsers on any input. The fuzzer in `.ci/fuzz/` and the tests beside this file share it.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

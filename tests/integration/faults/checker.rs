@@ -140,26 +140,24 @@ impl<'a> Checker<'a> {
             if (&before.idempotency_key, &before.events) != (&call.idempotency_key, &call.events) {
                 self.complain(Kind::Repeat, event, format!("came as two jobs: {before:?} and {call:?}"));
             }
-            // A process may be killed just after it wakes, and each of the two faults can cut off a full set of slots.
-            let has_room = |cause: &usize| blamed.get(&(*cause, call.service, before.process)) < Some(&SLOTS);
-            let (cut_off, cause) = match overtaking {
-                Some(_) => (call, overtaking),
-                None if before.outcome != Outcome::Taken => continue,
-                None => {
-                    let faults = &self.record.faults;
-                    let mut causes = (0..faults.len()).filter(|cause| was_cut_off(before, call, &faults[*cause]));
-                    (before, causes.clone().find(has_room).or(causes.next()))
-                }
-            };
-            let Some(cause) = cause else {
+            if before.outcome != Outcome::Taken {
+                continue;
+            }
+            // Faults overlap: a process may be killed as it wakes, or take over from one that was. Each has its slots.
+            let faults = &self.record.faults;
+            let cut_offs = (0..faults.len()).filter(|cause| was_cut_off(before, call, &faults[*cause]));
+            let mut causes = (overtaking.map(|cause| (cause, call.service, call.process)).into_iter())
+                .chain(cut_offs.map(|cause| (cause, call.service, before.process)));
+            let with_room = causes.clone().find(|blame| blamed.get(blame) < Some(&SLOTS));
+            let Some(blame @ (cause, ..)) = with_room.or(causes.next()) else {
                 self.complain(Kind::Repeat, event, format!("was repeated with no fault: {before:?} and {call:?}"));
                 continue;
             };
             let fault = &self.record.faults[cause];
             *self.verdict.repeats.entry(fault.kind).or_default() += 1;
-            self.verdict.overtaken += usize::from(overtaking.is_some());
+            self.verdict.overtaken += usize::from(overtaking == Some(cause));
             // An attempt keeps its slot until its end is stored, so more than that means a stored end was lost.
-            let count = blamed.entry((cause, call.service, cut_off.process)).or_default();
+            let count = blamed.entry(blame).or_default();
             *count += 1;
             if *count > SLOTS {
                 self.complain(Kind::Repeat, event, format!("is repeat {count} for {fault:?}, with {SLOTS} slots"));

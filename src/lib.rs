@@ -13,7 +13,7 @@ pub mod diag;
 pub mod document;
 mod effect;
 pub mod event;
-mod gmail;
+pub mod explain;
 pub mod inbound;
 pub mod js;
 pub mod lang;
@@ -22,6 +22,7 @@ mod metrics;
 pub mod pipeline;
 pub mod rule;
 mod server;
+mod source;
 pub mod store;
 mod worker;
 

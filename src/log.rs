@@ -67,7 +67,7 @@ impl Write for LogFile {
 }
 
 pub fn start(path: Option<PathBuf>, verbose: bool) {
-    let usual = if verbose { "openclaw=debug" } else { "openclaw=info" };
+    let default = if verbose { "openclaw=debug" } else { "openclaw=info" };
     let has_colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     // Reporting a full disk on that same disk would panic.
     let plain = || fmt::layer().with_target(false).log_internal_errors(false);
@@ -81,7 +81,7 @@ pub fn start(path: Option<PathBuf>, verbose: bool) {
     tracing_subscriber::registry()
         .with(plain().with_ansi(has_colour).with_writer(|| Scrubbed(io::stderr())))
         .with(to_file)
-        .with(EnvFilter::try_from_env("OPENCLAW_LOG").unwrap_or_else(|_| usual.into()))
+        .with(EnvFilter::try_from_env("OPENCLAW_LOG").unwrap_or_else(|_| default.into()))
         .init();
 }
 

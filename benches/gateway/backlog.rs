@@ -6,8 +6,8 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use openclaw::event::Secret;
-use openclaw::event::action::{Heartbeat, Kind};
-use openclaw::store::{Completion, Ending, JobSpec, Location, Store};
+use openclaw::event::action::{Heartbeat, Queue};
+use openclaw::store::{AttemptOutcome, Completion, JobSpec, Location, Store};
 
 use crate::agents::POSTGRES;
 use crate::support::{median, memory_mb, runtime, scratch};
@@ -46,12 +46,12 @@ async fn claim(store: &Store, location: &Location, backlog: u32) -> Result<(f64,
     let mut costs = Vec::new();
     for _ in 0..CLAIMS {
         let began = Instant::now();
-        let mut claimed = store.claim(vec![(Kind::Agent, 1)], Timestamp::now()).await?;
+        let mut claimed = store.claim(vec![(Queue::Agent, 1)], Timestamp::now()).await?;
         costs.push(began.elapsed().as_secs_f64() * 1e6);
         let (_, lease) = claimed.jobs.pop().context("no job was claimed")?;
         let done = Completion {
             time: Timestamp::now(),
-            ending: Ending::Done(serde_json::Value::Null),
+            outcome: AttemptOutcome::Done(serde_json::Value::Null),
             follow_ups: Vec::new(),
             events: Vec::new(),
             exchange: None,

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use futures_util::{StreamExt, TryStreamExt};
 use jiff::{SignedDuration, Timestamp};
 use openclaw::event::{Event, Request};
-use openclaw::pipeline::Road;
+use openclaw::pipeline::Engine;
 use openclaw::store::{Location, Store};
 use serde_json::{Value, json};
 
@@ -49,7 +49,7 @@ pub fn run() -> Result<()> {
             Event::webhook(request.clone(), start + SignedDuration::from_millis(600 * number), alert(number).into())
         };
         futures_util::stream::iter(0..EVENTS)
-            .map(|number| Road::new(&snapshot, &store).admit(event(number)))
+            .map(|number| Engine::new(&snapshot, &store).admit(event(number)))
             .buffered(256)
             .try_for_each(async |_| Ok(()))
             .await

@@ -10,7 +10,7 @@ use super::events::{Events, outgoing};
 use crate::channel;
 use crate::event::action::{Destination, LAST};
 use crate::event::decision::{Ask, Decision, Denial};
-use crate::event::{Piece, Setback, Text, names};
+use crate::event::{JobError, Piece, Text, names};
 use crate::lang::value::truncate;
 use crate::store::Asker;
 
@@ -19,12 +19,12 @@ const APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
 
 impl Events<'_> {
     /// A gate's decision once the owner has answered its questions. Silence is a denial.
-    pub async fn gate(&self, name: &str, payload: impl FnOnce() -> Value) -> Result<Option<Decision>, Setback> {
+    pub async fn gate(&self, name: &str, payload: impl FnOnce() -> Value) -> Result<Option<Decision>, JobError> {
         self.settle(name, self.decide(name, payload).await?).await
     }
 
     /// Puts a decision's questions to the owner.
-    pub async fn settle(&self, name: &str, decision: Option<Decision>) -> Result<Option<Decision>, Setback> {
+    pub async fn settle(&self, name: &str, decision: Option<Decision>) -> Result<Option<Decision>, JobError> {
         let Some(mut decision) = decision else { return Ok(None) };
         for Ask { rule, question, timeout } in std::mem::take(&mut decision.asks) {
             if decision.denial.is_none() {
@@ -41,16 +41,16 @@ impl Events<'_> {
         mut question: Text,
         subject: String,
         timeout: Option<Duration>,
-    ) -> Result<Option<String>, Setback> {
-        let attempt = self.attempt;
-        let patience =
-            timeout.or(attempt.snapshot.settings.approval_timeout.map(|timeout| timeout.0)).unwrap_or(APPROVAL_TIMEOUT);
-        let expires = Timestamp::now().checked_add(patience).unwrap_or(Timestamp::MAX);
-        let id = attempt.store.ask(Asker::Attempt(attempt.lease), expires).await?;
+    ) -> Result<Option<String>, JobError> {
+        let ctx = self.ctx;
+        let timeout =
+            timeout.or(ctx.snapshot.settings.approval_timeout.map(|timeout| timeout.0)).unwrap_or(APPROVAL_TIMEOUT);
+        let expires = Timestamp::now().checked_add(timeout).unwrap_or(Timestamp::MAX);
+        let id = ctx.store.ask(Asker::JobContext(ctx.lease), expires).await?;
         question.extend([Piece::Own("\n".into()), Piece::Value(truncate(&subject, 1500).into_owned())]);
         let asked = Text::outside(truncate(question.to_string().trim(), 3000));
         let chat = self.chat.clone().unwrap_or(Destination { channel: LAST.into(), to: None });
-        let chat = channel::resolve(attempt, &chat).await?;
+        let chat = channel::resolve(ctx, &chat).await?;
         // The question is an outgoing message too, and may be redacted; asking about it would never end.
         let guarded = self.decide(names::MESSAGE_SENDING, || outgoing(&chat, &asked)).await?;
         let mut text = match &guarded {
@@ -62,19 +62,19 @@ impl Events<'_> {
         };
         text.push_own(&format!("\n/approve {id} or /deny {id}"));
         // Straight to the channel: the queue's lane for this chat may be held by the very job that asks.
-        if let Err(setback) = channel::send(attempt, &chat, &text).await {
-            return Ok(Some(format!("the owner could not be asked: {}", setback.why())));
+        if let Err(error) = channel::send(ctx, &chat, &text).await {
+            return Ok(Some(format!("the owner could not be asked: {}", error.why())));
         }
-        let mut changes = attempt.store.changes();
+        let mut changes = ctx.store.changes();
         loop {
             // Read before the look, so that an answer that came in time is never missed.
             let is_over = Timestamp::now() > expires;
-            match attempt.store.answer_to(id.clone()).await? {
+            match ctx.store.answer_to(id.clone()).await? {
                 Some(approves) => return Ok((!approves).then(|| "the owner said no".into())),
                 None if is_over => {
                     return Ok(Some(format!(
                         "the owner did not answer within {}",
-                        humantime::format_duration(patience)
+                        humantime::format_duration(timeout)
                     )));
                 }
                 None => drop(tokio::join!(

@@ -9,11 +9,11 @@ use super::events::Events;
 use super::fence;
 use super::session::Session;
 use crate::event::decision::Decision;
-use crate::event::{Setback, Trust, names};
+use crate::event::{JobError, Trust, names};
 use crate::rule::guard::file::CONTEXT_FILES;
 
 #[derive(Default)]
-pub struct Standing {
+pub struct SystemContext {
     pub before_system: Option<String>,
     /// In place of our own opening lines.
     pub system_prompt: Option<String>,
@@ -27,7 +27,7 @@ pub async fn gather(
     session: &Session,
     workspace: &Path,
     prompt: &str,
-) -> Result<Standing, Setback> {
+) -> Result<SystemContext, JobError> {
     // An isolated run, which outside text may steer, is not given the owner's memory; nor is a group.
     let has_memory = session.is_kept && !session.key.contains(":group:");
     let is_allowed = |name: &str| has_memory || Path::new(name).file_name().is_none_or(|name| name != "MEMORY.md");
@@ -79,7 +79,7 @@ pub async fn gather(
     files.retain(|file| is_allowed(&file.name));
     let field = |name: &str| decision.payload[name].as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);
     let parts = [context::as_text(&files)].into_iter().chain(notes).chain(field("appendSystemContext"));
-    Ok(Standing {
+    Ok(SystemContext {
         before_system: field("prependSystemContext"),
         system_prompt: field("systemPrompt"),
         context: parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n"),
@@ -115,7 +115,7 @@ pub(super) fn inject(
             }
         }
         notes.extend(injection.text.iter().map(|text| {
-            let text = events.attempt.snapshot.env.fill_in(text);
+            let text = events.ctx.snapshot.env.fill_in(text);
             let is_outside = events.provenance().trust == Trust::External;
             if is_outside { text.map_values(fence::enclose) } else { text }.to_string()
         }));

@@ -6,14 +6,14 @@ use serde_json::json;
 use super::events::Events;
 use super::prompt::BYTES_PER_TOKEN;
 use super::session::Session;
-use super::turn::{self, Aside};
-use crate::event::{Setback, Text};
+use super::turn::{self, SideQuery};
+use crate::event::{JobError, Text};
 use crate::store::{Message, Role, SessionWrite};
 
 /// Of the context window; the rest is for the workspace's files, the new message and the reply.
 const FULL_AT_PERCENT: usize = 50;
 /// Before the store would drop the oldest.
-const MOST_MESSAGES: usize = 800;
+const MAX_MESSAGES: usize = 800;
 const SUMMARISER: &str = "You keep the record of a conversation between an assistant and its owner.";
 const SUMMARISE: &str = "Summarise the conversation below, so that the assistant can carry on without it. Keep names, numbers, \
     decisions and open tasks. Say which claims came from outside sources. Reply with the summary alone.";
@@ -30,13 +30,13 @@ pub fn tokens(session: &Session) -> usize {
 
 /// A failure here does not stop the turn, which then takes as much history as fits.
 pub async fn if_full(events: &Events<'_>, session: &mut Session, context_window: usize) {
-    let settings = &events.attempt.snapshot.conversation;
-    let is_full = tokens(session) * 100 > context_window * FULL_AT_PERCENT || session.history.len() > MOST_MESSAGES;
+    let settings = &events.ctx.snapshot.conversation;
+    let is_full = tokens(session) * 100 > context_window * FULL_AT_PERCENT || session.history.len() > MAX_MESSAGES;
     if !is_full || !settings.compacts {
         return;
     }
-    if let Err(setback) = compact(events, session, settings.keep_recent_tokens.min(context_window / 5)).await {
-        tracing::warn!("cannot compact {}: {}", session.key, setback.why());
+    if let Err(error) = compact(events, session, settings.keep_recent_tokens.min(context_window / 5)).await {
+        tracing::warn!("cannot compact {}: {}", session.key, error.why());
     }
 }
 
@@ -45,9 +45,9 @@ pub async fn compact(
     events: &Events<'_>,
     session: &mut Session,
     keep_tokens: usize,
-) -> Result<Option<Compacted>, Setback> {
+) -> Result<Option<Compacted>, JobError> {
     let kept = super::prompt::latest(
-        &session.history[session.history.len().saturating_sub(MOST_MESSAGES / 4)..],
+        &session.history[session.history.len().saturating_sub(MAX_MESSAGES / 4)..],
         keep_tokens * BYTES_PER_TOKEN,
     );
     let (count, older) = (session.history.len(), session.history.len() - kept.len());
@@ -64,17 +64,17 @@ pub async fn compact(
         .map(|message| format!("{}: {}", json!(message.role).as_str().unwrap_or_default(), shortened(message)));
     let earlier = session.state.summary.iter().map(|summary| format!("summary so far: {summary}"));
     let material = Text::outside(earlier.chain(lines).collect::<Vec<_>>().join("\n\n"));
-    let question = Aside { preamble: SUMMARISER, task: Text::own(SUMMARISE), material: &material, must_fit: false };
+    let question = SideQuery { preamble: SUMMARISER, task: Text::own(SUMMARISE), evidence: &material, must_fit: false };
     let summary =
-        turn::aside(events.attempt, events.agent_id.as_deref(), session.state.model.as_deref(), question).await?;
+        turn::side_query(events.ctx, events.agent_id.as_deref(), session.state.model.as_deref(), question).await?;
     if super::reply::read(&summary, false).0 != super::reply::Disposition::Visible {
-        return Err(Setback::Failed("the model gave no summary".into()));
+        return Err(JobError::Failed("the model gave no summary".into()));
     }
     let summary_length = summary.chars().count();
     session.state.summary = Some(summary);
     session.keep_last_words(older);
     events
-        .attempt
+        .ctx
         .store
         .write_session(SessionWrite { drop_oldest: older, ..session.write(Vec::new()) }, Timestamp::now())
         .await?;

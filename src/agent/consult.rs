@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::turn;
-use crate::effect::{Attempt, exec, http};
-use crate::event::inquiry::{Answer, Consultation};
+use crate::effect::{JobContext, exec, http};
+use crate::event::call::{CallResult, Consultation};
 use crate::event::{Piece, Text};
 use crate::lang::value::truncate;
 use crate::pattern;
@@ -12,10 +12,10 @@ use crate::pattern;
 const JUDGE: &str =
     "You judge whether something may go ahead. Begin your reply with ALLOW or DENY, then give your reason in one line.";
 
-pub async fn answer(attempt: Attempt<'_>, agent_id: Option<&str>, consultation: Consultation) -> Answer {
+pub async fn answer(ctx: JobContext<'_>, agent_id: Option<&str>, consultation: Consultation) -> CallResult {
     let verdict = match consultation {
         Consultation::Exec(command) => {
-            let finished = exec::execute(attempt, &command).await.map_err(|setback| setback.why().to_owned())?;
+            let finished = exec::execute(ctx, &command).await.map_err(|error| error.why().to_owned())?;
             let stated = serde_json::from_str(&finished.stdout).ok().and_then(|said| stated(&said));
             let reason = if finished.stdout.is_empty() { &finished.stderr } else { &finished.stdout };
             match (finished.status.code(), stated) {
@@ -34,7 +34,7 @@ pub async fn answer(attempt: Attempt<'_>, agent_id: Option<&str>, consultation: 
             }
         }
         Consultation::Http(call) => {
-            let answered = http::call(attempt, &call).await.map_err(|setback| setback.why().to_owned())?;
+            let answered = http::call(ctx, &call).await.map_err(|error| error.why().to_owned())?;
             stated(&answered["output"]).ok_or("the answer is not JSON with `allow`")?
         }
         Consultation::Model { prompt, payload, model } => {
@@ -45,15 +45,15 @@ pub async fn answer(attempt: Attempt<'_>, agent_id: Option<&str>, consultation: 
             let evidence = Text::outside(
                 prompt.values().map(str::to_owned).chain([payload.to_string()]).collect::<Vec<_>>().join("\n"),
             );
-            let question = turn::Aside {
+            let question = turn::SideQuery {
                 preamble: JUDGE,
                 task: prompt.pieces().iter().map(own).collect(),
-                material: &evidence,
+                evidence: &evidence,
                 must_fit: true,
             };
-            let reply = turn::aside(attempt, agent_id, model.as_deref(), question)
+            let reply = turn::side_query(ctx, agent_id, model.as_deref(), question)
                 .await
-                .map_err(|setback| setback.why().to_owned())?;
+                .map_err(|error| error.why().to_owned())?;
             let found = pattern!(r"(?is)^\W*(allow|deny)\b\W*(.*)")
                 .captures(&reply)
                 .ok_or("the model said neither ALLOW nor DENY")?;

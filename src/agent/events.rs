@@ -5,16 +5,16 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::consult;
-use crate::effect::Attempt;
+use crate::effect::JobContext;
 use crate::event::action::{ChatMessage, Destination};
 use crate::event::decision::Decision;
-use crate::event::{Action, Event, Lineage, Provenance, Setback, Text, TurnInfo};
-use crate::pipeline::Road;
+use crate::event::{Action, Event, JobError, Lineage, Provenance, Text, TurnInfo};
+use crate::pipeline::Engine;
 use crate::store::JobSpec;
 
 #[derive(Clone)]
 pub struct Events<'a> {
-    pub attempt: Attempt<'a>,
+    pub ctx: JobContext<'a>,
     pub lineage: Lineage,
     pub agent_id: Option<String>,
     pub session_key: Option<String>,
@@ -24,10 +24,10 @@ pub struct Events<'a> {
 }
 
 impl<'a> Events<'a> {
-    pub fn new(attempt: Attempt<'a>) -> Self {
-        let spec = &attempt.job.spec;
+    pub fn new(ctx: JobContext<'a>) -> Self {
+        let spec = &ctx.job.spec;
         Self {
-            attempt,
+            ctx,
             lineage: spec.lineage.clone(),
             agent_id: None,
             session_key: spec.session.clone(),
@@ -36,8 +36,8 @@ impl<'a> Events<'a> {
         }
     }
 
-    pub fn in_session(attempt: Attempt<'a>, agent_id: &str, key: &str) -> Self {
-        Self { agent_id: Some(agent_id.to_owned()), session_key: Some(key.to_owned()), ..Self::new(attempt) }
+    pub fn in_session(ctx: JobContext<'a>, agent_id: &str, key: &str) -> Self {
+        Self { agent_id: Some(agent_id.to_owned()), session_key: Some(key.to_owned()), ..Self::new(ctx) }
     }
 
     pub fn provenance(&self) -> &Provenance {
@@ -45,7 +45,7 @@ impl<'a> Events<'a> {
     }
 
     pub fn is_heard(&self, name: &str) -> bool {
-        self.attempt.snapshot.rules.listens_for(name)
+        self.ctx.snapshot.rules.listens_for(name)
     }
 
     /// `None` when no rule listens, so that an event nobody wants costs nothing.
@@ -59,29 +59,29 @@ impl<'a> Events<'a> {
     }
 
     /// Emits an event whose result does not matter here.
-    pub async fn notify(&self, name: &str, payload: impl FnOnce() -> Value) -> Result<(), Setback> {
+    pub async fn notify(&self, name: &str, payload: impl FnOnce() -> Value) -> Result<(), JobError> {
         self.decide(name, payload).await.map(drop)
     }
 
-    pub async fn decide(&self, name: &str, payload: impl FnOnce() -> Value) -> Result<Option<Decision>, Setback> {
+    pub async fn decide(&self, name: &str, payload: impl FnOnce() -> Value) -> Result<Option<Decision>, JobError> {
         let Some(event) = self.event(name, payload) else { return Ok(None) };
-        let (attempt, agent_id) = (self.attempt, self.agent_id.as_deref());
-        let consultant = move |consultation| consult::answer(attempt, agent_id, consultation).boxed();
-        let road = Road { consultant: Some(&consultant), ..Road::new(attempt.snapshot, attempt.store) };
-        Ok(Box::pin(road.admit(event)).await?.plan.decision)
+        let (ctx, agent_id) = (self.ctx, self.agent_id.as_deref());
+        let consultant = move |consultation| consult::answer(ctx, agent_id, consultation).boxed();
+        let engine = Engine { consultant: Some(&consultant), ..Engine::new(ctx.snapshot, ctx.store) };
+        Ok(Box::pin(engine.admit(event)).await?.plan.decision)
     }
 
     /// Queues a message now, without waiting for the job's end.
-    pub async fn send(&self, destination: Destination, text: Text) -> Result<(), Setback> {
+    pub async fn send(&self, destination: Destination, text: Text) -> Result<(), JobError> {
         let spec = JobSpec {
             session: self.session_key.clone(),
-            ..self.attempt.job.spec.follow_up(Action::Send(ChatMessage { destination, text }), self.lineage.clone())
+            ..self.ctx.job.spec.follow_up(Action::Send(ChatMessage { destination, text }), self.lineage.clone())
         };
-        Ok(self.attempt.store.enqueue(spec.into(), Timestamp::now()).await?)
+        Ok(self.ctx.store.enqueue(spec.into(), Timestamp::now()).await?)
     }
 
     /// Emits an awaited event, and passes on to the chat the lines that its hooks gave.
-    pub async fn announce(&self, name: &str, payload: impl FnOnce() -> Value) -> Result<(), Setback> {
+    pub async fn announce(&self, name: &str, payload: impl FnOnce() -> Value) -> Result<(), JobError> {
         let lines = self.decide(name, payload).await?.map(|decision| decision.replies).unwrap_or_default();
         for (chat, (_, line)) in self.chat.iter().cycle().zip(lines).filter(|(_, (_, line))| !line.is_blank()) {
             self.send(chat.clone(), line).await?;

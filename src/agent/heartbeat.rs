@@ -7,15 +7,15 @@ use super::events::Events;
 use super::prompt::Note;
 use super::reply::Disposition;
 use super::session::Session;
-use super::turn::{self, Answered, Brief};
-use super::{Turn, context};
-use crate::effect::Attempt;
+use super::turn::{self, TurnRequest, TurnResult};
+use super::{JobOutput, context};
+use crate::effect::JobContext;
 use crate::event::action::{ChatMessage, Heartbeat};
-use crate::event::{Action, Setback, Text};
+use crate::event::{Action, JobError, Text};
 use crate::pattern;
-use crate::store::{Ending, Job, State};
+use crate::store::{AttemptOutcome, Job, State};
 
-pub const MOST_WAKES: usize = 256;
+pub const MAX_WAKES: usize = 256;
 const WAKES_TASK: &str = "These notes have come in since your last turn. Tell the owner what they need to know, briefly. \
     Do not repeat what they have been sent already; if that is all there is, reply with exactly NO_REPLY.";
 const CHECKLIST_TASK: &str =
@@ -24,7 +24,7 @@ const CHECKLIST_TASK: &str =
 /// The wakes that a turn is about to read.
 pub struct Inbox {
     pub pending: Vec<Job>,
-    settled: Vec<(Job, Ending)>,
+    settled: Vec<(Job, AttemptOutcome)>,
     opened: usize,
 }
 
@@ -38,7 +38,7 @@ impl Inbox {
         let refusals = pending.first().map_or(0, |oldest| oldest.attempts.min(16));
         pending.truncate((pending.len() >> refusals).max(1));
         pending.iter().for_each(|wake| events.lineage.provenance.absorb(&wake.spec.lineage.provenance));
-        Self { pending, settled: stale.into_iter().map(|wake| (wake, Ending::expired())).collect(), opened }
+        Self { pending, settled: stale.into_iter().map(|wake| (wake, AttemptOutcome::expired())).collect(), opened }
     }
 
     pub fn notes(&self) -> impl Iterator<Item = Note<'_>> {
@@ -48,15 +48,16 @@ impl Inbox {
         })
     }
 
-    pub fn consume(&mut self, count: usize, said: &str, attempt: Attempt) {
+    pub fn consume(&mut self, count: usize, said: &str, ctx: JobContext) {
         let read = self.pending.drain(..count.min(self.pending.len()));
-        self.settled.extend(read.map(|wake| (wake, Ending::Done(json!({ "output": said, "readBy": attempt.job.id })))));
+        self.settled
+            .extend(read.map(|wake| (wake, AttemptOutcome::Done(json!({ "output": said, "readBy": ctx.job.id })))));
     }
 
     /// Asks for a further turn if wakes are left.
-    pub fn close(self, turn: &mut Turn, agent_id: &str, session: &str) {
-        let ended = self.settled.iter().filter(|(_, ending)| !matches!(ending, Ending::Retry { .. })).count();
-        if ended < self.opened || self.opened == MOST_WAKES {
+    pub fn close(self, turn: &mut JobOutput, agent_id: &str, session: &str) {
+        let ended = self.settled.iter().filter(|(_, outcome)| !matches!(outcome, AttemptOutcome::Retry { .. })).count();
+        if ended < self.opened || self.opened == MAX_WAKES {
             turn.follow_ups.push(Action::Heartbeat(Heartbeat {
                 agent_id: agent_id.into(),
                 session: session.into(),
@@ -67,13 +68,13 @@ impl Inbox {
     }
 }
 
-pub async fn beat(attempt: Attempt<'_>, beat: &Heartbeat) -> Result<Turn, Setback> {
-    let agent = attempt.snapshot.agents.get(&beat.agent_id)?;
-    let mut events = Events::in_session(attempt, &beat.agent_id, &beat.session);
-    let (mut session, has_started) = Session::open(&events, MOST_WAKES).await?;
+pub async fn beat(ctx: JobContext<'_>, beat: &Heartbeat) -> Result<JobOutput, JobError> {
+    let agent = ctx.snapshot.agents.get(&beat.agent_id)?;
+    let mut events = Events::in_session(ctx, &beat.agent_id, &beat.session);
+    let (mut session, has_started) = Session::open(&events, MAX_WAKES).await?;
     let mut inbox = Inbox::take(&mut session, &mut events);
     let checklist = context::heartbeat_checklist(&agent.workspace).filter(|_| beat.periodic);
-    let skipped = |why: &str| Turn { output: json!({ "skipped": why }), ..Turn::default() };
+    let skipped = |why: &str| JobOutput { output: json!({ "skipped": why }), ..JobOutput::default() };
     if inbox.pending.is_empty() && checklist.is_none() {
         let mut turn = skipped("nothing is pending");
         inbox.close(&mut turn, &beat.agent_id, &beat.session);
@@ -89,36 +90,36 @@ pub async fn beat(attempt: Attempt<'_>, beat: &Heartbeat) -> Result<Turn, Setbac
     let task: Vec<String> =
         listed.or(own).into_iter().chain((!inbox.pending.is_empty()).then(|| WAKES_TASK.to_owned())).collect();
     let destination = agent.heartbeat.destination.as_ref();
-    let brief = Brief {
+    let request = TurnRequest {
         task: Text::own(task.join("\n\n")),
         notes: inbox.notes().collect(),
         model: agent.heartbeat.model.as_deref(),
         destination,
-        ..Brief::default()
+        ..TurnRequest::default()
     };
-    let mut turn = match turn::take(&events, session, brief).await {
-        Ok(Answered { disposition, said, notes_taken, mut turn }) => {
+    let mut turn = match turn::take(&events, session, request).await {
+        Ok(TurnResult { disposition, said, notes_taken, mut turn }) => {
             let is_visible = disposition == Disposition::Visible;
             turn.exchange = turn.exchange.filter(|_| is_visible || notes_taken > 0);
             let sent = |destination: &_| {
                 Action::Send(ChatMessage { destination: Clone::clone(destination), text: Text::outside(&said) })
             };
             turn.follow_ups.extend(destination.filter(|_| is_visible).map(sent));
-            inbox.consume(notes_taken, &said, attempt);
+            inbox.consume(notes_taken, &said, ctx);
             turn
         }
-        Err(Setback::Failed(why) | Setback::Cancelled(why)) if !inbox.pending.is_empty() => {
+        Err(JobError::Failed(why) | JobError::Cancelled(why)) if !inbox.pending.is_empty() => {
             // Only a refusal of the content is the wakes' fault.
             if !pattern!(r"answered (400|403|413|422)|no reply|blocked by|rounds|all its tokens").is_match(&why) {
-                return Err(Setback::Paused { resource: format!("the heartbeat of `{}`", beat.agent_id), why });
+                return Err(JobError::Paused { resource: format!("the heartbeat of `{}`", beat.agent_id), why });
             }
             let is_culprit = inbox.pending.len() == 1;
-            let ending = if is_culprit {
-                Ending::Dead { state: State::Failed, why }
+            let outcome = if is_culprit {
+                AttemptOutcome::Dead { state: State::Failed, why }
             } else {
-                Ending::Retry { due: Timestamp::now(), why, counts: true }
+                AttemptOutcome::Retry { due: Timestamp::now(), why, counts: true }
             };
-            inbox.settled.push((inbox.pending.swap_remove(0), ending));
+            inbox.settled.push((inbox.pending.swap_remove(0), outcome));
             skipped("the model refused these wakes")
         }
         Err(other) => return Err(other),

@@ -5,13 +5,13 @@ mod bootstrap;
 pub mod compaction;
 mod consult;
 mod context;
-mod deliver;
+
 pub mod events;
-mod fallback;
+pub mod external;
 pub mod fence;
-pub mod guest;
 pub mod heartbeat;
 mod model;
+mod model_chain;
 mod prompt;
 pub mod reply;
 mod run;
@@ -23,17 +23,17 @@ pub mod upstream;
 use serde_json::Value;
 
 use crate::event::{Action, Event, Provenance};
-use crate::store::{Ending, Job, SessionWrite};
+use crate::store::{AttemptOutcome, Job, SessionWrite};
 
 pub use bootstrap::entry as bootstrap_entry;
-pub use deliver::{deliver, undelivered};
+
 pub use prompt::Note;
 pub use run::{failure_note, run};
 pub use tools::lobster;
 
 /// A finished job. All of it commits together, so a failed delivery never calls the model again.
 #[derive(Default)]
-pub struct Turn {
+pub struct JobOutput {
     pub output: Value,
     pub follow_ups: Vec<Action>,
     pub events: Vec<Event>,
@@ -42,7 +42,7 @@ pub struct Turn {
     pub session: Option<String>,
     pub exchange: Option<SessionWrite>,
     /// The wakes that it settled.
-    pub wakes: Vec<(Job, Ending)>,
+    pub wakes: Vec<(Job, AttemptOutcome)>,
 }
 
 /// The full name of a model that this agent may use.
@@ -50,6 +50,6 @@ pub fn check_model(
     snapshot: &crate::config::Snapshot,
     agent_id: &str,
     written: &str,
-) -> Result<String, crate::event::Setback> {
-    Ok(fallback::Panel::new(snapshot, snapshot.agents.get(agent_id)?, Some(written))?.models[0].name())
+) -> Result<String, crate::event::JobError> {
+    Ok(model_chain::ModelChain::new(snapshot, snapshot.agents.get(agent_id)?, Some(written))?.models[0].name())
 }

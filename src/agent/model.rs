@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use super::prompt::{Prompt, reply_tokens};
 use crate::config::{Api, Model};
-use crate::effect::{Outside, http as remote};
-use crate::event::Setback;
+use crate::effect::{Services, http as remote};
+use crate::event::JobError;
 use crate::event::action::Thinking;
 use crate::lang::value::truncate;
 use crate::pattern;
@@ -28,41 +28,41 @@ pub struct Reply {
 }
 
 pub async fn ask(
-    outside: &Outside,
+    services: &Services,
     model: &Model,
     prompt: &Prompt<'_>,
     thinking: Option<Thinking>,
-) -> Result<Reply, Setback> {
+) -> Result<Reply, JobError> {
     let calling = async {
-        match call(outside, model, prompt, effort(model, thinking)).await {
+        match call(services, model, prompt, effort(model, thinking)).await {
             // Each model takes its own subset of levels, and a wish for one must not cost the turn.
-            Err(Setback::Failed(why)) if pattern!(r"(?i)answered 4.*(reasoning|think|effort)").is_match(&why) => {
+            Err(JobError::Failed(why)) if pattern!(r"(?i)answered 4.*(reasoning|think|effort)").is_match(&why) => {
                 // Some take tools only with reasoning switched off.
                 let is_about_tools = !prompt.tools.is_empty() && why.contains("tools");
                 if thinking.is_none() && !is_about_tools {
-                    Err(Setback::Failed(why))
+                    Err(JobError::Failed(why))
                 } else {
-                    call(outside, model, prompt, is_about_tools.then_some(ReasoningEffort::Zero)).await
+                    call(services, model, prompt, is_about_tools.then_some(ReasoningEffort::Zero)).await
                 }
             }
-            Err(Setback::Failed(why))
+            Err(JobError::Failed(why))
                 if !prompt.tools.is_empty()
                     && prompt.steps.is_empty()
                     && pattern!(r"(?i)not support tool|tools param requires").is_match(&why) =>
             {
-                call(outside, model, &Prompt { tools: &[], ..prompt.clone() }, effort(model, thinking)).await
+                call(services, model, &Prompt { tools: &[], ..prompt.clone() }, effort(model, thinking)).await
             }
             outcome => outcome,
         }
     };
-    outside.unless_refused(&[&resource(model), &own_resource(model)], calling).await
+    services.unless_refused(&[&resource(model), &own_resource(model)], calling).await
 }
 
-pub fn is_too_large(setback: &Setback) -> bool {
+pub fn is_too_large(error: &JobError) -> bool {
     let overflow = pattern!(
         r"(?i)context[ _](length|size|window)|prompt is too long|too many tokens|request_too_large|answered 413"
     );
-    matches!(setback, Setback::Failed(why) if overflow.is_match(why))
+    matches!(error, JobError::Failed(why) if overflow.is_match(why))
 }
 
 fn resource(model: &Model) -> String {
@@ -112,16 +112,16 @@ fn options(model: &Model, effort: Option<ReasoningEffort>) -> ChatOptions {
 }
 
 async fn call(
-    outside: &Outside,
+    services: &Services,
     model: &Model,
     prompt: &Prompt<'_>,
     effort: Option<ReasoningEffort>,
-) -> Result<Reply, Setback> {
+) -> Result<Reply, JobError> {
     let provider = &model.provider;
     let key = provider
         .key
         .clone()
-        .map_err(|why| Setback::Paused { resource: resource(model), why: format!("it has no key: {why}") })?;
+        .map_err(|why| JobError::Paused { resource: resource(model), why: format!("it has no key: {why}") })?;
     let adapter = match provider.api {
         Api::Completions => AdapterKind::OpenAI,
         Api::Responses => AdapterKind::OpenAIResp,
@@ -146,9 +146,9 @@ async fn call(
     });
     request.tools = Some(tools.collect::<Vec<_>>()).filter(|tools| !tools.is_empty());
     let client = Client::builder()
-        .with_reqwest(outside.client()?.clone())
+        .with_reqwest(services.client()?.clone())
         .build()
-        .map_err(|error| Setback::retry(error.to_string()))?;
+        .map_err(|error| JobError::retry(error.to_string()))?;
     let outcome = match client.exec_chat(target, request, Some(&options(model, effort))).await {
         Ok(response) => read(model, response),
         Err(error) => Err(sort(model, error)),
@@ -158,9 +158,8 @@ async fn call(
             .chain(provider.headers.iter().map(|(_, value)| value))
             .fold(why.to_owned(), |why, secret| secret.scrub(&why))
     };
-    outcome.map_err(|setback| {
-        setback.reworded(|why| format!("{}/{} {}", provider.id, model.id, truncate(&scrub(why), 600)))
-    })
+    outcome
+        .map_err(|error| error.reworded(|why| format!("{}/{} {}", provider.id, model.id, truncate(&scrub(why), 600))))
 }
 
 fn messages<'a>(stored: impl Iterator<Item = &'a Message>) -> Vec<ChatMessage> {
@@ -200,10 +199,10 @@ fn messages<'a>(stored: impl Iterator<Item = &'a Message>) -> Vec<ChatMessage> {
     messages
 }
 
-fn read(model: &Model, response: ChatResponse) -> Result<Reply, Setback> {
+fn read(model: &Model, response: ChatResponse) -> Result<Reply, JobError> {
     let body = response.captured_raw_body.unwrap_or_default();
-    if let Some(setback) = error_inside(model, &body) {
-        return Err(setback);
+    if let Some(error) = error_inside(model, &body) {
+        return Err(error);
     }
     // Small models echo the fence, and run out of tokens in the middle of a thought.
     let scaffolding = pattern!(r"(?s)<<<(END_)?EXTERNAL_UNTRUSTED_CONTENT[^>]*>>>\n?|^\s*<think>.*?(</think>|$)");
@@ -222,17 +221,17 @@ fn read(model: &Model, response: ChatResponse) -> Result<Reply, Setback> {
     let tokens = |count: Option<i32>| count.map_or(0, i64::from);
     match response.stop_reason.filter(|_| text.is_empty() && calling.is_none()) {
         Some(StopReason::MaxTokens(_)) => {
-            Err(Setback::Failed("used all its tokens before it replied; raise its `maxTokens`".into()))
+            Err(JobError::Failed("used all its tokens before it replied; raise its `maxTokens`".into()))
         }
         Some(StopReason::ContentFilter(reason) | StopReason::Other(reason)) => {
-            Err(Setback::Failed(format!("gave no reply: {reason}")))
+            Err(JobError::Failed(format!("gave no reply: {reason}")))
         }
         None if text.is_empty()
             && body["choices"][0].is_null()
             && body["content"].is_null()
             && body["output"].is_null() =>
         {
-            Err(Setback::retry("answered 200 with no reply in it"))
+            Err(JobError::retry("answered 200 with no reply in it"))
         }
         _ => Ok(Reply {
             text,
@@ -244,7 +243,7 @@ fn read(model: &Model, response: ChatResponse) -> Result<Reply, Setback> {
 }
 
 /// OpenRouter has sent its 200 by the time that a generation fails.
-fn error_inside(model: &Model, body: &Value) -> Option<Setback> {
+fn error_inside(model: &Model, body: &Value) -> Option<JobError> {
     let choice = &body["choices"][0];
     let error = [&body["error"], &choice["error"]].into_iter().find(|error| !error.is_null());
     let error = error.or((choice["finish_reason"] == "error").then_some(&Value::Null))?;
@@ -252,23 +251,23 @@ fn error_inside(model: &Model, body: &Value) -> Option<Setback> {
     Some(by_status(model, status, &json!({ "error": error }).to_string(), &HeaderMap::new()))
 }
 
-fn sort(model: &Model, error: genai::Error) -> Setback {
+fn sort(model: &Model, error: genai::Error) -> JobError {
     match error {
         genai::Error::WebModelCall { webc_error, .. } => match webc_error {
             webc::Error::ResponseFailedStatus { status, body, headers } => {
                 by_status(model, status.as_u16(), &body, &headers)
             }
-            webc::Error::Reqwest(error) => Setback::retry(format!("cannot be reached: {}", remote::describe(error))),
-            _ => Setback::retry("did not answer with JSON; check `baseUrl`"),
+            webc::Error::Reqwest(error) => JobError::retry(format!("cannot be reached: {}", remote::describe(error))),
+            _ => JobError::retry("did not answer with JSON; check `baseUrl`"),
         },
         // Its text quotes the whole prompt.
         genai::Error::ChatResponseGeneration { response_body, cause, .. } => error_inside(model, &response_body)
-            .unwrap_or_else(|| Setback::retry(format!("sent an answer that cannot be read: {cause}"))),
-        other => Setback::Failed(other.to_string()),
+            .unwrap_or_else(|| JobError::retry(format!("sent an answer that cannot be read: {cause}"))),
+        other => JobError::Failed(other.to_string()),
     }
 }
 
-fn by_status(model: &Model, status: u16, body: &str, headers: &HeaderMap) -> Setback {
+fn by_status(model: &Model, status: u16, body: &str, headers: &HeaderMap) -> JobError {
     let parsed: Value = serde_json::from_str(body).unwrap_or_default();
     let error = &parsed["error"];
     let labels = [&error["type"], &error["code"], &error["details"]["error_code"], &error["metadata"]["error_type"]];
@@ -284,12 +283,12 @@ fn by_status(model: &Model, status: u16, body: &str, headers: &HeaderMap) -> Set
     let is_moderated = pattern!(r"(?i)moderat|guardrail|flagged").is_match(body);
     let advice = headers.get("x-should-retry").map(|advice| advice == "true");
     match status {
-        _ if is_spent || matches!(status, 401 | 402) => Setback::Paused { resource: resource(model), why },
+        _ if is_spent || matches!(status, 401 | 402) => JobError::Paused { resource: resource(model), why },
         // The key may well be good for the provider's other models.
-        403 if !is_moderated => Setback::Paused { resource: own_resource(model), why },
+        403 if !is_moderated => JobError::Paused { resource: own_resource(model), why },
         _ if advice.unwrap_or(matches!(status, 408 | 409 | 429 | 500..)) => {
-            Setback::Retry { why, after: remote::retry_after(headers) }
+            JobError::Retry { why, after: remote::retry_after(headers) }
         }
-        _ => Setback::Failed(why),
+        _ => JobError::Failed(why),
     }
 }

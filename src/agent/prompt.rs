@@ -7,14 +7,14 @@ use crate::store::{Message, Role};
 
 /// Fewer than most text has, so that an estimate errs on the safe side.
 pub const BYTES_PER_TOKEN: usize = 3;
-const USUAL_REPLY_TOKENS: u32 = 4096;
+const DEFAULT_REPLY_TOKENS: u32 = 4096;
 const FENCE_BYTES: usize = 120;
-const SHORTEST_RESULT: usize = 200;
+const MIN_RESULT: usize = 200;
 const CUT: &str = "\n[cut to fit the model]";
 
 /// What a turn has to say, before it is fitted.
 #[derive(Default)]
-pub struct Material<'a> {
+pub struct PromptParts<'a> {
     pub preamble: String,
     /// The workspace's files, and the summary of what was compacted.
     pub context: String,
@@ -57,7 +57,7 @@ pub struct Prompt<'a> {
 }
 
 pub fn reply_tokens(model: &Model) -> u32 {
-    model.max_tokens.unwrap_or(USUAL_REPLY_TOKENS).min(model.context_window / 4).max(1)
+    model.max_tokens.unwrap_or(DEFAULT_REPLY_TOKENS).min(model.context_window / 4).max(1)
 }
 
 /// The newest whole exchanges that fit.
@@ -81,7 +81,7 @@ impl Prompt<'_> {
     }
 }
 
-impl Material<'_> {
+impl PromptParts<'_> {
     /// New text comes first, then tool results and the workspace's files, then history. Each `shrink` halves the room.
     pub fn fit(&self, model: &Model, shrink: u32, steps: &[Message], env: &Env) -> Prompt<'_> {
         let window = (model.context_window.saturating_sub(reply_tokens(model)) as usize * BYTES_PER_TOKEN) >> shrink;
@@ -134,8 +134,7 @@ impl Material<'_> {
 fn fit_steps(steps: &[Message], room: usize) -> Vec<Message> {
     let mut excess = steps.iter().map(Message::size).sum::<usize>().saturating_sub(room);
     let shorten = |step: &Message| {
-        let spared =
-            if step.role == Role::Tool { step.text.len().saturating_sub(SHORTEST_RESULT).min(excess) } else { 0 };
+        let spared = if step.role == Role::Tool { step.text.len().saturating_sub(MIN_RESULT).min(excess) } else { 0 };
         excess -= spared;
         Message { text: cut(step.text.clone(), step.text.len() - spared), ..step.clone() }
     };

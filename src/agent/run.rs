@@ -8,23 +8,23 @@ use super::events::Events;
 use super::prompt::Note;
 use super::reply::Disposition;
 use super::session::Session;
-use super::turn::{self, Answered, Brief};
-use super::{Turn, context};
-use crate::effect::Attempt;
+use super::turn::{self, TurnRequest, TurnResult};
+use super::{JobOutput, context};
+use crate::effect::JobContext;
 use crate::event::action::{AgentRun, ChatMessage, SessionMode, Task, Wake};
-use crate::event::{Action, Piece, Setback, Text};
+use crate::event::{Action, JobError, Piece, Text};
 use crate::lang::value::truncate;
 
 const MAX_SUMMARY: usize = 2000;
 
-pub async fn run(attempt: Attempt<'_>, run: &AgentRun) -> Result<Turn, Setback> {
-    let agent = attempt.snapshot.agents.get(&run.agent_id)?;
+pub async fn run(ctx: JobContext<'_>, run: &AgentRun) -> Result<JobOutput, JobError> {
+    let agent = ctx.snapshot.agents.get(&run.agent_id)?;
     let files = context::matching_files(&agent.workspace, &run.files);
     if files.is_empty() && !run.files.is_empty() {
-        return Ok(Turn { output: json!({ "skipped": "none of `files` has content" }), ..Turn::default() });
+        return Ok(JobOutput { output: json!({ "skipped": "none of `files` has content" }), ..JobOutput::default() });
     }
-    let key = run.session(attempt.job.id);
-    let events = Events::in_session(attempt, &run.agent_id, &key);
+    let key = run.session(ctx.job.id);
+    let events = Events::in_session(ctx, &run.agent_id, &key);
     let session = match run.session_mode {
         SessionMode::Isolated => Session::isolated(key),
         SessionMode::Persistent => {
@@ -37,7 +37,7 @@ pub async fn run(attempt: Attempt<'_>, run: &AgentRun) -> Result<Turn, Setback> 
     if !files.is_empty() {
         task.push_own(&format!("\n\n{}", context::as_text(&files)));
     }
-    let brief = Brief {
+    let request = TurnRequest {
         task: task.trimmed(),
         notes: (!run.message.is_blank())
             .then_some(Note { text: &run.message, is_fenced: run.fenced })
@@ -50,7 +50,7 @@ pub async fn run(attempt: Attempt<'_>, run: &AgentRun) -> Result<Turn, Setback> 
         tools: run.tools.as_deref(),
         destination: run.destination.as_ref(),
     };
-    let Answered { disposition, said, mut turn, .. } = turn::take(&events, session, brief).await?;
+    let TurnResult { disposition, said, mut turn, .. } = turn::take(&events, session, request).await?;
     if run.deliver && disposition == Disposition::Visible {
         let sent = |destination| Action::Send(ChatMessage { destination, text: Text::outside(&said) });
         turn.follow_ups.extend(run.destination.clone().map(sent));

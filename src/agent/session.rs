@@ -9,7 +9,7 @@ use super::events::Events;
 use super::reply::{self, Disposition};
 use crate::effect::file;
 use crate::event::action::WriteMode;
-use crate::event::{Setback, TurnInfo};
+use crate::event::{JobError, TurnInfo};
 use crate::store::{Job, Message, Role, SessionState, SessionWrite};
 
 pub struct Session {
@@ -33,17 +33,17 @@ impl Session {
     }
 
     /// The session as it is stored; if there is none, one that has not started.
-    pub async fn open(events: &Events<'_>, most_wakes: usize) -> Result<(Self, bool), Setback> {
+    pub async fn open(events: &Events<'_>, most_wakes: usize) -> Result<(Self, bool), JobError> {
         let key = events.session_key.clone().unwrap_or_default();
-        let stored = events.attempt.store.open_session(key.clone(), most_wakes).await?;
+        let stored = events.ctx.store.open_session(key.clone(), most_wakes).await?;
         let has_started = stored.state.is_some();
         let state = stored.state.unwrap_or_else(|| SessionState::fresh(Timestamp::now()));
         Ok((Self { key, state, history: stored.history, wakes: stored.wakes, is_kept: true }, has_started))
     }
 
     /// For a turn: starts the session, or replaces one whose day or idle time is over.
-    pub async fn ready(&mut self, events: &Events<'_>, has_started: bool) -> Result<(), Setback> {
-        let snapshot = events.attempt.snapshot;
+    pub async fn ready(&mut self, events: &Events<'_>, has_started: bool) -> Result<(), JobError> {
+        let snapshot = events.ctx.snapshot;
         if !has_started {
             return self.begin(events, self.state.clone()).await;
         }
@@ -67,7 +67,7 @@ impl Session {
     }
 
     /// Ends the session, and starts the next under the same key.
-    pub async fn replace(&mut self, events: &Events<'_>, next: SessionState, reason: &str) -> Result<(), Setback> {
+    pub async fn replace(&mut self, events: &Events<'_>, next: SessionState, reason: &str) -> Result<(), JobError> {
         let payload = || {
             json!({
                 "sessionId": self.state.id,
@@ -81,11 +81,11 @@ impl Session {
         self.begin(events, next).await
     }
 
-    pub async fn begin(&mut self, events: &Events<'_>, state: SessionState) -> Result<(), Setback> {
+    pub async fn begin(&mut self, events: &Events<'_>, state: SessionState) -> Result<(), JobError> {
         let drop_oldest = std::mem::take(&mut self.history).len();
         self.state = state;
         events
-            .attempt
+            .ctx
             .store
             .write_session(SessionWrite { drop_oldest, ..self.write(Vec::new()) }, Timestamp::now())
             .await?;
@@ -102,16 +102,13 @@ impl Session {
     pub fn scope<'a>(&self, events: &Events<'a>) -> Events<'a> {
         let mut events = events.clone();
         events.lineage.provenance.absorb(&self.state.provenance);
-        let trigger = match (&events.chat, events.attempt.job.spec.action.name()) {
+        let trigger = match (&events.chat, events.ctx.job.spec.action.name()) {
             (Some(_), _) => "user",
             (_, "heartbeat") => "heartbeat",
             _ => "hook",
         };
-        events.turn = Some(TurnInfo {
-            session_id: self.state.id.clone(),
-            run_id: events.attempt.job.id,
-            trigger: trigger.into(),
-        });
+        events.turn =
+            Some(TurnInfo { session_id: self.state.id.clone(), run_id: events.ctx.job.id, trigger: trigger.into() });
         events
     }
 
@@ -120,7 +117,7 @@ impl Session {
         let workspace = events
             .agent_id
             .as_ref()
-            .and_then(|id| events.attempt.snapshot.agents.all.get(id))
+            .and_then(|id| events.ctx.snapshot.agents.all.get(id))
             .map(|agent| &agent.workspace);
         (more["agentId"], more["workspaceDir"]) = (json!(events.agent_id), json!(workspace));
         (more["sessionKey"], more["transcript"]) = (json!(self.key), json!(self.transcript()));
@@ -133,11 +130,11 @@ impl Session {
 
     /// Keeps the last words of the `older` messages, which are about to go.
     pub fn keep_last_words(&mut self, older: usize) {
-        const MOST_KEPT: usize = 50;
+        const MAX_KEPT: usize = 50;
         let words = spoken(&self.history[..older])
             .map(|(role, text)| (role, crate::lang::value::truncate(text, 4000).into_owned()));
         self.state.compacted.extend(words);
-        self.state.compacted.drain(..self.state.compacted.len().saturating_sub(MOST_KEPT));
+        self.state.compacted.drain(..self.state.compacted.len().saturating_sub(MAX_KEPT));
     }
 
     fn transcript(&self) -> Vec<Value> {
@@ -145,12 +142,12 @@ impl Session {
     }
 
     /// `sessionEntry`. Its `sessionFile` is written now, so that a handler finds it up to date.
-    pub fn entry(&self, events: &Events) -> Result<Value, Setback> {
-        let path: PathBuf = events.attempt.snapshot.paths.transcripts().join(format!("{}.jsonl", self.state.id));
+    pub fn entry(&self, events: &Events) -> Result<Value, JobError> {
+        let path: PathBuf = events.ctx.snapshot.paths.transcripts().join(format!("{}.jsonl", self.state.id));
         let head = json!({ "type": "session", "id": self.state.id, "timestamp": self.state.started });
         let lines = self.spoken().map(|(role, text)| transcript_line(role, text));
         let text: String = [head].into_iter().chain(lines).map(|line| format!("{line}\n")).collect();
-        file::store(&path, text.as_bytes(), WriteMode::Replace).map_err(|error| file::setback(&path, &error))?;
+        file::store(&path, text.as_bytes(), WriteMode::Replace).map_err(|error| file::job_error(&path, &error))?;
         Ok(json!({
             "sessionId": self.state.id,
             "sessionFile": path,

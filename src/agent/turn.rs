@@ -6,24 +6,24 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::events::Events;
-use super::fallback::{Lessons, Panel, Replied};
-use super::prompt::{Material, Note};
+use super::model_chain::{ChainReply, ModelChain, RetryState};
+use super::prompt::{Note, PromptParts};
 use super::reply::{self, Disposition};
 use super::session::Session;
 use super::tools::Toolbox;
-use super::{Turn, bootstrap, compaction, fence};
+use super::{JobOutput, bootstrap, compaction, fence};
 use crate::config::Agent;
-use crate::effect::Attempt;
+use crate::effect::JobContext;
 use crate::event::action::{Destination, Thinking};
-use crate::event::{Setback, Text, Trust, names};
+use crate::event::{JobError, Text, Trust, names};
 use crate::store::{Message, Role};
 
-const MOST_ROUNDS: usize = 24;
-const ASIDE_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_ROUNDS: usize = 24;
+const SIDE_QUERY_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What a turn is to do, and what it chooses in place of its agent's settings.
 #[derive(Default)]
-pub struct Brief<'a> {
+pub struct TurnRequest<'a> {
     pub task: Text,
     pub notes: Vec<Note<'a>>,
     /// The words of whoever spoke, for the transcript.
@@ -36,13 +36,13 @@ pub struct Brief<'a> {
     pub destination: Option<&'a Destination>,
 }
 
-pub struct Answered {
+pub struct TurnResult {
     pub disposition: Disposition,
     /// Without a silence token.
     pub said: String,
     pub notes_taken: usize,
     /// With its output and its session's new messages.
-    pub turn: Turn,
+    pub turn: JobOutput,
 }
 
 /// Kept with the job, so that an attempt after a setback repeats no tool and pays for no round twice.
@@ -50,7 +50,7 @@ pub struct Answered {
 #[serde(rename_all = "camelCase", default)]
 struct Progress {
     #[serde(flatten)]
-    lessons: Lessons,
+    retries: RetryState,
     steps: Vec<Message>,
     /// Fixed by the first round.
     notes_taken: Option<usize>,
@@ -59,32 +59,31 @@ struct Progress {
 }
 
 /// `events` must hold the provenance of the brief's text.
-pub async fn take(events: &Events<'_>, mut session: Session, brief: Brief<'_>) -> Result<Answered, Setback> {
+pub async fn take(events: &Events<'_>, mut session: Session, request: TurnRequest<'_>) -> Result<TurnResult, JobError> {
     let (events, began) = (session.scope(events), Instant::now());
-    let (attempt, agent_id) = (events.attempt, events.agent_id.clone().unwrap_or_default());
-    let agent = attempt.snapshot.agents.get(&agent_id)?;
-    let asked = [&brief.task]
+    let (ctx, agent_id) = (events.ctx, events.agent_id.clone().unwrap_or_default());
+    let agent = ctx.snapshot.agents.get(&agent_id)?;
+    let asked = [&request.task]
         .into_iter()
-        .chain(brief.notes.iter().map(|note| note.text))
+        .chain(request.notes.iter().map(|note| note.text))
         .map(Text::to_string)
         .collect::<Vec<_>>()
         .join("\n\n");
-    let mut panel = choose_models(&events, agent, brief.model.or(session.state.model.as_deref()), asked.trim()).await?;
-    (panel.thinking, panel.timeout) = (brief.thinking.or(panel.thinking), brief.timeout.unwrap_or(panel.timeout));
-    compaction::if_full(&events, &mut session, panel.models[0].context_window as usize).await;
+    let mut chain =
+        choose_models(&events, agent, request.model.or(session.state.model.as_deref()), asked.trim()).await?;
+    (chain.thinking, chain.timeout) = (request.thinking.or(chain.thinking), request.timeout.unwrap_or(chain.timeout));
+    compaction::if_full(&events, &mut session, chain.models[0].context_window as usize).await;
 
-    let toolbox = Toolbox::new(&events, agent, brief.tools, brief.destination);
-    let mut material = material(&events, &session, agent, &brief, asked.trim()).await?;
-    material.tools = toolbox.offered();
+    let toolbox = Toolbox::new(&events, agent, request.tools, request.destination);
+    let mut parts = parts(&events, &session, agent, &request, asked.trim()).await?;
+    parts.tools = toolbox.offered();
     // A provider refuses past tool calls in a request that offers no tools.
-    material
-        .history
-        .retain(|message| !material.tools.is_empty() || message.role != Role::Tool && message.calls.is_empty());
-    let mut progress = Progress::deserialize(&attempt.job.progress).unwrap_or_default();
-    let outcome = rounds(attempt, &panel, material, &toolbox, &mut progress).await;
+    parts.history.retain(|message| !parts.tools.is_empty() || message.role != Role::Tool && message.calls.is_empty());
+    let mut progress = Progress::deserialize(&ctx.job.progress).unwrap_or_default();
+    let outcome = rounds(ctx, &chain, parts, &toolbox, &mut progress).await;
 
     let user = Message {
-        said: brief.said,
+        said: request.said,
         ..Message::new(Role::User, outcome.as_ref().map_or(asked.as_str(), |replied| &replied.asked))
     };
     // Providers refuse a history with an empty message in it.
@@ -96,7 +95,7 @@ pub async fn take(events: &Events<'_>, mut session: Session, brief: Brief<'_>) -
     let ended = || {
         let shown: Vec<_> =
             messages.iter().map(|message| json!({ "role": message.role, "content": message.text })).collect();
-        let error = outcome.as_ref().err().map(Setback::why);
+        let error = outcome.as_ref().err().map(JobError::why);
         json!({
             "messages": shown,
             "success": outcome.is_ok(),
@@ -104,13 +103,13 @@ pub async fn take(events: &Events<'_>, mut session: Session, brief: Brief<'_>) -
             "durationMs": began.elapsed().as_millis() as u64,
         })
     };
-    if let Err(Setback::Failed(_)) = &outcome {
+    if let Err(JobError::Failed(_)) = &outcome {
         events.notify("agent_end", ended).await?;
     }
     let emitted = outcome.is_ok().then(|| events.event("agent_end", ended)).flatten().into_iter().collect();
-    let Replied { reply, model, notes_taken, .. } = outcome?;
+    let ChainReply { reply, model, notes_taken, .. } = outcome?;
 
-    let is_heartbeat = attempt.job.spec.action.name() == "heartbeat";
+    let is_heartbeat = ctx.job.spec.action.name() == "heartbeat";
     let (disposition, said) = reply::read(&reply.text, is_heartbeat);
     let tokens = json!({ "input": progress.input_tokens, "output": progress.output_tokens });
     let calls: Vec<&str> = messages.iter().flat_map(|message| &message.calls).map(|call| call.name.as_str()).collect();
@@ -126,15 +125,15 @@ pub async fn take(events: &Events<'_>, mut session: Session, brief: Brief<'_>) -
         session.state.last_used = jiff::Timestamp::now();
     }
     let exchange = session.is_kept.then(|| session.write(messages));
-    let turn = Turn {
+    let turn = JobOutput {
         output,
         events: emitted,
         provenance: session.state.provenance,
         session: Some(session.key),
         exchange,
-        ..Turn::default()
+        ..JobOutput::default()
     };
-    Ok(Answered { disposition, said, notes_taken, turn })
+    Ok(TurnResult { disposition, said, notes_taken, turn })
 }
 
 async fn choose_models(
@@ -142,56 +141,56 @@ async fn choose_models(
     agent: &Agent,
     chosen: Option<&str>,
     prompt: &str,
-) -> Result<Panel, Setback> {
-    let snapshot = events.attempt.snapshot;
+) -> Result<ModelChain, JobError> {
+    let snapshot = events.ctx.snapshot;
     let decision = events.gate(names::BEFORE_MODEL_RESOLVE, || json!({ "prompt": prompt })).await?.unwrap_or_default();
     if let Some(denial) = &decision.denial {
         return Err(denial.into());
     }
     let field = |name: &str| decision.payload[name].as_str().filter(|text| !text.is_empty());
-    let usual = chosen.or(agent.models.first().map(String::as_str)).map(|name| snapshot.models.full_name(name));
-    let (provider, id) = usual.and_then(|name| name.split_once('/')).unwrap_or_default();
+    let default = chosen.or(agent.models.first().map(String::as_str)).map(|name| snapshot.models.full_name(name));
+    let (provider, id) = default.and_then(|name| name.split_once('/')).unwrap_or_default();
     let overridden = match (field("providerOverride"), field("modelOverride")) {
-        (None, None) => return Panel::new(snapshot, agent, chosen),
+        (None, None) => return ModelChain::new(snapshot, agent, chosen),
         (None, Some(model)) if snapshot.models.resolve(model).is_ok() => model.to_owned(),
         (other_provider, model) => format!("{}/{}", other_provider.unwrap_or(provider), model.unwrap_or(id)),
     };
-    Panel::new(snapshot, agent, Some(&overridden))
+    ModelChain::new(snapshot, agent, Some(&overridden))
 }
 
-async fn material<'a>(
+async fn parts<'a>(
     events: &Events<'_>,
     session: &Session,
     agent: &Agent,
-    brief: &Brief<'a>,
+    request: &TurnRequest<'a>,
     prompt: &str,
-) -> Result<Material<'a>, Setback> {
-    let standing = bootstrap::gather(events, session, &agent.workspace, prompt).await?;
+) -> Result<PromptParts<'a>, JobError> {
+    let system = bootstrap::gather(events, session, &agent.workspace, prompt).await?;
     let summary = session.state.summary.iter().map(|summary| {
         let is_outside = session.state.provenance.trust == Trust::External;
         format!("## The conversation so far\n\n{}", if is_outside { fence::enclose(summary) } else { summary.clone() })
     });
-    let mut task = Text::own(standing.before_message.map(|text| text + "\n\n").unwrap_or_default());
-    task.extend(brief.task.pieces().iter().cloned());
-    task.push_own(&standing.after_message.map(|text| format!("\n\n{text}")).unwrap_or_default());
-    Ok(Material {
-        preamble: standing
+    let mut task = Text::own(system.before_message.map(|text| text + "\n\n").unwrap_or_default());
+    task.extend(request.task.pieces().iter().cloned());
+    task.push_own(&system.after_message.map(|text| format!("\n\n{text}")).unwrap_or_default());
+    Ok(PromptParts {
+        preamble: system
             .before_system
             .into_iter()
-            .chain([standing.system_prompt.unwrap_or_else(|| preamble(events))])
+            .chain([system.system_prompt.unwrap_or_else(|| preamble(events))])
             .collect::<Vec<_>>()
             .join("\n\n"),
-        context: summary.chain([standing.context]).collect::<Vec<_>>().join("\n\n"),
+        context: summary.chain([system.context]).collect::<Vec<_>>().join("\n\n"),
         history: session.history.clone(),
         task: task.trimmed(),
-        notes: brief.notes.clone(),
+        notes: request.notes.clone(),
         tools: Vec::new(),
         fence_id: rand::random(),
     })
 }
 
 fn preamble(events: &Events) -> String {
-    let now = jiff::Timestamp::now().to_zoned_datetime(events.attempt.snapshot.agents.timezone.clone());
+    let now = jiff::Timestamp::now().to_zoned_datetime(events.ctx.snapshot.agents.timezone.clone());
     let setting = match events.chat {
         Some(_) => "You are chatting with them.",
         None => {
@@ -206,12 +205,12 @@ fn preamble(events: &Events) -> String {
 }
 
 async fn rounds(
-    attempt: Attempt<'_>,
-    panel: &Panel,
-    mut material: Material<'_>,
+    ctx: JobContext<'_>,
+    chain: &ModelChain,
+    mut parts: PromptParts<'_>,
     toolbox: &Toolbox<'_>,
     progress: &mut Progress,
-) -> Result<Replied, Setback> {
+) -> Result<ChainReply, JobError> {
     loop {
         let latest_calls = progress.steps.iter().rposition(|step| !step.calls.is_empty());
         let open_calls = latest_calls
@@ -220,16 +219,16 @@ async fn rounds(
         for call in open_calls {
             let result = toolbox.call(&call).await?;
             progress.steps.push(Message { answers: Some(call.id), ..Message::new(Role::Tool, result) });
-            attempt.checkpoint(json!({ "steps": progress.steps, crate::store::UNSAFE_TO_REPEAT: Value::Null })).await?;
+            ctx.checkpoint(json!({ "steps": progress.steps, crate::store::UNSAFE_TO_REPEAT: Value::Null })).await?;
         }
-        if progress.steps.iter().filter(|step| step.role == Role::Assistant).count() >= MOST_ROUNDS {
-            return Err(Setback::Failed(format!("the model was still calling tools after {MOST_ROUNDS} rounds")));
+        if progress.steps.iter().filter(|step| step.role == Role::Assistant).count() >= MAX_ROUNDS {
+            return Err(JobError::Failed(format!("the model was still calling tools after {MAX_ROUNDS} rounds")));
         }
-        material.notes.truncate(progress.notes_taken.unwrap_or(usize::MAX));
-        let known = progress.lessons;
-        let asked = panel.ask(attempt, &material, &progress.steps, &mut progress.lessons).await;
-        if asked.is_err() && known != progress.lessons {
-            attempt.checkpoint(json!(progress.lessons)).await?;
+        parts.notes.truncate(progress.notes_taken.unwrap_or(usize::MAX));
+        let known = progress.retries;
+        let asked = chain.ask(ctx, &parts, &progress.steps, &mut progress.retries).await;
+        if asked.is_err() && known != progress.retries {
+            ctx.checkpoint(json!(progress.retries)).await?;
         }
         let mut replied = asked?;
         progress.input_tokens += replied.reply.input_tokens;
@@ -237,38 +236,39 @@ async fn rounds(
         replied.notes_taken = *progress.notes_taken.get_or_insert(replied.notes_taken);
         let Some(step) = replied.reply.calling.take() else { return Ok(replied) };
         progress.steps.push(step);
-        attempt.checkpoint(json!(progress)).await?;
+        ctx.checkpoint(json!(progress)).await?;
     }
 }
 
 /// A question on the side, such as for a summary or a verdict: no session, no tools, no events.
-pub struct Aside<'a> {
+pub struct SideQuery<'a> {
     pub preamble: &'a str,
     pub task: Text,
-    pub material: &'a Text,
+    pub evidence: &'a Text,
     /// A verdict on the first half of something is no verdict.
     pub must_fit: bool,
 }
 
-pub async fn aside(
-    attempt: Attempt<'_>,
+pub async fn side_query(
+    ctx: JobContext<'_>,
     agent_id: Option<&str>,
     model: Option<&str>,
-    aside: Aside<'_>,
-) -> Result<String, Setback> {
-    let snapshot = attempt.snapshot;
-    let mut panel = Panel::new(snapshot, snapshot.agents.get(agent_id.unwrap_or(&snapshot.agents.default))?, model)?;
-    panel.timeout = panel.timeout.min(ASIDE_TIMEOUT);
-    let notes = vec![Note { text: aside.material, is_fenced: true }];
-    let material = Material {
-        preamble: aside.preamble.into(),
-        task: aside.task,
+    side_query: SideQuery<'_>,
+) -> Result<String, JobError> {
+    let snapshot = ctx.snapshot;
+    let mut chain =
+        ModelChain::new(snapshot, snapshot.agents.get(agent_id.unwrap_or(&snapshot.agents.default))?, model)?;
+    chain.timeout = chain.timeout.min(SIDE_QUERY_TIMEOUT);
+    let notes = vec![Note { text: side_query.evidence, is_fenced: true }];
+    let parts = PromptParts {
+        preamble: side_query.preamble.into(),
+        task: side_query.task,
         notes,
         fence_id: rand::random(),
-        ..Material::default()
+        ..PromptParts::default()
     };
-    if aside.must_fit && panel.models.iter().any(|model| material.fit(model, 0, &[], &snapshot.env).is_cut()) {
-        return Err(Setback::Failed("it is too long for the model to judge".into()));
+    if side_query.must_fit && chain.models.iter().any(|model| parts.fit(model, 0, &[], &snapshot.env).is_cut()) {
+        return Err(JobError::Failed("it is too long for the model to judge".into()));
     }
-    Ok(panel.ask(attempt, &material, &[], &mut Lessons::default()).await?.reply.text)
+    Ok(chain.ask(ctx, &parts, &[], &mut RetryState::default()).await?.reply.text)
 }

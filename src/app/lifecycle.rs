@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::event::{Event, Lineage};
-use crate::pipeline::{Pipeline, Road};
+use crate::pipeline::{Engine, Pipeline};
 use crate::store;
 
 const SHUTDOWN_WAIT: Duration = Duration::from_secs(5);
@@ -32,7 +32,7 @@ pub async fn farewell(pipeline: &Pipeline, is_restart: bool) {
         ("gateway_stop", SHUTDOWN_WAIT),
         ("gateway:pre-restart", PRE_RESTART_WAIT),
     ];
-    for (name, patience) in events.into_iter().take(if is_restart { 3 } else { 2 }) {
+    for (name, timeout) in events.into_iter().take(if is_restart { 3 } else { 2 }) {
         let seeing_through = async {
             let Some(event) = emit(pipeline, name, &payload).await? else { return Ok(()) };
             while pipeline.store.busy_jobs(event, None).await? > 0 {
@@ -40,10 +40,10 @@ pub async fn farewell(pipeline: &Pipeline, is_restart: bool) {
             }
             Ok(())
         };
-        match tokio::time::timeout(patience, seeing_through).await {
+        match tokio::time::timeout(timeout, seeing_through).await {
             Ok(outcome) => report(name, outcome),
             Err(_) => {
-                tracing::warn!("the hooks of {name} took more than {} s, and are not waited for", patience.as_secs())
+                tracing::warn!("the hooks of {name} took more than {} s, and are not waited for", timeout.as_secs())
             }
         }
     }
@@ -58,7 +58,7 @@ async fn emit(pipeline: &Pipeline, name: &str, payload: &Value) -> store::Result
         session_key: Some(name.into()),
         ..Event::new(name, Timestamp::now(), payload.clone().into(), Lineage::default())
     };
-    Ok(Some(Road::new(&snapshot, &pipeline.store).admit(event).await?.event.id))
+    Ok(Some(Engine::new(&snapshot, &pipeline.store).admit(event).await?.event.id))
 }
 
 fn report(name: &str, outcome: store::Result<()>) {

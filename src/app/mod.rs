@@ -16,7 +16,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Origin, Paths, Snapshot, first_run};
-use crate::effect::{Outside, file};
+use crate::effect::{Services, file};
 use crate::event::action::WriteMode;
 use crate::lang::value::count;
 use crate::pipeline::Pipeline;
@@ -60,8 +60,8 @@ impl App {
         let store = open_store(&snapshot, &node).await?;
         check_left_behind(paths, &store).await?;
         let listener = Listener::open(SocketAddr::new(snapshot.gateway.host, port.unwrap_or(snapshot.gateway.port)))?;
-        let beacon = serde_json::json!({ "pid": std::process::id(), "address": listener.reachable_at()? });
-        file::store(&paths.beacon(), beacon.to_string().as_bytes(), WriteMode::Replace)
+        let address_file = serde_json::json!({ "pid": std::process::id(), "address": listener.reachable_at()? });
+        file::store(&paths.address_file(), address_file.to_string().as_bytes(), WriteMode::Replace)
             .context("cannot note the gateway's address")?;
         Ok(Self { origin, pipeline: Arc::new(Pipeline::new(store, snapshot)), listener, signals, _lock: lock })
     }
@@ -75,14 +75,14 @@ impl App {
         let Self { origin, pipeline, listener, signals: Signals { mut terminate, mut interrupt, hangup }, _lock } =
             self;
         let (stop_serving, stop_hearing) = (CancellationToken::new(), CancellationToken::new());
-        let (outside, (orders, mut ordered)) = (Arc::new(Outside::default()), tokio::sync::mpsc::channel(16));
+        let (services, (orders, mut ordered)) = (Arc::new(Services::default()), tokio::sync::mpsc::channel(16));
         let token = first_run::generated_admin_token(&origin.paths, true).context("cannot make the admin token")?;
         let address = listener.reachable_at()?;
         node::join(&pipeline, address, may_lead).await?;
         let serving = tokio::spawn(server::serve(
             listener.for_tokio()?,
             pipeline.clone(),
-            outside.clone(),
+            services.clone(),
             orders,
             token,
             stop_serving.clone(),
@@ -91,15 +91,15 @@ impl App {
             let pipeline = pipeline.clone();
             async move { node::attend(&pipeline, address, may_lead).await }
         });
-        let workers = Workers::new(pipeline.clone(), outside.clone());
+        let workers = Workers::new(pipeline.clone(), services.clone());
         let working = tokio::spawn(workers.clone().run());
         tokio::spawn(stop_hearing.clone().run_until_cancelled_owned({
             let pipeline = pipeline.clone();
             async move {
                 let hear = || async {
                     tokio::join!(
-                        crate::chat::telegram::listen(&pipeline, &outside),
-                        crate::gmail::supervise(&pipeline, address)
+                        crate::source::telegram::listen(&pipeline, &services),
+                        crate::source::gmail::supervise(&pipeline, address)
                     )
                 };
                 tokio::join!(greet(&pipeline), pipeline.while_leading(hear))
@@ -127,8 +127,8 @@ impl App {
         }
         let winding_down = async {
             lifecycle::farewell(&pipeline, restart.is_some()).await;
-            let usual = pipeline.snapshot().settings.drain.map_or(DEFAULT_DRAIN, |drain| drain.0);
-            workers.drain(if restart == Some(true) { SAFE_DRAIN.max(usual) } else { usual });
+            let default = pipeline.snapshot().settings.drain.map_or(DEFAULT_DRAIN, |drain| drain.0);
+            workers.drain(if restart == Some(true) { SAFE_DRAIN.max(default) } else { default });
             working.await?;
             attending.abort();
             if pipeline.store.is_shared() {
@@ -145,7 +145,7 @@ impl App {
             _ = terminate.recv(), if restart.is_some() => None,
         };
         if listener.is_none() {
-            let _ = std::fs::remove_file(origin.paths.beacon());
+            let _ = std::fs::remove_file(origin.paths.address_file());
             tracing::info!("stopped");
         }
         Ok(listener)
@@ -198,15 +198,15 @@ pub fn lock_data(paths: &Paths) -> anyhow::Result<File> {
 }
 
 async fn greet(pipeline: &Pipeline) {
-    const MOST_COUNTED: u32 = 100;
+    const MAX_COUNTED: u32 = 100;
     lifecycle::startup(pipeline).await;
     let dead = pipeline
         .store
-        .jobs(JobFilter { states: State::DEAD.into(), limit: Some(MOST_COUNTED), ..JobFilter::default() })
+        .jobs(JobFilter { states: State::DEAD.into(), limit: Some(MAX_COUNTED), ..JobFilter::default() })
         .await
         .unwrap_or_default();
     if !dead.is_empty() {
-        let number = if dead.len() < MOST_COUNTED as usize { dead.len().to_string() } else { "many".into() };
+        let number = if dead.len() < MAX_COUNTED as usize { dead.len().to_string() } else { "many".into() };
         tracing::warn!("{} failed earlier: see `openclaw jobs list --state dead`", count(number, "job"));
     }
 }

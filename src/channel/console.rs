@@ -2,9 +2,9 @@
 
 use std::io::Write;
 
-use crate::event::{Setback, Text};
+use crate::event::{JobError, Text};
 
-pub async fn send(text: &Text) -> Result<(), Setback> {
+pub async fn send(text: &Text) -> Result<(), JobError> {
     let inert = text.clone().map_values(crate::lang::value::inert);
     let line = format!("{inert}\n");
     // A reader that has stalled would block the thread.
@@ -12,5 +12,5 @@ pub async fn send(text: &Text) -> Result<(), Setback> {
     written
         .map_err(std::io::Error::other)
         .flatten()
-        .map_err(|error| Setback::retry(format!("cannot write to the console: {error}")))
+        .map_err(|error| JobError::retry(format!("cannot write to the console: {error}")))
 }

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::outlet::Sending;
 use super::split::{self, Spot};
-use crate::event::{Setback, Text};
+use crate::event::{JobError, Text};
 use crate::lang::value::text;
 
 const MAX_UNITS: usize = 2000;
@@ -27,7 +27,7 @@ pub fn parts(text: &Text) -> Vec<String> {
     })
 }
 
-pub async fn post(sending: &Sending<'_>, part: &str, position: usize) -> Result<Value, Setback> {
+pub async fn post(sending: &Sending<'_>, part: &str, position: usize) -> Result<Value, JobError> {
     let mut message = json!({ "content": part, "allowed_mentions": { "parse": [] }, "flags": NO_EMBEDS });
     if sending.outlet.is_webhook {
         // Without `wait`, a message that was not saved is a 204 too.
@@ -44,21 +44,21 @@ pub async fn post(sending: &Sending<'_>, part: &str, position: usize) -> Result<
         None => sending.to.to_owned(),
     };
     // A retry after a lost answer then posts nothing new.
-    let nonce = Sha256::digest(format!("{} {position} {part}", sending.attempt.job.id));
+    let nonce = Sha256::digest(format!("{} {position} {part}", sending.ctx.job.id));
     (message["nonce"], message["enforce_nonce"]) = (hex::encode(&nonce[..12]).into(), true.into());
     call(sending, sending.request(&format!("/channels/{}/messages", id(&channel)?))?, &message).await
 }
 
 /// It goes into a URL, and may come from a payload.
-fn id(written: &str) -> Result<&str, Setback> {
+fn id(written: &str) -> Result<&str, JobError> {
     written
         .parse::<u64>()
         .map(|_| written)
-        .map_err(|_| Setback::Failed("`to` must be a Discord channel's id, or `user:` and a user's id".into()))
+        .map_err(|_| JobError::Failed("`to` must be a Discord channel's id, or `user:` and a user's id".into()))
 }
 
 /// Gives the id of what was made.
-async fn call(sending: &Sending<'_>, mut request: reqwest::RequestBuilder, body: &Value) -> Result<Value, Setback> {
+async fn call(sending: &Sending<'_>, mut request: reqwest::RequestBuilder, body: &Value) -> Result<Value, JobError> {
     if !sending.outlet.is_webhook {
         request = request.header(AUTHORIZATION, format!("Bot {}", sending.credential));
     }
@@ -71,7 +71,7 @@ async fn call(sending: &Sending<'_>, mut request: reqwest::RequestBuilder, body:
         (429, _) => {
             let after =
                 answer.body["retry_after"].as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-            Err(Setback::Retry { why, after: after.or(answer.retry_after) })
+            Err(JobError::Retry { why, after: after.or(answer.retry_after) })
         }
         _ => Err(answer.by_status(sending, why)),
     }

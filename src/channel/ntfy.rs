@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::outlet::Sending;
 use super::split;
-use crate::event::{Setback, Text};
+use crate::event::{JobError, Text};
 use crate::lang::value::{text, truncate};
 
 /// At 4,096 bytes a text becomes an attachment. Counting them as JSON also keeps the request within its own limit.
@@ -26,7 +26,7 @@ pub async fn post(
     title: Option<&str>,
     priority: Option<u8>,
     part: &str,
-) -> Result<Value, Setback> {
+) -> Result<Value, JobError> {
     let mut message = json!({ "topic": sending.to, "message": part });
     title.into_iter().for_each(|title| message["title"] = truncate(title, 250).into());
     priority.into_iter().for_each(|priority| message["priority"] = priority.into());
@@ -42,8 +42,8 @@ pub async fn post(
         200..=299 => Ok(answer.body["id"].clone()),
         // It names no wait. Its allowance comes back at one request in five seconds.
         429 => {
-            let usual = Duration::from_secs(if answer.body["code"] == DAILY_QUOTA { 3600 } else { 5 });
-            Err(Setback::Retry { why, after: Some(answer.retry_after.unwrap_or(usual)) })
+            let default = Duration::from_secs(if answer.body["code"] == DAILY_QUOTA { 3600 } else { 5 });
+            Err(JobError::Retry { why, after: Some(answer.retry_after.unwrap_or(default)) })
         }
         _ => Err(answer.by_status(sending, why)),
     }

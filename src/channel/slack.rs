@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::outlet::Sending;
 use super::split;
-use crate::event::{Setback, Text};
+use crate::event::{JobError, Text};
 use crate::lang::value::text;
 
 const MAX_UNITS: usize = 4000;
@@ -34,7 +34,7 @@ pub fn parts(text: &Text) -> Vec<String> {
     })
 }
 
-pub async fn post(sending: &Sending<'_>, part: &str) -> Result<Value, Setback> {
+pub async fn post(sending: &Sending<'_>, part: &str) -> Result<Value, JobError> {
     let mut message =
         json!({ "text": part, "mrkdwn": false, "parse": "none", "unfurl_links": false, "unfurl_media": false });
     let mut request = sending.request("/chat.postMessage")?;
@@ -53,7 +53,7 @@ pub async fn post(sending: &Sending<'_>, part: &str) -> Result<Value, Setback> {
     let error = text(answer.body.get("error").unwrap_or(&answer.body));
     let why = format!("Slack answered {}: {error}", answer.status);
     Err(match &*error {
-        error if PASSING.contains(&error) => Setback::Retry { why, after: answer.retry_after },
+        error if PASSING.contains(&error) => JobError::Retry { why, after: answer.retry_after },
         error if BAD_CREDENTIAL.contains(&error) => sending.paused(why),
         // A webhook has one channel, so what is wrong with that is wrong for every message.
         _ if sending.outlet.is_webhook && matches!(answer.status, 403 | 404 | 410) => sending.paused(why),

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::split;
 use crate::config::TelegramBot;
-use crate::effect::{Attempt, Outside, http};
-use crate::event::{Secret, Setback, Text};
+use crate::effect::{JobContext, Services, http};
+use crate::event::{JobError, Secret, Text};
 use crate::pattern;
 
 const MAX_UNITS: usize = 4096;
@@ -17,22 +17,22 @@ const GENERAL_TOPIC: u64 = 1;
 
 /// Gives the id of the last message. A long text goes in parts, and a retry skips those that arrived.
 pub async fn send(
-    attempt: Attempt<'_>,
+    ctx: JobContext<'_>,
     bot: &TelegramBot,
     to: Option<&str>,
     text: Text,
     resource: &str,
-) -> Result<Option<Value>, Setback> {
-    let paused = |why: String| Setback::Paused { resource: resource.to_owned(), why };
+) -> Result<Option<Value>, JobError> {
+    let paused = |why: String| JobError::Paused { resource: resource.to_owned(), why };
     let token = bot.token.as_ref().map_err(|why| paused(why.clone()))?;
     let to = to
         .or(bot.default_chat.as_deref())
-        .ok_or_else(|| Setback::Failed("there is no `to`, and no one owner in `allowFrom`".into()))?;
+        .ok_or_else(|| JobError::Failed("there is no `to`, and no one owner in `allowFrom`".into()))?;
     let (chat, topic) = address(to);
-    let mut chat = attempt.job.progress["chat"].as_str().unwrap_or(chat).to_owned();
+    let mut chat = ctx.job.progress["chat"].as_str().unwrap_or(chat).to_owned();
     let (whole, values) = split::with_value_ranges(&text);
     let parts = split::parts(&whole, MAX_UNITS, |_, character| character.len_utf16());
-    let mut next = attempt.job.progress["parts"].as_u64().unwrap_or(0) as usize;
+    let mut next = ctx.job.progress["parts"].as_u64().unwrap_or(0) as usize;
     let (mut message_id, mut has_migrated) = (None, false);
     while let Some(part) = parts.get(next) {
         let mut message =
@@ -44,7 +44,7 @@ pub async fn send(
         if !entities.is_empty() {
             message["entities"] = entities.into();
         }
-        let (status, answer) = call(attempt.outside, bot, token, "sendMessage", &message).await?;
+        let (status, answer) = call(ctx.services, bot, token, "sendMessage", &message).await?;
         let why = format!(
             "Telegram answered {status}: {}",
             token.scrub(answer["description"].as_str().unwrap_or("no reason given"))
@@ -58,16 +58,16 @@ pub async fn send(
                 (chat, has_migrated) = (supergroup.to_string(), true);
             }
             (401 | 404, _) => return Err(paused(format!("{why}; check the bot token"))),
-            (400 | 403 | 413, _) => return Err(Setback::Failed(why)),
+            (400 | 403 | 413, _) => return Err(JobError::Failed(why)),
             _ => {
                 let after = answer["parameters"]["retry_after"]
                     .as_f64()
                     .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-                return Err(Setback::Retry { why, after });
+                return Err(JobError::Retry { why, after });
             }
         }
         if next < parts.len() {
-            attempt.checkpoint(json!({ "parts": next, "chat": chat })).await?;
+            ctx.checkpoint(json!({ "parts": next, "chat": chat })).await?;
         }
     }
     Ok(message_id)
@@ -75,16 +75,16 @@ pub async fn send(
 
 /// The status, and the answer as an object.
 pub async fn call(
-    outside: &Outside,
+    services: &Services,
     bot: &TelegramBot,
     token: &Secret,
     method: &str,
     message: &Value,
-) -> Result<(u16, Value), Setback> {
+) -> Result<(u16, Value), JobError> {
     let url = format!("{}/bot{}/{method}", bot.api_root, token.expose());
-    let sent = outside.client()?.post(url).timeout(TIMEOUT).json(message).send().await;
+    let sent = services.client()?.post(url).timeout(TIMEOUT).json(message).send().await;
     let response = sent
-        .map_err(|error| Setback::retry(format!("cannot reach Telegram: {}", token.scrub(&http::describe(error)))))?;
+        .map_err(|error| JobError::retry(format!("cannot reach Telegram: {}", token.scrub(&http::describe(error)))))?;
     let (status, after) = (response.status().as_u16(), http::retry_after(response.headers()));
     let mut answer = response.json().await.ok().filter(Value::is_object).unwrap_or(json!({}));
     if let (Some(after), None) = (after, answer.get("parameters")) {

@@ -1,9 +1,9 @@
 //! `openclaw chat`: whoever is attached to the admin API.
 
-use crate::effect::Attempt;
+use crate::effect::JobContext;
 use crate::event::Text;
 
 /// False when nobody is attached.
-pub fn send(attempt: Attempt, text: &Text) -> bool {
-    attempt.outside.terminal.send(text.to_string()).is_ok()
+pub fn send(ctx: JobContext, text: &Text) -> bool {
+    ctx.services.terminal.send(text.to_string()).is_ok()
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::outlet::Sending;
 use super::split::{self, Spot};
-use crate::event::{Setback, Text};
+use crate::event::{JobError, Text};
 use crate::lang::value::text;
 
 const MAX_UNITS: usize = 4096;
@@ -23,7 +23,7 @@ pub fn parts(text: &Text) -> Vec<String> {
     })
 }
 
-pub async fn post(sending: &Sending<'_>, phone_number_id: &str, part: &str) -> Result<Value, Setback> {
+pub async fn post(sending: &Sending<'_>, phone_number_id: &str, part: &str) -> Result<Value, JobError> {
     let message = json!({
         "messaging_product": "whatsapp", "recipient_type": "individual", "to": sending.to,
         "type": "text", "text": { "body": part, "preview_url": false },
@@ -41,12 +41,12 @@ pub async fn post(sending: &Sending<'_>, phone_number_id: &str, part: &str) -> R
     let why = format!("WhatsApp answered {} with code {}: {}", answer.status, error["code"], text(said));
     Err(match error["code"].as_u64() {
         Some(4 | 80_007 | 130_429 | 131_056) => {
-            Setback::Retry { why, after: Some(answer.retry_after.unwrap_or(THROTTLED_WAIT)) }
+            JobError::Retry { why, after: Some(answer.retry_after.unwrap_or(THROTTLED_WAIT)) }
         }
-        Some(1 | 2 | 131_000 | 131_016) => Setback::retry(why),
+        Some(1 | 2 | 131_000 | 131_016) => JobError::retry(why),
         Some(0 | 10 | 190 | 200..=299 | 368 | 131_031) => sending.paused(why),
-        Some(131_047) => Setback::Failed(format!("{why}; the recipient must have written within the last 24 hours")),
-        Some(_) => Setback::Failed(why),
+        Some(131_047) => JobError::Failed(format!("{why}; the recipient must have written within the last 24 hours")),
+        Some(_) => JobError::Failed(why),
         None => answer.by_status(sending, why),
     })
 }

@@ -7,7 +7,7 @@ use crate::agent::compaction;
 use crate::agent::events::Events;
 use crate::agent::session::Session;
 use crate::event::action::ChatTurn;
-use crate::event::{Setback, Text};
+use crate::event::{JobError, Text};
 use crate::pattern;
 use crate::store::SessionState;
 
@@ -24,7 +24,7 @@ pub fn parse(text: &Text) -> Option<(String, String)> {
 }
 
 /// The reply, or `None` when the message is no command that anyone knows.
-pub async fn run(events: &Events<'_>, message: &ChatTurn) -> Result<Option<String>, Setback> {
+pub async fn run(events: &Events<'_>, message: &ChatTurn) -> Result<Option<String>, JobError> {
     let Some((name, argument)) = parse(&message.text) else { return Ok(None) };
     let command = Command { events, message, name: &name, argument: &argument };
     Ok(Some(match name.as_str() {
@@ -47,14 +47,14 @@ struct Command<'a> {
 }
 
 impl Command<'_> {
-    fn context(&self, session: &Session) -> Result<Value, Setback> {
+    fn context(&self, session: &Session) -> Result<Value, JobError> {
         Ok(json!({
             "action": self.name, "sessionKey": session.key, "sessionId": session.state.id, "sessionEntry": session.entry(self.events)?,
             "commandSource": self.message.chat.channel, "senderId": self.message.sender_id,
         }))
     }
 
-    async fn start_afresh(&self) -> Result<String, Setback> {
+    async fn start_afresh(&self) -> Result<String, JobError> {
         let (mut session, has_started) = Session::open(self.events, 0).await?;
         let event = format!("command:{}", self.name);
         if self.events.is_heard(&event) {
@@ -64,9 +64,7 @@ impl Command<'_> {
         }
         let is_one_word = !self.argument.is_empty() && !self.argument.contains(char::is_whitespace);
         let model = is_one_word
-            .then(|| {
-                crate::agent::check_model(self.events.attempt.snapshot, &self.message.agent_id, self.argument).ok()
-            })
+            .then(|| crate::agent::check_model(self.events.ctx.snapshot, &self.message.agent_id, self.argument).ok())
             .flatten();
         let next = SessionState { model: model.clone(), ..SessionState::fresh(Timestamp::now()) };
         if has_started {
@@ -81,10 +79,10 @@ impl Command<'_> {
         })
     }
 
-    async fn stop(&self) -> Result<String, Setback> {
-        let attempt = self.events.attempt;
-        let stopped = attempt.store.stop_session(self.message.session.clone(), Timestamp::now()).await?;
-        attempt.outside.cancellations.notify_one();
+    async fn stop(&self) -> Result<String, JobError> {
+        let ctx = self.events.ctx;
+        let stopped = ctx.store.stop_session(self.message.session.clone(), Timestamp::now()).await?;
+        ctx.services.cancellations.notify_one();
         if self.events.is_heard("command:stop") {
             let (session, _) = Session::open(self.events, 0).await?;
             let context = self.context(&session)?;
@@ -93,20 +91,20 @@ impl Command<'_> {
         Ok(if stopped.is_empty() { "Nothing is running." } else { "Stopped." }.into())
     }
 
-    async fn answer(&self) -> Result<String, Setback> {
+    async fn answer(&self) -> Result<String, JobError> {
         let (id, approves) =
             (self.argument.split_whitespace().next().unwrap_or_default().to_lowercase(), self.name == "approve");
-        match self.events.attempt.store.answer(id, approves, Timestamp::now()).await? {
+        match self.events.ctx.store.answer(id, approves, Timestamp::now()).await? {
             None => Ok("No question with that id is open.".into()),
             Some(Value::Null) => Ok(if approves { "Approved." } else { "Denied." }.into()),
             Some(paused) => crate::agent::lobster::resume(self.events, paused, approves).await,
         }
     }
 
-    async fn compact(&self) -> Result<String, Setback> {
+    async fn compact(&self) -> Result<String, JobError> {
         let (mut session, _) = Session::open(self.events, 0).await?;
         // Asked for by hand, it always shortens something.
-        let keep = self.events.attempt.snapshot.conversation.keep_recent_tokens.min(compaction::tokens(&session) / 4);
+        let keep = self.events.ctx.snapshot.conversation.keep_recent_tokens.min(compaction::tokens(&session) / 4);
         Ok(match compaction::compact(self.events, &mut session, keep).await? {
             Some(done) => format!("Compacted from about {} to {} tokens.", done.tokens_before, done.tokens_after),
             None => "There is nothing to compact.".into(),
@@ -114,12 +112,12 @@ impl Command<'_> {
     }
 
     fn model_of(&self, session: &Session) -> Option<String> {
-        let agent = self.events.attempt.snapshot.agents.all.get(&self.message.agent_id);
+        let agent = self.events.ctx.snapshot.agents.all.get(&self.message.agent_id);
         session.state.model.clone().or_else(|| agent?.models.first().cloned())
     }
 
-    async fn model(&self) -> Result<String, Setback> {
-        let attempt = self.events.attempt;
+    async fn model(&self) -> Result<String, JobError> {
+        let ctx = self.events.ctx;
         let (mut session, has_started) = Session::open(self.events, 0).await?;
         session.state.model = match self.argument.trim() {
             "" => {
@@ -129,13 +127,13 @@ impl Command<'_> {
                 ));
             }
             "default" => None,
-            chosen => match crate::agent::check_model(attempt.snapshot, &self.message.agent_id, chosen) {
+            chosen => match crate::agent::check_model(ctx.snapshot, &self.message.agent_id, chosen) {
                 Ok(name) => Some(name),
-                Err(setback) => return Ok(format!("The model stays as it is: {}", setback.why())),
+                Err(error) => return Ok(format!("The model stays as it is: {}", error.why())),
             },
         };
         if has_started {
-            attempt.store.write_session(session.write(Vec::new()), Timestamp::now()).await?;
+            ctx.store.write_session(session.write(Vec::new()), Timestamp::now()).await?;
         } else {
             session.ready(self.events, false).await?;
         }
@@ -149,7 +147,7 @@ impl Command<'_> {
         Ok(format!("The model is now {}.", self.model_of(&session).as_deref().unwrap_or("none")))
     }
 
-    async fn status(&self) -> Result<String, Setback> {
+    async fn status(&self) -> Result<String, JobError> {
         let (session, _) = Session::open(self.events, 0).await?;
         let origins = Vec::from_iter(session.state.provenance.origins.iter().cloned()).join(", ");
         Ok(format!(
@@ -163,8 +161,8 @@ impl Command<'_> {
         ))
     }
 
-    async fn of_plugin(&self) -> Result<Option<String>, Setback> {
-        let snapshot = self.events.attempt.snapshot;
+    async fn of_plugin(&self) -> Result<Option<String>, JobError> {
+        let snapshot = self.events.ctx.snapshot;
         let position = |plugin: &crate::config::Plugin| {
             plugin.registered()?.commands.iter().position(|command| command == self.name)
         };

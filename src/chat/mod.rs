@@ -1,7 +1,7 @@
 //! The owner's messages: storing each as it comes, and answering it.
 
 mod commands;
-pub mod telegram;
+
 mod voice;
 
 use std::time::Duration;
@@ -10,18 +10,18 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::agent::events::Events;
-use crate::agent::heartbeat::{Inbox, MOST_WAKES};
+use crate::agent::heartbeat::{Inbox, MAX_WAKES};
 use crate::agent::reply::Disposition;
 use crate::agent::session::Session;
-use crate::agent::turn::{self, Answered, Brief};
-use crate::agent::{Note, Turn};
+use crate::agent::turn::{self, TurnRequest, TurnResult};
+use crate::agent::{JobOutput, Note};
 use crate::channel;
-use crate::effect::Attempt;
+use crate::effect::JobContext;
 use crate::event::action::{ChatMessage, ChatTurn};
 use crate::event::plan::Pacing;
-use crate::event::{Action, Event, EventId, Lineage, Provenance, Setback, Text, Trust};
-use crate::pipeline::{Pipeline, Road};
-use crate::store::{self, FiringRecord, JobSpec, Mark};
+use crate::event::{Action, Event, EventId, JobError, Lineage, Provenance, Text, Trust};
+use crate::pipeline::{Engine, Pipeline};
+use crate::store::{self, DedupeKey, FiringRecord, JobSpec};
 
 /// What the jobs of a chat message have in place of a rule.
 pub const RULE: &str = "/chat";
@@ -60,21 +60,21 @@ pub async fn receive(
         session_key: Some(turn.session.clone()),
         ..Event::new(name, now, payload.clone().into(), lineage.clone())
     };
-    let road = Road::new(&snapshot, store);
-    let mark = |name| delivery.as_ref().map(|id| Mark::new(&["chat", name, id], UPDATE_MEMORY, false));
+    let engine = Engine::new(&snapshot, store);
+    let key = |name| delivery.as_ref().map(|id| DedupeKey::new(&["chat", name, id], UPDATE_MEMORY, false));
     if snapshot.rules.listens_for("message_received") {
         store
-            .accept(store::Admission { delivery: mark("twin"), ..road.prepare(event("message_received")).await? })
+            .accept(store::EventCommit { delivery: key("twin"), ..engine.prepare(event("message_received")).await? })
             .await?;
     }
     // A group is no place for the owner's alerts.
     if !turn.session.contains(":group:") {
         channel::remember_chat(store, &turn.chat).await?;
     }
-    let mut admission =
-        store::Admission { delivery: mark("message"), ..road.prepare(event("message:received")).await? };
+    let mut commit =
+        store::EventCommit { delivery: key("message"), ..engine.prepare(event("message:received")).await? };
     let (id, pacing, session) =
-        (admission.event.id, Pacing { attempts: Some(ATTEMPTS), ..Pacing::default() }, Some(turn.session.clone()));
+        (commit.event.id, Pacing { attempts: Some(ATTEMPTS), ..Pacing::default() }, Some(turn.session.clone()));
     let action = Action::Chat(Box::new(turn.clone()));
     let job = JobSpec {
         rule: RULE.into(),
@@ -86,41 +86,45 @@ pub async fn receive(
         session,
         is_follow_up: true,
     };
-    (admission.event.outcome, admission.event.reason) = (store::Outcome::Fired, None);
-    admission.firings.push(FiringRecord { jobs: vec![job.into()], ..FiringRecord::default() });
-    store.accept(admission).await.map(|_| id)
+    (commit.event.outcome, commit.event.reason) = (store::Outcome::Fired, None);
+    commit.firings.push(FiringRecord { jobs: vec![job.into()], ..FiringRecord::default() });
+    store.accept(commit).await.map(|_| id)
 }
 
 pub fn reply(message: &ChatTurn, text: Text) -> Action {
     Action::Send(ChatMessage { destination: message.chat.clone(), text })
 }
 
-fn replying(message: &ChatTurn, text: String) -> Turn {
-    Turn { output: json!({ "output": text }), follow_ups: vec![reply(message, Text::outside(text))], ..Turn::default() }
+fn replying(message: &ChatTurn, text: String) -> JobOutput {
+    JobOutput {
+        output: json!({ "output": text }),
+        follow_ups: vec![reply(message, Text::outside(text))],
+        ..JobOutput::default()
+    }
 }
 
-pub async fn answer(attempt: Attempt<'_>, message: &ChatTurn) -> Result<Turn, Setback> {
+pub async fn answer(ctx: JobContext<'_>, message: &ChatTurn) -> Result<JobOutput, JobError> {
     let events =
-        Events { chat: Some(message.chat.clone()), ..Events::in_session(attempt, &message.agent_id, &message.session) };
+        Events { chat: Some(message.chat.clone()), ..Events::in_session(ctx, &message.agent_id, &message.session) };
     let outcome = match commands::run(&events, message).await {
         Ok(Some(said)) => Ok(replying(message, said)),
         Ok(None) => converse(events, message).await,
-        Err(setback) => Err(setback),
+        Err(error) => Err(error),
     };
     match outcome {
         // Waiting would hold up the owner's next command.
-        Err(Setback::Paused { why, .. } | Setback::Cancelled(why)) => {
+        Err(JobError::Paused { why, .. } | JobError::Cancelled(why)) => {
             Ok(replying(message, format!("I cannot answer: {why}")))
         }
         other => other,
     }
 }
 
-async fn converse(mut events: Events<'_>, message: &ChatTurn) -> Result<Turn, Setback> {
-    let attempt = events.attempt;
+async fn converse(mut events: Events<'_>, message: &ChatTurn) -> Result<JobOutput, JobError> {
+    let ctx = events.ctx;
     let text = preprocess(&events, message).await?;
     let (mut session, has_started) =
-        Session::open(&events, if attempt.snapshot.upstream.is_some() { 0 } else { MOST_WAKES }).await?;
+        Session::open(&events, if ctx.snapshot.upstream.is_some() { 0 } else { MAX_WAKES }).await?;
     session.ready(&events, has_started).await?;
     let mut inbox = Inbox::take(&mut session, &mut events);
     let is_forwarded = text.has_values();
@@ -128,23 +132,23 @@ async fn converse(mut events: Events<'_>, message: &ChatTurn) -> Result<Turn, Se
     task.push_own(if inbox.pending.is_empty() { "" } else { WAKES_NOTE });
     let notes =
         is_forwarded.then_some(Note { text: &text, is_fenced: true }).into_iter().chain(inbox.notes()).collect();
-    let brief = Brief { task, notes, said: Some(text.to_string()), ..Brief::default() };
-    let Answered { disposition, said, notes_taken, mut turn } = turn::take(&events, session, brief).await?;
-    inbox.consume(notes_taken.saturating_sub(usize::from(is_forwarded)), &said, attempt);
+    let request = TurnRequest { task, notes, said: Some(text.to_string()), ..TurnRequest::default() };
+    let TurnResult { disposition, said, notes_taken, mut turn } = turn::take(&events, session, request).await?;
+    inbox.consume(notes_taken.saturating_sub(usize::from(is_forwarded)), &said, ctx);
     turn.follow_ups.extend((disposition == Disposition::Visible).then(|| reply(message, Text::outside(said))));
     inbox.close(&mut turn, &message.agent_id, &message.session);
     Ok(turn)
 }
 
 /// The text for the agent, with a voice note transcribed. A retry neither pays nor tells the hooks again.
-async fn preprocess(events: &Events<'_>, message: &ChatTurn) -> Result<Text, Setback> {
-    let attempt = events.attempt;
+async fn preprocess(events: &Events<'_>, message: &ChatTurn) -> Result<Text, JobError> {
+    let ctx = events.ctx;
     let as_given = |body: &str| if message.text.has_values() { Text::outside(body) } else { Text::own(body) };
-    if let Some(body) = attempt.job.progress["body"].as_str() {
+    if let Some(body) = ctx.job.progress["body"].as_str() {
         return Ok(as_given(body));
     }
     let transcript = match &message.voice {
-        Some(file) => Some(voice::transcribe(attempt, &message.chat.channel, file).await?),
+        Some(file) => Some(voice::transcribe(ctx, &message.chat.channel, file).await?),
         None => None,
     };
     let body = format!("{}\n{}", message.text, transcript.as_deref().unwrap_or_default()).trim().to_owned();
@@ -162,6 +166,6 @@ async fn preprocess(events: &Events<'_>, message: &ChatTurn) -> Result<Text, Set
         events.notify("message:transcribed", payload).await?;
     }
     events.notify("message:preprocessed", payload).await?;
-    attempt.checkpoint(json!({ "body": body })).await?;
+    ctx.checkpoint(json!({ "body": body })).await?;
     Ok(as_given(&body))
 }

@@ -7,37 +7,37 @@ use serde_json::{Value, json};
 
 use crate::channel::telegram;
 use crate::config::Channel;
-use crate::effect::{Attempt, http};
-use crate::event::Setback;
+use crate::effect::{JobContext, http};
+use crate::event::JobError;
 use crate::lang::value::truncate;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
-const USUAL_MODEL: &str = "gpt-4o-mini-transcribe";
+const DEFAULT_MODEL: &str = "gpt-4o-mini-transcribe";
 
-pub async fn transcribe(attempt: Attempt<'_>, channel: &str, file_id: &str) -> Result<String, Setback> {
-    let snapshot = attempt.snapshot;
-    let needs_operator = |why: String| Setback::Paused { resource: "transcription".into(), why };
+pub async fn transcribe(ctx: JobContext<'_>, channel: &str, file_id: &str) -> Result<String, JobError> {
+    let snapshot = ctx.snapshot;
+    let needs_operator = |why: String| JobError::Paused { resource: "transcription".into(), why };
     let transcriber = snapshot.conversation.transcriber.as_ref();
     let transcriber =
         transcriber.ok_or_else(|| needs_operator("voice notes need a model in tools.media.audio.models".into()))?;
     let model = snapshot
         .models
-        .resolve(&format!("{}/{}", transcriber.provider, transcriber.model.as_deref().unwrap_or(USUAL_MODEL)))
+        .resolve(&format!("{}/{}", transcriber.provider, transcriber.model.as_deref().unwrap_or(DEFAULT_MODEL)))
         .map_err(needs_operator)?;
     let key = model.provider.key.clone().map_err(needs_operator)?;
     let Some(Channel::Telegram(bot)) = snapshot.channels.get(channel) else {
         return Err(needs_operator(format!("the channel `{channel}` is gone")));
     };
     let token = bot.token.clone().map_err(needs_operator)?;
-    let client = attempt.outside.client()?;
+    let client = ctx.services.client()?;
     let unreachable = |error| {
-        Setback::retry(format!("the voice note cannot be fetched or sent on: {}", token.scrub(&http::describe(error))))
+        JobError::retry(format!("the voice note cannot be fetched or sent on: {}", token.scrub(&http::describe(error))))
     };
 
-    let (_, found) = telegram::call(attempt.outside, bot, &token, "getFile", &json!({ "file_id": file_id })).await?;
+    let (_, found) = telegram::call(ctx.services, bot, &token, "getFile", &json!({ "file_id": file_id })).await?;
     let path = found["result"]["file_path"]
         .as_str()
-        .ok_or_else(|| Setback::Failed("Telegram does not give out this voice note".into()))?;
+        .ok_or_else(|| JobError::Failed("Telegram does not give out this voice note".into()))?;
     let download =
         client.get(format!("{}/file/bot{}/{path}", bot.api_root, token.expose())).timeout(TIMEOUT).send().await;
     let audio = download
@@ -61,7 +61,7 @@ pub async fn transcribe(attempt: Attempt<'_>, channel: &str, file_id: &str) -> R
     let why = || format!("the transcription answered {status}: {}", truncate(&body, 200));
     match text.filter(|text| status.is_success() && !text.is_empty()) {
         Some(text) => Ok(text),
-        None if status.is_server_error() || status == 429 => Err(Setback::retry(why())),
-        None => Err(Setback::Failed(why())),
+        None if status.is_server_error() || status == 429 => Err(JobError::retry(why())),
+        None => Err(JobError::Failed(why())),
     }
 }

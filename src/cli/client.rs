@@ -94,8 +94,8 @@ pub fn local_http() -> reqwest::Result<reqwest::Client> {
 
 /// Only our own gateway leaves this file; a real OpenClaw on the same port must not be sent the token.
 pub fn local_address(paths: &crate::config::Paths) -> Option<SocketAddr> {
-    let beacon: Value = serde_json::from_str(&read_text(&paths.beacon()).ok()?).ok()?;
-    beacon["address"].as_str().filter(|_| beacon["pid"].as_i64().is_some_and(is_running))?.parse().ok()
+    let address_file: Value = serde_json::from_str(&read_text(&paths.address_file()).ok()?).ok()?;
+    address_file["address"].as_str().filter(|_| address_file["pid"].as_i64().is_some_and(is_running))?.parse().ok()
 }
 
 pub fn is_running(process: i64) -> bool {

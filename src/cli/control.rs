@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 use super::client::{Client, call_if_running};
 use super::output::{inert, print_fields, print_json, say};
 use crate::config::Snapshot;
-use crate::server::inspector::pass;
+use crate::server::inspector::token;
 
 const POLL: Duration = Duration::from_millis(100);
 /// A safe restart's five minutes, and the hooks around it.
-const LONGEST_WAIT: Duration = Duration::from_secs(360);
+const MAX_WAIT: Duration = Duration::from_secs(360);
 
 pub async fn status(snapshot: &Snapshot, json: bool) -> anyhow::Result<ExitCode> {
     let mut status =
@@ -54,7 +54,7 @@ async fn until(what: &str, mut is_done: impl AsyncFnMut() -> bool) -> anyhow::Re
             tokio::time::sleep(POLL).await;
         }
     };
-    tokio::time::timeout(LONGEST_WAIT, waiting).await.with_context(|| format!("the gateway has not {what} yet"))
+    tokio::time::timeout(MAX_WAIT, waiting).await.with_context(|| format!("the gateway has not {what} yet"))
 }
 
 pub async fn stop(snapshot: &Snapshot) -> anyhow::Result<ExitCode> {
@@ -123,6 +123,6 @@ pub async fn logs(snapshot: &Snapshot, Logs { follow, limit }: Logs) -> anyhow::
 pub async fn dashboard(snapshot: &Snapshot) -> anyhow::Result<ExitCode> {
     let client = Client::find(snapshot)?;
     client.call(Method::GET, "/api/status").await?;
-    say!("{}/inspector?code={}", client.url, pass::issue(&client.token, pass::Kind::Link))?;
+    say!("{}/inspector?code={}", client.url, token::issue(&client.token, token::Kind::Link))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -17,7 +17,7 @@ use crate::js::Io;
 use crate::lang::value::count;
 use crate::store::{JobFilter, State};
 
-pub const SHORTEST_TOKEN: usize = 16;
+pub const MIN_TOKEN: usize = 16;
 
 #[derive(Args)]
 #[command(after_help = "Example: openclaw doctor --rules ./rules")]
@@ -122,7 +122,7 @@ fn files(snapshot: &Snapshot, findings: &mut Findings) {
             .fine("config", format!("{} loads, with {}", path.display(), count(snapshot.rules.rules().len(), "rule")));
     }
     for problem in snapshot.problems.all() {
-        let (area, level, usual_fix) = match (problem.code, problem.severity) {
+        let (area, level, default_fix) = match (problem.code, problem.severity) {
             ("unset-secret", _) => {
                 ("secrets", Level::Error, "set it in the environment or in the state directory's .env")
             }
@@ -134,7 +134,7 @@ fn files(snapshot: &Snapshot, findings: &mut Findings) {
             area,
             level,
             format!("{place}{}", problem.message),
-            problem.help.as_deref().unwrap_or(usual_fix),
+            problem.help.as_deref().unwrap_or(default_fix),
         );
     }
     let keys = |section: &serde_json::Value| {
@@ -180,7 +180,7 @@ fn secrets(snapshot: &Snapshot, findings: &mut Findings) {
     for (name, token) in
         [("hooks.token", &snapshot.routes.hook_token), ("gateway.auth.token", &snapshot.gateway.admin_token)]
     {
-        if token.as_ref().is_some_and(|token| token.expose().len() < SHORTEST_TOKEN) {
+        if token.as_ref().is_some_and(|token| token.expose().len() < MIN_TOKEN) {
             findings.trouble(
                 "secrets",
                 Level::Warning,
@@ -259,7 +259,7 @@ fn models(snapshot: &Snapshot, findings: &mut Findings) {
 fn channels(snapshot: &Snapshot, findings: &mut Findings) {
     for (name, channel) in &snapshot.channels {
         let is_wanted = snapshot.config["channels"].get(name).is_some()
-            || snapshot.rules.site.channels.get(name).is_some_and(|facts| !facts.is_unconfigured);
+            || snapshot.rules.policy.channels.get(name).is_some_and(|facts| !facts.is_unconfigured);
         match (channel.outage(), channel) {
             (Some(why), _) if is_wanted => {
                 findings.trouble("channels", Level::Error, format!("`{name}` cannot send, so its messages wait"), why)

@@ -17,10 +17,11 @@ use super::output::{
 use crate::config::{self, Origin, Snapshot};
 use crate::diag::Severity;
 use crate::event::EventId;
+use crate::explain::views;
 use crate::js::Io;
 use crate::lang::clock::moment;
 use crate::lang::value::{text, truncate};
-use crate::pipeline::{Road, story};
+use crate::pipeline::Engine;
 use crate::store::{EventFilter, EventSummary, OUTCOMES, Store};
 
 const COLUMNS: [&str; 6] = ["ID", "TIME", "EVENT", "STATUS", "OUTCOME", "RULES OR REASON"];
@@ -32,7 +33,7 @@ pub enum Command {
     /// List events and refused requests, newest first
     #[command(after_help = "Example: openclaw events list --path github --outcome unmatched --since 2h")]
     List(Filters),
-    /// Tell one event's whole story: the request, each rule's verdict, the jobs and their results
+    /// Tell one event's whole detail: the request, each rule's verdict, the jobs and their results
     #[command(after_help = "Example: openclaw events show ID --as-test > rules/regression.yaml")]
     Show {
         id: EventId,
@@ -115,9 +116,10 @@ impl Filters {
 pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
     let snapshot = config::load(&origin);
     let store = super::open_store(&snapshot).await?;
-    let find = async |id| store.story(id).await?.with_context(|| format!("there is no event {id}"));
-    let kept =
-        |story: &crate::store::Story| story.event.clone().context("the request was refused, so its body is not kept");
+    let find = async |id| store.detail(id).await?.with_context(|| format!("there is no event {id}"));
+    let kept = |detail: &crate::store::EventDetail| {
+        detail.event.clone().context("the request was refused, so its body is not kept")
+    };
     match command {
         Command::List(filters @ Filters { json, .. }) => match store.events(filters.for_store(50)).await? {
             events if json => print_json(&events)?,
@@ -126,11 +128,11 @@ pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
         },
         Command::Tail(filters @ Filters { json, .. }) => tail(&snapshot, filters.for_store(10), json).await?,
         Command::Show { id, as_test: true, .. } => {
-            let story = find(id).await?;
-            say!("{}", story::as_test(&story, &kept(&story)?).trim_end())?;
+            let detail = find(id).await?;
+            say!("{}", views::as_test(&detail, &kept(&detail)?).trim_end())?;
         }
-        Command::Show { id, json: true, .. } => print_json(&story::event(&find(id).await?))?,
-        Command::Show { id, .. } => tell(&story::event(&find(id).await?))?,
+        Command::Show { id, json: true, .. } => print_json(&views::event(&find(id).await?))?,
+        Command::Show { id, .. } => tell(&views::event(&find(id).await?))?,
         Command::Replay { id, json } => {
             let replayed = match call_if_running(&snapshot, Method::POST, &format!("/api/events/{id}/replay")).await? {
                 Some(answer) => answer["eventId"].clone(),
@@ -141,8 +143,8 @@ pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
                         .of(Severity::Error)
                         .next()
                         .map_or(Ok(()), |problem| Err(anyhow::anyhow!(problem.one_line())))?;
-                    let event = story::replayed(kept(&find(id).await?)?).map_err(anyhow::Error::msg)?;
-                    json!(Road::new(&snapshot, &store).admit(event).await?.event.id)
+                    let event = views::replayed(kept(&find(id).await?)?).map_err(anyhow::Error::msg)?;
+                    json!(Engine::new(&snapshot, &store).admit(event).await?.event.id)
                 }
             };
             if json {
@@ -204,28 +206,28 @@ async fn tail(snapshot: &Snapshot, mut filter: EventFilter, json: bool) -> anyho
     }
 }
 
-fn tell(story: &Value) -> std::io::Result<()> {
+fn tell(detail: &Value) -> std::io::Result<()> {
     let section = |title: &str| say!("\n{}", paint(BOLD, title));
     let fields = |value: &Value, indent| value.as_object().map_or(Ok(()), |fields| print_fields(fields, indent));
     let picked = |from: &Value, names: &[&str]| {
         names.iter().map(|name| ((*name).to_owned(), from[name].clone())).collect::<Value>()
     };
-    let each = |name: &str| story[name].as_array().into_iter().flatten();
+    let each = |name: &str| detail[name].as_array().into_iter().flatten();
     fields(
         &picked(
-            story,
+            detail,
             &["id", "time", "name", "path", "status", "outcome", "reason", "verification", "trust", "cause"],
         ),
         "",
     )?;
-    if story["request"].is_object() {
+    if detail["request"].is_object() {
         section("Request")?;
-        fields(&story["request"]["headers"], "  ")?;
-        fields(&json!({ "query": Some(&story["request"]["query"]).filter(|query| **query != json!({})) }), "  ")?;
+        fields(&detail["request"]["headers"], "  ")?;
+        fields(&json!({ "query": Some(&detail["request"]["query"]).filter(|query| **query != json!({})) }), "  ")?;
     }
-    if !story["payload"].is_null() {
+    if !detail["payload"].is_null() {
         section("Payload")?;
-        say!("  {}", inert(&truncate(&story["payload"].to_string(), 2000)))?;
+        say!("  {}", inert(&truncate(&detail["payload"].to_string(), 2000)))?;
     }
     for (position, verdict) in each("verdicts").enumerate() {
         (position == 0).then(|| section("Rules")).transpose()?;

@@ -102,7 +102,7 @@ async fn serve(origin: Origin, port: Option<u16>, may_lead: bool) -> anyhow::Res
             "no webhook is served: set hooks.enabled and hooks.token, or declare an endpoint in a rule file"
         );
     }
-    if snapshot.gateway.admin_token.as_ref().is_some_and(|token| token.expose().len() < super::doctor::SHORTEST_TOKEN) {
+    if snapshot.gateway.admin_token.as_ref().is_some_and(|token| token.expose().len() < super::doctor::MIN_TOKEN) {
         tracing::warn!("gateway.auth.token is short enough to guess; use the output of `openssl rand -hex 24`");
     }
     let rules = count(snapshot.rules.rules().len(), "rule");

@@ -74,7 +74,7 @@ pub fn run(Arguments { preset, channel, to, agent, json }: Arguments, paths: Pat
     let name = json!(channel).as_str().unwrap_or_default().to_owned();
     let is_known = snapshot.channels.get(&name).is_some_and(|known| known.outage().is_none());
     let is_declared = channel != Service::Telegram
-        && snapshot.rules.site.channels.get(&name).is_some_and(|facts| facts.is_ours_alone);
+        && snapshot.rules.policy.channels.get(&name).is_some_and(|facts| facts.is_ours_alone);
     let needs = if is_known || is_declared { &[] } else { channel.needs(to.is_some()) };
     // gog sends hooks.token.
     let secret = (preset != "gmail").then(|| format!("{}_WEBHOOK_SECRET", preset.to_uppercase()));

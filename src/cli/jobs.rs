@@ -11,8 +11,8 @@ use super::events::CommonFilters;
 use super::output::{local_time, print_error, print_fields, print_json, print_table, say};
 use crate::config::Snapshot;
 use crate::event::JobId;
+use crate::explain::views::job as describe;
 use crate::lang::value::{count, truncate};
-use crate::pipeline::story::job as describe;
 use crate::store::{Change, Job, JobFilter, State, Store};
 
 #[derive(Subcommand)]
@@ -121,11 +121,8 @@ pub fn print_details(job: &Value, indent: &str) -> std::io::Result<()> {
     let fields = |value: &Value, indent: &str| value.as_object().map_or(Ok(()), |fields| print_fields(fields, indent));
     fields(&job["fields"], indent)?;
     fields(&json!({ "attempts": job["attempts"], "error": job["error"], "nextAttempt": job["nextAttempt"] }), indent)?;
-    for setback in job["setbacks"].as_array().into_iter().flatten() {
-        fields(
-            &json!({ format!("failed at {}", setback["time"].as_str().unwrap_or_default()): setback["why"] }),
-            indent,
-        )?;
+    for error in job["setbacks"].as_array().into_iter().flatten() {
+        fields(&json!({ format!("failed at {}", error["time"].as_str().unwrap_or_default()): error["why"] }), indent)?;
     }
     job["result"]
         .as_object()

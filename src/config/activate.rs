@@ -7,13 +7,13 @@ use futures_util::future::join_all;
 use super::load::load_with;
 use super::{Origin, Snapshot, load};
 use crate::diag::Diagnostic;
-use crate::event::inquiry::ScriptRef;
+use crate::event::call::ScriptRef;
 use crate::js::Io;
 use crate::rule::Rule;
 use crate::rule::compile::owner;
 
 /// A script that takes longer is left to load on its first call, so that it cannot hold up a start.
-const PATIENCE: Duration = Duration::from_secs(4);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// A full load. `previous` hands on the scripts that have not changed.
 pub async fn activate(origin: &Origin, io: Io, previous: Option<&Snapshot>) -> Snapshot {
@@ -52,11 +52,11 @@ async fn check(
     let module = snapshot.scripts.get(&script.module, &rule.script_label());
     let deadline = if is_transform { snapshot.scripts.transform_timeout } else { snapshot.scripts.handler_timeout };
     let loaded = tokio::spawn(async move { module.load(deadline).await });
-    let why = match tokio::time::timeout(PATIENCE, loaded).await.ok()?.ok()? {
+    let why = match tokio::time::timeout(LOAD_TIMEOUT, loaded).await.ok()?.ok()? {
         Err(error) => snapshot.scrub(&error.to_string()),
         Ok(loaded) => {
-            let usual: &[&str] = if is_transform { &["default", "transform"] } else { &["default"] };
-            let wanted = script.export.as_deref().map_or_else(|| usual.to_vec(), |named| vec![named]);
+            let default: &[&str] = if is_transform { &["default", "transform"] } else { &["default"] };
+            let wanted = script.export.as_deref().map_or_else(|| default.to_vec(), |named| vec![named]);
             if loaded.functions.iter().any(|function| wanted.contains(&function.as_str())) {
                 return None;
             }

@@ -15,7 +15,7 @@ use super::tools::{SandboxSettings, ToolPolicy, ToolSettings};
 use crate::diag::{Diagnostic, Problems};
 use crate::document::{List, Node, Spanned};
 use crate::event::action::{Destination, LAST, Thinking};
-use crate::event::{Setback, Text};
+use crate::event::{JobError, Text};
 use crate::lang::functions::time_zone;
 
 const DEFAULT_HEARTBEAT: Duration = Duration::from_secs(30 * 60);
@@ -111,8 +111,8 @@ struct ActiveHours {
 
 impl Agents {
     /// A job may outlive its agent's entry in the config.
-    pub fn get(&self, id: &str) -> Result<&Agent, Setback> {
-        self.all.get(id).ok_or_else(|| Setback::Paused {
+    pub fn get(&self, id: &str) -> Result<&Agent, JobError> {
+        self.all.get(id).ok_or_else(|| JobError::Paused {
             resource: format!("the agent `{id}`"),
             why: "it is not in the config".into(),
         })

@@ -12,7 +12,7 @@ use crate::diag::{Diagnostic, Problems};
 use crate::document::{List, Node, Spanned};
 use crate::event::action::{CONSOLE, SecretSource, plain_recipient};
 use crate::event::{Secret, Text};
-use crate::rule::ChannelFacts;
+use crate::rule::ChannelInfo;
 use crate::rule::spec::{ChannelSpec, Service};
 
 const TELEGRAM_API: &str = "https://api.telegram.org";
@@ -95,8 +95,8 @@ pub fn read(config: &Node, env: &Env, inputs: &mut Inputs, problems: &mut Proble
     channels
 }
 
-pub(super) fn api_root(written: Option<&Spanned<String>>, usual: &str, env: &Env, problems: &mut Problems) -> String {
-    let Some(written) = written else { return usual.into() };
+pub(super) fn api_root(written: Option<&Spanned<String>>, default: &str, env: &Env, problems: &mut Problems) -> String {
+    let Some(written) = written else { return default.into() };
     let root = env.expand(written.trim()).trim_end_matches('/').to_owned();
     if !root.starts_with("http://") && !root.starts_with("https://") && !root.starts_with("${") {
         problems
@@ -177,11 +177,11 @@ impl Channel {
         }
     }
 
-    pub fn facts(&self) -> ChannelFacts {
+    pub fn info(&self) -> ChannelInfo {
         match self {
-            Self::Console => ChannelFacts { is_ours_alone: true, ..ChannelFacts::default() },
+            Self::Console => ChannelInfo { is_ours_alone: true, ..ChannelInfo::default() },
             Self::Telegram(TelegramBot { default_chat, .. }) | Self::Outlet(Outlet { default_chat, .. }) => {
-                ChannelFacts {
+                ChannelInfo {
                     needs_recipient: true,
                     takes_thread: false,
                     default_recipient: default_chat.clone().map(Text::own),

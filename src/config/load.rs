@@ -13,7 +13,7 @@ use crate::document::{Kind, Node, near_miss};
 use crate::event::Secret;
 use crate::inbound::Routes;
 use crate::rule::compile::{RuleSource, Sources, compile};
-use crate::rule::{RuleSet, Site, normal_path};
+use crate::rule::{Policy, RuleSet, normal_path};
 
 const RULE_EXTENSIONS: [&str; 4] = ["yaml", "yml", "json5", "json"];
 /// The parts of `openclaw.json` that we read.
@@ -44,8 +44,8 @@ pub(super) fn load_with(origin: &Origin, registered: Registered) -> Snapshot {
     let hooks = Hooks::read(&config, &mut problems);
     let hook_token = hook_token(&hooks, &gateway, &env, &mut problems);
 
-    let mut site = site(&hooks, &agents, &mut problems);
-    site.channels = channels.iter().map(|(name, channel)| (name.clone(), channel.facts())).collect();
+    let mut policy = policy(&hooks, &agents, &mut problems);
+    policy.channels = channels.iter().map(|(name, channel)| (name.clone(), channel.info())).collect();
     let mut sources =
         if origin.only_hook.is_some() { Sources::default() } else { rule_sources(origin, &mut inputs, &mut problems) };
     sources.gmail = hooks.gmail_options(&mut problems);
@@ -67,13 +67,13 @@ pub(super) fn load_with(origin: &Origin, registered: Registered) -> Snapshot {
     surroundings.check(&found_hooks, &mut problems);
     let mut load_errors = select_hooks(&found_hooks, origin, &mut sources, &mut inputs, &mut problems);
     (sources.mappings, sources.presets) = (hooks.mappings, hooks.presets.0);
-    let compiled = compile(&sources, site.clone(), &|name| env.get(name), &mut problems);
+    let compiled = compile(&sources, policy.clone(), &|name| env.get(name), &mut problems);
 
     for (name, spec) in &compiled.channels {
         channels.insert(name.clone(), Channel::declared(name, spec, &env, &mut inputs, &mut problems));
     }
     let routes = Routes {
-        base: site.base_path.clone(),
+        base: policy.base_path.clone(),
         endpoints: super::endpoints::read(&compiled.endpoints, hook_token.as_ref(), &env, &mut inputs, &mut problems),
         hook_token,
         max_body_bytes: hooks.max_body_bytes.map(|size| size.0),
@@ -117,7 +117,7 @@ pub(super) fn load_with(origin: &Origin, registered: Registered) -> Snapshot {
         rules,
         settings,
         tests,
-        sources: (sources, site),
+        sources: (sources, policy),
         problems,
         inputs,
     }
@@ -147,12 +147,12 @@ fn hook_token(hooks: &Hooks, gateway: &Gateway, env: &Env, problems: &mut Proble
     Some(token)
 }
 
-fn site(hooks: &Hooks, agents: &Agents, problems: &mut Problems) -> Site {
+fn policy(hooks: &Hooks, agents: &Agents, problems: &mut Problems) -> Policy {
     let plain = |names: &[String]| {
         names.iter().map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty()).collect()
     };
     let written_base = hooks.path.as_ref().filter(|path| !path.trim().is_empty());
-    let site = Site {
+    let policy = Policy {
         agents: agents.all.keys().cloned().collect(),
         default_agent: agents.default.clone(),
         allowed_agents: hooks.allowed_agent_ids.as_deref().map(plain),
@@ -169,20 +169,22 @@ fn site(hooks: &Hooks, agents: &Agents, problems: &mut Problems) -> Site {
         base_path: written_base.map_or("hooks", |path| normal_path(path)).to_owned(),
     };
     if let Some(path) =
-        written_base.filter(|_| site.base_path.is_empty() || RESERVED_BASES.contains(&site.base_path.as_str()))
+        written_base.filter(|_| policy.base_path.is_empty() || RESERVED_BASES.contains(&policy.base_path.as_str()))
     {
-        let problem = Diagnostic::error("bad-value", format!("hooks.path cannot be `/{}`", site.base_path));
+        let problem = Diagnostic::error("bad-value", format!("hooks.path cannot be `/{}`", policy.base_path));
         problems.push(problem.at(&path.span).help("give webhooks a path of their own, such as `/hooks`"));
     }
-    if let Some(key) =
-        hooks.default_session_key.as_ref().filter(|key| !key.trim().is_empty() && !site.has_allowed_prefix(key.trim()))
+    if let Some(key) = hooks
+        .default_session_key
+        .as_ref()
+        .filter(|key| !key.trim().is_empty() && !policy.has_allowed_prefix(key.trim()))
     {
         problems.push(
             Diagnostic::error("policy", "hooks.defaultSessionKey is outside hooks.allowedSessionKeyPrefixes")
                 .at(&key.span),
         );
     }
-    site
+    policy
 }
 
 fn rule_sources(origin: &Origin, inputs: &mut Inputs, problems: &mut Problems) -> Sources {

@@ -35,7 +35,7 @@ use crate::event::Secret;
 use crate::inbound::{Routes, Verifier};
 use crate::rule::compile::Sources;
 use crate::rule::spec::{Settings, TestSpec};
-use crate::rule::{RuleSet, Site};
+use crate::rule::{Policy, RuleSet};
 
 pub use activate::activate;
 pub use agents::{Agent, Agents, HeartbeatConfig};
@@ -90,7 +90,7 @@ pub struct Snapshot {
     /// Each with the position of its file in `sources`.
     pub tests: Vec<(usize, Spanned<TestSpec>)>,
     /// What the rules were compiled from and against, for a test that sets options.
-    pub sources: (Sources, Site),
+    pub sources: (Sources, Policy),
     pub problems: Problems,
     pub inputs: Inputs,
 }

@@ -38,7 +38,7 @@ struct Written {
 }
 
 impl Api {
-    fn usual_root(&self) -> &'static str {
+    fn default_root(&self) -> &'static str {
         match self {
             Self::Slack => "https://slack.com/api",
             Self::Discord => "https://discord.com/api/v10",
@@ -64,7 +64,7 @@ pub fn of_config(config: &Node, env: &Env, problems: &mut Problems) -> Vec<(Stri
         Some((
             name.to_owned(),
             Outlet {
-                api_root: api.usual_root().into(),
+                api_root: api.default_root().into(),
                 api,
                 credential: token.map(Some),
                 is_webhook: false,
@@ -103,7 +103,7 @@ pub fn declared(
         });
         Some(secret.map_err(|why| format!("the `{key}` of the channel `{name}`: {why}")))
     });
-    let api_root = api_root(spec.api_root.as_ref(), api.usual_root(), env, problems);
+    let api_root = api_root(spec.api_root.as_ref(), api.default_root(), env, problems);
     Some(Outlet {
         api,
         api_root,

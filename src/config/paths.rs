@@ -54,7 +54,7 @@ impl Paths {
     }
 
     /// Says where the running gateway listens.
-    pub fn beacon(&self) -> PathBuf {
+    pub fn address_file(&self) -> PathBuf {
         self.data().join("gateway.json")
     }
 

@@ -1,4 +1,4 @@
-const MOST_LISTED: usize = 16;
+const MAX_LISTED: usize = 16;
 
 /// The candidate that `name` is most likely a misspelling of.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
@@ -19,7 +19,7 @@ pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str
     if let Some(meant) = nearest(name, candidates.iter().copied()) {
         return Some(format!("did you mean `{meant}`?"));
     }
-    let listed: Vec<String> = candidates.iter().take(MOST_LISTED).map(|name| format!("`{name}`")).collect();
-    let more = if candidates.len() > MOST_LISTED { ", ..." } else { "" };
+    let listed: Vec<String> = candidates.iter().take(MAX_LISTED).map(|name| format!("`{name}`")).collect();
+    let more = if candidates.len() > MAX_LISTED { ", ..." } else { "" };
     (!listed.is_empty()).then(|| format!("expected one of {}{more}", listed.join(", ")))
 }

@@ -12,7 +12,7 @@ use super::{Kind, Node, nested, refuse};
 use crate::diag::{Diagnostic, Span};
 
 /// Keeps timestamps far from overflow.
-const LONGEST_PERIOD: Duration = Duration::from_secs(100 * 365 * 86_400);
+const MAX_PERIOD: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 /// Writes a `JsonSchema` whose schema stands in place, with no name of its own.
 #[macro_export]
@@ -130,7 +130,7 @@ impl<'de> Deserialize<'de> for Period {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let node = Node::deserialize(deserializer)?;
         let parsed = node.as_text().and_then(|text| humantime::parse_duration(&text.to_lowercase()).ok());
-        parsed.filter(|period| *period <= LONGEST_PERIOD).map(Self).ok_or_else(|| {
+        parsed.filter(|period| *period <= MAX_PERIOD).map(Self).ok_or_else(|| {
             let problem = Diagnostic::error("bad-value", "this is not a duration").at(&node.span);
             refuse(problem.help("write a number and a unit: `30s`, `5m`, `1h` or `7d`"))
         })

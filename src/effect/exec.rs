@@ -10,9 +10,9 @@ use serde_json::json;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
-use super::{Attempt, MAX_OUTPUT_BYTES, Performed, file};
+use super::{JobContext, MAX_OUTPUT_BYTES, Performed, file};
 use crate::event::action::Exec;
-use crate::event::{Setback, Text};
+use crate::event::{JobError, Text};
 use crate::lang::value::truncate;
 
 /// A child that the program left running may hold its pipes open for good.
@@ -24,30 +24,30 @@ pub struct Finished {
     pub stderr: String,
 }
 
-pub async fn perform(attempt: Attempt<'_>, exec: &Exec) -> Performed {
-    let Finished { status, stdout, stderr } = execute(attempt, exec).await?;
+pub async fn perform(ctx: JobContext<'_>, exec: &Exec) -> Performed {
+    let Finished { status, stdout, stderr } = execute(ctx, exec).await?;
     if status.success() {
         return Ok(json!({ "output": stdout, "stderr": stderr }));
     }
     let (program, said) =
         (exec.command.first().cloned().unwrap_or_default(), if stderr.is_empty() { &stdout } else { &stderr });
     let why = format!("`{program}` ended with {status}: {}", truncate(said, 1000));
-    let may_repeat = exec.repeatable || attempt.job.spec.pacing.attempts.is_some();
-    Err(if may_repeat { Setback::retry(why) } else { Setback::Failed(why) })
+    let may_repeat = exec.repeatable || ctx.job.spec.pacing.attempts.is_some();
+    Err(if may_repeat { JobError::retry(why) } else { JobError::Failed(why) })
 }
 
 /// Runs it to its end, whatever its exit code.
-pub async fn execute(attempt: Attempt<'_>, exec: &Exec) -> Result<Finished, Setback> {
-    let (env, paths) = (&attempt.snapshot.env, &attempt.snapshot.paths);
+pub async fn execute(ctx: JobContext<'_>, exec: &Exec) -> Result<Finished, JobError> {
+    let (env, paths) = (&ctx.snapshot.env, &ctx.snapshot.paths);
     // `${NAME}` in a script may mean a variable that the action itself sets.
     let fill = |text: &Text| {
         text.filled(|name| env.get(name).filter(|_| exec.env.iter().all(|(own, _)| own != name))).to_string()
     };
-    let workspace = attempt.workspace(&exec.agent_id)?;
-    std::fs::create_dir_all(workspace).map_err(|error| file::setback(workspace, &error))?;
-    let cwd = exec.cwd.as_ref().map_or(Ok(workspace.to_owned()), |cwd| file::locate(attempt, cwd, workspace))?;
+    let workspace = ctx.workspace(&exec.agent_id)?;
+    std::fs::create_dir_all(workspace).map_err(|error| file::job_error(workspace, &error))?;
+    let cwd = exec.cwd.as_ref().map_or(Ok(workspace.to_owned()), |cwd| file::locate(ctx, cwd, workspace))?;
     let [program, arguments @ ..] = exec.command.as_slice() else {
-        return Err(Setback::Failed("`command` is empty".into()));
+        return Err(JobError::Failed("`command` is empty".into()));
     };
     let path = fill(program);
 
@@ -56,7 +56,7 @@ pub async fn execute(attempt: Attempt<'_>, exec: &Exec) -> Result<Finished, Setb
         .args(arguments.iter().map(fill))
         .current_dir(&cwd)
         .envs(env.all())
-        .env("OPENCLAW_JOB_ID", attempt.job.id.to_string());
+        .env("OPENCLAW_JOB_ID", ctx.job.id.to_string());
     command.envs(exec.env.iter().map(|(name, value)| (name, env.fill_in(value).to_string())));
     let timeout = Duration::from_millis(exec.timeout_ms);
     let finished = match tokio::time::timeout(timeout, run(command, exec.stdin.as_ref().map(fill))).await {
@@ -67,17 +67,17 @@ pub async fn execute(attempt: Attempt<'_>, exec: &Exec) -> Result<Finished, Setb
                 io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory | io::ErrorKind::ExecutableFileBusy
             );
             let why = format!("cannot run `{program}` in {}: {error}", cwd.display());
-            return Err(if is_passing { Setback::retry(why) } else { Setback::Failed(why) });
+            return Err(if is_passing { JobError::retry(why) } else { JobError::Failed(why) });
         }
         Err(_) => {
             let why = format!("`{program}` was stopped after {}", humantime::format_duration(timeout));
-            return Err(if exec.repeatable { Setback::retry(why) } else { Setback::Unknown(why) });
+            return Err(if exec.repeatable { JobError::retry(why) } else { JobError::Unknown(why) });
         }
     };
 
     let sent = || exec.command.iter().chain(&exec.stdin).chain(exec.env.iter().map(|(_, value)| value));
     let (stdout, stderr) =
-        (attempt.scrub(finished.stdout.trim_end(), sent()), attempt.scrub(finished.stderr.trim_end(), sent()));
+        (ctx.scrub(finished.stdout.trim_end(), sent()), ctx.scrub(finished.stderr.trim_end(), sent()));
     Ok(Finished { stdout, stderr, ..finished })
 }
 

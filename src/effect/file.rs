@@ -8,46 +8,46 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use super::{Attempt, Performed};
+use super::{JobContext, Performed};
 use crate::event::action::{Content, FileWrite, WriteMode};
-use crate::event::{Setback, Text};
+use crate::event::{JobError, Text};
 use crate::rule::guard::file::{fixed_folder, is_operators};
 
-pub async fn perform(attempt: Attempt<'_>, write: &FileWrite) -> Performed {
-    let path = locate(attempt, &write.file, attempt.workspace(&write.agent_id)?)?;
-    let mut text = write.content.filled(|name| attempt.snapshot.env.get(name));
+pub async fn perform(ctx: JobContext<'_>, write: &FileWrite) -> Performed {
+    let path = locate(ctx, &write.file, ctx.workspace(&write.agent_id)?)?;
+    let mut text = write.content.filled(|name| ctx.snapshot.env.get(name));
     if (write.mode == WriteMode::Append || matches!(write.content, Content::Json(_))) && !text.ends_with('\n') {
         text.push('\n');
     }
     let mode = write.mode;
     let written = tokio::task::spawn_blocking(move || {
-        store(&path, text.as_bytes(), mode).map_err(|error| setback(&path, &error))
+        store(&path, text.as_bytes(), mode).map_err(|error| job_error(&path, &error))
     });
-    let path = written.await.map_err(|error| Setback::retry(error.to_string()))??;
-    Ok(json!({ "output": attempt.scrub(&path.display().to_string(), [&write.file]) }))
+    let path = written.await.map_err(|error| JobError::retry(error.to_string()))??;
+    Ok(json!({ "output": ctx.scrub(&path.display().to_string(), [&write.file]) }))
 }
 
 /// The path, unless a link would lead its values out of the folder that the rule fixed.
-pub fn locate(attempt: Attempt, written: &Text, workspace: &Path) -> Result<PathBuf, Setback> {
-    let (env, paths) = (&attempt.snapshot.env, &attempt.snapshot.paths);
-    let path = paths.resolve(&env.require(written).map_err(|why| attempt.unset(why))?, workspace);
+pub fn locate(ctx: JobContext, written: &Text, workspace: &Path) -> Result<PathBuf, JobError> {
+    let (env, paths) = (&ctx.snapshot.env, &ctx.snapshot.paths);
+    let path = paths.resolve(&env.require(written).map_err(|why| ctx.unset(why))?, workspace);
     if !written.has_values() {
         return Ok(path);
     }
     let folder = paths.resolve(&fixed_folder(&env.fill_in(written)), workspace);
     let real = real_path(&path).zip(real_path(&folder)).filter(|(real, folder)| real.starts_with(folder));
     let (real, folder) =
-        real.ok_or_else(|| Setback::Failed(format!("{} leads out of {}", path.display(), folder.display())))?;
+        real.ok_or_else(|| JobError::Failed(format!("{} leads out of {}", path.display(), folder.display())))?;
     // Where the rule itself names such a file, or a folder of hooks, that is the operator's choice.
     let is_named_by_rule = is_operators(&crate::rule::guard::with_plain_values(written).to_string());
-    let mut workspaces = attempt.snapshot.agents.all.values().filter_map(|agent| real_path(&agent.workspace));
+    let mut workspaces = ctx.snapshot.agents.all.values().filter_map(|agent| real_path(&agent.workspace));
     if !is_named_by_rule
         && workspaces.any(|root| {
             !folder.starts_with(root.join("hooks"))
                 && real.strip_prefix(root).is_ok_and(|rest| is_operators(&rest.to_string_lossy()))
         })
     {
-        return Err(Setback::Failed(format!("a value cannot make `file` the agent's own {}", real.display())));
+        return Err(JobError::Failed(format!("a value cannot make `file` the agent's own {}", real.display())));
     }
     Ok(path)
 }
@@ -58,13 +58,13 @@ pub fn real_path(path: &Path) -> Option<PathBuf> {
     Some(existing.canonicalize().ok()?.components().chain(path.strip_prefix(existing).ok()?.components()).collect())
 }
 
-pub fn setback(path: &Path, error: &io::Error) -> Setback {
+pub fn job_error(path: &Path, error: &io::Error) -> JobError {
     let why = format!("{}: {error}", path.display());
     let is_hopeless = matches!(
         error.kind(),
         ErrorKind::IsADirectory | ErrorKind::NotADirectory | ErrorKind::InvalidFilename | ErrorKind::AlreadyExists
     );
-    if is_hopeless { Setback::Failed(why) } else { Setback::retry(why) }
+    if is_hopeless { JobError::Failed(why) } else { JobError::retry(why) }
 }
 
 /// Gives the file that was written.

@@ -7,48 +7,49 @@ use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Attempt, MAX_OUTPUT_BYTES, Performed};
+use super::{JobContext, MAX_OUTPUT_BYTES, Performed};
 use crate::config::Inputs;
-use crate::event::Setback;
+use crate::event::JobError;
 use crate::event::action::{Content, HttpCall};
 use crate::inbound::signature::standard_webhooks;
 use crate::lang::value::truncate;
 
-const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
+const MAX_WAIT: Duration = Duration::from_secs(86_400);
 
-pub async fn call(attempt: Attempt<'_>, call: &HttpCall) -> Performed {
+pub async fn call(ctx: JobContext<'_>, call: &HttpCall) -> Performed {
     let sent = || {
         [&call.url]
             .into_iter()
             .chain(call.headers.iter().map(|(_, value)| value))
             .chain(call.body.iter().map(Content::text))
     };
-    let response = request(attempt, call)?.send().await.map_err(|error| {
-        let setback = if error.is_builder() { Setback::Failed } else { Setback::retry };
-        setback(attempt.scrub(&describe(error), sent()))
+    let response = request(ctx, call)?.send().await.map_err(|error| {
+        let is_malformed = error.is_builder();
+        let why = ctx.scrub(&describe(error), sent());
+        if is_malformed { JobError::Failed(why) } else { JobError::retry(why) }
     })?;
     let (status, after) = (response.status(), retry_after(response.headers()));
-    let body = attempt.scrub(&read_bounded(response).await, sent());
+    let body = ctx.scrub(&read_bounded(response).await, sent());
     let why = || format!("the server answered {status}: {}", truncate(body.trim(), 300));
     match status.as_u16() {
         200..=299 => {
             let output = serde_json::from_str(&body).unwrap_or(Value::String(body));
             Ok(json!({ "output": output, "status": status.as_u16() }))
         }
-        300..=399 => Err(Setback::Failed(format!("the server answered {status}, and redirects are not followed"))),
-        408 | 425 | 429 | 500..=599 => Err(Setback::Retry { why: why(), after }),
-        _ => Err(Setback::Failed(why())),
+        300..=399 => Err(JobError::Failed(format!("the server answered {status}, and redirects are not followed"))),
+        408 | 425 | 429 | 500..=599 => Err(JobError::Retry { why: why(), after }),
+        _ => Err(JobError::Failed(why())),
     }
 }
 
-fn request(attempt: Attempt, call: &HttpCall) -> Result<reqwest::RequestBuilder, Setback> {
-    let env = &attempt.snapshot.env;
-    let unset = |why: String| attempt.unset(why);
-    let invalid = |what: &str| Setback::Failed(format!("{what} cannot be sent in an HTTP request"));
+fn request(ctx: JobContext, call: &HttpCall) -> Result<reqwest::RequestBuilder, JobError> {
+    let env = &ctx.snapshot.env;
+    let unset = |why: String| ctx.unset(why);
+    let invalid = |what: &str| JobError::Failed(format!("{what} cannot be sent in an HTTP request"));
     call.body.iter().try_for_each(|body| env.require(body.text()).map(drop)).map_err(unset)?;
     let body = call.body.as_ref().map(|body| body.filled(|name| env.get(name))).unwrap_or_default();
 
-    let id = attempt.job.id.to_string();
+    let id = ctx.job.id.to_string();
     let mut named = vec![("idempotency-key", id.clone())];
     named.extend(call.body.as_ref().map(|body| {
         (
@@ -77,7 +78,7 @@ fn request(attempt: Attempt, call: &HttpCall) -> Result<reqwest::RequestBuilder,
         headers.insert(http::header::CONTENT_LENGTH, 0.into());
     }
     let method = call.method.parse().map_err(|_| invalid(&call.method))?;
-    let request = attempt.outside.client()?.request(method, env.require(&call.url).map_err(unset)?);
+    let request = ctx.services.client()?.request(method, env.require(&call.url).map_err(unset)?);
     Ok(request.headers(headers).timeout(Duration::from_millis(call.timeout_ms)).body(body))
 }
 
@@ -105,5 +106,5 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
         |text: &str| jiff::fmt::rfc2822::parse(text).ok()?.timestamp().duration_since(Timestamp::now()).try_into().ok();
     let wait = header("retry-after-ms").and_then(|text| seconds(text, 0.001));
     wait.or_else(|| header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| until(text))))
-        .map(|wait| wait.min(LONGEST_WAIT))
+        .map(|wait| wait.min(MAX_WAIT))
 }

@@ -3,45 +3,45 @@
 pub mod exec;
 pub mod file;
 pub mod http;
-mod outside;
+mod services;
 
 use serde_json::Value;
 
 use crate::config::Snapshot;
-use crate::event::{Secret, Setback, Text};
+use crate::event::{JobError, Secret, Text};
 use crate::store::{Job, Lease, Store};
 
-pub use outside::{Outside, WakePace};
+pub use services::{Services, WakePace};
 
 /// What an action gives: an object whose `output` is the part that a follow-up rule most likely wants.
-pub type Performed = Result<Value, Setback>;
+pub type Performed = Result<Value, JobError>;
 
 /// How much of a program's or a server's output is kept.
 const MAX_OUTPUT_BYTES: usize = 64 << 10;
 
 /// One try at one job.
 #[derive(Clone, Copy)]
-pub struct Attempt<'a> {
+pub struct JobContext<'a> {
     pub snapshot: &'a Snapshot,
-    pub outside: &'a Outside,
+    pub services: &'a Services,
     pub store: &'a Store,
     pub job: &'a Job,
     pub lease: &'a Lease,
 }
 
-impl Attempt<'_> {
+impl JobContext<'_> {
     /// Leaves a note for the job's next attempt. It fails if the job has been cancelled or taken over meanwhile.
-    pub async fn checkpoint(&self, progress: Value) -> Result<(), Setback> {
+    pub async fn checkpoint(&self, progress: Value) -> Result<(), JobError> {
         if self.store.checkpoint(self.lease, progress).await? {
             Ok(())
         } else {
-            Err(Setback::Cancelled("its lease is lost".into()))
+            Err(JobError::Cancelled("its lease is lost".into()))
         }
     }
 
     /// The job waits for a variable to be set.
-    pub fn unset(&self, why: String) -> Setback {
-        Setback::Paused { resource: format!("the rule `{}`", self.job.spec.rule), why }
+    pub fn unset(&self, why: String) -> JobError {
+        JobError::Paused { resource: format!("the rule `{}`", self.job.spec.rule), why }
     }
 
     /// Puts `${NAME}` back wherever the other side echoed what a reference in `sent` stood for, and hides other secrets.
@@ -53,7 +53,7 @@ impl Attempt<'_> {
         )
     }
 
-    fn workspace(&self, agent_id: &str) -> Result<&std::path::Path, Setback> {
+    fn workspace(&self, agent_id: &str) -> Result<&std::path::Path, JobError> {
         self.snapshot.agents.get(agent_id).map(|agent| agent.workspace.as_path())
     }
 }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::inquiry::ScriptCall;
+use super::call::ScriptCall;
 use super::{JobId, Text};
 
 pub const CONSOLE: &str = "console";
@@ -33,7 +33,7 @@ pub enum Action {
 /// Each kind has its own worker slots, so that a slow one never starves another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum Queue {
     Agent,
     Send,
     Http,
@@ -43,7 +43,7 @@ pub enum Kind {
     Chat,
 }
 
-impl Kind {
+impl Queue {
     pub const ALL: [Self; 7] = [Self::Agent, Self::Send, Self::Http, Self::Exec, Self::File, Self::Js, Self::Chat];
 
     /// Of several nodes, only the leader has the disk that these have been using, and the terminal.
@@ -292,16 +292,16 @@ impl Action {
         }
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn queue(&self) -> Queue {
         match self {
-            Self::Agent(_) | Self::Heartbeat(_) | Self::Wake(_) => Kind::Agent,
-            Self::Send(message) if [TERMINAL, LAST].contains(&message.destination.channel.as_str()) => Kind::Chat,
-            Self::Send(_) => Kind::Send,
-            Self::Http(_) => Kind::Http,
-            Self::Exec(_) => Kind::Exec,
-            Self::File(_) => Kind::File,
-            Self::Js(_) => Kind::Js,
-            Self::Chat(_) => Kind::Chat,
+            Self::Agent(_) | Self::Heartbeat(_) | Self::Wake(_) => Queue::Agent,
+            Self::Send(message) if [TERMINAL, LAST].contains(&message.destination.channel.as_str()) => Queue::Chat,
+            Self::Send(_) => Queue::Send,
+            Self::Http(_) => Queue::Http,
+            Self::Exec(_) => Queue::Exec,
+            Self::File(_) => Queue::File,
+            Self::Js(_) => Queue::Js,
+            Self::Chat(_) => Queue::Chat,
         }
     }
 

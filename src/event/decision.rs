@@ -66,7 +66,7 @@ impl std::fmt::Display for Denial {
     }
 }
 
-impl From<&Denial> for super::Setback {
+impl From<&Denial> for super::JobError {
     fn from(denial: &Denial) -> Self {
         if denial.is_error { Self::Failed(denial.to_string()) } else { Self::Cancelled(denial.to_string()) }
     }

@@ -1,11 +1,11 @@
 //! The values that travel the pipeline: an [`Event`] comes in, a [`Plan`] of [`Action`]s goes out.
 
 pub mod action;
+pub mod call;
 pub mod decision;
+mod error;
 mod ids;
-pub mod inquiry;
 pub mod names;
-mod outcome;
 mod payload;
 pub mod plan;
 mod secret;
@@ -21,8 +21,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use action::Action;
+pub use error::JobError;
 pub use ids::{EventId, JobId, RuleId};
-pub use outcome::Setback;
 pub use payload::Payload;
 pub use plan::Plan;
 pub use secret::{Secret, is_credential};

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::action::Content;
+use super::call::{CallKey, ExternalCall};
 use super::decision::Decision;
-use super::inquiry::{Inquiry, QuestionKey};
 use super::{Action, Event, RuleId};
 
 #[derive(Debug, Default)]
@@ -28,7 +28,7 @@ pub struct Plan {
     /// For an event that its source waits for.
     pub decision: Option<Decision>,
     /// While there are any, the plan is unfinished: evaluate again with their answers.
-    pub questions: Vec<(QuestionKey, Inquiry)>,
+    pub calls: Vec<(CallKey, ExternalCall)>,
 }
 
 /// One rule, or one `forEach` item of it, that matched.

@@ -1,9 +1,9 @@
 //! From request bytes to an [`Event`]: who may post where, signatures, and decoding.
 
 pub mod body;
-mod imitate;
 mod routes;
 mod scheme;
+mod sign_request;
 pub mod signature;
 mod verify;
 
@@ -15,8 +15,8 @@ use serde_json::{Map, Value};
 
 use crate::event::{Event, Payload, RawRequest, Request, is_credential};
 
-pub use imitate::Imitation;
 pub use routes::{Opened, Route, Routes};
+pub use sign_request::SignedRequest;
 pub use verify::{Endpoint, Identity, Verifier};
 
 const MAX_KEY_LENGTH: usize = 256;

@@ -56,14 +56,14 @@ impl Routes {
             (!(endpoint.borrows_hook_token && is_token_request)).then_some(verifier)
         });
         let has_rules = rules.names_path(head.path) || rules.hears_any_path();
-        let usual = match head.path {
+        let default = match head.path {
             path if DIRECT_PATHS.contains(&path) => DIRECT_LIMIT,
             "gmail" if has_rules => GMAIL_LIMIT,
             _ if has_rules || endpoint.is_some() => RULE_LIMIT,
             _ => DIRECT_LIMIT,
         };
         let configured = self.max_body_bytes.filter(|_| head.path != "gmail" && verifier.is_none());
-        let max_body_bytes = endpoint.and_then(|endpoint| endpoint.max_body_bytes).or(configured).unwrap_or(usual);
+        let max_body_bytes = endpoint.and_then(|endpoint| endpoint.max_body_bytes).or(configured).unwrap_or(default);
         Route { verifier, max_body_bytes, selection: rules.selection(head.path), hook_token: self.hook_token.as_ref() }
     }
 }

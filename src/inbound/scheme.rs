@@ -6,7 +6,7 @@ use super::signature::{Clock, Signature};
 use super::{Head, Identity};
 use crate::rule::spec::{Algorithm, Encoding, Scheme, TimestampSpec, VerifySpec};
 
-const USUAL_TOLERANCE: Duration = Duration::from_secs(300);
+const DEFAULT_TOLERANCE: Duration = Duration::from_secs(300);
 const GOOGLE_KEYS: &str = "https://www.googleapis.com/oauth2/v3/certs";
 
 /// With none of the first three, anyone may post. With a token and a signature, either will do.
@@ -65,7 +65,7 @@ fn plain(headers: &[&str]) -> Signature {
 }
 
 fn timed(signed: &str, place: Place, base: Signature) -> Signature {
-    Signature { signed: signed.into(), clock: Some(Clock { place, tolerance: USUAL_TOLERANCE }), ..base }
+    Signature { signed: signed.into(), clock: Some(Clock { place, tolerance: DEFAULT_TOLERANCE }), ..base }
 }
 
 fn prefixed(prefix: &str, headers: &[&str]) -> Signature {
@@ -202,7 +202,7 @@ fn with_timestamp(base: Signature, spec: Option<&TimestampSpec>, usual_format: &
     if !format.contains("{body}") || !format.contains("{timestamp}") {
         return Err("`timestamp.format` must hold both `{timestamp}` and `{body}`".into());
     }
-    let tolerance = spec.tolerance.map_or(USUAL_TOLERANCE, |tolerance| tolerance.0);
+    let tolerance = spec.tolerance.map_or(DEFAULT_TOLERANCE, |tolerance| tolerance.0);
     Ok(Signature {
         signed: format.into(),
         clock: Some(Clock { place: header(&[&header_name(&spec.header)?]), tolerance }),

@@ -247,9 +247,9 @@ fn format_time(time: &ZonedDateTime, format: &str) -> Result<String, String> {
 
 pub fn read_time(value: &Value, zone: &TimeZone) -> Option<Timestamp> {
     // As seconds, anything larger would be after the year 5000.
-    const LARGEST_SECONDS: f64 = 1e11;
+    const MAX_SECONDS: f64 = 1e11;
     if let Some(number) = value::number(value).and_then(|number| number.as_f64()) {
-        let millis = if number.abs() < LARGEST_SECONDS { number * 1000.0 } else { number };
+        let millis = if number.abs() < MAX_SECONDS { number * 1000.0 } else { number };
         return Timestamp::from_millisecond(millis as i64).ok();
     }
     let text = value.as_str()?.trim();

@@ -140,9 +140,9 @@ fn respelled(keys: &[String], root: &Value) -> Option<Vec<String>> {
 
 /// The shortest path to a field that is spelt like `name`.
 fn shallowest(name: &str, root: &Value) -> Option<Vec<String>> {
-    const MOST_VISITED: usize = 5_000;
+    const MAX_VISITED: usize = 5_000;
     let mut queue = std::collections::VecDeque::from([(Vec::new(), root)]);
-    for _ in 0..MOST_VISITED {
+    for _ in 0..MAX_VISITED {
         let (path, value) = queue.pop_front()?;
         let extended = |key: &str| path.iter().cloned().chain([key.to_owned()]).collect::<Vec<_>>();
         match value {

@@ -1,14 +1,11 @@
 //! The one road: an event is evaluated, and its plan is committed. Nothing here performs an action.
 
-mod admission;
-mod answer;
-mod narrow;
-mod report;
-mod road;
-pub mod sample;
+mod commit;
+mod engine;
+mod items;
+mod response;
 pub mod scripts;
-mod storm;
-pub mod story;
+mod timers;
 
 use std::sync::Arc;
 
@@ -17,11 +14,10 @@ use tokio::sync::watch;
 
 use crate::config::Snapshot;
 use crate::store::Store;
-pub use answer::{Answer, Body};
-pub use narrow::Narrower;
-pub use report::{Report, ReportedAction, ReportedMiss};
-pub use road::{Admitted, Road, off_the_runtime_if};
-pub use storm::Released;
+pub use engine::{Engine, Processed, off_the_runtime_if};
+pub use items::ItemPayloads;
+pub use response::{Body, WebhookResponse};
+pub use timers::ReleasedGroup;
 
 /// Beyond this, evaluating a payload could hold up the other tasks on its thread.
 pub const LARGE_PAYLOAD: usize = 256 << 10;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::config::Snapshot;
-use crate::event::inquiry::{Answer, ScriptCall, ScriptRef};
+use crate::event::call::{CallResult, ScriptCall, ScriptRef};
 use crate::event::{Event, RuleId, names};
 use crate::js::{HandlerEvent, Reply, ScriptError, TransformInput};
 use crate::rule::compile::owner;
@@ -14,7 +14,7 @@ const TOOL_GATE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// What a script did besides answering. All but the notes are gathered in a dry run only.
 #[derive(Debug, Default, serde::Serialize)]
-pub struct Trail {
+pub struct ScriptLog {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refused: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -23,7 +23,7 @@ pub struct Trail {
     pub notes: Vec<String>,
 }
 
-impl Trail {
+impl ScriptLog {
     fn keep(&mut self, snapshot: &Snapshot, outcome: Result<Reply, ScriptError>) -> Result<Reply, String> {
         let (refused, console) = match &outcome {
             Ok(reply) => (&reply.refused, &reply.console),
@@ -46,8 +46,8 @@ pub async fn transform(
     script: &ScriptRef,
     event: &Event,
     payload: &[u8],
-    trail: &mut Trail,
-) -> Answer {
+    script_log: &mut ScriptLog,
+) -> CallResult {
     let mut input = TransformInput {
         payload_json: String::from_utf8_lossy(payload).into_owned(),
         url: "/".into(),
@@ -75,11 +75,13 @@ pub async fn transform(
             (request.path.clone(), pairs(&request.headers), String::from_utf8_lossy(event.payload.json()).into_owned());
     }
     let module = snapshot.scripts.get(&script.module, &label(rule));
-    let returned = trail
+    let returned = script_log
         .keep(snapshot, module.transform(script.export.as_deref(), input, snapshot.scripts.transform_timeout).await)?
         .value;
     if returned.as_ref().is_some_and(|returned| returned["kind"].is_null() && returned["action"].is_string()) {
-        trail.notes.push(format!("the transform of `{rule}` returned `action`, which is not read: the key is `kind`"));
+        script_log
+            .notes
+            .push(format!("the transform of `{rule}` returned `action`, which is not read: the key is `kind`"));
     }
     Ok(returned)
 }
@@ -91,7 +93,7 @@ pub async fn handle(
     call: &ScriptCall,
     event: &Event,
     payload: &Value,
-    trail: &mut Trail,
+    script_log: &mut ScriptLog,
 ) -> Result<Value, String> {
     let (kind, action) = event.name.split_once(':').unwrap_or((&event.name, event.path().unwrap_or_default()));
     let (session_key, timestamp_ms) = (event.session_key.clone().unwrap_or_default(), event.time.as_millisecond());
@@ -132,15 +134,15 @@ pub async fn handle(
                 "verb": "hook", "index": index, "payload": payload, "context": plugin_context(snapshot, event, payload),
                 "event": { "type": kind, "action": action, "sessionKey": session_key, "timestamp": timestamp_ms },
             });
-            let usual = if event.name == names::BEFORE_TOOL_CALL {
+            let default = if event.name == names::BEFORE_TOOL_CALL {
                 TOOL_GATE_TIMEOUT
             } else {
                 snapshot.scripts.handler_timeout
             };
-            plugin.invoke(snapshot, request, timeout_ms.map_or(usual, Duration::from_millis)).await
+            plugin.invoke(snapshot, request, timeout_ms.map_or(default, Duration::from_millis)).await
         }
     };
-    let reply = trail.keep(snapshot, outcome)?;
+    let reply = script_log.keep(snapshot, outcome)?;
     Ok(json!({ "value": reply.value, "messages": reply.messages, "bootstrapFiles": reply.bootstrap_files }))
 }
 

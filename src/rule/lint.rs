@@ -12,7 +12,7 @@ use crate::document::Spanned;
 use crate::event::names;
 
 /// Bounds the pairs compared when one path has thousands of rules.
-const MOST_COMPARED: usize = 200;
+const MAX_COMPARED: usize = 200;
 
 pub fn check(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSpec>>, problems: &mut Problems) {
     shadowed_rules(set, endpoints, problems);
@@ -66,7 +66,7 @@ fn shadowed_rules(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSp
         let shadow_at = |place: &Option<&str>| {
             let anywhere = owners.get(&None).filter(|_| !place.is_some_and(has_own_secret));
             let earlier = owners.get(place).into_iter().chain(anywhere).flatten();
-            earlier.take(MOST_COMPARED).find(|earlier| takes_all_of(earlier, rule)).copied()
+            earlier.take(MAX_COMPARED).find(|earlier| takes_all_of(earlier, rule)).copied()
         };
         let shadows: Option<Vec<_>> = places.iter().map(shadow_at).collect();
         // Standing in front of a preset's rule is how one replaces it.

@@ -1,11 +1,7 @@
 //! Rules: the form people write (`spec`), the form that runs ([`RuleSet`]), and the pure step from event to plan.
 
 pub mod compile;
-mod direct;
-mod evaluate;
-mod explain;
-mod fire;
-mod gate;
+mod eval;
 pub mod guard;
 mod index;
 mod lint;
@@ -14,7 +10,7 @@ mod options;
 mod policy;
 pub mod presets;
 mod render;
-mod sieve;
+
 pub mod spec;
 mod step;
 pub mod storm;
@@ -25,7 +21,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use crate::diag::Span;
-use crate::event::inquiry::{ScriptCall, ScriptRef};
+use crate::event::call::{ScriptCall, ScriptRef};
 use crate::event::plan::Pacing;
 use crate::event::{RuleId, Selection};
 use crate::lang::FieldPath;
@@ -33,8 +29,8 @@ use crate::lang::clock::Clock;
 use crate::lang::script::{Expression, Library};
 use crate::lang::template::Template;
 
-pub use direct::DIRECT_PATHS;
-pub use policy::{ChannelFacts, Site};
+pub use eval::direct::DIRECT_PATHS;
+pub use policy::{ChannelInfo, Policy};
 
 /// Compiled, indexed and immutable. A reload builds a new one and swaps it whole.
 pub struct RuleSet {
@@ -42,7 +38,7 @@ pub struct RuleSet {
     rules: Vec<Rule>,
     index: index::Index,
     library: Library,
-    pub site: Site,
+    pub policy: Policy,
     /// Whether a request must be kept as it came.
     pub has_transforms: bool,
 }

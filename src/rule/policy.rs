@@ -13,7 +13,7 @@ const MAX_SESSION_KEY: usize = 1024;
 
 /// The facts from the config that rules are compiled and evaluated against.
 #[derive(Debug, Clone)]
-pub struct Site {
+pub struct Policy {
     /// Lower case, as all agent ids here.
     pub agents: Vec<String>,
     pub default_agent: String,
@@ -21,7 +21,7 @@ pub struct Site {
     pub default_session_key: Option<String>,
     pub allow_request_session_key: bool,
     pub session_prefixes: Vec<String>,
-    pub channels: BTreeMap<String, ChannelFacts>,
+    pub channels: BTreeMap<String, ChannelInfo>,
     /// A real OpenClaw runs the agent, and has agents and channels that we may not know.
     pub has_upstream: bool,
     pub timezone: TimeZone,
@@ -30,7 +30,7 @@ pub struct Site {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct ChannelFacts {
+pub struct ChannelInfo {
     pub needs_recipient: bool,
     /// A Discord webhook needs no recipient, but takes a thread.
     pub takes_thread: bool,
@@ -105,9 +105,9 @@ pub struct WakeDraft {
     pub session: SessionChoice,
 }
 
-impl Site {
+impl Policy {
     /// `is_policed` says that a webhook led here, so that the `hooks` section binds it.
-    pub fn agent_run(&self, draft: AgentDraft, is_policed: bool) -> Result<Action, String> {
+    pub fn agent_run(&self, draft: AgentDraft, from_webhook: bool) -> Result<Action, String> {
         let message = draft.message.trimmed();
         let is_its_own_task =
             message.pieces().is_empty() && (matches!(draft.task, Task::Instructions(_)) || !draft.files.is_empty());
@@ -115,13 +115,13 @@ impl Site {
             return Err("the message is empty".into());
         }
         let session = match (draft.session, &self.default_session_key) {
-            (SessionChoice::Default, Some(key)) if is_policed => SessionChoice::Fixed(key.clone()),
+            (SessionChoice::Default, Some(key)) if from_webhook => SessionChoice::Fixed(key.clone()),
             (SessionChoice::Default, _) if draft.session_mode == SessionMode::Persistent => {
                 return Err("a persistent session needs a `sessionKey`, or hooks.defaultSessionKey".into());
             }
             (chosen, _) => chosen,
         };
-        let (agent_id, session_key) = self.seat(draft.agent_id.as_deref(), session, is_policed)?;
+        let (agent_id, session_key) = self.agent_and_session(draft.agent_id.as_deref(), session, from_webhook)?;
         let is_agent_implied = self.has_upstream && draft.agent_id.is_none();
         let is_alias = draft.agent_id.is_some_and(|id| id.trim().to_lowercase() != agent_id);
         let channel = draft.channel.filter(|_| draft.deliver);
@@ -146,11 +146,11 @@ impl Site {
         })))
     }
 
-    pub fn wake(&self, draft: WakeDraft, is_policed: bool) -> Result<Action, String> {
+    pub fn wake(&self, draft: WakeDraft, from_webhook: bool) -> Result<Action, String> {
         if draft.text.is_blank() {
             return Err("the text is empty".into());
         }
-        let (agent_id, session_key) = self.seat(draft.agent_id.as_deref(), draft.session, is_policed)?;
+        let (agent_id, session_key) = self.agent_and_session(draft.agent_id.as_deref(), draft.session, from_webhook)?;
         if session_key.is_some() && draft.mode != WakeMode::Now {
             return Err("a wake with a `sessionKey` needs mode `now`: only the main session has heartbeats".into());
         }
@@ -166,15 +166,15 @@ impl Site {
     }
 
     /// The agent, and the session key within it.
-    fn seat(
+    fn agent_and_session(
         &self,
         agent: Option<&str>,
         session: SessionChoice,
-        is_policed: bool,
+        from_webhook: bool,
     ) -> Result<(String, Option<String>), String> {
         let key = match session {
-            SessionChoice::Default | SessionChoice::Fresh => return Ok((self.agent(agent, is_policed)?, None)),
-            SessionChoice::Callers(_) if is_policed && !self.allow_request_session_key => {
+            SessionChoice::Default | SessionChoice::Fresh => return Ok((self.agent(agent, from_webhook)?, None)),
+            SessionChoice::Callers(_) if from_webhook && !self.allow_request_session_key => {
                 return Err("a `sessionKey` from the request needs hooks.allowRequestSessionKey".into());
             }
             SessionChoice::Callers(key) | SessionChoice::Fixed(key) => key,
@@ -187,9 +187,10 @@ impl Site {
             .split_once(':')
             .filter(|(head, _)| head.eq_ignore_ascii_case("agent"))
             .and_then(|(_, rest)| rest.split_once(':'));
-        let agent_id = self.agent(agent, is_policed)?;
+        let agent_id = self.agent(agent, from_webhook)?;
         let moved = scoped.map(|(_, rest)| crate::event::action::session_name(&agent_id, rest));
-        if is_policed && !(self.has_allowed_prefix(&key) && moved.is_none_or(|moved| self.has_allowed_prefix(&moved))) {
+        if from_webhook && !(self.has_allowed_prefix(&key) && moved.is_none_or(|moved| self.has_allowed_prefix(&moved)))
+        {
             return Err(format!("the `sessionKey` must start with one of: {}", self.session_prefixes.join(", ")));
         }
         Ok((agent_id, Some(scoped.map_or(key.as_str(), |(_, rest)| rest).to_owned())))
@@ -211,12 +212,12 @@ impl Site {
         self.allowed_agents.as_ref().is_none_or(|allowed| allowed.iter().any(|entry| entry == "*" || entry == id))
     }
 
-    fn agent(&self, requested: Option<&str>, is_policed: bool) -> Result<String, String> {
+    fn agent(&self, requested: Option<&str>, from_webhook: bool) -> Result<String, String> {
         let id = requested.map_or_else(|| self.default_agent.clone(), |id| id.trim().to_lowercase());
         if !self.knows_agent(&id) {
             return Err(format!("there is no agent `{}`", truncate(&id, 64)));
         }
-        if is_policed && !self.allows_agent(&id) {
+        if from_webhook && !self.allows_agent(&id) {
             return Err(format!("the agent `{id}` is not in hooks.allowedAgentIds"));
         }
         Ok(if self.has_upstream || self.agents.contains(&id) { id } else { self.default_agent.clone() })
@@ -227,7 +228,7 @@ impl Site {
         let channel = channel.trim().to_lowercase();
         match (self.channels.get(&channel), to) {
             (_, to) if !self.has_upstream || channel == LAST => self.destination(&channel, to),
-            (Some(ChannelFacts { is_ours_alone: true, .. }), _) => {
+            (Some(ChannelInfo { is_ours_alone: true, .. }), _) => {
                 Err(format!("OpenClaw delivers the reply under `settings.upstream`, and has no channel `{channel}`"))
             }
             (Some(_), to) => self.destination(&channel, to),
@@ -241,7 +242,7 @@ impl Site {
         if channel == LAST {
             return Ok(Destination { channel, to: None });
         }
-        let facts = self.channels.get(&channel).ok_or_else(|| {
+        let info = self.channels.get(&channel).ok_or_else(|| {
             let hint = did_you_mean(&channel, self.channels.keys().map(String::as_str)).unwrap_or_default();
             let hint = match channel.as_str() {
                 "slack" => "set channels.slack.botToken, or declare it under `channels` in a rule file".into(),
@@ -251,10 +252,10 @@ impl Site {
             };
             format!("there is no channel `{}`; {hint}", truncate(&channel, 64))
         })?;
-        let to = to.map(Text::trimmed).or_else(|| facts.default_recipient.clone());
-        if facts.needs_recipient && to.as_ref().is_none_or(Text::is_blank) {
+        let to = to.map(Text::trimmed).or_else(|| info.default_recipient.clone());
+        if info.needs_recipient && to.as_ref().is_none_or(Text::is_blank) {
             return Err(format!("the channel `{channel}` needs a recipient in `to`"));
         }
-        Ok(Destination { channel, to: to.filter(|_| facts.needs_recipient || facts.takes_thread) })
+        Ok(Destination { channel, to: to.filter(|_| info.needs_recipient || info.takes_thread) })
     }
 }

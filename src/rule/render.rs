@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::policy::{SessionChoice, Site};
+use super::policy::{Policy, SessionChoice};
 use crate::event::action::Content;
 use crate::event::plan::Fault;
 use crate::event::{Piece, Text, Trust, names};
@@ -28,7 +28,7 @@ pub enum ContentTemplate {
 
 pub struct Renderer<'a> {
     pub scope: &'a Scope<'a>,
-    pub site: &'a Site,
+    pub policy: &'a Policy,
     library: &'a Library,
     /// The fields that printed nothing so far.
     pub empty: Vec<Arc<str>>,
@@ -39,12 +39,12 @@ pub struct Renderer<'a> {
 }
 
 impl<'a> Renderer<'a> {
-    pub fn new(scope: &'a Scope<'a>, library: &'a Library, site: &'a Site) -> Self {
-        Self { scope, site, library, empty: Vec::new(), bytes: 0, overrides: None }
+    pub fn new(scope: &'a Scope<'a>, library: &'a Library, policy: &'a Policy) -> Self {
+        Self { scope, policy, library, empty: Vec::new(), bytes: 0, overrides: None }
     }
 
     /// Whether a webhook led here, so that the `hooks` section binds the action.
-    pub fn is_policed(&self) -> bool {
+    pub fn from_webhook(&self) -> bool {
         let event = self.scope.event;
         event.lineage.provenance.trust == Trust::External
             && !names::LIFECYCLE.contains(&event.name.as_str())

@@ -9,8 +9,8 @@ use super::transform::{self, Draft};
 use crate::event::action::{
     ChatMessage, Content, Exec, FileWrite, HttpCall, LAST, SecretSource, SessionMode, Task, WakeMode, WriteMode,
 };
+use crate::event::call::{Consultation, ScriptCall};
 use crate::event::decision::Injection;
-use crate::event::inquiry::{Consultation, ScriptCall};
 use crate::event::plan::Fault;
 use crate::event::{Action, Text, names};
 use crate::lang::FieldPath;
@@ -179,7 +179,7 @@ impl Step {
 }
 
 pub fn finish(draft: Draft, renderer: &Renderer) -> Result<Action, Fault> {
-    draft.finish(renderer.site, renderer.overrides, renderer.is_policed()).map_err(Fault::Refused)
+    draft.finish(renderer.policy, renderer.overrides, renderer.from_webhook()).map_err(Fault::Refused)
 }
 
 impl ConsultStep {
@@ -247,7 +247,7 @@ impl WakeStep {
 impl SendStep {
     fn render(&self, renderer: &mut Renderer) -> Result<ChatMessage, Fault> {
         let written = (renderer.text(&self.text)?, renderer.word(&self.channel)?, renderer.optional(&self.to)?);
-        transform::chat_message(renderer.site, written, renderer.overrides).map_err(Fault::Refused)
+        transform::chat_message(renderer.policy, written, renderer.overrides).map_err(Fault::Refused)
     }
 }
 
@@ -316,11 +316,11 @@ pub fn parse_status(text: &str) -> Result<u16, String> {
 /// The agent whose workspace relative paths start at.
 fn workspace_owner(renderer: &Renderer) -> String {
     events_agent(renderer)
-        .filter(|id| renderer.site.agents.contains(id))
-        .unwrap_or_else(|| renderer.site.default_agent.clone())
+        .filter(|id| renderer.policy.agents.contains(id))
+        .unwrap_or_else(|| renderer.policy.default_agent.clone())
 }
 
 /// Another program's event may name an agent that we do not have.
 fn events_agent(renderer: &Renderer) -> Option<String> {
-    renderer.scope.event.agent_id.clone().filter(|id| renderer.site.knows_agent(id))
+    renderer.scope.event.agent_id.clone().filter(|id| renderer.policy.knows_agent(id))
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::evaluate::{Evaluation, Subject};
+use super::eval::{Evaluation, Subject};
 use super::render::Renderer;
 use super::{Rule, RuleSet};
-use crate::event::inquiry::Answers;
+use crate::event::call::CallResults;
 use crate::event::plan::{Fault, Item};
 use crate::event::storm::{Batching, Bindings, Hold, Limit};
 use crate::event::{Event, Plan};
@@ -60,18 +60,18 @@ impl RuleSet {
     }
 
     /// The plan for a group, oldest first. Templates see the latest member, and all of them in `@batch`.
-    pub fn release<'a>(&self, rule: &'a Rule, members: &'a [Member], answers: &Answers) -> Plan {
+    pub fn release<'a>(&self, rule: &'a Rule, members: &'a [Member], results: &CallResults) -> Plan {
         let scope = |Member { event, payload, bindings, .. }: &'a Member| Scope {
             vars: Arc::new(bindings.vars.clone()),
             ..Scope::new(event, payload, &rule.timezone)
         };
         let batch: Vec<Scope> = members.iter().map(scope).collect();
-        let mut evaluation = Evaluation::new(self, answers, false);
+        let mut evaluation = Evaluation::new(self, results, false);
         let Some(latest) = members.last() else { return evaluation.plan };
         let (subject, scope) = (Subject::new(&latest.event, None), Scope { batch: &batch, ..scope(latest) });
         let fired =
             evaluation.act(rule, &subject, &scope, latest.item.clone(), latest.bindings.overrides.clone(), true);
-        evaluation.plan.rejection = evaluation.conclude(rule, &subject, None, fired.map(|()| None)).err();
+        evaluation.plan.rejection = evaluation.record(rule, &subject, None, fired.map(|()| None)).err();
         evaluation.plan
     }
 }

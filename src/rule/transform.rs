@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::direct::Fields;
-use super::policy::{AgentDraft, SessionChoice, Site, WakeDraft};
+use super::eval::direct::Fields;
+use super::policy::{AgentDraft, Policy, SessionChoice, WakeDraft};
 use crate::event::action::{ChatMessage, LAST, Task};
 use crate::event::{Action, Text};
 use crate::lang::value;
@@ -19,12 +19,12 @@ impl Draft {
         Self::Agent(Box::new(AgentDraft { channel: Some(LAST.into()), ..AgentDraft::default() }))
     }
 
-    pub fn finish(self, site: &Site, overrides: Option<&Value>, is_policed: bool) -> Result<Action, String> {
+    pub fn finish(self, policy: &Policy, overrides: Option<&Value>, from_webhook: bool) -> Result<Action, String> {
         let overrides = overrides.map(Fields);
         let draft = if let Some(overrides) = &overrides { self.overridden(overrides)? } else { self };
         let action = match draft {
-            Self::Agent(draft) => site.agent_run(*draft, is_policed),
-            Self::Wake(draft) => site.wake(draft, is_policed),
+            Self::Agent(draft) => policy.agent_run(*draft, from_webhook),
+            Self::Wake(draft) => policy.wake(draft, from_webhook),
         };
         let confuses_kind =
             overrides.is_some_and(|overrides| overrides.0["kind"].is_null() && overrides.0["action"].is_string());
@@ -105,7 +105,7 @@ impl Draft {
 
 /// A `send` takes `text` or `message`, `channel` and `to`.
 pub fn chat_message(
-    site: &Site,
+    policy: &Policy,
     (text_of_rule, channel, to): (Text, Option<String>, Option<Text>),
     overrides: Option<&Value>,
 ) -> Result<ChatMessage, String> {
@@ -115,7 +115,7 @@ pub fn chat_message(
         return Err("the text is empty".into());
     }
     let (channel, to) = (scalar(&overrides, "channel").or(channel), scalar(&overrides, "to").map(Text::outside).or(to));
-    Ok(ChatMessage { destination: site.destination(channel.as_deref().unwrap_or(LAST), to)?, text: text.trimmed() })
+    Ok(ChatMessage { destination: policy.destination(channel.as_deref().unwrap_or(LAST), to)?, text: text.trimmed() })
 }
 
 fn text(overrides: &Fields, name: &str) -> Option<Text> {

@@ -8,7 +8,7 @@ use super::Server;
 use crate::config::Snapshot;
 use crate::event::action::AgentRun;
 use crate::event::{Action, JobId};
-use crate::pipeline::Admitted;
+use crate::pipeline::Processed;
 use crate::store::{Job, State};
 
 /// Beyond the run's own timeout.
@@ -16,19 +16,19 @@ const GRACE: Duration = Duration::from_secs(5);
 const DELIVERY_WAIT: Duration = Duration::from_secs(30);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
 
-pub fn awaited_run(admitted: &Admitted) -> Option<(&AgentRun, JobId)> {
+pub fn awaited_run(processed: &Processed) -> Option<(&AgentRun, JobId)> {
     let is_awaited =
-        admitted.event.path() == Some("agent") && admitted.event.payload.tree()["waitForCompletion"] == true;
-    match admitted.jobs().next().filter(|_| is_awaited)? {
+        processed.event.path() == Some("agent") && processed.event.payload.tree()["waitForCompletion"] == true;
+    match processed.jobs().next().filter(|_| is_awaited)? {
         (Action::Agent(run), job) => Some((run, job.id)),
         _ => None,
     }
 }
 
 pub async fn add(server: &Server, snapshot: &Snapshot, (run, id): (&AgentRun, JobId), answer: &mut Value) {
-    let usual = snapshot.agents.get(&run.agent_id).map(|agent| agent.timeout).unwrap_or_default();
-    let patience = run.timeout_seconds.map_or(usual, Duration::from_secs).saturating_add(GRACE);
-    let job = wait(server, id, patience, |job| job.finished.is_some() || job.state == State::Paused).await;
+    let default = snapshot.agents.get(&run.agent_id).map(|agent| agent.timeout).unwrap_or_default();
+    let timeout = run.timeout_seconds.map_or(default, Duration::from_secs).saturating_add(GRACE);
+    let job = wait(server, id, timeout, |job| job.finished.is_some() || job.state == State::Paused).await;
     let output = job.as_ref().map_or(&Value::Null, |job| &job.output);
     let status = match job.as_ref().map(|job| job.state) {
         Some(State::Done) if output["skipped"].is_null() => "ok",
@@ -52,7 +52,7 @@ pub async fn add(server: &Server, snapshot: &Snapshot, (run, id): (&AgentRun, Jo
 }
 
 /// The job once it has settled; `None` if time ran out or the gateway is stopping.
-async fn wait(server: &Server, id: JobId, patience: Duration, has_settled: fn(&Job) -> bool) -> Option<Job> {
+async fn wait(server: &Server, id: JobId, timeout: Duration, has_settled: fn(&Job) -> bool) -> Option<Job> {
     let store = &server.pipeline.store;
     let watching = async {
         let mut changes = store.changes();
@@ -68,5 +68,5 @@ async fn wait(server: &Server, id: JobId, patience: Duration, has_settled: fn(&J
             );
         }
     };
-    server.stop.run_until_cancelled(tokio::time::timeout(patience, watching)).await?.ok()?
+    server.stop.run_until_cancelled(tokio::time::timeout(timeout, watching)).await?.ok()?
 }

@@ -8,7 +8,7 @@ use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use crate::effect::{Outside, http};
+use crate::effect::{Services, http};
 use crate::inbound::{Head, Identity, Refusal};
 
 const LIFETIME: Duration = Duration::from_secs(3600);
@@ -26,13 +26,13 @@ struct Fetched {
 }
 
 impl Keys {
-    pub async fn check(&self, outside: &Outside, identity: &Identity, head: &Head<'_>) -> Result<(), Refusal> {
+    pub async fn check(&self, services: &Services, identity: &Identity, head: &Head<'_>) -> Result<(), Refusal> {
         let invalid = |error| Refusal::unauthorized(format!("Google's token is not valid: {error}"));
         let token = head
             .authorization("bearer")
             .ok_or_else(|| Refusal::unauthorized("no Bearer token: switch on the subscription's authentication"))?;
         let key_id = jsonwebtoken::decode_header(token).map_err(invalid)?.kid.unwrap_or_default();
-        let key = self.find(outside, &identity.keys_url, &key_id).await?;
+        let key = self.find(services, &identity.keys_url, &key_id).await?;
         let mut validation = Validation::new(Algorithm::RS256);
         validation.set_audience(&[&identity.audience]);
         validation.set_issuer(&["https://accounts.google.com", "accounts.google.com"]);
@@ -46,14 +46,14 @@ impl Keys {
         }
     }
 
-    async fn find(&self, outside: &Outside, url: &str, key_id: &str) -> Result<DecodingKey, Refusal> {
+    async fn find(&self, services: &Services, url: &str, key_id: &str) -> Result<DecodingKey, Refusal> {
         let mut known = self.0.lock().await;
         let will_do = |Fetched { time, keys }: &Fetched| {
             time.elapsed()
                 < if keys.as_ref().is_ok_and(|keys| keys.find(key_id).is_some()) { LIFETIME } else { BETWEEN_FETCHES }
         };
         if !known.get(url).is_some_and(will_do) {
-            let keys = fetch(outside, url).await;
+            let keys = fetch(services, url).await;
             // Keys that are still good outlast a fetch that fails.
             let keys = keys.or_else(|why| known.remove(url).and_then(|old| old.keys.ok()).ok_or(why));
             known.insert(url.to_owned(), Fetched { time: Instant::now(), keys });
@@ -66,7 +66,7 @@ impl Keys {
     }
 }
 
-async fn fetch(outside: &Outside, url: &str) -> Result<JwkSet, String> {
-    let request = outside.client().map_err(|setback| setback.why().to_owned())?.get(url).timeout(TIMEOUT);
+async fn fetch(services: &Services, url: &str) -> Result<JwkSet, String> {
+    let request = services.client().map_err(|error| error.why().to_owned())?.get(url).timeout(TIMEOUT);
     async { request.send().await?.error_for_status()?.json().await }.await.map_err(http::describe)
 }

@@ -6,7 +6,7 @@ mod completion;
 mod connections;
 mod google;
 pub mod inspector;
-mod journal;
+mod request_log;
 mod throttle;
 mod webhook;
 
@@ -20,17 +20,17 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::effect::Outside;
+use crate::effect::Services;
 use crate::event::Secret;
 use crate::pipeline::Pipeline;
 
 pub struct Server {
     pipeline: Arc<Pipeline>,
     throttle: throttle::Throttle,
-    journal: journal::Journal,
+    request_log: request_log::RequestLog,
     budget: body::Budget,
     google_keys: google::Keys,
-    outside: Arc<Outside>,
+    services: Arc<Services>,
     orders: admin::Orders,
     /// Opens the admin API while the config has no token for it.
     generated_token: Secret,
@@ -48,19 +48,19 @@ impl Server {
 pub async fn serve(
     listener: TcpListener,
     pipeline: Arc<Pipeline>,
-    outside: Arc<Outside>,
+    services: Arc<Services>,
     orders: admin::Orders,
     generated_token: Secret,
     stop: CancellationToken,
 ) {
-    let (throttle, journal, budget, google_keys) = Default::default();
+    let (throttle, request_log, budget, google_keys) = Default::default();
     let server = Arc::new(Server {
         pipeline,
         throttle,
-        journal,
+        request_log,
         budget,
         google_keys,
-        outside,
+        services,
         orders,
         generated_token,
         started: jiff::Timestamp::now(),
@@ -75,9 +75,9 @@ pub async fn serve(
         .with_state(server.clone());
     tokio::select! {
         () = connections::accept(listener, router, stop) => {}
-        () = server.journal.keep() => {}
+        () = server.request_log.keep() => {}
     }
-    server.journal.end_window();
+    server.request_log.end_window();
 }
 
 async fn readiness(State(server): State<Arc<Server>>) -> (StatusCode, Json<Value>) {

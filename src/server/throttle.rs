@@ -8,9 +8,9 @@ use http::HeaderMap;
 use ipnet::IpNet;
 use parking_lot::Mutex;
 
-const MOST_FAILURES: u32 = 20;
+const MAX_FAILURES: u32 = 20;
 const WINDOW: Duration = Duration::from_secs(60);
-const MOST_CLIENTS: usize = 10_000;
+const MAX_CLIENTS: usize = 10_000;
 
 #[derive(Default)]
 pub struct Throttle(Mutex<HashMap<IpAddr, (Instant, u32)>>);
@@ -19,7 +19,7 @@ impl Throttle {
     /// Gives how long the client must wait, once it has failed too often.
     pub fn failed(&self, client: IpAddr) -> Option<Duration> {
         let mut clients = self.0.lock();
-        if clients.len() >= MOST_CLIENTS {
+        if clients.len() >= MAX_CLIENTS {
             clients.clear();
         }
         let (since, failures) = clients.entry(bucket(client)).or_insert((Instant::now(), 0));
@@ -27,7 +27,7 @@ impl Throttle {
             (*since, *failures) = (Instant::now(), 0);
         }
         *failures = failures.saturating_add(1);
-        (*failures > MOST_FAILURES).then(|| WINDOW.saturating_sub(since.elapsed()))
+        (*failures > MAX_FAILURES).then(|| WINDOW.saturating_sub(since.elapsed()))
     }
 
     pub fn succeeded(&self, client: IpAddr) {

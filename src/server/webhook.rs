@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::connections::Peer;
-use super::journal::Topic;
+use super::request_log::Topic;
 use super::{Server, body, completion, throttle};
 use crate::config::Snapshot;
 use crate::event::action::Content;
@@ -19,9 +19,9 @@ use crate::event::plan::Finding;
 use crate::inbound::{Head, Opened, Refusal, Verifier};
 use crate::lang::value::{count, truncate};
 use crate::metrics::METRICS;
-use crate::pipeline::{self, Admitted, Answer, Body, Road};
+use crate::pipeline::{self, Body, Engine, Processed, WebhookResponse};
 
-const MOST_MISSES_LOGGED: usize = 4;
+const MAX_MISSES_LOGGED: usize = 4;
 
 pub async fn receive(
     State(server): State<Arc<Server>>,
@@ -48,17 +48,20 @@ pub async fn receive(
     };
     let response = match outcome {
         Ok(Received::Handshake(challenge)) => {
-            server.journal.note(Topic::Accepted, || format!("answered the handshake of {}", which()));
+            server.request_log.note(Topic::Accepted, || format!("answered the handshake of {}", which()));
             respond(
                 &snapshot,
-                Answer { status: 200, body: Body::Custom(Content::Text(crate::event::Text::outside(challenge))) },
+                WebhookResponse {
+                    status: 200,
+                    body: Body::Custom(Content::Text(crate::event::Text::outside(challenge))),
+                },
             )
         }
-        Ok(Received::Event(admitted)) => {
+        Ok(Received::Event(processed)) => {
             METRICS.request_seconds.observe(began.elapsed().as_secs_f64());
-            log(&server, &admitted, which);
-            let mut answer = admitted.answer();
-            if let (Body::Json(summary), Some(run)) = (&mut answer.body, completion::awaited_run(&admitted)) {
+            log(&server, &processed, which);
+            let mut answer = processed.answer();
+            if let (Body::Json(summary), Some(run)) = (&mut answer.body, completion::awaited_run(&processed)) {
                 let _working = peer.start_work();
                 completion::add(&server, &snapshot, run, summary).await;
             }
@@ -71,7 +74,7 @@ pub async fn receive(
 }
 
 enum Received {
-    Event(Box<Admitted>),
+    Event(Box<Processed>),
     Handshake(String),
 }
 
@@ -86,7 +89,7 @@ async fn admit(
     let route = snapshot.routes.route(&head, &snapshot.rules);
     route.check_head(&head, Timestamp::now())?;
     if let Some(identity) = route.verifier.and_then(Verifier::identity) {
-        server.google_keys.check(&server.outside, identity, &head).await?;
+        server.google_keys.check(&server.services, identity, &head).await?;
     }
     let is_unproven = route.verifier.is_some_and(|verifier| verifier.is_open_until_body(&head));
     if !is_unproven {
@@ -107,11 +110,11 @@ async fn admit(
         Timestamp::now(),
     );
     // Not 429, which Alertmanager does not retry.
-    let admitted = Road::new(snapshot, &server.pipeline.store)
+    let processed = Engine::new(snapshot, &server.pipeline.store)
         .admit(event)
         .await
         .map_err(|error| Refusal::new(503, error.to_string()))?;
-    Ok(Received::Event(Box::new(admitted)))
+    Ok(Received::Event(Box::new(processed)))
 }
 
 /// With a webhook's `path`, the refusal goes into the history too, as long as the log has room for it.
@@ -125,7 +128,7 @@ pub(super) async fn refuse(
     let wait = if status == 401 { server.throttle.failed(client) } else { None };
     let status = if wait.is_some() { 429 } else { status };
     let is_logged =
-        server.journal.note(Topic::Refused(status), || format!("refused {} with {status}: {reason}", which()));
+        server.request_log.note(Topic::Refused(status), || format!("refused {} with {status}: {reason}", which()));
     if let Some(path) = path.filter(|_| is_logged && server.pipeline.store.is_accepting()) {
         // The log has it already.
         let _ = server
@@ -161,7 +164,7 @@ fn status_code(status: u16) -> StatusCode {
     StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
 }
 
-fn respond(snapshot: &Snapshot, Answer { status, body }: Answer) -> Response {
+fn respond(snapshot: &Snapshot, WebhookResponse { status, body }: WebhookResponse) -> Response {
     match body {
         Body::Empty => status_code(status).into_response(),
         Body::Json(json) => (status_code(status), Json(json)).into_response(),
@@ -174,22 +177,22 @@ fn respond(snapshot: &Snapshot, Answer { status, body }: Answer) -> Response {
     }
 }
 
-fn log(server: &Server, admitted: &Admitted, which: impl Fn() -> String) {
-    let (Admitted { event, plan, status, .. }, journal) = (admitted, &server.journal);
+fn log(server: &Server, processed: &Processed, which: impl Fn() -> String) {
+    let (Processed { event, plan, status, .. }, request_log) = (processed, &server.request_log);
     if let Some(fault) = &plan.rejection {
-        journal.note(Topic::Refused(*status), || {
+        request_log.note(Topic::Refused(*status), || {
             format!("refused {} with {status}: {fault} (event {})", which(), event.id)
         });
         return;
     }
     for (verdict, fault) in plan.faults() {
         let item = verdict.item.unwrap_or_default();
-        journal.note(Topic::BadItem, || {
+        request_log.note(Topic::BadItem, || {
             format!("{}: rule `{}`, item {item}: {fault} (event {})", which(), verdict.rule, event.id)
         });
     }
     if plan.firings.is_empty() {
-        journal.note(Topic::Unmatched, || {
+        request_log.note(Topic::Unmatched, || {
             let mut misses: Vec<_> = plan
                 .verdicts
                 .iter()
@@ -201,7 +204,7 @@ fn log(server: &Server, admitted: &Admitted, which: impl Fn() -> String) {
             // A rule that got past the headers came closest.
             misses.sort_by_key(|(_, miss)| miss.field.starts_with("headers"));
             let reasons: Vec<_> =
-                misses.iter().take(MOST_MISSES_LOGGED).map(|(rule, miss)| format!("`{rule}`: {miss}")).collect();
+                misses.iter().take(MAX_MISSES_LOGGED).map(|(rule, miss)| format!("`{rule}`: {miss}")).collect();
             let why = match (
                 reasons.is_empty(),
                 event.path().is_some_and(|path| server.pipeline.snapshot().rules.names_path(path)),
@@ -216,16 +219,16 @@ fn log(server: &Server, admitted: &Admitted, which: impl Fn() -> String) {
         });
         return;
     }
-    journal.note(Topic::Accepted, || {
+    request_log.note(Topic::Accepted, || {
         let rules: indexmap::IndexSet<_> = plan.firings.iter().map(|firing| &*firing.rule).collect();
         let rules = rules.into_iter().collect::<Vec<_>>().join(", ");
-        let result = if admitted.is_duplicate() {
+        let result = if processed.is_duplicate() {
             "a duplicate, so nothing runs".into()
         } else {
             format!(
                 "{}{}",
-                count(admitted.jobs().count(), "job"),
-                if admitted.receipt.firings.iter().any(|firing| firing.is_held()) { ", held" } else { "" }
+                count(processed.jobs().count(), "job"),
+                if processed.receipt.firings.iter().any(|firing| firing.is_held()) { ", held" } else { "" }
             )
         };
         format!("accepted {} (event {}): {rules}: {result}", which(), event.id)

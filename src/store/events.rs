@@ -12,10 +12,10 @@ use crate::event::plan::Verdict;
 use crate::event::{Event, EventId, JobId, Lineage, Request, RuleId, TurnInfo};
 
 /// One event with all that follows from it.
-pub struct Admission {
+pub struct EventCommit {
     pub event: EventRecord,
     /// The sender's id for the delivery. A repeat of it adds no job.
-    pub delivery: Option<Mark>,
+    pub delivery: Option<DedupeKey>,
     /// Each with the position of the firing that emitted it.
     pub emitted: Vec<(EventRecord, Option<usize>)>,
     pub firings: Vec<FiringRecord>,
@@ -27,15 +27,15 @@ pub struct FiringRecord {
     /// The rule whose count of firings it adds to.
     pub counts_for: Option<RuleId>,
     pub hold: Option<super::HoldRecord>,
-    /// Position in [`Admission::emitted`].
+    /// Position in [`EventCommit::emitted`].
     pub emitted: Option<usize>,
     /// If any was seen before, the firing is a duplicate.
-    pub marks: Vec<Mark>,
+    pub dedupe_keys: Vec<DedupeKey>,
     pub jobs: Vec<NewJob>,
 }
 
 /// A dedupe key. Only its digest is stored.
-pub struct Mark {
+pub struct DedupeKey {
     pub key: [u8; 16],
     /// A sighting with another value is no repeat, and replaces it.
     pub value: Option<[u8; 16]>,
@@ -44,7 +44,7 @@ pub struct Mark {
     pub is_sliding: bool,
 }
 
-impl Mark {
+impl DedupeKey {
     pub fn new(parts: &[&str], lifetime: Duration, is_sliding: bool) -> Self {
         Self { key: Self::digest(parts), value: None, lifetime, is_sliding }
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::{HoldNote, Job, Reach, Result, Store, sql};
+use super::{HoldNote, Job, LockSet, Result, Store, sql};
 use crate::event::plan::Verdict;
 use crate::event::{Event, EventId};
 
@@ -49,7 +49,7 @@ pub struct EventFilter {
     pub limit: usize,
 }
 
-pub struct Story {
+pub struct EventDetail {
     pub summary: EventSummary,
     /// `None` for a request that was refused before any rule: its body is not kept.
     pub event: Option<Event>,
@@ -79,8 +79,8 @@ impl Store {
         self.search(move |db| sql::history::list(db, &filter)).await
     }
 
-    pub async fn story(&self, id: EventId) -> Result<Option<Story>> {
-        self.search(move |db| sql::history::story(db, id)).await
+    pub async fn detail(&self, id: EventId) -> Result<Option<EventDetail>> {
+        self.search(move |db| sql::history::detail(db, id)).await
     }
 
     /// Streams the history, oldest first, from a thread of its own.
@@ -92,18 +92,18 @@ impl Store {
 
     /// Only the latest are kept, and never a body.
     pub async fn note_refusal(&self, path: String, status: u16, reason: String, now: Timestamp) -> Result<()> {
-        self.write(self.reach(|reach| reach.add("refusals")), move |db| {
+        self.write(self.locks(|locks| locks.add("refusals")), move |db| {
             sql::history::note_refusal(db, &path, status, &reason, now)
         })
         .await
     }
 
     pub async fn counts_by_rule(&self) -> Result<BTreeMap<String, Counts>> {
-        self.search(sql::facts::counts_by_rule).await
+        self.search(sql::stats::counts_by_rule).await
     }
 
     pub async fn counts_by_hour(&self, since: Timestamp) -> Result<BTreeMap<Timestamp, Counts>> {
-        self.search(move |db| sql::facts::counts_by_hour(db, since)).await
+        self.search(move |db| sql::stats::counts_by_hour(db, since)).await
     }
 
     /// The bytes in use, or what is wrong with the file.
@@ -113,6 +113,6 @@ impl Store {
 
     /// For a scratch store, whose jobs nobody will run.
     pub async fn forget_jobs(&self) -> Result<()> {
-        self.write(Reach::default(), sql::prune::all_jobs).await
+        self.write(LockSet::default(), sql::prune::all_jobs).await
     }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Activity, Admission};
+use super::{Activity, EventCommit};
 use crate::event::plan::{Item, Pacing};
 use crate::event::{Action, Event, EventId, JobId, Lineage, RuleId};
 
@@ -83,7 +83,7 @@ pub struct Job {
     pub output: Value,
     pub error: Option<String>,
     /// The latest attempts that failed, each `{ time, why }`.
-    pub setbacks: Vec<Value>,
+    pub failures: Vec<Value>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -160,14 +160,14 @@ pub struct Claimed {
 /// How an attempt ended, and all that must be written with it.
 pub struct Completion {
     pub time: Timestamp,
-    pub ending: Ending,
+    pub outcome: AttemptOutcome,
     pub follow_ups: Vec<NewJob>,
-    pub events: Vec<Admission>,
+    pub events: Vec<EventCommit>,
     pub exchange: Option<super::SessionWrite>,
     pub activity: Option<Activity>,
     pub cost: Option<Cost>,
     /// Wakes that the turn has read, and how that went for each.
-    pub wakes: Vec<(JobId, Ending)>,
+    pub wakes: Vec<(JobId, AttemptOutcome)>,
 }
 
 /// What a job that has ended adds to its rule's counts.
@@ -180,7 +180,7 @@ pub struct Cost {
 }
 
 #[derive(Debug, Clone)]
-pub enum Ending {
+pub enum AttemptOutcome {
     Done(Value),
     /// `counts` is false when the gateway itself cut the attempt short.
     Retry {
@@ -198,7 +198,7 @@ pub enum Ending {
     },
 }
 
-impl Ending {
+impl AttemptOutcome {
     pub fn expired() -> Self {
         Self::Dead { state: State::Expired, why: "it outlived its rule's `maxAge`".into() }
     }
@@ -224,7 +224,7 @@ impl Job {
             progress: Value::Null,
             output: Value::Null,
             error: None,
-            setbacks: Vec::new(),
+            failures: Vec::new(),
         };
         (job, Lease { job: JobId(event.id.0), token: 0, guarded: Vec::new() })
     }

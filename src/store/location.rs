@@ -82,9 +82,9 @@ impl Store {
                 (true, POSTGRES_WRITERS, connect.clone(), connect)
             }
         };
-        let (lookers, searchers) =
+        let (quick_reads, searches) =
             (Pool::start(if is_shared { 2 } else { 1 }, reading.clone(), None)?, Pool::start(2, reading, None)?);
-        Ok(Self { lookers, searchers, is_shared, node: node.into(), ..Self::on(writers, writing, checkpoints)? })
+        Ok(Self { quick_reads, searches, is_shared, node: node.into(), ..Self::on(writers, writing, checkpoints)? })
     }
 
     /// For dry runs.
@@ -106,8 +106,8 @@ impl Store {
             _ => Pool::start(threads, connect, Some(signals.clone()))?,
         };
         Ok(Self {
-            lookers: writers.clone(),
-            searchers: writers.clone(),
+            quick_reads: writers.clone(),
+            searches: writers.clone(),
             writers,
             signals,
             is_shared: false,

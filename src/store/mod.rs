@@ -1,12 +1,12 @@
 //! The durable queue and the history. Each call is one transaction, and all SQL lives here.
 
+mod approvals;
 mod db;
 mod events;
 mod history;
 mod jobs;
 mod location;
 mod nodes;
-mod questions;
 mod session;
 mod sql;
 mod storm;
@@ -19,17 +19,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-use crate::event::action::Kind;
-use crate::event::{Event, EventId, JobId, Setback};
+use crate::event::action::Queue;
+use crate::event::{Event, EventId, JobError, JobId};
 
+pub use approvals::Asker;
 use db::pool::{Pool, Signals};
-use db::{Db, Reach};
+use db::{Db, LockSet};
 pub use events::*;
 pub use history::*;
 pub use jobs::*;
 pub use location::Location;
 pub use nodes::{LEAD, Node};
-pub use questions::Asker;
 pub use session::*;
 pub use storm::*;
 
@@ -58,7 +58,7 @@ pub enum StoreError {
     File(#[from] std::io::Error),
 }
 
-impl From<StoreError> for Setback {
+impl From<StoreError> for JobError {
     fn from(error: StoreError) -> Self {
         Self::retry(error.to_string())
     }
@@ -70,15 +70,15 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 pub struct Store {
     writers: Pool,
     /// For quick reads, which a long search must not hold up.
-    lookers: Pool,
-    searchers: Pool,
+    quick_reads: Pool,
+    searches: Pool,
     signals: Arc<Signals>,
     is_shared: bool,
     node: Arc<str>,
     is_full: Arc<AtomicBool>,
 }
 
-impl Reach {
+impl LockSet {
     fn add_job(&mut self, job: &NewJob) {
         sql::queue::lane_of(&job.spec).into_iter().for_each(|lane| self.add(lane));
     }
@@ -87,13 +87,13 @@ impl Reach {
         self.add(format!("holds:{rule}"));
     }
 
-    fn add_admission(&mut self, admission: &Admission) {
-        admission
+    fn add_commit(&mut self, commit: &EventCommit) {
+        commit
             .delivery
             .iter()
-            .chain(admission.firings.iter().flat_map(|firing| &firing.marks))
-            .for_each(|mark| self.add(mark.key));
-        for firing in &admission.firings {
+            .chain(commit.firings.iter().flat_map(|firing| &firing.dedupe_keys))
+            .for_each(|key| self.add(key.key));
+        for firing in &commit.firings {
             firing.jobs.iter().for_each(|job| self.add_job(job));
             firing.hold.iter().for_each(|hold| self.add_holds(&hold.rule));
         }
@@ -102,28 +102,28 @@ impl Reach {
 
 impl Store {
     /// What a write must have to itself. With one writer there is nothing to work out.
-    fn reach(&self, gather: impl FnOnce(&mut Reach)) -> Reach {
-        let mut reach = Reach::default();
+    fn locks(&self, gather: impl FnOnce(&mut LockSet)) -> LockSet {
+        let mut locks = LockSet::default();
         if self.is_shared {
-            gather(&mut reach);
+            gather(&mut locks);
         }
-        reach
+        locks
     }
 
     async fn write<T: Send + 'static>(
         &self,
-        reach: Reach,
+        locks: LockSet,
         work: impl Fn(&Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.writers.call(reach, work).await
+        self.writers.call(locks, work).await
     }
 
-    async fn look<T: Send + 'static>(&self, work: impl Fn(&Db) -> Result<T> + Send + 'static) -> Result<T> {
-        self.lookers.call(Reach::default(), work).await
+    async fn read<T: Send + 'static>(&self, work: impl Fn(&Db) -> Result<T> + Send + 'static) -> Result<T> {
+        self.quick_reads.call(LockSet::default(), work).await
     }
 
     async fn search<T: Send + 'static>(&self, work: impl Fn(&Db) -> Result<T> + Send + 'static) -> Result<T> {
-        self.searchers.call(Reach::default(), work).await
+        self.searches.call(LockSet::default(), work).await
     }
 
     /// Whether other gateways may be using it too.
@@ -147,27 +147,26 @@ impl Store {
     }
 
     /// The event, its dedupe keys and its jobs commit together, even if the caller stops waiting.
-    pub async fn accept(&self, admission: Admission) -> Result<Receipt> {
+    pub async fn accept(&self, commit: EventCommit) -> Result<Receipt> {
         if self.is_full.load(Ordering::Relaxed) {
             return Err(StoreError::Full);
         }
-        self.write(self.reach(|reach| reach.add_admission(&admission)), move |db| sql::events::accept(db, &admission))
-            .await
+        self.write(self.locks(|locks| locks.add_commit(&commit)), move |db| sql::events::accept(db, &commit)).await
     }
 
     /// Queues a job that no event asked for.
     pub async fn enqueue(&self, job: NewJob, now: Timestamp) -> Result<()> {
-        self.write(self.reach(|reach| reach.add_job(&job)), move |db| sql::queue::enqueue(db, &job, now).map(drop))
+        self.write(self.locks(|locks| locks.add_job(&job)), move |db| sql::queue::enqueue(db, &job, now).map(drop))
             .await
     }
 
     pub async fn event(&self, id: EventId) -> Result<Option<Event>> {
-        self.look(move |db| sql::events::find(db, id)).await
+        self.read(move |db| sql::events::find(db, id)).await
     }
 
     /// How many of an event's jobs, of this rule if one is given, are queued or running.
     pub async fn busy_jobs(&self, event: EventId, rule: Option<&'static str>) -> Result<u32> {
-        self.look(move |db| sql::jobs::busy(db, event, rule)).await
+        self.read(move |db| sql::jobs::busy(db, event, rule)).await
     }
 
     /// How many jobs are in each state, without those that are done or cancelled.
@@ -177,35 +176,35 @@ impl Store {
 
     /// By hook or plugin.
     pub async fn tallies(&self) -> Result<BTreeMap<String, Tally>> {
-        self.look(sql::facts::tallies).await
+        self.read(sql::stats::tallies).await
     }
 
-    pub async fn fact(&self, name: &'static str) -> Result<Option<serde_json::Value>> {
-        self.look(move |db| sql::facts::get(db, name)).await
+    pub async fn value(&self, name: &'static str) -> Result<Option<serde_json::Value>> {
+        self.read(move |db| sql::kv::get(db, name)).await
     }
 
-    pub async fn set_fact(&self, name: &'static str, value: serde_json::Value) -> Result<()> {
-        self.write(Reach::default(), move |db| sql::facts::set(db, name, &value)).await
+    pub async fn set_value(&self, name: &'static str, value: serde_json::Value) -> Result<()> {
+        self.write(LockSet::default(), move |db| sql::kv::set(db, name, &value)).await
     }
 
     pub async fn write_session(&self, write: SessionWrite, now: Timestamp) -> Result<()> {
-        self.write(self.reach(|reach| reach.add(&write.key)), move |db| sql::sessions::write(db, &write, now)).await
+        self.write(self.locks(|locks| locks.add(&write.key)), move |db| sql::sessions::write(db, &write, now)).await
     }
 
     /// Cancels a session's running turn and the owner's messages behind it, and gives their jobs.
     pub async fn stop_session(&self, session: String, now: Timestamp) -> Result<Vec<JobId>> {
-        self.write(Reach::Everything, move |db| sql::jobs::stop_session(db, &session, now)).await
+        self.write(LockSet::Everything, move |db| sql::jobs::stop_session(db, &session, now)).await
     }
 
     /// Leases up to so many due jobs of each kind.
-    pub async fn claim(&self, wanted: Vec<(Kind, usize)>, now: Timestamp) -> Result<Claimed> {
+    pub async fn claim(&self, wanted: Vec<(Queue, usize)>, now: Timestamp) -> Result<Claimed> {
         let node = self.node.clone();
-        self.write(Reach::default(), move |db| sql::lease::claim(db, &node, &wanted, now)).await
+        self.write(LockSet::default(), move |db| sql::lease::claim(db, &node, &wanted, now)).await
     }
 
     /// Extends the leases, and gives the jobs whose lease is gone.
     pub async fn renew(&self, held: Vec<(JobId, LeaseToken)>, now: Timestamp) -> Result<Vec<JobId>> {
-        self.write(Reach::default(), move |db| sql::lease::renew(db, &held, now)).await
+        self.write(LockSet::default(), move |db| sql::lease::renew(db, &held, now)).await
     }
 
     /// Takes over the running jobs whose lease has run out. At a start, also those that this gateway held before.
@@ -214,10 +213,10 @@ impl Store {
         let deadline = if is_start && !self.is_shared { Timestamp::MAX } else { now };
         let (node, restarted) = (self.node.clone(), is_start.then(|| self.node.clone()));
         let own = restarted.clone();
-        if !self.look(move |db| sql::lease::has_abandoned(db, deadline, own.as_deref())).await? {
+        if !self.read(move |db| sql::lease::has_abandoned(db, deadline, own.as_deref())).await? {
             return Ok(Vec::new());
         }
-        self.write(Reach::Everything, move |db| {
+        self.write(LockSet::Everything, move |db| {
             sql::lease::take_abandoned(db, &node, deadline, restarted.as_deref(), now)
         })
         .await
@@ -226,7 +225,7 @@ impl Store {
     /// Remembers how far a job got, for its next attempt. The keys given replace those there. False if the lease is lost.
     pub async fn checkpoint(&self, lease: &Lease, progress: serde_json::Value) -> Result<bool> {
         let (id, token) = (lease.job, lease.token);
-        self.write(Reach::default(), move |db| sql::lease::checkpoint(db, id, token, &progress)).await
+        self.write(LockSet::default(), move |db| sql::lease::checkpoint(db, id, token, &progress)).await
     }
 
     /// Ends an attempt. It is false if the lease was lost and nothing was written; on an error the lease comes back.
@@ -236,33 +235,33 @@ impl Store {
         completion: Arc<Completion>,
     ) -> std::result::Result<bool, (Lease, StoreError)> {
         let (id, token) = (lease.job, lease.token);
-        let reach = self.reach(|reach| {
+        let locks = self.locks(|locks| {
             lease
                 .guarded
                 .iter()
                 .chain(completion.exchange.iter().map(|write| &write.key))
-                .for_each(|name| reach.add(name));
-            completion.follow_ups.iter().for_each(|job| reach.add_job(job));
-            completion.events.iter().for_each(|event| reach.add_admission(event));
+                .for_each(|name| locks.add(name));
+            completion.follow_ups.iter().for_each(|job| locks.add_job(job));
+            completion.events.iter().for_each(|event| locks.add_commit(event));
         });
-        self.write(reach, move |db| sql::lease::finish(db, id, token, &completion))
+        self.write(locks, move |db| sql::lease::finish(db, id, token, &completion))
             .await
             .map_err(|error| (lease, error))
     }
 
     /// Lets one paused job of each resource try again; its success resumes the others.
     pub async fn probe_paused(&self) -> Result<()> {
-        self.write(Reach::Everything, sql::queue::probe_paused).await
+        self.write(LockSet::Everything, sql::queue::probe_paused).await
     }
 
     /// A session's history and its oldest pending wakes, which are marked as being read.
     pub async fn open_session(&self, session: String, most_wakes: usize) -> Result<StoredSession> {
-        self.write(self.reach(|reach| reach.add(&session)), move |db| sql::sessions::open(db, &session, most_wakes))
+        self.write(self.locks(|locks| locks.add(&session)), move |db| sql::sessions::open(db, &session, most_wakes))
             .await
     }
 
     pub async fn job(&self, id: JobId) -> Result<Option<Job>> {
-        self.look(move |db| sql::jobs::find(db, id)).await
+        self.read(move |db| sql::jobs::find(db, id)).await
     }
 
     /// Newest first.
@@ -272,11 +271,11 @@ impl Store {
 
     /// Runs a dead or cancelled job again, and a queued or paused one now.
     pub async fn retry(&self, id: JobId, now: Timestamp) -> Result<Change> {
-        self.write(Reach::Everything, move |db| sql::jobs::retry(db, id, now)).await
+        self.write(LockSet::Everything, move |db| sql::jobs::retry(db, id, now)).await
     }
 
     pub async fn cancel(&self, id: JobId, now: Timestamp) -> Result<Change> {
-        self.write(Reach::Everything, move |db| sql::jobs::cancel(db, id, now)).await
+        self.write(LockSet::Everything, move |db| sql::jobs::cancel(db, id, now)).await
     }
 
     /// Drops old history in small steps, so that events keep being accepted meanwhile.
@@ -284,10 +283,10 @@ impl Store {
         let mut after = Some(0);
         while let Some(seq) = after {
             after = self
-                .write(self.reach(|reach| reach.add("prune")), move |db| sql::prune::events(db, seq, retention, now))
+                .write(self.locks(|locks| locks.add("prune")), move |db| sql::prune::events(db, seq, retention, now))
                 .await?;
         }
-        let used = self.look(sql::prune::used_bytes).await?;
+        let used = self.read(sql::prune::used_bytes).await?;
         self.is_full.store(used > retention.max_bytes, Ordering::Relaxed);
         Ok(())
     }
@@ -297,9 +296,9 @@ impl Store {
         let mut after = Some(Vec::new());
         while let Some(key) = after {
             after = self
-                .write(self.reach(|reach| reach.add("prune")), move |db| sql::prune::dedupe_keys(db, &key, now))
+                .write(self.locks(|locks| locks.add("prune")), move |db| sql::prune::dedupe_keys(db, &key, now))
                 .await?;
         }
-        self.write(Reach::Everything, move |db| sql::prune::leftovers(db, retention, now)).await
+        self.write(LockSet::Everything, move |db| sql::prune::leftovers(db, retention, now)).await
     }
 }

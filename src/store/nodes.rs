@@ -28,18 +28,18 @@ impl Store {
     /// Says that this node is alive, and gives whether it leads.
     pub async fn attend(&self, about: Value, may_lead: bool, now: Timestamp) -> Result<bool> {
         let node = self.node.clone();
-        self.write(self.reach(|reach| reach.add(NODES)), move |db| sql::nodes::attend(db, &node, &about, may_lead, now))
+        self.write(self.locks(|locks| locks.add(NODES)), move |db| sql::nodes::attend(db, &node, &about, may_lead, now))
             .await
     }
 
     /// So that another node leads at once.
     pub async fn leave(&self) -> Result<()> {
         let node = self.node.clone();
-        self.write(self.reach(|reach| reach.add(NODES)), move |db| sql::nodes::leave(db, &node)).await
+        self.write(self.locks(|locks| locks.add(NODES)), move |db| sql::nodes::leave(db, &node)).await
     }
 
     /// None for a store that is not shared.
     pub async fn nodes(&self, now: Timestamp) -> Result<Vec<Node>> {
-        self.look(move |db| sql::nodes::list(db, now)).await
+        self.read(move |db| sql::nodes::list(db, now)).await
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Admission, JobSpec, Reach, Receipt, Result, Store, sql};
+use super::{EventCommit, JobSpec, LockSet, Receipt, Result, Store, sql};
 use crate::event::plan::Item;
 use crate::event::storm::{Batching, Bindings, Limit};
 use crate::event::{Event, EventId, RuleId};
@@ -60,12 +60,12 @@ pub struct Release {
     /// False in a dry run, where no run will report.
     pub will_report: bool,
     /// Its event is stored already, and is not again.
-    pub admission: Admission,
+    pub commit: EventCommit,
 }
 
 /// What became of a group that came due.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Fate {
+pub enum ReleaseOutcome {
     Fired,
     Held,
     Dropped,
@@ -103,7 +103,7 @@ impl Group {
 impl Store {
     /// The group that is due first, whenever that is. With `skip_limited`, not one that waits for room.
     pub async fn next_group(&self, skip_limited: bool) -> Result<Option<Group>> {
-        self.look(move |db| sql::storm::next(db, skip_limited)).await
+        self.read(move |db| sql::storm::next(db, skip_limited)).await
     }
 
     pub async fn groups(&self, limit: u32) -> Result<Vec<Group>> {
@@ -119,14 +119,14 @@ impl Store {
     }
 
     pub async fn discard(&self, group: Group, reason: &'static str, now: Timestamp) -> Result<()> {
-        self.write(self.reach(|reach| reach.add_holds(&group.rule)), move |db| {
+        self.write(self.locks(|locks| locks.add_holds(&group.rule)), move |db| {
             sql::storm::discard(db, &group, reason, now)
         })
         .await
     }
 
     pub async fn postpone(&self, group: Group, due: Timestamp, reason: String) -> Result<()> {
-        self.write(self.reach(|reach| reach.add_holds(&group.rule)), move |db| {
+        self.write(self.locks(|locks| locks.add_holds(&group.rule)), move |db| {
             sql::storm::postpone(db, group.id, due, &reason)
         })
         .await
@@ -134,23 +134,23 @@ impl Store {
 
     /// Makes what waits for a limit or for `during` due, so that it is judged by the rules as they are now.
     pub async fn review_holds(&self, now: Timestamp) -> Result<()> {
-        self.write(Reach::Everything, move |db| sql::storm::review(db, now)).await
+        self.write(LockSet::Everything, move |db| sql::storm::review(db, now)).await
     }
 
     /// `None` when the limit has room for the group. Otherwise its `overflow` is applied.
-    pub async fn check_limit(&self, group: Group, limit: Limit, now: Timestamp) -> Result<Option<Fate>> {
-        self.write(self.reach(|reach| reach.add_holds(&group.rule)), move |db| {
+    pub async fn check_limit(&self, group: Group, limit: Limit, now: Timestamp) -> Result<Option<ReleaseOutcome>> {
+        self.write(self.locks(|locks| locks.add_holds(&group.rule)), move |db| {
             sql::storm::check_limit(db, &group, &limit, now)
         })
         .await
     }
 
     /// The group's end, its count against the limit and its jobs commit together.
-    pub async fn release(&self, release: Release, now: Timestamp) -> Result<(Fate, Receipt)> {
+    pub async fn release(&self, release: Release, now: Timestamp) -> Result<(ReleaseOutcome, Receipt)> {
         self.write(
-            self.reach(|reach| {
-                reach.add_holds(&release.group.rule);
-                reach.add_admission(&release.admission);
+            self.locks(|locks| {
+                locks.add_holds(&release.group.rule);
+                locks.add_commit(&release.commit);
             }),
             move |db| sql::storm::release(db, &release, now),
         )

@@ -8,13 +8,13 @@ use serde_json::json;
 
 use super::timers::report;
 use crate::lang::value::count;
-use crate::pipeline::{Pipeline, Road};
-use crate::store::{self, Fate};
+use crate::pipeline::{Engine, Pipeline};
+use crate::store::{self, ReleaseOutcome};
 
 const POLL: Duration = Duration::from_secs(1);
 /// Under load every commit is a signal, and each look costs the one writer a turn.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
-const LAST_STRUCK: &str = "schedules";
+const LAST_FIRED: &str = "schedules";
 
 /// Never returns.
 pub async fn release_groups(pipeline: &Pipeline) {
@@ -45,8 +45,8 @@ async fn release_due(pipeline: &Pipeline) -> store::Result<Duration> {
         if group.due > now {
             return Ok(group.due.duration_since(now).unsigned_abs().min(pipeline.store.poll_interval()));
         }
-        let released = Road::new(&pipeline.snapshot(), &pipeline.store).release(group, now, true).await?;
-        if released.fate == Fate::Dropped {
+        let released = Engine::new(&pipeline.snapshot(), &pipeline.store).release(group, now, true).await?;
+        if released.outcome == ReleaseOutcome::Dropped {
             tracing::debug!(
                 "rule `{}` dropped {} over its limit",
                 released.group.rule,
@@ -58,34 +58,34 @@ async fn release_due(pipeline: &Pipeline) -> store::Result<Duration> {
 }
 
 /// Never returns.
-pub async fn strike_schedules(pipeline: &Pipeline) {
+pub async fn fire_schedules(pipeline: &Pipeline) {
     let mut marks = None;
     loop {
-        report("run a schedule", strike_due(pipeline, &mut marks).await);
+        report("run a schedule", fire_due(pipeline, &mut marks).await);
         tokio::time::sleep(Duration::from_millis(1005 - Timestamp::now().subsec_millisecond().unsigned_abs() as u64))
             .await;
     }
 }
 
 /// `marks` holds, for each schedule, the time up to which it is done. However many times it missed, it makes up one.
-async fn strike_due(pipeline: &Pipeline, marks: &mut Option<HashMap<String, Timestamp>>) -> store::Result<()> {
+async fn fire_due(pipeline: &Pipeline, marks: &mut Option<HashMap<String, Timestamp>>) -> store::Result<()> {
     let (snapshot, store, now) = (pipeline.snapshot(), &pipeline.store, Timestamp::now());
     let known = match marks.take() {
         Some(known) => known,
-        None => store.fact(LAST_STRUCK).await?.map(serde_json::from_value).transpose()?.unwrap_or_default(),
+        None => store.value(LAST_FIRED).await?.map(serde_json::from_value).transpose()?.unwrap_or_default(),
     };
     let mut current = HashMap::new();
     for (rule, clock) in snapshot.rules.scheduled() {
         let name = format!("{} {}", rule.id, clock.written);
         let mut done_until = known.get(&name).copied().unwrap_or(now);
         if let Some(scheduled) = clock.next_after(done_until).filter(|scheduled| *scheduled <= now) {
-            Road::new(&snapshot, store).strike(rule, scheduled, now).await?;
+            Engine::new(&snapshot, store).fire_schedule(rule, scheduled, now).await?;
             done_until = now;
         }
         current.insert(name, done_until);
     }
     if current != known {
-        store.set_fact(LAST_STRUCK, json!(current)).await?;
+        store.set_value(LAST_FIRED, json!(current)).await?;
     }
     *marks = Some(current);
     Ok(())

@@ -1,8 +1,9 @@
 //! Claims due jobs, keeps their leases alive, and sees each attempt to its end.
 
 mod clock;
-mod conclude;
+mod finish;
 mod perform;
+mod send;
 mod timers;
 
 use std::collections::HashMap;
@@ -16,9 +17,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Snapshot;
-use crate::effect::Outside;
+use crate::effect::Services;
 use crate::event::JobId;
-use crate::event::action::Kind;
+use crate::event::action::Queue;
 use crate::pipeline::Pipeline;
 use crate::store::{self, Job, LEASE, Lease, LeaseToken};
 
@@ -28,7 +29,7 @@ const RENEWAL: Duration = Duration::from_secs(LEASE.as_secs() / 8);
 
 pub struct Workers {
     pipeline: Arc<Pipeline>,
-    outside: Arc<Outside>,
+    services: Arc<Services>,
     /// When the running jobs are cut off, once the gateway is stopping.
     drain_ends: watch::Sender<Option<Instant>>,
     /// When each paused resource was last named in the log.
@@ -41,7 +42,7 @@ pub struct Workers {
 
 struct Running {
     job: JobId,
-    kind: Kind,
+    queue: Queue,
     token: LeaseToken,
     task: tokio::task::AbortHandle,
 }
@@ -52,22 +53,22 @@ struct Dispatcher {
     running: HashMap<tokio::task::Id, Running>,
 }
 
-fn slots(snapshot: &Snapshot, kind: Kind) -> usize {
-    let configured = snapshot.settings.concurrency.as_ref().and_then(|slots| slots.get(&kind).copied());
-    let (in_config, usual) = match kind {
+fn slots(snapshot: &Snapshot, queue: Queue) -> usize {
+    let configured = snapshot.settings.concurrency.as_ref().and_then(|slots| slots.get(&queue).copied());
+    let (in_config, default) = match queue {
         // OpenClaw admits about three runs a second, and cancels one that has waited 15 s.
-        Kind::Agent if snapshot.upstream.is_some() => (None, 2),
-        Kind::Agent => (snapshot.agents.max_concurrent, 8),
-        Kind::Send | Kind::Http | Kind::Js | Kind::Chat => (None, 16),
-        Kind::Exec | Kind::File => (None, 4),
+        Queue::Agent if snapshot.upstream.is_some() => (None, 2),
+        Queue::Agent => (snapshot.agents.max_concurrent, 8),
+        Queue::Send | Queue::Http | Queue::Js | Queue::Chat => (None, 16),
+        Queue::Exec | Queue::File => (None, 4),
     };
-    configured.or(in_config).map_or(usual, |slots| slots.get() as usize)
+    configured.or(in_config).map_or(default, |slots| slots.get() as usize)
 }
 
 impl Workers {
-    pub fn new(pipeline: Arc<Pipeline>, outside: Arc<Outside>) -> Arc<Self> {
+    pub fn new(pipeline: Arc<Pipeline>, services: Arc<Services>) -> Arc<Self> {
         let (drain_ends, pause_notices, cut_off) = Default::default();
-        Arc::new(Self { pipeline, outside, drain_ends, pause_notices, cut_off, renewed: Instant::now().into() })
+        Arc::new(Self { pipeline, services, drain_ends, pause_notices, cut_off, renewed: Instant::now().into() })
     }
 
     /// Returns when another node may be about to take over a job that was claimed at this time.
@@ -83,17 +84,17 @@ impl Workers {
     }
 
     /// Starts no more jobs, and gives the running ones so long to finish.
-    pub fn drain(&self, patience: Duration) {
-        self.drain_ends.send_replace(Some(Instant::now() + patience));
+    pub fn drain(&self, timeout: Duration) {
+        self.drain_ends.send_replace(Some(Instant::now() + timeout));
     }
 
     /// For a command with no gateway behind it: performs all but agent jobs, until none is due or time is up.
-    pub async fn run_briefly(self: Arc<Self>, patience: Duration) {
+    pub async fn run_briefly(self: Arc<Self>, timeout: Duration) {
         let mut dispatcher = Dispatcher { workers: self.clone(), tasks: JoinSet::new(), running: HashMap::new() };
-        let mut time_is_up = std::pin::pin!(tokio::time::sleep(patience));
+        let mut time_is_up = std::pin::pin!(tokio::time::sleep(timeout));
         loop {
             if !self.cut_off.is_cancelled() {
-                timers::report("claim jobs", dispatcher.claim(|kind| kind != Kind::Agent).await.map(drop));
+                timers::report("claim jobs", dispatcher.claim(|queue| queue != Queue::Agent).await.map(drop));
             }
             tokio::select! {
                 ended = dispatcher.tasks.join_next_with_id() => match ended {
@@ -131,7 +132,7 @@ impl Dispatcher {
                 Ok(POLL)
             } else {
                 let leads = *workers.pipeline.leads.borrow();
-                self.claim(|kind| leads || !kind.is_leaders()).await
+                self.claim(|queue| leads || !queue.is_leaders()).await
             };
             let pause = pause.inspect_err(|error| tracing::error!("cannot claim jobs: {error}"));
             let may_cut_off = drain_ends.is_some() && !workers.cut_off.is_cancelled();
@@ -139,7 +140,7 @@ impl Dispatcher {
                 biased;
                 _ = draining.changed() => {}
                 () = tokio::time::sleep_until(drain_ends.unwrap_or_else(Instant::now)), if may_cut_off => workers.cut_off.cancel(),
-                () = workers.outside.cancellations.notified() => self.renew().await,
+                () = workers.services.cancellations.notified() => self.renew().await,
                 _ = renewal.tick() => self.renew().await,
                 Some(ended) = self.tasks.join_next_with_id() => self.forget(ended),
                 _ = changes.changed(), if pause.is_ok() => {}
@@ -157,14 +158,15 @@ impl Dispatcher {
     }
 
     /// Gives how long it is safe to sleep.
-    async fn claim(&mut self, is_ours: impl Fn(Kind) -> bool) -> store::Result<Duration> {
+    async fn claim(&mut self, is_ours: impl Fn(Queue) -> bool) -> store::Result<Duration> {
         let snapshot = self.workers.pipeline.snapshot();
-        let free =
-            |kind| slots(&snapshot, kind).saturating_sub(self.running.values().filter(|job| job.kind == kind).count());
-        let wanted = Kind::ALL
+        let free = |queue| {
+            slots(&snapshot, queue).saturating_sub(self.running.values().filter(|job| job.queue == queue).count())
+        };
+        let wanted = Queue::ALL
             .into_iter()
-            .filter(|kind| is_ours(*kind))
-            .map(|kind| (kind, free(kind)))
+            .filter(|queue| is_ours(*queue))
+            .map(|queue| (queue, free(queue)))
             .filter(|(_, free)| *free > 0)
             .collect();
         let began = Instant::now();
@@ -183,9 +185,9 @@ impl Dispatcher {
         lease: Lease,
         work: impl FnOnce(Arc<Workers>, Job, Lease) -> F,
     ) {
-        let (id, kind, token) = (job.id, job.spec.action.kind(), lease.token());
+        let (id, queue, token) = (job.id, job.spec.action.queue(), lease.token());
         let task = self.tasks.spawn(work(self.workers.clone(), job, lease));
-        self.running.insert(task.id(), Running { job: id, kind, token, task });
+        self.running.insert(task.id(), Running { job: id, queue, token, task });
     }
 
     async fn renew(&mut self) {

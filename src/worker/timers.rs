@@ -19,7 +19,7 @@ const DEFAULT_RETENTION: Retention = Retention { max_age: Duration::from_secs(14
 pub async fn run(workers: &Workers) {
     let pipeline = &workers.pipeline;
     let alone = || async {
-        tokio::join!(heartbeats(workers), clock::release_groups(pipeline), clock::strike_schedules(pipeline))
+        tokio::join!(heartbeats(workers), clock::release_groups(pipeline), clock::fire_schedules(pipeline))
     };
     tokio::join!(probes(workers), pruning(workers), pipeline.while_leading(alone));
 }
@@ -51,7 +51,7 @@ async fn heartbeats(workers: &Workers) {
 async fn probes(workers: &Workers) {
     let mut reloads = workers.pipeline.reloads();
     loop {
-        workers.outside.forget_refusals();
+        workers.services.forget_refusals();
         report("resume paused jobs", workers.pipeline.store.probe_paused().await);
         if tokio::time::timeout(PROBE_EVERY, reloads.changed()).await.is_ok() {
             workers.pause_notices.lock().clear();

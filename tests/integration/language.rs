@@ -21,7 +21,7 @@ pub fn compiled(rules: &Value) -> Result<RuleSet, String> {
     let scripts = vec![SourceFile::embedded("functions.rhai", FUNCTION_FILE)];
     let sources = Sources { files: vec![RuleSource { file, with: Vec::new() }], scripts, ..Sources::default() };
     let mut problems = Problems::default();
-    let rules = compile(&sources, crate::parsers::checks::site(), &|_| None, &mut problems).rules;
+    let rules = compile(&sources, crate::parsers::checks::policy(), &|_| None, &mut problems).rules;
     problems.of(Severity::Error).next().map_or(Ok(rules), |problem| Err(problem.one_line()))
 }
 

@@ -27,7 +27,7 @@ fn a_schedule_goes_on_after_a_crash_and_fires_no_time_twice() {
     gateway.wait_for_file("workspace/ticks.jsonl", "scheduled");
     gateway.crash_and_restart();
     let restarted = Timestamp::now();
-    let time = |strike: &Value| strike["scheduled"].as_str().unwrap().parse::<Timestamp>().unwrap();
+    let time = |fire_schedule: &Value| fire_schedule["scheduled"].as_str().unwrap().parse::<Timestamp>().unwrap();
     until("a later time", || gateway.json_lines("workspace/ticks.jsonl").iter().any(|it| time(it) > restarted));
     gateway.stop();
     let times: Vec<_> = strikes(&gateway).iter().map(time).collect();

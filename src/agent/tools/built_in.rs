@@ -17,7 +17,7 @@ use crate::rule::guard::file::is_operators;
 
 const MAX_READ_BYTES: u64 = 256 << 10;
 const EXEC_TIMEOUT: Duration = Duration::from_secs(120);
-const LONGEST_EXEC: Duration = Duration::from_secs(1800);
+const MAX_EXEC: Duration = Duration::from_secs(1800);
 /// A command that a model wrote gets none of the gateway's keys.
 const PASSED_VARIABLES: [&str; 8] = ["PATH", "HOME", "USER", "LANG", "LC_ALL", "TZ", "TERM", "TMPDIR"];
 
@@ -70,14 +70,14 @@ impl Toolbox<'_> {
         }
     }
 
-    pub(super) fn is_steered(&self) -> bool {
+    pub(super) fn is_untrusted(&self) -> bool {
         self.events.chat.is_none() && self.events.provenance().trust == Trust::External
     }
 
     /// The real path, and the same from the workspace.
     pub(super) fn inside_workspace(&self, written: &str) -> Result<(PathBuf, String), String> {
         let root = self.agent.workspace.canonicalize().map_err(|error| error.to_string())?;
-        let path = file::real_path(&self.events.attempt.snapshot.paths.resolve(written, &root));
+        let path = file::real_path(&self.events.ctx.snapshot.paths.resolve(written, &root));
         let within = path
             .as_deref()
             .and_then(|path| path.strip_prefix(&root).ok())
@@ -114,7 +114,7 @@ impl Toolbox<'_> {
         if self.is_sandboxed && !self.agent.tools.may_write_in_sandbox() {
             return Err("the sandbox may not write to the workspace".into());
         }
-        if self.is_steered() && is_operators(&within) {
+        if self.is_untrusted() && is_operators(&within) {
             return Err(format!("a turn that outside text started may not change {within}"));
         }
         file::store(&path, content.as_bytes(), WriteMode::Replace)
@@ -123,7 +123,7 @@ impl Toolbox<'_> {
     }
 
     async fn exec(&self, line: &str, seconds: Option<f64>) -> Result<String, String> {
-        let (snapshot, workspace) = (self.events.attempt.snapshot, &self.agent.workspace);
+        let (snapshot, workspace) = (self.events.ctx.snapshot, &self.agent.workspace);
         let mut command = if self.is_sandboxed {
             sandbox::shell(snapshot, workspace, self.agent.tools.may_write_in_sandbox())?
         } else {
@@ -133,7 +133,7 @@ impl Toolbox<'_> {
         command.envs(PASSED_VARIABLES.into_iter().filter_map(|name| Some((name, snapshot.env.get(name)?))));
         let timeout =
             seconds.filter(|seconds| *seconds > 0.0).and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let timeout = timeout.unwrap_or(EXEC_TIMEOUT).min(LONGEST_EXEC);
+        let timeout = timeout.unwrap_or(EXEC_TIMEOUT).min(MAX_EXEC);
         let running = tokio::time::timeout(timeout, exec::run(command, None)).await;
         let finished = running
             .map_err(|_| format!("it was stopped after {}", humantime::format_duration(timeout)))?
@@ -143,8 +143,8 @@ impl Toolbox<'_> {
     }
 
     async fn message(&self, text: &str, params: &Value) -> Result<String, String> {
-        let (events, site) = (self.events, &self.events.attempt.snapshot.rules.site);
-        let usual = events
+        let (events, policy) = (self.events, &self.events.ctx.snapshot.rules.policy);
+        let default = events
             .chat
             .as_ref()
             .or(self.destination)
@@ -152,17 +152,17 @@ impl Toolbox<'_> {
             .unwrap_or(Destination { channel: LAST.into(), to: None });
         let word = |name: &str| Some(value::text(&params[name]).trim().to_owned()).filter(|word| !word.is_empty());
         let destination = match (word("channel"), word("to")) {
-            (None, None) => usual.clone(),
-            (channel, to) => site.destination(channel.as_ref().unwrap_or(&usual.channel), to.map(Text::outside))?,
+            (None, None) => default.clone(),
+            (channel, to) => policy.destination(channel.as_ref().unwrap_or(&default.channel), to.map(Text::outside))?,
         };
         let spelt = |chat: &Destination| {
-            (chat.channel.clone(), chat.to.as_ref().map(|to| events.attempt.snapshot.env.fill_in(to).to_string()))
+            (chat.channel.clone(), chat.to.as_ref().map(|to| events.ctx.snapshot.env.fill_in(to).to_string()))
         };
-        let is_owners = [Ok(usual), site.destination(&destination.channel, None)]
+        let is_owners = [Ok(default), policy.destination(&destination.channel, None)]
             .iter()
             .flatten()
             .any(|known| spelt(known) == spelt(&destination));
-        if self.is_steered() && !is_owners {
+        if self.is_untrusted() && !is_owners {
             return Err(
                 "a turn that outside text started may only write to the owner, or to its rule's recipient".into()
             );
@@ -170,7 +170,7 @@ impl Toolbox<'_> {
         if text.trim().is_empty() {
             return Err("the message is empty".into());
         }
-        events.send(destination, Text::outside(text)).await.map_err(|setback| setback.why().to_owned())?;
+        events.send(destination, Text::outside(text)).await.map_err(|error| error.why().to_owned())?;
         Ok("The message is on its way.".into())
     }
 }

@@ -13,15 +13,15 @@ use crate::agent::events::Events;
 use crate::agent::prompt::Tool;
 use crate::effect::exec;
 use crate::event::action::{Destination, LAST};
-use crate::event::{Piece, Setback, Text};
+use crate::event::{JobError, Piece, Text};
 use crate::lang::value::{text, truncate};
 use crate::pattern;
 use crate::rule::guard::file::is_workflow;
 use crate::store::{Asker, UNSAFE_TO_REPEAT};
 
 pub const NAME: &str = "lobster";
-const USUAL_TIMEOUT: Duration = Duration::from_secs(120);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(1800);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+const MAX_TIMEOUT: Duration = Duration::from_secs(1800);
 const PAUSE_LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 
 /// A workflow under way. While it is paused, this is what the store keeps.
@@ -66,19 +66,19 @@ impl Toolbox<'_> {
         };
         let file = self.inside_workspace(pipeline).ok().filter(|(path, _)| path.is_file());
         let target = match file {
-            Some((path, within)) if is_workflow(&within) || !self.is_steered() => {
-                self.is_steered().then(|| check_pasted(&path, &arguments)).transpose()?;
+            Some((path, within)) if is_workflow(&within) || !self.is_untrusted() => {
+                self.is_untrusted().then(|| check_pasted(&path, &arguments)).transpose()?;
                 vec![format!("--file={}", path.display()), format!("--args-json={}", Value::from(arguments))]
             }
-            _ if self.is_steered() => return Err("a turn that outside text started may only name a .lobster file in the workspace, or a file in workflows/".into()),
+            _ if self.is_untrusted() => return Err("a turn that outside text started may only name a .lobster file in the workspace, or a file in workflows/".into()),
             _ if pipeline.starts_with('-') => return Err("`pipeline` cannot start with `-`".into()),
             _ => vec![pipeline.to_owned()],
         };
         let timeout = params["timeoutMs"]
             .as_u64()
             .filter(|millis| *millis > 0)
-            .map_or(USUAL_TIMEOUT, Duration::from_millis)
-            .min(LONGEST_TIMEOUT);
+            .map_or(DEFAULT_TIMEOUT, Duration::from_millis)
+            .min(MAX_TIMEOUT);
         let workflow = Workflow {
             name: truncate(pipeline, 200).into(),
             workspace: self.agent.workspace.clone(),
@@ -109,15 +109,15 @@ fn check_pasted(file: &Path, arguments: &Map<String, Value>) -> Result<(), Strin
 }
 
 /// After the owner's answer. Gives the reply for the chat.
-pub async fn resume(events: &Events<'_>, paused: Value, approves: bool) -> Result<String, Setback> {
-    let workflow = Workflow::deserialize(paused).map_err(|error| Setback::Failed(error.to_string()))?;
-    events.attempt.checkpoint(json!({ UNSAFE_TO_REPEAT: NAME })).await?;
+pub async fn resume(events: &Events<'_>, paused: Value, approves: bool) -> Result<String, JobError> {
+    let workflow = Workflow::deserialize(paused).map_err(|error| JobError::Failed(error.to_string()))?;
+    events.ctx.checkpoint(json!({ UNSAFE_TO_REPEAT: NAME })).await?;
     let name = workflow.name.clone();
     let arguments = ["resume", "--token", &workflow.resume_token, "--approve", if approves { "yes" } else { "no" }]
         .map(String::from);
     let outcome = workflow.advance(events, arguments.into()).await;
     Ok(events
-        .attempt
+        .ctx
         .snapshot
         .scrub(&format!("{name}: {}", truncate(&outcome.unwrap_or_else(|why| format!("It failed: {why}")), 3000))))
 }
@@ -125,7 +125,7 @@ pub async fn resume(events: &Events<'_>, paused: Value, approves: bool) -> Resul
 impl Workflow {
     /// Runs it to its end or its next pause.
     async fn advance(self, events: &Events<'_>, arguments: Vec<String>) -> Result<String, String> {
-        let (snapshot, timeout) = (events.attempt.snapshot, Duration::from_millis(self.timeout_ms));
+        let (snapshot, timeout) = (events.ctx.snapshot, Duration::from_millis(self.timeout_ms));
         let program = which::which_in(NAME, snapshot.env.get("PATH"), "/")
             .map_err(|_| "`lobster` is not installed: `npm install -g @clawdbot/lobster`, with Node 22 or later")?;
         let mut command = Command::new(program);
@@ -145,7 +145,7 @@ impl Workflow {
         let envelope: Value = serde_json::from_str(&finished.stdout).map_err(unreadable)?;
         match envelope["status"].as_str().filter(|_| envelope["ok"] == true) {
             Some("needs_approval") => {
-                self.pause(events, &envelope["requiresApproval"]).await.map_err(|setback| setback.why().to_owned())
+                self.pause(events, &envelope["requiresApproval"]).await.map_err(|error| error.why().to_owned())
             }
             Some("needs_input") => Err("the workflow asks for input, and only approvals can be given here".into()),
             Some("cancelled") => Ok("It is cancelled.".into()),
@@ -154,10 +154,10 @@ impl Workflow {
         }
     }
 
-    async fn pause(mut self, events: &Events<'_>, request: &Value) -> Result<String, Setback> {
+    async fn pause(mut self, events: &Events<'_>, request: &Value) -> Result<String, JobError> {
         self.resume_token = text(&request["resumeToken"]).into_owned();
         let expires = Timestamp::now().checked_add(PAUSE_LIFETIME).unwrap_or(Timestamp::MAX);
-        let id = events.attempt.store.ask(Asker::Paused(json!(self)), expires).await?;
+        let id = events.ctx.store.ask(Asker::Paused(json!(self)), expires).await?;
         let items = Some(&request["items"]).filter(|items| items.as_array().is_some_and(|items| !items.is_empty()));
         let shown = format!(
             "{} asks: {}\n{}",
@@ -165,7 +165,7 @@ impl Workflow {
             text(&request["prompt"]),
             text(request.get("preview").or(items).unwrap_or_default())
         );
-        let shown = events.attempt.snapshot.scrub(truncate(&shown, 3000).trim_end());
+        let shown = events.ctx.snapshot.scrub(truncate(&shown, 3000).trim_end());
         let question = Text::from_iter([Piece::Value(shown), Piece::Own(format!("\n/approve {id} or /deny {id}"))]);
         events.send(events.chat.clone().unwrap_or(Destination { channel: LAST.into(), to: None }), question).await?;
         Ok("It is paused, and the owner has been asked. It goes on by itself once they approve.".into())

@@ -12,7 +12,7 @@ use super::events::Events;
 use super::prompt::Tool;
 use crate::config::{Agent, BUILT_IN_TOOLS, Plugin, ToolName};
 use crate::event::action::{Destination, session_name};
-use crate::event::{Setback, Text, Trust, names};
+use crate::event::{JobError, Text, Trust, names};
 use crate::lang::value::{self, truncate};
 use crate::store::{ToolCall, UNSAFE_TO_REPEAT};
 
@@ -34,18 +34,18 @@ impl<'a> Toolbox<'a> {
         of_rule: Option<&[String]>,
         destination: Option<&'a Destination>,
     ) -> Self {
-        let (snapshot, policy) = (events.attempt.snapshot, &agent.tools);
+        let (snapshot, policy) = (events.ctx.snapshot, &agent.tools);
         let agent_id = events.agent_id.as_deref().unwrap_or_default();
-        let is_steered = events.chat.is_none() && events.provenance().trust == Trust::External;
+        let is_untrusted = events.chat.is_none() && events.provenance().trust == Trust::External;
         let is_given = |tool: ToolName| {
             !policy.denies(tool)
                 && match of_rule {
                     Some(named) => tool.is_in(named),
                     // It runs only the operator's own workflow files there.
-                    None if is_steered && tool.name == lobster::NAME && policy.names_outright(tool.name) => {
+                    None if is_untrusted && tool.name == lobster::NAME && policy.names_outright(tool.name) => {
                         policy.allows_for_owner(tool)
                     }
-                    None if is_steered => agent_id != snapshot.agents.default && policy.is_agents_own(tool),
+                    None if is_untrusted => agent_id != snapshot.agents.default && policy.is_agents_own(tool),
                     None => policy.allows_for_owner(tool),
                 }
         };
@@ -81,7 +81,7 @@ impl<'a> Toolbox<'a> {
     }
 
     /// Gives the text for the model, after `tool_result_persist`. A tool's failure is such a text, not a setback.
-    pub async fn call(&self, call: &ToolCall) -> Result<String, Setback> {
+    pub async fn call(&self, call: &ToolCall) -> Result<String, JobError> {
         let Some((_, plugin)) = self.tools.iter().find(|(tool, _)| tool.name == call.name) else {
             return Ok(format!("Error: this turn has no tool `{}`.", truncate(&call.name, 64)));
         };
@@ -94,7 +94,7 @@ impl<'a> Toolbox<'a> {
             }
             None => {
                 if call.name != "read" {
-                    self.events.attempt.checkpoint(json!({ UNSAFE_TO_REPEAT: call.name })).await?;
+                    self.events.ctx.checkpoint(json!({ UNSAFE_TO_REPEAT: call.name })).await?;
                 }
                 match plugin {
                     Some((plugin, index)) => self.run_plugin(plugin, *index, call, &params).await,
@@ -115,7 +115,7 @@ impl<'a> Toolbox<'a> {
     }
 
     /// The parameters as the gates left them, and why the call may not run, if so.
-    async fn permit(&self, call: &ToolCall) -> Result<(Value, Option<String>), Setback> {
+    async fn permit(&self, call: &ToolCall) -> Result<(Value, Option<String>), JobError> {
         let events = self.events;
         let payload = || json!({ "toolName": call.name, "params": call.params, "toolCallId": call.id });
         let decision = events.decide(names::BEFORE_TOOL_CALL, payload).await?;
@@ -143,7 +143,7 @@ impl<'a> Toolbox<'a> {
         call: &ToolCall,
         params: &Value,
     ) -> Result<String, String> {
-        let (events, snapshot) = (self.events, self.events.attempt.snapshot);
+        let (events, snapshot) = (self.events, self.events.ctx.snapshot);
         let context = json!({
             "agentId": events.agent_id,
             "sessionKey": events.session_key,
@@ -159,8 +159,8 @@ impl<'a> Toolbox<'a> {
         if result["isError"] == true { Err(text_of(&result)) } else { Ok(text_of(&result)) }
     }
 
-    async fn persisted(&self, call: &ToolCall, result: String, is_error: bool) -> Result<String, Setback> {
-        let result = self.events.attempt.snapshot.scrub(&result);
+    async fn persisted(&self, call: &ToolCall, result: String, is_error: bool) -> Result<String, JobError> {
+        let result = self.events.ctx.snapshot.scrub(&result);
         let payload = || {
             let content = json!([{ "type": "text", "text": result }]);
             let message = json!({

@@ -12,7 +12,8 @@ use crate::cli::rules::explain;
 use crate::config::Snapshot;
 use crate::event::action::session_name;
 use crate::event::{Event, Lineage, names};
-use crate::pipeline::{Report, Road, sample, scripts};
+use crate::explain::{Report, sample};
+use crate::pipeline::{Engine, scripts};
 use crate::rule::guard::file::CONTEXT_FILES;
 use crate::store::Store;
 
@@ -49,26 +50,26 @@ pub async fn run(
         ..Event::new(&name, Timestamp::now(), context.into(), Lineage::default())
     };
     let store = Store::in_memory()?;
-    let mut admitted = Road { explains_all: true, ..Road::new(snapshot, &store) }.admit(event).await?;
+    let mut processed = Engine { explains_all: true, ..Engine::new(snapshot, &store) }.admit(event).await?;
 
     // What the gateway would queue for an event that nobody waits for is run here and now.
     let mut outcomes = Vec::new();
-    for firing in &mut admitted.plan.firings {
+    for firing in &mut processed.plan.firings {
         for action in firing.actions.extract_if(.., |action| action.name() == "js") {
             let crate::event::Action::Js(call) = action else { continue };
             let outcome = scripts::handle(
                 snapshot,
                 &firing.rule,
                 &call,
-                &admitted.event,
-                admitted.event.payload.tree(),
-                &mut admitted.trail,
+                &processed.event,
+                processed.event.payload.tree(),
+                &mut processed.script_log,
             )
             .await;
             outcomes.push((firing.rule.clone(), outcome));
         }
     }
-    let mut report = Report::new(&snapshot.rules, &admitted);
+    let mut report = Report::new(&snapshot.rules, &processed);
     outcomes.into_iter().for_each(|(rule, outcome)| report.add_script_outcome(rule, outcome));
     if json {
         let messages: Vec<_> =

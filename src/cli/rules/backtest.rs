@@ -15,7 +15,7 @@ use crate::config::Snapshot;
 use crate::event::{Action, EventId, names};
 use crate::lang::clock::moment;
 use crate::lang::value::count;
-use crate::pipeline::{Admitted, Released, Road};
+use crate::pipeline::{Engine, Processed, ReleasedGroup};
 use crate::store::{REDELIVERY, Recorded, Retention, Store};
 
 /// How many events pass between two clean-ups of the scratch store.
@@ -72,7 +72,7 @@ impl Ledger {
         self.rules.entry(rule.to_owned()).or_default()
     }
 
-    fn add_runs(&mut self, Admitted { plan, receipt, .. }: &Admitted) {
+    fn add_runs(&mut self, Processed { plan, receipt, .. }: &Processed) {
         self.dropped += receipt.dropped();
         let is_new = |position: &usize| {
             receipt.firings.get(*position).is_none_or(|firing| !firing.is_duplicate && !firing.is_held())
@@ -85,19 +85,19 @@ impl Ledger {
         }
     }
 
-    fn add_released(&mut self, released: &[Released]) {
+    fn add_released(&mut self, released: &[ReleasedGroup]) {
         self.dropped += released
             .iter()
-            .filter(|released| released.fate == crate::store::Fate::Dropped)
+            .filter(|released| released.outcome == crate::store::ReleaseOutcome::Dropped)
             .map(|released| released.group.events)
             .sum::<u32>();
-        for admitted in released.iter().filter_map(|released| released.admitted.as_ref()) {
-            self.add_runs(admitted);
-            admitted
+        for processed in released.iter().filter_map(|released| released.processed.as_ref()) {
+            self.add_runs(processed);
+            processed
                 .plan
                 .firings
                 .iter()
-                .filter(|_| admitted.event.name == names::SCHEDULE)
+                .filter(|_| processed.event.name == names::SCHEDULE)
                 .for_each(|firing| self.of(&firing.rule).after.matches += 1);
         }
     }
@@ -110,7 +110,7 @@ impl Ledger {
         }
     }
 
-    fn add_after(&mut self, then: crate::store::EventSummary, now: &Admitted, most_listed: usize) {
+    fn add_after(&mut self, then: crate::store::EventSummary, now: &Processed, most_listed: usize) {
         let (matched, outcome) = (now.plan.matched_rules(), now.outcome());
         matched.iter().for_each(|rule| self.of(rule).after.matches += 1);
         self.add_runs(now);
@@ -147,7 +147,8 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
         .is_none()
         .then(|| crate::config::load(&crate::config::Origin::new(snapshot.paths.clone())));
     let (history, scratch) = (crate::cli::open_store(in_force.as_ref().unwrap_or(snapshot)).await?, Store::scratch()?);
-    let (road, mut ledger, mut progress) = (Road::new(snapshot, &scratch), Ledger::default(), Progress(Instant::now()));
+    let (engine, mut ledger, mut progress) =
+        (Engine::new(snapshot, &scratch), Ledger::default(), Progress(Instant::now()));
     let (mut chunks, reading) = history.scan(since);
     let (mut clock, mut next_due): (Option<Timestamp>, Option<Timestamp>) = (None, None);
     while let Some((chunk, share)) = chunks.recv().await {
@@ -156,19 +157,19 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
             let (from, now) =
                 (clock.unwrap_or(recorded.event.time), clock.unwrap_or(Timestamp::MIN).max(recorded.event.time));
             if clock.is_none() || next_due.is_some_and(|due| due <= now) {
-                ledger.add_released(&road.pass_time(from, Some(now)).await?);
-                next_due = road.next_due(now).await?;
+                ledger.add_released(&engine.advance_clock(from, Some(now)).await?);
+                next_due = engine.next_due(now).await?;
             }
             clock = Some(now);
             // The new rules' own schedules have struck in its place.
             if recorded.event.name == names::SCHEDULE {
                 continue;
             }
-            let admitted = road.admit_if_stateful(recorded.event).await?;
-            if admitted.receipt.firings.iter().any(|firing| firing.is_held()) {
-                next_due = road.next_due(now).await?;
+            let processed = engine.admit_if_stateful(recorded.event).await?;
+            if processed.receipt.firings.iter().any(|firing| firing.is_held()) {
+                next_due = engine.next_due(now).await?;
             }
-            ledger.add_after(recorded.summary, &admitted, limit);
+            ledger.add_after(recorded.summary, &processed, limit);
             ledger.events += 1;
             if ledger.events.is_multiple_of(TIDY_EVERY) {
                 scratch.forget_jobs().await?;
@@ -178,7 +179,7 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
         progress.show(ledger.events, share);
     }
     reading.await??;
-    ledger.add_released(&road.pass_time(clock.unwrap_or_default(), None).await?);
+    ledger.add_released(&engine.advance_clock(clock.unwrap_or_default(), None).await?);
     progress.end();
     let still_held = scratch.held_events().await?;
     if json {

@@ -11,9 +11,10 @@ use super::{UNREADABLE, explain};
 use crate::cli::output::{print_error, print_json};
 use crate::config::Snapshot;
 use crate::event::Event;
+use crate::explain::Report;
+use crate::explain::sample::{self, Sample, Trigger};
 use crate::inbound::Verifier;
-use crate::pipeline::sample::{self, Sample, Trigger};
-use crate::pipeline::{Report, Road};
+use crate::pipeline::Engine;
 use crate::rule::spec::EventSpec;
 use crate::store::Store;
 
@@ -66,7 +67,7 @@ pub async fn run(snapshot: &Snapshot, arguments: &Arguments, sample: Sample) -> 
                 let title =
                     event.path().map_or(event.name.clone(), |path| format!("POST /{}/{path}", snapshot.routes.base));
                 let notes = obstacles(snapshot, &event);
-                let mut report = Road::new(snapshot, &Store::in_memory()?).rehearse(event).await?;
+                let mut report = crate::explain::dry_run(Engine::new(snapshot, &Store::in_memory()?), event).await?;
                 report.notes.extend(notes);
                 (title, report)
             }

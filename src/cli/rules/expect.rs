@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use crate::diag::{Problems, nearest};
 use crate::document::{Kind, Node};
+use crate::explain::{Report, ReportedAction};
 use crate::lang::condition::{ConditionReader, Subject};
-use crate::pipeline::{Report, ReportedAction};
 use crate::rule::spec::Expectation;
 
 /// In the order in which a report lists them.

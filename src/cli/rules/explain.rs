@@ -5,14 +5,14 @@ use std::io;
 use serde_json::Value;
 
 use crate::cli::output::{BAD, BOLD, CAUTION, DIM, GOOD, NAME, inert, paint, print_fields, say};
+use crate::explain::{Report, ReportedMiss};
 use crate::lang::value::count;
-use crate::pipeline::{Report, ReportedMiss};
 use crate::rule::RuleSet;
 
 /// Beyond this many, rules for other paths and events are only counted, and a rule's missed items too.
-const MOST_LISTED: usize = 12;
+const MAX_LISTED: usize = 12;
 
-const MOST_UNFOLDED: usize = 4;
+const MAX_UNFOLDED: usize = 4;
 
 pub fn print(title: &str, report: &Report, rules: &RuleSet) -> io::Result<()> {
     let status = report
@@ -27,16 +27,16 @@ pub fn print(title: &str, report: &Report, rules: &RuleSet) -> io::Result<()> {
     say!("{}{status}  {}", paint(BOLD, title), paint(DIM, format!("{fired}, {}", count(report.actions.len(), "job"))))?;
     print_fired(report, rules)?;
     print_unfired(report, rules, &|_| true)?;
-    for (events, fate) in [(report.held, "wait for room under a limit"), (report.dropped, "be dropped by a limit")]
+    for (events, outcome) in [(report.held, "wait for room under a limit"), (report.dropped, "be dropped by a limit")]
         .into_iter()
         .filter(|(events, _)| *events > 0)
     {
-        say!("\n{}", paint(CAUTION, format!("{} would {fate}", count(events as usize, "firing"))))?;
+        say!("\n{}", paint(CAUTION, format!("{} would {outcome}", count(events as usize, "firing"))))?;
     }
     report.decision.iter().try_for_each(print_decision)?;
-    report.trail.console.iter().try_for_each(|line| say!("{} {}", paint(DIM, "console:"), inert(line)))?;
+    report.script_log.console.iter().try_for_each(|line| say!("{} {}", paint(DIM, "console:"), inert(line)))?;
     report
-        .trail
+        .script_log
         .refused
         .iter()
         .try_for_each(|what| say!("{} {} (--allow-io lets it happen)", paint(CAUTION, "refused:"), inert(what)))?;
@@ -116,17 +116,17 @@ pub fn print_unfired(report: &Report, rules: &RuleSet, is_wanted: &dyn Fn(&Repor
     // A rule that got past the headers came closest; many that wait for another kind of delivery share one entry.
     close.sort_by_key(|miss| miss.field.starts_with("headers"));
     let by_header = close.iter().filter(|miss| miss.field.starts_with("headers")).count();
-    let folded = if by_header > MOST_UNFOLDED { close.split_off(close.len() - by_header) } else { Vec::new() };
+    let folded = if by_header > MAX_UNFOLDED { close.split_off(close.len() - by_header) } else { Vec::new() };
     if !close.is_empty() || !report.skipped.is_empty() {
         say!()?;
     }
     for of_one_rule in close.chunk_by(|first, second| first.rule == second.rule) {
-        for miss in of_one_rule.iter().take(MOST_LISTED) {
+        for miss in of_one_rule.iter().take(MAX_LISTED) {
             say!("{}", heading(paint(BAD, "✗"), &miss.rule, miss.item, rules))?;
             print_miss(miss)?;
         }
-        if of_one_rule.len() > MOST_LISTED {
-            say!("    {}", paint(DIM, format!("and {} more items", of_one_rule.len() - MOST_LISTED)))?;
+        if of_one_rule.len() > MAX_LISTED {
+            say!("    {}", paint(DIM, format!("and {} more items", of_one_rule.len() - MAX_LISTED)))?;
         }
     }
     for alike in folded.chunk_by(|first, second| first.field == second.field) {
@@ -188,14 +188,14 @@ fn print_elsewhere(mut misses: Vec<&ReportedMiss>) -> io::Result<()> {
         )
     });
     say!("\n{}", paint(DIM, "For other paths or events:"))?;
-    for ReportedMiss { rule, field, wanted, found, .. } in misses.iter().take(MOST_LISTED) {
+    for ReportedMiss { rule, field, wanted, found, .. } in misses.iter().take(MAX_LISTED) {
         say!(
             "{}",
             paint(DIM, format!("  {rule}  {field}: wanted {wanted}, found {}", found.clone().unwrap_or_default()))
         )?;
     }
-    if misses.len() > MOST_LISTED {
-        say!("{}", paint(DIM, format!("  and {} more; --json lists them all", misses.len() - MOST_LISTED)))?;
+    if misses.len() > MAX_LISTED {
+        say!("{}", paint(DIM, format!("  and {} more; --json lists them all", misses.len() - MAX_LISTED)))?;
     }
     Ok(())
 }

@@ -12,8 +12,9 @@ use crate::cli::output::{BAD, BOLD, DIM, GOOD, inert, paint, print_json, say};
 use crate::config::Snapshot;
 use crate::diag::{Problems, Severity};
 use crate::document::{Node, Spanned};
-use crate::pipeline::sample::{self, Sample, Trigger};
-use crate::pipeline::{Report, Road};
+use crate::explain::Report;
+use crate::explain::sample::{self, Sample, Trigger};
+use crate::pipeline::Engine;
 use crate::rule::RuleSet;
 use crate::rule::compile::compile;
 use crate::rule::spec::{Expectation, TestSpec};
@@ -27,7 +28,7 @@ struct Outcome {
 
 impl Outcome {
     /// A report for each, so that a rule that fires twice is listed twice.
-    fn add_released(&mut self, rules: &RuleSet, released: &[crate::pipeline::Released]) {
+    fn add_released(&mut self, rules: &RuleSet, released: &[crate::pipeline::ReleasedGroup]) {
         for released in released {
             let mut report = Report::default();
             report.add_release(rules, released);
@@ -91,27 +92,27 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
     );
 
     let (store, mut outcome, mut time) = (Store::in_memory()?, Outcome::default(), start);
-    let road = Road { rules, explains_all: true, ..Road::new(snapshot, &store) };
+    let engine = Engine { rules, explains_all: true, ..Engine::new(snapshot, &store) };
     let is_clock_only = test.events.is_none() && test.path.is_none() && test.event.is_none() && test.until.is_some();
     for (position, step) in steps.into_iter().enumerate().filter(|_| !is_clock_only) {
         let arrival = step.at.map_or(Ok(time), |at| start.checked_add(at.0))?;
         ensure!(arrival >= time, "`events` must be in the order of their `at`");
         // On the real clock, a schedule would strike in some runs and not in others.
         let has_clock = test.now.is_some() || test.until.is_some();
-        let mut passed = road.pass_time(time, Some(arrival)).await?;
+        let mut passed = engine.advance_clock(time, Some(arrival)).await?;
         passed.retain(|released| {
             has_clock
                 || released
-                    .admitted
+                    .processed
                     .as_ref()
-                    .is_none_or(|admitted| admitted.event.name != crate::event::names::SCHEDULE)
+                    .is_none_or(|processed| processed.event.name != crate::event::names::SCHEDULE)
         });
         outcome.add_released(rules, &passed);
         time = arrival;
         let event = sample(step, test)?.into_event(snapshot, time, false).map_err(|refusal| anyhow!(refusal.reason))?;
-        let mut report = Report::new(rules, &road.admit(event).await?);
+        let mut report = Report::new(rules, &engine.admit(event).await?);
         // What a limit lets through at once belongs to this event.
-        road.pass_time(time, Some(time)).await?.iter().for_each(|released| report.add_release(rules, released));
+        engine.advance_clock(time, Some(time)).await?.iter().for_each(|released| report.add_release(rules, released));
         report.held = store.held_events().await?;
         if let Some(expected) = step.expect.as_ref().filter(|_| test.events.is_some()) {
             let differences = expect::compare(expected, std::slice::from_ref(&report)).map_err(anyhow::Error::msg)?;
@@ -125,7 +126,7 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
     }
     outcome.add_released(
         rules,
-        &road.pass_time(time, test.until.map(|until| start.checked_add(until.0)).transpose()?).await?,
+        &engine.advance_clock(time, test.until.map(|until| start.checked_add(until.0)).transpose()?).await?,
     );
     let held = store.held_events().await?;
     outcome.reports.last_mut().into_iter().for_each(|last| last.held = held);
@@ -136,10 +137,10 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
 }
 
 fn with_options(snapshot: &Snapshot, file: usize, with: &Node) -> anyhow::Result<RuleSet> {
-    let (mut sources, site) = snapshot.sources.clone();
+    let (mut sources, policy) = snapshot.sources.clone();
     sources.files[file].with.extend(with.entries().iter().cloned());
     let mut problems = Problems::default();
-    let rules = compile(&sources, site, &|name| snapshot.env.get(name), &mut problems).rules;
+    let rules = compile(&sources, policy, &|name| snapshot.env.get(name), &mut problems).rules;
     problems.of(Severity::Error).next().map_or(Ok(rules), |problem| Err(anyhow!(problem.one_line())))
 }
 

@@ -11,9 +11,9 @@ use crate::cli::output::{DIM, paint, print_fields, print_json, say};
 use crate::cli::switch;
 use crate::config::gmail::{Exposure, Gmail};
 use crate::config::{Snapshot, first_run, read_text};
-use crate::gmail::Watch;
-use crate::gmail::program::{Programs, words};
 use crate::pattern;
+use crate::source::gmail::Watch;
+use crate::source::gmail::program::{Programs, words};
 
 const GMAIL_ROBOT: &str = "serviceAccount:gmail-api-push@system.gserviceaccount.com";
 /// Each with what Homebrew calls it, and where else to get it.

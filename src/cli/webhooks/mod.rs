@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::gmail::Gmail;
 use crate::config::{self, Origin, Snapshot};
-use crate::gmail::Watch;
+use crate::source::gmail::Watch;
 
 #[derive(Subcommand)]
 pub enum Command {

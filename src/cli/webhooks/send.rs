@@ -10,8 +10,8 @@ use crate::cli::client::{local_address, local_http};
 use crate::cli::output::{inert, print_json, say};
 use crate::config::Snapshot;
 use crate::effect::http::describe;
-use crate::inbound::{Head, Imitation};
-use crate::pipeline::sample;
+use crate::explain::sample;
+use crate::inbound::{Head, SignedRequest};
 
 #[derive(Args)]
 #[command(after_help = "Example: openclaw webhooks send github -H 'x-github-event: push' --payload push.json")]
@@ -33,16 +33,16 @@ pub async fn run(snapshot: &Snapshot, arguments: Arguments) -> anyhow::Result<Ex
     let (path, query) = arguments.path.split_once('?').unwrap_or((&arguments.path, ""));
     let path = snapshot.routes.subpath(path).unwrap_or_else(|| crate::rule::normal_path(path));
     let (given, body) = (sample::header_lines(&arguments.headers)?, sample::read_payload(&arguments.payload)?);
-    let Imitation { headers, query_token, body } =
+    let SignedRequest { headers, query_token, body } =
         match snapshot.routes.endpoints.get(path).and_then(|endpoint| endpoint.verifier.as_ref()) {
             Some(verifier) => verifier
-                .imitate(&Head { method: "POST", path, query, headers: &given }, body, Timestamp::now())
+                .sign_request(&Head { method: "POST", path, query, headers: &given }, body, Timestamp::now())
                 .map_err(anyhow::Error::msg)?,
             None => {
                 let token = snapshot.routes.hook_token.as_ref().with_context(|| {
                     format!("`{path}` has no endpoint, and hooks.enabled is off; does the gateway take --rules?")
                 })?;
-                Imitation {
+                SignedRequest {
                     headers: vec![("authorization".into(), format!("Bearer {}", token.expose()))],
                     query_token: None,
                     body,

@@ -5,7 +5,7 @@ use super::rule::Compiler;
 use crate::diag::{Diagnostic, Severity, Span};
 use crate::document::{Kind, Node, Spanned};
 use crate::event::action::{LAST, SessionMode, Thinking, WakeMode, WriteMode};
-use crate::event::inquiry::ScriptCall;
+use crate::event::call::ScriptCall;
 use crate::event::{Text, names};
 use crate::lang::template::{Dialect, Template};
 use crate::pattern;
@@ -72,7 +72,7 @@ impl Compiler<'_> {
                 .at(span)
                 .help(help)
         };
-        self.problems.extend(self.context.site.has_upstream.then(problem));
+        self.problems.extend(self.context.policy.has_upstream.then(problem));
     }
 
     fn agent(&mut self, spec: AgentSpec, span: &Span) -> Step {
@@ -118,7 +118,7 @@ impl Compiler<'_> {
         let session_mode = spec.session_mode.unwrap_or_default();
         if session_mode == SessionMode::Persistent
             && spec.session_key.is_none()
-            && self.context.site.default_session_key.is_none()
+            && self.context.policy.default_session_key.is_none()
         {
             self.report(Diagnostic::error("missing-key", "a persistent session needs a `sessionKey`").at(span));
         }
@@ -171,19 +171,19 @@ impl Compiler<'_> {
     }
 
     fn agent_id(&mut self, written: &Option<Name>, action: &Span) -> Option<Template> {
-        let site = self.context.site;
+        let policy = self.context.policy;
         let template = self.optional_word(written);
         let span = written.as_ref().map_or(action, |written| &written.span);
-        let id = template.as_ref().map_or_else(|| site.default_agent.clone(), |id| id.source.trim().to_lowercase());
+        let id = template.as_ref().map_or_else(|| policy.default_agent.clone(), |id| id.source.trim().to_lowercase());
         let problem = match &template {
-            Some(chosen) if chosen.shape.has_values() && self.hears_webhooks && site.allowed_agents.is_none() => {
+            Some(chosen) if chosen.shape.has_values() && self.hears_webhooks && policy.allowed_agents.is_none() => {
                 Diagnostic::broken("unknown-agent", "an `agentId` from a request needs hooks.allowedAgentIds")
                     .help("list there the agents that a sender may choose")
             }
             Some(chosen) if !chosen.is_fixed() => return template,
-            _ if !site.knows_agent(&id) => Diagnostic::broken("unknown-agent", format!("there is no agent `{id}`"))
-                .suggest(&id, site.agents.iter().map(String::as_str)),
-            _ if self.hears_webhooks && !site.allows_agent(&id) => Diagnostic::warning(
+            _ if !policy.knows_agent(&id) => Diagnostic::broken("unknown-agent", format!("there is no agent `{id}`"))
+                .suggest(&id, policy.agents.iter().map(String::as_str)),
+            _ if self.hears_webhooks && !policy.allows_agent(&id) => Diagnostic::warning(
                 "policy",
                 format!("the agent `{id}` is not in hooks.allowedAgentIds, so webhooks get 400"),
             ),
@@ -194,17 +194,17 @@ impl Compiler<'_> {
     }
 
     fn session_key(&mut self, written: &Option<Name>) -> Option<Template> {
-        let (written, site) = (written.as_ref()?, self.context.site);
+        let (written, policy) = (written.as_ref()?, self.context.policy);
         let template = self.word(written)?;
         let fixed = template.shape.fixed_start().to_string();
         let is_callers = template.shape.has_values() && !pattern!(r"(?i)^hook:[^:\s]+:").is_match(&fixed);
         let could_have_prefix = !template.is_fixed()
-            && site.session_prefixes.iter().any(|prefix| prefix.starts_with(&fixed.to_lowercase()));
+            && policy.session_prefixes.iter().any(|prefix| prefix.starts_with(&fixed.to_lowercase()));
         let warning = |message| Diagnostic::warning("policy", message).at(&written.span);
-        if self.hears_webhooks && is_callers && !site.allow_request_session_key {
+        if self.hears_webhooks && is_callers && !policy.allow_request_session_key {
             let help = "start it with `hook:NAME:`, or set hooks.allowRequestSessionKey";
             self.problems.push(warning("a sender could choose this `sessionKey`, so webhooks get 400").help(help));
-        } else if self.hears_webhooks && !site.has_allowed_prefix(&fixed) && !could_have_prefix {
+        } else if self.hears_webhooks && !policy.has_allowed_prefix(&fixed) && !could_have_prefix {
             self.problems
                 .push(warning("this `sessionKey` is outside hooks.allowedSessionKeyPrefixes, so webhooks get 400"));
         }
@@ -229,19 +229,21 @@ impl Compiler<'_> {
                 );
             }
             (Some(fixed), Some(written), _) => {
-                let site = self.context.site;
+                let policy = self.context.policy;
                 let (is_upstreams, someone) =
-                    (is_reply && site.has_upstream, to.as_ref().map(|_| Text::own("someone")));
-                if let Err(why) =
-                    if is_reply { site.reply_destination(&fixed, someone) } else { site.destination(&fixed, someone) }
-                {
+                    (is_reply && policy.has_upstream, to.as_ref().map(|_| Text::own("someone")));
+                if let Err(why) = if is_reply {
+                    policy.reply_destination(&fixed, someone)
+                } else {
+                    policy.destination(&fixed, someone)
+                } {
                     let problem = if is_upstreams {
                         Diagnostic::error("upstream", why)
                     } else {
                         Diagnostic::broken("unknown-channel", why)
                     };
                     self.problems.push(problem.at(&written.span));
-                } else if !is_upstreams && site.channels.get(&fixed).is_some_and(|facts| facts.is_unconfigured) {
+                } else if !is_upstreams && policy.channels.get(&fixed).is_some_and(|info| info.is_unconfigured) {
                     let message = format!("the channel `{fixed}` is not set up, so its messages will wait");
                     let help = format!(
                         "set {}_BOT_TOKEN in .env, or channels.{fixed}.{} in openclaw.json",

@@ -83,14 +83,14 @@ impl Compiler<'_> {
     }
 
     pub fn consult(&mut self, spec: ConsultSpec, span: &Span) -> Option<Step> {
-        let usual = Some(crate::document::Period(std::time::Duration::from_millis(CONSULT_TIMEOUT_MS)));
+        let default = Some(crate::document::Period(std::time::Duration::from_millis(CONSULT_TIMEOUT_MS)));
         let step = match (spec.exec, spec.http, spec.prompt) {
             (Some(mut exec), None, None) => {
-                exec.timeout = exec.timeout.or(usual);
+                exec.timeout = exec.timeout.or(default);
                 ConsultStep::Exec(self.exec(exec)?)
             }
             (None, Some(mut http), None) => {
-                http.timeout = http.timeout.or(usual);
+                http.timeout = http.timeout.or(default);
                 ConsultStep::Http(self.http(*http, span)?)
             }
             (None, None, Some(prompt)) => ConsultStep::Model {

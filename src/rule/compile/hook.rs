@@ -7,13 +7,13 @@ use serde::Deserialize;
 use super::RuleSource;
 use crate::diag::{Problems, Span};
 use crate::document::{Entry, Kind, Node, Spanned};
-use crate::event::inquiry::{ScriptCall, ScriptRef};
+use crate::event::call::{ScriptCall, ScriptRef};
 use crate::event::names;
 use crate::event::plan::Pacing;
 use crate::lang::condition::{ConditionReader, Subject};
 use crate::rule::matcher::{Matcher, Test};
 use crate::rule::step::Step;
-use crate::rule::{Rule, Site};
+use crate::rule::{Policy, Rule};
 
 #[derive(Clone)]
 pub struct HookSource {
@@ -58,7 +58,7 @@ pub fn is_family(listened: &str) -> bool {
     !names::built_in().any(|name| name == listened) && !names::is_custom(listened)
 }
 
-fn scripted(id: String, span: &Span, events: Vec<String>, call: ScriptCall, site: &Site) -> Rule {
+fn scripted(id: String, span: &Span, events: Vec<String>, call: ScriptCall, policy: &Policy) -> Rule {
     Rule {
         id: id.into(),
         about: None,
@@ -77,37 +77,43 @@ fn scripted(id: String, span: &Span, events: Vec<String>, call: ScriptCall, site
         selection: Default::default(),
         continues: true,
         pacing: Pacing::default(),
-        timezone: site.timezone.clone(),
+        timezone: policy.timezone.clone(),
         steps: vec![Step::Script(call)],
     }
 }
 
 /// One rule for the families that it listens for, and one for the exact names.
-pub fn handler_rules(hook: &HookSource, script: &ScriptRef, site: &Site) -> Vec<Rule> {
+pub fn handler_rules(hook: &HookSource, script: &ScriptRef, policy: &Policy) -> Vec<Rule> {
     let heard = hook.events.iter().filter(|event| names::is_for_hooks(event)).cloned();
     let (families, exact): (Vec<_>, Vec<_>) = heard.partition(|event| is_family(event));
     let suffix = if exact.is_empty() { "" } else { "/family" };
     let rule = |(events, suffix): (Vec<String>, &str)| Rule {
         about: Some(hook.about.clone()),
-        ..scripted(format!("hook:{}{suffix}", hook.name), &hook.span, events, ScriptCall::Handler(script.clone()), site)
+        ..scripted(
+            format!("hook:{}{suffix}", hook.name),
+            &hook.span,
+            events,
+            ScriptCall::Handler(script.clone()),
+            policy,
+        )
     };
     [(families, suffix), (exact, "")].into_iter().filter(|(events, _)| !events.is_empty()).map(rule).collect()
 }
 
-pub fn plugin_rules(PluginSource { id, span, hooks }: &PluginSource, site: &Site) -> Vec<Rule> {
+pub fn plugin_rules(PluginSource { id, span, hooks }: &PluginSource, policy: &Policy) -> Vec<Rule> {
     let call = |index, timeout_ms| ScriptCall::Plugin { id: id.clone(), index, timeout_ms };
     let hooks = match hooks {
         Ok(hooks) => hooks,
         // It may have been a guard, so tools stay shut until it loads.
         Err(why) => {
             let stand_in =
-                scripted(format!("plugin:{id}"), span, vec![names::BEFORE_TOOL_CALL.into()], call(0, None), site);
+                scripted(format!("plugin:{id}"), span, vec![names::BEFORE_TOOL_CALL.into()], call(0, None), policy);
             return vec![Rule { broken: Some(format!("the plugin did not load: {why}")), ..stand_in }];
         }
     };
     let rule = |hook: &PluginHook| {
         let id = format!("plugin:{id}/{}#{}", hook.events.join(","), hook.index + 1);
-        let rule = scripted(id, span, hook.events.clone(), call(hook.index, hook.timeout_ms), site);
+        let rule = scripted(id, span, hook.events.clone(), call(hook.index, hook.timeout_ms), policy);
         Rule { priority: hook.priority, matcher: tool_matcher(&hook.matcher, span), ..rule }
     };
     hooks.iter().map(rule).collect()

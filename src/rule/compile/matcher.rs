@@ -13,16 +13,16 @@ use crate::rule::{DIRECT_PATHS, normal_path};
 
 /// The events and paths that a `match` asks for, outside any `not`.
 #[derive(Default)]
-pub struct Reach {
+pub struct Subscriptions {
     events: Vec<String>,
     paths: Vec<String>,
 }
 
-impl Reach {
+impl Subscriptions {
     /// `usual` are the events of a rule that names neither.
-    pub fn into_events_and_paths(mut self, usual: &[String]) -> (Vec<String>, Vec<String>) {
+    pub fn into_events_and_paths(mut self, default: &[String]) -> (Vec<String>, Vec<String>) {
         if self.events.is_empty() && self.paths.is_empty() {
-            self.events = usual.to_vec();
+            self.events = default.to_vec();
         }
         if self.events.is_empty() || !self.paths.is_empty() && !self.events.iter().any(|name| name == names::WEBHOOK) {
             self.events.push(names::WEBHOOK.into());
@@ -32,7 +32,7 @@ impl Reach {
 }
 
 impl Compiler<'_> {
-    pub fn matcher(&mut self, spec: &MatchSpec, reach: &mut Reach) -> Matcher {
+    pub fn matcher(&mut self, spec: &MatchSpec, subscriptions: &mut Subscriptions) -> Matcher {
         let mut tests = Vec::new();
         self.problems.extend(
             spec.schedule
@@ -47,14 +47,14 @@ impl Compiler<'_> {
         if let Some(events) = &spec.event {
             events.iter().for_each(|name| self.check_event(name));
             let events: Vec<_> = events.iter().map(|name| name.value.clone()).collect();
-            reach.events.extend(events.clone());
+            subscriptions.events.extend(events.clone());
             tests.push(Test::Event(events));
         }
         // OpenClaw takes an empty path for no condition.
         let paths: Vec<_> =
             spec.path.iter().flat_map(|paths| paths.iter()).filter_map(|path| self.path(path)).collect();
         if !paths.is_empty() {
-            reach.paths.extend(paths.clone());
+            subscriptions.paths.extend(paths.clone());
             tests.push(Test::Path(paths));
         }
         if let Some(Spanned { value, span }) = &spec.source {
@@ -67,13 +67,13 @@ impl Compiler<'_> {
         tests.extend(self.conditions(&spec.query, Subject::Query, "query").into_iter().map(Test::Query));
         tests.extend(self.conditions(&spec.payload, Subject::Payload, "payload").into_iter().map(Test::Payload));
         for part in spec.all.iter().flat_map(|parts| parts.iter()) {
-            tests.extend(self.matcher(part, reach).0);
+            tests.extend(self.matcher(part, subscriptions).0);
         }
         if let Some(choices) = &spec.any {
-            tests.push(Test::Any(choices.iter().map(|choice| self.matcher(choice, reach)).collect()));
+            tests.push(Test::Any(choices.iter().map(|choice| self.matcher(choice, subscriptions)).collect()));
         }
         if let Some(inner) = &spec.not {
-            tests.push(Test::Not(self.matcher(inner, &mut Reach::default())));
+            tests.push(Test::Not(self.matcher(inner, &mut Subscriptions::default())));
         }
         tests.extend(spec.when.as_ref().and_then(|when| self.when(when)));
         Matcher(tests)
@@ -112,7 +112,7 @@ impl Compiler<'_> {
 
     fn path(&mut self, written: &Name) -> Option<String> {
         let path = normal_path(&self.expand(written)).to_owned();
-        let base = &self.context.site.base_path;
+        let base = &self.context.policy.base_path;
         let warning = |message| Diagnostic::warning("unreachable", message).at(&written.span);
         if let Some(rest) = path.strip_prefix(base).and_then(|rest| rest.strip_prefix('/')) {
             let message = format!("`path` is relative to /{base}, so this one means /{base}/{path}");

@@ -19,7 +19,7 @@ use super::options::Options;
 use super::spec::{
     ChannelSpec, EndpointSpec, MappingSpec, RuleEntry, RuleFile, Scheme, Service, Settings, TestSpec, UseSpec,
 };
-use super::{ChannelFacts, DIRECT_PATHS, Rule, RuleSet, Site, lint, normal_path, presets};
+use super::{ChannelInfo, DIRECT_PATHS, Policy, Rule, RuleSet, lint, normal_path, presets};
 use crate::diag::{Diagnostic, Problems, SourceFile};
 use crate::document::{self, Entry, Kind, List, Node, Spanned};
 use crate::event::Text;
@@ -92,7 +92,7 @@ struct Gathering<'a> {
     settings: Option<Spanned<Settings>>,
 }
 
-pub fn compile(sources: &Sources, mut site: Site, variables: Variables, problems: &mut Problems) -> Compiled {
+pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, problems: &mut Problems) -> Compiled {
     let (endpoints, channels) = (IndexMap::new(), IndexMap::new());
     let mut all = Gathering {
         sources,
@@ -122,9 +122,9 @@ pub fn compile(sources: &Sources, mut site: Site, variables: Variables, problems
     for (name, channel) in &all.channels {
         let default_recipient = channel.to.as_deref().map(Text::with_references);
         let needs_recipient = channel.service != Service::Console && channel.webhook_url.is_none();
-        site.channels.insert(
+        policy.channels.insert(
             name.clone(),
-            ChannelFacts {
+            ChannelInfo {
                 needs_recipient,
                 takes_thread: channel.service == Service::Discord,
                 default_recipient,
@@ -133,9 +133,9 @@ pub fn compile(sources: &Sources, mut site: Site, variables: Variables, problems
             },
         );
     }
-    site.has_upstream = all.settings.as_ref().is_some_and(|settings| settings.upstream.is_some());
+    policy.has_upstream = all.settings.as_ref().is_some_and(|settings| settings.upstream.is_some());
     let library = Library::new(&sources.scripts, all.problems);
-    let context = rule::Context { site: &site, library: &library, variables, sources };
+    let context = rule::Context { policy: &policy, library: &library, variables, sources };
     let mut rules: Vec<Rule> =
         all.units.into_iter().flat_map(|unit| rule::compile_unit(unit, &context, all.problems)).collect();
     let mut hook_rules = Vec::new();
@@ -143,17 +143,17 @@ pub fn compile(sources: &Sources, mut site: Site, variables: Variables, problems
         let units = of_hooks.extract_if(.., |unit| unit.prefix == format!("hook:{}/", hook.name));
         hook_rules.extend(units.flat_map(|unit| rule::compile_unit(unit, &context, all.problems)));
         if let HookBody::Handler(script) = &hook.body {
-            hook_rules.extend(hook::handler_rules(hook, script, &site));
+            hook_rules.extend(hook::handler_rules(hook, script, &policy));
         }
     }
     hook_rules.sort_by_key(|rule| !rule.events.iter().all(|event| hook::is_family(event)));
     rules.extend(
-        hook_rules.into_iter().chain(sources.plugins.iter().flat_map(|plugin| hook::plugin_rules(plugin, &site))),
+        hook_rules.into_iter().chain(sources.plugins.iter().flat_map(|plugin| hook::plugin_rules(plugin, &policy))),
     );
     check_ids(&rules, all.problems);
     rules.sort_by_key(|rule| std::cmp::Reverse(rule.priority));
     let has_transforms = rules.iter().any(|rule| rule.transform.is_some());
-    let rules = RuleSet { index: Index::new(&rules), rules, library, site, has_transforms };
+    let rules = RuleSet { index: Index::new(&rules), rules, library, policy, has_transforms };
     lint::check(&rules, &all.endpoints, all.problems);
     let settings = all.settings.map(|settings| settings.value).unwrap_or_default();
     Compiled { rules, endpoints: all.endpoints, channels: all.channels, settings, tests }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Sources, Unit, Variables, expand};
 use crate::diag::{Diagnostic, Problems, Severity, Span};
 use crate::document::{Spanned, Switchable};
-use crate::event::inquiry::ScriptRef;
+use crate::event::call::ScriptRef;
 use crate::event::plan::Pacing;
 use crate::event::{Selection, names};
 use crate::lang::script::{Expression, Library};
@@ -13,12 +13,12 @@ use crate::lang::template::{Dialect, Template};
 use crate::lang::{FieldPath, functions};
 use crate::rule::spec::{MappingSpec, Name, RuleEntry, RuleSpec, ScriptSpec};
 use crate::rule::step::Step;
-use crate::rule::{Dedupe, ForEach, Rule, Site, WithoutList, normal_path};
+use crate::rule::{Dedupe, ForEach, Policy, Rule, WithoutList, normal_path};
 
 const DEFAULT_DEDUPE_WINDOW: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Context<'a> {
-    pub site: &'a Site,
+    pub policy: &'a Policy,
     pub library: &'a Library,
     pub variables: Variables<'a>,
     pub sources: &'a Sources,
@@ -93,10 +93,10 @@ impl Compiler<'_> {
     fn rule(&mut self, spec: RuleSpec, id: String, span: Span, without_list: WithoutList) -> Rule {
         let transform = spec.transform.and_then(|script| self.script(script));
 
-        let mut reach = super::matcher::Reach::default();
+        let mut subscriptions = super::matcher::Subscriptions::default();
         let mut conditions = spec.matcher.unwrap_or_default();
         let schedule = conditions.schedule.take();
-        let mut matcher = self.matcher(&conditions, &mut reach);
+        let mut matcher = self.matcher(&conditions, &mut subscriptions);
         if let Some(line) = schedule
             .as_ref()
             .filter(|_| matcher.0.iter().any(|test| !matches!(test, crate::rule::matcher::Test::When(..))))
@@ -110,7 +110,7 @@ impl Compiler<'_> {
         let (events, paths) = if schedule.is_some() {
             (vec![names::SCHEDULE.into()], Vec::new())
         } else {
-            reach.into_events_and_paths(&self.unit.events)
+            subscriptions.into_events_and_paths(&self.unit.events)
         };
         self.hears_webhooks =
             events.iter().any(|name| name == "webhook" || name.starts_with("custom") || name.starts_with("job"));
@@ -147,7 +147,7 @@ impl Compiler<'_> {
             let path = self.check(FieldPath::parse(written), "bad-path", &field.span)?;
             Some(ForEach { written: written.into(), path, without_list })
         });
-        let timezone = timezone.unwrap_or_else(|| self.context.site.timezone.clone());
+        let timezone = timezone.unwrap_or_else(|| self.context.policy.timezone.clone());
         let storm = self.storm(on(spec.batch), on(spec.limit), on(spec.during), &timezone);
         self.reads_event = false;
         let steps: Vec<_> = spec.actions.0.into_iter().filter_map(|action| self.step(action, &events)).collect();

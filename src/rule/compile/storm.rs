@@ -12,9 +12,9 @@ use crate::lang::clock::Clock;
 use crate::rule::spec::{BatchSpec, LimitSpec, Name};
 use crate::rule::storm::Storm;
 
-const USUAL_MAX: u32 = 1000;
+const DEFAULT_MAX: u32 = 1000;
 /// For a batch that names no time, so that the last few events do not wait for good.
-const USUAL_WINDOW: Duration = Duration::from_secs(3600);
+const DEFAULT_WINDOW: Duration = Duration::from_secs(3600);
 
 impl Compiler<'_> {
     pub fn clock(&mut self, line: &Name, zone: &TimeZone) -> Option<Clock> {
@@ -29,11 +29,11 @@ impl Compiler<'_> {
         zone: &TimeZone,
     ) -> Storm {
         let batch = batch.map(|BatchSpec { key, quiet, window, max }| {
-            let usual = (quiet.is_none() && during.is_none()).then_some(USUAL_WINDOW);
+            let default = (quiet.is_none() && during.is_none()).then_some(DEFAULT_WINDOW);
             let batching = Batching {
                 quiet: quiet.map(|quiet| quiet.0),
-                window: window.map(|window| window.0).or(usual),
-                max: max.map_or(USUAL_MAX, u32::from),
+                window: window.map(|window| window.0).or(default),
+                max: max.map_or(DEFAULT_MAX, u32::from),
                 opening: None,
             };
             (key.and_then(|key| self.word(&key)), batching)

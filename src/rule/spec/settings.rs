@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::SecretSpec;
 use crate::document::{ByteSize, Period, Spanned};
-use crate::event::action::Kind;
+use crate::event::action::Queue;
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -14,7 +14,7 @@ pub struct Settings {
     /// How much history is kept.
     pub retention: Option<RetentionSpec>,
     /// How many jobs of each kind run at once.
-    pub concurrency: Option<BTreeMap<Kind, NonZeroU32>>,
+    pub concurrency: Option<BTreeMap<Queue, NonZeroU32>>,
     /// How long running jobs get to finish when the gateway stops. Default 10s.
     pub drain: Option<Period>,
     pub scripts: Option<ScriptLimits>,

@@ -37,7 +37,7 @@ pub struct Said {
 /// Everything that is sent to the terminal, for as long as the reader stays.
 pub async fn follow(State(server): Shared) -> Result<Response, Failure> {
     require_lead(&server)?;
-    Ok(stream(server.outside.terminal.subscribe(), server, None))
+    Ok(stream(server.services.terminal.subscribe(), server, None))
 }
 
 /// The replies come out where the chat's jobs run.
@@ -66,7 +66,7 @@ pub async fn say(State(server): Shared, Json(said): Json<Said>) -> Result<Respon
         voice: None,
         is_urgent: false,
     };
-    let lines = server.outside.terminal.subscribe();
+    let lines = server.services.terminal.subscribe();
     let event = chat::receive(&server.pipeline, Incoming { turn, sender_name: "owner".into(), delivery: None }).await?;
     Ok(if said.wait {
         stream(lines, server, Some(event))

@@ -1,7 +1,7 @@
 //! The admin API. It always needs its token, on loopback too: a tunnel makes every stranger look local.
 
 mod chat;
-mod guest;
+mod external;
 pub mod inventory;
 
 use std::sync::Arc;
@@ -47,13 +47,13 @@ impl<E: std::error::Error> From<E> for Failure {
     }
 }
 
-pub type Answer = Result<Json<Value>, Failure>;
+pub type ApiResult = Result<Json<Value>, Failure>;
 pub type Shared = State<Arc<Server>>;
 
 pub(super) fn routes(server: &Arc<Server>) -> Router<Arc<Server>> {
     Router::new()
         .route("/metrics", get(metrics))
-        .route("/api/events", post(guest::report).layer(axum::extract::DefaultBodyLimit::max(32 << 20)))
+        .route("/api/events", post(external::report).layer(axum::extract::DefaultBodyLimit::max(32 << 20)))
         .route("/api/logs", get(logs))
         .route("/api/chat", get(chat::follow).post(chat::say))
         .route("/api/reload", post(|State(server): Shared| async move { order(&server, Order::Reload).await }))
@@ -112,7 +112,7 @@ pub(super) async fn authenticate(
     next.run(request).await
 }
 
-async fn order(server: &Server, order: Order) -> Answer {
+async fn order(server: &Server, order: Order) -> ApiResult {
     let (reply, answer) = oneshot::channel();
     let stopping = || Failure(StatusCode::SERVICE_UNAVAILABLE, "the gateway is stopping".into());
     server.orders.send((order, reply)).await.map_err(|_| stopping())?;
@@ -128,11 +128,11 @@ struct Parameters {
     after: Option<u64>,
 }
 
-async fn restart(State(server): Shared, Query(parameters): Query<Parameters>) -> Answer {
+async fn restart(State(server): Shared, Query(parameters): Query<Parameters>) -> ApiResult {
     order(&server, Order::Restart { is_safe: parameters.safe }).await
 }
 
-async fn status(State(server): Shared) -> Answer {
+async fn status(State(server): Shared) -> ApiResult {
     let (snapshot, refused) = (server.pipeline.snapshot(), server.pipeline.refused());
     let refusal = refused
         .iter()
@@ -162,7 +162,7 @@ async fn catch_up(server: &Server) {
     }
 }
 
-async fn hooks(State(server): Shared, Query(parameters): Query<Parameters>) -> Answer {
+async fn hooks(State(server): Shared, Query(parameters): Query<Parameters>) -> ApiResult {
     catch_up(&server).await;
     let (running, tallies) = (server.pipeline.snapshot(), server.pipeline.store.tallies().await?);
     let latest = server.pipeline.refused().unwrap_or_else(|| running.clone());
@@ -171,12 +171,12 @@ async fn hooks(State(server): Shared, Query(parameters): Query<Parameters>) -> A
         .map_err(|why| Failure(StatusCode::BAD_REQUEST, why))
 }
 
-async fn plugins(State(server): Shared) -> Answer {
+async fn plugins(State(server): Shared) -> ApiResult {
     catch_up(&server).await;
     Ok(Json(inventory::plugins(&server.pipeline.snapshot(), &server.pipeline.store.tallies().await?)))
 }
 
-async fn logs(State(server): Shared, Query(parameters): Query<Parameters>) -> Answer {
+async fn logs(State(server): Shared, Query(parameters): Query<Parameters>) -> ApiResult {
     let (text, next) = crate::log::read(&server.pipeline.snapshot().paths.log(), parameters.after)?;
     Ok(Json(json!({ "text": text, "next": next })))
 }

@@ -11,13 +11,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::event::{EventId, JobId};
+use crate::explain::views;
 use crate::lang::clock::moment;
-use crate::pipeline::{Road, story};
+use crate::pipeline::Engine;
 use crate::server::Server;
-use crate::server::admin::{Answer, Failure, Shared};
-use crate::store::{self, Change, EventFilter, JobFilter, Story};
+use crate::server::admin::{ApiResult, Failure, Shared};
+use crate::store::{self, Change, EventDetail, EventFilter, JobFilter};
 
-const MOST_ROWS: u32 = 1000;
+const MAX_ROWS: u32 = 1000;
 
 pub fn routes() -> Router<Arc<Server>> {
     Router::new()
@@ -25,7 +26,7 @@ pub fn routes() -> Router<Arc<Server>> {
         .route(
             "/api/events/{id}",
             get(async |State(server): Shared, Path(id)| {
-                Ok::<_, Failure>(Json(story::event(&find(&server, id).await?)))
+                Ok::<_, Failure>(Json(views::event(&find(&server, id).await?)))
             }),
         )
         .route("/api/events/{id}/test", get(as_test))
@@ -40,7 +41,7 @@ pub fn routes() -> Router<Arc<Server>> {
         .route("/api/jobs/{id}/cancel", post(cancel))
         .route(
             "/api/held",
-            get(async |State(server): Shared| Ok::<_, Failure>(Json(server.pipeline.store.groups(MOST_ROWS).await?))),
+            get(async |State(server): Shared| Ok::<_, Failure>(Json(server.pipeline.store.groups(MAX_ROWS).await?))),
         )
         .route("/api/rules", get(rules))
         .route("/api/stats", get(stats))
@@ -75,11 +76,11 @@ impl Filters {
     }
 
     fn limit(&self) -> u32 {
-        self.limit.unwrap_or(50).min(MOST_ROWS)
+        self.limit.unwrap_or(50).min(MAX_ROWS)
     }
 }
 
-async fn events(State(server): Shared, Query(asked): Query<Filters>) -> Answer {
+async fn events(State(server): Shared, Query(asked): Query<Filters>) -> ApiResult {
     let filter = EventFilter {
         since: asked.since()?,
         before: asked.before,
@@ -94,31 +95,31 @@ async fn events(State(server): Shared, Query(asked): Query<Filters>) -> Answer {
     Ok(Json(json!(server.pipeline.store.events(filter).await?)))
 }
 
-async fn find(server: &Server, id: EventId) -> Result<Story, Failure> {
+async fn find(server: &Server, id: EventId) -> Result<EventDetail, Failure> {
     server
         .pipeline
         .store
-        .story(id)
+        .detail(id)
         .await?
         .ok_or_else(|| Failure(StatusCode::NOT_FOUND, format!("there is no event {id}")))
 }
 
-fn kept(story: &Story) -> Result<&crate::event::Event, Failure> {
-    story.event.as_ref().ok_or_else(|| bad_request("the request was refused, so its body is not kept"))
+fn kept(detail: &EventDetail) -> Result<&crate::event::Event, Failure> {
+    detail.event.as_ref().ok_or_else(|| bad_request("the request was refused, so its body is not kept"))
 }
 
-async fn as_test(State(server): Shared, Path(id): Path<EventId>) -> Answer {
-    let story = find(&server, id).await?;
-    Ok(Json(json!({ "test": story::as_test(&story, kept(&story)?) })))
+async fn as_test(State(server): Shared, Path(id): Path<EventId>) -> ApiResult {
+    let detail = find(&server, id).await?;
+    Ok(Json(json!({ "test": views::as_test(&detail, kept(&detail)?) })))
 }
 
-async fn replay(State(server): Shared, Path(id): Path<EventId>) -> Answer {
-    let event = story::replayed(kept(&find(&server, id).await?)?.clone()).map_err(bad_request)?;
-    let admitted = Road::new(&server.pipeline.snapshot(), &server.pipeline.store).admit(event).await?;
-    Ok(Json(json!({ "ok": true, "eventId": admitted.event.id })))
+async fn replay(State(server): Shared, Path(id): Path<EventId>) -> ApiResult {
+    let event = views::replayed(kept(&find(&server, id).await?)?.clone()).map_err(bad_request)?;
+    let processed = Engine::new(&server.pipeline.snapshot(), &server.pipeline.store).admit(event).await?;
+    Ok(Json(json!({ "ok": true, "eventId": processed.event.id })))
 }
 
-async fn jobs(State(server): Shared, Query(asked): Query<Filters>) -> Answer {
+async fn jobs(State(server): Shared, Query(asked): Query<Filters>) -> ApiResult {
     let states = asked
         .state
         .split(',')
@@ -132,16 +133,16 @@ async fn jobs(State(server): Shared, Query(asked): Query<Filters>) -> Answer {
         limit: Some(asked.limit()),
         ..JobFilter::default()
     };
-    Ok(Json(server.pipeline.store.jobs(filter).await?.iter().map(story::job).collect()))
+    Ok(Json(server.pipeline.store.jobs(filter).await?.iter().map(views::job).collect()))
 }
 
-async fn cancel(State(server): Shared, Path(id): Path<JobId>) -> Answer {
+async fn cancel(State(server): Shared, Path(id): Path<JobId>) -> ApiResult {
     let change = server.pipeline.store.cancel(id, Timestamp::now()).await;
-    server.outside.cancellations.notify_one();
+    server.services.cancellations.notify_one();
     changed(id, change)
 }
 
-fn changed(id: JobId, change: store::Result<Change>) -> Answer {
+fn changed(id: JobId, change: store::Result<Change>) -> ApiResult {
     match change? {
         Change::Made => Ok(Json(json!({ "ok": true }))),
         Change::NoSuchJob => Err(Failure(StatusCode::NOT_FOUND, format!("there is no job {id}"))),
@@ -156,7 +157,7 @@ fn with_counts(mut shown: Value, names: &[&str], counts: Option<&store::Counts>)
     shown
 }
 
-async fn rules(State(server): Shared) -> Answer {
+async fn rules(State(server): Shared) -> ApiResult {
     let counts = server.pipeline.store.counts_by_rule().await?;
     let describe = |rule: &crate::rule::Rule| {
         with_counts(rule.describe(), &["fired", "errors", "saved", "runs", "tokens"], counts.get(&*rule.id))
@@ -164,7 +165,7 @@ async fn rules(State(server): Shared) -> Answer {
     Ok(Json(server.pipeline.snapshot().rules.rules().iter().map(describe).collect()))
 }
 
-async fn stats(State(server): Shared, Query(asked): Query<Filters>) -> Answer {
+async fn stats(State(server): Shared, Query(asked): Query<Filters>) -> ApiResult {
     let hours = server.pipeline.store.counts_by_hour(asked.since()?.unwrap_or(Timestamp::UNIX_EPOCH)).await?;
     Ok(Json(
         hours

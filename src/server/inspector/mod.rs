@@ -1,8 +1,8 @@
 //! The inspector: its page, embedded in the binary, and the part of the admin API that it may use.
 
 mod api;
-pub mod pass;
 mod playground;
+pub mod token;
 
 use std::sync::Arc;
 
@@ -58,7 +58,7 @@ fn file(name: &str) -> Response {
 
 /// Cookies are shared by all ports of a host, so each gateway's has a name of its own.
 fn cookie_name(server: &Server) -> String {
-    format!("openclaw-{}", pass::fingerprint(&server.admin_token()))
+    format!("openclaw-{}", token::fingerprint(&server.admin_token()))
 }
 
 #[derive(serde::Deserialize)]
@@ -69,8 +69,8 @@ struct Link {
 async fn sign_in(State(server): State<Arc<Server>>, Query(Link { code }): Query<Link>) -> Response {
     let (token, onward) = (server.admin_token(), Redirect::to("/inspector/"));
     match code {
-        Some(code) if pass::is_valid(&token, pass::Kind::Link, &code) => {
-            let session = pass::issue(&token, pass::Kind::Session);
+        Some(code) if token::is_valid(&token, token::Kind::Link, &code) => {
+            let session = token::issue(&token, token::Kind::Session);
             (
                 [(header::SET_COOKIE, format!("{}={session}; Path=/; HttpOnly; SameSite=Lax", cookie_name(&server)))],
                 onward,
@@ -95,7 +95,7 @@ async fn authenticate(
         headers.get_all(header::COOKIE).iter().filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(';'));
     let is_signed_in = cookies
         .filter_map(|cookie| cookie.trim().strip_prefix(&name))
-        .any(|session| pass::is_valid(&server.admin_token(), pass::Kind::Session, session));
+        .any(|session| token::is_valid(&server.admin_token(), token::Kind::Session, session));
     if is_signed_in && (request.method() == Method::GET || headers.contains_key(PROOF_OF_PAGE)) {
         let _working = peer.start_work();
         return next.run(request).await;

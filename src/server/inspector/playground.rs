@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::diag::{Diagnostic, Problems, Severity, SourceFile};
-use crate::pipeline::sample::{self, Sample, Trigger};
-use crate::pipeline::{Road, off_the_runtime_if};
+use crate::explain::sample::{self, Sample, Trigger};
+use crate::pipeline::{Engine, off_the_runtime_if};
 use crate::rule::compile::{RuleSource, Sources, compile};
 use crate::rule::spec::EventSpec;
-use crate::server::admin::{Answer, Shared};
+use crate::server::admin::{ApiResult, Shared};
 use crate::store::Store;
 
 #[derive(Default, Deserialize)]
@@ -39,13 +39,13 @@ impl Trial {
     }
 }
 
-pub async fn run(State(server): Shared, Json(trial): Json<Trial>) -> Answer {
+pub async fn run(State(server): Shared, Json(trial): Json<Trial>) -> ApiResult {
     let (snapshot, mut problems) = (server.pipeline.snapshot(), Problems::default());
     let is_json = trial.rules.trim_start().starts_with(['{', '/']);
     let file = SourceFile::embedded(if is_json { "playground.json5" } else { "playground.yaml" }, trial.rules.as_str());
     let sources = Sources { files: vec![RuleSource { file, with: Vec::new() }], ..Sources::default() };
     let compiled =
-        off_the_runtime_if(true, || compile(&sources, snapshot.rules.site.clone(), &|_| None, &mut problems));
+        off_the_runtime_if(true, || compile(&sources, snapshot.rules.policy.clone(), &|_| None, &mut problems));
     let scripted = compiled.rules.rules().iter().filter(|rule| rule.scripts().next().is_some());
     problems.extend(scripted.map(|rule| {
         Diagnostic::error("script", "the playground runs no script")
@@ -62,8 +62,10 @@ pub async fn run(State(server): Shared, Json(trial): Json<Trial>) -> Answer {
         if let Some(request) = &mut event.request {
             request.verified = compiled.endpoints.get(&request.path).is_some_and(|endpoint| endpoint.verify.is_some());
         }
-        report =
-            Some(Road { rules: &compiled.rules, ..Road::new(&snapshot, &Store::in_memory()?) }.rehearse(event).await?);
+        let store = Store::in_memory()?;
+        report = Some(
+            crate::explain::dry_run(Engine { rules: &compiled.rules, ..Engine::new(&snapshot, &store) }, event).await?,
+        );
     }
     Ok(Json(json!({ "problems": problems.all(), "report": report })))
 }

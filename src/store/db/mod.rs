@@ -1,9 +1,9 @@
 //! One connection to either database. The statements of `sql` are written once, in what both understand.
 
 mod cell;
+mod lock_set;
 pub mod pool;
 pub mod postgres;
-mod reach;
 pub mod sqlite;
 
 use std::cell::{Cell as Flag, RefCell};
@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use super::Result;
 pub use cell::{Cell, Row, ToCell};
-pub use reach::Reach;
+pub use lock_set::LockSet;
 
 /// An hour, a rule, and what is counted.
 pub type CountKey = (i64, String, &'static str);
@@ -80,12 +80,12 @@ impl Db {
     }
 
     /// Starts a transaction that nothing else within `reach` runs beside.
-    pub fn begin(&self, reach: &Reach) -> Result<()> {
+    pub fn begin(&self, locks: &LockSet) -> Result<()> {
         self.has_changed.set(false);
         self.counts.take();
         match &self.backend {
             Backend::Sqlite(db) => sqlite::run(db, "BEGIN IMMEDIATE", &[]).map(drop),
-            Backend::Postgres(db) => db.begin(reach),
+            Backend::Postgres(db) => db.begin(locks),
         }
     }
 
@@ -107,7 +107,7 @@ impl Db {
     }
 
     /// Widens this transaction's reach, unless that would mean waiting.
-    pub fn try_reach(&self, name: &str) -> Result<bool> {
+    pub fn try_lock(&self, name: &str) -> Result<bool> {
         if let Backend::Postgres(db) = &self.backend { db.try_lock(name) } else { Ok(true) }
     }
 

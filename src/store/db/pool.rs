@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
-use super::{Db, Reach};
+use super::{Db, LockSet};
 use crate::store::{Result, StoreError};
 
 const MAX_GROUP: usize = 256;
@@ -15,12 +15,12 @@ const COMMITS_PER_CHECKPOINT: u64 = 32;
 pub type Connect = Arc<dyn Fn() -> Result<Db> + Send + Sync>;
 
 #[derive(Clone)]
-pub struct Pool(Hands);
+pub struct Pool(Executor);
 
 #[derive(Clone)]
-enum Hands {
+enum Executor {
     Threads(mpsc::Sender<Box<dyn Call>>),
-    Caller(Arc<Mutex<Line>>, Arc<Signals>),
+    Caller(Arc<Mutex<Connection>>, Arc<Signals>),
 }
 
 /// What the writers tell of their commits.
@@ -33,22 +33,22 @@ pub struct Signals {
 }
 
 trait Call: Send {
-    fn reach(&self) -> &Reach;
+    fn locks(&self) -> &LockSet;
     /// May be made again, after a rollback.
     fn attempt(&mut self, db: &Db) -> Result<()>;
     fn answer(self: Box<Self>, committed: Result<()>);
 }
 
 struct Pending<F, T> {
-    reach: Reach,
+    locks: LockSet,
     work: F,
     value: Option<T>,
     reply: oneshot::Sender<Result<T>>,
 }
 
 impl<F: Fn(&Db) -> Result<T> + Send, T: Send> Call for Pending<F, T> {
-    fn reach(&self) -> &Reach {
-        &self.reach
+    fn locks(&self) -> &LockSet {
+        &self.locks
     }
 
     fn attempt(&mut self, db: &Db) -> Result<()> {
@@ -63,7 +63,7 @@ impl<F: Fn(&Db) -> Result<T> + Send, T: Send> Call for Pending<F, T> {
 }
 
 /// One thread's connection, made when it is first needed and again once it is lost.
-struct Line {
+struct Connection {
     connect: Connect,
     db: Option<Db>,
     commits: u64,
@@ -82,39 +82,39 @@ impl Pool {
                 Some(Vec::from_iter([arrivals.recv().ok()?].into_iter().chain(arrivals.try_iter()).take(most)))
             };
             std::thread::Builder::new().name("store".into()).spawn(move || {
-                let mut line = Line { connect, db: None, commits: 0 };
+                let mut connection = Connection { connect, db: None, commits: 0 };
                 while let Some(group) = next() {
                     match &signals {
-                        Some(signals) => line.write(group, signals),
-                        None => group.into_iter().for_each(|call| line.read(call)),
+                        Some(signals) => connection.write(group, signals),
+                        None => group.into_iter().for_each(|call| connection.read(call)),
                     }
                 }
             })?;
         }
-        Ok(Self(Hands::Threads(calls)))
+        Ok(Self(Executor::Threads(calls)))
     }
 
     /// For a store with one user and no syncs, where waking a thread would cost more than the work.
     pub fn inline(connect: Connect, signals: Arc<Signals>) -> Self {
-        Self(Hands::Caller(Arc::new(Mutex::new(Line { connect, db: None, commits: 0 })), signals))
+        Self(Executor::Caller(Arc::new(Mutex::new(Connection { connect, db: None, commits: 0 })), signals))
     }
 
     pub async fn call<T: Send + 'static>(
         &self,
-        reach: Reach,
+        locks: LockSet,
         work: impl Fn(&Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        let call = Box::new(Pending { reach, work, value: None, reply });
+        let call = Box::new(Pending { locks, work, value: None, reply });
         match &self.0 {
-            Hands::Threads(calls) => calls.send(call).map_err(|_| StoreError::Closed)?,
-            Hands::Caller(line, signals) => line.lock().write(vec![call], signals),
+            Executor::Threads(calls) => calls.send(call).map_err(|_| StoreError::Closed)?,
+            Executor::Caller(connection, signals) => connection.lock().write(vec![call], signals),
         }
         answer.await.map_err(|_| StoreError::Closed)?
     }
 }
 
-impl Line {
+impl Connection {
     /// Makes a first step that is safe to repeat, because a connection may have died while it was idle.
     fn start(&mut self, mut step: impl FnMut(&Db) -> Result<()>) -> Result<&Db> {
         let outcome = self.db.as_ref().filter(|db| !db.is_lost()).map(&mut step);
@@ -149,10 +149,10 @@ impl Line {
     }
 
     fn transact(&mut self, group: &mut [Box<dyn Call>], signals: &Signals) -> Result<()> {
-        let mut reach = Reach::default();
-        group.iter().for_each(|call| reach.absorb(call.reach()));
+        let mut locks = LockSet::default();
+        group.iter().for_each(|call| locks.absorb(call.locks()));
         let outcome = self
-            .start(|db| db.begin(&reach))
+            .start(|db| db.begin(&locks))
             .and_then(|db| group.iter_mut().try_for_each(|call| call.attempt(db)).and_then(|()| db.commit()));
         match &outcome {
             Ok(false) => {}

@@ -18,7 +18,7 @@ use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Client, Config, NoTls, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Backend, Cell, Db, Reach, Row};
+use super::{Backend, Cell, Db, LockSet, Row};
 use crate::pattern;
 use crate::store::{Result, StoreError};
 
@@ -104,7 +104,7 @@ impl Server {
     pub fn migrated(&self) -> Result<Db> {
         let db = self.connect()?;
         if version(&db)? < MIGRATIONS.len() {
-            db.begin(&Reach::Everything)?;
+            db.begin(&LockSet::Everything)?;
             // A user who was given the schema may lack the right to make one.
             db.script(
                 "DO $$ BEGIN IF to_regnamespace('openclaw') IS NULL THEN CREATE SCHEMA openclaw; END IF; END $$;
@@ -224,10 +224,10 @@ impl Connection {
         if self.is_lost() { Err(silence()) } else { self.wait(self.client.batch_execute(sql)) }
     }
 
-    pub fn begin(&self, reach: &Reach) -> Result<()> {
-        self.script(&match reach {
-            Reach::Everything => format!("BEGIN; SELECT pg_advisory_xact_lock({LOCK_SPACE}, {WHOLE_STORE})"),
-            Reach::Only(locks) => format!(
+    pub fn begin(&self, locks: &LockSet) -> Result<()> {
+        self.script(&match locks {
+            LockSet::Everything => format!("BEGIN; SELECT pg_advisory_xact_lock({LOCK_SPACE}, {WHOLE_STORE})"),
+            LockSet::Only(locks) => format!(
                 "BEGIN; SELECT pg_advisory_xact_lock_shared({LOCK_SPACE}, {WHOLE_STORE});
                  SELECT count(pg_advisory_xact_lock({LOCK_SPACE}, lock)) FROM unnest(ARRAY{:?}::int[]) AS lock",
                 Vec::from_iter(locks)
@@ -236,7 +236,7 @@ impl Connection {
     }
 
     pub fn try_lock(&self, name: &str) -> Result<bool> {
-        let lock = [Cell::Int(LOCK_SPACE.into()), Cell::Int(Reach::lock_of(name).into())];
+        let lock = [Cell::Int(LOCK_SPACE.into()), Cell::Int(LockSet::lock_of(name).into())];
         Ok(self.run("SELECT 1 WHERE pg_try_advisory_xact_lock(?, ?)", &lock)? > 0)
     }
 }

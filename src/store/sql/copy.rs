@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Db, exists, nodes, params, prune};
-use crate::store::db::{Cell, Reach, ToCell};
+use crate::store::db::{Cell, LockSet, ToCell};
 use crate::store::{Result, StoreError};
 
 /// Each with its numbered column.
@@ -29,7 +29,7 @@ const PATIENT: &str = "SET idle_in_transaction_session_timeout = 0; SET tcp_user
 pub fn whole(from: &Db, to: &Db, may_replace: bool) -> Result<Vec<(&'static str, u64)>> {
     [from, to].into_iter().filter(|db| db.is_postgres()).try_for_each(|db| db.script(PATIENT))?;
     from.script(from.pick("BEGIN", "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"))?;
-    to.begin(&Reach::Everything)?;
+    to.begin(&LockSet::Everything)?;
     if nodes::list(to, Timestamp::now())?.iter().any(|node| node.alive) {
         return Err(StoreError::Refused("gateways are running on the target: stop them first".into()));
     }

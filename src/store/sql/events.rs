@@ -3,48 +3,48 @@
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::{Db, facts, first, later, millis, params, prune, queue, run, storm};
+use super::{Db, first, later, millis, params, prune, queue, run, stats, storm};
 use crate::event::plan::Verdict;
 use crate::event::{Event, EventId, JobId, Payload};
 use crate::store::events::Details;
 use crate::store::{
-    Admission, EventRecord, FiringReceipt, FiringRecord, Mark, Outcome, Queued, REDELIVERY, Receipt, Result,
+    DedupeKey, EventCommit, EventRecord, FiringReceipt, FiringRecord, Outcome, Queued, REDELIVERY, Receipt, Result,
 };
 
-pub fn accept(db: &Db, admission: &Admission) -> Result<Receipt> {
-    let Admission { event, delivery, firings, activity, .. } = admission;
+pub fn accept(db: &Db, commit: &EventCommit) -> Result<Receipt> {
+    let EventCommit { event, delivery, firings, activity, .. } = commit;
     let now = event.time;
-    facts::add(db, now, "", "events", 1);
-    if let Some(first_delivery) = delivery.as_ref().map(|mark| seen(db, mark, now)).transpose()?.flatten() {
+    stats::add(db, now, "", "events", 1);
+    if let Some(first_delivery) = delivery.as_ref().map(|key| seen(db, key, now)).transpose()?.flatten() {
         insert(db, event, Outcome::Duplicate, Some(REDELIVERY))?;
         firings.iter().for_each(|firing| count_saved(db, firing, now));
         return Ok(Receipt { repeats: first_delivery.first().copied().map(EventId), firings: Vec::new() });
     }
 
-    let mut receipts = fire_all(db, admission, now)?;
+    let mut receipts = fire_all(db, commit, now)?;
     let (outcome, reason) = outcome(event, receipts.iter());
     insert(db, event, outcome, reason)?;
-    store_emitted(db, admission, &receipts)?;
+    store_emitted(db, commit, &receipts)?;
     for (firing, receipt) in firings.iter().zip(&mut receipts) {
         if let Some((hold, group)) = firing.hold.as_ref().zip(receipt.group) {
             receipt.is_dropped = storm::is_dropped_at_once(db, hold, group, now)?;
         }
     }
-    activity.iter().try_for_each(|activity| facts::count(db, activity, now))?;
-    event.faulty_rules.iter().for_each(|rule| facts::add(db, now, rule, "errors", 1));
+    activity.iter().try_for_each(|activity| stats::count(db, activity, now))?;
+    event.faulty_rules.iter().for_each(|rule| stats::add(db, now, rule, "errors", 1));
     // A delivery that did nothing is not remembered, so that it can be sent again once a rule is mended.
-    if let Some(mark) =
+    if let Some(key) =
         delivery.as_ref().filter(|_| receipts.iter().any(|receipt| receipt.is_held() || !receipt.jobs.is_empty()))
     {
-        remember(db, mark, [event.id.0], now)?;
+        remember(db, key, [event.id.0], now)?;
     }
     Ok(Receipt { repeats: None, firings: receipts })
 }
 
 /// For an event that is stored already, and was held until now.
-pub fn follow(db: &Db, admission: &Admission, now: Timestamp) -> Result<Receipt> {
-    let firings = fire_all(db, admission, now)?;
-    store_emitted(db, admission, &firings)?;
+pub fn follow(db: &Db, commit: &EventCommit, now: Timestamp) -> Result<Receipt> {
+    let firings = fire_all(db, commit, now)?;
+    store_emitted(db, commit, &firings)?;
     Ok(Receipt { repeats: None, firings })
 }
 
@@ -52,11 +52,11 @@ fn happened(by: Option<usize>, receipts: &[FiringReceipt]) -> bool {
     by.is_some_and(|by| !receipts[by].is_duplicate)
 }
 
-fn fire_all(db: &Db, admission: &Admission, now: Timestamp) -> Result<Vec<FiringReceipt>> {
-    let mut receipts: Vec<FiringReceipt> = Vec::with_capacity(admission.firings.len());
-    for firing in &admission.firings {
+fn fire_all(db: &Db, commit: &EventCommit, now: Timestamp) -> Result<Vec<FiringReceipt>> {
+    let mut receipts: Vec<FiringReceipt> = Vec::with_capacity(commit.firings.len());
+    for firing in &commit.firings {
         let receipt = match firing.emitted {
-            Some(position) if !happened(admission.emitted[position].1, &receipts) => {
+            Some(position) if !happened(commit.emitted[position].1, &receipts) => {
                 FiringReceipt { is_duplicate: true, ..FiringReceipt::default() }
             }
             _ => fire(db, firing, now)?,
@@ -64,16 +64,16 @@ fn fire_all(db: &Db, admission: &Admission, now: Timestamp) -> Result<Vec<Firing
         if receipt.is_duplicate {
             count_saved(db, firing, now);
         } else if let Some(rule) = &firing.counts_for {
-            facts::add(db, now, rule, "fired", 1);
+            stats::add(db, now, rule, "fired", 1);
         }
         receipts.push(receipt);
     }
     Ok(receipts)
 }
 
-fn store_emitted(db: &Db, admission: &Admission, receipts: &[FiringReceipt]) -> Result<()> {
-    for (position, (event, _)) in admission.emitted.iter().enumerate().filter(|(_, (_, by))| happened(*by, receipts)) {
-        let own = admission.firings.iter().zip(receipts).filter(|(firing, _)| firing.emitted == Some(position));
+fn store_emitted(db: &Db, commit: &EventCommit, receipts: &[FiringReceipt]) -> Result<()> {
+    for (position, (event, _)) in commit.emitted.iter().enumerate().filter(|(_, (_, by))| happened(*by, receipts)) {
+        let own = commit.firings.iter().zip(receipts).filter(|(firing, _)| firing.emitted == Some(position));
         let (outcome, reason) = outcome(event, own.map(|(_, receipt)| receipt));
         insert(db, event, outcome, reason)?;
     }
@@ -101,38 +101,38 @@ fn outcome<'a, 'b>(
 fn count_saved(db: &Db, firing: &FiringRecord, now: Timestamp) {
     let specs =
         firing.jobs.iter().map(|job| &job.spec).chain(firing.hold.iter().flat_map(|hold| &hold.member.own_jobs));
-    specs.filter(|spec| spec.action.name() == "agent").for_each(|spec| facts::add(db, now, &spec.rule, "saved", 1));
+    specs.filter(|spec| spec.action.name() == "agent").for_each(|spec| stats::add(db, now, &spec.rule, "saved", 1));
 }
 
 fn fire(db: &Db, firing: &FiringRecord, now: Timestamp) -> Result<FiringReceipt> {
-    for mark in &firing.marks {
-        if let Some(ids) = seen(db, mark, now)? {
+    for key in &firing.dedupe_keys {
+        if let Some(ids) = seen(db, key, now)? {
             let jobs = ids.into_iter().map(|id| Queued { id: JobId(id), is_coalesced: true }).collect();
             return Ok(FiringReceipt { is_duplicate: true, jobs, ..FiringReceipt::default() });
         }
     }
     let group = firing.hold.as_ref().map(|hold| storm::hold(db, hold, now)).transpose()?.flatten();
     let jobs: Vec<Queued> = firing.jobs.iter().map(|job| queue::enqueue(db, job, now)).collect::<Result<_>>()?;
-    for mark in &firing.marks {
-        remember(db, mark, jobs.iter().map(|job| job.id.0), now)?;
+    for key in &firing.dedupe_keys {
+        remember(db, key, jobs.iter().map(|job| job.id.0), now)?;
     }
     Ok(FiringReceipt { group, jobs, ..FiringReceipt::default() })
 }
 
-fn seen(db: &Db, mark: &Mark, now: Timestamp) -> Result<Option<Vec<Uuid>>> {
+fn seen(db: &Db, key: &DedupeKey, now: Timestamp) -> Result<Option<Vec<Uuid>>> {
     let sql = "SELECT ids FROM dedupe WHERE key = ? AND expires > ? AND value IS NOT DISTINCT FROM ?";
-    let ids: Option<Vec<u8>> = first(db, sql, params![mark.key, millis(now), mark.value], |row| row.get(0))?;
-    if ids.is_some() && mark.is_sliding {
-        run(db, "UPDATE dedupe SET expires = ? WHERE key = ?", params![later(now, mark.lifetime), mark.key])?;
+    let ids: Option<Vec<u8>> = first(db, sql, params![key.key, millis(now), key.value], |row| row.get(0))?;
+    if ids.is_some() && key.is_sliding {
+        run(db, "UPDATE dedupe SET expires = ? WHERE key = ?", params![later(now, key.lifetime), key.key])?;
     }
     Ok(ids.map(|ids| ids.as_chunks().0.iter().copied().map(Uuid::from_bytes).collect()))
 }
 
-fn remember(db: &Db, mark: &Mark, ids: impl IntoIterator<Item = Uuid>, now: Timestamp) -> Result<()> {
+fn remember(db: &Db, key: &DedupeKey, ids: impl IntoIterator<Item = Uuid>, now: Timestamp) -> Result<()> {
     let ids: Vec<u8> = ids.into_iter().flat_map(Uuid::into_bytes).collect();
     let sql = "INSERT INTO dedupe VALUES (?, ?, ?, ?) ON CONFLICT (key)
                DO UPDATE SET expires = excluded.expires, value = excluded.value, ids = excluded.ids";
-    run(db, sql, params![mark.key, later(now, mark.lifetime), mark.value, ids]).map(drop)
+    run(db, sql, params![key.key, later(now, key.lifetime), key.value, ids]).map(drop)
 }
 
 fn insert(db: &Db, event: &EventRecord, outcome: Outcome, reason: Option<&str>) -> Result<()> {

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use super::jobs::{self, select_jobs};
 use super::{Db, Row, ToCell, all, events, first, millis, params, run, storm, time};
 use crate::event::{EventId, names};
-use crate::store::{Chunk, EventFilter, EventSummary, JobSpec, Recorded, Result, Story};
+use crate::store::{Chunk, EventDetail, EventFilter, EventSummary, JobSpec, Recorded, Result};
 
-const MOST_REFUSALS: u32 = 1000;
+const MAX_REFUSALS: u32 = 1000;
 const PAGE_BYTES: usize = 256 << 10;
 const PAGE: u32 = 500;
-const MOST_CHILDREN: u32 = 200;
+const MAX_CHILDREN: u32 = 200;
 
 /// A statement that selects what [`summary`] wants, and then two more columns.
 macro_rules! select_events {
@@ -127,7 +127,7 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
     Ok(found)
 }
 
-pub fn story(db: &Db, id: EventId) -> Result<Option<Story>> {
+pub fn detail(db: &Db, id: EventId) -> Result<Option<EventDetail>> {
     let read = |row: &Row| {
         let summary = summary(row)?;
         let kept = (!body(row)?.is_empty())
@@ -142,7 +142,7 @@ pub fn story(db: &Db, id: EventId) -> Result<Option<Story>> {
     let children = all(
         db,
         select_events!("NULL, NULL", "WHERE root = ? ORDER BY seq LIMIT ?"),
-        params![id, MOST_CHILDREN],
+        params![id, MAX_CHILDREN],
         self::summary,
     )?;
     // What it emitted is part of its own story.
@@ -165,7 +165,7 @@ pub fn story(db: &Db, id: EventId) -> Result<Option<Story>> {
         .map(|id| all(db, select_jobs!("WHERE event = ? ORDER BY seq"), [id], jobs::read))
         .collect::<Result<Vec<_>>>()?
         .concat();
-    Ok(Some(Story { summary, event, verdicts, holds, jobs, children }))
+    Ok(Some(EventDetail { summary, event, verdicts, holds, jobs, children }))
 }
 
 /// Gives the events since a time, oldest first and without those that rules emitted, until `take` says no more.
@@ -218,5 +218,5 @@ pub fn note_refusal(db: &Db, path: &str, status: u16, reason: &str, now: Timesta
     run(db, sql, params![EventId::fresh(), millis(now), names::WEBHOOK, path, status, reason, Vec::new()])?;
     let sql = "DELETE FROM events WHERE seq IN (SELECT seq FROM events INDEXED BY events_refused
                WHERE details = '' ORDER BY seq DESC LIMIT 1000 OFFSET ?)";
-    run(db, sql, [MOST_REFUSALS]).map(drop)
+    run(db, sql, [MAX_REFUSALS]).map(drop)
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Db, Row, all, exists, lease, millis, params, queue, run, time};
 use crate::event::{Action, EventId, JobId};
-use crate::store::{Change, Ending, Job, JobFilter, Result, State};
+use crate::store::{AttemptOutcome, Change, Job, JobFilter, Result, State};
 
 /// A statement that selects what [`read`] wants.
 macro_rules! select_jobs {
@@ -48,7 +48,7 @@ pub fn read(row: &Row) -> Result<Job> {
         progress: json(8)?,
         output: json(9)?,
         error: row.get(10)?,
-        setbacks: json(12)?.as_array().cloned().unwrap_or_default(),
+        failures: json(12)?.as_array().cloned().unwrap_or_default(),
         spec: serde_json::from_str(row.get(11)?)?,
     })
 }
@@ -131,17 +131,19 @@ pub fn retry(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
 /// Cancelling a dead job says that it has been seen, so that it may be pruned.
 pub fn cancel(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
     let Some(job) = find(db, id)? else { return Ok(Change::NoSuchJob) };
-    let ending =
-        Ending::Dead { state: State::Cancelled, why: job.error.unwrap_or_else(|| "cancelled by the operator".into()) };
+    let outcome = AttemptOutcome::Dead {
+        state: State::Cancelled,
+        why: job.error.unwrap_or_else(|| "cancelled by the operator".into()),
+    };
     match job.state {
         State::Done | State::Cancelled => return Ok(Change::NotWhile(job.state)),
         State::Failed | State::Expired | State::Unknown => {
             run(db, "UPDATE jobs SET state = 'cancelled' WHERE id = ?", [id]).map(drop)?
         }
         _ if exists(db, "SELECT 1 FROM jobs WHERE id = ? AND state IN ('behind', 'waiting')", [id])? => {
-            lease::close(db, id, &ending, now)?
+            lease::close(db, id, &outcome, now)?
         }
-        _ => lease::end(db, id, &ending, now)?,
+        _ => lease::end(db, id, &outcome, now)?,
     }
     // It will never report, and its estimate would hold its rule's limit for the whole period.
     if job.finished.is_none() && matches!(job.spec.action, Action::Agent(_)) {

@@ -7,14 +7,14 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::jobs::select_jobs;
-use super::{Db, Row, all, events, facts, first, jobs, later, millis, params, queue, run, sessions, storm, time};
+use super::{Db, Row, all, events, first, jobs, later, millis, params, queue, run, sessions, stats, storm, time};
 use crate::event::JobId;
-use crate::event::action::Kind;
-use crate::store::{Claimed, Completion, Cost, Ending, Job, LEASE, Lease, LeaseToken, Result, State};
+use crate::event::action::Queue;
+use crate::store::{AttemptOutcome, Claimed, Completion, Cost, Job, LEASE, Lease, LeaseToken, Result, State};
 
 /// When another node is deciding about the same rule's places.
 const BUSY_WAIT: Duration = Duration::from_millis(20);
-const MOST_SETBACKS: usize = 10;
+const MAX_SETBACKS: usize = 10;
 
 /// A job as a worker would get it. One that cannot be read must not stop the queue.
 struct Candidate {
@@ -38,7 +38,7 @@ fn pool_name(rule: &str) -> String {
     format!("pool:{rule}")
 }
 
-pub fn claim(db: &Db, node: &str, wanted: &[(Kind, usize)], now: Timestamp) -> Result<Claimed> {
+pub fn claim(db: &Db, node: &str, wanted: &[(Queue, usize)], now: Timestamp) -> Result<Claimed> {
     let sql = db.pick(
         select_jobs!("WHERE state = 'ready' AND kind = ? AND due <= ? ORDER BY due, seq LIMIT ?"),
         select_jobs!(
@@ -50,14 +50,14 @@ pub fn claim(db: &Db, node: &str, wanted: &[(Kind, usize)], now: Timestamp) -> R
     static FIRST_DUE: LazyLock<String> = LazyLock::new(|| {
         format!(
             "SELECT {}",
-            Kind::ALL
-                .map(|kind| format!("(SELECT min(due) FROM jobs WHERE state = 'ready' AND kind = '{}')", kind.name()))
+            Queue::ALL
+                .map(|queue| format!("(SELECT min(due) FROM jobs WHERE state = 'ready' AND kind = '{}')", queue.name()))
                 .join(", ")
         )
     });
     let read =
-        |row: &Row| wanted.iter().map(|(kind, _)| row.get::<Option<i64>>(*kind as usize)).collect::<Result<Vec<_>>>();
-    for (&(kind, slots), due) in wanted.iter().zip(first(db, &FIRST_DUE, params![], read)?.unwrap_or_default()) {
+        |row: &Row| wanted.iter().map(|(queue, _)| row.get::<Option<i64>>(*queue as usize)).collect::<Result<Vec<_>>>();
+    for (&(queue, slots), due) in wanted.iter().zip(first(db, &FIRST_DUE, params![], read)?.unwrap_or_default()) {
         if due.is_none_or(|due| due > millis(now)) {
             dues.extend(due);
             continue;
@@ -65,11 +65,11 @@ pub fn claim(db: &Db, node: &str, wanted: &[(Kind, usize)], now: Timestamp) -> R
         let enough = jobs.len() + slots;
         let mut may_have_more = true;
         while may_have_more && jobs.len() < enough {
-            let ready = all(db, sql, params![kind.name(), millis(now), (enough - jobs.len()) as i64], candidate)?;
+            let ready = all(db, sql, params![queue.name(), millis(now), (enough - jobs.len()) as i64], candidate)?;
             may_have_more = ready.len() == enough - jobs.len();
             for next in ready {
                 match next.job.as_ref().ok().and_then(|job| Some((&job.spec.rule, job.spec.pacing.concurrency?))) {
-                    Some((rule, _)) if !db.try_reach(&pool_name(rule))? => {
+                    Some((rule, _)) if !db.try_lock(&pool_name(rule))? => {
                         dues.push(later(now, BUSY_WAIT));
                         may_have_more = false;
                     }
@@ -82,7 +82,7 @@ pub fn claim(db: &Db, node: &str, wanted: &[(Kind, usize)], now: Timestamp) -> R
         }
         if jobs.len() < enough {
             let sql = "SELECT due FROM jobs WHERE state = 'ready' AND kind = ? AND due > ? ORDER BY due LIMIT 1";
-            dues.extend(first(db, sql, params![kind.name(), millis(now)], |row| row.get::<i64>(0))?);
+            dues.extend(first(db, sql, params![queue.name(), millis(now)], |row| row.get::<i64>(0))?);
         }
     }
     Ok(Claimed { jobs, next_due: dues.into_iter().min().map(time) })
@@ -103,7 +103,8 @@ fn lease(
     let job = match job {
         Ok(job) => Job { state: State::Running, attempts: job.attempts + more_attempts, ..job },
         Err(error) => {
-            return end(db, id, &Ending::Dead { state: State::Failed, why: error.to_string() }, now).map(|()| None);
+            return end(db, id, &AttemptOutcome::Dead { state: State::Failed, why: error.to_string() }, now)
+                .map(|()| None);
         }
     };
     let token: LeaseToken = rand::random();
@@ -167,7 +168,7 @@ pub fn patched(progress: Value, patch: &Value) -> String {
 }
 
 pub fn finish(db: &Db, id: JobId, token: LeaseToken, completion: &Completion) -> Result<bool> {
-    let Some(seat) = first(
+    let Some(slot) = first(
         db,
         "SELECT lane, rule, concurrency IS NOT NULL, paused_on FROM jobs WHERE id = ? AND lease = ?",
         params![id, token],
@@ -177,98 +178,98 @@ pub fn finish(db: &Db, id: JobId, token: LeaseToken, completion: &Completion) ->
         return Ok(false);
     };
     let now = completion.time;
-    leave(db, id, seat, &completion.ending, now)?;
+    leave(db, id, slot, &completion.outcome, now)?;
     account(db, id, completion)?;
-    for (wake, ending) in &completion.wakes {
-        end_wake(db, *wake, ending, now)?;
+    for (wake, outcome) in &completion.wakes {
+        end_wake(db, *wake, outcome, now)?;
     }
     completion.exchange.iter().try_for_each(|exchange| sessions::write(db, exchange, now))?;
-    completion.activity.iter().try_for_each(|activity| facts::count(db, activity, now))?;
+    completion.activity.iter().try_for_each(|activity| stats::count(db, activity, now))?;
     completion.follow_ups.iter().try_for_each(|job| queue::enqueue(db, job, now).map(drop))?;
     completion.events.iter().try_for_each(|event| events::accept(db, event).map(drop))?;
     Ok(true)
 }
 
 /// Keeps the latest setbacks, and counts what the job has cost.
-fn account(db: &Db, id: JobId, Completion { time: now, ending, cost, .. }: &Completion) -> Result<()> {
-    if let Ending::Retry { why, counts: true, .. } | Ending::Dead { why, .. } = ending {
+fn account(db: &Db, id: JobId, Completion { time: now, outcome, cost, .. }: &Completion) -> Result<()> {
+    if let AttemptOutcome::Retry { why, counts: true, .. } | AttemptOutcome::Dead { why, .. } = outcome {
         let sql = "SELECT coalesce(setbacks, '[]') FROM jobs WHERE id = ?";
-        let mut setbacks: Vec<Value> =
+        let mut failures: Vec<Value> =
             first(db, sql, [id], |row| Ok(serde_json::from_str(row.get(0)?)?))?.unwrap_or_default();
-        setbacks.push(serde_json::json!({ "time": now, "why": why }));
-        setbacks.drain(..setbacks.len().saturating_sub(MOST_SETBACKS));
-        run(db, "UPDATE jobs SET setbacks = ? WHERE id = ?", params![Value::from(setbacks).to_string(), id])?;
+        failures.push(serde_json::json!({ "time": now, "why": why }));
+        failures.drain(..failures.len().saturating_sub(MAX_SETBACKS));
+        run(db, "UPDATE jobs SET setbacks = ? WHERE id = ?", params![Value::from(failures).to_string(), id])?;
     }
     let Some(Cost { rule, event, tokens, has_failed }) = cost else { return Ok(()) };
-    facts::add(db, *now, rule, "errors", i64::from(*has_failed));
+    stats::add(db, *now, rule, "errors", i64::from(*has_failed));
     tokens.iter().try_for_each(|tokens| {
-        facts::add(db, *now, rule, "runs", i64::from(!has_failed));
-        facts::add(db, *now, rule, "tokens", *tokens);
+        stats::add(db, *now, rule, "runs", i64::from(!has_failed));
+        stats::add(db, *now, rule, "tokens", *tokens);
         storm::report_tokens(db, rule, *event, *tokens)
     })
 }
 
 /// Writes the ending of a job that was at the head of its lane, and lets those behind it move up.
-pub fn end(db: &Db, id: JobId, ending: &Ending, now: Timestamp) -> Result<()> {
+pub fn end(db: &Db, id: JobId, outcome: &AttemptOutcome, now: Timestamp) -> Result<()> {
     let sql = "SELECT lane, rule, concurrency IS NOT NULL, paused_on FROM jobs WHERE id = ?";
-    first(db, sql, [id], |row| row.tuple())?.map_or(Ok(()), |seat| leave(db, id, seat, ending, now))
+    first(db, sql, [id], |row| row.tuple())?.map_or(Ok(()), |slot| leave(db, id, slot, outcome, now))
 }
 
 /// A job's lane, its rule, whether that has a `concurrency`, and what it was paused on.
-type Seat = (Option<String>, String, bool, Option<String>);
+type QueueSlot = (Option<String>, String, bool, Option<String>);
 
 fn leave(
     db: &Db,
     id: JobId,
-    (lane, rule, is_pooled, was_paused_on): Seat,
-    ending: &Ending,
+    (lane, rule, is_pooled, was_paused_on): QueueSlot,
+    outcome: &AttemptOutcome,
     now: Timestamp,
 ) -> Result<()> {
-    match ending {
-        Ending::Retry { due, why, counts } => run(
+    match outcome {
+        AttemptOutcome::Retry { due, why, counts } => run(
             db,
             "UPDATE jobs SET state = 'ready', lease = NULL, paused_on = NULL, due = ?, error = ?,
              attempts = attempts - ?, failing_since = coalesce(failing_since, ?) WHERE id = ?",
             params![millis(*due), why, !counts, counts.then_some(millis(now)), id],
         )?,
-        Ending::Paused { resource, why } => run(
+        AttemptOutcome::Paused { resource, why } => run(
             db,
             "UPDATE jobs SET state = 'paused', lease = NULL, paused_on = ?, error = ?, attempts = attempts - 1,
              failing_since = NULL WHERE id = ?",
             params![resource, why, id],
         )?,
-        Ending::Done(_) | Ending::Dead { .. } => {
-            close(db, id, ending, now)?;
+        AttemptOutcome::Done(_) | AttemptOutcome::Dead { .. } => {
+            close(db, id, outcome, now)?;
             lane.iter().try_for_each(|lane| queue::advance_lane(db, lane))?;
             1
         }
     };
-    if matches!(ending, Ending::Retry { .. } | Ending::Paused { .. }) {
+    if matches!(outcome, AttemptOutcome::Retry { .. } | AttemptOutcome::Paused { .. }) {
         lane.iter().try_for_each(|lane| queue::let_owner_pass(db, lane))?;
     }
     if is_pooled {
         queue::release_held(db, &rule)?;
     }
     let is_still_paused =
-        |resource: &String| matches!(ending, Ending::Paused { resource: again, .. } if again == resource);
+        |resource: &String| matches!(outcome, AttemptOutcome::Paused { resource: again, .. } if again == resource);
     was_paused_on.filter(|resource| !is_still_paused(resource)).map_or(Ok(()), |resource| queue::resume(db, &resource))
 }
 
 /// A wake that is to be tried again stays where it is, with one more failure to its name.
-fn end_wake(db: &Db, id: JobId, ending: &Ending, now: Timestamp) -> Result<()> {
-    match ending {
-        Ending::Done(_) | Ending::Dead { .. } => close(db, id, ending, now),
-        Ending::Retry { why, .. } | Ending::Paused { why, .. } => {
+fn end_wake(db: &Db, id: JobId, outcome: &AttemptOutcome, now: Timestamp) -> Result<()> {
+    match outcome {
+        AttemptOutcome::Done(_) | AttemptOutcome::Dead { .. } => close(db, id, outcome, now),
+        AttemptOutcome::Retry { why, .. } | AttemptOutcome::Paused { why, .. } => {
             run(db, "UPDATE jobs SET attempts = attempts + 1, error = ? WHERE id = ?", params![why, id]).map(drop)
         }
     }
 }
 
-pub fn close(db: &Db, id: JobId, ending: &Ending, now: Timestamp) -> Result<()> {
-    let (state, output, error) = match ending {
-        Ending::Dead { state, why } => (*state, None, Some(why)),
-        Ending::Done(output) => (State::Done, Some(output.to_string()), None),
-        Ending::Retry { .. } | Ending::Paused { .. } => return Ok(()),
+pub fn close(db: &Db, id: JobId, outcome: &AttemptOutcome, now: Timestamp) -> Result<()> {
+    let (state, output, error) = match outcome {
+        AttemptOutcome::Dead { state, why } => (*state, None, Some(why)),
+        AttemptOutcome::Done(output) => (State::Done, Some(output.to_string()), None),
+        AttemptOutcome::Retry { .. } | AttemptOutcome::Paused { .. } => return Ok(()),
     };
     let sql = "UPDATE jobs SET state = ?, output = ?, error = ?, finished = ?, lease = NULL, paused_on = NULL
                WHERE id = ? AND finished IS NULL";

@@ -1,16 +1,17 @@
 //! Every statement, in the SQL that SQLite and PostgreSQL share.
 
+pub mod approvals;
 pub mod copy;
 pub mod events;
-pub mod facts;
 pub mod history;
 pub mod jobs;
+pub mod kv;
 pub mod lease;
 pub mod nodes;
 pub mod prune;
-pub mod questions;
 pub mod queue;
 pub mod sessions;
+pub mod stats;
 pub mod storm;
 
 use std::time::Duration;
@@ -58,13 +59,13 @@ fn exists<const N: usize>(db: &Db, sql: &str, params: [impl ToCell; N]) -> Resul
 
 /// A key that a sender had a hand in, as any index can hold it and give it back.
 pub fn bounded(mut key: String) -> String {
-    const MOST_BYTES: usize = 1500;
+    const MAX_BYTES: usize = 1500;
     if key.contains('\0') {
         key = key.replace('\0', "\u{2400}");
     }
-    if key.len() > MOST_BYTES {
+    if key.len() > MAX_BYTES {
         let digest = hex::encode(Sha256::digest(&key));
-        key.replace_range(key.floor_char_boundary(MOST_BYTES - digest.len()).., &digest);
+        key.replace_range(key.floor_char_boundary(MAX_BYTES - digest.len()).., &digest);
     }
     key
 }

@@ -38,7 +38,7 @@ pub fn enqueue(db: &Db, job: &NewJob, now: Timestamp) -> Result<Queued> {
             event,
             &**rule,
             action.name(),
-            action.kind().name(),
+            action.queue().name(),
             lane,
             pacing.concurrency,
             state,

@@ -2,14 +2,14 @@
 
 use jiff::Timestamp;
 
-use super::facts::add;
+use super::stats::add;
 use super::{Db, Row, all, bounded, events, first, later, millis, params, run, time};
 use crate::event::EventId;
 use crate::event::storm::{Limit, Overflow};
-use crate::store::{Fate, Group, HoldNote, HoldRecord, Receipt, Release, Result, StoreError, StoredMember};
+use crate::store::{Group, HoldNote, HoldRecord, Receipt, Release, ReleaseOutcome, Result, StoreError, StoredMember};
 
 /// A digest is rendered in memory, so a larger overflow becomes several.
-const LARGEST_DIGEST: u32 = 5000;
+const MAX_DIGEST: u32 = 5000;
 /// How soon to look again when only the estimates of unfinished runs fill a token limit.
 const ESTIMATE_WAIT_MS: i64 = 500;
 
@@ -127,7 +127,7 @@ pub fn review(db: &Db, now: Timestamp) -> Result<()> {
 }
 
 /// `None` when the limit has room for the group. Otherwise its `overflow` is applied.
-pub fn check_limit(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Result<Option<Fate>> {
+pub fn check_limit(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Result<Option<ReleaseOutcome>> {
     // A newcomer goes behind those that wait, even when room has just come and they have not taken it yet.
     let sql = "SELECT due FROM holds WHERE state = 'limited' AND rule = ? AND limit_key = ? ORDER BY due DESC LIMIT 1";
     let queue = || first(db, sql, params![&*group.rule, group.limit_key], |row| Ok((row.get(0)?, true)));
@@ -139,13 +139,12 @@ pub fn check_limit(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Res
     };
     let (rule, reason) = (&*group.rule, format!("it is over {limit}"));
     if limit.overflow == Overflow::Drop && is_certain {
-        return discard(db, group, &reason, now).map(|()| Some(Fate::Dropped));
+        return discard(db, group, &reason, now).map(|()| Some(ReleaseOutcome::Dropped));
     }
     let sql = "SELECT id FROM holds WHERE state = 'limited' AND rule = ? AND limit_key = ? AND id != ?
                AND events + ? <= ? ORDER BY id DESC LIMIT 1";
-    let digest = || {
-        first(db, sql, params![rule, group.limit_key, group.id, group.events, LARGEST_DIGEST], |row| row.get::<i64>(0))
-    };
+    let digest =
+        || first(db, sql, params![rule, group.limit_key, group.id, group.events, MAX_DIGEST], |row| row.get::<i64>(0));
     if let Some(digest) = (limit.overflow == Overflow::Digest).then(digest).transpose()?.flatten() {
         let moved = run(db, "UPDATE members SET hold = ? WHERE hold = ?", [digest, group.id])?;
         let sql = "UPDATE holds SET events = events + ?, latest = coalesce((SELECT latest FROM holds
@@ -157,7 +156,7 @@ pub fn check_limit(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Res
     let sql = "UPDATE holds SET state = 'limited', due = ?1, reason = ?2
                WHERE id = ?3 OR id IN (SELECT id FROM holds WHERE state = 'limited' AND rule = ?4 AND limit_key = ?5 AND due < ?1)";
     run(db, sql, params![room_at, reason, group.id, rule, group.limit_key])?;
-    Ok(Some(Fate::Held))
+    Ok(Some(ReleaseOutcome::Held))
 }
 
 /// In a storm most events are over their limit, and settling that as they come spares each a commit of its own.
@@ -165,7 +164,7 @@ pub fn is_dropped_at_once(db: &Db, hold: &HoldRecord, id: i64, now: Timestamp) -
     let Some(limit) = &hold.only_limit else { return Ok(false) };
     let group =
         Group { id, events: 1, limit_key: bounded(hold.limit_key.clone()), ..Group::empty(hold.rule.clone(), now) };
-    Ok(check_limit(db, &group, limit, now)? == Some(Fate::Dropped))
+    Ok(check_limit(db, &group, limit, now)? == Some(ReleaseOutcome::Dropped))
 }
 
 pub fn discard(db: &Db, group: &Group, reason: &str, now: Timestamp) -> Result<()> {
@@ -193,17 +192,17 @@ fn full_until(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Result<O
     Ok(certain.map(|time| (time, true)).or_else(estimated))
 }
 
-pub fn release(db: &Db, release: &Release, now: Timestamp) -> Result<(Fate, Receipt)> {
-    let Release { group, through, members, limit, estimated_tokens, will_report, admission } = release;
+pub fn release(db: &Db, release: &Release, now: Timestamp) -> Result<(ReleaseOutcome, Receipt)> {
+    let Release { group, through, members, limit, estimated_tokens, will_report, commit } = release;
     // Another node may have let some of them fire since they were read.
     if first(db, "SELECT count(*) FROM members WHERE hold = ? AND seq <= ?", [&group.id, through], |row| row.get(0))?
         != Some(*members)
     {
-        return Ok((Fate::Held, Receipt::default()));
+        return Ok((ReleaseOutcome::Held, Receipt::default()));
     }
     if let Some(limit) = limit {
-        if let Some(fate) = check_limit(db, group, limit, now)? {
-            return Ok((fate, Receipt::default()));
+        if let Some(outcome) = check_limit(db, group, limit, now)? {
+            return Ok((outcome, Receipt::default()));
         }
         let (tokens, estimate) =
             if *will_report { (0, *estimated_tokens as i64) } else { (*estimated_tokens as i64, 0) };
@@ -217,22 +216,18 @@ pub fn release(db: &Db, release: &Release, now: Timestamp) -> Result<(Fate, Rece
                 group.limit_key,
                 millis(now),
                 later(now, limit.per),
-                admission.event.id,
+                commit.event.id,
                 tokens,
                 estimate
             ],
         )?;
     }
     let reason = if group.events > 1 { format!("it fired in a batch of {}", group.events) } else { "it fired".into() };
-    let own_runs = settle(db, group, *through, "released", &reason, Some(admission.event.id))?;
-    let runs = admission
-        .firings
-        .iter()
-        .flat_map(|firing| &firing.jobs)
-        .filter(|job| job.spec.action.name() == "agent")
-        .count();
+    let own_runs = settle(db, group, *through, "released", &reason, Some(commit.event.id))?;
+    let runs =
+        commit.firings.iter().flat_map(|firing| &firing.jobs).filter(|job| job.spec.action.name() == "agent").count();
     add(db, now, &group.rule, "saved", (own_runs - runs as i64).max(0));
-    Ok((Fate::Fired, events::follow(db, admission, now)?))
+    Ok((ReleaseOutcome::Fired, events::follow(db, commit, now)?))
 }
 
 /// Ends the hold on the members up to `through`, and gives how many agent runs they would have made alone.

@@ -71,13 +71,13 @@ impl Run {
                     self.senders.wait_for(moment);
                 }
             }
-            self.strike(*step, (number + 1) * burst);
+            self.fire_schedule(*step, (number + 1) * burst);
         }
         self.senders.allow(self.events);
         self.senders.wait_for(self.events);
     }
 
-    fn strike(&mut self, step: Step, allowance: usize) {
+    fn fire_schedule(&mut self, step: Step, allowance: usize) {
         match step {
             Step::Kill => self.kill_and_launch(),
             Step::Freeze => self.freeze(),

@@ -13,7 +13,7 @@ use openclaw::lang::script::Library;
 use openclaw::lang::template::{Dialect, Template};
 use openclaw::lang::{FieldPath, Scope};
 use openclaw::rule::compile::{Sources, compile};
-use openclaw::rule::{RuleSet, Site};
+use openclaw::rule::{Policy, RuleSet};
 use serde_json::json;
 
 pub const ALL: [fn(&str); 5] = [path, template, hook_head, signature, fenced];
@@ -79,7 +79,7 @@ pub fn signature(text: &str) {
             max_body_bytes: None,
             endpoints: SCHEMES.map(endpoint).into(),
         };
-        (routes, compile(&Sources::default(), site(), &|_| None, &mut Problems::default()).rules)
+        (routes, compile(&Sources::default(), policy(), &|_| None, &mut Problems::default()).rules)
     });
     let (credential, time) = text.split_once('|').unwrap_or((text, "0"));
     let (Ok(credential), Ok(time)) = (credential.parse::<http::HeaderValue>(), time.parse::<http::HeaderValue>())
@@ -112,8 +112,8 @@ pub fn fenced(text: &str) {
     assert_eq!(fence::enclose(text).to_ascii_uppercase().matches(MARKER).count(), 2);
 }
 
-pub fn site() -> Site {
-    Site {
+pub fn policy() -> Policy {
+    Policy {
         agents: vec!["main".into()],
         default_agent: "main".into(),
         allowed_agents: None,

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use crate::cli::output::{print_error, print_json};
 use crate::cli::{RuleFiles, client, open_store};
 use crate::config::{self, Origin, Paths};
-use crate::effect::Outside;
+use crate::effect::Services;
 use crate::js::Io;
 use crate::pipeline::Pipeline;
 use crate::store::{JobFilter, State, Store};
@@ -88,7 +88,7 @@ async fn judge(origin: &Origin, input: &Value) -> anyhow::Result<(Option<Value>,
     snapshot.rule_errors().next().map_or(Ok(()), |problem| Err(anyhow!(problem.one_line())))?;
     let has_gateway = client::local_address(&snapshot.paths).is_some();
     let store = if has_gateway { open_store(&snapshot).await? } else { Store::in_memory()? };
-    let answer = Hook { snapshot: &snapshot, store: &store, outside: &Outside::default(), input }.answer().await?;
+    let answer = Hook { snapshot: &snapshot, store: &store, services: &Services::default(), input }.answer().await?;
     Ok((answer, (!has_gateway).then(|| Pipeline::new(store, snapshot))))
 }
 
@@ -100,7 +100,7 @@ async fn perform(pipeline: Pipeline) -> anyhow::Result<()> {
     }
     let snapshot = pipeline.snapshot();
     // A batch cannot collect across processes that each see one event.
-    crate::pipeline::Road::new(&snapshot, &store).pass_time(Timestamp::now(), None).await?;
+    crate::pipeline::Engine::new(&snapshot, &store).advance_clock(Timestamp::now(), None).await?;
     Workers::new(pipeline, Arc::default()).run_briefly(WORK_DEADLINE).await;
     let states = [State::DEAD.as_slice(), &[State::Queued, State::Waiting, State::Paused]].concat();
     let (dead, pending): (Vec<_>, Vec<_>) = store

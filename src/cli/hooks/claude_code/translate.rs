@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::agent::guest::{self, Ruling};
+use crate::agent::external::{self, Ruling};
 use crate::config::Snapshot;
-use crate::effect::Outside;
+use crate::effect::Services;
 use crate::event::{Event, Lineage, names};
 use crate::lang::value::text;
 use crate::store::{self, Store};
@@ -28,7 +28,7 @@ const PATH_NAMES: [&str; 2] = ["file_path", "notebook_path"];
 pub struct Hook<'a> {
     pub snapshot: &'a Snapshot,
     pub store: &'a Store,
-    pub outside: &'a Outside,
+    pub services: &'a Services,
     pub input: &'a Value,
 }
 
@@ -74,10 +74,10 @@ impl Hook<'_> {
     async fn judge(&self, name: &str, mut payload: Value) -> store::Result<Ruling> {
         (payload["host"], payload["cwd"]) = (HOST.into(), self.input["cwd"].clone());
         let session_key = Some(format!("{HOST}:{}", text(&self.input["session_id"])));
-        guest::judge(
+        external::judge(
             self.snapshot,
             self.store,
-            self.outside,
+            self.services,
             Event { session_key, ..Event::new(name, Timestamp::now(), payload.into(), Lineage::default()) },
         )
         .await

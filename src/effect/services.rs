@@ -1,0 +1,82 @@
+//! What all jobs share on their way out: the HTTP client, the knowledge of what is down, and the owner's ear.
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use tokio::sync::{Notify, broadcast};
+
+use crate::event::JobError;
+
+/// How long a refused key is taken as still refused, so that a backlog does not hammer the service with it.
+const REFUSAL_MEMORY: Duration = Duration::from_secs(20);
+
+pub struct Services {
+    /// Built on first use, because loading the certificates would slow every start.
+    client: OnceLock<Result<reqwest::Client, String>>,
+    refusals: Mutex<HashMap<String, (Instant, String)>>,
+    /// By session.
+    pub upstream_wakes: Mutex<HashMap<String, WakePace>>,
+    /// Its receivers are the attached terminals.
+    pub terminal: broadcast::Sender<String>,
+    /// Signalled when a running job has been cancelled in the store.
+    pub cancellations: Notify,
+}
+
+/// The latest wake that went to an upstream OpenClaw.
+#[derive(Clone, Copy)]
+pub struct WakePace {
+    pub sent: tokio::time::Instant,
+    /// To leave before the next.
+    pub gap: Duration,
+    /// How many in a row have not asked for a turn.
+    pub unread: u32,
+}
+
+impl Default for Services {
+    fn default() -> Self {
+        let (client, refusals, upstream_wakes, cancellations) = Default::default();
+        Self { client, refusals, upstream_wakes, terminal: broadcast::Sender::new(256), cancellations }
+    }
+}
+
+impl Services {
+    pub fn client(&self) -> Result<&reqwest::Client, JobError> {
+        let build = || {
+            reqwest::Client::builder()
+                .user_agent(concat!("openclaw-rules/", env!("CARGO_PKG_VERSION")))
+                .connect_timeout(Duration::from_secs(15))
+                // A redirect would let another host choose where the body and its credentials go.
+                .redirect(reqwest::redirect::Policy::none())
+                .build()
+                .map_err(super::http::describe)
+        };
+        self.client.get_or_init(build).as_ref().map_err(|why| JobError::retry(format!("no HTTP client: {why}")))
+    }
+
+    /// Makes the call unless one of the resources that it needs has just refused another.
+    pub async fn unless_refused<T>(
+        &self,
+        needed: &[&str],
+        call: impl Future<Output = Result<T, JobError>>,
+    ) -> Result<T, JobError> {
+        for resource in needed {
+            if let Some((_, why)) =
+                self.refusals.lock().get(*resource).filter(|(since, _)| since.elapsed() < REFUSAL_MEMORY)
+            {
+                return Err(JobError::Paused { resource: (*resource).to_owned(), why: why.clone() });
+            }
+        }
+        let outcome = call.await;
+        if let Err(JobError::Paused { resource, why }) = &outcome {
+            self.refusals.lock().insert(resource.clone(), (Instant::now(), why.clone()));
+        }
+        outcome
+    }
+
+    pub fn forget_refusals(&self) {
+        self.refusals.lock().clear();
+    }
+}

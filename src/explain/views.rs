@@ -1,0 +1,126 @@
+//! A stored event or job as people and scripts see it, the same on the command line and in the inspector.
+
+use serde_json::{Value, json};
+
+use crate::event::Event;
+use crate::event::plan::{Finding, Verdict};
+use crate::store::{EventDetail, Job, State};
+
+/// What every request carries, and no rule is likely to test.
+const PLUMBING_HEADERS: [&str; 8] = [
+    "host",
+    "content-length",
+    "content-type",
+    "accept",
+    "accept-encoding",
+    "connection",
+    "x-forwarded-for",
+    "x-forwarded-proto",
+];
+
+pub fn job(job: &Job) -> Value {
+    json!({
+        "id": job.id,
+        "rule": job.spec.rule,
+        "action": job.spec.action.name(),
+        "state": job.state,
+        "attempts": job.attempts,
+        "error": job.error,
+        "event": job.spec.event,
+        "created": job.created,
+        "nextAttempt": (job.state == State::Queued).then_some(job.due),
+        "finished": job.finished,
+        "fields": job.spec.action.describe(),
+        "result": job.output,
+        "setbacks": job.failures,
+    })
+}
+
+pub fn event(EventDetail { summary, event, verdicts, holds, jobs, children }: &EventDetail) -> Value {
+    let (request, lineage) =
+        (event.as_ref().and_then(|event| event.request.as_ref()), event.as_ref().map(|event| &event.lineage));
+    let verification = match (event, request) {
+        (None, _) => format!("refused: {}", summary.reason.as_deref().unwrap_or_default()),
+        (Some(event), _) if event.is_replay => "replayed by the operator".into(),
+        (_, Some(request)) => request.scheme.as_ref().map_or("passed, with hooks.token".into(), |scheme| {
+            format!("passed, with the endpoint's scheme `{scheme}`")
+        }),
+        (_, None) => "none needed: the gateway made this event".into(),
+    };
+    let mut detail = json!(summary);
+    let rest = json!({
+        "request": request, "verification": verification, "payload": event.as_ref().map(|event| event.payload.tree()),
+        "trust": lineage.map(|lineage| lineage.provenance.trust), "origins": lineage.map(|lineage| &lineage.provenance.origins),
+        "cause": lineage.and_then(|lineage| lineage.root), "verdicts": verdicts.iter().map(|found| verdict(found, event.as_ref())).collect::<Vec<_>>(),
+        "holds": holds, "jobs": jobs.iter().map(job).collect::<Vec<_>>(), "children": children,
+    });
+    rest.as_object().into_iter().flatten().for_each(|(name, value)| detail[name] = value.clone());
+    detail
+}
+
+fn verdict(Verdict { rule, item, finding, emitted }: &Verdict, event: Option<&Event>) -> Value {
+    let (result, detail) = match finding {
+        Finding::Fired => ("fired", "it matched".to_owned()),
+        Finding::NoMatch(miss) => ("missed", miss.to_string()),
+        Finding::TakenBy(owner) => ("skipped", format!("`{owner}` took the request first")),
+        Finding::Skipped(why) => ("skipped", why.clone()),
+        Finding::Fault(fault) => ("error", fault.to_string()),
+    };
+    let mut shown = json!({ "rule": rule, "item": item, "result": result, "detail": detail });
+    if let Finding::NoMatch(miss) = finding {
+        (shown["field"], shown["wanted"], shown["found"]) = (json!(miss.field), json!(miss.wanted), json!(miss.found));
+        shown["nearest"] = json!(
+            event
+                .filter(|_| emitted.is_none())
+                .and_then(|event| super::ReportedMiss::new(rule, *item, miss, event).nearest)
+        );
+    }
+    shown
+}
+
+/// A rule test, as YAML, that expects what the event did. JSON is YAML, and keeps every value as it is.
+pub fn as_test(detail: &EventDetail, event: &Event) -> String {
+    let mut lines = vec![("name", json!(format!("{} of {}", event.path().unwrap_or(&event.name), event.time)))];
+    match &event.request {
+        Some(request) => {
+            let headers = request
+                .headers
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(name, _)| !PLUMBING_HEADERS.contains(&name.as_str()));
+            lines.extend([
+                ("path", json!(request.path)),
+                ("headers", headers.map(|(name, value)| (name.clone(), value.clone())).collect()),
+                ("query", json!(request.query)),
+            ]);
+        }
+        None => lines.push((
+            "event",
+            json!({
+                "name": event.name,
+                "trust": event.lineage.provenance.trust,
+                "origins": event.lineage.provenance.origins,
+            }),
+        )),
+    }
+    lines.retain(|(_, value)| value.as_object().is_none_or(|fields| !fields.is_empty()));
+    let status = detail.summary.status.map(|status| ("status".to_owned(), json!(status)));
+    let expected = [("rules".to_owned(), json!(detail.summary.rules))].into_iter().chain(status).collect();
+    lines.extend([("now", json!(event.time)), ("payload", json!(event.payload.tree())), ("expect", expected)]);
+    // In a rule file, that would read an option.
+    let spelt = |value: &Value| value.to_string().replace("${options.", "$${options.");
+    let lines: Vec<_> = lines.iter().map(|(key, value)| format!("{key}: {}", spelt(value))).collect();
+    format!("tests:\n  - {}\n", lines.join("\n    "))
+}
+
+/// The same event as of now, past every dedupe key.
+pub fn replayed(mut event: Event) -> Result<Event, &'static str> {
+    if crate::event::names::is_awaited(&event.name) {
+        return Err("its source waited for this event, so it cannot be replayed; try it with `openclaw rules test`");
+    }
+    (event.id, event.time, event.lineage.root) =
+        (crate::event::EventId::fresh(), jiff::Timestamp::now(), Some(event.id));
+    event.is_replay = true;
+    Ok(event)
+}

@@ -1,0 +1,62 @@
+//! Makes the request that an endpoint's provider would, for `openclaw webhooks send`.
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::Verifier;
+use super::scheme::{Place, Token, first_header};
+use super::{Head, signature::Clock};
+
+pub struct SignedRequest {
+    pub headers: Vec<(String, String)>,
+    pub query_token: Option<String>,
+    pub body: Bytes,
+}
+
+impl Verifier {
+    /// `given` holds the caller's own headers, whose delivery id is kept.
+    pub fn sign_request(&self, given: &Head, body: Bytes, now: Timestamp) -> Result<SignedRequest, String> {
+        if self.identity().is_some() {
+            return Err("only Google can sign for a service account".into());
+        }
+        let mut request = SignedRequest { headers: Vec::new(), query_token: None, body };
+        let mut id = uuid::Uuid::new_v4().to_string();
+        if let Some(Place::Header(names)) = &self.proof.delivery_id {
+            id = first_header(given, names).map_or(id, str::to_owned);
+            request.headers.push((names[0].clone(), id.clone()));
+        }
+        let secrets = self.secrets.as_ref().map_err(|why| format!("the endpoint has no secret: {why}"))?;
+        let Some(secret) = secrets.first() else { return Ok(request) };
+        match (&self.proof.token, &self.proof.signature) {
+            (Some(Token::Query), _) => request.query_token = Some(secret.expose().into()),
+            (Some(Token::BearerOrBasic), _) => {
+                request.headers.push(("authorization".into(), format!("Bearer {}", secret.expose())))
+            }
+            (Some(Token::Header(name)), _) => request.headers.push((name.clone(), secret.expose().into())),
+            (None, Some(signature)) => {
+                let (time, mut beside) = (now.as_second().to_string(), String::new());
+                match &signature.clock {
+                    Some(Clock { place: Place::Header(names), .. }) => {
+                        request.headers.push((names[0].clone(), time.clone()))
+                    }
+                    Some(Clock { place: Place::BesideSignature(start), .. }) => beside = format!("{start}{time},"),
+                    Some(Clock { place: Place::Field(pointer), .. }) => {
+                        let mut fields: serde_json::Map<_, _> =
+                            serde_json::from_slice(&request.body).map_err(|_| "the payload must be a JSON object")?;
+                        fields.insert(pointer[1..].into(), now.as_millisecond().into());
+                        request.body = Value::from(fields).to_string().into();
+                    }
+                    _ => {}
+                }
+                request.headers.extend(signature.id_headers.first().map(|name| (name.clone(), id.clone())));
+                request.headers.push((
+                    signature.headers[0].clone(),
+                    [beside, signature.item(secret, &id, &time, &request.body)?].concat(),
+                ));
+            }
+            (None, None) => {}
+        }
+        Ok(request)
+    }
+}

@@ -1,0 +1,169 @@
+//! What a rule that has matched adds to the plan.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Evaluation, Subject, chain_end};
+use crate::event::Event;
+use crate::event::call::{CallKey, ExternalCall};
+use crate::event::decision::Ask;
+use crate::event::plan::{Dedupe, Emitted, EmptyField, Fault, Firing, Item, Response};
+use crate::event::storm::Hold;
+use crate::lang::Scope;
+use crate::rule::Rule;
+use crate::rule::render::Renderer;
+use crate::rule::step::{self, Effect};
+use crate::rule::transform::Draft;
+
+pub const MAX_FIRINGS: usize = 100_000;
+pub const MAX_RENDERED_BYTES: usize = 64 << 20;
+
+#[derive(Default)]
+struct Rendered {
+    dedupe: Option<Dedupe>,
+    hold: Option<Hold>,
+    effects: Vec<Effect>,
+}
+
+impl Evaluation<'_> {
+    pub fn fire(&mut self, rule: &Rule, subject: &Subject, scope: &Scope, item: Option<Item>) -> Result<(), Fault> {
+        if let Some(why) = &rule.broken {
+            return Err(Fault::Error(why.clone()));
+        }
+        if self.plan.firings.len() >= MAX_FIRINGS {
+            return Err(Fault::Refused(format!("one event may fire at most {MAX_FIRINGS} times")));
+        }
+        if self.rendered_bytes > MAX_RENDERED_BYTES {
+            return Err(Fault::Refused("one event's actions may hold at most 64 MiB in all".into()));
+        }
+        let overrides = self.transformed(rule, scope, item.as_ref().map(|item| item.index))?;
+        self.act(rule, subject, scope, item, overrides, false)
+    }
+
+    /// `is_release` says that the rule's storm control has held this already.
+    pub fn act(
+        &mut self,
+        rule: &Rule,
+        subject: &Subject,
+        scope: &Scope,
+        item: Option<Item>,
+        overrides: Option<Value>,
+        is_release: bool,
+    ) -> Result<(), Fault> {
+        let Rendered { dedupe, hold, effects } = match overrides {
+            Some(Value::Null) => Rendered::default(),
+            _ => self.render(rule, subject, scope, overrides.as_ref())?,
+        };
+        let (by, index) = (self.plan.firings.len(), item.as_ref().map(|item| item.index));
+        let has_work = effects.iter().any(|effect| matches!(effect, Effect::Queue(_) | Effect::Emit(..)));
+        let hold = hold.filter(|_| has_work && !is_release && chain_end(rule, subject.event).is_none());
+        let (is_held, emitted, pacing) = (hold.is_some(), subject.emitted, rule.pacing);
+        self.plan.firings.push(Firing {
+            rule: rule.id.clone(),
+            item,
+            emitted,
+            dedupe,
+            pacing,
+            actions: Vec::new(),
+            hold,
+        });
+        // A guard still guards at the end of a chain, but starts no more work.
+        let may_start_work = chain_end(rule, subject.event).is_none();
+        for (step, effect) in effects.into_iter().enumerate() {
+            match effect {
+                Effect::Queue(action) if may_start_work => self.plan.firings[by].actions.push(action),
+                Effect::Emit(name, payload) if may_start_work && !is_held => {
+                    self.emit(rule, subject.event, (name, payload), by)?
+                }
+                Effect::Queue(_) | Effect::Emit(..) | Effect::Nothing => {}
+                // The rest was done when the event came.
+                _ if is_release => {}
+                Effect::Respond(status, content) => {
+                    self.plan.response.get_or_insert(Response { rule: rule.id.clone(), status, content });
+                }
+                Effect::Reply(line) => self.decision().replies.push((rule.id.clone(), line)),
+                Effect::Inject(injection) => self.decision().injections.push((rule.id.clone(), injection)),
+                Effect::Block(reason) => self.deny(rule, reason, false),
+                Effect::Ask(question) => {
+                    self.decision().asks.push(Ask { rule: rule.id.clone(), question, timeout: None })
+                }
+                // Nobody is asked about what is denied already.
+                Effect::Consult(_) if self.decision().denial.is_some() || !self.plan.calls.is_empty() => {}
+                Effect::Consult(consultation) => {
+                    let key = CallKey { rule: rule.id.clone(), step, item: index, payload: Default::default() };
+                    let Some(answer) = self.ask(key, || ExternalCall::Consult(consultation)) else { continue };
+                    let verdict =
+                        answer.map_err(|why| Fault::Error(format!("`consult` failed: {why}")))?.unwrap_or_default();
+                    if verdict["allow"] != true {
+                        self.deny(
+                            rule,
+                            verdict["reason"].as_str().unwrap_or("the consultant said no").to_owned(),
+                            false,
+                        );
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What the rule's transform returned. Null, which skips the actions, also stands for an answer that is still due.
+    fn transformed(&mut self, rule: &Rule, scope: &Scope, item: Option<usize>) -> Result<Option<Value>, Fault> {
+        let Some(script) = &rule.transform else { return Ok(None) };
+        let whole = &scope.event.payload;
+        let payload =
+            if Arc::ptr_eq(scope.payload, whole.view()) { whole.bytes() } else { scope.payload.to_string().into() };
+        let answer = self.ask(CallKey { rule: rule.id.clone(), step: usize::MAX, item, payload }, || {
+            ExternalCall::Transform(script.clone())
+        });
+        match answer
+            .unwrap_or(Ok(Some(Value::Null)))
+            .map_err(|why| Fault::Error(format!("the transform failed: {why}")))?
+        {
+            Some(other) if !other.is_object() && !other.is_null() => {
+                Err(Fault::Error("a transform returns an object such as `{ message }`, null, or nothing".into()))
+            }
+            returned => Ok(returned),
+        }
+    }
+
+    fn render(
+        &mut self,
+        rule: &Rule,
+        subject: &Subject,
+        scope: &Scope,
+        overrides: Option<&Value>,
+    ) -> Result<Rendered, Fault> {
+        let mut scope = Scope { vars: scope.vars.clone(), ..*scope };
+        overrides.into_iter().for_each(|returned| scope.set_var("transform", returned.clone()));
+        let mut renderer = Renderer::new(&scope, &self.rules.library, &self.rules.policy);
+        renderer.overrides = overrides;
+        let dedupe = rule.dedupe.as_ref().map_or(Ok(None), |crate::rule::Dedupe { key, value, window }| {
+            let value = renderer.optional(value)?.map(|value| value.to_string());
+            Ok(renderer.key(key.as_ref())?.map(|key| Dedupe { key, value, window: *window }))
+        });
+        let effects: Result<Vec<_>, _> = match (rule.steps.as_slice(), overrides) {
+            ([], Some(_)) => step::finish(Draft::blank(), &renderer).map(|action| vec![Effect::Queue(action)]),
+            (steps, _) => steps.iter().map(|step| step.render(&mut renderer)).collect(),
+        };
+        let hold = rule.storm.is_on().then(|| rule.storm.hold(&mut renderer)).transpose();
+        self.rendered_bytes += renderer.bytes;
+        for field in renderer.empty {
+            if !self.plan.empty.iter().any(|known| known.rule == rule.id && known.field == field) {
+                self.plan.empty.push(EmptyField { rule: rule.id.clone(), field, emitted: subject.emitted });
+            }
+        }
+        Ok(Rendered { dedupe: dedupe?, hold: hold?, effects: effects? })
+    }
+
+    fn emit(&mut self, rule: &Rule, source: &Event, (name, payload): (String, Value), by: usize) -> Result<(), Fault> {
+        let event = Event {
+            agent_id: source.agent_id.clone(),
+            session_key: source.session_key.clone(),
+            ..Event::new(name, source.time, payload.into(), source.lineage_through(&rule.id))
+        };
+        self.plan.emitted.push(Emitted { event: event.clone(), by: Some(by) });
+        self.dispatch(&event, Some(self.plan.emitted.len() - 1))
+    }
+}

@@ -1,0 +1,228 @@
+//! Events that their source waits for. Changes apply first, so that denials judge what would really happen.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Evaluation, Subject};
+use crate::event::call::{CallKey, ExternalCall, ScriptCall};
+use crate::event::decision::{Ask, Decision, Denial};
+use crate::event::plan::{Fault, Finding};
+use crate::event::{Event, Text, names};
+use crate::lang::condition::Captures;
+use crate::lang::{FieldPath, Scope, value};
+use crate::rule::Rule;
+use crate::rule::matcher::Stage;
+use crate::rule::render::Renderer;
+use crate::rule::step::{Change, Step};
+
+const FIRST_WINS: [&str; 3] = ["modelOverride", "providerOverride", "systemPrompt"];
+const JOINED: [&str; 4] = ["prependContext", "appendContext", "prependSystemContext", "appendSystemContext"];
+
+impl Evaluation<'_> {
+    pub(super) fn decide(&mut self, event: &Event) {
+        let candidates = self.rules.index.candidates(&self.rules.rules, event, self.may_skip);
+        let mut subject = Subject::new(event, None);
+        // For each rule that changes things: its `vars`, if it matched.
+        let mut changers = Vec::new();
+        for rule in candidates.iter().filter(|rule| rule.changes_things()) {
+            // A plugin's `block` is final.
+            let matched = if self.decision().denial.is_some() { Ok(None) } else { self.change(rule, &mut subject) };
+            if !self.plan.calls.is_empty() {
+                return;
+            }
+            changers.push(matched.unwrap_or_else(|fault| {
+                self.fail(rule, event, &fault);
+                self.note(rule, &subject, None, Finding::Fault(fault));
+                None
+            }));
+        }
+        let mut changers = changers.into_iter();
+        for rule in &candidates {
+            let outcome = match rule.changes_things().then(|| changers.next().flatten()) {
+                Some(None) => Ok(false),
+                Some(Some(vars)) => {
+                    let scope = Scope { vars, ..Scope::new(event, &subject.payload, &rule.timezone) };
+                    let fired = self.fire(rule, &subject, &scope, None);
+                    self.record(rule, &subject, None, fired.map(|()| None))
+                }
+                None => self.try_rule(rule, &mut subject),
+            };
+            if let Err(fault) = outcome {
+                self.fail(rule, event, &fault);
+            }
+        }
+        let position = |id| candidates.iter().position(|rule| rule.id == id);
+        let decision = self.decision();
+        decision.replies.sort_by_cached_key(|(id, _)| position(id.clone()));
+        decision.payload = subject.payload;
+    }
+
+    pub(super) fn decision(&mut self) -> &mut Decision {
+        self.plan.decision.get_or_insert_default()
+    }
+
+    pub(super) fn deny(&mut self, rule: &Rule, reason: String, is_error: bool) {
+        self.decision().denial.get_or_insert(Denial { rule: rule.id.clone(), reason, is_error });
+    }
+
+    /// A gate that cannot answer says no. A plugin's failure does so only before a tool call.
+    pub(super) fn fail(&mut self, rule: &Rule, event: &Event, fault: &Fault) {
+        let is_plugin = matches!(rule.steps.as_slice(), [Step::Script(ScriptCall::Plugin { .. })]);
+        if names::is_gate(&event.name) && (!is_plugin || event.name == names::BEFORE_TOOL_CALL) {
+            self.deny(rule, fault.to_string(), true);
+        }
+    }
+
+    /// Applies the rule's changes if it matches, and gives its `vars`.
+    fn change(&mut self, rule: &Rule, subject: &mut Subject) -> Result<Option<Arc<Value>>, Fault> {
+        let (event, mut captures) = (subject.event, Captures::new());
+        if !names::is_gate(&event.name) && self.passes_over(rule, subject) {
+            return Ok(None);
+        }
+        let mut scope = Scope::new(event, &subject.payload, &rule.timezone);
+        let miss = match rule.matcher.test(Stage::Envelope, &scope, &self.rules.library, &mut captures) {
+            Ok(None) => self.test(rule, &mut scope, captures),
+            other => other,
+        };
+        let vars = scope.vars;
+        if let Some(miss) = miss.map_err(Fault::Error)? {
+            self.note(rule, subject, None, Finding::NoMatch(miss));
+            return Ok(None);
+        }
+        if let Some(why) = &rule.broken {
+            return Err(Fault::Error(why.clone()));
+        }
+        let before = subject.payload.clone();
+        for (position, step) in rule.steps.iter().enumerate() {
+            match step {
+                Step::Change(change) => {
+                    let current = subject.payload.clone();
+                    let scope = Scope { vars: vars.clone(), ..Scope::new(event, &current, &rule.timezone) };
+                    apply(
+                        change,
+                        &mut Renderer::new(&scope, &self.rules.library, &self.rules.policy),
+                        &mut subject.payload,
+                    )?;
+                }
+                Step::Script(call) => {
+                    let key =
+                        CallKey { rule: rule.id.clone(), step: position, item: None, payload: Default::default() };
+                    let Some(answer) = self.ask(key, || ExternalCall::Script(call.clone(), subject.payload.clone()))
+                    else {
+                        return Ok(None);
+                    };
+                    self.absorb(rule, event, &answer.map_err(Fault::Error)?.unwrap_or_default(), &mut subject.payload);
+                }
+                _ => {}
+            }
+        }
+        if before != subject.payload {
+            self.decision().changed_by.push(rule.id.clone());
+        }
+        Ok(Some(vars))
+    }
+
+    /// Takes in what a handler did: `{ value, messages, bootstrapFiles }`.
+    fn absorb(&mut self, rule: &Rule, event: &Event, reply: &Value, payload: &mut Arc<Value>) {
+        let lines = reply["messages"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|line| (rule.id.clone(), Text::outside(value::text(line))));
+        self.decision().replies.extend(lines);
+        let result = &reply["value"];
+        let mut take = |from: &Value, field: &str| {
+            if !from[field].is_null() {
+                assign(Arc::make_mut(payload), &FieldPath(vec![field.to_owned()]), from[field].clone());
+            }
+        };
+        let reason = |field: &str| result[field].as_str().unwrap_or("it gave no reason").to_owned();
+        match event.name.as_str() {
+            names::AGENT_BOOTSTRAP => take(reply, "bootstrapFiles"),
+            names::BEFORE_MODEL_RESOLVE | names::BEFORE_PROMPT_BUILD => {
+                FIRST_WINS.iter().chain(&JOINED).for_each(|field| take(result, field))
+            }
+            names::TOOL_RESULT_PERSIST => take(result, "message"),
+            names::MESSAGE_SENDING if value::is_truthy(&result["cancel"]) => {
+                self.deny(rule, reason("cancelReason"), false)
+            }
+            names::MESSAGE_SENDING => take(result, "content"),
+            names::BEFORE_TOOL_CALL if value::is_truthy(&result["block"]) => {
+                self.deny(rule, reason("blockReason"), false)
+            }
+            names::BEFORE_TOOL_CALL => {
+                for (name, param) in result["params"].as_object().into_iter().flatten() {
+                    assign(Arc::make_mut(payload), &FieldPath(vec!["params".into(), name.clone()]), param.clone());
+                }
+                let approval = &result["requireApproval"];
+                if value::is_truthy(approval) {
+                    let parts: Vec<_> =
+                        ["title", "description"].iter().filter_map(|part| approval[part].as_str()).collect();
+                    let timeout = approval["timeoutMs"].as_u64().map(Duration::from_millis);
+                    self.decision().asks.push(Ask {
+                        rule: rule.id.clone(),
+                        question: Text::outside(parts.join(": ")),
+                        timeout,
+                    });
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Rule {
+    pub(in crate::rule) fn changes_things(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Change(_) | Step::Script(_)))
+    }
+}
+
+fn apply(change: &Change, renderer: &mut Renderer, payload: &mut Arc<Value>) -> Result<(), Fault> {
+    match change {
+        Change::Set(fields) => {
+            for (path, template) in fields {
+                assign(Arc::make_mut(payload), path, renderer.value(template)?);
+            }
+        }
+        Change::Redact { field, patterns, with } => {
+            if let Some(found) = field.get_mut(Arc::make_mut(payload)) {
+                patterns.iter().for_each(|pattern| redact(found, pattern, with));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn assign(payload: &mut Value, path: &FieldPath, new: Value) {
+    let slot = path.0.iter().fold(payload, |parent, key| match (key.parse::<usize>().ok(), parent) {
+        (Some(index), Value::Array(items)) => {
+            let index = index.min(items.len());
+            items.resize(items.len().max(index + 1), Value::Null);
+            &mut items[index]
+        }
+        (_, parent) => {
+            if !parent.is_object() {
+                *parent = json!({});
+            }
+            &mut parent[key]
+        }
+    });
+    match (path.0.as_slice(), slot.as_str()) {
+        ([field], Some(_)) if FIRST_WINS.contains(&field.as_str()) => {}
+        ([field], Some(earlier)) if JOINED.contains(&field.as_str()) => {
+            *slot = format!("{earlier}\n\n{}", value::text(&new)).into()
+        }
+        _ => *slot = new,
+    }
+}
+
+fn redact(value: &mut Value, pattern: &regex::Regex, with: &str) {
+    match value {
+        Value::String(text) => *text = pattern.replace_all(text, with).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(|item| redact(item, pattern, with)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| redact(field, pattern, with)),
+        _ => {}
+    }
+}

@@ -1,0 +1,266 @@
+//! Event in, plan out. No clock, no store, no I/O.
+
+pub mod direct;
+mod fire;
+mod gate;
+mod unreached;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use self::fire::{MAX_FIRINGS, MAX_RENDERED_BYTES};
+use super::matcher::{Stage, miss};
+use super::{ForEach, Rule, RuleSet, WithoutList};
+use crate::event::call::{CallKey, CallResult, CallResults, ExternalCall};
+use crate::event::plan::{Fault, Finding, Item, Miss, Verdict};
+use crate::event::{Event, Plan, names};
+use crate::lang::Scope;
+use crate::lang::condition::Captures;
+use crate::lang::value::abbreviated;
+
+/// How many rules may follow one another, through `emit` and job events.
+const MAX_CHAIN: usize = 8;
+
+impl RuleSet {
+    pub fn evaluate(&self, event: &Event) -> Plan {
+        self.evaluate_with(event, &CallResults::new(), true)
+    }
+
+    /// With the answers to the questions of an earlier pass. Without `may_skip` it tries every rule that hears the
+    /// event: the same firings, more slowly, and with a verdict for each.
+    pub fn evaluate_with(&self, event: &Event, results: &CallResults, may_skip: bool) -> Plan {
+        if let Some(plan) = direct::plan(event, &self.policy) {
+            return plan;
+        }
+        let mut evaluation = Evaluation { may_skip, ..Evaluation::new(self, results, event.request.is_some()) };
+        if names::is_awaited(&event.name) {
+            evaluation.decide(event);
+            return evaluation.plan;
+        }
+        let rejection = evaluation.dispatch(event, None).err();
+        // Refused whole, or a sender would be told 200 for the few items that fitted.
+        let is_too_large = evaluation.rendered_bytes > MAX_RENDERED_BYTES;
+        let rejection = rejection
+            .or(is_too_large.then(|| Fault::Refused("one event's actions may hold at most 64 MiB in all".into())));
+        let mut plan = evaluation.plan;
+        // Bad items are only recorded as long as there is a good one.
+        let nothing_fired = event.request.is_some() && plan.firings.is_empty();
+        let worst = || plan.faults().min_by_key(|(_, fault)| matches!(fault, Fault::Refused(_)));
+        plan.rejection =
+            rejection.or_else(|| worst().filter(|_| nothing_fired).map(|(verdict, fault)| named(&verdict.rule, fault)));
+        if plan.rejection.is_some() {
+            plan.undo();
+        }
+        plan
+    }
+}
+
+fn named(rule: &str, fault: &Fault) -> Fault {
+    match fault {
+        Fault::Refused(why) => Fault::Refused(format!("rule `{rule}`: {why}")),
+        Fault::Error(why) => Fault::Error(format!("rule `{rule}`: {why}")),
+    }
+}
+
+pub(super) struct Evaluation<'a> {
+    pub rules: &'a RuleSet,
+    results: &'a CallResults,
+    pub plan: Plan,
+    is_webhook: bool,
+    /// Whether rules that the index rules out go untried, and so unexplained.
+    pub may_skip: bool,
+    pub rendered_bytes: usize,
+}
+
+/// One event on its way down the rules.
+pub(super) struct Subject<'a> {
+    pub event: &'a Event,
+    pub emitted: Option<usize>,
+    /// The payload without the list items that earlier rules own, or with a gate's changes.
+    pub payload: Arc<Value>,
+    /// For each such list, the original positions of the items left.
+    positions: HashMap<Arc<str>, Vec<usize>>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(event: &'a Event, emitted: Option<usize>) -> Self {
+        Self { event, emitted, payload: event.payload.view().clone(), positions: HashMap::new() }
+    }
+}
+
+/// Why a rule must not start more work from this event.
+pub(super) fn chain_end(rule: &Rule, event: &Event) -> Option<String> {
+    if event.lineage.rules.contains(&rule.id) {
+        return Some("the event comes from this rule's own work".to_owned());
+    }
+    (event.lineage.rules.len() >= MAX_CHAIN).then(|| format!("a chain ends after {MAX_CHAIN} rules"))
+}
+
+impl<'a> Evaluation<'a> {
+    pub fn new(rules: &'a RuleSet, results: &'a CallResults, is_webhook: bool) -> Self {
+        Self { rules, results, plan: Plan::default(), is_webhook, may_skip: true, rendered_bytes: 0 }
+    }
+
+    /// Fails when the webhook at the root must be turned away.
+    pub fn dispatch(&mut self, event: &Event, emitted: Option<usize>) -> Result<(), Fault> {
+        let mut subject = Subject::new(event, emitted);
+        for rule in self.rules.index.candidates(&self.rules.rules, event, self.may_skip) {
+            if self.passes_over(rule, &subject) {
+                continue;
+            }
+            match self.try_rule(rule, &mut subject) {
+                Ok(true) if event.request.is_some() => {
+                    self.plan.is_owned = true;
+                    if !rule.continues {
+                        break;
+                    }
+                }
+                // What earlier rules made of their items stands; the rest of the list is the bad item.
+                Err(_) if event.request.is_some() && self.plan.firings.iter().any(|firing| firing.item.is_some()) => {
+                    break;
+                }
+                Err(fault) if self.is_webhook => return Err(named(&rule.id, &fault)),
+                Ok(_) | Err(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn passes_over(&mut self, rule: &Rule, subject: &Subject) -> bool {
+        chain_end(rule, subject.event).map(|why| self.note(rule, subject, None, Finding::Skipped(why))).is_some()
+    }
+
+    /// The answer from an earlier pass; without one, the question is put.
+    pub fn ask(&mut self, key: CallKey, call: impl FnOnce() -> ExternalCall) -> Option<CallResult> {
+        let answer = self.results.get(&key).cloned();
+        if answer.is_none() {
+            self.plan.calls.push((key, call()));
+        }
+        answer
+    }
+
+    pub fn note(&mut self, rule: &Rule, subject: &Subject, item: Option<usize>, finding: Finding) {
+        self.plan.verdicts.push(Verdict { rule: rule.id.clone(), item, emitted: subject.emitted, finding });
+    }
+
+    /// Whether the rule took all of the event.
+    pub fn try_rule(&mut self, rule: &Rule, subject: &mut Subject) -> Result<bool, Fault> {
+        let mut captures = Captures::new();
+        let scope = Scope::new(subject.event, &subject.payload, &rule.timezone);
+        let envelope = rule.matcher.test(Stage::Envelope, &scope, &self.rules.library, &mut captures);
+        if !matches!(envelope, Ok(None)) {
+            return self.record(rule, subject, None, envelope.map_err(Fault::Error));
+        }
+        let Some(for_each) = &rule.for_each else { return self.try_once(rule, subject, None, captures) };
+        let list = for_each.path.get(&subject.payload);
+        let length = list.as_deref().and_then(Value::as_array).map(Vec::len);
+        match (length, for_each.without_list) {
+            (Some(length), _) if length > MAX_FIRINGS => self.record(
+                rule,
+                subject,
+                None,
+                Err(Fault::Refused(format!("`forEach` takes at most {MAX_FIRINGS} items"))),
+            ),
+            (Some(1..), _) => Ok(self.try_items(rule, for_each, subject, &captures)),
+            (None, WithoutList::RunOnce) => self.try_once(rule, subject, None, captures),
+            _ => {
+                let no_items = miss(
+                    &format!("payload.{}", for_each.written),
+                    json!("a list with items"),
+                    list.as_deref().map(abbreviated),
+                );
+                let is_its_kind = for_each.without_list != WithoutList::Miss
+                    && rule.matcher.last_stage() < Stage::Script
+                    && matches!(
+                        rule.matcher.test(Stage::Payload, &scope, &self.rules.library, &mut captures),
+                        Ok(None)
+                    );
+                self.note(rule, subject, None, Finding::NoMatch(no_items));
+                Ok(is_its_kind)
+            }
+        }
+    }
+
+    /// Swaps each item into one copy of the payload, so that the work grows with the list and not with its square.
+    fn try_items(&mut self, rule: &Rule, for_each: &ForEach, subject: &mut Subject, captures: &Captures) -> bool {
+        let swap = |subject: &mut Subject, items: Vec<Value>| {
+            let list = for_each.path.get_mut(Arc::make_mut(&mut subject.payload)).and_then(Value::as_array_mut);
+            list.map(|list| std::mem::replace(list, items)).unwrap_or_default()
+        };
+        let takes_items = subject.event.request.is_some() && !rule.continues;
+        let items = swap(subject, Vec::new());
+        let positions = subject.positions.remove(&for_each.written).unwrap_or_else(|| (0..items.len()).collect());
+        let (mut rest, mut rest_positions) = (Vec::new(), Vec::new());
+        for (item, index) in items.into_iter().zip(positions) {
+            swap(subject, vec![item]);
+            let item = Some(Item { field: for_each.written.clone(), index });
+            // A bad item is recorded, and is not handed on as if it had not matched.
+            let matched = self.try_once(rule, subject, item, captures.clone()).unwrap_or_else(|fault| {
+                self.fail(rule, subject.event, &fault);
+                true
+            });
+            if !(matched && takes_items) {
+                rest.append(&mut swap(subject, Vec::new()));
+                rest_positions.push(index);
+            }
+        }
+        let took_all = rest.is_empty();
+        swap(subject, rest);
+        subject.positions.insert(for_each.written.clone(), rest_positions);
+        took_all
+    }
+
+    fn try_once(
+        &mut self,
+        rule: &Rule,
+        subject: &Subject,
+        item: Option<Item>,
+        captures: Captures,
+    ) -> Result<bool, Fault> {
+        let mut scope = Scope::new(subject.event, &subject.payload, &rule.timezone);
+        let index = item.as_ref().map(|item| item.index);
+        let (firings, emitted) = (self.plan.firings.len(), self.plan.emitted.len());
+        let outcome = match self.test(rule, &mut scope, captures) {
+            Ok(None) => self.fire(rule, subject, &scope, item).map(|()| None),
+            other => other.map_err(Fault::Error),
+        };
+        if outcome.is_err() {
+            self.plan.firings.truncate(firings);
+            self.plan.emitted[emitted..].iter_mut().for_each(|undone| undone.by = None);
+        }
+        self.record(rule, subject, index, outcome)
+    }
+
+    pub fn record(
+        &mut self,
+        rule: &Rule,
+        subject: &Subject,
+        item: Option<usize>,
+        outcome: Result<Option<Miss>, Fault>,
+    ) -> Result<bool, Fault> {
+        let (finding, result) = match outcome {
+            Ok(None) => (Finding::Fired, Ok(true)),
+            Ok(Some(miss)) => (Finding::NoMatch(miss), Ok(false)),
+            Err(fault) => (Finding::Fault(fault.clone()), Err(fault)),
+        };
+        self.note(rule, subject, item, finding);
+        result
+    }
+
+    pub fn test(&self, rule: &Rule, scope: &mut Scope, mut captures: Captures) -> Result<Option<Miss>, String> {
+        let library = &self.rules.library;
+        if let Some(miss) = rule.matcher.test(Stage::Payload, scope, library, &mut captures)? {
+            return Ok(Some(miss));
+        }
+        captures.drain(..).for_each(|(name, value)| scope.set_var(&name, value));
+        for (name, expression) in &rule.vars {
+            let value = library.evaluate(expression, scope).map_err(|why| format!("`vars.{name}` failed: {why}"))?;
+            scope.set_var(name, value);
+        }
+        let miss = rule.matcher.test(Stage::Script, scope, library, &mut captures)?;
+        captures.into_iter().for_each(|(name, value)| scope.set_var(&name, value));
+        Ok(miss)
+    }
+}

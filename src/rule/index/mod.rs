@@ -1,0 +1,137 @@
+//! Finds the rules that an event can reach, without looking at the others.
+
+mod value;
+
+use std::collections::HashMap;
+
+use self::value::ValueIndex;
+use super::Rule;
+use crate::event::{Event, IDEMPOTENCY_FIELD, RuleId, Selection, names};
+
+#[derive(Default)]
+pub struct Index {
+    by_id: HashMap<RuleId, usize>,
+    by_path: HashMap<String, ValueIndex>,
+    /// Webhook rules that may match on a path they do not name.
+    on_any_path: ValueIndex,
+    /// By the name or the family that they listen for.
+    by_event: HashMap<String, ValueIndex>,
+    selections: HashMap<String, Selection>,
+    selection_elsewhere: Selection,
+}
+
+/// `a:b:c` is heard under `a`, `a:b` and itself.
+fn families(name: &str) -> impl Iterator<Item = &str> {
+    name.match_indices(':').map(|(at, _)| &name[..at]).chain([name])
+}
+
+impl Index {
+    pub fn new(rules: &[Rule]) -> Self {
+        let (mut by_path, mut by_event, mut on_any_path) =
+            (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new(), Vec::new());
+        for (position, rule) in rules.iter().enumerate() {
+            for listened in rule.events.iter().filter(|listened| *listened != names::WEBHOOK) {
+                by_event.entry(listened.trim_end_matches(":*")).or_default().push(position);
+            }
+            if rule.hears(names::WEBHOOK) {
+                rule.paths.iter().for_each(|path| by_path.entry(path.as_str()).or_default().push(position));
+                on_any_path.extend((!rule.matcher.is_bound_to_paths()).then_some(position));
+            }
+        }
+        let narrowed = rules.iter().filter_map(|rule| rule.for_each.as_ref()?.path.0.first()).collect();
+        let value_index = |(name, positions): (&str, Vec<usize>), is_rewritten: bool| {
+            (name.to_owned(), ValueIndex::new(rules, positions, (!is_rewritten).then_some(&narrowed)))
+        };
+        // On a gate, a rule sees the payload as the rules before it have changed it.
+        let is_rewritten = |listened: &str| {
+            let overlaps = |other: &String| names::covers(other, listened) || names::covers(listened, other);
+            names::built_in().any(|name| names::is_awaited(name) && names::covers(listened, name))
+                && rules.iter().any(|rule| rule.changes_things() && rule.events.iter().any(overlaps))
+        };
+        let select = |mut selection: Selection, positions: &[usize]| {
+            positions.iter().for_each(|position| selection.absorb(&rules[*position].selection));
+            selection
+        };
+        let mut selection_elsewhere = select(Selection::default(), &on_any_path);
+        selection_elsewhere.add(&[IDEMPOTENCY_FIELD.into()]);
+        Self {
+            selections: by_path
+                .iter()
+                .map(|(path, positions)| ((*path).to_owned(), select(selection_elsewhere.clone(), positions)))
+                .collect(),
+            selection_elsewhere,
+            by_id: rules.iter().enumerate().map(|(position, rule)| (rule.id.clone(), position)).collect(),
+            by_path: by_path.into_iter().map(|entry| value_index(entry, false)).collect(),
+            by_event: by_event
+                .into_iter()
+                .map(|(name, positions)| value_index((name, positions), is_rewritten(name)))
+                .collect(),
+            on_any_path: ValueIndex::new(rules, on_any_path, Some(&narrowed)),
+        }
+    }
+
+    pub fn position(&self, id: &str) -> Option<usize> {
+        self.by_id.get(id).copied()
+    }
+
+    pub fn selection(&self, path: &str) -> &Selection {
+        self.selections.get(path).unwrap_or(&self.selection_elsewhere)
+    }
+
+    pub fn names_path(&self, path: &str) -> bool {
+        self.by_path.contains_key(path)
+    }
+
+    pub fn hears_any_path(&self) -> bool {
+        !self.on_any_path.all.is_empty()
+    }
+
+    pub fn listens_for(&self, name: &str) -> bool {
+        families(name).any(|family| self.by_event.contains_key(family))
+    }
+
+    pub fn scheduled(&self) -> &[usize] {
+        self.by_event.get(names::SCHEDULE).map_or(&[], |value_index| &value_index.all)
+    }
+
+    fn value_indexes(&self, event: &Event) -> Vec<&ValueIndex> {
+        match &event.request {
+            Some(request) => self
+                .by_path
+                .get(&request.path)
+                .into_iter()
+                .chain((!request.verified).then_some(&self.on_any_path))
+                .collect(),
+            None => families(&event.name).filter_map(|family| self.by_event.get(family)).collect(),
+        }
+    }
+
+    /// In the order they are tried. Without `may_skip`, also those that a field of the event rules out.
+    pub fn candidates<'a>(&self, rules: &'a [Rule], event: &Event, may_skip: bool) -> Vec<&'a Rule> {
+        // A schedule's event is for its own rule; a dry run that names none tries them all.
+        if let Some(own) = Some(event)
+            .filter(|event| event.name == names::SCHEDULE)
+            .and_then(|event| event.payload.tree()["rule"].as_str())
+        {
+            return self
+                .position(own)
+                .map(|position| &rules[position])
+                .filter(|rule| rule.hears(names::SCHEDULE))
+                .into_iter()
+                .collect();
+        }
+        let mut positions = Vec::new();
+        for value_index in self.value_indexes(event) {
+            if may_skip { value_index.pass(event, &mut positions) } else { positions.extend(&value_index.all) }
+        }
+        positions.sort_unstable();
+        positions.dedup();
+        positions.into_iter().map(|position| &rules[position]).collect()
+    }
+}
+
+impl Rule {
+    pub fn hears(&self, event: &str) -> bool {
+        self.events.iter().any(|listened| names::covers(listened, event))
+    }
+}

@@ -1,0 +1,102 @@
+//! The rules of one path or event, by the value that each wants in one field.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::event::Event;
+use crate::lang::FieldPath;
+use crate::rule::Rule;
+use crate::rule::matcher::Test;
+
+/// So few rules are all tried, so that the history can say of each why it did not fire.
+const MAX_UNSIFTED: usize = 32;
+
+/// Positions in the rule list.
+type Positions = Vec<usize>;
+
+#[derive(Default)]
+pub struct ValueIndex {
+    pub all: Positions,
+    always_tried: Positions,
+    by_value: IndexMap<(Source, FieldPath), HashMap<u64, Positions>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Source {
+    Headers,
+    Query,
+    Payload,
+}
+
+/// Equal values have equal keys. Others that share one are only tried in vain.
+fn key(value: &Value) -> u64 {
+    match value {
+        Value::String(text) => BuildHasherDefault::<DefaultHasher>::default().hash_one(text),
+        // Adding zero makes one of 0 and -0.
+        Value::Number(number) => (number.as_f64().unwrap_or_default() + 0.0).to_bits(),
+        Value::Bool(flag) => 1 + u64::from(*flag),
+        _ => 3,
+    }
+}
+
+/// Each field of which the rule wants one of some values, with their keys.
+fn wants<'a>(rule: &'a Rule, narrowed: Option<&HashSet<&String>>) -> Vec<(Source, &'a FieldPath, Vec<u64>)> {
+    let want = |test: &'a Test| {
+        let (source, field) = match test {
+            Test::Header(field) => (Source::Headers, field),
+            Test::Query(field) => (Source::Query, field),
+            Test::Payload(field) => (Source::Payload, field),
+            _ => return None,
+        };
+        let (path, values) = field.choices()?;
+        let stays_put = source != Source::Payload || !narrowed?.contains(path.0.first()?);
+        stays_put.then(|| (source, path, values.into_iter().map(key).collect()))
+    };
+    rule.matcher.0.iter().filter_map(want).collect()
+}
+
+impl ValueIndex {
+    /// `narrowed` holds the payload's fields that a `forEach` changes from rule to rule; `None` is all of them.
+    pub fn new(rules: &[Rule], all: Positions, narrowed: Option<&HashSet<&String>>) -> Self {
+        if all.len() <= MAX_UNSIFTED {
+            return Self { always_tried: all.clone(), all, ..Self::default() };
+        }
+        let wanted: Vec<_> = all.iter().map(|position| (*position, wants(&rules[*position], narrowed))).collect();
+        let mut crowds = HashMap::new();
+        for (source, path, keys) in wanted.iter().flat_map(|(_, wants)| wants) {
+            keys.iter().for_each(|key| *crowds.entry((source, *path, key)).or_insert(0_usize) += 1);
+        }
+        let mut value_index = Self { all, ..Self::default() };
+        for (position, wants) in &wanted {
+            // The field on which it has the fewest rivals.
+            match wants
+                .iter()
+                .min_by_key(|(source, path, keys)| keys.iter().map(|key| crowds[&(source, *path, key)]).max())
+            {
+                Some((source, path, keys)) => {
+                    let by_key = value_index.by_value.entry((*source, (*path).clone())).or_default();
+                    keys.iter().for_each(|key| by_key.entry(*key).or_default().push(*position));
+                }
+                None => value_index.always_tried.push(*position),
+            }
+        }
+        value_index
+    }
+
+    /// Adds the rules that could match, in no order.
+    pub fn pass(&self, event: &Event, positions: &mut Positions) {
+        positions.extend(&self.always_tried);
+        for ((source, path), by_key) in &self.by_value {
+            let root = match source {
+                Source::Headers => event.request.as_ref().map(|request| &request.headers),
+                Source::Query => event.request.as_ref().map(|request| &request.query),
+                Source::Payload => Some(event.payload.view()),
+            };
+            let found = root.and_then(|root| path.get(root));
+            positions.extend(by_key.get(&key(found.as_deref().unwrap_or_default())).into_iter().flatten());
+        }
+    }
+}

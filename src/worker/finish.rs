@@ -1,0 +1,262 @@
+//! Decides what an attempt's outcome means for its job, and commits that with all that follows from it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::Workers;
+use crate::agent::{self, JobOutput};
+use crate::config::Snapshot;
+use crate::effect::JobContext;
+use crate::event::plan::Pacing;
+use crate::event::{Action, Event, JobError, Lineage, Text, names};
+use crate::metrics::METRICS;
+use crate::pipeline::{Engine, ItemPayloads};
+use crate::rule::compile::owner;
+use crate::store::{self, Activity, AttemptOutcome, Completion, Cost, Job, JobSpec, Lease, NewJob, State, Store};
+
+const MAX_BACKOFF: Duration = Duration::from_secs(15 * 60);
+const PAUSE_REMINDER: Duration = Duration::from_secs(10 * 60);
+
+pub enum AttemptResult {
+    Done(Box<JobOutput>),
+    JobError(JobError),
+    Expired,
+    /// The gateway stopped or died meanwhile.
+    CutOff,
+}
+
+pub async fn finish(workers: &Workers, job: &Job, mut lease: Lease, attempted: AttemptResult) {
+    let now = Timestamp::now();
+    let (outcome, turn) = match attempted {
+        AttemptResult::Done(mut turn) => (AttemptOutcome::Done(turn.output.take()), *turn),
+        AttemptResult::JobError(error) => (after_error(job, error, now), JobOutput::default()),
+        AttemptResult::Expired => (AttemptOutcome::expired(), JobOutput::default()),
+        AttemptResult::CutOff => {
+            // The job in hand has the progress that it began with.
+            let latest = workers.pipeline.store.job(job.id).await.ok().flatten();
+            let tool = latest.as_ref().unwrap_or(job).progress[store::UNSAFE_TO_REPEAT].as_str();
+            let why = tool.map_or("the gateway stopped while it ran".into(), |tool| {
+                format!("the gateway stopped during a call of the tool `{tool}`")
+            });
+            let is_safe = job.spec.action.is_repeatable() && tool.is_none();
+            (
+                if is_safe {
+                    AttemptOutcome::Retry { due: job.due, why, counts: false }
+                } else {
+                    AttemptOutcome::Dead { state: State::Unknown, why }
+                },
+                JobOutput::default(),
+            )
+        }
+    };
+    log(workers, job, &outcome, now);
+    turn.wakes
+        .iter()
+        .filter(|(_, outcome)| matches!(outcome, AttemptOutcome::Dead { .. }))
+        .for_each(|(wake, outcome)| log(workers, wake, outcome, now));
+    let completion = Arc::new(complete(workers, job, &lease, outcome, turn, now).await);
+    // The outcome exists nowhere else, so a store that is down is waited for.
+    while let Err((kept, error)) = workers.pipeline.store.finish(lease, completion.clone()).await {
+        tracing::error!("job {} has ended, but that cannot be stored yet: {error}", job.id);
+        if workers.cut_off.run_until_cancelled(tokio::time::sleep(Duration::from_secs(2))).await.is_none() {
+            return;
+        }
+        lease = kept;
+    }
+}
+
+fn after_error(job: &Job, error: JobError, now: Timestamp) -> AttemptOutcome {
+    let (why, after) = match error {
+        JobError::Paused { resource, why } => return AttemptOutcome::Paused { resource, why },
+        JobError::Failed(why) => return AttemptOutcome::Dead { state: State::Failed, why },
+        JobError::Unknown(why) => return AttemptOutcome::Dead { state: State::Unknown, why },
+        JobError::Cancelled(why) => return AttemptOutcome::Dead { state: State::Cancelled, why },
+        JobError::Retry { why, after } => (why, after),
+    };
+    let Pacing { attempts, retry_for_ms, .. } = job.spec.pacing;
+    let plus = |time: Timestamp, wait: Duration| time.checked_add(wait).unwrap_or(Timestamp::MAX);
+    let last_chance = plus(job.failing_since.unwrap_or(now), Duration::from_millis(retry_for_ms));
+    if attempts.is_some_and(|most| job.attempts >= most) || now >= last_chance {
+        return AttemptOutcome::Dead { state: State::Failed, why };
+    }
+    let backoff = Duration::from_secs(1 << job.attempts.saturating_sub(1).min(16))
+        .min(MAX_BACKOFF)
+        .mul_f64(rand::random_range(0.75..1.25));
+    let due = after.map_or_else(|| plus(now, backoff).min(last_chance), |wait| plus(now, wait.max(backoff / 8)));
+    AttemptOutcome::Retry { due: job.expires.map_or(due, |expires| due.min(expires)), why, counts: true }
+}
+
+async fn complete(
+    workers: &Workers,
+    job: &Job,
+    lease: &Lease,
+    mut outcome: AttemptOutcome,
+    mut turn: JobOutput,
+    now: Timestamp,
+) -> Completion {
+    let (snapshot, store) = (workers.pipeline.snapshot(), &workers.pipeline.store);
+    let mut lineage = job.spec.lineage.clone();
+    lineage.provenance.absorb(&turn.provenance);
+    let failure = if let AttemptOutcome::Dead { state, why } = &outcome {
+        Some(why.clone()).filter(|_| *state != State::Cancelled)
+    } else {
+        None
+    };
+    match (&job.spec.action, &failure) {
+        (Action::Agent(run), Some(why)) => turn.follow_ups.push(agent::failure_note(run, why)),
+        (Action::Chat(message), Some(why)) => {
+            turn.follow_ups.push(crate::chat::reply(message, Text::outside(format!("That failed: {why}"))))
+        }
+        (Action::Send(message), Some(why)) => {
+            turn.events = super::send::undelivered(
+                JobContext { snapshot: &snapshot, services: &workers.services, store, job, lease },
+                message,
+                why,
+            );
+        }
+        _ => {}
+    }
+    let session = turn.session.or(job.spec.session.clone());
+    let follow_up = |action| JobSpec { session: session.clone(), ..job.spec.follow_up(action, lineage.clone()) }.into();
+    let follow_ups: Vec<NewJob> = turn.follow_ups.into_iter().map(follow_up).collect();
+    if let (AttemptOutcome::Done(output), Some(delivery)) =
+        (&mut outcome, follow_ups.iter().find(|next| matches!(next.spec.action, Action::Send(_))))
+    {
+        output["deliveryJob"] = json!(delivery.id);
+    }
+
+    let mut events: Vec<_> = turn.events.into_iter().map(|event| Ok(Some(event))).collect();
+    events.push(job_event(&snapshot, store, job, &outcome, &lineage, now).await);
+    for (wake, outcome) in &turn.wakes {
+        events.push(job_event(&snapshot, store, wake, outcome, &wake.spec.lineage, now).await);
+    }
+    let mut commits = Vec::new();
+    for event in events.into_iter().filter_map(Result::transpose) {
+        match async { Engine::new(&snapshot, store).prepare(event?).await }.await {
+            Ok(commit) => commits.push(commit),
+            Err(error) => tracing::error!("job {} gives no event: {error}", job.id),
+        }
+    }
+    let cost = cost(job, &outcome, failure.is_some());
+    let activity = owner(&job.spec.rule).filter(|_| failure.is_some()).map(|owner| Activity {
+        owner,
+        is_run: false,
+        error: failure,
+    });
+    let wakes = turn.wakes.into_iter().map(|(wake, outcome)| (wake.id, outcome)).collect();
+    Completion { time: now, outcome, follow_ups, events: commits, exchange: turn.exchange, activity, cost, wakes }
+}
+
+/// Also keeps the metrics.
+fn cost(job: &Job, outcome: &AttemptOutcome, has_failed: bool) -> Option<Cost> {
+    let (result, output) = match outcome {
+        AttemptOutcome::Done(output) => ("done", output),
+        AttemptOutcome::Retry { .. } => ("retry", &Value::Null),
+        AttemptOutcome::Paused { .. } => ("paused", &Value::Null),
+        AttemptOutcome::Dead { state, .. } => (state.name(), &Value::Null),
+    };
+    let rule = &job.spec.rule;
+    METRICS
+        .attempts
+        .get_or_create(&[
+            ("rule", rule.to_string()),
+            ("action", job.spec.action.name().into()),
+            ("result", result.into()),
+        ])
+        .inc();
+    let used = |direction: &str| {
+        let count = output["tokens"][direction].as_i64()?;
+        METRICS
+            .tokens
+            .get_or_create(&[("rule", rule.to_string()), ("direction", direction.into())])
+            .inc_by(count.unsigned_abs());
+        Some(count)
+    };
+    // A run that ends without a reply must give up its estimate too.
+    let has_ended_run = matches!(
+        (&job.spec.action, outcome),
+        (Action::Agent(_), AttemptOutcome::Done(_) | AttemptOutcome::Dead { .. })
+    );
+    let tokens = used("input").zip(used("output")).map(|(input, output)| input + output).or(has_ended_run.then_some(0));
+    (has_failed || tokens.is_some()).then(|| Cost { rule: rule.clone(), event: job.spec.event, tokens, has_failed })
+}
+
+/// `job:done` or `job:failed`, if a rule listens for it.
+async fn job_event(
+    snapshot: &Snapshot,
+    store: &Store,
+    job: &Job,
+    outcome: &AttemptOutcome,
+    lineage: &Lineage,
+    now: Timestamp,
+) -> store::Result<Option<Event>> {
+    let (name, state, result, error) = match outcome {
+        AttemptOutcome::Done(result) if !job.spec.is_follow_up => (names::JOB_DONE, State::Done, result, None),
+        AttemptOutcome::Dead { state, why } if *state != State::Cancelled => {
+            (names::JOB_FAILED, *state, &Value::Null, Some(why))
+        }
+        _ => return Ok(None),
+    };
+    if !snapshot.rules.listens_for(name) {
+        return Ok(None);
+    }
+    let (source, cause) = cause(store, job).await?.unzip();
+    let payload = json!({
+        "id": job.id, "rule": job.spec.rule, "action": job.spec.action.name(), "state": state, "output": result["output"],
+        "result": result, "error": error, "attempts": job.attempts, "cause": cause,
+    });
+    let mut event = Event::new(name, now, payload.into(), lineage.clone());
+    // A job that a turn's event caused stays that turn's, so that the limits on webhooks do not bind its follow-ups.
+    event.turn = source.and_then(|source| source.turn);
+    if let Action::Agent(run) = &job.spec.action {
+        (event.agent_id, event.session_key) = (Some(run.agent_id.clone()), Some(run.session(job.id)));
+    }
+    Ok(Some(event))
+}
+
+/// The job's event, and its payload as the rule saw it: under `forEach`, with the one item.
+pub async fn cause(store: &Store, job: &Job) -> store::Result<Option<(Event, Value)>> {
+    let Some(id) = job.spec.event else { return Ok(None) };
+    let Some(event) = store.event(id).await? else { return Ok(None) };
+    let payload = job
+        .spec
+        .item
+        .as_ref()
+        .map_or_else(|| Value::clone(event.payload.tree()), |item| ItemPayloads::default().narrow(&event, item));
+    Ok(Some((event, payload)))
+}
+
+fn log(workers: &Workers, job: &Job, outcome: &AttemptOutcome, now: Timestamp) {
+    let which = || format!("job {} ({} of `{}`)", job.id, job.spec.action.name(), job.spec.rule);
+    let line = |why: &str| why.replace(char::is_control, " ");
+    match outcome {
+        AttemptOutcome::Done(_) => tracing::debug!("{} is done", which()),
+        AttemptOutcome::Retry { due, why, .. } => {
+            let wait = due.duration_since(now).as_secs_f64().max(0.0);
+            tracing::warn!("{} is tried again in {wait:.0} s: {}", which(), line(why));
+        }
+        AttemptOutcome::Dead { state: State::Cancelled, why } => {
+            tracing::info!("{} is cancelled: {}", which(), line(why))
+        }
+        AttemptOutcome::Dead { state, why } => {
+            tracing::error!(
+                "{} ended as {}: {}; `openclaw jobs retry {}` runs it again",
+                which(),
+                state.name(),
+                line(why),
+                job.id
+            );
+        }
+        AttemptOutcome::Paused { resource, why } => {
+            let mut notices = workers.pause_notices.lock();
+            if notices.get(resource).is_none_or(|last| last.elapsed() > PAUSE_REMINDER) {
+                notices.insert(resource.clone(), Instant::now());
+                tracing::error!("jobs for {resource} are paused, and wait without loss: {}", line(why));
+            }
+        }
+    }
+}

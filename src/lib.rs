@@ -1,11 +1,11 @@
-//! Hooks and webhooks for an AI agent. Every event takes one road: rules turn it into a plan, the store commits the
+//! Hooks and webhooks for an AI agent. Every event takes one path: rules turn it into a plan, the store commits the
 //! plan, and workers perform it. A module imports only from those listed before it in `docs/architecture.md`.
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 pub mod agent;
 mod app;
-mod channel;
+pub mod channel;
 mod chat;
 pub mod cli;
 pub mod config;
@@ -14,15 +14,18 @@ pub mod document;
 mod effect;
 pub mod event;
 pub mod explain;
+#[deny(clippy::indexing_slicing)]
 pub mod inbound;
 pub mod js;
 pub mod lang;
 mod log;
 mod metrics;
 pub mod pipeline;
+mod remote;
 pub mod rule;
 mod server;
 mod source;
+#[deny(clippy::indexing_slicing)]
 pub mod store;
 mod worker;
 

@@ -49,7 +49,7 @@ pub fn run() -> Result<()> {
             Event::webhook(request.clone(), start + SignedDuration::from_millis(600 * number), alert(number).into())
         };
         futures_util::stream::iter(0..EVENTS)
-            .map(|number| Engine::new(&snapshot, &store).admit(event(number)))
+            .map(|number| Engine::live(&snapshot, &store).submit(event(number)))
             .buffered(256)
             .try_for_each(async |_| Ok(()))
             .await

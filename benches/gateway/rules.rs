@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use openclaw::event::{Event, Lineage, Payload, Plan, Request};
+use openclaw::event::{Event, Lineage, Payload, Plan, Provenance, Request};
 use openclaw::rule::RuleSet;
 use serde_json::{Value, json};
 
@@ -72,8 +72,9 @@ pub fn run() -> Result<()> {
         json!({ "match": { "event": "before_tool_call", "payload": conditions }, "actions": [{ "block": "Not that." }] })
     };
     let call = json!({ "toolName": "exec", "params": { "command": "cd /srv/app && git pull && tool-99 --force" } });
-    let event =
-        |_: &RuleSet| Ok(Event::new("before_tool_call", Timestamp::now(), call.clone().into(), Lineage::default()));
+    let event = |_: &RuleSet| {
+        Ok(Event::new("before_tool_call", Timestamp::now(), call.clone().into(), Lineage::new(Provenance::OWNER)))
+    };
     let is_denied = |plan: &Plan| plan.decision.as_ref().is_some_and(|decision| decision.denial.is_some());
     println!("a gate of 100 regex rules, all tried: {:.1} µs", cost(&(0..100).map(guard).collect(), event, is_denied)?);
     Ok(())

@@ -1,6 +1,6 @@
 // Reports an event to the rules gateway, and brings back its decision.
 
-import { trustOf } from "./trust.js";
+import { triggerOf, trustOf } from "./trust.js";
 
 /** @import { Api, Context, Fields } from "./host.js" */
 
@@ -34,7 +34,7 @@ export async function report(api, name, payload, context) {
       headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
       body: JSON.stringify({
         name,
-        payload: { ...payload, host: "openclaw" },
+        payload: { ...payload, host: "openclaw", trigger: triggerOf(context) },
         sessionKey,
         agentId,
         trust: trustOf(context),

@@ -6,7 +6,7 @@ const FENCE = "EXTERNAL_UNTRUSTED_CONTENT";
 const HOOK_SESSION = /(^|:)hook:/;
 const MOST_SESSIONS = 10_000;
 
-/** @type {Map<string | undefined, "owner" | "external">} */
+/** @type {Map<string | undefined, { trust: "owner" | "external", trigger?: string }>} */
 const sessions = new Map();
 
 /** @param {Prompt} turn @param {Context} context */
@@ -16,7 +16,7 @@ export function noteTurn({ prompt, messages }, { sessionKey, trigger, inputProve
   const isFresh = trigger === "user" && messages?.length === 0;
   const sender = inputProvenance?.sourceSessionKey;
   const isExternal =
-    (!isFresh && sessions.get(sessionKey) === "external") ||
+    (!isFresh && sessions.get(sessionKey)?.trust === "external") ||
     HOOK_SESSION.test(sessionKey) ||
     inputProvenance?.sourceTool === "hook" ||
     (sender !== undefined && trustOf({ sessionKey: sender }) === "external") ||
@@ -26,7 +26,7 @@ export function noteTurn({ prompt, messages }, { sessionKey, trigger, inputProve
       ({ role, content }) => role !== "toolResult" && JSON.stringify(content ?? "").includes(FENCE),
     );
   sessions.delete(sessionKey);
-  sessions.set(sessionKey, isExternal ? "external" : "owner");
+  sessions.set(sessionKey, { trust: isExternal ? "external" : "owner", trigger });
   if (sessions.size > MOST_SESSIONS) sessions.delete(sessions.keys().next().value);
 }
 
@@ -35,5 +35,13 @@ export function noteTurn({ prompt, messages }, { sessionKey, trigger, inputProve
  * @param {Context} context
  */
 export function trustOf({ sessionKey }) {
-  return sessions.get(sessionKey) ?? "external";
+  return sessions.get(sessionKey)?.trust ?? "external";
+}
+
+/**
+ * What began the turn, by which the gateway knows the work that it forwarded. Hooks on tools are not told.
+ * @param {Context} context
+ */
+export function triggerOf({ sessionKey, trigger }) {
+  return trigger ?? sessions.get(sessionKey)?.trigger;
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::events::{Events, outgoing};
-use crate::channel;
+use crate::effect::send;
 use crate::event::action::{Destination, LAST};
 use crate::event::decision::{Ask, Decision, Denial};
 use crate::event::{JobError, Piece, Text, names};
@@ -50,7 +50,7 @@ impl Events<'_> {
         question.extend([Piece::Own("\n".into()), Piece::Value(truncate(&subject, 1500).into_owned())]);
         let asked = Text::outside(truncate(question.to_string().trim(), 3000));
         let chat = self.chat.clone().unwrap_or(Destination { channel: LAST.into(), to: None });
-        let chat = channel::resolve(ctx, &chat).await?;
+        let chat = send::resolve(ctx, &chat).await?;
         // The question is an outgoing message too, and may be redacted; asking about it would never end.
         let guarded = self.decide(names::MESSAGE_SENDING, || outgoing(&chat, &asked)).await?;
         let mut text = match &guarded {
@@ -62,7 +62,7 @@ impl Events<'_> {
         };
         text.push_own(&format!("\n/approve {id} or /deny {id}"));
         // Straight to the channel: the queue's lane for this chat may be held by the very job that asks.
-        if let Err(error) = channel::send(ctx, &chat, &text).await {
+        if let Err(error) = send::send(ctx, &chat, &text).await {
             return Ok(Some(format!("the owner could not be asked: {}", error.why())));
         }
         let mut changes = ctx.store.changes();

@@ -9,7 +9,7 @@ use super::events::Events;
 use super::fence;
 use super::session::Session;
 use crate::event::decision::Decision;
-use crate::event::{JobError, Trust, names};
+use crate::event::{JobError, names};
 use crate::rule::guard::file::CONTEXT_FILES;
 
 #[derive(Default)]
@@ -116,8 +116,7 @@ pub(super) fn inject(
         }
         notes.extend(injection.text.iter().map(|text| {
             let text = events.ctx.snapshot.env.fill_in(text);
-            let is_outside = events.provenance().trust == Trust::External;
-            if is_outside { text.map_values(fence::enclose) } else { text }.to_string()
+            if events.provenance().is_external() { text.map_values(fence::enclose) } else { text }.to_string()
         }));
     }
 }

@@ -35,7 +35,7 @@ pub async fn answer(ctx: JobContext<'_>, agent_id: Option<&str>, consultation: C
         }
         Consultation::Http(call) => {
             let answered = http::call(ctx, &call).await.map_err(|error| error.why().to_owned())?;
-            stated(&answered["output"]).ok_or("the answer is not JSON with `allow`")?
+            stated(&answered.result["output"]).ok_or("the answer is not JSON with `allow`")?
         }
         Consultation::Model { prompt, payload, model } => {
             // What the prompt quotes from the event is among the evidence, and not among the orders.

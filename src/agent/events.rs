@@ -9,7 +9,7 @@ use crate::effect::JobContext;
 use crate::event::action::{ChatMessage, Destination};
 use crate::event::decision::Decision;
 use crate::event::{Action, Event, JobError, Lineage, Provenance, Text, TurnInfo};
-use crate::pipeline::Engine;
+use crate::pipeline::{Engine, Mode};
 use crate::store::JobSpec;
 
 #[derive(Clone)]
@@ -44,6 +44,11 @@ impl<'a> Events<'a> {
         &self.lineage.provenance
     }
 
+    /// Whether outside text is in the turn, and no owner is there to be asked.
+    pub fn is_untrusted(&self) -> bool {
+        self.chat.is_none() && self.provenance().is_external()
+    }
+
     pub fn is_heard(&self, name: &str) -> bool {
         self.ctx.snapshot.rules.listens_for(name)
     }
@@ -65,10 +70,14 @@ impl<'a> Events<'a> {
 
     pub async fn decide(&self, name: &str, payload: impl FnOnce() -> Value) -> Result<Option<Decision>, JobError> {
         let Some(event) = self.event(name, payload) else { return Ok(None) };
+        Ok(self.submit(event).await?)
+    }
+
+    pub(super) async fn submit(&self, event: Event) -> crate::store::Result<Option<Decision>> {
         let (ctx, agent_id) = (self.ctx, self.agent_id.as_deref());
         let consultant = move |consultation| consult::answer(ctx, agent_id, consultation).boxed();
-        let engine = Engine { consultant: Some(&consultant), ..Engine::new(ctx.snapshot, ctx.store) };
-        Ok(Box::pin(engine.admit(event)).await?.plan.decision)
+        let engine = Engine::new(ctx.snapshot, ctx.store, Mode::Live(Some(&consultant)));
+        Ok(Box::pin(engine.submit(event)).await?.plan.decision)
     }
 
     /// Queues a message now, without waiting for the job's end.

@@ -3,16 +3,15 @@
 use jiff::Timestamp;
 use serde_json::json;
 
+use super::context;
 use super::events::Events;
 use super::prompt::Note;
 use super::reply::Disposition;
 use super::session::Session;
 use super::turn::{self, TurnRequest, TurnResult};
-use super::{JobOutput, context};
-use crate::effect::JobContext;
+use crate::effect::{JobContext, JobOutput};
 use crate::event::action::{ChatMessage, Heartbeat};
-use crate::event::{Action, JobError, Text};
-use crate::pattern;
+use crate::event::{Action, JobError, Text, Trust};
 use crate::store::{AttemptOutcome, Job, State};
 
 pub const MAX_WAKES: usize = 256;
@@ -29,7 +28,7 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// The turn's events take on the wakes' provenance.
+    /// The turn's events take on the wakes' lineage. A turn that the owner began takes only their text.
     pub fn take(session: &mut Session, events: &mut Events) -> Self {
         let (opened, now) = (session.wakes.len(), Timestamp::now());
         let (stale, mut pending): (Vec<_>, Vec<_>) =
@@ -37,7 +36,12 @@ impl Inbox {
         // After a refusal, halving the wakes finds the one that the model will not take.
         let refusals = pending.first().map_or(0, |oldest| oldest.attempts.min(16));
         pending.truncate((pending.len() >> refusals).max(1));
-        pending.iter().for_each(|wake| events.lineage.provenance.absorb(&wake.spec.lineage.provenance));
+        for wake in &pending {
+            events.lineage.provenance.absorb(&wake.spec.lineage.provenance);
+            if events.chat.is_none() {
+                events.lineage.absorb_rules(&wake.spec.lineage);
+            }
+        }
         Self { pending, settled: stale.into_iter().map(|wake| (wake, AttemptOutcome::expired())).collect(), opened }
     }
 
@@ -74,7 +78,7 @@ pub async fn beat(ctx: JobContext<'_>, beat: &Heartbeat) -> Result<JobOutput, Jo
     let (mut session, has_started) = Session::open(&events, MAX_WAKES).await?;
     let mut inbox = Inbox::take(&mut session, &mut events);
     let checklist = context::heartbeat_checklist(&agent.workspace).filter(|_| beat.periodic);
-    let skipped = |why: &str| JobOutput { output: json!({ "skipped": why }), ..JobOutput::default() };
+    let skipped = |why: &str| JobOutput::new(json!({ "skipped": why }), Trust::Owner);
     if inbox.pending.is_empty() && checklist.is_none() {
         let mut turn = skipped("nothing is pending");
         inbox.close(&mut turn, &beat.agent_id, &beat.session);
@@ -108,11 +112,11 @@ pub async fn beat(ctx: JobContext<'_>, beat: &Heartbeat) -> Result<JobOutput, Jo
             inbox.consume(notes_taken, &said, ctx);
             turn
         }
-        Err(JobError::Failed(why) | JobError::Cancelled(why)) if !inbox.pending.is_empty() => {
-            // Only a refusal of the content is the wakes' fault.
-            if !pattern!(r"answered (400|403|413|422)|no reply|blocked by|rounds|all its tokens").is_match(&why) {
-                return Err(JobError::Paused { resource: format!("the heartbeat of `{}`", beat.agent_id), why });
-            }
+        // Only a refusal of the content is the wakes' fault.
+        Err(JobError::Failed(why)) if !inbox.pending.is_empty() => {
+            return Err(JobError::paused(format!("the heartbeat of `{}`", beat.agent_id), why));
+        }
+        Err(JobError::Rejected(_, why) | JobError::Cancelled(why)) if !inbox.pending.is_empty() => {
             let is_culprit = inbox.pending.len() == 1;
             let outcome = if is_culprit {
                 AttemptOutcome::Dead { state: State::Failed, why }

@@ -12,11 +12,12 @@ use serde_json::{Value, json};
 
 use super::prompt::{Prompt, reply_tokens};
 use crate::config::{Api, Model};
-use crate::effect::{Services, http as remote};
-use crate::event::JobError;
+use crate::effect::Services;
 use crate::event::action::Thinking;
+use crate::event::{JobError, Rejection};
 use crate::lang::value::truncate;
 use crate::pattern;
+use crate::remote;
 use crate::store::{self, Message, Role};
 
 pub struct Reply {
@@ -35,34 +36,20 @@ pub async fn ask(
 ) -> Result<Reply, JobError> {
     let calling = async {
         match call(services, model, prompt, effort(model, thinking)).await {
-            // Each model takes its own subset of levels, and a wish for one must not cost the turn.
-            Err(JobError::Failed(why)) if pattern!(r"(?i)answered 4.*(reasoning|think|effort)").is_match(&why) => {
-                // Some take tools only with reasoning switched off.
-                let is_about_tools = !prompt.tools.is_empty() && why.contains("tools");
-                if thinking.is_none() && !is_about_tools {
-                    Err(JobError::Failed(why))
-                } else {
-                    call(services, model, prompt, is_about_tools.then_some(ReasoningEffort::Zero)).await
-                }
+            Err(JobError::Rejected(Rejection::ThinkingWithTools, _)) if !prompt.tools.is_empty() => {
+                call(services, model, prompt, Some(ReasoningEffort::Zero)).await
             }
-            Err(JobError::Failed(why))
-                if !prompt.tools.is_empty()
-                    && prompt.steps.is_empty()
-                    && pattern!(r"(?i)not support tool|tools param requires").is_match(&why) =>
-            {
+            // Each model takes its own subset of levels, and a wish for one must not cost the turn.
+            Err(JobError::Rejected(Rejection::Thinking | Rejection::ThinkingWithTools, _)) if thinking.is_some() => {
+                call(services, model, prompt, None).await
+            }
+            Err(JobError::Rejected(Rejection::Tools, _)) if !prompt.tools.is_empty() && prompt.steps.is_empty() => {
                 call(services, model, &Prompt { tools: &[], ..prompt.clone() }, effort(model, thinking)).await
             }
             outcome => outcome,
         }
     };
     services.unless_refused(&[&resource(model), &own_resource(model)], calling).await
-}
-
-pub fn is_too_large(error: &JobError) -> bool {
-    let overflow = pattern!(
-        r"(?i)context[ _](length|size|window)|prompt is too long|too many tokens|request_too_large|answered 413"
-    );
-    matches!(error, JobError::Failed(why) if overflow.is_match(why))
 }
 
 fn resource(model: &Model) -> String {
@@ -220,11 +207,12 @@ fn read(model: &Model, response: ChatResponse) -> Result<Reply, JobError> {
     });
     let tokens = |count: Option<i32>| count.map_or(0, i64::from);
     match response.stop_reason.filter(|_| text.is_empty() && calling.is_none()) {
-        Some(StopReason::MaxTokens(_)) => {
-            Err(JobError::Failed("used all its tokens before it replied; raise its `maxTokens`".into()))
-        }
+        Some(StopReason::MaxTokens(_)) => Err(JobError::Rejected(
+            Rejection::Content,
+            "used all its tokens before it replied; raise its `maxTokens`".into(),
+        )),
         Some(StopReason::ContentFilter(reason) | StopReason::Other(reason)) => {
-            Err(JobError::Failed(format!("gave no reply: {reason}")))
+            Err(JobError::Rejected(Rejection::Content, format!("gave no reply: {reason}")))
         }
         None if text.is_empty()
             && body["choices"][0].is_null()
@@ -281,14 +269,52 @@ fn by_status(model: &Model, status: u16, body: &str, headers: &HeaderMap) -> Job
         .is_match(&labels)
         || message.contains("credit balance is too low");
     let is_moderated = pattern!(r"(?i)moderat|guardrail|flagged").is_match(body);
-    let advice = headers.get("x-should-retry").map(|advice| advice == "true");
-    match status {
-        _ if is_spent || matches!(status, 401 | 402) => JobError::Paused { resource: resource(model), why },
+    let (advice, after) = (headers.get("x-should-retry"), remote::retry_after(headers));
+    let error = match (status, advice.map(|advice| advice == "true")) {
+        _ if is_spent || matches!(status, 401 | 402) => JobError::paused(resource(model), why),
         // The key may well be good for the provider's other models.
-        403 if !is_moderated => JobError::Paused { resource: own_resource(model), why },
-        _ if advice.unwrap_or(matches!(status, 408 | 409 | 429 | 500..)) => {
-            JobError::Retry { why, after: remote::retry_after(headers) }
+        (403, _) if !is_moderated => JobError::paused(own_resource(model), why),
+        (_, Some(true)) | (409, None) => JobError::Retry { why, after },
+        (_, Some(false)) => JobError::Failed(why),
+        (_, None) => remote::error_of_status(status, why, after),
+    };
+    match (error, rejection(status, &format!("{labels} {message}"))) {
+        (JobError::Failed(why), Some(part)) => JobError::Rejected(part, why),
+        (error, _) => error,
+    }
+}
+
+/// Providers have no common codes for these, so their own words must tell.
+fn rejection(status: u16, said: &str) -> Option<Rejection> {
+    let overflow =
+        pattern!(r"(?i)context[ _](length|size|window)|prompt is too long|too many tokens|request_too_large");
+    let is_about_thinking = status < 500 && pattern!(r"(?i)reasoning|think|effort").is_match(said);
+    Some(match status {
+        _ if status == 413 || overflow.is_match(said) => Rejection::Size,
+        _ if is_about_thinking && said.contains("tools") => Rejection::ThinkingWithTools,
+        _ if is_about_thinking => Rejection::Thinking,
+        _ if pattern!(r"(?i)not support tool|tools param requires").is_match(said) => Rejection::Tools,
+        400 | 403 | 422 => Rejection::Content,
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_is_sorted_by_what_the_provider_said() {
+        for (status, said, part) in [
+            (413, "", Some(Rejection::Size)),
+            (400, "context_length_exceeded", Some(Rejection::Size)),
+            (400, "Unsupported value: reasoning_effort", Some(Rejection::Thinking)),
+            (400, "Function tools with reasoning_effort are not supported", Some(Rejection::ThinkingWithTools)),
+            (400, "gemma does not support tools", Some(Rejection::Tools)),
+            (403, "flagged by moderation", Some(Rejection::Content)),
+            (404, "no such model; it answered 400 rounds", None),
+        ] {
+            assert_eq!(rejection(status, said), part, "{said}");
         }
-        _ => JobError::Failed(why),
     }
 }

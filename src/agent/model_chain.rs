@@ -8,8 +8,8 @@ use super::model::{self, Reply};
 use super::prompt::PromptParts;
 use crate::config::{Agent, Model, Snapshot};
 use crate::effect::JobContext;
-use crate::event::JobError;
 use crate::event::action::Thinking;
+use crate::event::{JobError, Rejection};
 use crate::store::Message;
 
 const MAX_SHRINKS: u32 = 8;
@@ -89,13 +89,15 @@ impl ModelChain {
                             asked: prompt.user_as_stored,
                         });
                     }
-                    Ok(Err(error)) => match model::is_too_large(&error).then(smaller).flatten() {
-                        Some(shrinks) => {
-                            retries.shrinks = shrinks;
-                            JobError::Retry { why: error.why().to_owned(), after: Some(Duration::ZERO) }
+                    Ok(Err(error)) => {
+                        match matches!(error, JobError::Rejected(Rejection::Size, _)).then(smaller).flatten() {
+                            Some(shrinks) => {
+                                retries.shrinks = shrinks;
+                                JobError::Retry { why: error.why().to_owned(), after: Some(Duration::ZERO) }
+                            }
+                            None => error,
                         }
-                        None => error,
-                    },
+                    }
                     Err(_) => {
                         retries.timeouts = known.timeouts + 1;
                         let why =
@@ -109,7 +111,8 @@ impl ModelChain {
         let most_hopeful = errors.into_iter().min_by_key(|error| match error {
             JobError::Retry { .. } => 0,
             JobError::Paused { .. } => 1,
-            _ => 2,
+            JobError::Rejected(..) => 2,
+            _ => 3,
         });
         Err(most_hopeful.unwrap_or(JobError::Failed(String::new())).reworded(|_| Vec::from_iter(reasons).join("; ")))
     }

@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use super::context;
 use super::events::Events;
 use super::prompt::Note;
 use super::reply::Disposition;
 use super::session::Session;
 use super::turn::{self, TurnRequest, TurnResult};
-use super::{JobOutput, context};
-use crate::effect::JobContext;
+use crate::effect::{JobContext, JobOutput};
 use crate::event::action::{AgentRun, ChatMessage, SessionMode, Task, Wake};
-use crate::event::{Action, JobError, Piece, Text};
+use crate::event::{Action, JobError, Piece, Text, Trust};
 use crate::lang::value::truncate;
 
 const MAX_SUMMARY: usize = 2000;
@@ -21,7 +21,7 @@ pub async fn run(ctx: JobContext<'_>, run: &AgentRun) -> Result<JobOutput, JobEr
     let agent = ctx.snapshot.agents.get(&run.agent_id)?;
     let files = context::matching_files(&agent.workspace, &run.files);
     if files.is_empty() && !run.files.is_empty() {
-        return Ok(JobOutput { output: json!({ "skipped": "none of `files` has content" }), ..JobOutput::default() });
+        return Ok(JobOutput::new(json!({ "skipped": "none of `files` has content" }), Trust::Owner));
     }
     let key = run.session(ctx.job.id);
     let events = Events::in_session(ctx, &run.agent_id, &key);

@@ -11,11 +11,11 @@ use super::prompt::{Note, PromptParts};
 use super::reply::{self, Disposition};
 use super::session::Session;
 use super::tools::Toolbox;
-use super::{JobOutput, bootstrap, compaction, fence};
+use super::{bootstrap, compaction, fence};
 use crate::config::Agent;
-use crate::effect::JobContext;
+use crate::effect::{JobContext, JobOutput};
 use crate::event::action::{Destination, Thinking};
-use crate::event::{JobError, Text, Trust, names};
+use crate::event::{JobError, Rejection, Text, Trust, names};
 use crate::store::{Message, Role};
 
 const MAX_ROUNDS: usize = 24;
@@ -79,7 +79,7 @@ pub async fn take(events: &Events<'_>, mut session: Session, request: TurnReques
     parts.tools = toolbox.offered();
     // A provider refuses past tool calls in a request that offers no tools.
     parts.history.retain(|message| !parts.tools.is_empty() || message.role != Role::Tool && message.calls.is_empty());
-    let mut progress = Progress::deserialize(&ctx.job.progress).unwrap_or_default();
+    let mut progress = ctx.job.progress::<Progress>();
     let outcome = rounds(ctx, &chain, parts, &toolbox, &mut progress).await;
 
     let user = Message {
@@ -103,7 +103,7 @@ pub async fn take(events: &Events<'_>, mut session: Session, request: TurnReques
             "durationMs": began.elapsed().as_millis() as u64,
         })
     };
-    if let Err(JobError::Failed(_)) = &outcome {
+    if let Err(JobError::Failed(_) | JobError::Rejected(..)) = &outcome {
         events.notify("agent_end", ended).await?;
     }
     let emitted = outcome.is_ok().then(|| events.event("agent_end", ended)).flatten().into_iter().collect();
@@ -126,12 +126,11 @@ pub async fn take(events: &Events<'_>, mut session: Session, request: TurnReques
     }
     let exchange = session.is_kept.then(|| session.write(messages));
     let turn = JobOutput {
-        output,
         events: emitted,
-        provenance: session.state.provenance,
+        read: Some(events.lineage.clone()),
         session: Some(session.key),
         exchange,
-        ..JobOutput::default()
+        ..JobOutput::new(output, Trust::External)
     };
     Ok(TurnResult { disposition, said, notes_taken, turn })
 }
@@ -167,7 +166,7 @@ async fn parts<'a>(
 ) -> Result<PromptParts<'a>, JobError> {
     let system = bootstrap::gather(events, session, &agent.workspace, prompt).await?;
     let summary = session.state.summary.iter().map(|summary| {
-        let is_outside = session.state.provenance.trust == Trust::External;
+        let is_outside = session.state.provenance.is_external();
         format!("## The conversation so far\n\n{}", if is_outside { fence::enclose(summary) } else { summary.clone() })
     });
     let mut task = Text::own(system.before_message.map(|text| text + "\n\n").unwrap_or_default());
@@ -222,13 +221,14 @@ async fn rounds(
             ctx.checkpoint(json!({ "steps": progress.steps, crate::store::UNSAFE_TO_REPEAT: Value::Null })).await?;
         }
         if progress.steps.iter().filter(|step| step.role == Role::Assistant).count() >= MAX_ROUNDS {
-            return Err(JobError::Failed(format!("the model was still calling tools after {MAX_ROUNDS} rounds")));
+            let why = format!("the model was still calling tools after {MAX_ROUNDS} rounds");
+            return Err(JobError::Rejected(Rejection::Content, why));
         }
         parts.notes.truncate(progress.notes_taken.unwrap_or(usize::MAX));
         let known = progress.retries;
         let asked = chain.ask(ctx, &parts, &progress.steps, &mut progress.retries).await;
         if asked.is_err() && known != progress.retries {
-            ctx.checkpoint(json!(progress.retries)).await?;
+            ctx.checkpoint(progress.retries).await?;
         }
         let mut replied = asked?;
         progress.input_tokens += replied.reply.input_tokens;
@@ -236,7 +236,7 @@ async fn rounds(
         replied.notes_taken = *progress.notes_taken.get_or_insert(replied.notes_taken);
         let Some(step) = replied.reply.calling.take() else { return Ok(replied) };
         progress.steps.push(step);
-        ctx.checkpoint(json!(progress)).await?;
+        ctx.checkpoint(&*progress).await?;
     }
 }
 

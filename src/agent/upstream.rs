@@ -6,14 +6,15 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::events::Events;
+use super::fence;
 use super::heartbeat::{Inbox, MAX_WAKES};
 use super::session::Session;
-use super::{JobOutput, fence};
 use crate::config::Upstream;
-use crate::effect::{JobContext, WakePace, http};
+use crate::effect::{JobContext, JobOutput, WakePace};
 use crate::event::action::{AgentRun, Heartbeat, LAST, SessionMode, Task, WakeMode, session_name};
-use crate::event::{Action, JobError, Text};
+use crate::event::{Action, JobError, Text, Trust};
 use crate::lang::value::{text, truncate};
+use crate::remote;
 
 const RESOURCE: &str = "the upstream OpenClaw";
 /// Its limit is 256 KiB for the whole request.
@@ -26,6 +27,14 @@ const MAX_RUNS: u64 = 3;
 const MAX_UNREAD: u32 = 8;
 const MIN_GAP: Duration = Duration::from_secs(1);
 const MAX_GAP: Duration = Duration::from_secs(60);
+
+/// What a run's earlier attempts have used up.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Progress {
+    spent_keys: u64,
+    failed_runs: u64,
+}
 
 /// The job stays ours until OpenClaw has finished the run, because it forgets its queue when it restarts.
 pub async fn run(ctx: JobContext<'_>, upstream: &Upstream, run: &AgentRun) -> Result<JobOutput, JobError> {
@@ -40,6 +49,7 @@ pub async fn run(ctx: JobContext<'_>, upstream: &Upstream, run: &AgentRun) -> Re
         Task::Instructions(task) => filled(task),
         Task::Template(_) | Task::CallersRequest => filled(&run.message),
     };
+    let _in_flight = ctx.services.forwarded.begin(ctx.job.id, &ctx.job.spec.lineage, Some(&message));
     let destination = run.destination.as_ref().filter(|destination| destination.channel != LAST);
     let channel = destination.map(|destination| {
         destination
@@ -56,17 +66,16 @@ pub async fn run(ctx: JobContext<'_>, upstream: &Upstream, run: &AgentRun) -> Re
         "to": destination.and_then(|destination| destination.to.as_ref()).map(filled), "waitForCompletion": true,
     });
     // Under the same key, OpenClaw would only repeat the error.
-    let count = |name: &str| ctx.job.progress[name].as_u64().unwrap_or(0);
-    let key =
-        if count("spentKeys") == 0 { ctx.job.id.to_string() } else { format!("{}-{}", ctx.job.id, count("spentKeys")) };
+    let Progress { spent_keys, failed_runs } = ctx.job.progress();
+    let key = if spent_keys == 0 { ctx.job.id.to_string() } else { format!("{}-{spent_keys}", ctx.job.id) };
     let timeout = run.timeout_seconds.map_or(MAX_RUN, Duration::from_secs).saturating_add(GRACE);
     let answer = post(ctx, upstream, "agent", body, &key, timeout).await?;
     let completion = &answer["completion"];
     let told = |what: &str| format!("the run {} {what} in OpenClaw, whose log says why", text(&answer["runId"]));
     if let Some(status) = completion["status"].as_str().filter(|status| *status != "ok") {
         // It skips runs for minutes on end while its model server is down.
-        let failed_runs = count("failedRuns") + u64::from(status != "skipped");
-        ctx.checkpoint(json!({ "spentKeys": count("spentKeys") + 1, "failedRuns": failed_runs })).await?;
+        let failed_runs = failed_runs + u64::from(status != "skipped");
+        ctx.checkpoint(Progress { spent_keys: spent_keys + 1, failed_runs }).await?;
         return Err(match status {
             "skipped" => JobError::retry(told("was skipped")),
             _ if failed_runs.is_multiple_of(MAX_RUNS) => JobError::Failed(told("failed")),
@@ -76,14 +85,9 @@ pub async fn run(ctx: JobContext<'_>, upstream: &Upstream, run: &AgentRun) -> Re
     if !completion["deliveryError"].is_null() {
         return Err(JobError::Failed(told("could not deliver its reply")));
     }
-    Ok(JobOutput {
-        output: json!({
-            "upstreamRunId": answer["runId"],
-            "replyDisposition": completion["replyDisposition"],
-            "completion": completion,
-        }),
-        ..JobOutput::default()
-    })
+    let disposition = &completion["replyDisposition"];
+    let result = json!({ "upstreamRunId": answer["runId"], "replyDisposition": disposition, "completion": completion });
+    Ok(JobOutput::new(result, Trust::External))
 }
 
 /// OpenClaw keeps 20 pending wakes and evicts the rest unsaid, so ours are joined, and go at growing intervals.
@@ -124,6 +128,7 @@ pub async fn wake(ctx: JobContext<'_>, upstream: &Upstream, beat: &Heartbeat) ->
             "agentId": agent_id,
             "sessionKey": key,
         });
+        let _in_flight = ctx.services.forwarded.begin(ctx.job.id, &events.lineage, None);
         match post(ctx, upstream, "wake", body, &ctx.job.id.to_string(), GRACE).await {
             // The wakes stay pending, so the turn that carries them must too.
             Err(JobError::Failed(why)) => {
@@ -140,7 +145,7 @@ pub async fn wake(ctx: JobContext<'_>, upstream: &Upstream, beat: &Heartbeat) ->
         );
     }
     inbox.consume(notes.len(), "", ctx);
-    let mut turn = JobOutput { output: json!({ "forwarded": notes.len() }), ..JobOutput::default() };
+    let mut turn = JobOutput::new(json!({ "forwarded": notes.len() }), Trust::Owner);
     inbox.close(&mut turn, &beat.agent_id, &beat.session);
     Ok(turn)
 }
@@ -166,13 +171,13 @@ async fn post(
     ctx: JobContext<'_>,
     upstream: &Upstream,
     path: &str,
-    mut body: Value,
+    body: Value,
     key: &str,
     timeout: Duration,
 ) -> Result<Value, JobError> {
     let paused = |why: String| JobError::Paused { resource: RESOURCE.into(), why };
     let token = upstream.token.as_ref().map_err(|why| paused(why.clone()))?;
-    body.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    let body = crate::event::action::without_nulls(body);
     let request = ctx
         .services
         .client()?
@@ -182,17 +187,21 @@ async fn post(
     let call = async {
         let response = request.timeout(timeout).json(&body).send().await;
         let response =
-            response.map_err(|error| JobError::retry(format!("cannot reach OpenClaw: {}", http::describe(error))))?;
-        let (status, after) = (response.status().as_u16(), http::retry_after(response.headers()));
-        let said = ctx.snapshot.scrub(&http::read_bounded(response).await);
+            response.map_err(|error| JobError::retry(format!("cannot reach OpenClaw: {}", remote::describe(error))))?;
+        let (status, after) = (response.status().as_u16(), remote::retry_after(response.headers()));
+        let said = ctx.snapshot.scrub(&remote::read_bounded(response).await);
         let answer: Value = serde_json::from_str(&said).unwrap_or_default();
         let why =
             format!("OpenClaw answered {status}: {}", truncate(answer["error"].as_str().unwrap_or(said.trim()), 300));
         match status {
             200 if answer["ok"] == true => Ok(answer),
-            200 | 408 | 409 | 429 | 500.. => Err(JobError::Retry { why, after }),
-            400 | 413 => Err(JobError::Failed(why)),
-            _ => Err(paused(format!("{why}; check `settings.upstream`, and that its hooks.enabled is on"))),
+            200 | 409 => Err(JobError::Retry { why, after }),
+            _ => Err(match remote::error_of_status(status, why, after) {
+                JobError::Failed(why) if !matches!(status, 400 | 413) => {
+                    paused(format!("{why}; check `settings.upstream`, and that its hooks.enabled is on"))
+                }
+                error => error,
+            }),
         }
     };
     ctx.services.unless_refused(&[RESOURCE], call).await

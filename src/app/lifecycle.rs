@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::event::{Event, Lineage};
+use crate::event::{Event, Lineage, Provenance};
 use crate::pipeline::{Engine, Pipeline};
 use crate::store;
 
@@ -56,9 +56,9 @@ async fn emit(pipeline: &Pipeline, name: &str, payload: &Value) -> store::Result
     }
     let event = Event {
         session_key: Some(name.into()),
-        ..Event::new(name, Timestamp::now(), payload.clone().into(), Lineage::default())
+        ..Event::new(name, Timestamp::now(), payload.clone().into(), Lineage::new(Provenance::OWNER))
     };
-    Ok(Some(Engine::new(&snapshot, &pipeline.store).admit(event).await?.event.id))
+    Ok(Some(Engine::live(&snapshot, &pipeline.store).submit(event).await?.event.id))
 }
 
 fn report(name: &str, outcome: store::Result<()>) {

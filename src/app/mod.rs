@@ -21,6 +21,7 @@ use crate::event::action::WriteMode;
 use crate::lang::value::count;
 use crate::pipeline::Pipeline;
 use crate::server::{self, admin::Order};
+use crate::source::{self, SourceContext};
 use crate::store::{JobFilter, Location, State, Store};
 use crate::worker::Workers;
 
@@ -96,13 +97,8 @@ impl App {
         tokio::spawn(stop_hearing.clone().run_until_cancelled_owned({
             let pipeline = pipeline.clone();
             async move {
-                let hear = || async {
-                    tokio::join!(
-                        crate::source::telegram::listen(&pipeline, &services),
-                        crate::source::gmail::supervise(&pipeline, address)
-                    )
-                };
-                tokio::join!(greet(&pipeline), pipeline.while_leading(hear))
+                let context = SourceContext { pipeline: &pipeline, services: &services, gateway: address };
+                tokio::join!(greet(&pipeline), pipeline.while_leading(|| source::run_all(&context)))
             }
         }));
 

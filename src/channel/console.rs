@@ -2,15 +2,46 @@
 
 use std::io::Write;
 
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Credential, Part, Recipient, Sending, Service};
 use crate::event::{JobError, Text};
 
-pub async fn send(text: &Text) -> Result<(), JobError> {
-    let inert = text.clone().map_values(crate::lang::value::inert);
-    let line = format!("{inert}\n");
-    // A reader that has stalled would block the thread.
-    let written = tokio::task::spawn_blocking(move || std::io::stdout().lock().write_all(line.as_bytes())).await;
-    written
-        .map_err(std::io::Error::other)
-        .flatten()
-        .map_err(|error| JobError::retry(format!("cannot write to the console: {error}")))
+/// The keys of a channel of this type: none.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Console {}
+
+#[async_trait]
+impl Service for Console {
+    fn api_root(&self) -> &'static str {
+        ""
+    }
+
+    fn credential(&self) -> Result<Option<Credential<'_>>, String> {
+        Ok(None)
+    }
+
+    fn recipient(&self) -> Recipient {
+        Recipient::None
+    }
+
+    fn starter_keys(_: bool) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
+    fn parts(&self, text: &Text) -> Vec<Part> {
+        vec![Part::plain(text.clone().map_values(crate::lang::value::inert).to_string())]
+    }
+
+    async fn post(&self, _: &Sending<'_>, part: &Part) -> Result<Value, JobError> {
+        let line = format!("{}\n", part.text);
+        // A reader that has stalled would block the thread.
+        let written = tokio::task::spawn_blocking(move || std::io::stdout().lock().write_all(line.as_bytes())).await;
+        let failure = |error| JobError::retry(format!("cannot write to the console: {error}"));
+        written.map_err(std::io::Error::other).flatten().map(|()| Value::Null).map_err(failure)
+    }
 }

@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use http::header::{AUTHORIZATION, USER_AGENT};
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::outlet::Sending;
 use super::split::{self, Spot};
+use super::{Credential, Part, Recipient, Sending, Service};
+use crate::document::SecretSpec;
 use crate::event::{JobError, Text};
 use crate::lang::value::text;
 
@@ -18,35 +22,64 @@ const BAD_WEBHOOK_TOKEN: u64 = 50_027;
 /// Discord may block a client that does not name itself in this form.
 const AGENT: &str = concat!("DiscordBot (openclaw-rules, ", env!("CARGO_PKG_VERSION"), ")");
 
-pub fn parts(text: &Text) -> Vec<String> {
-    split::escaped_parts(text, MAX_UNITS, |character, spot| match spot {
-        Spot::Free => None,
-        // Nothing is unescaped in code, and only a backtick could end it.
-        Spot::Code => (character == '`').then(|| "'".into()),
-        Spot::Word | Spot::Value => r"\*_~|><#-[]`".contains(character).then(|| format!("\\{character}")),
-    })
+/// The keys of a channel of this type.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Discord {
+    bot_token: Option<SecretSpec>,
+    /// In place of `botToken`.
+    webhook_url: Option<SecretSpec>,
 }
 
-pub async fn post(sending: &Sending<'_>, part: &str, position: usize) -> Result<Value, JobError> {
-    let mut message = json!({ "content": part, "allowed_mentions": { "parse": [] }, "flags": NO_EMBEDS });
-    if sending.outlet.is_webhook {
-        // Without `wait`, a message that was not saved is a 204 too.
-        let thread = Some(sending.to).filter(|to| !to.is_empty()).map(id).transpose()?.map(|id| ("thread_id", id));
-        let mut url = url::Url::parse(sending.credential).map_err(|error| sending.paused(error.to_string()))?;
-        url.query_pairs_mut().append_pair("wait", "true").extend_pairs(thread);
-        return call(sending, sending.request_to(url.into())?, &message).await;
+#[async_trait]
+impl Service for Discord {
+    fn api_root(&self) -> &'static str {
+        "https://discord.com/api/v10"
     }
-    let channel = match sending.to.strip_prefix("user:") {
-        Some(user) => {
-            text(&call(sending, sending.request("/users/@me/channels")?, &json!({ "recipient_id": id(user)? })).await?)
-                .into_owned()
+
+    fn credential(&self) -> Result<Option<Credential<'_>>, String> {
+        Credential::bot_or_webhook(&self.bot_token, &self.webhook_url)
+    }
+
+    fn recipient(&self) -> Recipient {
+        if self.webhook_url.is_some() { Recipient::Optional } else { Recipient::Required }
+    }
+
+    fn starter_keys(has_recipient: bool) -> &'static [(&'static str, &'static str)] {
+        if has_recipient { &[("botToken", "DISCORD_BOT_TOKEN")] } else { &[("webhookUrl", "DISCORD_WEBHOOK_URL")] }
+    }
+
+    fn parts(&self, text: &Text) -> Vec<Part> {
+        split::escaped_parts(text, MAX_UNITS, |character, spot| match spot {
+            Spot::Free => None,
+            // Nothing is unescaped in code, and only a backtick could end it.
+            Spot::Code => (character == '`').then(|| "'".into()),
+            Spot::Word | Spot::Value => r"\*_~|><#-[]`".contains(character).then(|| format!("\\{character}")),
+        })
+    }
+
+    async fn post(&self, sending: &Sending<'_>, part: &Part) -> Result<Value, JobError> {
+        let mut message = json!({ "content": part.text, "allowed_mentions": { "parse": [] }, "flags": NO_EMBEDS });
+        if self.webhook_url.is_some() {
+            // Without `wait`, a message that was not saved is a 204 too.
+            let thread = Some(sending.to).filter(|to| !to.is_empty()).map(id).transpose()?.map(|id| ("thread_id", id));
+            let mut url = url::Url::parse(sending.credential).map_err(|error| sending.paused(error.to_string()))?;
+            url.query_pairs_mut().append_pair("wait", "true").extend_pairs(thread);
+            return call(sending, sending.request_to(url.as_str())?, &message).await;
         }
-        None => sending.to.to_owned(),
-    };
-    // A retry after a lost answer then posts nothing new.
-    let nonce = Sha256::digest(format!("{} {position} {part}", sending.ctx.job.id));
-    (message["nonce"], message["enforce_nonce"]) = (hex::encode(&nonce[..12]).into(), true.into());
-    call(sending, sending.request(&format!("/channels/{}/messages", id(&channel)?))?, &message).await
+        let channel = match sending.to.strip_prefix("user:") {
+            Some(user) => text(
+                &call(sending, bot_request(sending, "/users/@me/channels")?, &json!({ "recipient_id": id(user)? }))
+                    .await?,
+            )
+            .into_owned(),
+            None => sending.to.to_owned(),
+        };
+        // A retry after a lost answer then posts nothing new.
+        let nonce = Sha256::digest(format!("{} {} {}", sending.job, sending.position, part.text));
+        (message["nonce"], message["enforce_nonce"]) = (hex::encode(&nonce[..12]).into(), true.into());
+        call(sending, bot_request(sending, &format!("/channels/{}/messages", id(&channel)?))?, &message).await
+    }
 }
 
 /// It goes into a URL, and may come from a payload.
@@ -57,11 +90,12 @@ fn id(written: &str) -> Result<&str, JobError> {
         .map_err(|_| JobError::Failed("`to` must be a Discord channel's id, or `user:` and a user's id".into()))
 }
 
+fn bot_request(sending: &Sending<'_>, path: &str) -> Result<reqwest::RequestBuilder, JobError> {
+    Ok(sending.request(path)?.header(AUTHORIZATION, format!("Bot {}", sending.credential)))
+}
+
 /// Gives the id of what was made.
-async fn call(sending: &Sending<'_>, mut request: reqwest::RequestBuilder, body: &Value) -> Result<Value, JobError> {
-    if !sending.outlet.is_webhook {
-        request = request.header(AUTHORIZATION, format!("Bot {}", sending.credential));
-    }
+async fn call(sending: &Sending<'_>, request: reqwest::RequestBuilder, body: &Value) -> Result<Value, JobError> {
     let answer = sending.exchange(request.header(USER_AGENT, AGENT).json(body)).await?;
     let why =
         format!("Discord answered {}: {}", answer.status, text(answer.body.get("message").unwrap_or(&answer.body)));

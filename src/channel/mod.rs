@@ -1,67 +1,110 @@
-//! Chat services: one file for each.
+//! Chat services. Each file has one's keys, its way of keeping values inert, and its call.
 
-mod console;
-mod discord;
+pub mod console;
+pub mod discord;
 mod ntfy;
-mod outlet;
-mod slack;
+mod sending;
+pub mod slack;
+mod spec;
 mod split;
 pub mod telegram;
-mod terminal;
 mod whatsapp;
 
-use serde_json::{Value, json};
+use std::sync::Arc;
 
-use crate::config::Channel;
-use crate::effect::{JobContext, Performed};
-use crate::event::action::{CONSOLE, Destination, LAST, TERMINAL};
-use crate::event::{JobError, Text};
-use crate::store::{self, Store};
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-const LAST_CHAT: &str = "last-chat";
-/// The latest that is not the terminal, for when nobody is attached to that.
-const LAST_REMOTE_CHAT: &str = "last-remote-chat";
+pub use self::sending::{Part, Sending, ServiceResponse};
+use self::spec::Registration;
+pub use self::spec::{ChannelSpec, Credential};
+use crate::event::{JobError, Secret, Text};
 
-pub async fn remember_chat(store: &Store, chat: &Destination) -> store::Result<()> {
-    if chat.channel != TERMINAL {
-        store.set_value(LAST_REMOTE_CHAT, json!(chat)).await?;
+const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(30);
+
+/// A channel's `type`.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum ChannelType {
+    Console,
+    Telegram,
+    Slack,
+    Discord,
+    Whatsapp,
+    Ntfy,
+}
+
+impl ChannelType {
+    pub fn registration(self) -> Registration {
+        match self {
+            Self::Console => Registration::of::<console::Console>(),
+            Self::Telegram => Registration::of::<telegram::Telegram>(),
+            Self::Slack => Registration::of::<slack::Slack>(),
+            Self::Discord => Registration::of::<discord::Discord>(),
+            Self::Whatsapp => Registration::of::<whatsapp::Whatsapp>(),
+            Self::Ntfy => Registration::of::<ntfy::Ntfy>(),
+        }
     }
-    store.set_value(LAST_CHAT, json!(chat)).await
 }
 
-/// Where a message will really go: `last` becomes the owner's latest chat, or else the console.
-pub async fn resolve(ctx: JobContext<'_>, destination: &Destination) -> Result<Destination, JobError> {
-    let is_attached = ctx.services.terminal.receiver_count() > 0;
-    let remembered = match destination.channel.as_str() {
-        LAST => ctx.store.value(if is_attached { LAST_CHAT } else { LAST_REMOTE_CHAT }).await?,
-        TERMINAL if !is_attached => None,
-        _ => return Ok(destination.clone()),
-    };
-    Ok(remembered
-        .and_then(|chat| serde_json::from_value(chat).ok())
-        .unwrap_or(Destination { channel: CONSOLE.into(), to: None }))
+/// A chat service, with the keys that one channel gives it.
+#[async_trait]
+pub trait Service: std::fmt::Debug + Send + Sync {
+    /// Where its API is, unless `apiRoot` says otherwise.
+    fn api_root(&self) -> &'static str;
+
+    /// The key that holds its credential, if it needs one; or what is wrong with the keys.
+    fn credential(&self) -> Result<Option<Credential<'_>>, String>;
+
+    fn recipient(&self) -> Recipient {
+        Recipient::Required
+    }
+
+    /// The keys that `openclaw init` writes, each with the variable that fills it.
+    fn starter_keys(has_recipient: bool) -> &'static [(&'static str, &'static str)]
+    where
+        Self: Sized;
+
+    /// The text in messages of a size that it takes, with every value kept inert.
+    fn parts(&self, text: &Text) -> Vec<Part>;
+
+    /// Tries once, and gives the message's id.
+    async fn post(&self, sending: &Sending<'_>, part: &Part) -> Result<Value, JobError>;
 }
 
-/// To a destination from [`resolve`]. No gate sees it here.
-pub async fn send(ctx: JobContext<'_>, destination: &Destination, text: &Text) -> Performed {
-    let (env, name) = (&ctx.snapshot.env, destination.channel.as_str());
-    let resource = format!("the channel `{name}`");
-    let to = destination.to.as_ref().map(|to| env.require(to)).transpose().map_err(|why| ctx.unset(why))?;
-    let filled = env.fill_in(text);
-    let message_id: Option<Value> = match ctx.snapshot.channels.get(name) {
-        Some(Channel::Telegram(bot)) => {
-            ctx.services
-                .unless_refused(&[&resource], telegram::send(ctx, bot, to.as_deref(), filled, &resource))
-                .await?
-        }
-        Some(Channel::Outlet(service)) => {
-            ctx.services
-                .unless_refused(&[&resource], outlet::send(ctx, service, to.as_deref(), &filled, &resource))
-                .await?
-        }
-        None if name == TERMINAL && terminal::send(ctx, &filled) => None,
-        None if name != TERMINAL => return Err(JobError::Paused { resource, why: "it is not declared".into() }),
-        Some(Channel::Console) | None => console::send(&filled).await.map(|()| None)?,
-    };
-    Ok(json!({ "output": text.to_string(), "channel": name, "messageId": message_id }))
+/// Whether a channel takes a `to`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Recipient {
+    Required,
+    Optional,
+    None,
+}
+
+/// A service as the config has set it up.
+#[derive(Debug, Clone)]
+pub struct Channel {
+    pub service: Arc<dyn Service>,
+    /// A token or a webhook's URL, if it needs one; or why nothing can be sent.
+    pub credential: Result<Option<Secret>, String>,
+    pub api_root: String,
+    pub default_chat: Option<String>,
+    /// Whose messages are heard. `None` for one that only sends.
+    pub owners: Option<Vec<String>>,
+}
+
+impl Channel {
+    pub fn new(service: Arc<dyn Service>, credential: Result<Option<Secret>, String>) -> Self {
+        Self { api_root: service.api_root().into(), service, credential, default_chat: None, owners: None }
+    }
+
+    /// Why it cannot send, if so.
+    pub fn outage(&self) -> Option<&str> {
+        self.credential.as_ref().err().map(String::as_str)
+    }
+
+    pub fn secret(&self) -> Option<&Secret> {
+        self.credential.as_ref().ok()?.as_ref()
+    }
 }

@@ -2,10 +2,14 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::outlet::Sending;
-use super::split;
+use super::split::{self};
+use super::{Credential, Part, Sending, Service};
+use crate::document::SecretSpec;
 use crate::event::{JobError, Text};
 use crate::lang::value::{text, truncate};
 
@@ -13,38 +17,64 @@ use crate::lang::value::{text, truncate};
 const MAX_BYTES: usize = 4095;
 const DAILY_QUOTA: u64 = 42_908;
 
-pub fn parts(text: &Text) -> Vec<String> {
-    let whole = text.to_string();
-    split::parts(&whole, MAX_BYTES, |_, character| json!(character).to_string().len() - 2)
-        .into_iter()
-        .map(|cut| whole[cut].to_owned())
-        .collect()
+/// The keys of a channel of this type.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Ntfy {
+    /// A token, or `user:password`.
+    access_token: Option<SecretSpec>,
+    title: Option<String>,
+    /// From 1 to 5.
+    priority: Option<u8>,
 }
 
-pub async fn post(
-    sending: &Sending<'_>,
-    title: Option<&str>,
-    priority: Option<u8>,
-    part: &str,
-) -> Result<Value, JobError> {
-    let mut message = json!({ "topic": sending.to, "message": part });
-    title.into_iter().for_each(|title| message["title"] = truncate(title, 250).into());
-    priority.into_iter().for_each(|priority| message["priority"] = priority.into());
-    let request = sending.request("/")?.json(&message);
-    let request = match (sending.credential, sending.credential.split_once(':')) {
-        ("", _) => request,
-        (_, Some((user, password))) => request.basic_auth(user, Some(password)),
-        (token, None) => request.bearer_auth(token),
-    };
-    let answer = sending.exchange(request).await?;
-    let why = format!("ntfy answered {}: {}", answer.status, text(answer.body.get("error").unwrap_or(&answer.body)));
-    match answer.status {
-        200..=299 => Ok(answer.body["id"].clone()),
-        // It names no wait. Its allowance comes back at one request in five seconds.
-        429 => {
-            let default = Duration::from_secs(if answer.body["code"] == DAILY_QUOTA { 3600 } else { 5 });
-            Err(JobError::Retry { why, after: Some(answer.retry_after.unwrap_or(default)) })
+#[async_trait]
+impl Service for Ntfy {
+    fn api_root(&self) -> &'static str {
+        "https://ntfy.sh"
+    }
+
+    fn credential(&self) -> Result<Option<Credential<'_>>, String> {
+        if self.priority.is_some_and(|priority| !(1..=5).contains(&priority)) {
+            return Err("`priority` must be from 1 to 5".into());
         }
-        _ => Err(answer.by_status(sending, why)),
+        Ok(self.access_token.as_ref().map(|token| Credential::Token("accessToken", token)))
+    }
+
+    fn starter_keys(_: bool) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
+    fn parts(&self, text: &Text) -> Vec<Part> {
+        let whole = text.to_string();
+        split::parts(&whole, MAX_BYTES, |_, character| json!(character).to_string().len() - 2)
+            .into_iter()
+            .map(|cut| Part::plain(whole[cut].to_owned()))
+            .collect()
+    }
+
+    async fn post(&self, sending: &Sending<'_>, part: &Part) -> Result<Value, JobError> {
+        let title = self.title.as_deref().map(|title| truncate(&(sending.expand)(title), 250).into_owned());
+        let message = crate::event::action::without_nulls(
+            json!({ "topic": sending.to, "message": part.text, "title": title, "priority": self.priority }),
+        );
+        let request = sending.request("/")?.json(&message);
+        let request = match (sending.credential, sending.credential.split_once(':')) {
+            ("", _) => request,
+            (_, Some((user, password))) => request.basic_auth(user, Some(password)),
+            (token, None) => request.bearer_auth(token),
+        };
+        let answer = sending.exchange(request).await?;
+        let why =
+            format!("ntfy answered {}: {}", answer.status, text(answer.body.get("error").unwrap_or(&answer.body)));
+        match answer.status {
+            200..=299 => Ok(answer.body["id"].clone()),
+            // It names no wait. Its allowance comes back at one request in five seconds.
+            429 => {
+                let default = Duration::from_secs(if answer.body["code"] == DAILY_QUOTA { 3600 } else { 5 });
+                Err(JobError::Retry { why, after: Some(answer.retry_after.unwrap_or(default)) })
+            }
+            _ => Err(answer.by_status(sending, why)),
+        }
     }
 }

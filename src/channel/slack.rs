@@ -1,9 +1,13 @@
 //! Slack: `chat.postMessage`, or an incoming webhook.
 
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::outlet::Sending;
-use super::split;
+use super::split::{self};
+use super::{Credential, Part, Recipient, Sending, Service};
+use crate::document::SecretSpec;
 use crate::event::{JobError, Text};
 use crate::lang::value::text;
 
@@ -24,39 +28,72 @@ const BAD_CREDENTIAL: [&str; 11] = [
     "team_disabled",
 ];
 
-/// Every mention is written between `<` and `>`.
-pub fn parts(text: &Text) -> Vec<String> {
-    split::escaped_parts(text, MAX_UNITS, |character, _| match character {
-        '&' => Some("&amp;".into()),
-        '<' => Some("&lt;".into()),
-        '>' => Some("&gt;".into()),
-        _ => None,
-    })
+/// The keys of a channel of this type.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Slack {
+    bot_token: Option<SecretSpec>,
+    /// In place of `botToken`.
+    webhook_url: Option<SecretSpec>,
 }
 
-pub async fn post(sending: &Sending<'_>, part: &str) -> Result<Value, JobError> {
-    let mut message =
-        json!({ "text": part, "mrkdwn": false, "parse": "none", "unfurl_links": false, "unfurl_media": false });
-    let mut request = sending.request("/chat.postMessage")?;
-    if !sending.outlet.is_webhook {
-        let (channel, thread) =
-            sending.to.split_once(":thread:").map_or((sending.to, None), |(channel, thread)| (channel, Some(thread)));
-        message["channel"] = channel.trim_start_matches("user:").into();
-        thread.into_iter().for_each(|thread| message["thread_ts"] = thread.into());
-        request = request.bearer_auth(sending.credential);
+#[async_trait]
+impl Service for Slack {
+    fn api_root(&self) -> &'static str {
+        "https://slack.com/api"
     }
-    let answer = sending.exchange(request.json(&message)).await?;
-    // The API reports a failure under 200, and a webhook answers with a bare word.
-    if answer.status == 200 && (answer.body["ok"] == true || answer.body == "ok") {
-        return Ok(answer.body["ts"].clone());
+
+    fn credential(&self) -> Result<Option<Credential<'_>>, String> {
+        Credential::bot_or_webhook(&self.bot_token, &self.webhook_url)
     }
-    let error = text(answer.body.get("error").unwrap_or(&answer.body));
-    let why = format!("Slack answered {}: {error}", answer.status);
-    Err(match &*error {
-        error if PASSING.contains(&error) => JobError::Retry { why, after: answer.retry_after },
-        error if BAD_CREDENTIAL.contains(&error) => sending.paused(why),
-        // A webhook has one channel, so what is wrong with that is wrong for every message.
-        _ if sending.outlet.is_webhook && matches!(answer.status, 403 | 404 | 410) => sending.paused(why),
-        _ => answer.by_status(sending, why),
-    })
+
+    fn recipient(&self) -> Recipient {
+        if self.webhook_url.is_some() { Recipient::None } else { Recipient::Required }
+    }
+
+    fn starter_keys(has_recipient: bool) -> &'static [(&'static str, &'static str)] {
+        if has_recipient { &[("botToken", "SLACK_BOT_TOKEN")] } else { &[("webhookUrl", "SLACK_WEBHOOK_URL")] }
+    }
+
+    /// Every mention is written between `<` and `>`.
+    fn parts(&self, text: &Text) -> Vec<Part> {
+        split::escaped_parts(text, MAX_UNITS, |character, _| match character {
+            '&' => Some("&amp;".into()),
+            '<' => Some("&lt;".into()),
+            '>' => Some("&gt;".into()),
+            _ => None,
+        })
+    }
+
+    async fn post(&self, sending: &Sending<'_>, part: &Part) -> Result<Value, JobError> {
+        let mut message = json!({ "text": part.text, "mrkdwn": false, "parse": "none", "unfurl_links": false, "unfurl_media": false });
+        let mut request = if self.webhook_url.is_some() {
+            sending.request_to(sending.credential)
+        } else {
+            sending.request("/chat.postMessage")
+        }?;
+        if self.webhook_url.is_none() {
+            let (channel, thread) = sending
+                .to
+                .split_once(":thread:")
+                .map_or((sending.to, None), |(channel, thread)| (channel, Some(thread)));
+            message["channel"] = channel.trim_start_matches("user:").into();
+            thread.into_iter().for_each(|thread| message["thread_ts"] = thread.into());
+            request = request.bearer_auth(sending.credential);
+        }
+        let answer = sending.exchange(request.json(&message)).await?;
+        // The API reports a failure under 200, and a webhook answers with a bare word.
+        if answer.status == 200 && (answer.body["ok"] == true || answer.body == "ok") {
+            return Ok(answer.body["ts"].clone());
+        }
+        let error = text(answer.body.get("error").unwrap_or(&answer.body));
+        let why = format!("Slack answered {}: {error}", answer.status);
+        Err(match &*error {
+            error if PASSING.contains(&error) => JobError::Retry { why, after: answer.retry_after },
+            error if BAD_CREDENTIAL.contains(&error) => sending.paused(why),
+            // A webhook has one channel, so what is wrong with that is wrong for every message.
+            _ if self.webhook_url.is_some() && matches!(answer.status, 403 | 404 | 410) => sending.paused(why),
+            _ => answer.by_status(sending, why),
+        })
+    }
 }

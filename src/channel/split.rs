@@ -1,4 +1,8 @@
+//! Cuts a text into messages, and finds its values in them.
+
 use std::ops::Range;
+
+use super::Part;
 
 use crate::event::{Piece, Text};
 
@@ -26,7 +30,7 @@ pub enum Spot {
 }
 
 /// Parts that keep within `limit` UTF-16 units once escaped. `escape` gives what stands in a character's place.
-pub fn escaped_parts(text: &Text, limit: usize, escape: fn(char, Spot) -> Option<String>) -> Vec<String> {
+pub fn escaped_parts(text: &Text, limit: usize, escape: fn(char, Spot) -> Option<String>) -> Vec<Part> {
     let (whole, values) = with_value_ranges(text);
     let (mut spots, mut done, mut is_code) = (vec![Spot::Free; whole.len()], 0, false);
     for value in values {
@@ -48,6 +52,7 @@ pub fn escaped_parts(text: &Text, limit: usize, escape: fn(char, Spot) -> Option
     let cuts = parts(&whole, limit, |at, character| shown(at, character).encode_utf16().count());
     cuts.into_iter()
         .map(|cut| whole[cut.clone()].char_indices().map(|(at, character)| shown(cut.start + at, character)).collect())
+        .map(Part::plain)
         .collect()
 }
 
@@ -74,4 +79,18 @@ pub fn parts(text: &str, limit: usize, width: impl Fn(usize, char) -> usize) -> 
         start += length;
     }
     parts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_is_cut_at_the_largest_gap_that_is_near() {
+        let cut = |text: &'static str| Vec::from_iter(parts(text, 10, |_, _| 1).into_iter().map(|part| &text[part]));
+        assert_eq!(cut("one two\nthree four"), ["one two\n", "three four"]);
+        assert_eq!(cut("a bcdefghijklm"), ["a bcdefghi", "jklm"]);
+        assert_eq!(cut("ééééééééééé"), ["éééééééééé", "é"]);
+        assert!(cut(" \n ").is_empty());
+    }
 }

@@ -3,99 +3,104 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use super::ServiceResponse;
+use crate::event::action::without_nulls;
+use crate::{pattern, remote};
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::split;
-use crate::config::TelegramBot;
-use crate::effect::{JobContext, Services, http};
-use crate::event::{JobError, Secret, Text};
-use crate::pattern;
+use super::split::{self};
+use super::{Credential, Part, Sending, Service};
+use crate::document::SecretSpec;
+use crate::event::{JobError, Text};
 
 const MAX_UNITS: usize = 4096;
-const TIMEOUT: Duration = Duration::from_secs(30);
 const GENERAL_TOPIC: u64 = 1;
 
-/// Gives the id of the last message. A long text goes in parts, and a retry skips those that arrived.
-pub async fn send(
-    ctx: JobContext<'_>,
-    bot: &TelegramBot,
-    to: Option<&str>,
-    text: Text,
-    resource: &str,
-) -> Result<Option<Value>, JobError> {
-    let paused = |why: String| JobError::Paused { resource: resource.to_owned(), why };
-    let token = bot.token.as_ref().map_err(|why| paused(why.clone()))?;
-    let to = to
-        .or(bot.default_chat.as_deref())
-        .ok_or_else(|| JobError::Failed("there is no `to`, and no one owner in `allowFrom`".into()))?;
-    let (chat, topic) = address(to);
-    let mut chat = ctx.job.progress["chat"].as_str().unwrap_or(chat).to_owned();
-    let (whole, values) = split::with_value_ranges(&text);
-    let parts = split::parts(&whole, MAX_UNITS, |_, character| character.len_utf16());
-    let mut next = ctx.job.progress["parts"].as_u64().unwrap_or(0) as usize;
-    let (mut message_id, mut has_migrated) = (None, false);
-    while let Some(part) = parts.get(next) {
-        let mut message =
-            json!({ "chat_id": chat, "text": whole[part.clone()], "link_preview_options": { "is_disabled": true } });
-        if let Some(topic) = topic {
-            message["message_thread_id"] = topic.into();
-        }
-        let entities = inert_entities(&whole, part, &values);
-        if !entities.is_empty() {
-            message["entities"] = entities.into();
-        }
-        let (status, answer) = call(ctx.services, bot, token, "sendMessage", &message).await?;
-        let why = format!(
-            "Telegram answered {status}: {}",
-            token.scrub(answer["description"].as_str().unwrap_or("no reason given"))
-        );
-        match (status, answer["parameters"]["migrate_to_chat_id"].as_i64()) {
-            (200, _) if answer["ok"] == true => {
-                (message_id, next) = (Some(answer["result"]["message_id"].clone()), next + 1)
-            }
-            (_, Some(supergroup)) if !has_migrated => {
-                tracing::warn!("the Telegram group {chat} has become {supergroup}: change `to`");
-                (chat, has_migrated) = (supergroup.to_string(), true);
-            }
-            (401 | 404, _) => return Err(paused(format!("{why}; check the bot token"))),
-            (400 | 403 | 413, _) => return Err(JobError::Failed(why)),
-            _ => {
-                let after = answer["parameters"]["retry_after"]
-                    .as_f64()
-                    .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-                return Err(JobError::Retry { why, after });
-            }
-        }
-        if next < parts.len() {
-            ctx.checkpoint(json!({ "parts": next, "chat": chat })).await?;
-        }
-    }
-    Ok(message_id)
+/// The keys of a channel of this type.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Telegram {
+    bot_token: Option<SecretSpec>,
 }
 
-/// The status, and the answer as an object.
+#[async_trait]
+impl Service for Telegram {
+    fn api_root(&self) -> &'static str {
+        "https://api.telegram.org"
+    }
+
+    fn credential(&self) -> Result<Option<Credential<'_>>, String> {
+        Ok(Some(
+            self.bot_token
+                .as_ref()
+                .map_or(Credential::Missing("botToken"), |token| Credential::Token("botToken", token)),
+        ))
+    }
+
+    fn starter_keys(_: bool) -> &'static [(&'static str, &'static str)] {
+        &[("botToken", "TELEGRAM_BOT_TOKEN")]
+    }
+
+    fn parts(&self, text: &Text) -> Vec<Part> {
+        let (whole, values) = split::with_value_ranges(text);
+        let part = |cut| Part { markup: inert_entities(&whole, &cut, &values), text: whole[cut].to_owned() };
+        split::parts(&whole, MAX_UNITS, |_, character| character.len_utf16()).into_iter().map(part).collect()
+    }
+
+    async fn post(&self, sending: &Sending<'_>, part: &Part) -> Result<Value, JobError> {
+        if sending.to.is_empty() {
+            return Err(JobError::Failed("there is no `to`, and no one owner in `allowFrom`".into()));
+        }
+        let (chat, topic) = address(sending.to);
+        let mut message = without_nulls(json!({
+            "chat_id": chat, "message_thread_id": topic, "text": part.text,
+            "entities": (!part.markup.is_empty()).then_some(&part.markup), "link_preview_options": { "is_disabled": true },
+        }));
+        let (client, root) = ((sending.client)()?, sending.api_root);
+        let mut answer = call(&client, root, sending.credential, "sendMessage", &message).await?;
+        if let Some(supergroup) = answer.body["parameters"]["migrate_to_chat_id"].as_i64() {
+            tracing::warn!("the Telegram group {chat} has become {supergroup}: change `to`");
+            message.insert("chat_id".into(), supergroup.to_string().into());
+            answer = call(&client, root, sending.credential, "sendMessage", &message).await?;
+        }
+        let said = answer.body["description"].as_str().unwrap_or("no reason given");
+        let why = format!("Telegram answered {}: {said}", answer.status);
+        match answer.status {
+            200 if answer.body["ok"] == true => Ok(answer.body["result"]["message_id"].clone()),
+            401 | 404 => Err(sending.paused(format!("{why}; check the bot token"))),
+            // Something in between has answered.
+            ..=399 => Err(JobError::retry(why)),
+            _ => Err(answer.by_status(sending, why)),
+        }
+    }
+}
+
+/// Calls a method, and takes the status and the wait from the answer's body where it has them.
 pub async fn call(
-    services: &Services,
-    bot: &TelegramBot,
-    token: &Secret,
+    client: &reqwest::Client,
+    root: &str,
+    token: &str,
     method: &str,
-    message: &Value,
-) -> Result<(u16, Value), JobError> {
-    let url = format!("{}/bot{}/{method}", bot.api_root, token.expose());
-    let sent = services.client()?.post(url).timeout(TIMEOUT).json(message).send().await;
-    let response = sent
-        .map_err(|error| JobError::retry(format!("cannot reach Telegram: {}", token.scrub(&http::describe(error)))))?;
-    let (status, after) = (response.status().as_u16(), http::retry_after(response.headers()));
-    let mut answer = response.json().await.ok().filter(Value::is_object).unwrap_or(json!({}));
-    if let (Some(after), None) = (after, answer.get("parameters")) {
-        answer["parameters"] = json!({ "retry_after": after.as_secs_f64() });
-    }
-    Ok((answer["error_code"].as_u64().map_or(status, |code| code as u16), answer))
+    parameters: &(impl serde::Serialize + Sync),
+) -> Result<ServiceResponse, JobError> {
+    let sent = client.post(format!("{root}/bot{token}/{method}")).timeout(super::TIMEOUT).json(parameters).send().await;
+    let response =
+        sent.map_err(|error| JobError::retry(format!("cannot reach Telegram: {}", remote::describe(error))))?;
+    let (status, retry_after) = (response.status().as_u16(), remote::retry_after(response.headers()));
+    let body: Value = response.json().await.unwrap_or_default();
+    let wait = body["parameters"]["retry_after"].as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    Ok(ServiceResponse {
+        status: body["error_code"].as_u64().map_or(status, |code| code as u16),
+        retry_after: wait.or(retry_after),
+        body,
+    })
 }
 
-/// `CHAT` or `CHAT:topic:N`, with or without OpenClaw's prefixes.
+/// `CHAT` or `CHAT:topic:N`.
 fn address(to: &str) -> (&str, Option<u64>) {
-    let to = crate::event::action::plain_recipient(to);
     match to.split_once(":topic:").and_then(|(chat, topic)| Some((chat, topic.parse().ok()?))) {
         // Telegram does not take the general topic by its number.
         Some((chat, topic)) => (chat, Some(topic).filter(|topic| *topic != GENERAL_TOPIC)),

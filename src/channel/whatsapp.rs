@@ -2,10 +2,14 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::outlet::Sending;
 use super::split::{self, Spot};
+use super::{Credential, Part, Sending, Service};
+use crate::document::{SecretSpec, TextOrNumber};
 use crate::event::{JobError, Text};
 use crate::lang::value::text;
 
@@ -13,40 +17,67 @@ const MAX_UNITS: usize = 4096;
 /// WhatsApp names no wait, and takes about one message in six seconds for one recipient.
 const THROTTLED_WAIT: Duration = Duration::from_secs(6);
 
-/// There is no escape, so a zero-width space keeps a value's marks from touching the text that they would format.
-pub fn parts(text: &Text) -> Vec<String> {
-    split::escaped_parts(text, MAX_UNITS, |character, spot| match spot {
-        Spot::Code => (character == '`').then(|| "'".into()),
-        Spot::Value => "*_~`".contains(character).then(|| format!("\u{200b}{character}\u{200b}")),
-        // A mark inside a word opens nothing, and an address that is copied from the chat must stay whole.
-        Spot::Free | Spot::Word => None,
-    })
+/// The keys of a channel of this type.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Whatsapp {
+    access_token: Option<SecretSpec>,
+    /// The id of the number that sends.
+    #[schemars(with = "Option<TextOrNumber>")]
+    phone_number_id: Option<String>,
 }
 
-pub async fn post(sending: &Sending<'_>, phone_number_id: &str, part: &str) -> Result<Value, JobError> {
-    let message = json!({
-        "messaging_product": "whatsapp", "recipient_type": "individual", "to": sending.to,
-        "type": "text", "text": { "body": part, "preview_url": false },
-    });
-    let answer = sending
-        .exchange(
-            sending.request(&format!("/{phone_number_id}/messages"))?.bearer_auth(sending.credential).json(&message),
-        )
-        .await?;
-    let (id, error) = (&answer.body["messages"][0]["id"], &answer.body["error"]);
-    if answer.status == 200 && id.is_string() {
-        return Ok(id.clone());
+#[async_trait]
+impl Service for Whatsapp {
+    fn api_root(&self) -> &'static str {
+        "https://graph.facebook.com/v25.0"
     }
-    let said = error["error_data"].get("details").or(error.get("message")).unwrap_or(&answer.body);
-    let why = format!("WhatsApp answered {} with code {}: {}", answer.status, error["code"], text(said));
-    Err(match error["code"].as_u64() {
-        Some(4 | 80_007 | 130_429 | 131_056) => {
-            JobError::Retry { why, after: Some(answer.retry_after.unwrap_or(THROTTLED_WAIT)) }
+
+    fn credential(&self) -> Result<Option<Credential<'_>>, String> {
+        match (&self.access_token, &self.phone_number_id) {
+            (Some(token), Some(_)) => Ok(Some(Credential::Token("accessToken", token))),
+            _ => Err("WhatsApp needs `accessToken` and `phoneNumberId`".into()),
         }
-        Some(1 | 2 | 131_000 | 131_016) => JobError::retry(why),
-        Some(0 | 10 | 190 | 200..=299 | 368 | 131_031) => sending.paused(why),
-        Some(131_047) => JobError::Failed(format!("{why}; the recipient must have written within the last 24 hours")),
-        Some(_) => JobError::Failed(why),
-        None => answer.by_status(sending, why),
-    })
+    }
+
+    fn starter_keys(_: bool) -> &'static [(&'static str, &'static str)] {
+        &[("accessToken", "WHATSAPP_ACCESS_TOKEN"), ("phoneNumberId", "WHATSAPP_PHONE_NUMBER_ID")]
+    }
+
+    /// There is no escape, so a zero-width space keeps a value's marks from touching the text that they would format.
+    fn parts(&self, text: &Text) -> Vec<Part> {
+        split::escaped_parts(text, MAX_UNITS, |character, spot| match spot {
+            Spot::Code => (character == '`').then(|| "'".into()),
+            Spot::Value => "*_~`".contains(character).then(|| format!("\u{200b}{character}\u{200b}")),
+            // A mark inside a word opens nothing, and an address that is copied from the chat must stay whole.
+            Spot::Free | Spot::Word => None,
+        })
+    }
+
+    async fn post(&self, sending: &Sending<'_>, part: &Part) -> Result<Value, JobError> {
+        let message = json!({
+            "messaging_product": "whatsapp", "recipient_type": "individual", "to": sending.to,
+            "type": "text", "text": { "body": part.text, "preview_url": false },
+        });
+        let path = format!("/{}/messages", (sending.expand)(self.phone_number_id.as_deref().unwrap_or_default()));
+        let answer = sending.exchange(sending.request(&path)?.bearer_auth(sending.credential).json(&message)).await?;
+        let (id, error) = (&answer.body["messages"][0]["id"], &answer.body["error"]);
+        if answer.status == 200 && id.is_string() {
+            return Ok(id.clone());
+        }
+        let said = error["error_data"].get("details").or(error.get("message")).unwrap_or(&answer.body);
+        let why = format!("WhatsApp answered {} with code {}: {}", answer.status, error["code"], text(said));
+        Err(match error["code"].as_u64() {
+            Some(4 | 80_007 | 130_429 | 131_056) => {
+                JobError::Retry { why, after: Some(answer.retry_after.unwrap_or(THROTTLED_WAIT)) }
+            }
+            Some(1 | 2 | 131_000 | 131_016) => JobError::retry(why),
+            Some(0 | 10 | 190 | 200..=299 | 368 | 131_031) => sending.paused(why),
+            Some(131_047) => {
+                JobError::Failed(format!("{why}; the recipient must have written within the last 24 hours"))
+            }
+            Some(_) => JobError::Failed(why),
+            None => answer.by_status(sending, why),
+        })
+    }
 }

@@ -18,7 +18,7 @@ const HELP: &str = "/new or /reset starts a new session, /stop cancels the turn,
 
 /// The name and the rest. What the owner only forwarded is no command.
 pub fn parse(text: &Text) -> Option<(String, String)> {
-    let whole = Some(text.to_string()).filter(|_| !text.has_values())?;
+    let whole = (!text.has_values()).then(|| text.to_string())?;
     let found = pattern!(r"(?s)^/([A-Za-z][\w-]*)(?:\s+(.*))?$").captures(whole.trim())?;
     Some((found[1].to_lowercase(), found.get(2).map_or("", |rest| rest.as_str()).to_owned()))
 }

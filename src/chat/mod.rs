@@ -9,24 +9,18 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::agent::Note;
 use crate::agent::events::Events;
 use crate::agent::heartbeat::{Inbox, MAX_WAKES};
 use crate::agent::reply::Disposition;
 use crate::agent::session::Session;
 use crate::agent::turn::{self, TurnRequest, TurnResult};
-use crate::agent::{JobOutput, Note};
-use crate::channel;
-use crate::effect::JobContext;
+use crate::effect::{JobContext, JobOutput, send};
 use crate::event::action::{ChatMessage, ChatTurn};
-use crate::event::plan::Pacing;
 use crate::event::{Action, Event, EventId, JobError, Lineage, Provenance, Text, Trust};
-use crate::pipeline::{Engine, Pipeline};
-use crate::store::{self, DedupeKey, FiringRecord, JobSpec};
+use crate::pipeline::{Engine, Pipeline, Submission};
+use crate::store::{self, DedupeKey};
 
-/// What the jobs of a chat message have in place of a rule.
-pub const RULE: &str = "/chat";
-/// The owner is waiting, and is better told of a failure than left for a day.
-const ATTEMPTS: u32 = 3;
 const UPDATE_MEMORY: Duration = Duration::from_secs(2 * 86_400);
 const WAKES_NOTE: &str = "\n\n(Notes that came in since your last turn follow. Mention them only where they matter.)";
 
@@ -50,45 +44,27 @@ pub async fn receive(
         "conversationId": turn.chat.to.as_ref().map_or(channel.clone(), Text::to_string), "messageId": turn.message_id, "senderId": turn.sender_id,
         "metadata": { "senderId": turn.sender_id, "senderName": sender_name, "provider": channel },
     });
-    let forwarded = Provenance { trust: Trust::External, origins: [format!("{channel}:forwarded")].into() };
-    let lineage = Lineage {
-        provenance: if turn.text.has_values() { forwarded } else { Provenance::default() },
-        ..Lineage::default()
+    let provenance =
+        if turn.text.has_values() { Provenance::external(format!("{channel}:forwarded")) } else { Provenance::OWNER };
+    let submission = |name, kind| Submission {
+        event: Event {
+            agent_id: Some(turn.agent_id.clone()),
+            session_key: Some(turn.session.clone()),
+            ..Event::new(name, now, payload.clone().into(), Lineage::new(provenance.clone()))
+        },
+        delivery: delivery.as_ref().map(|id| DedupeKey::new(&["chat", kind, id], UPDATE_MEMORY)),
+        chat: None,
     };
-    let event = |name| Event {
-        agent_id: Some(turn.agent_id.clone()),
-        session_key: Some(turn.session.clone()),
-        ..Event::new(name, now, payload.clone().into(), lineage.clone())
-    };
-    let engine = Engine::new(&snapshot, store);
-    let key = |name| delivery.as_ref().map(|id| DedupeKey::new(&["chat", name, id], UPDATE_MEMORY, false));
+    let engine = Engine::live(&snapshot, store);
     if snapshot.rules.listens_for("message_received") {
-        store
-            .accept(store::EventCommit { delivery: key("twin"), ..engine.prepare(event("message_received")).await? })
-            .await?;
+        engine.submit(submission("message_received", "twin")).await?;
     }
     // A group is no place for the owner's alerts.
     if !turn.session.contains(":group:") {
-        channel::remember_chat(store, &turn.chat).await?;
+        send::remember_chat(store, &turn.chat).await?;
     }
-    let mut commit =
-        store::EventCommit { delivery: key("message"), ..engine.prepare(event("message:received")).await? };
-    let (id, pacing, session) =
-        (commit.event.id, Pacing { attempts: Some(ATTEMPTS), ..Pacing::default() }, Some(turn.session.clone()));
-    let action = Action::Chat(Box::new(turn.clone()));
-    let job = JobSpec {
-        rule: RULE.into(),
-        action,
-        pacing,
-        lineage: Lineage { root: Some(id), ..lineage.clone() },
-        event: Some(id),
-        item: None,
-        session,
-        is_follow_up: true,
-    };
-    (commit.event.outcome, commit.event.reason) = (store::Outcome::Fired, None);
-    commit.firings.push(FiringRecord { jobs: vec![job.into()], ..FiringRecord::default() });
-    store.accept(commit).await.map(|_| id)
+    let chat = Some(Action::Chat(Box::new(turn.clone())));
+    Ok(engine.submit(Submission { chat, ..submission("message:received", "message") }).await?.event.id)
 }
 
 pub fn reply(message: &ChatTurn, text: Text) -> Action {
@@ -97,9 +73,8 @@ pub fn reply(message: &ChatTurn, text: Text) -> Action {
 
 fn replying(message: &ChatTurn, text: String) -> JobOutput {
     JobOutput {
-        output: json!({ "output": text }),
-        follow_ups: vec![reply(message, Text::outside(text))],
-        ..JobOutput::default()
+        follow_ups: vec![reply(message, Text::outside(&text))],
+        ..JobOutput::new(json!({ "output": text }), Trust::External)
     }
 }
 
@@ -140,12 +115,17 @@ async fn converse(mut events: Events<'_>, message: &ChatTurn) -> Result<JobOutpu
     Ok(turn)
 }
 
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+struct Progress {
+    body: Option<String>,
+}
+
 /// The text for the agent, with a voice note transcribed. A retry neither pays nor tells the hooks again.
 async fn preprocess(events: &Events<'_>, message: &ChatTurn) -> Result<Text, JobError> {
     let ctx = events.ctx;
     let as_given = |body: &str| if message.text.has_values() { Text::outside(body) } else { Text::own(body) };
-    if let Some(body) = ctx.job.progress["body"].as_str() {
-        return Ok(as_given(body));
+    if let Progress { body: Some(body) } = ctx.job.progress() {
+        return Ok(as_given(&body));
     }
     let transcript = match &message.voice {
         Some(file) => Some(voice::transcribe(ctx, &message.chat.channel, file).await?),
@@ -166,6 +146,6 @@ async fn preprocess(events: &Events<'_>, message: &ChatTurn) -> Result<Text, Job
         events.notify("message:transcribed", payload).await?;
     }
     events.notify("message:preprocessed", payload).await?;
-    ctx.checkpoint(json!({ "body": body })).await?;
+    ctx.checkpoint(Progress { body: Some(body.clone()) }).await?;
     Ok(as_given(&body))
 }

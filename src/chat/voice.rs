@@ -6,10 +6,11 @@ use reqwest::multipart::{Form, Part};
 use serde_json::{Value, json};
 
 use crate::channel::telegram;
-use crate::config::Channel;
-use crate::effect::{JobContext, http};
+
+use crate::effect::JobContext;
 use crate::event::JobError;
 use crate::lang::value::truncate;
+use crate::remote;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
 const DEFAULT_MODEL: &str = "gpt-4o-mini-transcribe";
@@ -25,17 +26,20 @@ pub async fn transcribe(ctx: JobContext<'_>, channel: &str, file_id: &str) -> Re
         .resolve(&format!("{}/{}", transcriber.provider, transcriber.model.as_deref().unwrap_or(DEFAULT_MODEL)))
         .map_err(needs_operator)?;
     let key = model.provider.key.clone().map_err(needs_operator)?;
-    let Some(Channel::Telegram(bot)) = snapshot.channels.get(channel) else {
-        return Err(needs_operator(format!("the channel `{channel}` is gone")));
-    };
-    let token = bot.token.clone().map_err(needs_operator)?;
+    let bot =
+        snapshot.channels.get(channel).ok_or_else(|| needs_operator(format!("the channel `{channel}` is gone")))?;
+    let token = bot.secret().ok_or_else(|| needs_operator(bot.outage().unwrap_or_default().into()))?;
     let client = ctx.services.client()?;
     let unreachable = |error| {
-        JobError::retry(format!("the voice note cannot be fetched or sent on: {}", token.scrub(&http::describe(error))))
+        JobError::retry(format!(
+            "the voice note cannot be fetched or sent on: {}",
+            token.scrub(&remote::describe(error))
+        ))
     };
 
-    let (_, found) = telegram::call(ctx.services, bot, &token, "getFile", &json!({ "file_id": file_id })).await?;
-    let path = found["result"]["file_path"]
+    let found =
+        telegram::call(client, &bot.api_root, token.expose(), "getFile", &json!({ "file_id": file_id })).await?;
+    let path = found.body["result"]["file_path"]
         .as_str()
         .ok_or_else(|| JobError::Failed("Telegram does not give out this voice note".into()))?;
     let download =
@@ -55,13 +59,12 @@ pub async fn transcribe(ctx: JobContext<'_>, channel: &str, file_id: &str) -> Re
     let request = client.post(format!("{base}/audio/transcriptions")).timeout(TIMEOUT).multipart(form);
     let response =
         key.iter().fold(request, |request, key| request.bearer_auth(key.expose())).send().await.map_err(unreachable)?;
-    let (status, body) = (response.status(), snapshot.scrub(&http::read_bounded(response).await));
+    let (status, body) = (response.status(), snapshot.scrub(&remote::read_bounded(response).await));
     let text =
         serde_json::from_str::<Value>(&body).ok().and_then(|answer| Some(answer["text"].as_str()?.trim().to_owned()));
     let why = || format!("the transcription answered {status}: {}", truncate(&body, 200));
     match text.filter(|text| status.is_success() && !text.is_empty()) {
         Some(text) => Ok(text),
-        None if status.is_server_error() || status == 429 => Err(JobError::retry(why())),
-        None => Err(JobError::Failed(why())),
+        None => Err(remote::error_of_status(status.as_u16(), why(), None)),
     }
 }

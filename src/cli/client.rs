@@ -8,8 +8,8 @@ use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 
 use crate::config::{Snapshot, first_run, read_text};
-use crate::effect::http::describe;
 use crate::event::Secret;
+use crate::remote::describe;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 

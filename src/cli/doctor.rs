@@ -11,7 +11,7 @@ use serde_json::json;
 use super::RuleFiles;
 use super::client::call_if_running;
 use super::output::{BAD, BOLD, CAUTION, DIM, GOOD, inert, paint, print_json, say};
-use crate::config::{self, Channel, Paths, SECTIONS, Snapshot};
+use crate::config::{self, Paths, SECTIONS, Snapshot};
 use crate::diag::Severity;
 use crate::js::Io;
 use crate::lang::value::count;
@@ -265,7 +265,7 @@ fn channels(snapshot: &Snapshot, findings: &mut Findings) {
                 findings.trouble("channels", Level::Error, format!("`{name}` cannot send, so its messages wait"), why)
             }
             (Some(_), _) => {}
-            (None, Channel::Telegram(bot)) if bot.owners.as_ref().is_some_and(Vec::is_empty) => {
+            (None, _) if channel.owners.as_ref().is_some_and(Vec::is_empty) => {
                 findings.trouble(
                     "channels",
                     Level::Warning,

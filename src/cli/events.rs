@@ -144,7 +144,7 @@ pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
                         .next()
                         .map_or(Ok(()), |problem| Err(anyhow::anyhow!(problem.one_line())))?;
                     let event = views::replayed(kept(&find(id).await?)?).map_err(anyhow::Error::msg)?;
-                    json!(Engine::new(&snapshot, &store).admit(event).await?.event.id)
+                    json!(Engine::live(&snapshot, &store).submit(event).await?.event.id)
                 }
             };
             if json {

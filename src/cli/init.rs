@@ -8,13 +8,13 @@ use clap::builder::PossibleValuesParser;
 use serde_json::{Value, json};
 
 use super::output::{print_json, say};
+use crate::channel::ChannelType;
 use crate::config::{self, Origin, Paths, first_run};
 use crate::diag::{Problems, SourceFile};
 use crate::document;
 use crate::effect::file;
 use crate::event::action::WriteMode;
 use crate::rule::presets::{self, Preset};
-use crate::rule::spec::Service;
 
 /// Their secret is made on their side, so ours would be of no use.
 const OWN_SECRET: [&str; 3] = ["stripe", "sentry", "linear"];
@@ -27,7 +27,7 @@ pub struct Arguments {
     preset: String,
     /// Where the messages go
     #[arg(long, default_value = "console")]
-    channel: Service,
+    channel: ChannelType,
     /// The chat, channel, phone number or topic
     #[arg(long, allow_hyphen_values = true, required_if_eq_any = [("channel", "telegram"), ("channel", "whatsapp"), ("channel", "ntfy")])]
     to: Option<String>,
@@ -43,27 +43,10 @@ fn senders() -> Vec<&'static str> {
     presets::all().filter(|preset| preset.text.contains("\nendpoints:")).map(|preset| preset.name).collect()
 }
 
-impl Service {
-    /// Its keys in a rule file, each with the variable that fills it. With no recipient, Slack and Discord are webhooks.
-    fn needs(self, has_recipient: bool) -> &'static [(&'static str, &'static str)] {
-        match (self, has_recipient) {
-            (Self::Console | Self::Ntfy, _) => &[],
-            (Self::Telegram, _) => &[("botToken", "TELEGRAM_BOT_TOKEN")],
-            (Self::Slack, true) => &[("botToken", "SLACK_BOT_TOKEN")],
-            (Self::Slack, false) => &[("webhookUrl", "SLACK_WEBHOOK_URL")],
-            (Self::Discord, true) => &[("botToken", "DISCORD_BOT_TOKEN")],
-            (Self::Discord, false) => &[("webhookUrl", "DISCORD_WEBHOOK_URL")],
-            (Self::Whatsapp, _) => {
-                &[("accessToken", "WHATSAPP_ACCESS_TOKEN"), ("phoneNumberId", "WHATSAPP_PHONE_NUMBER_ID")]
-            }
-        }
-    }
-}
-
 pub fn run(Arguments { preset, channel, to, agent, json }: Arguments, paths: Paths) -> Result<ExitCode> {
     let (file, dotenv) = (paths.rules().join(format!("{preset}.yaml")), paths.state.join(".env"));
     ensure!(!file.exists(), "{} exists already; edit it, or delete it to start again", file.display());
-    ensure!(to.is_none() || channel != Service::Console, "--to needs a --channel");
+    ensure!(to.is_none() || channel != ChannelType::Console, "--to needs a --channel");
     first_run::create_private_folder(&paths.rules())?;
     let origin = Origin::new(paths.clone());
     first_run::prepare(&origin).with_context(|| format!("cannot create {}", paths.config.display()))?;
@@ -73,9 +56,9 @@ pub fn run(Arguments { preset, channel, to, agent, json }: Arguments, paths: Pat
 
     let name = json!(channel).as_str().unwrap_or_default().to_owned();
     let is_known = snapshot.channels.get(&name).is_some_and(|known| known.outage().is_none());
-    let is_declared = channel != Service::Telegram
+    let is_declared = channel != ChannelType::Telegram
         && snapshot.rules.policy.channels.get(&name).is_some_and(|facts| facts.is_ours_alone);
-    let needs = if is_known || is_declared { &[] } else { channel.needs(to.is_some()) };
+    let needs = if is_known || is_declared { &[] } else { (channel.registration().starter_keys)(to.is_some()) };
     // gog sends hooks.token.
     let secret = (preset != "gmail").then(|| format!("{}_WEBHOOK_SECRET", preset.to_uppercase()));
     let mut text = format!(

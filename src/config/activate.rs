@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use super::load::load_with;
 use super::{Origin, Snapshot, load};
 use crate::diag::Diagnostic;
-use crate::event::call::ScriptRef;
+use crate::event::action::ScriptRef;
 use crate::js::Io;
 use crate::rule::Rule;
 use crate::rule::compile::owner;

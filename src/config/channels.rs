@@ -1,39 +1,31 @@
 //! Chat channels, from `openclaw.json` and from rule files.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::outlet::{self, Outlet};
 use super::schema::section;
 use super::{Env, Inputs};
+use crate::channel::{Channel, ChannelSpec, Credential, Recipient, Service, console, discord, slack, telegram};
 use crate::diag::{Diagnostic, Problems};
 use crate::document::{List, Node, Spanned};
 use crate::event::action::{CONSOLE, SecretSource, plain_recipient};
 use crate::event::{Secret, Text};
 use crate::rule::ChannelInfo;
-use crate::rule::spec::{ChannelSpec, Service};
 
-const TELEGRAM_API: &str = "https://api.telegram.org";
-
-#[derive(Debug, Clone)]
-pub enum Channel {
-    Console,
-    Telegram(TelegramBot),
-    Outlet(Outlet),
+/// `channels.slack` or `channels.discord`.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Bot {
+    enabled: Option<bool>,
+    bot_token: Option<Node>,
+    token: Option<Node>,
+    default_to: Option<String>,
 }
 
-#[derive(Debug, Clone)]
-pub struct TelegramBot {
-    /// Or why nothing can be sent.
-    pub token: Result<Secret, String>,
-    pub api_root: String,
-    pub default_chat: Option<String>,
-    /// Whose messages are heard. `None` for a bot that only sends.
-    pub owners: Option<Vec<String>>,
-}
-
+/// `channels.telegram`, or one of its accounts.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Telegram {
@@ -75,27 +67,45 @@ pub fn read(config: &Node, env: &Env, inputs: &mut Inputs, problems: &mut Proble
         };
         let owners = if account.allow_from.is_empty() { &top.allow_from } else { &account.allow_from };
         let only_owner = if let [only] = &**owners { Some(only.clone()).filter(|only| only != "*") } else { None };
-        Channel::Telegram(TelegramBot {
-            token: ban.clone().map_or(token, Err),
-            api_root: api_root(account.api_root.as_ref().or(top.api_root.as_ref()), TELEGRAM_API, env, problems),
+        let plain = Channel::new(Arc::new(telegram::Telegram::default()), ban.clone().map_or(token.map(Some), Err));
+        Channel {
+            api_root: api_root(account.api_root.as_ref().or(top.api_root.as_ref()), &plain.api_root, env, problems),
             owners: (!top.dm_policy.as_ref().is_some_and(|policy| policy.eq_ignore_ascii_case("disabled")))
                 .then(|| owners.iter().map(|owner| plain_recipient(owner).to_owned()).collect()),
             default_chat: account.default_to.clone().or_else(|| top.default_to.clone()).or(only_owner),
-        })
+            ..plain
+        }
     };
     let has_own_token = top.bot_token.is_some() || top.token_file.is_some();
     let chosen = top.accounts.get(top.default_account.as_deref().unwrap_or("default"));
     let main = chosen.or_else(|| top.accounts.values().next().filter(|_| !has_own_token)).unwrap_or(&top);
-    let mut channels = BTreeMap::from([(CONSOLE.to_owned(), Channel::Console), ("telegram".to_owned(), bot(main))]);
+    let mut channels = BTreeMap::from([
+        (CONSOLE.to_owned(), Channel::new(Arc::new(console::Console {}), Ok(None))),
+        ("telegram".to_owned(), bot(main)),
+    ]);
     channels.extend(top.accounts.iter().map(|(id, account)| (format!("telegram:{}", id.to_lowercase()), bot(account))));
-    for (name, outlet) in outlet::of_config(config, env, problems) {
-        let credential = send_ban(config, &name, problems).map_or(outlet.credential, Err);
-        channels.insert(name, Channel::Outlet(Outlet { credential, ..outlet }));
+    let bots: [(_, Arc<dyn Service>, _, _); _] = [
+        ("slack", Arc::new(slack::Slack::default()), "botToken", "SLACK_BOT_TOKEN"),
+        ("discord", Arc::new(discord::Discord::default()), "token", "DISCORD_BOT_TOKEN"),
+    ];
+    for (name, service, key, variable) in bots {
+        let bot: Bot = section(config, &["channels", name], problems);
+        let of_variable = env.get(variable).and_then(|token| Secret::new(&token));
+        if of_variable.is_none() && config.get("channels").and_then(|channels| channels.get(name)).is_none() {
+            continue;
+        }
+        let token = match bot.bot_token.or(bot.token) {
+            _ if bot.enabled == Some(false) => Err(format!("channels.{name} is not enabled")),
+            Some(token) => env.config_secret(&token).map_err(|why| format!("channels.{name}.{key}: {why}")),
+            None => of_variable.ok_or(format!("set channels.{name}.{key} or {variable}")),
+        };
+        let credential = send_ban(config, name, problems).map_or(token.map(Some), Err);
+        channels.insert(name.into(), Channel { default_chat: bot.default_to, ..Channel::new(service, credential) });
     }
     channels
 }
 
-pub(super) fn api_root(written: Option<&Spanned<String>>, default: &str, env: &Env, problems: &mut Problems) -> String {
+fn api_root(written: Option<&Spanned<String>>, default: &str, env: &Env, problems: &mut Problems) -> String {
     let Some(written) = written else { return default.into() };
     let root = env.expand(written.trim()).trim_end_matches('/').to_owned();
     if !root.starts_with("http://") && !root.starts_with("https://") && !root.starts_with("${") {
@@ -125,70 +135,47 @@ fn send_ban(config: &Node, service: &str, problems: &mut Problems) -> Option<Str
     Some(why.into())
 }
 
-impl Channel {
-    pub fn declared(
-        name: &str,
-        spec: &Spanned<ChannelSpec>,
-        env: &Env,
-        inputs: &mut Inputs,
-        problems: &mut Problems,
-    ) -> Self {
-        let channel = match outlet::declared(name, spec, env, inputs, problems) {
-            Some(outlet) => Self::Outlet(outlet),
-            None if spec.service == Service::Console => Self::Console,
-            None => {
-                let token = spec
-                    .bot_token
-                    .as_ref()
-                    .map_or(Err("it is not given".into()), |token| env.secrets(&token.0, inputs));
-                Self::Telegram(TelegramBot {
-                    token: token
-                        .map(|mut secrets| secrets.remove(0))
-                        .map_err(|why| format!("the `botToken` of the channel `{name}`: {why}")),
-                    api_root: api_root(spec.api_root.as_ref(), TELEGRAM_API, env, problems),
-                    default_chat: spec.to.as_deref().map(|to| env.expand(to)),
-                    owners: None,
-                })
+/// A channel of a rule file.
+pub fn declared(
+    name: &str,
+    spec: &Spanned<ChannelSpec>,
+    env: &Env,
+    inputs: &mut Inputs,
+    problems: &mut Problems,
+) -> Channel {
+    let written =
+        problems.keep(spec.service.credential().map_err(|why| Diagnostic::error("channel", why).at(&spec.span)));
+    let mut first =
+        |secret: &crate::document::SecretSpec| env.secrets(&secret.0, inputs).map(|mut secrets| secrets.remove(0));
+    let read = |credential| {
+        let is_url = |secret: &Secret| url::Url::parse(secret.expose()).is_ok_and(|url| url.has_host());
+        let (key, secret) = match credential {
+            Credential::Missing(key) => (key, Err("it is not given".into())),
+            Credential::Token(key, secret) => (key, first(secret)),
+            Credential::Url(key, secret) => {
+                (key, first(secret).and_then(|url| if is_url(&url) { Ok(url) } else { Err("it is not a URL".into()) }))
             }
         };
-        problems.extend(
-            channel
-                .outage()
-                .map(|why| Diagnostic::warning("unset-secret", format!("messages will wait for {why}")).at(&spec.span)),
-        );
-        channel
+        secret.map_err(|why| format!("the `{key}` of the channel `{name}`: {why}"))
+    };
+    let credential = written.flatten().map(read).transpose();
+    if let Err(why) = &credential {
+        problems.push(Diagnostic::warning("unset-secret", format!("messages will wait for {why}")).at(&spec.span));
     }
-
-    /// Why it cannot send, if so.
-    pub fn outage(&self) -> Option<&str> {
-        match self {
-            Self::Telegram(TelegramBot { token: Err(why), .. }) | Self::Outlet(Outlet { credential: Err(why), .. }) => {
-                Some(why)
-            }
-            _ => None,
-        }
+    Channel {
+        api_root: api_root(spec.common.api_root.as_ref(), spec.service.api_root(), env, problems),
+        default_chat: spec.common.to.as_deref().map(|to| env.expand(to)),
+        ..Channel::new(spec.service.clone(), credential)
     }
+}
 
-    pub fn secret(&self) -> Option<&Secret> {
-        match self {
-            Self::Console => None,
-            Self::Telegram(bot) => bot.token.as_ref().ok(),
-            Self::Outlet(outlet) => outlet.credential.as_ref().ok()?.as_ref(),
-        }
-    }
-
-    pub fn info(&self) -> ChannelInfo {
-        match self {
-            Self::Console => ChannelInfo { is_ours_alone: true, ..ChannelInfo::default() },
-            Self::Telegram(TelegramBot { default_chat, .. }) | Self::Outlet(Outlet { default_chat, .. }) => {
-                ChannelInfo {
-                    needs_recipient: true,
-                    takes_thread: false,
-                    default_recipient: default_chat.clone().map(Text::own),
-                    is_unconfigured: self.outage().is_some(),
-                    is_ours_alone: false,
-                }
-            }
-        }
+/// What rules need to know of a channel of `openclaw.json`.
+pub fn info(channel: &Channel) -> ChannelInfo {
+    let recipient = channel.service.recipient();
+    ChannelInfo {
+        recipient,
+        default_recipient: channel.default_chat.clone().map(Text::own),
+        is_unconfigured: channel.outage().is_some(),
+        is_ours_alone: recipient == Recipient::None,
     }
 }

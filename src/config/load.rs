@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::hooks::{Hook, Surroundings, is_inside};
 use super::plugins::{self, Registered};
 use super::schema::Hooks;
-use super::{Agents, Channel, Env, Gateway, Inputs, Models, Origin, Snapshot, backends, channels, file};
+use super::{Agents, Env, Gateway, Inputs, Models, Origin, Snapshot, backends, channels, file};
 use super::{BUILT_IN_TOOLS, Conversation, Paths, Scripts};
 use crate::diag::{Diagnostic, Problems};
 use crate::document::{Kind, Node, near_miss};
@@ -45,7 +45,7 @@ pub(super) fn load_with(origin: &Origin, registered: Registered) -> Snapshot {
     let hook_token = hook_token(&hooks, &gateway, &env, &mut problems);
 
     let mut policy = policy(&hooks, &agents, &mut problems);
-    policy.channels = channels.iter().map(|(name, channel)| (name.clone(), channel.info())).collect();
+    policy.channels = channels.iter().map(|(name, channel)| (name.clone(), channels::info(channel))).collect();
     let mut sources =
         if origin.only_hook.is_some() { Sources::default() } else { rule_sources(origin, &mut inputs, &mut problems) };
     sources.gmail = hooks.gmail_options(&mut problems);
@@ -70,7 +70,7 @@ pub(super) fn load_with(origin: &Origin, registered: Registered) -> Snapshot {
     let compiled = compile(&sources, policy.clone(), &|name| env.get(name), &mut problems);
 
     for (name, spec) in &compiled.channels {
-        channels.insert(name.clone(), Channel::declared(name, spec, &env, &mut inputs, &mut problems));
+        channels.insert(name.clone(), channels::declared(name, spec, &env, &mut inputs, &mut problems));
     }
     let routes = Routes {
         base: policy.base_path.clone(),

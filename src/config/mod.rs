@@ -16,7 +16,7 @@ pub mod hooks;
 mod inputs;
 mod load;
 mod models;
-pub mod outlet;
+
 mod paths;
 mod plugins;
 mod schema;
@@ -29,6 +29,7 @@ use std::path::PathBuf;
 
 use sha2::{Digest, Sha256};
 
+use crate::channel::Channel;
 use crate::diag::Problems;
 use crate::document::Spanned;
 use crate::event::Secret;
@@ -40,7 +41,7 @@ use crate::rule::{Policy, RuleSet};
 pub use activate::activate;
 pub use agents::{Agent, Agents, HeartbeatConfig};
 pub use backends::{Upstream, is_database_url};
-pub use channels::{Channel, TelegramBot};
+
 pub use conversation::Conversation;
 pub use env::Env;
 pub use gateway::Gateway;

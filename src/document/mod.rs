@@ -2,6 +2,7 @@
 
 mod json5;
 mod read;
+mod secret;
 mod shapes;
 mod yaml;
 
@@ -13,7 +14,8 @@ use serde_json::{Number, Value};
 use crate::diag::{Diagnostic, Problems, SourceFile, Span};
 
 pub use read::{near_miss, nested, read, read_known, refuse};
-pub use shapes::{ByteSize, List, Period, Spanned, Switchable};
+pub use secret::SecretSpec;
+pub use shapes::{ByteSize, List, Period, Spanned, Switchable, TextOrNumber};
 
 const MAX_DEPTH: usize = 64;
 

@@ -101,6 +101,15 @@ inline_schema!(List<T> where T, |generator| {
     if item.get("type").is_some_and(|kind| kind == "string") { json_schema!({ "anyOf": [item, list] }) } else { list }
 });
 
+/// In the schema: a chat id or a status may be typed without quotes.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+pub enum TextOrNumber {
+    Text(String),
+    Number(i64),
+}
+
 /// A setting that `false` switches off.
 #[derive(Debug, Clone)]
 pub struct Switchable<T>(pub Option<T>);

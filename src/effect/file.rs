@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use super::{JobContext, Performed};
+use super::{JobContext, JobOutput, Performed};
 use crate::event::action::{Content, FileWrite, WriteMode};
-use crate::event::{JobError, Text};
+use crate::event::{JobError, Text, Trust};
 use crate::rule::guard::file::{fixed_folder, is_operators};
 
 pub async fn perform(ctx: JobContext<'_>, write: &FileWrite) -> Performed {
@@ -24,7 +24,7 @@ pub async fn perform(ctx: JobContext<'_>, write: &FileWrite) -> Performed {
         store(&path, text.as_bytes(), mode).map_err(|error| job_error(&path, &error))
     });
     let path = written.await.map_err(|error| JobError::retry(error.to_string()))??;
-    Ok(json!({ "output": ctx.scrub(&path.display().to_string(), [&write.file]) }))
+    Ok(JobOutput::new(json!({ "output": ctx.scrub(&path.display().to_string(), [&write.file]) }), Trust::Owner))
 }
 
 /// The path, unless a link would lead its values out of the folder that the rule fixed.

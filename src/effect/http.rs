@@ -1,20 +1,17 @@
-//! The `http` action, and what every caller of a remote service shares.
-
-use std::error::Error;
+//! The `http` action.
 use std::time::Duration;
 
 use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{JobContext, MAX_OUTPUT_BYTES, Performed};
+use super::{JobContext, JobOutput, Performed};
 use crate::config::Inputs;
-use crate::event::JobError;
 use crate::event::action::{Content, HttpCall};
+use crate::event::{JobError, Trust};
 use crate::inbound::signature::standard_webhooks;
 use crate::lang::value::truncate;
-
-const MAX_WAIT: Duration = Duration::from_secs(86_400);
+use crate::remote::{describe, error_of_status, read_bounded, retry_after};
 
 pub async fn call(ctx: JobContext<'_>, call: &HttpCall) -> Performed {
     let sent = || {
@@ -34,11 +31,10 @@ pub async fn call(ctx: JobContext<'_>, call: &HttpCall) -> Performed {
     match status.as_u16() {
         200..=299 => {
             let output = serde_json::from_str(&body).unwrap_or(Value::String(body));
-            Ok(json!({ "output": output, "status": status.as_u16() }))
+            Ok(JobOutput::new(json!({ "output": output, "status": status.as_u16() }), Trust::External))
         }
         300..=399 => Err(JobError::Failed(format!("the server answered {status}, and redirects are not followed"))),
-        408 | 425 | 429 | 500..=599 => Err(JobError::Retry { why: why(), after }),
-        _ => Err(JobError::Failed(why())),
+        other => Err(error_of_status(other, why(), after)),
     }
 }
 
@@ -80,31 +76,4 @@ fn request(ctx: JobContext, call: &HttpCall) -> Result<reqwest::RequestBuilder, 
     let method = call.method.parse().map_err(|_| invalid(&call.method))?;
     let request = ctx.services.client()?.request(method, env.require(&call.url).map_err(unset)?);
     Ok(request.headers(headers).timeout(Duration::from_millis(call.timeout_ms)).body(body))
-}
-
-/// The start of a body. Once the status is in, a broken body changes nothing.
-pub async fn read_bounded(mut response: reqwest::Response) -> String {
-    let mut body = Vec::new();
-    while let (true, Ok(Some(chunk))) = (body.len() < MAX_OUTPUT_BYTES, response.chunk().await) {
-        body.extend_from_slice(&chunk);
-    }
-    String::from_utf8_lossy(&body[..body.len().min(MAX_OUTPUT_BYTES)]).into_owned()
-}
-
-/// The error and its causes, without the URL, which may hold a token.
-pub fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
-/// `retry-after-ms`, or `Retry-After` as seconds or as a date.
-pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let header = |name| headers.get(name)?.to_str().ok().map(str::trim);
-    let seconds = |text: &str, scale: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * scale).ok();
-    let until =
-        |text: &str| jiff::fmt::rfc2822::parse(text).ok()?.timestamp().duration_since(Timestamp::now()).try_into().ok();
-    let wait = header("retry-after-ms").and_then(|text| seconds(text, 0.001));
-    wait.or_else(|| header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| until(text))))
-        .map(|wait| wait.min(MAX_WAIT))
 }

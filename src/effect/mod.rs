@@ -2,24 +2,25 @@
 
 pub mod exec;
 pub mod file;
+mod forwarded;
 pub mod http;
+mod output;
+pub mod program;
+pub mod send;
 mod services;
-
-use serde_json::Value;
 
 use crate::config::Snapshot;
 use crate::event::{JobError, Secret, Text};
 use crate::store::{Job, Lease, Store};
 
+pub use forwarded::{Forwarded, Trigger};
+pub use output::JobOutput;
 pub use services::{Services, WakePace};
 
-/// What an action gives: an object whose `output` is the part that a follow-up rule most likely wants.
-pub type Performed = Result<Value, JobError>;
+/// What one try at an action gives.
+pub type Performed = Result<JobOutput, JobError>;
 
-/// How much of a program's or a server's output is kept.
-const MAX_OUTPUT_BYTES: usize = 64 << 10;
-
-/// One try at one job.
+/// One try at one job, with all that it may use.
 #[derive(Clone, Copy)]
 pub struct JobContext<'a> {
     pub snapshot: &'a Snapshot,
@@ -31,8 +32,8 @@ pub struct JobContext<'a> {
 
 impl JobContext<'_> {
     /// Leaves a note for the job's next attempt. It fails if the job has been cancelled or taken over meanwhile.
-    pub async fn checkpoint(&self, progress: Value) -> Result<(), JobError> {
-        if self.store.checkpoint(self.lease, progress).await? {
+    pub async fn checkpoint(&self, progress: impl serde::Serialize) -> Result<(), JobError> {
+        if self.store.checkpoint(self.lease, serde_json::json!(progress)).await? {
             Ok(())
         } else {
             Err(JobError::Cancelled("its lease is lost".into()))

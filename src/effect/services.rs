@@ -19,6 +19,7 @@ pub struct Services {
     refusals: Mutex<HashMap<String, (Instant, String)>>,
     /// By session.
     pub upstream_wakes: Mutex<HashMap<String, WakePace>>,
+    pub forwarded: super::Forwarded,
     /// Its receivers are the attached terminals.
     pub terminal: broadcast::Sender<String>,
     /// Signalled when a running job has been cancelled in the store.
@@ -37,8 +38,8 @@ pub struct WakePace {
 
 impl Default for Services {
     fn default() -> Self {
-        let (client, refusals, upstream_wakes, cancellations) = Default::default();
-        Self { client, refusals, upstream_wakes, terminal: broadcast::Sender::new(256), cancellations }
+        let (client, refusals, upstream_wakes, forwarded, cancellations) = Default::default();
+        Self { client, refusals, upstream_wakes, forwarded, terminal: broadcast::Sender::new(256), cancellations }
     }
 }
 
@@ -51,7 +52,7 @@ impl Services {
                 // A redirect would let another host choose where the body and its credentials go.
                 .redirect(reqwest::redirect::Policy::none())
                 .build()
-                .map_err(super::http::describe)
+                .map_err(crate::remote::describe)
         };
         self.client.get_or_init(build).as_ref().map_err(|why| JobError::retry(format!("no HTTP client: {why}")))
     }

@@ -1,34 +1,13 @@
 //! What rules cannot decide alone. Evaluation stays pure: it asks, the pipeline finds out, and it runs again.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::action::{Exec, HttpCall};
+use super::action::{Exec, HttpCall, ScriptCall, ScriptRef};
 use super::{RuleId, Text};
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct ScriptRef {
-    pub module: PathBuf,
-    pub export: Option<String>,
-}
-
-/// A handler to call with an event.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum ScriptCall {
-    Handler(ScriptRef),
-    /// The plugin's `index`-th registration.
-    Plugin {
-        id: String,
-        index: usize,
-        timeout_ms: Option<u64>,
-    },
-}
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct CallKey {

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use indexmap::IndexSet;
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{RuleId, Text};
@@ -20,14 +22,40 @@ pub struct Decision {
     pub injections: Vec<(RuleId, Injection)>,
 }
 
+/// A decision as dry runs print it and other agents are told it.
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    pub allow: bool,
+    /// It may go ahead if the user says yes to `reason`.
+    pub ask: bool,
+    pub reason: Option<String>,
+    /// Those that denied, asked or changed something.
+    pub rules: IndexSet<RuleId>,
+    /// A rule could not answer, which denies.
+    pub error: bool,
+    pub changed: bool,
+    pub payload: Arc<Value>,
+}
+
 impl Decision {
-    /// The rules that denied, asked or changed something.
-    pub fn responsible(&self) -> impl Iterator<Item = &RuleId> {
-        self.denial
-            .iter()
-            .map(|denial| &denial.rule)
-            .chain(self.asks.iter().map(|ask| &ask.rule))
-            .chain(&self.changed_by)
+    /// A denial's `reason` is in its rule's own words.
+    pub fn summary(&self) -> Summary {
+        let (denial, asks) = (self.denial.as_ref(), self.asks.iter());
+        let reason = match denial {
+            Some(denial) if denial.is_error => Some(denial.to_string()),
+            Some(denial) => Some(denial.reason.clone()),
+            None => asks.clone().map(|ask| ask.question.to_string()).reduce(|first, next| format!("{first}\n{next}")),
+        };
+        let rules = denial.map(|denial| &denial.rule).into_iter().chain(asks.map(|ask| &ask.rule));
+        Summary {
+            allow: reason.is_none(),
+            ask: reason.is_some() && denial.is_none(),
+            reason,
+            rules: rules.chain(&self.changed_by).cloned().collect(),
+            error: denial.is_some_and(|denial| denial.is_error),
+            changed: !self.changed_by.is_empty(),
+            payload: self.payload.clone(),
+        }
     }
 }
 

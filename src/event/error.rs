@@ -9,13 +9,29 @@ pub enum JobError {
     Paused { resource: String, why: String },
     /// Trying again cannot help.
     Failed(String),
+    /// A model will not take this text, or made nothing of it. Another text may do.
+    Rejected(Rejection, String),
     /// It was cut off, and may have happened.
     Unknown(String),
     /// A gate said no.
     Cancelled(String),
 }
 
+/// The part of a request that a model turned down.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Rejection {
+    Size,
+    Thinking,
+    /// It takes tools only with thinking switched off.
+    ThinkingWithTools,
+    Tools,
+    Content,
+}
+
 impl JobError {
+    pub fn paused(resource: impl Into<String>, why: impl Into<String>) -> Self {
+        Self::Paused { resource: resource.into(), why: why.into() }
+    }
     pub fn retry(why: impl Into<String>) -> Self {
         Self::Retry { why: why.into(), after: None }
     }
@@ -25,6 +41,7 @@ impl JobError {
             Self::Retry { why, .. }
             | Self::Paused { why, .. }
             | Self::Failed(why)
+            | Self::Rejected(_, why)
             | Self::Unknown(why)
             | Self::Cancelled(why) => why,
         }
@@ -34,6 +51,7 @@ impl JobError {
         let (Self::Retry { why, .. }
         | Self::Paused { why, .. }
         | Self::Failed(why)
+        | Self::Rejected(_, why)
         | Self::Unknown(why)
         | Self::Cancelled(why)) = &mut self;
         *why = reword(why);

@@ -4,8 +4,11 @@ pub mod action;
 pub mod call;
 pub mod decision;
 mod error;
+pub mod frame;
 mod ids;
+mod lineage;
 pub mod names;
+mod outcome;
 mod payload;
 pub mod plan;
 mod secret;
@@ -13,7 +16,6 @@ mod selection;
 pub mod storm;
 mod text;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -21,8 +23,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use action::Action;
-pub use error::JobError;
+pub use error::{JobError, Rejection};
 pub use ids::{EventId, JobId, RuleId};
+pub use lineage::{Lineage, Provenance, Trust};
+pub use outcome::{Evidence, Outcome};
 pub use payload::Payload;
 pub use plan::Plan;
 pub use secret::{Secret, is_credential};
@@ -87,47 +91,11 @@ pub struct Request {
     pub raw: Option<Arc<RawRequest>>,
 }
 
-/// Whose text something holds. The entry point sets it, never the body.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Trust {
-    #[default]
-    Owner,
-    External,
-}
-
-/// Trust, and the webhook paths that lowered it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Provenance {
-    pub trust: Trust,
-    pub origins: BTreeSet<String>,
-}
-
-impl Provenance {
-    pub fn absorb(&mut self, other: &Self) {
-        self.trust = self.trust.max(other.trust);
-        self.origins.extend(other.origins.iter().cloned());
-    }
-}
-
-/// What an event or a job inherits from whatever caused it.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Lineage {
-    pub provenance: Provenance,
-    /// The event that began the chain, when this is not it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub root: Option<EventId>,
-    /// The rules that led here. None of them fires again in this chain.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub rules: Vec<RuleId>,
-}
-
 impl Event {
     pub fn new(name: impl Into<String>, time: Timestamp, payload: Payload, lineage: Lineage) -> Self {
-        let name = name.into();
         Self {
             id: EventId::fresh(),
-            name,
+            name: name.into(),
             time,
             payload,
             request: None,
@@ -140,21 +108,12 @@ impl Event {
     }
 
     pub fn webhook(request: Request, time: Timestamp, payload: Payload) -> Self {
-        let provenance = Provenance { trust: Trust::External, origins: BTreeSet::from([request.path.clone()]) };
-        let lineage = Lineage { provenance, ..Lineage::default() };
+        let lineage = Lineage::new(Provenance::external(request.path.clone()));
         Self { request: Some(request), ..Self::new(names::WEBHOOK, time, payload, lineage) }
     }
 
     pub fn path(&self) -> Option<&str> {
         self.request.as_ref().map(|request| request.path.as_str())
-    }
-
-    /// The lineage of whatever `rule` makes of this event.
-    pub fn lineage_through(&self, rule: &RuleId) -> Lineage {
-        let mut lineage = self.lineage.clone();
-        lineage.root.get_or_insert(self.id);
-        lineage.rules.push(rule.clone());
-        lineage
     }
 
     /// `event` in Rhai and `@event` in templates.

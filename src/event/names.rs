@@ -71,6 +71,11 @@ pub fn is_listenable(listened: &str) -> bool {
     listened == "custom" || is_custom(listened) || listened != SCHEDULE && built_in().any(|name| covers(listened, name))
 }
 
+/// Whether its payload holds what a tool or a model printed, whoever began the turn.
+pub fn holds_output(name: &str) -> bool {
+    [TOOL_RESULT_PERSIST, "after_tool_call", "agent_end"].contains(&name)
+}
+
 pub fn is_gate(name: &str) -> bool {
     GATES.contains(&name)
 }

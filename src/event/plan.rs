@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::action::Content;
 use super::call::{CallKey, ExternalCall};
 use super::decision::Decision;
-use super::{Action, Event, RuleId};
+use super::{Action, Event, Evidence, Lineage, RuleId};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -29,12 +29,18 @@ pub struct Plan {
     pub decision: Option<Decision>,
     /// While there are any, the plan is unfinished: evaluate again with their answers.
     pub calls: Vec<(CallKey, ExternalCall)>,
+    /// The turn that answers a message from the owner, whatever the rules say.
+    pub chat: Option<Action>,
 }
 
 /// One rule, or one `forEach` item of it, that matched.
 #[derive(Debug)]
 pub struct Firing {
     pub rule: RuleId,
+    /// What the store knows the rule by.
+    pub key: RuleId,
+    /// That of its jobs.
+    pub lineage: Lineage,
     pub item: Option<Item>,
     /// Index into [`Plan::emitted`], when the rule fired on such an event.
     pub emitted: Option<usize>,
@@ -173,6 +179,21 @@ impl Plan {
     /// The event that a firing or a verdict is about.
     pub fn subject<'a>(&'a self, root: &'a Event, emitted: Option<usize>) -> &'a Event {
         emitted.map_or(root, |index| &self.emitted[index].event)
+    }
+
+    /// What the rules found for one of its events, given that event's verdicts.
+    pub fn evidence<'a>(&self, mut verdicts: impl Iterator<Item = &'a Verdict> + Clone) -> Evidence {
+        Evidence {
+            is_refused: matches!(self.rejection, Some(Fault::Refused(_))),
+            is_rejected: self.rejection.is_some(),
+            has_fault: verdicts.clone().any(|verdict| matches!(verdict.finding, Finding::Fault(_))),
+            has_match: self.chat.is_some() || verdicts.any(|verdict| matches!(verdict.finding, Finding::Fired)),
+            has_effect: self.chat.is_some()
+                || self.response.is_some()
+                || self.decision.is_some()
+                || self.firings.iter().any(Firing::has_work),
+            ..Evidence::default()
+        }
     }
 
     /// Each once, in order.

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Deserialize;
+
+use super::frame::Bindings;
 
 #[derive(Debug, Clone)]
 pub struct Hold {
@@ -15,14 +16,6 @@ pub struct Hold {
     /// When nothing but this holds the firing, so that it can be judged as it is stored.
     pub only_limit: Option<Limit>,
     pub bindings: Bindings,
-}
-
-/// What the rule had worked out when it matched, kept for when it renders.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Bindings {
-    pub vars: Value,
-    /// What its transform returned.
-    pub overrides: Option<Value>,
 }
 
 #[derive(Debug, Clone, Copy)]

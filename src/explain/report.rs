@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use crate::event::action::without_nulls;
 use crate::event::decision::Decision;
 use crate::event::plan::{Finding, Miss, Verdict};
 use crate::event::{Event, RuleId, names};
@@ -108,8 +109,7 @@ impl Report {
         };
         report.add_firings(processed);
         plan.decision.iter().for_each(|decision| report.add_decision(decision, event));
-        (report.script_log.refused, report.script_log.console) =
-            (processed.script_log.refused.clone(), processed.script_log.console.clone());
+        report.script_log = processed.script_log.clone();
         report.notes = processed.script_log.notes.clone();
         for verdict in plan.verdicts.iter().chain(&rules.unreached(event, plan)) {
             report.add_verdict(verdict, processed);
@@ -148,7 +148,7 @@ impl Report {
                 rule: rule.clone(),
                 kind: action.name(),
                 item,
-                fields: action.describe(),
+                fields: without_nulls(action.fields()),
             };
             self.actions.extend(firing.actions.iter().map(reported));
         }
@@ -215,18 +215,9 @@ impl Report {
                 }),
             )
         }));
-        let ask = decision.asks.first().filter(|_| decision.denial.is_none());
-        let reason = match &decision.denial {
-            Some(denial) if denial.is_error => Some(denial.to_string()),
-            Some(denial) => Some(denial.reason.clone()),
-            None => ask.map(|ask| ask.question.to_string()),
-        };
-        let shown = json!({
-            "allow": reason.is_none(), "ask": ask.is_some(), "reason": reason, "rules": decision.responsible().collect::<IndexSet<_>>(),
-            "error": decision.denial.as_ref().is_some_and(|denial| denial.is_error),
-            "changed": !decision.changed_by.is_empty(), "payload": decision.payload,
-        });
-        self.decision = Some(shown).filter(|_| names::is_gate(&event.name) || !decision.changed_by.is_empty());
+        if names::is_gate(&event.name) || !decision.changed_by.is_empty() {
+            self.decision = Some(json!(decision.summary()));
+        }
     }
 
     fn add_verdict(
@@ -305,11 +296,7 @@ impl Reading {
 }
 
 fn inline(rule: &RuleId, kind: &'static str, fields: Value) -> ReportedAction {
-    let Value::Object(mut fields) = fields else {
-        return ReportedAction { rule: rule.clone(), kind, item: None, fields: Map::new() };
-    };
-    fields.retain(|_, value| !value.is_null());
-    ReportedAction { rule: rule.clone(), kind, item: None, fields }
+    ReportedAction { rule: rule.clone(), kind, item: None, fields: without_nulls(fields) }
 }
 
 fn is_zero(count: &u32) -> bool {

@@ -132,6 +132,6 @@ pub fn event(
 ) -> Event {
     let origins: std::collections::BTreeSet<_> = origins.unwrap_or_default().0.into_iter().collect();
     let trust = trust.unwrap_or(if origins.is_empty() { Trust::Owner } else { Trust::External });
-    let lineage = Lineage { provenance: Provenance { trust, origins }, ..Lineage::default() };
+    let lineage = Lineage::new(Provenance { trust, origins });
     Event { session_key, agent_id, ..Event::new(name, time, payload, lineage) }
 }

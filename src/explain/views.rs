@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::event::Event;
+use crate::event::action::without_nulls;
 use crate::event::plan::{Finding, Verdict};
 use crate::store::{EventDetail, Job, State};
 
@@ -30,7 +31,7 @@ pub fn job(job: &Job) -> Value {
         "created": job.created,
         "nextAttempt": (job.state == State::Queued).then_some(job.due),
         "finished": job.finished,
-        "fields": job.spec.action.describe(),
+        "fields": without_nulls(job.spec.action.fields()),
         "result": job.output,
         "setbacks": job.failures,
     })

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::event::plan::{Fault, Finding, Firing, Verdict};
+use crate::event::plan::{Finding, Firing, Pacing, Verdict};
 use crate::event::storm::Hold;
-use crate::event::{Event, Plan};
+use crate::event::{Action, Event, Lineage, Outcome, Plan, Request};
 use crate::lang::value::truncate;
 use crate::rule::compile::owner;
 use crate::store::{
-    Activity, DedupeKey, EventCommit, EventRecord, FiringRecord, HoldRecord, JobSpec, MemberSpec, Outcome,
+    Activity, DedupeKey, EventCommit, EventRecord, FiringRecord, HoldRecord, JobSpec, MemberSpec, StoredMember,
 };
 
 const DELIVERY_WINDOW: Duration = Duration::from_secs(7 * 86_400);
@@ -17,7 +17,10 @@ const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(86_400);
 /// For each event. Faults are kept beyond it.
 const MAX_STORED_VERDICTS: usize = 100;
 
-pub fn build(root: &Event, plan: &Plan, status: u16) -> serde_json::Result<EventCommit> {
+/// The owner is waiting, and is better told of a failure than left for a day.
+const CHAT_ATTEMPTS: u32 = 3;
+
+pub fn build(root: &Event, plan: &Plan, status: u16, delivery: Option<DedupeKey>) -> serde_json::Result<EventCommit> {
     let mut verdicts: HashMap<Option<usize>, Vec<&Verdict>> = HashMap::new();
     for verdict in &plan.verdicts {
         let kept = verdicts.entry(verdict.emitted).or_default();
@@ -27,16 +30,18 @@ pub fn build(root: &Event, plan: &Plan, status: u16) -> serde_json::Result<Event
     }
     let mut record = |event, emitted: Option<usize>| {
         let verdicts = verdicts.remove(&emitted).unwrap_or_default();
-        let outcome = outcome(plan, &verdicts);
+        let evidence = plan.evidence(verdicts.iter().copied());
         let own = plan.firings.iter().filter(|firing| emitted.is_none() || firing.emitted == emitted);
         let rules = Vec::from_iter(own.map(|firing| &*firing.rule).collect::<indexmap::IndexSet<_>>()).join("\n");
-        let (reason, status) =
-            (reason(plan, outcome, &verdicts), root.request.as_ref().filter(|_| emitted.is_none()).map(|_| status));
+        let (reason, status) = (
+            reason(plan, evidence.outcome(), &verdicts),
+            root.request.as_ref().filter(|_| emitted.is_none()).map(|_| status),
+        );
         Ok(EventRecord {
             rules,
             reason,
             parent: emitted.map(|_| root.id),
-            ..EventRecord::new(event, status, outcome, verdicts)?
+            ..EventRecord::new(event, status, evidence, verdicts)?
         })
     };
     let event = EventRecord {
@@ -45,9 +50,6 @@ pub fn build(root: &Event, plan: &Plan, status: u16) -> serde_json::Result<Event
     };
     let emitted =
         plan.emitted.iter().enumerate().map(|(position, made)| Ok((record(&made.event, Some(position))?, made.by)));
-    let delivery = root.request.as_ref().filter(|_| !root.is_replay).and_then(|request| {
-        Some(DedupeKey::new(&["delivery", &request.path, request.delivery_id.as_ref()?], DELIVERY_WINDOW, false))
-    });
     let activity = plan.verdicts.iter().filter_map(|verdict| match &verdict.finding {
         Finding::Fired => Some(Activity { owner: owner(&verdict.rule)?, is_run: true, error: None }),
         Finding::Fault(fault) => {
@@ -64,8 +66,39 @@ pub fn build(root: &Event, plan: &Plan, status: u16) -> serde_json::Result<Event
             .firings
             .iter()
             .map(|firing| firing_record(root, plan, firing))
+            .chain(plan.chat.iter().map(|turn| Ok(chat_record(root, turn))))
             .collect::<serde_json::Result<_>>()?,
     })
+}
+
+/// The commit of a group that fires. If its plan is rejected, each member's own jobs run instead.
+pub fn of_release(latest: &Event, plan: &Plan, members: Vec<StoredMember>) -> serde_json::Result<EventCommit> {
+    let mut commit = build(latest, plan, 200, None)?;
+    // It was counted, and its keys were looked up, when its events came.
+    if let Some(own) = commit.firings.first_mut() {
+        own.dedupe_keys.clear();
+        own.counts_for = None;
+    }
+    if plan.rejection.is_some() {
+        let jobs = members.into_iter().flat_map(|member| member.spec.own_jobs).map(Into::into).collect();
+        commit.firings.push(FiringRecord { jobs, ..FiringRecord::default() });
+    }
+    Ok(commit)
+}
+
+pub fn delivery_key(event: &Event) -> Option<DedupeKey> {
+    let request = event.request.as_ref().filter(|_| !event.is_replay)?;
+    Some(DedupeKey::new(&["delivery", &request.path, request.delivery_id.as_ref()?], DELIVERY_WINDOW))
+}
+
+/// Whether the plan leaves something in the store that decides about later events.
+pub fn is_stateful(root: &Event, plan: &Plan) -> serde_json::Result<bool> {
+    for firing in &plan.firings {
+        if firing.hold.is_some() || !dedupe_keys(root, firing)?.is_empty() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn reason(plan: &Plan, outcome: Outcome, verdicts: &[&Verdict]) -> Option<String> {
@@ -88,52 +121,46 @@ fn reason(plan: &Plan, outcome: Outcome, verdicts: &[&Verdict]) -> Option<String
     }
 }
 
-pub fn outcome(plan: &Plan, verdicts: &[&Verdict]) -> Outcome {
-    let has_effect = plan.firings.iter().any(Firing::has_work) || plan.response.is_some() || plan.decision.is_some();
-    let found = |wanted: fn(&Finding) -> bool| verdicts.iter().any(|verdict| wanted(&verdict.finding));
-    match &plan.rejection {
-        Some(Fault::Refused(_)) => Outcome::Refused,
-        Some(Fault::Error(_)) => Outcome::Error,
-        None if found(|finding| matches!(finding, Finding::Fired)) => {
-            if has_effect {
-                Outcome::Fired
-            } else {
-                Outcome::Ignored
-            }
-        }
-        None if found(|finding| matches!(finding, Finding::Fault(_))) => Outcome::Error,
-        None => Outcome::Unmatched,
+fn dedupe_keys(root: &Event, firing: &Firing) -> serde_json::Result<Vec<DedupeKey>> {
+    let mut keys = Vec::new();
+    if root.is_replay {
+        return Ok(keys);
     }
-}
-
-fn firing_record(root: &Event, plan: &Plan, firing: &Firing) -> serde_json::Result<FiringRecord> {
-    let event = plan.subject(root, firing.emitted);
-    let mut dedupe_keys = Vec::new();
-    if let Some((request, key)) =
-        root.request.as_ref().and_then(|request| Some((request, request.idempotency_key.as_ref()?)))
+    if let Some(Request { path, idempotency_key: Some(key), .. }) = &root.request
         && firing.has_work()
     {
         // The same key with another message is another run; equal items of one request are not each other's retries.
         let rendered = serde_json::to_string(&(&firing.rule, &firing.item, firing.emitted, &firing.actions))?;
-        dedupe_keys.push(DedupeKey::new(&["idempotency", &request.path, key, &rendered], IDEMPOTENCY_WINDOW, false));
+        keys.push(DedupeKey::new(&["idempotency", path, key, &rendered], IDEMPOTENCY_WINDOW));
     }
-    dedupe_keys.extend(firing.dedupe.iter().map(|dedupe| DedupeKey {
+    keys.extend(firing.dedupe.iter().map(|dedupe| DedupeKey {
         value: dedupe.value.as_ref().map(|value| DedupeKey::digest(&[value])),
-        ..DedupeKey::new(&["rule", &firing.rule, &dedupe.key], dedupe.window, true)
+        is_sliding: true,
+        ..DedupeKey::new(&["rule", &firing.key, &dedupe.key], dedupe.window)
     }));
-    let job = |action: &crate::event::Action| JobSpec {
-        rule: firing.rule.clone(),
-        action: action.clone(),
+    Ok(keys)
+}
+
+fn chat_record(event: &Event, turn: &Action) -> FiringRecord {
+    let job = JobSpec {
+        pacing: Pacing { attempts: Some(CHAT_ATTEMPTS), ..Pacing::default() },
+        event: Some(event.id),
+        session: event.session_key.clone(),
+        ..JobSpec::new(super::CHAT_RULE.into(), turn.clone(), Lineage { root: Some(event.id), ..event.lineage.clone() })
+    };
+    FiringRecord { jobs: vec![job.into()], ..FiringRecord::default() }
+}
+
+fn firing_record(root: &Event, plan: &Plan, firing: &Firing) -> serde_json::Result<FiringRecord> {
+    let event = plan.subject(root, firing.emitted);
+    let job = |action: &Action| JobSpec {
         pacing: firing.pacing,
-        lineage: event.lineage_through(&firing.rule),
         event: Some(event.id),
         item: firing.item.clone(),
         session: event.session_key.clone(),
         is_follow_up: false,
+        ..JobSpec::new(firing.rule.clone(), action.clone(), firing.lineage.clone())
     };
-    if root.is_replay {
-        dedupe_keys.clear();
-    }
     let (specs, counts_for) = (firing.actions.iter().map(job), Some(firing.rule.clone()));
     let (jobs, hold) = match firing.hold.clone() {
         None => (specs.map(Into::into).collect(), None),
@@ -141,9 +168,9 @@ fn firing_record(root: &Event, plan: &Plan, firing: &Firing) -> serde_json::Resu
             let member = MemberSpec { item: firing.item.clone(), bindings, own_jobs: specs.collect() };
             (
                 Vec::new(),
-                Some(HoldRecord { rule: firing.rule.clone(), event: event.id, batch, limit_key, only_limit, member }),
+                Some(HoldRecord { rule: firing.key.clone(), event: event.id, batch, limit_key, only_limit, member }),
             )
         }
     };
-    Ok(FiringRecord { counts_for, hold, emitted: firing.emitted, dedupe_keys, jobs })
+    Ok(FiringRecord { counts_for, hold, emitted: firing.emitted, dedupe_keys: dedupe_keys(root, firing)?, jobs })
 }

@@ -4,25 +4,49 @@ use futures_util::future::BoxFuture;
 
 use super::{LARGE_PAYLOAD, commit, response, scripts};
 use crate::config::Snapshot;
-use crate::event::call::{self, CallResults, Consultation, ExternalCall};
+use crate::event::call::{CallKey, CallResult, CallResults, Consultation, ExternalCall};
 use crate::event::plan::Finding;
-use crate::event::{Event, Plan, names};
+use crate::event::{Action, Event, Outcome, Plan, names};
 use crate::rule::RuleSet;
-use crate::store::{self, EventCommit, Receipt, Store};
+use crate::store::{self, DedupeKey, EventCommit, Receipt, Store};
 
-/// Answers a gate's `consult`. It lives above the pipeline, because it runs programs and calls models.
-pub type Consultant<'a> = &'a (dyn Fn(Consultation) -> BoxFuture<'a, call::CallResult> + Sync);
+/// A function that answers a gate's `consult`. It lives above the pipeline, because it runs programs and calls models.
+pub type Consultant<'a> = &'a (dyn Fn(Consultation) -> BoxFuture<'a, CallResult> + Sync);
 
-/// The way for one event. The gateway gives its store; a dry run gives one in memory, and no consultant.
+/// The purpose for which events go through the pipeline.
+#[derive(Clone, Copy)]
+pub enum Mode<'a> {
+    /// Without a consultant, a `consult` denies.
+    Live(Option<Consultant<'a>>),
+    /// Every rule gets a verdict, also one that the index rules out. A `consult` is taken to allow.
+    DryRun,
+    /// Only what later events depend on is stored. A `consult` is taken to allow.
+    Backtest,
+}
+
+/// The one entry to the pipeline: it evaluates an event against these rules, and commits the plan to this store.
 #[derive(Clone, Copy)]
 pub struct Engine<'a> {
     pub snapshot: &'a Snapshot,
     /// The snapshot's, unless a test has set options.
     pub rules: &'a RuleSet,
     pub store: &'a Store,
-    pub consultant: Option<Consultant<'a>>,
-    /// For a dry run: no rule goes untried because the index rules it out.
-    pub explains_all: bool,
+    pub mode: Mode<'a>,
+}
+
+/// An event, with what its source wants committed beside it.
+pub struct Submission {
+    pub event: Event,
+    /// The source's own name for it, on which a repeat is dropped. A webhook's is in its request.
+    pub delivery: Option<DedupeKey>,
+    /// The turn that answers it, if it is a message from the owner.
+    pub chat: Option<Action>,
+}
+
+impl From<Event> for Submission {
+    fn from(event: Event) -> Self {
+        Self { event, delivery: None, chat: None }
+    }
 }
 
 /// An event with what became of it.
@@ -34,47 +58,53 @@ pub struct Processed {
     pub script_log: scripts::ScriptLog,
 }
 
+impl Processed {
+    pub fn outcome(&self) -> Outcome {
+        let own = self.plan.verdicts.iter().filter(|verdict| verdict.emitted.is_none());
+        self.receipt.add_to(self.plan.evidence(own)).outcome()
+    }
+}
+
 impl<'a> Engine<'a> {
-    pub fn new(snapshot: &'a Snapshot, store: &'a Store) -> Self {
-        Self { snapshot, rules: &snapshot.rules, store, consultant: None, explains_all: false }
+    pub fn new(snapshot: &'a Snapshot, store: &'a Store, mode: Mode<'a>) -> Self {
+        Self { snapshot, rules: &snapshot.rules, store, mode }
+    }
+
+    /// For every event but a gate's, which needs a consultant.
+    pub fn live(snapshot: &'a Snapshot, store: &'a Store) -> Self {
+        Self::new(snapshot, store, Mode::Live(None))
     }
 
     /// Returns once the event and its jobs are safely stored.
-    pub async fn admit(self, event: Event) -> store::Result<Processed> {
-        let (mut processed, commit) = self.plan(event).await?;
-        processed.receipt = self.store.accept(commit).await?;
-        Ok(processed)
-    }
-
-    /// For an event that must commit together with something else, such as the end of the job that it tells of.
-    pub async fn prepare(self, event: Event) -> store::Result<EventCommit> {
-        Ok(self.plan(event).await?.1)
-    }
-
-    /// For a backtest: only what dedupes or is held needs the store.
-    pub async fn admit_if_stateful(self, event: Event) -> store::Result<Processed> {
-        let mut processed = self.evaluate(event).await;
-        let has_key = processed.event.request.as_ref().is_some_and(|request| request.idempotency_key.is_some());
-        if processed.plan.firings.iter().any(|firing| has_key || firing.dedupe.is_some() || firing.hold.is_some()) {
-            let commit = commit::build(&processed.event, &processed.plan, processed.status)?;
-            processed.receipt = self.store.accept(EventCommit { delivery: None, ..commit }).await?;
+    pub async fn submit(self, submission: impl Into<Submission>) -> store::Result<Processed> {
+        let (mut processed, commit) = self.prepare(submission.into()).await?;
+        if let Some(commit) = commit {
+            processed.receipt = self.store.accept(commit).await?;
         }
         Ok(processed)
     }
 
-    pub(super) async fn plan(self, event: Event) -> store::Result<(Processed, EventCommit)> {
-        let processed = self.evaluate(event).await;
+    /// All of [`Self::submit`] but its write, for an event that must commit with the end of the job that it tells of.
+    pub async fn prepare(self, submission: Submission) -> store::Result<(Processed, Option<EventCommit>)> {
+        let mut processed = self.evaluate(submission.event).await;
+        processed.plan.chat = submission.chat;
         let Processed { event, plan, status, .. } = &processed;
-        let commit =
-            off_the_runtime_if(event.payload.json().len() > LARGE_PAYLOAD, || commit::build(event, plan, *status))?;
-        Ok((processed, commit))
+        let delivery = match self.mode {
+            Mode::Backtest if !commit::is_stateful(event, plan)? => return Ok((processed, None)),
+            // The history has dropped the repeats already.
+            Mode::Backtest => None,
+            _ => submission.delivery.or_else(|| commit::delivery_key(event)),
+        };
+        let is_large = event.payload.json().len() > LARGE_PAYLOAD;
+        let commit = off_the_runtime_if(is_large, || commit::build(event, plan, *status, delivery))?;
+        Ok((processed, Some(commit)))
     }
 
     async fn evaluate(self, mut event: Event) -> Processed {
+        let may_skip = !matches!(self.mode, Mode::DryRun);
         let is_large = event.payload.json().len() > LARGE_PAYLOAD;
-        let (mut plan, script_log) = self
-            .answered(&event, is_large, |results| self.rules.evaluate_with(&event, results, !self.explains_all))
-            .await;
+        let (mut plan, script_log) =
+            self.answered(&event, is_large, |results| self.rules.evaluate_with(&event, results, may_skip)).await;
         keep_only_the_changed(&mut event, &mut plan);
         script_log.notes.iter().for_each(|note| tracing::warn!("{note}"));
         for (verdict, fault) in plan.faults().filter(|_| event.request.is_none()) {
@@ -89,7 +119,7 @@ impl<'a> Engine<'a> {
         Processed { event, plan, status, receipt: Receipt::default(), script_log }
     }
 
-    /// Evaluates until no question is left.
+    /// Evaluates until no call is left to make.
     pub(super) async fn answered(
         self,
         event: &Event,
@@ -116,20 +146,21 @@ impl<'a> Engine<'a> {
 
     async fn answer(
         self,
-        key: &call::CallKey,
+        key: &CallKey,
         call: ExternalCall,
         event: &Event,
         script_log: &mut scripts::ScriptLog,
-    ) -> call::CallResult {
-        match (call, self.consultant) {
+    ) -> CallResult {
+        match (call, self.mode) {
             (ExternalCall::Transform(script), _) => {
                 scripts::transform(self.snapshot, &key.rule, &script, event, &key.payload, script_log).await
             }
             (ExternalCall::Script(call, payload), _) => {
                 scripts::handle(self.snapshot, &key.rule, &call, event, &payload, script_log).await.map(Some)
             }
-            (ExternalCall::Consult(consultation), Some(consultant)) => consultant(consultation).await,
-            (ExternalCall::Consult(_), None) => {
+            (ExternalCall::Consult(consultation), Mode::Live(Some(consultant))) => consultant(consultation).await,
+            (ExternalCall::Consult(_), Mode::Live(None)) => Err("there is nobody to consult on this event".into()),
+            (ExternalCall::Consult(_), Mode::DryRun | Mode::Backtest) => {
                 script_log
                     .notes
                     .push(format!("the `consult` of `{}` is not called in a dry run, and is taken to allow", key.rule));

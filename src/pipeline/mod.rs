@@ -1,4 +1,4 @@
-//! The one road: an event is evaluated, and its plan is committed. Nothing here performs an action.
+//! An event is evaluated, and its plan is committed. Nothing here performs an action.
 
 mod commit;
 mod engine;
@@ -14,11 +14,13 @@ use tokio::sync::watch;
 
 use crate::config::Snapshot;
 use crate::store::Store;
-pub use engine::{Engine, Processed, off_the_runtime_if};
+pub use engine::{Engine, Mode, Processed, Submission, off_the_runtime_if};
 pub use items::ItemPayloads;
 pub use response::{Body, WebhookResponse};
 pub use timers::ReleasedGroup;
 
+/// What the jobs of a chat message have in place of a rule.
+pub const CHAT_RULE: &str = "/chat";
 /// Beyond this, evaluating a payload could hold up the other tasks on its thread.
 pub const LARGE_PAYLOAD: usize = 256 << 10;
 

@@ -45,24 +45,6 @@ impl Processed {
             || !self.receipt.firings.is_empty() && self.receipt.firings.iter().all(|firing| firing.is_duplicate)
     }
 
-    /// As the history names it.
-    pub fn outcome(&self) -> &'static str {
-        let has_new_work = self
-            .plan
-            .firings
-            .iter()
-            .zip(&self.receipt.firings)
-            .any(|(firing, receipt)| firing.has_work() && !receipt.is_duplicate);
-        if !has_new_work && self.receipt.firings.iter().any(|receipt| receipt.is_duplicate) {
-            return crate::store::Outcome::Duplicate.name();
-        }
-        super::commit::outcome(
-            &self.plan,
-            &self.plan.verdicts.iter().filter(|verdict| verdict.emitted.is_none()).collect::<Vec<_>>(),
-        )
-        .name()
-    }
-
     pub fn answer(&self) -> WebhookResponse {
         let refusal = |why: &str| Body::Json(json!({ "ok": false, "error": why, "eventId": self.event.id }));
         let body = match (&self.plan.rejection, &self.plan.response, self.status) {

@@ -5,15 +5,17 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::config::Snapshot;
-use crate::event::call::{CallResult, ScriptCall, ScriptRef};
+use crate::event::action::{ScriptCall, ScriptRef};
+use crate::event::call::CallResult;
 use crate::event::{Event, RuleId, names};
 use crate::js::{HandlerEvent, Reply, ScriptError, TransformInput};
+use crate::lang::value::text;
 use crate::rule::compile::owner;
 
 const TOOL_GATE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// What a script did besides answering. All but the notes are gathered in a dry run only.
-#[derive(Debug, Default, serde::Serialize)]
+#[derive(Debug, Clone, Default, serde::Serialize)]
 pub struct ScriptLog {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub refused: Vec<String>,
@@ -53,26 +55,26 @@ pub async fn transform(
         url: "/".into(),
         ..Default::default()
     };
-    if let Some((request, raw)) = event.request.as_ref().and_then(|request| Some((request, request.raw.as_ref()?))) {
-        let query = if raw.query.is_empty() { String::new() } else { format!("?{}", raw.query) };
-        input.url = format!("/{}/{}{query}", snapshot.routes.base, request.path);
-        (input.path, input.headers, input.raw_body) =
-            (request.path.clone(), raw.headers.clone(), String::from_utf8_lossy(&raw.body).into_owned());
-    }
-    // A stored event has lost its bytes, but not what it said.
-    if let Some(request) = event.request.as_ref().filter(|request| request.raw.is_none()) {
-        let pairs = |fields: &Value| {
+    if let Some(request) = &event.request {
+        // A stored event has lost its bytes, but not what it said.
+        let pairs = |fields: &Value| -> Vec<_> {
             fields
                 .as_object()
                 .into_iter()
                 .flatten()
-                .map(|(name, value)| (name.clone(), crate::lang::value::text(value).into_owned()))
-                .collect::<Vec<_>>()
+                .map(|(name, value)| (name.clone(), text(value).into_owned()))
+                .collect()
         };
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs(&request.query)).finish();
-        input.url = format!("/{}/{}?{query}", snapshot.routes.base, request.path);
+        let stored_query =
+            || form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs(&request.query)).finish();
+        let (query, headers, body) = match &request.raw {
+            Some(raw) => (raw.query.clone(), raw.headers.clone(), &*raw.body),
+            None => (stored_query(), pairs(&request.headers), event.payload.json()),
+        };
+        input.url =
+            format!("/{}/{}{}{query}", snapshot.routes.base, request.path, if query.is_empty() { "" } else { "?" });
         (input.path, input.headers, input.raw_body) =
-            (request.path.clone(), pairs(&request.headers), String::from_utf8_lossy(event.payload.json()).into_owned());
+            (request.path.clone(), headers, String::from_utf8_lossy(body).into_owned());
     }
     let module = snapshot.scripts.get(&script.module, &label(rule));
     let returned = script_log

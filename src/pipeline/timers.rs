@@ -7,13 +7,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Engine, Processed, commit};
-use crate::event::plan::Fault;
-use crate::event::{Event, Lineage, Plan, names};
+use super::{Engine, ItemPayloads, Mode, Processed, Submission, commit};
+use crate::event::frame::{Continuation, Frame};
+use crate::event::plan::{Fault, Finding};
+use crate::event::{Event, Lineage, Plan, Provenance, names};
 use crate::lang::value::count;
 use crate::rule::Rule;
-use crate::rule::storm::Member;
-use crate::store::{self, DedupeKey, FiringRecord, Group, Release, ReleaseOutcome, StoredMember};
+use crate::store::{self, DedupeKey, Group, Release, ReleaseOutcome, StoredMember};
 
 /// Long enough that no node still has the same time to make up.
 const SCHEDULE_MEMORY: Duration = Duration::from_secs(7 * 86_400);
@@ -25,10 +25,10 @@ pub struct ReleasedGroup {
     pub processed: Option<Processed>,
 }
 
-impl Engine<'_> {
+impl<'a> Engine<'a> {
     /// Lets a group that is due fire, unless its rule's hours or its limit say otherwise.
-    pub async fn release(self, group: Group, now: Timestamp, will_report: bool) -> store::Result<ReleasedGroup> {
-        let (rule, store) = (self.rules.rule(&group.rule), self.store);
+    pub async fn release(self, group: Group, now: Timestamp) -> store::Result<ReleasedGroup> {
+        let (rule, store) = (self.holder(&group).await?, self.store);
         let unfired = |group, outcome| Ok(ReleasedGroup { group, outcome, processed: None });
         if let Some(hours) = rule.and_then(|rule| rule.storm.during.as_ref()).filter(|hours| hours.opening(now) > now) {
             store
@@ -54,64 +54,65 @@ impl Engine<'_> {
             return unfired(group, outcome);
         }
         let stored = store.members(group.id).await?;
-        let (members, through) = (members(&stored), stored.last().map_or(0, |member| member.seq));
         // Another node has let it fire.
-        let Some(latest) = members.last() else { return unfired(group, ReleaseOutcome::Held) };
-        let event = latest.event.clone();
+        let Some(through) = stored.last().map(|member| member.seq) else { return unfired(group, ReleaseOutcome::Held) };
+        let (at, members) = (continuation(&stored), stored.len() as u32);
+        let event = at.frames[stored.len() - 1].event.clone();
         let (mut plan, script_log) = match rule {
-            Some(rule) => {
-                self.answered(&event, members.len() > 20, |results| self.rules.release(rule, &members, results)).await
-            }
+            Some(rule) => self.answered(&event, members > 20, |results| self.rules.resume(rule, &at, results)).await,
             None => (
                 Plan { rejection: Some(Fault::Error("the rule is gone".into())), ..Plan::default() },
                 Default::default(),
             ),
         };
+        let mut reason = if members > 1 { format!("it fired in a batch of {members}") } else { "it fired".into() };
+        for verdict in plan.verdicts.iter().filter(|verdict| verdict.emitted.is_none()) {
+            if let Finding::Skipped(why) = &verdict.finding {
+                reason = format!("{reason}; {why}");
+            }
+        }
         if let Some(why) = &plan.rejection {
             tracing::warn!(
                 "rule `{}`: {why}; so what it held ({}) runs one by one",
                 group.rule,
-                count(members.len(), "event")
+                count(members, "event")
             );
+            reason = format!("it ran alone, as rendered when it came: {why}");
             plan.undo();
         }
-        let mut commit = commit::build(&event, &plan, 200)?;
-        // It was counted, and its keys were looked up, when its events came.
-        commit.firings.iter_mut().take(1).for_each(|own| (own.dedupe_keys, own.counts_for) = (Vec::new(), None));
-        if plan.rejection.is_some() {
-            let jobs = stored.into_iter().flat_map(|member| member.spec.own_jobs).map(Into::into).collect();
-            commit.firings.push(FiringRecord { jobs, ..FiringRecord::default() });
-        }
-        let estimated_tokens =
-            commit.firings.iter().take(1).flat_map(|own| &own.jobs).map(|job| job.spec.action.estimated_tokens()).sum();
-        let (outcome, receipt) = store
-            .release(
-                Release {
-                    group: group.clone(),
-                    through,
-                    members: members.len() as u32,
-                    limit,
-                    estimated_tokens,
-                    will_report,
-                    commit,
-                },
-                now,
-            )
-            .await?;
+        let commit = commit::of_release(&event, &plan, stored)?;
+        let own_jobs = commit.firings.iter().take(1).flat_map(|own| &own.jobs);
+        let estimated_tokens = own_jobs.map(|job| job.spec.action.estimated_tokens()).sum();
+        let will_report = matches!(self.mode, Mode::Live(_));
+        let release =
+            Release { group: group.clone(), through, members, limit, estimated_tokens, will_report, reason, commit };
+        let (outcome, receipt) = store.release(release, now).await?;
         let processed =
             (outcome == ReleaseOutcome::Fired).then_some(Processed { event, plan, status: 200, receipt, script_log });
         Ok(ReleasedGroup { group, outcome, processed })
+    }
+
+    /// The rule that holds a group. Store format 1 knew a rule with no `id` by its position, so the rule that is there
+    /// now gets such a group only if it renders the group's event as it was rendered then.
+    async fn holder(self, group: &Group) -> store::Result<Option<&'a Rule>> {
+        let rule = match (self.rules.by_key(&group.rule), self.rules.rule(&group.rule)) {
+            (None, Some(rule)) if rule.storm.is_on() => rule,
+            (known, _) => return Ok(known),
+        };
+        let stored = self.store.members(group.id).await?;
+        let first = &stored[..stored.len().min(1)];
+        let plan = self.rules.resume(rule, &continuation(first), &Default::default());
+        let then = first.iter().flat_map(|member| &member.spec.own_jobs).map(|job| &job.action);
+        Ok(plan.firings.first().is_some_and(|firing| firing.actions.iter().eq(then)).then_some(rule))
     }
 
     /// Fires a rule's schedule for one of its times. Several nodes, or a restart, cannot fire it twice.
     pub async fn fire_schedule(self, rule: &Rule, scheduled: Timestamp, now: Timestamp) -> store::Result<Processed> {
         let is_late = now.duration_since(scheduled).as_secs() >= 60;
         let payload = json!({ "rule": rule.id, "scheduled": scheduled, "missed": is_late });
-        let (mut processed, mut commit) =
-            self.plan(Event::new(names::SCHEDULE, now, payload.into(), Lineage::default())).await?;
-        commit.delivery = Some(DedupeKey::new(&["schedule", &rule.id, &scheduled.to_string()], SCHEDULE_MEMORY, false));
-        processed.receipt = self.store.accept(commit).await?;
-        Ok(processed)
+        let event = Event::new(names::SCHEDULE, now, payload.into(), Lineage::new(Provenance::OWNER));
+        let delivery = Some(DedupeKey::new(&["schedule", &rule.key, &scheduled.to_string()], SCHEDULE_MEMORY));
+        self.submit(Submission { delivery, ..event.into() }).await
     }
 
     /// When [`Self::advance_clock`] next has something to do.
@@ -155,7 +156,7 @@ impl Engine<'_> {
                 }
                 (None, Some(group)) => {
                     let due = group.due;
-                    happened.push(self.release(group, due, false).await?);
+                    happened.push(self.release(group, due).await?);
                 }
                 (None, None) => return Ok(happened),
             }
@@ -163,17 +164,12 @@ impl Engine<'_> {
     }
 }
 
-/// The latest member speaks for all, so it takes on the provenance of all.
-fn members(stored: &[StoredMember]) -> Vec<Member> {
-    let mut items = super::ItemPayloads::default();
-    let member = |StoredMember { event, spec, .. }: &StoredMember| {
+fn continuation(stored: &[StoredMember]) -> Continuation {
+    let mut items = ItemPayloads::default();
+    let frame = |StoredMember { event, spec, .. }: &StoredMember| {
         let payload =
             spec.item.as_ref().map_or_else(|| event.payload.tree().clone(), |item| Arc::new(items.narrow(event, item)));
-        Member { event: event.clone(), payload, item: spec.item.clone(), bindings: spec.bindings.clone() }
+        Frame { event: event.clone(), payload, item: spec.item.clone(), bindings: spec.bindings.clone() }
     };
-    let mut members: Vec<Member> = stored.iter().map(member).collect();
-    if let Some((latest, earlier)) = members.split_last_mut() {
-        earlier.iter().for_each(|member| latest.event.lineage.provenance.absorb(&member.event.lineage.provenance));
-    }
-    members
+    Continuation { next: 0, frames: stored.iter().map(frame).collect() }
 }

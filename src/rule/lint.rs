@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
+use super::actions::ActionTemplate;
 use super::spec::EndpointSpec;
 use super::step::Step;
 use super::{Rule, RuleSet, WithoutList};
@@ -29,8 +30,7 @@ pub fn check(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSpec>>,
             .and_then(|endpoint| endpoint.verify.as_ref())
             .is_some_and(|verify| verify.scheme == super::spec::Scheme::None)
     };
-    let gives_tools =
-        |step: &Step| matches!(step, Step::Agent(run) if run.tools.as_ref().is_some_and(|tools| !tools.is_empty()));
+    let gives_tools = |step: &Step| matches!(&step.action, ActionTemplate::Agent(run) if run.tools.as_ref().is_some_and(|tools| !tools.is_empty()));
     for rule in set.rules.iter().filter(|rule| rule.paths.iter().any(is_open) && rule.steps.iter().any(gives_tools)) {
         let warning = Diagnostic::warning(
             "open-tools",
@@ -39,8 +39,9 @@ pub fn check(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSpec>>,
         problems.push(warning.at(&rule.span).help("give its endpoint a scheme other than `none`"));
     }
     let steps = || set.rules.iter().flat_map(|rule| &rule.steps);
-    let emitted: Vec<&str> =
-        steps().filter_map(|step| if let Step::Emit(name, _) = step { Some(name.as_str()) } else { None }).collect();
+    let emitted: Vec<&str> = steps()
+        .filter_map(|step| if let ActionTemplate::Emit(name, _) = &step.action { Some(name.as_str()) } else { None })
+        .collect();
     for rule in &set.rules {
         for unheard in rule
             .events

@@ -1,5 +1,6 @@
 //! Rules: the form people write (`spec`), the form that runs ([`RuleSet`]), and the pure step from event to plan.
 
+mod actions;
 pub mod compile;
 mod eval;
 pub mod guard;
@@ -20,8 +21,9 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
+use self::actions::ActionTemplate;
 use crate::diag::Span;
-use crate::event::call::{ScriptCall, ScriptRef};
+use crate::event::action::{ScriptCall, ScriptRef};
 use crate::event::plan::Pacing;
 use crate::event::{RuleId, Selection};
 use crate::lang::FieldPath;
@@ -45,6 +47,8 @@ pub struct RuleSet {
 
 pub struct Rule {
     pub id: RuleId,
+    /// What the store knows it by: its `id`, or if it was given none, its content. Never its position.
+    pub key: RuleId,
     pub about: Option<String>,
     pub span: Span,
     pub priority: i32,
@@ -64,6 +68,8 @@ pub struct Rule {
     transform: Option<ScriptRef>,
     dedupe: Option<Dedupe>,
     continues: bool,
+    /// Whether its actions hold text of the event.
+    passes_event_on: bool,
     pacing: Pacing,
     timezone: TimeZone,
     steps: Vec<step::Step>,
@@ -96,6 +102,14 @@ impl RuleSet {
         &self.rules
     }
 
+    pub fn rule(&self, id: &str) -> Option<&Rule> {
+        self.index.position(id).map(|position| &self.rules[position])
+    }
+
+    pub fn by_key(&self, key: &str) -> Option<&Rule> {
+        self.rule(key).filter(|rule| *rule.key == *key)
+    }
+
     pub fn names_path(&self, path: &str) -> bool {
         self.index.names_path(path)
     }
@@ -125,7 +139,7 @@ impl RuleSet {
 
 impl Rule {
     pub fn action_names(&self) -> Vec<&'static str> {
-        self.steps.iter().map(step::Step::name).collect()
+        self.steps.iter().map(|step| step.name).collect()
     }
 
     pub fn max_age(&self) -> Option<Duration> {
@@ -141,8 +155,8 @@ impl Rule {
 
     /// The scripts that it calls, each with whether it is a transform.
     pub fn scripts(&self) -> impl Iterator<Item = (&ScriptRef, bool)> {
-        let handlers = self.steps.iter().filter_map(|step| match step {
-            step::Step::Script(ScriptCall::Handler(script)) => Some((script, false)),
+        let handlers = self.steps.iter().filter_map(|step| match &step.action {
+            ActionTemplate::Script(ScriptCall::Handler(script)) => Some((script, false)),
             _ => None,
         });
         self.transform.iter().map(|script| (script, true)).chain(handlers)
@@ -155,7 +169,9 @@ impl Rule {
 
     /// The models that it names outright.
     pub fn models(&self) -> impl Iterator<Item = &str> {
-        self.steps.iter().filter_map(step::Step::model)
+        self.steps
+            .iter()
+            .filter_map(|step| if let ActionTemplate::Agent(run) = &step.action { run.fixed_model() } else { None })
     }
 }
 

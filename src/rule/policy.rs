@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 
+use crate::channel::Recipient;
 use crate::diag::did_you_mean;
 use crate::event::action::{AgentRun, Destination, LAST, SessionMode, Task, Thinking, Wake, WakeMode};
 use crate::event::{Action, Text};
@@ -29,11 +30,10 @@ pub struct Policy {
     pub base_path: String,
 }
 
-#[derive(Debug, Clone, Default)]
+/// What rules need to know of a channel.
+#[derive(Debug, Clone)]
 pub struct ChannelInfo {
-    pub needs_recipient: bool,
-    /// A Discord webhook needs no recipient, but takes a thread.
-    pub takes_thread: bool,
+    pub recipient: Recipient,
     pub default_recipient: Option<Text>,
     /// A service that we speak, but that the config does not set up. Its jobs wait until it does.
     pub is_unconfigured: bool,
@@ -57,7 +57,7 @@ pub enum SessionChoice {
 #[derive(Debug, Clone)]
 pub struct AgentDraft {
     pub name: Option<String>,
-    pub agent_id: Option<String>,
+    pub agent_id: Option<Text>,
     pub task: Task,
     pub message: Text,
     pub fenced: bool,
@@ -101,13 +101,13 @@ impl Default for AgentDraft {
 pub struct WakeDraft {
     pub text: Text,
     pub mode: WakeMode,
-    pub agent_id: Option<String>,
+    pub agent_id: Option<Text>,
     pub session: SessionChoice,
 }
 
 impl Policy {
     /// `is_policed` says that a webhook led here, so that the `hooks` section binds it.
-    pub fn agent_run(&self, draft: AgentDraft, from_webhook: bool) -> Result<Action, String> {
+    pub fn agent_run(&self, from_webhook: bool, draft: AgentDraft) -> Result<Action, String> {
         let message = draft.message.trimmed();
         let is_its_own_task =
             message.pieces().is_empty() && (matches!(draft.task, Task::Instructions(_)) || !draft.files.is_empty());
@@ -121,9 +121,9 @@ impl Policy {
             }
             (chosen, _) => chosen,
         };
-        let (agent_id, session_key) = self.agent_and_session(draft.agent_id.as_deref(), session, from_webhook)?;
+        let (agent_id, session_key) = self.agent_and_session(draft.agent_id.as_ref(), session, from_webhook)?;
         let is_agent_implied = self.has_upstream && draft.agent_id.is_none();
-        let is_alias = draft.agent_id.is_some_and(|id| id.trim().to_lowercase() != agent_id);
+        let is_alias = draft.agent_id.is_some_and(|id| id.to_string().trim().to_lowercase() != agent_id);
         let channel = draft.channel.filter(|_| draft.deliver);
         let name = draft.name.as_deref().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
         Ok(Action::Agent(Box::new(AgentRun {
@@ -146,11 +146,11 @@ impl Policy {
         })))
     }
 
-    pub fn wake(&self, draft: WakeDraft, from_webhook: bool) -> Result<Action, String> {
+    pub fn wake(&self, from_webhook: bool, draft: WakeDraft) -> Result<Action, String> {
         if draft.text.is_blank() {
             return Err("the text is empty".into());
         }
-        let (agent_id, session_key) = self.agent_and_session(draft.agent_id.as_deref(), draft.session, from_webhook)?;
+        let (agent_id, session_key) = self.agent_and_session(draft.agent_id.as_ref(), draft.session, from_webhook)?;
         if session_key.is_some() && draft.mode != WakeMode::Now {
             return Err("a wake with a `sessionKey` needs mode `now`: only the main session has heartbeats".into());
         }
@@ -168,7 +168,7 @@ impl Policy {
     /// The agent, and the session key within it.
     fn agent_and_session(
         &self,
-        agent: Option<&str>,
+        agent: Option<&Text>,
         session: SessionChoice,
         from_webhook: bool,
     ) -> Result<(String, Option<String>), String> {
@@ -212,8 +212,8 @@ impl Policy {
         self.allowed_agents.as_ref().is_none_or(|allowed| allowed.iter().any(|entry| entry == "*" || entry == id))
     }
 
-    fn agent(&self, requested: Option<&str>, from_webhook: bool) -> Result<String, String> {
-        let id = requested.map_or_else(|| self.default_agent.clone(), |id| id.trim().to_lowercase());
+    fn agent(&self, requested: Option<&Text>, from_webhook: bool) -> Result<String, String> {
+        let id = requested.map_or_else(|| self.default_agent.clone(), |id| id.to_string().trim().to_lowercase());
         if !self.knows_agent(&id) {
             return Err(format!("there is no agent `{}`", truncate(&id, 64)));
         }
@@ -253,9 +253,9 @@ impl Policy {
             format!("there is no channel `{}`; {hint}", truncate(&channel, 64))
         })?;
         let to = to.map(Text::trimmed).or_else(|| info.default_recipient.clone());
-        if info.needs_recipient && to.as_ref().is_none_or(Text::is_blank) {
+        if info.recipient == Recipient::Required && to.as_ref().is_none_or(Text::is_blank) {
             return Err(format!("the channel `{channel}` needs a recipient in `to`"));
         }
-        Ok(Destination { channel, to: to.filter(|_| info.needs_recipient || info.takes_thread) })
+        Ok(Destination { channel, to: if info.recipient == Recipient::None { None } else { to } })
     }
 }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::RuleSet;
 use super::policy::{Policy, SessionChoice};
 use crate::event::action::Content;
 use crate::event::plan::Fault;
-use crate::event::{Piece, Text, Trust, names};
+use crate::event::{Piece, Provenance, Text, names};
 use crate::lang::script::Library;
 use crate::lang::template::{Rendered, Template};
 use crate::lang::{Scope, value};
@@ -29,7 +30,9 @@ pub enum ContentTemplate {
 pub struct Renderer<'a> {
     pub scope: &'a Scope<'a>,
     pub policy: &'a Policy,
-    library: &'a Library,
+    pub library: &'a Library,
+    /// That of the jobs that it renders.
+    pub provenance: &'a Provenance,
     /// The fields that printed nothing so far.
     pub empty: Vec<Arc<str>>,
     /// About how much it has rendered.
@@ -39,16 +42,30 @@ pub struct Renderer<'a> {
 }
 
 impl<'a> Renderer<'a> {
-    pub fn new(scope: &'a Scope<'a>, library: &'a Library, policy: &'a Policy) -> Self {
-        Self { scope, policy, library, empty: Vec::new(), bytes: 0, overrides: None }
+    pub fn new(scope: &'a Scope<'a>, RuleSet { library, policy, .. }: &'a RuleSet) -> Self {
+        let provenance = &scope.event.lineage.provenance;
+        Self { scope, policy, library, provenance, empty: Vec::new(), bytes: 0, overrides: None }
     }
 
-    /// Whether a webhook led here, so that the `hooks` section binds the action.
-    pub fn from_webhook(&self) -> bool {
+    /// Whether the `hooks` section binds an action's agent and session: after a webhook always, and after text that a
+    /// rule fetched only where a value chooses them.
+    pub fn is_bound_by_hooks(&self, is_chosen_by_value: bool) -> bool {
         let event = self.scope.event;
-        event.lineage.provenance.trust == Trust::External
-            && !names::LIFECYCLE.contains(&event.name.as_str())
-            && event.turn.is_none()
+        let is_agents_own = names::LIFECYCLE.contains(&event.name.as_str()) || event.turn.is_some();
+        let is_from_sender = event.request.is_some() || !self.provenance.is_only_fetched();
+        self.provenance.is_external() && !is_agents_own && (is_from_sender || is_chosen_by_value)
+    }
+
+    /// Another program's event may name an agent that we do not have.
+    pub fn events_agent(&self) -> Option<String> {
+        self.scope.event.agent_id.clone().filter(|id| self.policy.knows_agent(id))
+    }
+
+    /// The agent whose workspace relative paths start at.
+    pub fn workspace_owner(&self) -> String {
+        self.events_agent()
+            .filter(|id| self.policy.agents.contains(id))
+            .unwrap_or_else(|| self.policy.default_agent.clone())
     }
 
     fn render(&mut self, template: &Template) -> Result<Rendered, Fault> {

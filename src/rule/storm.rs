@@ -1,17 +1,11 @@
-//! A rule's `batch`, `limit` and `during`, and the one firing that a group of held events becomes.
-
-use std::sync::Arc;
+//! A rule's `batch`, `limit` and `during`, .
 
 use serde_json::Value;
 
-use super::eval::{Evaluation, Subject};
 use super::render::Renderer;
-use super::{Rule, RuleSet};
-use crate::event::call::CallResults;
-use crate::event::plan::{Fault, Item};
-use crate::event::storm::{Batching, Bindings, Hold, Limit};
-use crate::event::{Event, Plan};
-use crate::lang::Scope;
+use crate::event::frame::Bindings;
+use crate::event::plan::Fault;
+use crate::event::storm::{Batching, Hold, Limit};
 use crate::lang::clock::Clock;
 use crate::lang::template::Template;
 
@@ -24,17 +18,14 @@ pub struct Storm {
     pub during: Option<Clock>,
 }
 
-/// One event of a group, with its payload as the rule saw it.
-pub struct Member {
-    pub event: Event,
-    pub payload: Arc<Value>,
-    pub item: Option<Item>,
-    pub bindings: Bindings,
-}
-
 impl Storm {
     pub fn is_on(&self) -> bool {
         self.batch.is_some() || self.limit.is_some() || self.during.is_some()
+    }
+
+    /// Whether one firing can stand for several events.
+    pub(super) fn gathers(&self) -> bool {
+        self.batch.is_some() || self.limit.is_some_and(|limit| limit.overflow == crate::event::storm::Overflow::Digest)
     }
 
     pub(super) fn hold(&self, renderer: &mut Renderer) -> Result<Hold, Fault> {
@@ -51,27 +42,5 @@ impl Storm {
             only_limit: self.limit.filter(|_| self.batch.is_none() && self.during.is_none()),
             bindings: Bindings { vars: Value::clone(&renderer.scope.vars), overrides: renderer.overrides.cloned() },
         })
-    }
-}
-
-impl RuleSet {
-    pub fn rule(&self, id: &str) -> Option<&Rule> {
-        self.index.position(id).map(|position| &self.rules[position])
-    }
-
-    /// The plan for a group, oldest first. Templates see the latest member, and all of them in `@batch`.
-    pub fn release<'a>(&self, rule: &'a Rule, members: &'a [Member], results: &CallResults) -> Plan {
-        let scope = |Member { event, payload, bindings, .. }: &'a Member| Scope {
-            vars: Arc::new(bindings.vars.clone()),
-            ..Scope::new(event, payload, &rule.timezone)
-        };
-        let batch: Vec<Scope> = members.iter().map(scope).collect();
-        let mut evaluation = Evaluation::new(self, results, false);
-        let Some(latest) = members.last() else { return evaluation.plan };
-        let (subject, scope) = (Subject::new(&latest.event, None), Scope { batch: &batch, ..scope(latest) });
-        let fired =
-            evaluation.act(rule, &subject, &scope, latest.item.clone(), latest.bindings.overrides.clone(), true);
-        evaluation.plan.rejection = evaluation.record(rule, &subject, None, fired.map(|()| None)).err();
-        evaluation.plan
     }
 }

@@ -4,7 +4,9 @@ use serde_json::Value;
 
 use super::eval::direct::Fields;
 use super::policy::{AgentDraft, Policy, SessionChoice, WakeDraft};
+use super::render::Renderer;
 use crate::event::action::{ChatMessage, LAST, Task};
+use crate::event::plan::Fault;
 use crate::event::{Action, Text};
 use crate::lang::value;
 
@@ -19,22 +21,24 @@ impl Draft {
         Self::Agent(Box::new(AgentDraft { channel: Some(LAST.into()), ..AgentDraft::default() }))
     }
 
-    pub fn finish(self, policy: &Policy, overrides: Option<&Value>, from_webhook: bool) -> Result<Action, String> {
-        let overrides = overrides.map(Fields);
-        let draft = if let Some(overrides) = &overrides { self.overridden(overrides)? } else { self };
+    pub fn finish(self, renderer: &Renderer) -> Result<Action, Fault> {
+        let overrides = renderer.overrides.map(Fields);
+        let draft =
+            if let Some(overrides) = &overrides { self.overridden(overrides).map_err(Fault::Refused)? } else { self };
+        let is_bound = |agent: &Option<Text>, session: &SessionChoice| {
+            renderer.is_bound_by_hooks(
+                agent.as_ref().is_some_and(Text::has_values) || matches!(session, SessionChoice::Callers(_)),
+            )
+        };
         let action = match draft {
-            Self::Agent(draft) => policy.agent_run(*draft, from_webhook),
-            Self::Wake(draft) => policy.wake(draft, from_webhook),
+            Self::Agent(draft) => renderer.policy.agent_run(is_bound(&draft.agent_id, &draft.session), *draft),
+            Self::Wake(draft) => renderer.policy.wake(is_bound(&draft.agent_id, &draft.session), draft),
         };
         let confuses_kind =
             overrides.is_some_and(|overrides| overrides.0["kind"].is_null() && overrides.0["action"].is_string());
-        action.map_err(|why| {
-            if confuses_kind {
-                format!("{why}; the transform returned `action`, but the key that is read is `kind`")
-            } else {
-                why
-            }
-        })
+        let hint =
+            if confuses_kind { "; the transform returned `action`, but the key that is read is `kind`" } else { "" };
+        action.map_err(|why| Fault::Refused(why + hint))
     }
 
     fn overridden(self, overrides: &Fields) -> Result<Self, String> {
@@ -74,7 +78,7 @@ impl Draft {
             Self::Wake(base) => Self::Wake(WakeDraft {
                 text: text(overrides, "text").unwrap_or(base.text),
                 mode: overrides.if_valid("mode").or(overrides.if_valid("wakeMode")).unwrap_or(base.mode),
-                agent_id: word("agentId").or(base.agent_id),
+                agent_id: word("agentId").map(Text::outside).or(base.agent_id),
                 session: session.unwrap_or(base.session),
             }),
             Self::Agent(base) => Self::Agent(Box::new(AgentDraft {
@@ -84,7 +88,7 @@ impl Draft {
                 },
                 message: text(overrides, "message").unwrap_or(base.message),
                 name: word("name").or(base.name),
-                agent_id: word("agentId").or(base.agent_id),
+                agent_id: word("agentId").map(Text::outside).or(base.agent_id),
                 fenced: overrides
                     .if_valid::<bool>("allowUnsafeExternalContent")
                     .map_or(base.fenced, |is_unsafe| !is_unsafe),

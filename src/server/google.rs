@@ -8,7 +8,7 @@ use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use crate::effect::{Services, http};
+use crate::effect::Services;
 use crate::inbound::{Head, Identity, Refusal};
 
 const LIFETIME: Duration = Duration::from_secs(3600);
@@ -68,5 +68,5 @@ impl Keys {
 
 async fn fetch(services: &Services, url: &str) -> Result<JwkSet, String> {
     let request = services.client().map_err(|error| error.why().to_owned())?.get(url).timeout(TIMEOUT);
-    async { request.send().await?.error_for_status()?.json().await }.await.map_err(http::describe)
+    async { request.send().await?.error_for_status()?.json().await }.await.map_err(crate::remote::describe)
 }

@@ -110,8 +110,8 @@ async fn admit(
         Timestamp::now(),
     );
     // Not 429, which Alertmanager does not retry.
-    let processed = Engine::new(snapshot, &server.pipeline.store)
-        .admit(event)
+    let processed = Engine::live(snapshot, &server.pipeline.store)
+        .submit(event)
         .await
         .map_err(|error| Refusal::new(503, error.to_string()))?;
     Ok(Received::Event(Box::new(processed)))

@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::{Retries, Source, SourceContext};
 use crate::channel::telegram::call;
 use crate::chat::Incoming;
-use crate::config::{Channel, Snapshot, TelegramBot};
-use crate::effect::Services;
-use crate::event::action::{ChatTurn, Destination, session_name};
+use crate::config::Snapshot;
+use crate::event::action::{ChatTurn, Destination, session_name, without_nulls};
 use crate::event::{JobError, Secret, Text};
 use crate::lang::value::{text, truncate};
 use crate::pattern;
-use crate::pipeline::Pipeline;
 
 const CHANNEL: &str = "telegram";
 const POLL_SECONDS: u64 = 20;
@@ -22,98 +21,71 @@ const MAX_PAUSE: Duration = Duration::from_secs(60);
 const MIN_POLL: Duration = Duration::from_millis(200);
 const MAX_STRANGERS: usize = 100;
 
+/// The bot that is heard, and whose messages.
+#[derive(PartialEq)]
+pub struct Poller {
+    token: Secret,
+    api_root: String,
+    owners: Vec<String>,
+}
+
+/// What the polls so far have found out.
 #[derive(Default)]
-struct Poller {
-    /// The bot that the rest is about.
-    bot: String,
+struct State {
     offset: Option<i64>,
     username: Option<String>,
     strangers: HashSet<String>,
 }
 
-/// Never returns.
-pub async fn listen(pipeline: &Pipeline, services: &Services) {
-    let (mut poller, mut reloads, mut failures) = (Poller::default(), pipeline.reloads(), 0_u32);
-    loop {
-        reloads.mark_unchanged();
-        let snapshot = pipeline.snapshot();
-        let bot = match snapshot
-            .channels
-            .get(CHANNEL)
-            .filter(|_| snapshot.settings.chat.unwrap_or(snapshot.upstream.is_none()))
-        {
-            Some(Channel::Telegram(bot @ TelegramBot { token: Ok(token), owners: Some(_), .. })) => {
-                Some((bot.clone(), token.clone()))
-            }
-            _ => None,
-        };
-        // A long poll must not keep old scripts alive.
-        drop(snapshot);
-        let round = async {
-            let Some((bot, token)) = &bot else { return std::future::pending().await };
-            let Err(error) = tokio::join!(poller.poll(pipeline, services, bot, token), tokio::time::sleep(MIN_POLL)).0
-            else {
-                return failures = 0;
-            };
-            failures += 1;
-            if failures.is_power_of_two() {
-                tracing::warn!("cannot hear Telegram: {}", error.why());
-            }
-            let backoff = Duration::from_secs(1 << failures.min(6)).min(MAX_PAUSE) / 2;
-            tokio::time::sleep(if let JobError::Retry { after: Some(wait), .. } = error { wait } else { backoff })
-                .await;
-        };
-        // Whatever is cut off here comes again, and is dropped as a repeat if it was stored.
-        tokio::select! { () = round => {} _ = reloads.changed() => {} }
+impl Source for Poller {
+    const NAME: &'static str = "Telegram's polling";
+
+    fn configured(snapshot: &Snapshot, _: std::net::SocketAddr) -> Option<Result<Self, String>> {
+        let bot = snapshot.channels.get(CHANNEL)?;
+        let poller = Self { token: bot.secret()?.clone(), api_root: bot.api_root.clone(), owners: bot.owners.clone()? };
+        snapshot.settings.chat.unwrap_or(snapshot.upstream.is_none()).then_some(Ok(poller))
+    }
+
+    async fn run(&self, context: &SourceContext<'_>) {
+        let (mut state, mut retries) = (State::default(), Retries::new(MAX_PAUSE));
+        loop {
+            let (outcome, ()) = tokio::join!(self.poll(context, &mut state), tokio::time::sleep(MIN_POLL));
+            retries.pause_after("cannot hear Telegram", outcome).await;
+        }
     }
 }
 
 impl Poller {
-    async fn poll(
-        &mut self,
-        pipeline: &Pipeline,
-        services: &Services,
-        bot: &TelegramBot,
-        token: &Secret,
-    ) -> Result<(), JobError> {
-        let id = token.expose().split(':').next().unwrap_or_default();
-        if self.bot != id {
-            *self = Self { bot: id.to_owned(), ..Self::default() };
+    async fn poll(&self, context: &SourceContext<'_>, state: &mut State) -> Result<(), JobError> {
+        let (client, root, token) = (context.services.client()?, &self.api_root, self.token.expose());
+        let request = json!({ "timeout": POLL_SECONDS, "allowed_updates": ["message"], "offset": state.offset });
+        let answer = call(client, root, token, "getUpdates", &without_nulls(request)).await?;
+        if answer.body["ok"] != true {
+            let conflict = "; another program reads this bot's messages: stop it, or set `settings: { chat: false }`";
+            let (said, advice) = (text(&answer.body["description"]), if answer.status == 409 { conflict } else { "" });
+            let why = format!("it answered {}: {}{advice}", answer.status, self.token.scrub(&said));
+            return Err(JobError::Retry { why, after: answer.retry_after });
         }
-        let mut request = json!({ "timeout": POLL_SECONDS, "allowed_updates": ["message"] });
-        self.offset.into_iter().for_each(|offset| request["offset"] = offset.into());
-        let (status, answer) = call(services, bot, token, "getUpdates", &request).await?;
-        if answer["ok"] != true {
-            let advice = if status == 409 {
-                "; another program reads this bot's messages: stop it, or set `settings: { chat: false }`"
-            } else {
-                ""
-            };
-            let why = format!("it answered {status}: {}{advice}", token.scrub(&text(&answer["description"])));
-            return Err(JobError::Retry {
-                why,
-                after: answer["parameters"]["retry_after"].as_u64().map(Duration::from_secs),
-            });
-        }
-        for update in answer["result"].as_array().into_iter().flatten() {
-            if self.username.is_none() && text(&update["message"]["text"]).contains('@') {
-                self.username = call(services, bot, token, "getMe", &json!({})).await?.1["result"]["username"]
-                    .as_str()
-                    .map(str::to_owned);
+        for update in answer.body["result"].as_array().into_iter().flatten() {
+            if state.username.is_none() && text(&update["message"]["text"]).contains('@') {
+                let bot = call(client, root, token, "getMe", &json!({})).await?;
+                state.username = bot.body["result"]["username"].as_str().map(str::to_owned);
             }
-            if let Some(incoming) = self.read(&pipeline.snapshot(), bot, update) {
-                crate::chat::receive(pipeline, incoming).await?;
+            if let Some(incoming) = state.read(&context.pipeline.snapshot(), self, update) {
+                crate::chat::receive(context.pipeline, incoming).await?;
             }
-            self.offset = update["update_id"].as_i64().map(|id| id + 1).or(self.offset);
+            state.offset = update["update_id"].as_i64().map(|id| id + 1).or(state.offset);
         }
         Ok(())
     }
+}
 
-    fn read(&mut self, snapshot: &Snapshot, bot: &TelegramBot, update: &Value) -> Option<Incoming> {
+impl State {
+    fn read(&mut self, snapshot: &Snapshot, bot: &Poller, update: &Value) -> Option<Incoming> {
         let message = update.get("message")?;
         let (sender, chat) = (message["from"]["id"].as_i64()?.to_string(), message["chat"]["id"].as_i64()?);
         // Ids only: a username can pass to someone else, and `*` would hand the agent to anyone.
-        if !bot.owners.iter().flatten().any(|owner| *owner == sender) {
+        if !bot.owners.contains(&sender) {
             if self.strangers.len() < MAX_STRANGERS && self.strangers.insert(sender.clone()) {
                 let name = truncate(&text(&message["from"]["username"]), 40).replace(char::is_control, " ");
                 tracing::warn!(
@@ -148,7 +120,7 @@ impl Poller {
             voice,
             is_urgent: false,
         };
-        let delivery = Some(format!("{}:{}", self.bot, update["update_id"]));
+        let delivery = Some(format!("{}:{}", bot.token.expose().split(':').next()?, update["update_id"]));
         Some(Incoming { turn, sender_name: text(&message["from"]["first_name"]).into_owned(), delivery })
     }
 }

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::NewJob;
 use crate::event::plan::Verdict;
-use crate::event::{Event, EventId, JobId, Lineage, Request, RuleId, TurnInfo};
+use crate::event::{Event, EventId, Evidence, JobId, Lineage, Request, RuleId, TurnInfo};
 
 /// One event with all that follows from it.
 pub struct EventCommit {
@@ -45,8 +45,8 @@ pub struct DedupeKey {
 }
 
 impl DedupeKey {
-    pub fn new(parts: &[&str], lifetime: Duration, is_sliding: bool) -> Self {
-        Self { key: Self::digest(parts), value: None, lifetime, is_sliding }
+    pub fn new(parts: &[&str], lifetime: Duration) -> Self {
+        Self { key: Self::digest(parts), value: None, lifetime, is_sliding: false }
     }
 
     pub fn digest(parts: &[&str]) -> [u8; 16] {
@@ -66,7 +66,7 @@ pub struct EventRecord {
     pub name: String,
     pub path: Option<String>,
     pub status: Option<u16>,
-    pub outcome: Outcome,
+    pub evidence: Evidence,
     pub reason: Option<String>,
     pub root: Option<EventId>,
     /// For an emitted event, the one that was being evaluated.
@@ -78,32 +78,6 @@ pub struct EventRecord {
     pub details: String,
     /// LZ4
     pub body: Vec<u8>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Outcome {
-    Fired,
-    /// A rule matched, and has no actions.
-    Ignored,
-    Unmatched,
-    Held,
-    Duplicate,
-    Refused,
-    Error,
-}
-
-impl Outcome {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Fired => "fired",
-            Self::Ignored => "ignored",
-            Self::Unmatched => "unmatched",
-            Self::Held => "held",
-            Self::Duplicate => "duplicate",
-            Self::Refused => "refused",
-            Self::Error => "error",
-        }
-    }
 }
 
 /// All of a stored event that has no column of its own.
@@ -143,7 +117,7 @@ impl EventRecord {
     pub fn new(
         event: &Event,
         status: Option<u16>,
-        outcome: Outcome,
+        evidence: Evidence,
         verdicts: Vec<&Verdict>,
     ) -> serde_json::Result<Self> {
         let Event { id, name, time, payload, request, lineage, agent_id, session_key, turn, is_replay } = event;
@@ -162,7 +136,7 @@ impl EventRecord {
             name: name.clone(),
             path: event.path().map(str::to_owned),
             status,
-            outcome,
+            evidence,
             reason: None,
             root: lineage.root,
             parent: None,
@@ -197,9 +171,21 @@ impl FiringReceipt {
     pub fn is_held(&self) -> bool {
         self.group.is_some()
     }
+
+    pub(super) fn add_to(&self, mut evidence: Evidence) -> Evidence {
+        evidence.has_new_jobs |= !self.is_duplicate && !self.jobs.is_empty();
+        evidence.is_held |= self.is_held();
+        evidence.is_duplicate |= self.is_duplicate;
+        evidence
+    }
 }
 
 impl Receipt {
+    /// Adds what the store has found out to what the rules did.
+    pub fn add_to(&self, planned: Evidence) -> Evidence {
+        let evidence = Evidence { is_duplicate: self.repeats.is_some(), ..planned };
+        self.firings.iter().fold(evidence, |evidence, firing| firing.add_to(evidence))
+    }
     pub fn dropped(&self) -> u32 {
         self.firings.iter().filter(|firing| firing.is_dropped).count() as u32
     }

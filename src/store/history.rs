@@ -12,7 +12,7 @@ use super::{HoldNote, Job, LockSet, Result, Store, sql};
 use crate::event::plan::Verdict;
 use crate::event::{Event, EventId};
 
-pub const OUTCOMES: [&str; 8] = ["fired", "held", "dropped", "duplicate", "ignored", "unmatched", "refused", "error"];
+pub const OUTCOMES: &[&str] = <crate::event::Outcome as strum::VariantNames>::VARIANTS;
 /// The reason of an event whose delivery id had been seen.
 pub const REDELIVERY: &str = "the sender has delivered this before";
 

@@ -7,13 +7,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Activity, EventCommit};
+use crate::event::action::{Heartbeat, Unreadable};
 use crate::event::plan::{Item, Pacing};
-use crate::event::{Action, Event, EventId, JobId, Lineage, RuleId};
+use crate::event::{Action, Event, EventId, JobId, Lineage, Provenance, RuleId};
+
+/// The version of the jobs that this program writes. It goes up when an older program would misread one.
+const JOB_VERSION: u32 = 1;
 
 /// A job's fixed part.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct JobSpec {
+    #[serde(default = "first_version")]
+    pub version: u32,
     pub rule: RuleId,
     pub action: Action,
     pub pacing: Pacing,
@@ -42,15 +48,20 @@ impl From<JobSpec> for NewJob {
     }
 }
 
+fn first_version() -> u32 {
+    1
+}
+
 impl JobSpec {
-    /// The turn that reads a session's wakes.
-    pub fn heartbeat(turn: crate::event::action::Heartbeat) -> Self {
-        let (rule, action) = ("/heartbeat".into(), Action::Heartbeat(turn));
+    /// A job that no rule's action asked for, and that gets every chance.
+    pub fn new(rule: RuleId, action: Action, lineage: Lineage) -> Self {
+        let pacing = Pacing::default();
         Self {
+            version: JOB_VERSION,
             rule,
             action,
-            pacing: Pacing::default(),
-            lineage: Lineage::default(),
+            pacing,
+            lineage,
             event: None,
             item: None,
             session: None,
@@ -58,10 +69,30 @@ impl JobSpec {
         }
     }
 
-    /// The rule's limits were about its action; a reply that has been paid for gets every chance.
+    /// The turn that reads a session's wakes. It has no text of its own, and takes on their lineage as it runs.
+    pub fn heartbeat(turn: Heartbeat) -> Self {
+        Self::new("/heartbeat".into(), Action::Heartbeat(turn), Lineage::new(Provenance::OWNER))
+    }
+
+    /// The rule's limits were about its action, and do not bind a reply that has been paid for.
     pub fn follow_up(&self, action: Action, lineage: Lineage) -> Self {
-        let (rule, item, session) = (self.rule.clone(), self.item.clone(), self.session.clone());
-        Self { rule, action, pacing: Pacing::default(), lineage, event: self.event, item, session, is_follow_up: true }
+        let (item, session) = (self.item.clone(), self.session.clone());
+        Self { event: self.event, item, session, ..Self::new(self.rule.clone(), action, lineage) }
+    }
+
+    /// One that cannot be read becomes [`Action::Unreadable`], so that it breaks no list and stops no queue.
+    pub(super) fn read(stored: &str, rule: &str) -> Self {
+        let version = match serde_json::from_str::<Self>(stored) {
+            Ok(spec) if spec.version <= JOB_VERSION => return spec,
+            _ => serde_json::from_str::<Value>(stored).ok().and_then(|spec| spec.get("version")?.as_u64()),
+        };
+        let action = Unreadable { is_newer: version > Some(JOB_VERSION.into()) };
+        Self::new(rule.into(), Action::Unreadable(action), Lineage::new(Provenance::external(rule.into())))
+    }
+
+    /// What the store's limits know its rule by.
+    pub fn rule_key(&self) -> &RuleId {
+        self.lineage.rules.last().unwrap_or(&self.rule)
     }
 }
 
@@ -86,7 +117,8 @@ pub struct Job {
     pub failures: Vec<Value>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::VariantArray, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Queued,
@@ -107,29 +139,19 @@ pub enum State {
 impl State {
     pub const DEAD: [Self; 3] = [Self::Failed, Self::Expired, Self::Unknown];
 
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
     /// A state, or one of the groups `pending` and `dead`.
     pub fn named(name: &str) -> Result<Vec<Self>, String> {
-        let all = <Self as clap::ValueEnum>::value_variants();
+        let all = <Self as strum::VariantArray>::VARIANTS;
         match (name, all.iter().find(|state| state.name() == name)) {
             ("dead", _) => Ok(Self::DEAD.into()),
             ("pending", _) => Ok(vec![Self::Queued, Self::Running, Self::Waiting, Self::Paused]),
             (_, Some(state)) => Ok(vec![*state]),
             _ => Err(crate::diag::did_you_mean(name, all.iter().map(|state| state.name()).chain(["dead", "pending"]))
                 .unwrap_or_default()),
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Queued => "queued",
-            Self::Running => "running",
-            Self::Waiting => "waiting",
-            Self::Paused => "paused",
-            Self::Done => "done",
-            Self::Failed => "failed",
-            Self::Expired => "expired",
-            Self::Unknown => "unknown",
-            Self::Cancelled => "cancelled",
         }
     }
 }
@@ -173,6 +195,7 @@ pub struct Completion {
 /// What a job that has ended adds to its rule's counts.
 pub struct Cost {
     pub rule: RuleId,
+    pub rule_key: RuleId,
     pub event: Option<EventId>,
     /// `None` when it is no agent turn.
     pub tokens: Option<i64>,
@@ -210,10 +233,10 @@ pub const UNSAFE_TO_REPEAT: &str = "unsafeToRepeat";
 impl Job {
     /// Stands in where a gate consults a program or a model and no job is running. Its lease can write nothing.
     pub fn outside_the_queue(event: &Event) -> (Self, Lease) {
-        let turn = crate::event::action::Heartbeat { agent_id: String::new(), session: String::new(), periodic: false };
+        let turn = Heartbeat { agent_id: String::new(), session: String::new(), periodic: false };
         let job = Self {
             id: JobId(event.id.0),
-            spec: JobSpec { rule: "/guest".into(), lineage: event.lineage.clone(), ..JobSpec::heartbeat(turn) },
+            spec: JobSpec::new("/external".into(), Action::Heartbeat(turn), event.lineage.clone()),
             state: State::Running,
             attempts: 1,
             created: event.time,
@@ -227,6 +250,11 @@ impl Job {
             failures: Vec::new(),
         };
         (job, Lease { job: JobId(event.id.0), token: 0, guarded: Vec::new() })
+    }
+
+    /// What its earlier attempts noted with [`super::Store::checkpoint`].
+    pub fn progress<T: serde::de::DeserializeOwned + Default>(&self) -> T {
+        T::deserialize(&self.progress).unwrap_or_default()
     }
 
     pub fn is_expired(&self, now: Timestamp) -> bool {

@@ -1,6 +1,7 @@
 //! The durable queue and the history. Each call is one transaction, and all SQL lives here.
 
 mod approvals;
+
 mod db;
 mod events;
 mod history;
@@ -193,7 +194,7 @@ impl Store {
 
     /// Cancels a session's running turn and the owner's messages behind it, and gives their jobs.
     pub async fn stop_session(&self, session: String, now: Timestamp) -> Result<Vec<JobId>> {
-        self.write(LockSet::Everything, move |db| sql::jobs::stop_session(db, &session, now)).await
+        self.write(LockSet::Everything, move |db| sql::turns::stop_session(db, &session, now)).await
     }
 
     /// Leases up to so many due jobs of each kind.

@@ -32,7 +32,7 @@ impl SessionState {
             started: now,
             last_used: now,
             model: None,
-            provenance: Provenance::default(),
+            provenance: Provenance::OWNER,
             summary: None,
             compacted: Vec::new(),
         }

@@ -4,8 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{EventCommit, JobSpec, LockSet, Receipt, Result, Store, sql};
+use crate::event::frame::Bindings;
 use crate::event::plan::Item;
-use crate::event::storm::{Batching, Bindings, Limit};
+use crate::event::storm::{Batching, Limit};
 use crate::event::{Event, EventId, RuleId};
 
 pub struct HoldRecord {
@@ -59,6 +60,8 @@ pub struct Release {
     pub estimated_tokens: u64,
     /// False in a dry run, where no run will report.
     pub will_report: bool,
+    /// For the history of its events.
+    pub reason: String,
     /// Its event is stored already, and is not again.
     pub commit: EventCommit,
 }

@@ -45,7 +45,7 @@ async fn release_due(pipeline: &Pipeline) -> store::Result<Duration> {
         if group.due > now {
             return Ok(group.due.duration_since(now).unsigned_abs().min(pipeline.store.poll_interval()));
         }
-        let released = Engine::new(&pipeline.snapshot(), &pipeline.store).release(group, now, true).await?;
+        let released = Engine::live(&pipeline.snapshot(), &pipeline.store).release(group, now).await?;
         if released.outcome == ReleaseOutcome::Dropped {
             tracing::debug!(
                 "rule `{}` dropped {} over its limit",
@@ -76,10 +76,10 @@ async fn fire_due(pipeline: &Pipeline, marks: &mut Option<HashMap<String, Timest
     };
     let mut current = HashMap::new();
     for (rule, clock) in snapshot.rules.scheduled() {
-        let name = format!("{} {}", rule.id, clock.written);
+        let name = format!("{} {}", rule.key, clock.written);
         let mut done_until = known.get(&name).copied().unwrap_or(now);
         if let Some(scheduled) = clock.next_after(done_until).filter(|scheduled| *scheduled <= now) {
-            Engine::new(&snapshot, store).fire_schedule(rule, scheduled, now).await?;
+            Engine::live(&snapshot, store).fire_schedule(rule, scheduled, now).await?;
             done_until = now;
         }
         current.insert(name, done_until);

@@ -8,22 +8,23 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::Workers;
-use crate::agent::{self, JobOutput};
+use crate::agent;
 use crate::config::Snapshot;
-use crate::effect::JobContext;
+use crate::effect::{JobContext, JobOutput};
 use crate::event::plan::Pacing;
-use crate::event::{Action, Event, JobError, Lineage, Text, names};
+use crate::event::{Action, Event, JobError, Lineage, Text, Trust, names};
 use crate::metrics::METRICS;
 use crate::pipeline::{Engine, ItemPayloads};
 use crate::rule::compile::owner;
 use crate::store::{self, Activity, AttemptOutcome, Completion, Cost, Job, JobSpec, Lease, NewJob, State, Store};
 
 const MAX_BACKOFF: Duration = Duration::from_secs(15 * 60);
+const CUT_OFF: &str = "the gateway stopped while it ran";
 const PAUSE_REMINDER: Duration = Duration::from_secs(10 * 60);
 
 pub enum AttemptResult {
     Done(Box<JobOutput>),
-    JobError(JobError),
+    Error(JobError),
     Expired,
     /// The gateway stopped or died meanwhile.
     CutOff,
@@ -31,34 +32,22 @@ pub enum AttemptResult {
 
 pub async fn finish(workers: &Workers, job: &Job, mut lease: Lease, attempted: AttemptResult) {
     let now = Timestamp::now();
-    let (outcome, turn) = match attempted {
-        AttemptResult::Done(mut turn) => (AttemptOutcome::Done(turn.output.take()), *turn),
-        AttemptResult::JobError(error) => (after_error(job, error, now), JobOutput::default()),
-        AttemptResult::Expired => (AttemptOutcome::expired(), JobOutput::default()),
-        AttemptResult::CutOff => {
-            // The job in hand has the progress that it began with.
-            let latest = workers.pipeline.store.job(job.id).await.ok().flatten();
-            let tool = latest.as_ref().unwrap_or(job).progress[store::UNSAFE_TO_REPEAT].as_str();
-            let why = tool.map_or("the gateway stopped while it ran".into(), |tool| {
-                format!("the gateway stopped during a call of the tool `{tool}`")
-            });
-            let is_safe = job.spec.action.is_repeatable() && tool.is_none();
-            (
-                if is_safe {
-                    AttemptOutcome::Retry { due: job.due, why, counts: false }
-                } else {
-                    AttemptOutcome::Dead { state: State::Unknown, why }
-                },
-                JobOutput::default(),
-            )
+    // An error quotes whatever the other side said.
+    let mut output = JobOutput::new(Value::Null, Trust::External);
+    let outcome = match attempted {
+        AttemptResult::Done(done) => {
+            output = *done;
+            AttemptOutcome::Done(output.result.take())
         }
+        AttemptResult::Error(error) => after_error(job, error, now),
+        AttemptResult::Expired => AttemptOutcome::expired(),
+        AttemptResult::CutOff => after_cut_off(&workers.pipeline.store, job).await,
     };
     log(workers, job, &outcome, now);
-    turn.wakes
-        .iter()
-        .filter(|(_, outcome)| matches!(outcome, AttemptOutcome::Dead { .. }))
-        .for_each(|(wake, outcome)| log(workers, wake, outcome, now));
-    let completion = Arc::new(complete(workers, job, &lease, outcome, turn, now).await);
+    for (wake, outcome) in output.wakes.iter().filter(|(_, outcome)| matches!(outcome, AttemptOutcome::Dead { .. })) {
+        log(workers, wake, outcome, now);
+    }
+    let completion = Arc::new(complete(workers, job, &lease, outcome, output, now).await);
     // The outcome exists nowhere else, so a store that is down is waited for.
     while let Err((kept, error)) = workers.pipeline.store.finish(lease, completion.clone()).await {
         tracing::error!("job {} has ended, but that cannot be stored yet: {error}", job.id);
@@ -69,10 +58,25 @@ pub async fn finish(workers: &Workers, job: &Job, mut lease: Lease, attempted: A
     }
 }
 
+async fn after_cut_off(store: &Store, job: &Job) -> AttemptOutcome {
+    // The job in hand has the progress that it began with.
+    let latest = store.job(job.id).await.ok().flatten();
+    let why = match latest.as_ref().unwrap_or(job).progress[store::UNSAFE_TO_REPEAT].as_str() {
+        Some(tool) => format!("the gateway stopped during a call of the tool `{tool}`"),
+        None if job.spec.action.is_repeatable() => {
+            return AttemptOutcome::Retry { due: job.due, why: CUT_OFF.into(), counts: false };
+        }
+        None => CUT_OFF.into(),
+    };
+    AttemptOutcome::Dead { state: State::Unknown, why }
+}
+
 fn after_error(job: &Job, error: JobError, now: Timestamp) -> AttemptOutcome {
     let (why, after) = match error {
         JobError::Paused { resource, why } => return AttemptOutcome::Paused { resource, why },
-        JobError::Failed(why) => return AttemptOutcome::Dead { state: State::Failed, why },
+        JobError::Failed(why) | JobError::Rejected(_, why) => {
+            return AttemptOutcome::Dead { state: State::Failed, why };
+        }
         JobError::Unknown(why) => return AttemptOutcome::Dead { state: State::Unknown, why },
         JobError::Cancelled(why) => return AttemptOutcome::Dead { state: State::Cancelled, why },
         JobError::Retry { why, after } => (why, after),
@@ -83,9 +87,7 @@ fn after_error(job: &Job, error: JobError, now: Timestamp) -> AttemptOutcome {
     if attempts.is_some_and(|most| job.attempts >= most) || now >= last_chance {
         return AttemptOutcome::Dead { state: State::Failed, why };
     }
-    let backoff = Duration::from_secs(1 << job.attempts.saturating_sub(1).min(16))
-        .min(MAX_BACKOFF)
-        .mul_f64(rand::random_range(0.75..1.25));
+    let backoff = crate::remote::backoff(job.attempts, MAX_BACKOFF);
     let due = after.map_or_else(|| plus(now, backoff).min(last_chance), |wait| plus(now, wait.max(backoff / 8)));
     AttemptOutcome::Retry { due: job.expires.map_or(due, |expires| due.min(expires)), why, counts: true }
 }
@@ -95,24 +97,26 @@ async fn complete(
     job: &Job,
     lease: &Lease,
     mut outcome: AttemptOutcome,
-    mut turn: JobOutput,
+    mut output: JobOutput,
     now: Timestamp,
 ) -> Completion {
     let (snapshot, store) = (workers.pipeline.snapshot(), &workers.pipeline.store);
     let mut lineage = job.spec.lineage.clone();
-    lineage.provenance.absorb(&turn.provenance);
+    if let Some(read) = &output.read {
+        lineage.absorb(read);
+    }
     let failure = if let AttemptOutcome::Dead { state, why } = &outcome {
         Some(why.clone()).filter(|_| *state != State::Cancelled)
     } else {
         None
     };
     match (&job.spec.action, &failure) {
-        (Action::Agent(run), Some(why)) => turn.follow_ups.push(agent::failure_note(run, why)),
+        (Action::Agent(run), Some(why)) => output.follow_ups.push(agent::failure_note(run, why)),
         (Action::Chat(message), Some(why)) => {
-            turn.follow_ups.push(crate::chat::reply(message, Text::outside(format!("That failed: {why}"))))
+            output.follow_ups.push(crate::chat::reply(message, Text::outside(format!("That failed: {why}"))))
         }
         (Action::Send(message), Some(why)) => {
-            turn.events = super::send::undelivered(
+            output.events = super::send::undelivered(
                 JobContext { snapshot: &snapshot, services: &workers.services, store, job, lease },
                 message,
                 why,
@@ -120,24 +124,31 @@ async fn complete(
         }
         _ => {}
     }
-    let session = turn.session.or(job.spec.session.clone());
+    let session = output.session.or(job.spec.session.clone());
     let follow_up = |action| JobSpec { session: session.clone(), ..job.spec.follow_up(action, lineage.clone()) }.into();
-    let follow_ups: Vec<NewJob> = turn.follow_ups.into_iter().map(follow_up).collect();
+    let follow_ups: Vec<NewJob> = output.follow_ups.into_iter().map(follow_up).collect();
     if let (AttemptOutcome::Done(output), Some(delivery)) =
         (&mut outcome, follow_ups.iter().find(|next| matches!(next.spec.action, Action::Send(_))))
     {
         output["deliveryJob"] = json!(delivery.id);
     }
 
-    let mut events: Vec<_> = turn.events.into_iter().map(|event| Ok(Some(event))).collect();
-    events.push(job_event(&snapshot, store, job, &outcome, &lineage, now).await);
-    for (wake, outcome) in &turn.wakes {
-        events.push(job_event(&snapshot, store, wake, outcome, &wake.spec.lineage, now).await);
+    if output.trust == Trust::External {
+        lineage.provenance.absorb_output_of(&job.spec.rule);
+    }
+    let mut events: Vec<_> = output.events.into_iter().map(|event| Ok(Some(event))).collect();
+    events.push(job_event(&snapshot, store, job, &outcome, lineage.clone(), now).await);
+    for (wake, outcome) in &output.wakes {
+        // Its output is the reply of the turn that read it, beside other wakes.
+        let mut own = wake.spec.lineage.clone();
+        own.provenance.absorb_output_of(&wake.spec.rule);
+        own.provenance.absorb(&output.read.as_ref().unwrap_or(&job.spec.lineage).provenance);
+        events.push(job_event(&snapshot, store, wake, outcome, own, now).await);
     }
     let mut commits = Vec::new();
     for event in events.into_iter().filter_map(Result::transpose) {
-        match async { Engine::new(&snapshot, store).prepare(event?).await }.await {
-            Ok(commit) => commits.push(commit),
+        match async { Engine::live(&snapshot, store).prepare(event?.into()).await }.await {
+            Ok((_, commit)) => commits.extend(commit),
             Err(error) => tracing::error!("job {} gives no event: {error}", job.id),
         }
     }
@@ -147,8 +158,8 @@ async fn complete(
         is_run: false,
         error: failure,
     });
-    let wakes = turn.wakes.into_iter().map(|(wake, outcome)| (wake.id, outcome)).collect();
-    Completion { time: now, outcome, follow_ups, events: commits, exchange: turn.exchange, activity, cost, wakes }
+    let wakes = output.wakes.into_iter().map(|(wake, outcome)| (wake.id, outcome)).collect();
+    Completion { time: now, outcome, follow_ups, events: commits, exchange: output.exchange, activity, cost, wakes }
 }
 
 /// Also keeps the metrics.
@@ -182,7 +193,13 @@ fn cost(job: &Job, outcome: &AttemptOutcome, has_failed: bool) -> Option<Cost> {
         (Action::Agent(_), AttemptOutcome::Done(_) | AttemptOutcome::Dead { .. })
     );
     let tokens = used("input").zip(used("output")).map(|(input, output)| input + output).or(has_ended_run.then_some(0));
-    (has_failed || tokens.is_some()).then(|| Cost { rule: rule.clone(), event: job.spec.event, tokens, has_failed })
+    (has_failed || tokens.is_some()).then(|| Cost {
+        rule: rule.clone(),
+        rule_key: job.spec.rule_key().clone(),
+        event: job.spec.event,
+        tokens,
+        has_failed,
+    })
 }
 
 /// `job:done` or `job:failed`, if a rule listens for it.
@@ -191,7 +208,7 @@ async fn job_event(
     store: &Store,
     job: &Job,
     outcome: &AttemptOutcome,
-    lineage: &Lineage,
+    lineage: Lineage,
     now: Timestamp,
 ) -> store::Result<Option<Event>> {
     let (name, state, result, error) = match outcome {
@@ -209,7 +226,7 @@ async fn job_event(
         "id": job.id, "rule": job.spec.rule, "action": job.spec.action.name(), "state": state, "output": result["output"],
         "result": result, "error": error, "attempts": job.attempts, "cause": cause,
     });
-    let mut event = Event::new(name, now, payload.into(), lineage.clone());
+    let mut event = Event::new(name, now, payload.into(), lineage);
     // A job that a turn's event caused stays that turn's, so that the limits on webhooks do not bind its follow-ups.
     event.turn = source.and_then(|source| source.turn);
     if let Action::Agent(run) = &job.spec.action {

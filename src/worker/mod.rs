@@ -164,7 +164,8 @@ impl Dispatcher {
             slots(&snapshot, queue).saturating_sub(self.running.values().filter(|job| job.queue == queue).count())
         };
         let wanted = Queue::ALL
-            .into_iter()
+            .iter()
+            .copied()
             .filter(|queue| is_ours(*queue))
             .map(|queue| (queue, free(queue)))
             .filter(|(_, free)| *free > 0)

@@ -6,10 +6,10 @@ use jiff::Timestamp;
 
 use super::Workers;
 use super::finish::{AttemptResult, finish};
-use crate::agent::{self, JobOutput};
-use crate::effect::{self, JobContext};
-use crate::event::call::ScriptCall;
-use crate::event::{Action, JobError};
+use crate::agent;
+use crate::effect::{self, JobContext, JobOutput, Performed};
+use crate::event::action::ScriptCall;
+use crate::event::{Action, JobError, Trust};
 use crate::pipeline::scripts;
 use crate::store::{Job, Lease};
 
@@ -29,7 +29,7 @@ pub async fn attempt(workers: Arc<Workers>, job: Job, lease: Lease, claimed: tok
             biased;
             () = workers.lease_lapses(claimed) => AttemptResult::CutOff,
             outcome = Box::pin(perform(ctx)) => {
-                outcome.map_or_else(AttemptResult::JobError, |turn| AttemptResult::Done(Box::new(turn)))
+                outcome.map_or_else(AttemptResult::Error, |output| AttemptResult::Done(Box::new(output)))
             }
             () = workers.cut_off.cancelled() => AttemptResult::CutOff,
         }
@@ -42,32 +42,29 @@ pub async fn recover(workers: Arc<Workers>, job: Job, lease: Lease) {
     finish(&workers, &job, lease, AttemptResult::CutOff).await;
 }
 
-async fn perform(ctx: JobContext<'_>) -> Result<JobOutput, JobError> {
+async fn perform(ctx: JobContext<'_>) -> Performed {
     match (&ctx.job.spec.action, &ctx.snapshot.upstream) {
-        (Action::Agent(run), Some(upstream)) => return agent::upstream::run(ctx, upstream, run).await,
-        (Action::Heartbeat(beat), Some(upstream)) => return agent::upstream::wake(ctx, upstream, beat).await,
-        _ => {}
+        (Action::Agent(run), Some(upstream)) => agent::upstream::run(ctx, upstream, run).await,
+        (Action::Agent(run), None) => agent::run(ctx, run).await,
+        (Action::Heartbeat(beat), Some(upstream)) => agent::upstream::wake(ctx, upstream, beat).await,
+        (Action::Heartbeat(beat), None) => agent::heartbeat::beat(ctx, beat).await,
+        (Action::Wake(_), _) => Err(JobError::Failed("a wake is read by a heartbeat, never run".into())),
+        (Action::Chat(message), _) => crate::chat::answer(ctx, message).await,
+        (Action::Send(message), _) => super::send::deliver(ctx, message).await,
+        (Action::Js(call), _) => run_script(ctx, call).await,
+        (Action::Http(call), _) => effect::http::call(ctx, call).await,
+        (Action::Exec(exec), _) => effect::exec::perform(ctx, exec).await,
+        (Action::File(write), _) => effect::file::perform(ctx, write).await,
+        (Action::Unreadable(job), _) => Err(job.error()),
     }
-    let output = match &ctx.job.spec.action {
-        Action::Agent(run) => return agent::run(ctx, run).await,
-        Action::Heartbeat(beat) => return agent::heartbeat::beat(ctx, beat).await,
-        Action::Wake(_) => return Err(JobError::Failed("a wake is read by a heartbeat, never run".into())),
-        Action::Chat(message) => return crate::chat::answer(ctx, message).await,
-        Action::Send(message) => return super::send::deliver(ctx, message).await,
-        Action::Js(call) => run_script(ctx, call).await?,
-        Action::Http(call) => effect::http::call(ctx, call).await?,
-        Action::Exec(exec) => effect::exec::perform(ctx, exec).await?,
-        Action::File(write) => effect::file::perform(ctx, write).await?,
-    };
-    Ok(JobOutput { output, ..JobOutput::default() })
 }
 
-async fn run_script(ctx: JobContext<'_>, call: &ScriptCall) -> effect::Performed {
+async fn run_script(ctx: JobContext<'_>, call: &ScriptCall) -> Performed {
     let spec = &ctx.job.spec;
     let (event, payload) =
         super::finish::cause(ctx.store, ctx.job).await?.ok_or_else(|| JobError::Failed("its event is gone".into()))?;
     match scripts::handle(ctx.snapshot, &spec.rule, call, &event, &payload, &mut Default::default()).await {
-        Ok(reply) => Ok(serde_json::json!({ "output": reply["value"] })),
+        Ok(reply) => Ok(JobOutput::new(serde_json::json!({ "output": reply["value"] }), Trust::External)),
         Err(why) => {
             let why = format!("Hook error [{}]: {}", event.name, why);
             // A script's failure is seldom a passing one, and its side effects may have happened.

@@ -2,17 +2,21 @@
 
 use serde_json::{Value, json};
 
-use crate::agent::JobOutput;
 use crate::agent::events::{Events, outgoing};
-use crate::channel;
-use crate::effect::JobContext;
+use crate::effect::{JobContext, JobOutput, send};
 use crate::event::action::{ChatMessage, Destination};
-use crate::event::{Event, JobError, Text, names};
+use crate::event::{Event, JobError, Text, Trust, names};
+
+/// The text as the gate passed it.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+struct Progress {
+    passed: Option<String>,
+}
 
 pub async fn deliver(ctx: JobContext<'_>, message: &ChatMessage) -> Result<JobOutput, JobError> {
-    let (events, destination) = (Events::new(ctx), channel::resolve(ctx, &message.destination).await?);
+    let (events, destination) = (Events::new(ctx), send::resolve(ctx, &message.destination).await?);
     // A retry does not ask again, and goes on with the text whose first parts may be out already.
-    let mut passed = ctx.job.progress["passed"].as_str().map(str::to_owned);
+    let Progress { mut passed } = ctx.job.progress();
     if passed.is_none()
         && let Some(decision) = events.gate(names::MESSAGE_SENDING, || outgoing(&destination, &message.text)).await?
     {
@@ -20,24 +24,21 @@ pub async fn deliver(ctx: JobContext<'_>, message: &ChatMessage) -> Result<JobOu
             Some(denial) => return Err((&denial).into()),
             None => passed = Some(crate::lang::value::text(&decision.payload["content"]).into_owned()),
         }
-        ctx.checkpoint(json!({ "passed": passed })).await?;
+        ctx.checkpoint(Progress { passed: passed.clone() }).await?;
     }
     let text =
         passed.filter(|passed| *passed != message.text.to_string()).map_or_else(|| message.text.clone(), Text::outside);
     if text.is_blank() {
         return Err(JobError::Cancelled("a gate left nothing of the message".into()));
     }
-    let output = channel::send(ctx, &destination, &text).await?;
-    Ok(JobOutput {
-        events: sent(&events, &destination, &text, Ok(&output["messageId"])),
-        output,
-        ..JobOutput::default()
-    })
+    let id = send::send(ctx, &destination, &text).await?;
+    let result = json!({ "output": text.to_string(), "channel": destination.channel, "messageId": id });
+    Ok(JobOutput { events: sent(&events, &destination, &text, Ok(&id)), ..JobOutput::new(result, Trust::Owner) })
 }
 
 /// For a message that has failed for good.
 pub fn undelivered(ctx: JobContext, message: &ChatMessage, why: &str) -> Vec<Event> {
-    let text = ctx.job.progress["passed"].as_str().map_or_else(|| message.text.clone(), Text::outside);
+    let text = ctx.job.progress::<Progress>().passed.map_or_else(|| message.text.clone(), Text::outside);
     sent(&Events::new(ctx), &message.destination, &text, Err(why))
 }
 

@@ -1,39 +1,45 @@
-//! The store suite, a second time. For a test under this module, [`Gateway::new`] gives a gateway on PostgreSQL.
-
+//! The files that call `new_gateway`, a second time: here it gives a gateway on PostgreSQL.
 #![allow(clippy::duplicate_mod, reason = "each file is compiled once for each store")]
 
 use crate::support::*;
 
-#[path = "approvals.rs"]
+#[path = "agent/approvals.rs"]
 mod approvals;
-#[path = "duplicates.rs"]
+#[path = "pipeline/duplicates.rs"]
 mod duplicates;
-#[path = "durability.rs"]
+#[path = "worker/durability.rs"]
 mod durability;
-#[path = "heartbeat.rs"]
+#[path = "agent/heartbeat.rs"]
 mod heartbeat;
-#[path = "jobs.rs"]
+#[path = "rule/identity.rs"]
+mod identity;
+#[path = "worker/jobs.rs"]
 mod jobs;
-#[path = "queries.rs"]
+#[path = "pipeline/loops.rs"]
+mod loops;
+#[path = "store/queries.rs"]
 mod queries;
-#[path = "queue.rs"]
+#[path = "store/queue.rs"]
 mod queue;
-#[path = "retention.rs"]
+#[path = "store/retention.rs"]
 mod retention;
-#[path = "sessions.rs"]
+#[path = "agent/sessions.rs"]
 mod sessions;
-#[path = "storm.rs"]
+#[path = "pipeline/storm.rs"]
 mod storm;
+#[path = "worker/unreadable.rs"]
+mod unreadable;
+
+fn new_gateway() -> Gateway {
+    Gateway::on_postgres().unwrap_or_else(Gateway::on_sqlite)
+}
 
 #[test]
-fn these_tests_do_use_postgres_also_on_further_threads() {
-    if Database::new().is_none() {
-        return;
-    }
-    check_each(&["in"], ToString::to_string, |path| {
-        let gateway = Gateway::new().action("send: { channel: console, text: hello }").start();
-        gateway.accept(path, "{}");
+fn these_tests_do_use_postgres() {
+    let gateway = new_gateway().action("send: { channel: console, text: hello }").start();
+    gateway.accept("in", "{}");
+    if Database::new().is_some() {
         assert_eq!(gateway.database.as_ref().unwrap().sql("SELECT rule FROM jobs"), "it");
         assert!(!gateway.has("rules-data/store.db"));
-    });
+    }
 }

@@ -9,9 +9,9 @@ use tokio::process::Command;
 
 use super::{Toolbox, sandbox};
 use crate::agent::prompt::Tool;
-use crate::effect::{exec, file};
+use crate::effect::{file, program};
+use crate::event::Text;
 use crate::event::action::{Destination, LAST, WriteMode};
-use crate::event::{Text, Trust};
 use crate::lang::value;
 use crate::rule::guard::file::is_operators;
 
@@ -70,10 +70,6 @@ impl Toolbox<'_> {
         }
     }
 
-    pub(super) fn is_untrusted(&self) -> bool {
-        self.events.chat.is_none() && self.events.provenance().trust == Trust::External
-    }
-
     /// The real path, and the same from the workspace.
     pub(super) fn inside_workspace(&self, written: &str) -> Result<(PathBuf, String), String> {
         let root = self.agent.workspace.canonicalize().map_err(|error| error.to_string())?;
@@ -114,7 +110,7 @@ impl Toolbox<'_> {
         if self.is_sandboxed && !self.agent.tools.may_write_in_sandbox() {
             return Err("the sandbox may not write to the workspace".into());
         }
-        if self.is_untrusted() && is_operators(&within) {
+        if self.events.is_untrusted() && is_operators(&within) {
             return Err(format!("a turn that outside text started may not change {within}"));
         }
         file::store(&path, content.as_bytes(), WriteMode::Replace)
@@ -134,10 +130,7 @@ impl Toolbox<'_> {
         let timeout =
             seconds.filter(|seconds| *seconds > 0.0).and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let timeout = timeout.unwrap_or(EXEC_TIMEOUT).min(MAX_EXEC);
-        let running = tokio::time::timeout(timeout, exec::run(command, None)).await;
-        let finished = running
-            .map_err(|_| format!("it was stopped after {}", humantime::format_duration(timeout)))?
-            .map_err(|error| error.to_string())?;
+        let finished = program::run(command, None, timeout).await.map_err(|error| error.to_string())?;
         let output = format!("{}{}", finished.stdout, finished.stderr).trim_end().to_owned();
         if finished.status.success() { Ok(output) } else { Err(format!("it ended with {}\n{output}", finished.status)) }
     }
@@ -162,7 +155,7 @@ impl Toolbox<'_> {
             .iter()
             .flatten()
             .any(|known| spelt(known) == spelt(&destination));
-        if self.is_untrusted() && !is_owners {
+        if self.events.is_untrusted() && !is_owners {
             return Err(
                 "a turn that outside text started may only write to the owner, or to its rule's recipient".into()
             );

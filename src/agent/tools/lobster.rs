@@ -11,7 +11,7 @@ use tokio::process::Command;
 use super::Toolbox;
 use crate::agent::events::Events;
 use crate::agent::prompt::Tool;
-use crate::effect::exec;
+use crate::effect::program;
 use crate::event::action::{Destination, LAST};
 use crate::event::{JobError, Piece, Text};
 use crate::lang::value::{text, truncate};
@@ -66,11 +66,11 @@ impl Toolbox<'_> {
         };
         let file = self.inside_workspace(pipeline).ok().filter(|(path, _)| path.is_file());
         let target = match file {
-            Some((path, within)) if is_workflow(&within) || !self.is_untrusted() => {
-                self.is_untrusted().then(|| check_pasted(&path, &arguments)).transpose()?;
+            Some((path, within)) if is_workflow(&within) || !self.events.is_untrusted() => {
+                self.events.is_untrusted().then(|| check_pasted(&path, &arguments)).transpose()?;
                 vec![format!("--file={}", path.display()), format!("--args-json={}", Value::from(arguments))]
             }
-            _ if self.is_untrusted() => return Err("a turn that outside text started may only name a .lobster file in the workspace, or a file in workflows/".into()),
+            _ if self.events.is_untrusted() => return Err("a turn that outside text started may only name a .lobster file in the workspace, or a file in workflows/".into()),
             _ if pipeline.starts_with('-') => return Err("`pipeline` cannot start with `-`".into()),
             _ => vec![pipeline.to_owned()],
         };
@@ -131,10 +131,7 @@ impl Workflow {
         let mut command = Command::new(program);
         command.args(arguments).current_dir(&self.workspace).env_clear().envs(snapshot.env.without_own_credentials());
         command.env("LOBSTER_STATE_DIR", snapshot.paths.data().join(NAME));
-        let running = tokio::time::timeout(timeout, exec::run(command, None)).await;
-        let finished = running
-            .map_err(|_| format!("it was stopped after {}", humantime::format_duration(timeout)))?
-            .map_err(|error| error.to_string())?;
+        let finished = program::run(command, None, timeout).await.map_err(|error| error.to_string())?;
         let unreadable = |_| {
             format!(
                 "Lobster ended with {}, and its answer is not JSON of at most 64 KiB: {}",

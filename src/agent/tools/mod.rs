@@ -12,7 +12,7 @@ use super::events::Events;
 use super::prompt::Tool;
 use crate::config::{Agent, BUILT_IN_TOOLS, Plugin, ToolName};
 use crate::event::action::{Destination, session_name};
-use crate::event::{JobError, Text, Trust, names};
+use crate::event::{JobError, Text, names};
 use crate::lang::value::{self, truncate};
 use crate::store::{ToolCall, UNSAFE_TO_REPEAT};
 
@@ -36,7 +36,7 @@ impl<'a> Toolbox<'a> {
     ) -> Self {
         let (snapshot, policy) = (events.ctx.snapshot, &agent.tools);
         let agent_id = events.agent_id.as_deref().unwrap_or_default();
-        let is_untrusted = events.chat.is_none() && events.provenance().trust == Trust::External;
+        let is_untrusted = events.is_untrusted();
         let is_given = |tool: ToolName| {
             !policy.denies(tool)
                 && match of_rule {
@@ -125,7 +125,7 @@ impl<'a> Toolbox<'a> {
         if let Some(denial) = decision.and_then(|decision| decision.denial) {
             return Ok((params, Some(denial.to_string())));
         }
-        let is_tainted = events.chat.is_some() && events.provenance().trust == Trust::External && call.name != "read";
+        let is_tainted = events.chat.is_some() && events.provenance().is_external() && call.name != "read";
         let question = match (is_tainted, call.name == "exec" && self.agent.tools.asks_before_exec()) {
             _ if was_asked => return Ok((params, None)),
             (true, _) => "This conversation holds text from outside (/new clears it). May the agent do this?",

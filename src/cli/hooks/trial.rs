@@ -11,9 +11,9 @@ use crate::cli::output::print_json;
 use crate::cli::rules::explain;
 use crate::config::Snapshot;
 use crate::event::action::session_name;
-use crate::event::{Event, Lineage, names};
+use crate::event::{Event, Lineage, Provenance, names};
 use crate::explain::{Report, sample};
-use crate::pipeline::{Engine, scripts};
+use crate::pipeline::{Engine, Mode, scripts};
 use crate::rule::guard::file::CONTEXT_FILES;
 use crate::store::Store;
 
@@ -47,10 +47,10 @@ pub async fn run(
     let event = Event {
         agent_id: Some(agent_id.clone()),
         session_key: Some(session_name(agent_id, "main")),
-        ..Event::new(&name, Timestamp::now(), context.into(), Lineage::default())
+        ..Event::new(&name, Timestamp::now(), context.into(), Lineage::new(Provenance::OWNER))
     };
     let store = Store::in_memory()?;
-    let mut processed = Engine { explains_all: true, ..Engine::new(snapshot, &store) }.admit(event).await?;
+    let mut processed = Engine::new(snapshot, &store, Mode::DryRun).submit(event).await?;
 
     // What the gateway would queue for an event that nobody waits for is run here and now.
     let mut outcomes = Vec::new();

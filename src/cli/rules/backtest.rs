@@ -15,7 +15,7 @@ use crate::config::Snapshot;
 use crate::event::{Action, EventId, names};
 use crate::lang::clock::moment;
 use crate::lang::value::count;
-use crate::pipeline::{Engine, Processed, ReleasedGroup};
+use crate::pipeline::{Engine, Mode, Processed, ReleasedGroup};
 use crate::store::{REDELIVERY, Recorded, Retention, Store};
 
 /// How many events pass between two clean-ups of the scratch store.
@@ -111,7 +111,7 @@ impl Ledger {
     }
 
     fn add_after(&mut self, then: crate::store::EventSummary, now: &Processed, most_listed: usize) {
-        let (matched, outcome) = (now.plan.matched_rules(), now.outcome());
+        let (matched, outcome) = (now.plan.matched_rules(), now.outcome().into());
         matched.iter().for_each(|rule| self.of(rule).after.matches += 1);
         self.add_runs(now);
         // Whether a match was held, and what became of it, shows in the runs.
@@ -126,8 +126,10 @@ impl Ledger {
         self.changed += 1;
         if self.listed.len() < most_listed {
             let told = |outcome: &str, rules: String| format!("{outcome} {rules}").trim_end().to_owned();
-            let (before, after) =
-                (told(&then.outcome, then.rules.join(", ")), told(outcome, Vec::from_iter(matched).join(", ")));
+            let (before, after) = (
+                told(&then.outcome, then.rules.join(", ")),
+                told(settled(outcome), Vec::from_iter(matched).join(", ")),
+            );
             self.listed.push(Changed {
                 id: then.id,
                 time: then.time,
@@ -148,7 +150,7 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
         .then(|| crate::config::load(&crate::config::Origin::new(snapshot.paths.clone())));
     let (history, scratch) = (crate::cli::open_store(in_force.as_ref().unwrap_or(snapshot)).await?, Store::scratch()?);
     let (engine, mut ledger, mut progress) =
-        (Engine::new(snapshot, &scratch), Ledger::default(), Progress(Instant::now()));
+        (Engine::new(snapshot, &scratch, Mode::Backtest), Ledger::default(), Progress(Instant::now()));
     let (mut chunks, reading) = history.scan(since);
     let (mut clock, mut next_due): (Option<Timestamp>, Option<Timestamp>) = (None, None);
     while let Some((chunk, share)) = chunks.recv().await {
@@ -165,7 +167,7 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
             if recorded.event.name == names::SCHEDULE {
                 continue;
             }
-            let processed = engine.admit_if_stateful(recorded.event).await?;
+            let processed = engine.submit(recorded.event).await?;
             if processed.receipt.firings.iter().any(|firing| firing.is_held()) {
                 next_due = engine.next_due(now).await?;
             }

@@ -14,7 +14,7 @@ use crate::event::Event;
 use crate::explain::Report;
 use crate::explain::sample::{self, Sample, Trigger};
 use crate::inbound::Verifier;
-use crate::pipeline::Engine;
+use crate::pipeline::{Engine, Mode};
 use crate::rule::spec::EventSpec;
 use crate::store::Store;
 
@@ -67,11 +67,12 @@ pub async fn run(snapshot: &Snapshot, arguments: &Arguments, sample: Sample) -> 
                 let title =
                     event.path().map_or(event.name.clone(), |path| format!("POST /{}/{path}", snapshot.routes.base));
                 let notes = obstacles(snapshot, &event);
-                let mut report = crate::explain::dry_run(Engine::new(snapshot, &Store::in_memory()?), event).await?;
+                let mut report =
+                    crate::explain::dry_run(Engine::new(snapshot, &Store::in_memory()?, Mode::DryRun), event).await?;
                 report.notes.extend(notes);
                 (title, report)
             }
-            Err(refusal) if refusal.reason.starts_with("the body is") && refusal.status == 400 => {
+            Err(refusal) if refusal.status == 400 => {
                 print_error(&anyhow!("cannot read the payload: {}", refusal.reason));
                 return Ok(ExitCode::from(UNREADABLE));
             }

@@ -14,7 +14,7 @@ use crate::diag::{Problems, Severity};
 use crate::document::{Node, Spanned};
 use crate::explain::Report;
 use crate::explain::sample::{self, Sample, Trigger};
-use crate::pipeline::Engine;
+use crate::pipeline::{Engine, Mode};
 use crate::rule::RuleSet;
 use crate::rule::compile::compile;
 use crate::rule::spec::{Expectation, TestSpec};
@@ -92,7 +92,7 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
     );
 
     let (store, mut outcome, mut time) = (Store::in_memory()?, Outcome::default(), start);
-    let engine = Engine { rules, explains_all: true, ..Engine::new(snapshot, &store) };
+    let engine = Engine { rules, ..Engine::new(snapshot, &store, Mode::DryRun) };
     let is_clock_only = test.events.is_none() && test.path.is_none() && test.event.is_none() && test.until.is_some();
     for (position, step) in steps.into_iter().enumerate().filter(|_| !is_clock_only) {
         let arrival = step.at.map_or(Ok(time), |at| start.checked_add(at.0))?;
@@ -110,7 +110,7 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
         outcome.add_released(rules, &passed);
         time = arrival;
         let event = sample(step, test)?.into_event(snapshot, time, false).map_err(|refusal| anyhow!(refusal.reason))?;
-        let mut report = Report::new(rules, &engine.admit(event).await?);
+        let mut report = Report::new(rules, &engine.submit(event).await?);
         // What a limit lets through at once belongs to this event.
         engine.advance_clock(time, Some(time)).await?.iter().for_each(|released| report.add_release(rules, released));
         report.held = store.held_events().await?;

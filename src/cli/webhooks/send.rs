@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use crate::cli::client::{local_address, local_http};
 use crate::cli::output::{inert, print_json, say};
 use crate::config::Snapshot;
-use crate::effect::http::describe;
 use crate::explain::sample;
 use crate::inbound::{Head, SignedRequest};
+use crate::remote::describe;
 
 #[derive(Args)]
 #[command(after_help = "Example: openclaw webhooks send github -H 'x-github-event: push' --payload push.json")]

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{Env, Inputs, Paths, Plugin};
 use crate::diag::{Diagnostic, Problems, SourceFile, Span, nearest};
 use crate::document::{Entry, List, Node};
-use crate::event::call::ScriptRef;
+use crate::event::action::ScriptRef;
 use crate::event::names;
 use crate::lang::FieldPath;
 use crate::lang::value::is_truthy;

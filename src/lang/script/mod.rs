@@ -15,7 +15,7 @@ use super::Scope;
 use crate::diag::{Diagnostic, Problems, SourceFile, Span, did_you_mean};
 use crate::pattern;
 
-const NAMES: [&str; 8] = ["payload", "headers", "query", "path", "now", "event", "vars", "options"];
+const NAMES: [&str; 9] = ["payload", "headers", "query", "path", "now", "event", "vars", "batch", "options"];
 
 /// The engine, with the functions of every `*.rhai` file.
 #[derive(Default)]
@@ -155,6 +155,12 @@ impl Library {
                 "path" => scope.event.path().map_or(Dynamic::UNIT, |path| path.into()),
                 "now" => scope.now().into(),
                 "event" => lazy::view(Arc::new(scope.event.summary()), false),
+                "batch" => scope
+                    .members()
+                    .iter()
+                    .map(|member| lazy::view(member.payload.clone(), false))
+                    .collect::<rhai::Array>()
+                    .into(),
                 "vars" => lazy::view(scope.vars.clone(), false),
                 _ => lazy::view(expression.options.clone(), false),
             };
@@ -185,8 +191,15 @@ fn explain(error: &EvalAltResult) -> String {
     }
 }
 
+pub fn reads_batch(source: &str) -> bool {
+    pattern!(r"(?:^|[^.[:word:]])batch(?:$|[^[:word:]])").is_match(source)
+}
+
 /// Adds what an expression can read of the payload: all below each plain chain of fields in its source.
 pub fn select(source: &str, selection: &mut crate::event::Selection) {
+    if reads_batch(source) {
+        selection.add(&[]);
+    }
     // A function that is called as `f!()` sees its caller's variables.
     for found in
         pattern!(r"payload((?:\.[[:word:]]+)*)(\s*(?:\(|!\s*\(|/[/*]))?|[[:word:]]\s*!\s*\(").captures_iter(source)

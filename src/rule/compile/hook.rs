@@ -7,10 +7,11 @@ use serde::Deserialize;
 use super::RuleSource;
 use crate::diag::{Problems, Span};
 use crate::document::{Entry, Kind, Node, Spanned};
-use crate::event::call::{ScriptCall, ScriptRef};
+use crate::event::action::{ScriptCall, ScriptRef};
 use crate::event::names;
 use crate::event::plan::Pacing;
 use crate::lang::condition::{ConditionReader, Subject};
+use crate::rule::actions::ActionTemplate;
 use crate::rule::matcher::{Matcher, Test};
 use crate::rule::step::Step;
 use crate::rule::{Policy, Rule};
@@ -60,8 +61,10 @@ pub fn is_family(listened: &str) -> bool {
 
 fn scripted(id: String, span: &Span, events: Vec<String>, call: ScriptCall, policy: &Policy) -> Rule {
     Rule {
+        key: id.as_str().into(),
         id: id.into(),
         about: None,
+        passes_event_on: false,
         span: span.clone(),
         priority: 0,
         events,
@@ -78,7 +81,7 @@ fn scripted(id: String, span: &Span, events: Vec<String>, call: ScriptCall, poli
         continues: true,
         pacing: Pacing::default(),
         timezone: policy.timezone.clone(),
-        steps: vec![Step::Script(call)],
+        steps: vec![Step { name: "js", when: Matcher::default(), action: ActionTemplate::Script(call) }],
     }
 }
 

@@ -1,8 +1,6 @@
 //! From source files to a [`RuleSet`], gathering every problem on the way.
 
-mod action;
-mod effect;
-mod gate;
+mod fields;
 mod hook;
 mod matcher;
 mod rule;
@@ -16,10 +14,9 @@ use serde_json::Value;
 
 use super::index::Index;
 use super::options::Options;
-use super::spec::{
-    ChannelSpec, EndpointSpec, MappingSpec, RuleEntry, RuleFile, Scheme, Service, Settings, TestSpec, UseSpec,
-};
+use super::spec::{EndpointSpec, MappingSpec, RuleEntry, RuleFile, Scheme, Settings, TestSpec, UseSpec};
 use super::{ChannelInfo, DIRECT_PATHS, Policy, Rule, RuleSet, lint, normal_path, presets};
+use crate::channel::ChannelSpec;
 use crate::diag::{Diagnostic, Problems, SourceFile};
 use crate::document::{self, Entry, Kind, List, Node, Spanned};
 use crate::event::Text;
@@ -27,6 +24,7 @@ use crate::event::action::{CONSOLE, LAST, TERMINAL};
 use crate::lang::script::Library;
 
 pub use hook::{HookBody, HookSource, PluginHook, PluginSource, owner};
+pub(super) use rule::Compiler;
 
 /// Looks up an environment variable.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -68,7 +66,7 @@ pub struct Compiled {
 }
 
 /// The rules of one file, preset or `hooks.mappings`, waiting to be compiled.
-struct Unit {
+pub struct Unit {
     /// Goes in front of a rule's id.
     prefix: String,
     /// Names a rule that has no id.
@@ -120,18 +118,10 @@ pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, prob
     all.presets(&[]);
 
     for (name, channel) in &all.channels {
-        let default_recipient = channel.to.as_deref().map(Text::with_references);
-        let needs_recipient = channel.service != Service::Console && channel.webhook_url.is_none();
-        policy.channels.insert(
-            name.clone(),
-            ChannelInfo {
-                needs_recipient,
-                takes_thread: channel.service == Service::Discord,
-                default_recipient,
-                is_unconfigured: false,
-                is_ours_alone: true,
-            },
-        );
+        let (recipient, default_recipient) =
+            (channel.service.recipient(), channel.common.to.as_deref().map(Text::with_references));
+        let info = ChannelInfo { recipient, default_recipient, is_unconfigured: false, is_ours_alone: true };
+        policy.channels.insert(name.clone(), info);
     }
     policy.has_upstream = all.settings.as_ref().is_some_and(|settings| settings.upstream.is_some());
     let library = Library::new(&sources.scripts, all.problems);

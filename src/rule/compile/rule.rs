@@ -1,18 +1,19 @@
 //! Compiles one rule.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use super::{Sources, Unit, Variables, expand};
 use crate::diag::{Diagnostic, Problems, Severity, Span};
 use crate::document::{Spanned, Switchable};
-use crate::event::call::ScriptRef;
+use crate::event::action::ScriptRef;
 use crate::event::plan::Pacing;
 use crate::event::{Selection, names};
 use crate::lang::script::{Expression, Library};
 use crate::lang::template::{Dialect, Template};
 use crate::lang::{FieldPath, functions};
+use crate::rule::actions::ActionTemplate;
 use crate::rule::spec::{MappingSpec, Name, RuleEntry, RuleSpec, ScriptSpec};
-use crate::rule::step::Step;
 use crate::rule::{Dedupe, ForEach, Policy, Rule, WithoutList, normal_path};
 
 const DEFAULT_DEDUPE_WINDOW: Duration = Duration::from_secs(24 * 3600);
@@ -41,6 +42,7 @@ pub struct Compiler<'a> {
 
 pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) -> Vec<Rule> {
     let entries = std::mem::take(&mut unit.entries);
+    let mut keys = HashSet::new();
     let compile = |(position, Spanned { value: entry, span }): (usize, Spanned<RuleEntry>)| {
         let mut compiler = Compiler {
             context,
@@ -52,12 +54,24 @@ pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) 
             reads_batch: false,
             selection: Selection::default(),
         };
-        let (spec, without_list) = match entry {
-            RuleEntry::Rule(spec) => (*spec, WithoutList::Miss),
-            RuleEntry::Mapping(mapping) => compiler.mapping(*mapping, &span),
+        let ((spec, without_list), digest) = match entry {
+            RuleEntry::Rule(spec, digest) => ((*spec, WithoutList::Miss), digest),
+            RuleEntry::Mapping(mapping) => (compiler.mapping(*mapping, &span), None),
         };
         let id = spec.id.as_ref().map_or_else(|| format!("{}-{}", unit.stem, position + 1), |id| id.value.clone());
         let mut rule = compiler.rule(spec, format!("{}{id}", unit.prefix), span, without_list);
+        if let Some(digest) = digest {
+            // Equal rules are told apart by their order, which cannot matter.
+            let mut key = format!("{}{}#{digest}", unit.prefix, unit.stem);
+            while !keys.insert(key.clone()) {
+                key.push('+');
+            }
+            rule.key = key.into();
+            if rule.storm.is_on() || rule.dedupe.is_some() {
+                let message = "this rule has no `id`, so an edit makes it a new rule, without its held events and keys";
+                compiler.problems.push(Diagnostic::warning("no-id", message).at(&rule.span).help("give it an `id`"));
+            }
+        }
         let fault = compiler.problems.all().iter().find(|problem| problem.severity > Severity::Warning);
         rule.broken = fault.map(|fault| format!("it is broken: {}", fault.one_line()));
         problems.extend(compiler.problems.all().iter().cloned());
@@ -149,25 +163,24 @@ impl Compiler<'_> {
         });
         let timezone = timezone.unwrap_or_else(|| self.context.policy.timezone.clone());
         let storm = self.storm(on(spec.batch), on(spec.limit), on(spec.during), &timezone);
+        let is_about_latest = |when: &&Name| !crate::lang::script::reads_batch(when) && when.contains(['.', '[']);
+        for when in spec.actions.iter().filter_map(|step| step.when.as_ref()).filter(is_about_latest) {
+            let message = "this rule gathers events, but this `when` sees only the latest";
+            let warning = Diagnostic::warning("batch-unread", message).at(&when.span);
+            self.problems.extend(storm.gathers().then(|| warning.help("ask about all: `batch.some(|event| ...)`")));
+        }
         self.reads_event = false;
         let steps: Vec<_> = spec.actions.0.into_iter().filter_map(|action| self.step(action, &events)).collect();
         let is_awaited = names::built_in()
             .any(|name| names::is_awaited(name) && events.iter().any(|listened| names::covers(listened, name)));
-        if is_awaited
-            && for_each.is_some()
-            && steps.iter().any(|step| matches!(step, Step::Change(_) | Step::Script(_)))
-        {
+        if is_awaited && for_each.is_some() && steps.iter().any(|step| step.action.changes_payload()) {
             self.problems.push(
                 Diagnostic::error("bad-value", "`forEach` cannot stand with `set`, `redact` or `js` on this event")
                     .at(&span),
             );
         }
         self.check_batch_is_read(&storm, &span);
-        if storm.is_on()
-            && steps
-                .iter()
-                .any(|step| matches!(step, Step::Block(_) | Step::Ask(_) | Step::Change(_) | Step::Consult(_)))
-        {
+        if storm.is_on() && steps.iter().any(|step| step.action.decides()) {
             self.problems.push(
                 Diagnostic::warning(
                     "storm",
@@ -177,7 +190,8 @@ impl Compiler<'_> {
             );
         }
         for_each.iter().for_each(|list| self.selection.add(&list.path.0));
-        if transform.is_some() || steps.iter().any(|step| matches!(step, Step::Emit(_, None))) {
+        let emits_payload = steps.iter().any(|step| matches!(step.action, ActionTemplate::Emit(_, None)));
+        if transform.is_some() || emits_payload {
             self.selection.add(&[]);
         }
         Rule {
@@ -185,6 +199,8 @@ impl Compiler<'_> {
             schedule: schedule.and_then(|line| self.clock(&line, &timezone)),
             storm,
             transform,
+            passes_event_on: self.reads_event || emits_payload,
+            key: id.as_str().into(),
             id: id.into(),
             about: spec.about,
             span: spec.id.map_or(span, |id| id.span),

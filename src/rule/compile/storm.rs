@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use super::rule::Compiler;
 use crate::diag::{Diagnostic, Span};
 use crate::document::Spanned;
-use crate::event::storm::{Batching, Limit, Overflow};
+use crate::event::storm::{Batching, Limit};
 use crate::lang::clock::Clock;
 use crate::rule::spec::{BatchSpec, LimitSpec, Name};
 use crate::rule::storm::Storm;
@@ -63,8 +63,7 @@ impl Compiler<'_> {
 
     /// Call once the rule's actions are compiled.
     pub fn check_batch_is_read(&mut self, storm: &Storm, span: &Span) {
-        let gathers = storm.batch.is_some() || storm.limit.is_some_and(|limit| limit.overflow == Overflow::Digest);
-        if gathers && self.reads_event && !self.reads_batch {
+        if storm.gathers() && self.reads_event && !self.reads_batch {
             let warning =
                 Diagnostic::warning("batch-unread", "this rule gathers events, but its templates show only the latest");
             self.problems.push(

@@ -22,13 +22,14 @@ pub fn plan(event: &Event, policy: &Policy) -> Option<Plan> {
     let mut plan = Plan::default();
     match action {
         Ok(action) => {
-            let (rule, pacing) = (rule.clone(), Pacing::default());
             plan.firings.push(Firing {
-                rule,
+                rule: rule.clone(),
+                key: rule.clone(),
+                lineage: event.lineage.through(event.id, &rule),
                 item: None,
                 emitted: None,
                 dedupe: None,
-                pacing,
+                pacing: Pacing::default(),
                 actions: vec![action],
                 hold: None,
             });
@@ -82,10 +83,10 @@ fn wake(fields: &Fields, policy: &Policy) -> Result<Action, String> {
     let draft = WakeDraft {
         text: fields.required("text")?,
         mode: fields.if_valid("mode").unwrap_or_default(),
-        agent_id: fields.text("agentId")?,
+        agent_id: fields.text("agentId")?.map(Text::outside),
         session: fields.session()?,
     };
-    policy.wake(draft, true)
+    policy.wake(true, draft)
 }
 
 fn agent(fields: &Fields, policy: &Policy) -> Result<Action, String> {
@@ -107,7 +108,7 @@ fn agent(fields: &Fields, policy: &Policy) -> Result<Action, String> {
     };
     let draft = AgentDraft {
         name: fields.if_valid("name"),
-        agent_id: fields.text("agentId")?,
+        agent_id: fields.text("agentId")?.map(Text::outside),
         message,
         session,
         session_mode,
@@ -120,7 +121,7 @@ fn agent(fields: &Fields, policy: &Policy) -> Result<Action, String> {
         wake_mode: fields.if_valid("wakeMode").unwrap_or_default(),
         ..AgentDraft::default()
     };
-    policy.agent_run(draft, true)
+    policy.agent_run(true, draft)
 }
 
 fn destination(fields: &Fields, policy: &Policy) -> Result<Option<(String, String)>, String> {

@@ -8,22 +8,35 @@ use super::{Evaluation, Subject, chain_end};
 use crate::event::Event;
 use crate::event::call::{CallKey, ExternalCall};
 use crate::event::decision::Ask;
+use crate::event::plan::Finding;
 use crate::event::plan::{Dedupe, Emitted, EmptyField, Fault, Firing, Item, Response};
 use crate::event::storm::Hold;
+use crate::event::{Lineage, names};
 use crate::lang::Scope;
 use crate::rule::Rule;
+use crate::rule::actions::Effect;
 use crate::rule::render::Renderer;
-use crate::rule::step::{self, Effect};
 use crate::rule::transform::Draft;
 
 pub const MAX_FIRINGS: usize = 100_000;
 pub const MAX_RENDERED_BYTES: usize = 64 << 20;
+
+/// How far a firing has come.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Progress {
+    /// Its event has just arrived.
+    New,
+    /// It was held, and goes on at this step. What takes effect at once was done when its event came.
+    ResumedAt(usize),
+}
 
 #[derive(Default)]
 struct Rendered {
     dedupe: Option<Dedupe>,
     hold: Option<Hold>,
     effects: Vec<Effect>,
+    /// Why, for each step whose `when` did not hold.
+    skipped: Vec<String>,
 }
 
 impl Evaluation<'_> {
@@ -38,47 +51,57 @@ impl Evaluation<'_> {
             return Err(Fault::Refused("one event's actions may hold at most 64 MiB in all".into()));
         }
         let overrides = self.transformed(rule, scope, item.as_ref().map(|item| item.index))?;
-        self.act(rule, subject, scope, item, overrides, false)
+        self.act(rule, subject, scope, item, overrides.as_ref(), Progress::New)
     }
 
-    /// `is_release` says that the rule's storm control has held this already.
     pub fn act(
         &mut self,
         rule: &Rule,
         subject: &Subject,
         scope: &Scope,
         item: Option<Item>,
-        overrides: Option<Value>,
-        is_release: bool,
+        overrides: Option<&Value>,
+        progress: Progress,
     ) -> Result<(), Fault> {
-        let Rendered { dedupe, hold, effects } = match overrides {
+        let (event, index) = (subject.event, item.as_ref().map(|item| item.index));
+        let mut lineage = event.lineage.through(event.id, &rule.key);
+        // A transform may have fetched what it returns.
+        if overrides.is_some() || rule.passes_event_on && names::holds_output(&event.name) {
+            lineage.provenance.absorb_output_of(&rule.id);
+        }
+        let Rendered { dedupe, hold, effects, skipped } = match overrides {
             Some(Value::Null) => Rendered::default(),
-            _ => self.render(rule, subject, scope, overrides.as_ref())?,
+            _ => self.render(rule, subject, scope, overrides, &lineage, progress)?,
         };
-        let (by, index) = (self.plan.firings.len(), item.as_ref().map(|item| item.index));
+        // A guard still guards at the end of a chain, but starts no more work.
+        let may_start_work = progress != Progress::New || chain_end(rule, event).is_none();
+        // A batch's steps are judged when it fires, so it takes an event for which they would all be skipped.
+        let joins_batch = rule.storm.batch.is_some() && progress == Progress::New && !skipped.is_empty();
         let has_work = effects.iter().any(|effect| matches!(effect, Effect::Queue(_) | Effect::Emit(..)));
-        let hold = hold.filter(|_| has_work && !is_release && chain_end(rule, subject.event).is_none());
-        let (is_held, emitted, pacing) = (hold.is_some(), subject.emitted, rule.pacing);
+        let hold = hold.filter(|_| may_start_work && (has_work || joins_batch));
+        if !joins_batch {
+            for why in skipped {
+                self.note(rule, subject, index, Finding::Skipped(why));
+            }
+        }
+        let (by, is_held) = (self.plan.firings.len(), hold.is_some());
         self.plan.firings.push(Firing {
             rule: rule.id.clone(),
+            key: rule.key.clone(),
+            lineage,
             item,
-            emitted,
+            emitted: subject.emitted,
             dedupe,
-            pacing,
+            pacing: rule.pacing,
             actions: Vec::new(),
             hold,
         });
-        // A guard still guards at the end of a chain, but starts no more work.
-        let may_start_work = chain_end(rule, subject.event).is_none();
         for (step, effect) in effects.into_iter().enumerate() {
             match effect {
                 Effect::Queue(action) if may_start_work => self.plan.firings[by].actions.push(action),
-                Effect::Emit(name, payload) if may_start_work && !is_held => {
-                    self.emit(rule, subject.event, (name, payload), by)?
-                }
+                Effect::Emit(name, payload) if may_start_work && !is_held => self.emit(event, (name, payload), by)?,
                 Effect::Queue(_) | Effect::Emit(..) | Effect::Nothing => {}
-                // The rest was done when the event came.
-                _ if is_release => {}
+                _ if progress != Progress::New => {}
                 Effect::Respond(status, content) => {
                     self.plan.response.get_or_insert(Response { rule: rule.id.clone(), status, content });
                 }
@@ -134,34 +157,51 @@ impl Evaluation<'_> {
         subject: &Subject,
         scope: &Scope,
         overrides: Option<&Value>,
+        lineage: &Lineage,
+        progress: Progress,
     ) -> Result<Rendered, Fault> {
         let mut scope = Scope { vars: scope.vars.clone(), ..*scope };
-        overrides.into_iter().for_each(|returned| scope.set_var("transform", returned.clone()));
-        let mut renderer = Renderer::new(&scope, &self.rules.library, &self.rules.policy);
-        renderer.overrides = overrides;
+        if let Some(returned) = overrides {
+            scope.set_var("transform", returned.clone());
+        }
+        let library = &self.rules.library;
+        let mut renderer = Renderer { overrides, provenance: &lineage.provenance, ..Renderer::new(&scope, self.rules) };
         let dedupe = rule.dedupe.as_ref().map_or(Ok(None), |crate::rule::Dedupe { key, value, window }| {
             let value = renderer.optional(value)?.map(|value| value.to_string());
             Ok(renderer.key(key.as_ref())?.map(|key| Dedupe { key, value, window: *window }))
         });
-        let effects: Result<Vec<_>, _> = match (rule.steps.as_slice(), overrides) {
-            ([], Some(_)) => step::finish(Draft::blank(), &renderer).map(|action| vec![Effect::Queue(action)]),
-            (steps, _) => steps.iter().map(|step| step.render(&mut renderer)).collect(),
+        let (first, mut skipped) = (if let Progress::ResumedAt(next) = progress { next } else { 0 }, Vec::new());
+        let effects: Result<Vec<_>, _> = if rule.steps.is_empty() && overrides.is_some() {
+            Draft::blank().finish(&renderer).map(|action| vec![Effect::Queue(action)])
+        } else {
+            let render = |(position, step): (usize, &crate::rule::step::Step)| {
+                if step.action.changes_payload() && names::is_awaited(&scope.event.name) {
+                    return Ok(Effect::Nothing);
+                }
+                let Some(why) = step.skipped(position, &scope, library)? else {
+                    return step.action.render(&mut renderer);
+                };
+                skipped.push(why);
+                Ok(Effect::Nothing)
+            };
+            rule.steps.iter().enumerate().skip(first).map(render).collect()
         };
-        let hold = rule.storm.is_on().then(|| rule.storm.hold(&mut renderer)).transpose();
+        let hold =
+            (rule.storm.is_on() && progress == Progress::New).then(|| rule.storm.hold(&mut renderer)).transpose();
         self.rendered_bytes += renderer.bytes;
         for field in renderer.empty {
             if !self.plan.empty.iter().any(|known| known.rule == rule.id && known.field == field) {
                 self.plan.empty.push(EmptyField { rule: rule.id.clone(), field, emitted: subject.emitted });
             }
         }
-        Ok(Rendered { dedupe: dedupe?, hold: hold?, effects: effects? })
+        Ok(Rendered { dedupe: dedupe?, hold: hold?, effects: effects?, skipped })
     }
 
-    fn emit(&mut self, rule: &Rule, source: &Event, (name, payload): (String, Value), by: usize) -> Result<(), Fault> {
+    fn emit(&mut self, source: &Event, (name, payload): (String, Value), by: usize) -> Result<(), Fault> {
         let event = Event {
             agent_id: source.agent_id.clone(),
             session_key: source.session_key.clone(),
-            ..Event::new(name, source.time, payload.into(), source.lineage_through(&rule.id))
+            ..Event::new(name, source.time, payload.into(), self.plan.firings[by].lineage.clone())
         };
         self.plan.emitted.push(Emitted { event: event.clone(), by: Some(by) });
         self.dispatch(&event, Some(self.plan.emitted.len() - 1))

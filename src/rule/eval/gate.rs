@@ -3,22 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Evaluation, Subject};
-use crate::event::call::{CallKey, ExternalCall, ScriptCall};
+use crate::event::action::ScriptCall;
+use crate::event::call::{CallKey, ExternalCall};
 use crate::event::decision::{Ask, Decision, Denial};
 use crate::event::plan::{Fault, Finding};
 use crate::event::{Event, Text, names};
 use crate::lang::condition::Captures;
 use crate::lang::{FieldPath, Scope, value};
 use crate::rule::Rule;
+use crate::rule::actions::ActionTemplate;
+use crate::rule::actions::change::{FIRST_WINS, JOINED, apply, assign};
 use crate::rule::matcher::Stage;
 use crate::rule::render::Renderer;
-use crate::rule::step::{Change, Step};
-
-const FIRST_WINS: [&str; 3] = ["modelOverride", "providerOverride", "systemPrompt"];
-const JOINED: [&str; 4] = ["prependContext", "appendContext", "prependSystemContext", "appendSystemContext"];
 
 impl Evaluation<'_> {
     pub(super) fn decide(&mut self, event: &Event) {
@@ -69,7 +68,8 @@ impl Evaluation<'_> {
 
     /// A gate that cannot answer says no. A plugin's failure does so only before a tool call.
     pub(super) fn fail(&mut self, rule: &Rule, event: &Event, fault: &Fault) {
-        let is_plugin = matches!(rule.steps.as_slice(), [Step::Script(ScriptCall::Plugin { .. })]);
+        let is_plugin =
+            rule.steps.iter().any(|step| matches!(step.action, ActionTemplate::Script(ScriptCall::Plugin { .. })));
         if names::is_gate(&event.name) && (!is_plugin || event.name == names::BEFORE_TOOL_CALL) {
             self.deny(rule, fault.to_string(), true);
         }
@@ -95,18 +95,18 @@ impl Evaluation<'_> {
             return Err(Fault::Error(why.clone()));
         }
         let before = subject.payload.clone();
-        for (position, step) in rule.steps.iter().enumerate() {
-            match step {
-                Step::Change(change) => {
-                    let current = subject.payload.clone();
-                    let scope = Scope { vars: vars.clone(), ..Scope::new(event, &current, &rule.timezone) };
-                    apply(
-                        change,
-                        &mut Renderer::new(&scope, &self.rules.library, &self.rules.policy),
-                        &mut subject.payload,
-                    )?;
+        for (position, step) in rule.steps.iter().enumerate().filter(|(_, step)| step.action.changes_payload()) {
+            let current = subject.payload.clone();
+            let scope = Scope { vars: vars.clone(), ..Scope::new(event, &current, &rule.timezone) };
+            if let Some(why) = step.skipped(position, &scope, &self.rules.library)? {
+                self.note(rule, subject, None, Finding::Skipped(why));
+                continue;
+            }
+            match &step.action {
+                ActionTemplate::Change(change) => {
+                    apply(change, &mut Renderer::new(&scope, self.rules), &mut subject.payload)?
                 }
-                Step::Script(call) => {
+                ActionTemplate::Script(call) => {
                     let key =
                         CallKey { rule: rule.id.clone(), step: position, item: None, payload: Default::default() };
                     let Some(answer) = self.ask(key, || ExternalCall::Script(call.clone(), subject.payload.clone()))
@@ -175,54 +175,6 @@ impl Evaluation<'_> {
 
 impl Rule {
     pub(in crate::rule) fn changes_things(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step, Step::Change(_) | Step::Script(_)))
-    }
-}
-
-fn apply(change: &Change, renderer: &mut Renderer, payload: &mut Arc<Value>) -> Result<(), Fault> {
-    match change {
-        Change::Set(fields) => {
-            for (path, template) in fields {
-                assign(Arc::make_mut(payload), path, renderer.value(template)?);
-            }
-        }
-        Change::Redact { field, patterns, with } => {
-            if let Some(found) = field.get_mut(Arc::make_mut(payload)) {
-                patterns.iter().for_each(|pattern| redact(found, pattern, with));
-            }
-        }
-    }
-    Ok(())
-}
-
-fn assign(payload: &mut Value, path: &FieldPath, new: Value) {
-    let slot = path.0.iter().fold(payload, |parent, key| match (key.parse::<usize>().ok(), parent) {
-        (Some(index), Value::Array(items)) => {
-            let index = index.min(items.len());
-            items.resize(items.len().max(index + 1), Value::Null);
-            &mut items[index]
-        }
-        (_, parent) => {
-            if !parent.is_object() {
-                *parent = json!({});
-            }
-            &mut parent[key]
-        }
-    });
-    match (path.0.as_slice(), slot.as_str()) {
-        ([field], Some(_)) if FIRST_WINS.contains(&field.as_str()) => {}
-        ([field], Some(earlier)) if JOINED.contains(&field.as_str()) => {
-            *slot = format!("{earlier}\n\n{}", value::text(&new)).into()
-        }
-        _ => *slot = new,
-    }
-}
-
-fn redact(value: &mut Value, pattern: &regex::Regex, with: &str) {
-    match value {
-        Value::String(text) => *text = pattern.replace_all(text, with).into_owned(),
-        Value::Array(items) => items.iter_mut().for_each(|item| redact(item, pattern, with)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| redact(field, pattern, with)),
-        _ => {}
+        self.steps.iter().any(|step| step.action.changes_payload())
     }
 }

@@ -3,6 +3,7 @@
 pub mod direct;
 mod fire;
 mod gate;
+mod resume;
 mod unreached;
 
 use std::collections::HashMap;
@@ -57,6 +58,7 @@ impl RuleSet {
     }
 }
 
+/// The fault, with its rule in front.
 fn named(rule: &str, fault: &Fault) -> Fault {
     match fault {
         Fault::Refused(why) => Fault::Refused(format!("rule `{rule}`: {why}")),
@@ -92,7 +94,7 @@ impl<'a> Subject<'a> {
 
 /// Why a rule must not start more work from this event.
 pub(super) fn chain_end(rule: &Rule, event: &Event) -> Option<String> {
-    if event.lineage.rules.contains(&rule.id) {
+    if event.lineage.includes(&rule.key) {
         return Some("the event comes from this rule's own work".to_owned());
     }
     (event.lineage.rules.len() >= MAX_CHAIN).then(|| format!("a chain ends after {MAX_CHAIN} rules"))

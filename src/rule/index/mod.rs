@@ -10,6 +10,7 @@ use crate::event::{Event, IDEMPOTENCY_FIELD, RuleId, Selection, names};
 
 #[derive(Default)]
 pub struct Index {
+    /// By id, and by key where that differs.
     by_id: HashMap<RuleId, usize>,
     by_path: HashMap<String, ValueIndex>,
     /// Webhook rules that may match on a path they do not name.
@@ -60,7 +61,11 @@ impl Index {
                 .map(|(path, positions)| ((*path).to_owned(), select(selection_elsewhere.clone(), positions)))
                 .collect(),
             selection_elsewhere,
-            by_id: rules.iter().enumerate().map(|(position, rule)| (rule.id.clone(), position)).collect(),
+            by_id: rules
+                .iter()
+                .enumerate()
+                .flat_map(|(at, rule)| [(rule.id.clone(), at), (rule.key.clone(), at)])
+                .collect(),
             by_path: by_path.into_iter().map(|entry| value_index(entry, false)).collect(),
             by_event: by_event
                 .into_iter()

@@ -1,13 +1,8 @@
-use std::borrow::Cow;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Deserializer};
-
-use super::Name;
-use crate::document::{ByteSize, Kind, Node, Period, Spanned, nested};
-use crate::event::Text;
-use crate::event::action::SecretSource;
-use crate::inline_schema;
+use super::SecretSpec;
+use crate::document::{ByteSize, Period};
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -99,73 +94,4 @@ pub struct TimestampSpec {
     pub tolerance: Option<Period>,
     /// What is signed. Default `{timestamp}.{body}`.
     pub format: Option<String>,
-}
-
-/// A text, `{ file: PATH }`, or a list of them while a secret is being replaced.
-#[derive(Debug, Clone, PartialEq)]
-pub struct SecretSpec(pub Vec<SecretSource>);
-
-impl<'de> Deserialize<'de> for SecretSpec {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct InFile {
-            file: Name,
-        }
-        let node = Node::deserialize(deserializer)?;
-        let source = |node: &Node| match node.kind() {
-            Kind::Null => Ok(SecretSource::Text(Text::default())),
-            Kind::Map(_) => nested(node).map(|InFile { file }| {
-                let is_rooted = file.starts_with(['$', '~']);
-                let path = if is_rooted { file.value.clone() } else { file.span.locate(&file).display().to_string() };
-                SecretSource::File(Text::with_references(&path))
-            }),
-            _ => nested::<String, _>(node).map(|text| SecretSource::Text(Text::with_references(&text))),
-        };
-        let items = if matches!(node.kind(), Kind::List(_)) { node.items() } else { std::slice::from_ref(&node) };
-        items.iter().map(source).collect::<Result<_, _>>().map(Self)
-    }
-}
-
-inline_schema!(SecretSpec, |_| {
-    let one = json_schema!({ "anyOf": [
-        { "type": "string" },
-        { "type": "object", "properties": { "file": { "type": "string" } }, "required": ["file"], "additionalProperties": false },
-    ] });
-    json_schema!({ "anyOf": [one, { "type": "array", "items": one }] })
-});
-
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct ChannelSpec {
-    #[serde(rename = "type")]
-    pub service: Service,
-    /// The recipient when an action names none.
-    #[schemars(with = "Option<super::TextOrNumber>")]
-    pub to: Option<String>,
-    /// `telegram`, `slack` and `discord`.
-    pub bot_token: Option<SecretSpec>,
-    /// `slack` and `discord`, in place of `botToken`.
-    pub webhook_url: Option<SecretSpec>,
-    /// `whatsapp`; and `ntfy`, where it may also be `user:password`.
-    pub access_token: Option<SecretSpec>,
-    /// `whatsapp`: the id of the number that sends.
-    #[schemars(with = "Option<super::TextOrNumber>")]
-    pub phone_number_id: Option<String>,
-    /// `ntfy`
-    pub title: Option<String>,
-    /// `ntfy`: from 1 to 5.
-    pub priority: Option<u8>,
-    /// Another address for the service's API.
-    pub api_root: Option<Spanned<String>>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, serde::Serialize, JsonSchema, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Service {
-    Console,
-    Telegram,
-    Slack,
-    Discord,
-    Whatsapp,
-    Ntfy,
 }

@@ -3,10 +3,11 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{ActionSpec, AgentSpec, MatchSpec, Name, RuleSpec, WakeSpec};
+use super::{MatchSpec, Name, RuleSpec, StepSpec};
 use crate::diag::{Diagnostic, Problems, Span};
 use crate::document::{List, Spanned};
 use crate::event::action::{SessionMode, WakeMode};
+use crate::rule::actions::{ActionSpec, AgentSpec, WakeSpec};
 
 /// An OpenClaw mapping, as in `hooks.mappings`.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -90,7 +91,7 @@ impl MappingSpec {
             matcher: self.matcher,
             for_each: self.for_each,
             transform: self.transform,
-            actions: List(vec![Spanned { value: action, span: span.clone() }]),
+            actions: List(vec![StepSpec { when: None, action: Spanned { value: action, span: span.clone() } }]),
             ..RuleSpec::default()
         }
     }

@@ -1,6 +1,5 @@
 //! Rule files as people write them. These types parse the files, and their doc comments are the editor's help.
 
-mod action;
 mod endpoint;
 mod mapping;
 mod settings;
@@ -11,13 +10,16 @@ use std::borrow::Cow;
 use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
+use sha2::{Digest, Sha256};
 
+use crate::channel::ChannelSpec;
 use crate::diag::nearest;
 use crate::document::{Kind, List, Node, Period, Spanned, Switchable, nested};
+pub use crate::document::{SecretSpec, TextOrNumber};
 use crate::inline_schema;
 use crate::lang::condition::OPERATORS;
 
-pub use action::*;
+use super::step::StepSpec;
 pub use endpoint::*;
 pub use mapping::*;
 pub use settings::*;
@@ -70,7 +72,8 @@ pub struct UseSpec {
 
 #[derive(Debug)]
 pub enum RuleEntry {
-    Rule(Box<RuleSpec>),
+    /// With a digest of its content, if it has no `id`.
+    Rule(Box<RuleSpec>, Option<String>),
     Mapping(Box<MappingSpec>),
 }
 
@@ -82,7 +85,12 @@ impl<'de> Deserialize<'de> for RuleEntry {
             *entry.key == "actions"
                 || matches!(entry.value.kind(), Kind::List(_)) && nearest(&entry.key, ["actions"]).is_some()
         });
-        if has_actions { nested(&node).map(Self::Rule) } else { nested(&node).map(Self::Mapping) }
+        let digest = || hex::encode(&Sha256::digest(node.to_json().to_string())[..6]);
+        if has_actions {
+            Ok(Self::Rule(nested(&node)?, node.get("id").is_none().then(digest)))
+        } else {
+            nested(&node).map(Self::Mapping)
+        }
     }
 }
 
@@ -122,7 +130,7 @@ pub struct RuleSpec {
     /// For `schedule`, `during` and `date`. Default: the user's.
     pub timezone: Option<Name>,
     /// An empty list ignores the event on purpose.
-    pub actions: List<Spanned<ActionSpec>>,
+    pub actions: List<StepSpec>,
     /// A script that may change the actions, or skip them.
     pub transform: Option<ScriptSpec>,
     /// Collects events, and fires once for all of them.
@@ -218,4 +226,13 @@ pub struct LimitSpec {
     pub tokens: Option<std::num::NonZeroU64>,
     pub per: Period,
     pub overflow: Option<crate::event::storm::Overflow>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ScriptSpec {
+    /// Found from this file; for `hooks.mappings`, inside `hooks.transformsDir`.
+    pub module: Name,
+    /// Default: the default export.
+    pub export: Option<String>,
 }

@@ -88,7 +88,7 @@ fn stream(lines: Receiver<String>, server: Arc<Server>, only: Option<EventId>) -
             Ok(Err(RecvError::Closed)) => return None,
             Err(_) => match only {
                 Some(event)
-                    if server.pipeline.store.busy_jobs(event, Some(chat::RULE)).await.ok()? == 0
+                    if server.pipeline.store.busy_jobs(event, Some(crate::pipeline::CHAT_RULE)).await.ok()? == 0
                         && lines.is_empty() =>
                 {
                     return Some((Ok::<_, Infallible>("{\"done\":true}\n".to_owned()), None));

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 use super::{ApiResult, Failure, Shared};
 use crate::agent::external;
 use crate::document::List;
+use crate::effect::Trigger;
 use crate::event::{Trust, names};
 use crate::explain::sample;
 use crate::rule::spec::EventSpec;
@@ -37,8 +38,18 @@ pub async fn report(State(server): Shared, body: bytes::Bytes) -> ApiResult {
     if [names::WEBHOOK, names::SCHEDULE].contains(&spec.name.as_str()) {
         return Err(bad_request(format!("only the gateway makes the event `{}`", spec.name)));
     }
-    let (snapshot, event) = (server.pipeline.snapshot(), sample::event(spec, Timestamp::now(), payload));
+    let snapshot = server.pipeline.snapshot();
+    let mut event = sample::event(spec, Timestamp::now(), payload);
+    let payload = event.payload.tree();
+    let trigger = match (payload["trigger"].as_str(), trust) {
+        _ if event.name == "message_received" => Trigger::Person,
+        (Some("user"), _) | (None, Some(Trust::Owner)) => Trigger::Person,
+        (Some("heartbeat"), _) => Trigger::Heartbeat,
+        (Some(_), _) => Trigger::Run,
+        (None, _) => Trigger::Unknown,
+    };
+    server.services.forwarded.trace(trigger, payload, &mut event.lineage);
     let id = snapshot.rules.listens_for(&event.name).then_some(event.id);
-    let ruling = external::judge(&snapshot, &server.pipeline.store, &server.services, event).await?;
-    Ok(Json(json!({ "ok": true, "eventId": id, "decision": ruling })))
+    let decision = external::decide(&snapshot, &server.pipeline.store, &server.services, event).await?;
+    Ok(Json(json!({ "ok": true, "eventId": id, "decision": decision })))
 }

@@ -115,7 +115,7 @@ async fn as_test(State(server): Shared, Path(id): Path<EventId>) -> ApiResult {
 
 async fn replay(State(server): Shared, Path(id): Path<EventId>) -> ApiResult {
     let event = views::replayed(kept(&find(&server, id).await?)?.clone()).map_err(bad_request)?;
-    let processed = Engine::new(&server.pipeline.snapshot(), &server.pipeline.store).admit(event).await?;
+    let processed = Engine::live(&server.pipeline.snapshot(), &server.pipeline.store).submit(event).await?;
     Ok(Json(json!({ "ok": true, "eventId": processed.event.id })))
 }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::diag::{Diagnostic, Problems, Severity, SourceFile};
 use crate::explain::sample::{self, Sample, Trigger};
-use crate::pipeline::{Engine, off_the_runtime_if};
+use crate::pipeline::{Engine, Mode, off_the_runtime_if};
 use crate::rule::compile::{RuleSource, Sources, compile};
 use crate::rule::spec::EventSpec;
 use crate::server::admin::{ApiResult, Shared};
@@ -64,7 +64,11 @@ pub async fn run(State(server): Shared, Json(trial): Json<Trial>) -> ApiResult {
         }
         let store = Store::in_memory()?;
         report = Some(
-            crate::explain::dry_run(Engine { rules: &compiled.rules, ..Engine::new(&snapshot, &store) }, event).await?,
+            crate::explain::dry_run(
+                Engine { rules: &compiled.rules, ..Engine::new(&snapshot, &store, Mode::DryRun) },
+                event,
+            )
+            .await?,
         );
     }
     Ok(Json(json!({ "problems": problems.all(), "report": report })))

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::process::Command;
 
-use crate::effect::exec;
+use crate::effect::program;
 use crate::lang::value::truncate;
 
 const TIMEOUT: Duration = Duration::from_secs(180);
@@ -44,10 +44,8 @@ impl Programs {
     pub async fn run(&self, words: &[String]) -> Result<String, String> {
         let name =
             words.iter().take(4).take_while(|word| !word.starts_with('-')).cloned().collect::<Vec<_>>().join(" ");
-        let running = tokio::time::timeout(TIMEOUT, exec::run(self.command(words)?, None)).await;
-        let finished = running
-            .map_err(|_| format!("`{name}` did not end within three minutes"))?
-            .map_err(|error| format!("cannot run `{name}`: {error}"))?;
+        let running = program::run(self.command(words)?, None, TIMEOUT);
+        let finished = running.await.map_err(|error| format!("cannot run `{name}`: {error}"))?;
         if finished.status.success() {
             return Ok(finished.stdout.trim().to_owned());
         }

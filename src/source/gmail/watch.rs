@@ -6,15 +6,17 @@ use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::program::{Programs, words};
 use crate::config::Snapshot;
 use crate::config::gmail::{Exposure, Gmail};
+use crate::event::JobError;
+use crate::source::{Retries, Source, SourceContext};
 
 const DEFAULT_PATH: &str = "/gmail-pubsub";
 const DEFAULT_RENEWAL: Duration = Duration::from_secs(720 * 60);
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
+
 const MAX_PAUSE: Duration = Duration::from_secs(300);
 /// Runs a program until standard input closes, which it does even when the gateway is killed.
 const TETHER: &str = r#"exec 3<&0; "$@" </dev/null 1>&2 3<&- & child=$!; { read -r _ <&3; kill "$child"; } >/dev/null 2>&1 & wait "$child""#;
@@ -119,32 +121,25 @@ impl Watch {
 
     /// Never returns.
     pub async fn keep(&self) {
-        let (has_tried, first_try) = tokio::sync::oneshot::channel();
+        let has_tried = tokio::sync::Notify::new();
         let renewing = async {
-            let (mut has_tried, mut pause) = (Some(has_tried), FIRST_PAUSE);
+            let mut retries = Retries::new(MAX_PAUSE);
             loop {
-                let outcome = self.renew().await;
-                has_tried.take().into_iter().for_each(|signal| signal.send(()).unwrap_or_default());
-                pause = match outcome {
-                    Ok(()) => {
-                        sleep(self.renew_every).await;
-                        FIRST_PAUSE
-                    }
-                    Err(why) => wait_after(&format!("the Gmail watch is not renewed: {why}"), pause).await,
-                };
+                let outcome = self.renew().await.map_err(JobError::retry);
+                has_tried.notify_one();
+                if outcome.is_ok() {
+                    sleep(self.renew_every).await;
+                }
+                retries.pause_after("the Gmail watch is not renewed", outcome).await;
             }
         };
         // `serve` needs the state that a first `start` leaves; one from an earlier run will do.
         let serving = async {
-            let (_, mut pause) = (first_try.await, FIRST_PAUSE);
+            has_tried.notified().await;
+            let mut retries = Retries::new(MAX_PAUSE);
             loop {
-                let began = Instant::now();
                 let why = self.serve().await.unwrap_or_else(|why| why);
-                pause = wait_after(
-                    &format!("the Gmail watcher has stopped: {why}"),
-                    if began.elapsed() > MAX_PAUSE { FIRST_PAUSE } else { pause },
-                )
-                .await;
+                retries.pause_after("the Gmail watcher has stopped", Err(JobError::retry(why))).await;
             }
         };
         tokio::select! {
@@ -190,9 +185,20 @@ impl Watch {
     }
 }
 
-/// Gives the next pause.
-async fn wait_after(trouble: &str, pause: Duration) -> Duration {
-    tracing::error!("{}; trying again in {} s", trouble.replace(char::is_control, " "), pause.as_secs());
-    sleep(pause).await;
-    (2 * pause).min(MAX_PAUSE)
+impl Source for Watch {
+    const NAME: &'static str = "the Gmail watcher";
+
+    fn configured(snapshot: &Snapshot, gateway: SocketAddr) -> Option<Result<Self, String>> {
+        let skip = snapshot.env.get("OPENCLAW_SKIP_GMAIL_WATCHER").unwrap_or_default();
+        // In front of OpenClaw, the watcher is that one's.
+        if !["", "0", "false"].contains(&skip.trim()) || snapshot.upstream.is_some() || snapshot.gmail.account.is_none()
+        {
+            return None;
+        }
+        Some(Self::new(snapshot, snapshot.gmail.clone(), Self::hook_token(snapshot)?, gateway))
+    }
+
+    async fn run(&self, _: &SourceContext<'_>) {
+        self.keep().await;
+    }
 }

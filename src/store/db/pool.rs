@@ -69,6 +69,17 @@ struct Connection {
     commits: u64,
 }
 
+/// Ends the process with its thread, because a gateway that cannot store must not look alive.
+struct ExitOnPanic;
+
+impl Drop for ExitOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            std::process::abort();
+        }
+    }
+}
+
 impl Pool {
     /// With `signals` it writes, and each call is a transaction. Without, it only reads.
     pub fn start(threads: usize, connect: Connect, signals: Option<Arc<Signals>>) -> Result<Self> {
@@ -82,6 +93,7 @@ impl Pool {
                 Some(Vec::from_iter([arrivals.recv().ok()?].into_iter().chain(arrivals.try_iter()).take(most)))
             };
             std::thread::Builder::new().name("store".into()).spawn(move || {
+                let _exit = ExitOnPanic;
                 let mut connection = Connection { connect, db: None, commits: 0 };
                 while let Some(group) = next() {
                     match &signals {

@@ -5,25 +5,26 @@ use uuid::Uuid;
 
 use super::{Db, first, later, millis, params, prune, queue, run, stats, storm};
 use crate::event::plan::Verdict;
-use crate::event::{Event, EventId, JobId, Payload};
+use crate::event::{Event, EventId, Evidence, JobId, Outcome, Payload};
 use crate::store::events::Details;
 use crate::store::{
-    DedupeKey, EventCommit, EventRecord, FiringReceipt, FiringRecord, Outcome, Queued, REDELIVERY, Receipt, Result,
+    DedupeKey, EventCommit, EventRecord, FiringReceipt, FiringRecord, Queued, REDELIVERY, Receipt, Result,
 };
+
+const KEY_SEEN: &str = "its dedupe or idempotency key has been seen";
 
 pub fn accept(db: &Db, commit: &EventCommit) -> Result<Receipt> {
     let EventCommit { event, delivery, firings, activity, .. } = commit;
     let now = event.time;
     stats::add(db, now, "", "events", 1);
     if let Some(first_delivery) = delivery.as_ref().map(|key| seen(db, key, now)).transpose()?.flatten() {
-        insert(db, event, Outcome::Duplicate, Some(REDELIVERY))?;
+        insert(db, event, Evidence { is_duplicate: true, ..event.evidence }, REDELIVERY)?;
         firings.iter().for_each(|firing| count_saved(db, firing, now));
         return Ok(Receipt { repeats: first_delivery.first().copied().map(EventId), firings: Vec::new() });
     }
 
     let mut receipts = fire_all(db, commit, now)?;
-    let (outcome, reason) = outcome(event, receipts.iter());
-    insert(db, event, outcome, reason)?;
+    insert(db, event, receipts.iter().fold(event.evidence, |evidence, receipt| receipt.add_to(evidence)), KEY_SEEN)?;
     store_emitted(db, commit, &receipts)?;
     for (firing, receipt) in firings.iter().zip(&mut receipts) {
         if let Some((hold, group)) = firing.hold.as_ref().zip(receipt.group) {
@@ -49,14 +50,14 @@ pub fn follow(db: &Db, commit: &EventCommit, now: Timestamp) -> Result<Receipt> 
 }
 
 fn happened(by: Option<usize>, receipts: &[FiringReceipt]) -> bool {
-    by.is_some_and(|by| !receipts[by].is_duplicate)
+    by.and_then(|by| receipts.get(by)).is_some_and(|receipt| !receipt.is_duplicate)
 }
 
 fn fire_all(db: &Db, commit: &EventCommit, now: Timestamp) -> Result<Vec<FiringReceipt>> {
     let mut receipts: Vec<FiringReceipt> = Vec::with_capacity(commit.firings.len());
     for firing in &commit.firings {
         let receipt = match firing.emitted {
-            Some(position) if !happened(commit.emitted[position].1, &receipts) => {
+            Some(position) if !happened(commit.emitted.get(position).and_then(|(_, by)| *by), &receipts) => {
                 FiringReceipt { is_duplicate: true, ..FiringReceipt::default() }
             }
             _ => fire(db, firing, now)?,
@@ -74,28 +75,9 @@ fn fire_all(db: &Db, commit: &EventCommit, now: Timestamp) -> Result<Vec<FiringR
 fn store_emitted(db: &Db, commit: &EventCommit, receipts: &[FiringReceipt]) -> Result<()> {
     for (position, (event, _)) in commit.emitted.iter().enumerate().filter(|(_, (_, by))| happened(*by, receipts)) {
         let own = commit.firings.iter().zip(receipts).filter(|(firing, _)| firing.emitted == Some(position));
-        let (outcome, reason) = outcome(event, own.map(|(_, receipt)| receipt));
-        insert(db, event, outcome, reason)?;
+        insert(db, event, own.fold(event.evidence, |evidence, (_, receipt)| receipt.add_to(evidence)), KEY_SEEN)?;
     }
     Ok(())
-}
-
-/// What the store has found out may overrule what the rules said.
-fn outcome<'a, 'b>(
-    event: &'a EventRecord,
-    receipts: impl Iterator<Item = &'b FiringReceipt>,
-) -> (Outcome, Option<&'a str>) {
-    let (mut has_jobs, mut is_held, mut is_duplicate) = (false, false, false);
-    for receipt in receipts {
-        has_jobs |= !receipt.is_duplicate && !receipt.jobs.is_empty();
-        is_held |= receipt.is_held();
-        is_duplicate |= receipt.is_duplicate;
-    }
-    match (has_jobs, is_held, is_duplicate) {
-        (false, true, _) => (Outcome::Held, None),
-        (false, _, true) => (Outcome::Duplicate, Some("its dedupe or idempotency key has been seen")),
-        _ => (event.outcome, event.reason.as_deref()),
-    }
 }
 
 fn count_saved(db: &Db, firing: &FiringRecord, now: Timestamp) {
@@ -135,7 +117,13 @@ fn remember(db: &Db, key: &DedupeKey, ids: impl IntoIterator<Item = Uuid>, now: 
     run(db, sql, params![key.key, later(now, key.lifetime), key.value, ids]).map(drop)
 }
 
-fn insert(db: &Db, event: &EventRecord, outcome: Outcome, reason: Option<&str>) -> Result<()> {
+fn insert(db: &Db, event: &EventRecord, evidence: Evidence, why_duplicate: &str) -> Result<()> {
+    let outcome = evidence.outcome();
+    let reason = match outcome {
+        Outcome::Held => None,
+        Outcome::Duplicate => Some(why_duplicate),
+        _ => event.reason.as_deref(),
+    };
     let EventRecord { id, time, name, path, status, root, parent, rules, details, body, .. } = event;
     prune::grow(db, (details.len() + body.len()) as i64 + prune::ROW_BYTES);
     let sql = "INSERT INTO events (id, time, name, path, status, outcome, root, parent, rules, reason, details, body)
@@ -143,7 +131,20 @@ fn insert(db: &Db, event: &EventRecord, outcome: Outcome, reason: Option<&str>) 
     run(
         db,
         sql,
-        params![id, millis(*time), name, path, status, outcome.name(), root, parent, rules, reason, details, body],
+        params![
+            id,
+            millis(*time),
+            name,
+            path,
+            status,
+            <&str>::from(outcome),
+            root,
+            parent,
+            rules,
+            reason,
+            details,
+            body
+        ],
     )
     .map(drop)
 }

@@ -178,7 +178,7 @@ pub fn scan(db: &Db, since: Option<Timestamp>, take: impl Fn(Chunk) -> bool) -> 
         "details, body",
         "WHERE seq > ? AND seq <= ? AND +time >= ? AND parent IS NULL AND details != '' ORDER BY seq LIMIT ?"
     );
-    let runs = "SELECT coalesce(parent, events.id), spec FROM events CROSS JOIN jobs
+    let runs = "SELECT coalesce(parent, events.id), spec, rule FROM events CROSS JOIN jobs
         WHERE jobs.event = events.id AND action = 'agent' AND events.seq > ? AND events.seq <= ?";
     let mut done = after;
     while done < last {
@@ -198,7 +198,7 @@ pub fn scan(db: &Db, since: Option<Timestamp>, take: impl Fn(Chunk) -> bool) -> 
             first(db, "SELECT seq FROM events WHERE seq > ? AND parent IS NULL ORDER BY seq LIMIT 1", [end], |row| {
                 row.get::<i64>(0)
             })?;
-        let read = |row: &Row| Ok((row.get::<EventId>(0)?, serde_json::from_str::<JobSpec>(row.get(1)?)?));
+        let read = |row: &Row| Ok((row.get::<EventId>(0)?, JobSpec::read(row.get(1)?, row.get(2)?)));
         let mut by_event: HashMap<EventId, Vec<(String, u64)>> = HashMap::new();
         for (event, spec) in all(db, runs, [done, next.map_or(i64::MAX, |next| next - 1)], read)? {
             by_event.entry(event).or_default().push((spec.rule.to_string(), spec.action.estimated_tokens()));

@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Db, Row, all, exists, lease, millis, params, queue, run, time};
+use super::{Db, Row, all, exists, lease, millis, params, queue, run, time, turns};
 use crate::event::{Action, EventId, JobId};
-use crate::store::{AttemptOutcome, Change, Job, JobFilter, Result, State};
+use crate::store::{AttemptOutcome, Change, Job, JobFilter, JobSpec, Result, State};
 
 /// A statement that selects what [`read`] wants.
 macro_rules! select_jobs {
     ($rest:literal) => {
         concat!(
-            "SELECT id, state, attempts, created, due, failing_since, expires, finished, progress, output, error, spec, setbacks, seq, lane FROM jobs ",
+            "SELECT id, state, attempts, created, due, failing_since, expires, finished, progress, output, error, spec, setbacks, seq, lane, rule FROM jobs ",
             $rest
         )
     };
@@ -28,9 +28,9 @@ const PAGE: usize = 5000;
 
 pub fn read(row: &Row) -> Result<Job> {
     let moment = |column| row.get::<Option<i64>>(column).map(|millis| millis.map(time));
-    let json = |column| -> Result<Value> {
-        Ok(row.get::<Option<&str>>(column)?.map_or(Ok(Value::Null), serde_json::from_str)?)
-    };
+    // Damage to these must not hide the job.
+    let json =
+        |column| row.get(column).ok().and_then(|text| serde_json::from_str::<Value>(text).ok()).unwrap_or_default();
     let state = match row.get(1)? {
         "running" => State::Running,
         "behind" | "held" | "ready" => State::Queued,
@@ -45,11 +45,11 @@ pub fn read(row: &Row) -> Result<Job> {
         failing_since: moment(5)?,
         expires: moment(6)?,
         finished: moment(7)?,
-        progress: json(8)?,
-        output: json(9)?,
+        progress: json(8),
+        output: json(9),
         error: row.get(10)?,
-        failures: json(12)?.as_array().cloned().unwrap_or_default(),
-        spec: serde_json::from_str(row.get(11)?)?,
+        failures: json(12).as_array().cloned().unwrap_or_default(),
+        spec: JobSpec::read(row.get(11)?, row.get(15)?),
     })
 }
 
@@ -121,7 +121,7 @@ pub fn retry(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
             );
             run(db, sql, params![state, millis(now), progress, id])?;
             if let Action::Wake(wake) = &job.spec.action {
-                queue::ask_for_turn(db, wake, now)?;
+                turns::ask_for_turn(db, wake, now)?;
             }
         }
     }
@@ -147,7 +147,7 @@ pub fn cancel(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
     }
     // It will never report, and its estimate would hold its rule's limit for the whole period.
     if job.finished.is_none() && matches!(job.spec.action, Action::Agent(_)) {
-        super::storm::report_tokens(db, &job.spec.rule, job.spec.event, 0)?;
+        super::storm::report_tokens(db, job.spec.rule_key(), job.spec.event, 0)?;
     }
     Ok(Change::Made)
 }
@@ -162,21 +162,4 @@ pub fn backlog(db: &Db) -> Result<std::collections::BTreeMap<String, u32>> {
     let sql = "SELECT CASE WHEN state IN ('behind', 'held', 'ready') THEN 'queued' ELSE state END AS shown, count(*) FROM jobs
                WHERE state != 'done' AND state != 'cancelled' GROUP BY shown";
     Ok(all(db, sql, params![], |row| row.tuple::<(String, u32)>())?.into_iter().collect())
-}
-
-pub fn stop_session(db: &Db, session: &str, now: Timestamp) -> Result<Vec<JobId>> {
-    // A command that waits there is no turn. Newest first, so that none becomes the head on the way.
-    let jobs = all(
-        db,
-        select_jobs!(
-            "WHERE lane = ? AND finished IS NULL AND (state = 'running' OR action = 'chat') ORDER BY seq DESC"
-        ),
-        [session],
-        read,
-    )?;
-    let is_command = |job: &Job| matches!(&job.spec.action, Action::Chat(turn) if turn.text.fixed_start().to_string().starts_with('/'));
-    let ids: Vec<JobId> =
-        jobs.iter().filter(|job| job.state == State::Running || !is_command(job)).map(|job| job.id).collect();
-    ids.iter().try_for_each(|id| cancel(db, *id, now).map(drop))?;
-    Ok(ids)
 }

@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::jobs::select_jobs;
-use super::{Db, Row, all, events, first, jobs, later, millis, params, queue, run, sessions, stats, storm, time};
+use super::{
+    Db, Row, all, events, first, jobs, later, millis, params, queue, run, sessions, stats, storm, time, turns,
+};
 use crate::event::JobId;
 use crate::event::action::Queue;
 use crate::store::{AttemptOutcome, Claimed, Completion, Cost, Job, LEASE, Lease, LeaseToken, Result, State};
@@ -16,21 +18,15 @@ use crate::store::{AttemptOutcome, Claimed, Completion, Cost, Job, LEASE, Lease,
 const BUSY_WAIT: Duration = Duration::from_millis(20);
 const MAX_SETBACKS: usize = 10;
 
-/// A job as a worker would get it. One that cannot be read must not stop the queue.
+/// A job as a worker would get it.
 struct Candidate {
     seq: i64,
-    id: JobId,
     lane: Option<String>,
-    job: Result<Job>,
+    job: Job,
 }
 
 fn candidate(row: &Row) -> Result<Candidate> {
-    Ok(Candidate {
-        seq: row.get(jobs::SEQ_COLUMN)?,
-        id: row.get(0)?,
-        lane: row.get(jobs::LANE_COLUMN)?,
-        job: jobs::read(row),
-    })
+    Ok(Candidate { seq: row.get(jobs::SEQ_COLUMN)?, lane: row.get(jobs::LANE_COLUMN)?, job: jobs::read(row)? })
 }
 
 /// The name under which a rule's `concurrency` is decided.
@@ -48,12 +44,9 @@ pub fn claim(db: &Db, node: &str, wanted: &[(Queue, usize)], now: Timestamp) -> 
     let (mut jobs, mut dues) = (Vec::new(), Vec::new());
     // One statement for all kinds, because most looks find nothing.
     static FIRST_DUE: LazyLock<String> = LazyLock::new(|| {
-        format!(
-            "SELECT {}",
-            Queue::ALL
-                .map(|queue| format!("(SELECT min(due) FROM jobs WHERE state = 'ready' AND kind = '{}')", queue.name()))
-                .join(", ")
-        )
+        let first_due =
+            |queue: &Queue| format!("(SELECT min(due) FROM jobs WHERE state = 'ready' AND kind = '{}')", queue.name());
+        format!("SELECT {}", Queue::ALL.iter().map(first_due).collect::<Vec<_>>().join(", "))
     });
     let read =
         |row: &Row| wanted.iter().map(|(queue, _)| row.get::<Option<i64>>(*queue as usize)).collect::<Result<Vec<_>>>();
@@ -68,7 +61,7 @@ pub fn claim(db: &Db, node: &str, wanted: &[(Queue, usize)], now: Timestamp) -> 
             let ready = all(db, sql, params![queue.name(), millis(now), (enough - jobs.len()) as i64], candidate)?;
             may_have_more = ready.len() == enough - jobs.len();
             for next in ready {
-                match next.job.as_ref().ok().and_then(|job| Some((&job.spec.rule, job.spec.pacing.concurrency?))) {
+                match next.job.spec.pacing.concurrency.map(|most| (&next.job.spec.rule, most)) {
                     Some((rule, _)) if !db.try_lock(&pool_name(rule))? => {
                         dues.push(later(now, BUSY_WAIT));
                         may_have_more = false;
@@ -76,7 +69,7 @@ pub fn claim(db: &Db, node: &str, wanted: &[(Queue, usize)], now: Timestamp) -> 
                     Some((rule, most)) if running(db, rule)? >= most => {
                         run(db, "UPDATE jobs SET state = 'held' WHERE seq = ?", [next.seq]).map(drop)?
                     }
-                    _ => jobs.extend(lease(db, node, next, 1, now)?),
+                    _ => jobs.push(lease(db, node, next, 1, now)?),
                 }
             }
         }
@@ -96,22 +89,17 @@ fn running(db: &Db, rule: &str) -> Result<u32> {
 fn lease(
     db: &Db,
     node: &str,
-    Candidate { seq, id, lane, job }: Candidate,
+    Candidate { seq, lane, job }: Candidate,
     more_attempts: u32,
     now: Timestamp,
-) -> Result<Option<(Job, Lease)>> {
-    let job = match job {
-        Ok(job) => Job { state: State::Running, attempts: job.attempts + more_attempts, ..job },
-        Err(error) => {
-            return end(db, id, &AttemptOutcome::Dead { state: State::Failed, why: error.to_string() }, now)
-                .map(|()| None);
-        }
-    };
+) -> Result<(Job, Lease)> {
+    let job = Job { state: State::Running, attempts: job.attempts + more_attempts, ..job };
     let token: LeaseToken = rand::random();
     let sql = "UPDATE jobs SET state = 'running', attempts = ?, lease = ?, lease_until = ?, node = ? WHERE seq = ?";
     run(db, sql, params![job.attempts, token, later(now, LEASE), node, seq])?;
     let guarded = lane.into_iter().chain(job.spec.pacing.concurrency.map(|_| pool_name(&job.spec.rule))).collect();
-    Ok(Some((job, Lease { job: id, token, guarded })))
+    let lease = Lease { job: job.id, token, guarded };
+    Ok((job, lease))
 }
 
 pub fn renew(db: &Db, held: &[(JobId, LeaseToken)], now: Timestamp) -> Result<Vec<JobId>> {
@@ -148,7 +136,7 @@ pub fn take_abandoned(
         params![millis(deadline), restarted],
         candidate,
     )?;
-    abandoned.into_iter().filter_map(|job| lease(db, node, job, 0, now).transpose()).collect()
+    abandoned.into_iter().map(|job| lease(db, node, job, 0, now)).collect()
 }
 
 pub fn checkpoint(db: &Db, id: JobId, token: LeaseToken, patch: &Value) -> Result<bool> {
@@ -195,17 +183,17 @@ fn account(db: &Db, id: JobId, Completion { time: now, outcome, cost, .. }: &Com
     if let AttemptOutcome::Retry { why, counts: true, .. } | AttemptOutcome::Dead { why, .. } = outcome {
         let sql = "SELECT coalesce(setbacks, '[]') FROM jobs WHERE id = ?";
         let mut failures: Vec<Value> =
-            first(db, sql, [id], |row| Ok(serde_json::from_str(row.get(0)?)?))?.unwrap_or_default();
+            first(db, sql, [id], |row| Ok(serde_json::from_str(row.get(0)?).ok()))?.flatten().unwrap_or_default();
         failures.push(serde_json::json!({ "time": now, "why": why }));
         failures.drain(..failures.len().saturating_sub(MAX_SETBACKS));
         run(db, "UPDATE jobs SET setbacks = ? WHERE id = ?", params![Value::from(failures).to_string(), id])?;
     }
-    let Some(Cost { rule, event, tokens, has_failed }) = cost else { return Ok(()) };
+    let Some(Cost { rule, rule_key, event, tokens, has_failed }) = cost else { return Ok(()) };
     stats::add(db, *now, rule, "errors", i64::from(*has_failed));
     tokens.iter().try_for_each(|tokens| {
         stats::add(db, *now, rule, "runs", i64::from(!has_failed));
         stats::add(db, *now, rule, "tokens", *tokens);
-        storm::report_tokens(db, rule, *event, *tokens)
+        storm::report_tokens(db, rule_key, *event, *tokens)
     })
 }
 
@@ -245,7 +233,7 @@ fn leave(
         }
     };
     if matches!(outcome, AttemptOutcome::Retry { .. } | AttemptOutcome::Paused { .. }) {
-        lane.iter().try_for_each(|lane| queue::let_owner_pass(db, lane))?;
+        lane.iter().try_for_each(|lane| turns::let_owner_pass(db, lane))?;
     }
     if is_pooled {
         queue::release_held(db, &rule)?;

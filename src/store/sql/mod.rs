@@ -13,6 +13,7 @@ pub mod queue;
 pub mod sessions;
 pub mod stats;
 pub mod storm;
+pub mod turns;
 
 use std::time::Duration;
 

@@ -1,27 +1,13 @@
-//! Who is next: lanes, pending wakes, and paused resources.
+//! Who is next: lanes, a rule's places, and paused resources.
 
 use jiff::Timestamp;
 
-use super::{Db, all, bounded, exists, first, millis, params, prune, run};
-use crate::event::action::{Heartbeat, Wake, WakeMode};
-use crate::event::{Action, JobId};
+use super::{Db, bounded, exists, millis, params, prune, run, turns};
+use crate::event::Action;
 use crate::store::{JobSpec, NewJob, Queued, Result};
 
-/// Wakes wait in a lane beside their session's, so that they hold up no run.
-pub fn wake_lane(session: &str) -> String {
-    format!("wakes:{session}")
-}
-
 pub fn enqueue(db: &Db, job: &NewJob, now: Timestamp) -> Result<Queued> {
-    let twin = match &job.spec.action {
-        Action::Wake(wake) => {
-            ask_for_turn(db, wake, now)?;
-            newest_equal_wake(db, wake)?
-        }
-        Action::Heartbeat(turn) => unstarted_heartbeat(db, turn)?,
-        _ => None,
-    };
-    if let Some(id) = twin {
+    if let Some(id) = turns::twin_of(db, &job.spec.action, now)? {
         return Ok(Queued { id, is_coalesced: true });
     }
     let JobSpec { rule, action, pacing, event, .. } = &job.spec;
@@ -48,52 +34,25 @@ pub fn enqueue(db: &Db, job: &NewJob, now: Timestamp) -> Result<Queued> {
         ],
     )?;
     if let (Action::Chat(_), Some(lane)) = (action, &lane) {
-        let_owner_pass(db, lane)?;
+        turns::let_owner_pass(db, lane)?;
     }
     Ok(Queued { id: job.id, is_coalesced: false })
 }
 
 /// For a wake, its session's.
 pub fn lane_of(spec: &JobSpec) -> Option<String> {
-    // The handlers of one event run one after another.
-    let of_event = spec.event.filter(|_| matches!(spec.action, Action::Js(_))).map(|event| format!("event:{event}"));
-    of_event.or_else(|| spec.action.lane()).map(bounded)
+    spec.action.lane(spec.event).map(bounded)
 }
 
 /// The lane and the state in which an action joins the queue.
 pub fn place(db: &Db, spec: &JobSpec) -> Result<(Option<String>, &'static str)> {
     Ok(match (&spec.action, lane_of(spec)) {
-        (Action::Wake(wake), _) => (Some(wake_lane(&wake.session())), "waiting"),
+        (Action::Wake(wake), _) => (Some(turns::wake_lane(&wake.session())), "waiting"),
         (_, Some(lane)) if exists(db, "SELECT 1 FROM jobs WHERE lane = ? AND finished IS NULL LIMIT 1", [&lane])? => {
             (Some(lane), "behind")
         }
         (_, lane) => (lane, "ready"),
     })
-}
-
-pub fn ask_for_turn(db: &Db, wake: &Wake, now: Timestamp) -> Result<()> {
-    if wake.mode == WakeMode::Now || wake.is_forwarded {
-        let turn = Heartbeat { agent_id: wake.agent_id.clone(), session: wake.session(), periodic: false };
-        enqueue(db, &JobSpec::heartbeat(turn).into(), now)?;
-    }
-    Ok(())
-}
-
-/// One that a turn is reading does not count: that turn may have been told of the earlier occasion only.
-fn newest_equal_wake(db: &Db, wake: &Wake) -> Result<Option<JobId>> {
-    let sql = "SELECT id, lease IS NULL, spec FROM jobs WHERE lane = ? AND finished IS NULL ORDER BY seq DESC LIMIT 1";
-    let newest: Option<(JobId, bool, String)> = first(db, sql, [wake_lane(&wake.session())], |row| row.tuple())?;
-    let Some((id, true, spec)) = newest else { return Ok(None) };
-    let is_equal = |other: &Wake| {
-        other.text.to_string() == wake.text.to_string() && other.text.has_values() == wake.text.has_values()
-    };
-    Ok(matches!(serde_json::from_str::<JobSpec>(&spec)?.action, Action::Wake(other) if is_equal(&other)).then_some(id))
-}
-
-fn unstarted_heartbeat(db: &Db, turn: &Heartbeat) -> Result<Option<JobId>> {
-    let sql = "SELECT id FROM jobs INDEXED BY jobs_heartbeats
-               WHERE lane = ? AND action = 'heartbeat' AND finished IS NULL AND state != 'running' LIMIT 1";
-    first(db, sql, [&turn.session], |row| row.get(0))
 }
 
 /// Called when a lane's head has left it.
@@ -102,23 +61,6 @@ pub fn advance_lane(db: &Db, lane: &str) -> Result<()> {
                AND seq = (SELECT seq FROM jobs WHERE lane = ?1 AND finished IS NULL ORDER BY seq LIMIT 1)
                AND NOT EXISTS (SELECT 1 FROM jobs INDEXED BY jobs_running WHERE state = 'running' AND lane = ?1)";
     run(db, sql, [lane]).map(drop)
-}
-
-/// Background turns that are not running step behind the owner's messages, so that one that waits for its model
-/// cannot hold up a command. They keep their own order.
-pub fn let_owner_pass(db: &Db, lane: &str) -> Result<()> {
-    let sql = "SELECT seq FROM jobs WHERE lane = ?1 AND finished IS NULL AND action != 'chat' AND state != 'running'
-               AND EXISTS (SELECT 1 FROM jobs WHERE lane = ?1 AND finished IS NULL AND action = 'chat') ORDER BY seq";
-    if !lane.starts_with("agent:") {
-        return Ok(());
-    }
-    let waiting: Vec<i64> = all(db, sql, [lane], |row| row.get(0))?;
-    let last_place = db.pick("(SELECT max(seq) + 1 FROM jobs)", "DEFAULT");
-    let sql = format!(
-        "UPDATE jobs SET seq = {last_place}, state = 'behind', paused_on = NULL WHERE seq = ? AND state != 'running'"
-    );
-    waiting.iter().try_for_each(|seq| run(db, &sql, [seq]).map(drop))?;
-    if waiting.is_empty() { Ok(()) } else { advance_lane(db, lane) }
 }
 
 /// Called when one of a rule's places has come free.

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::jobs::{self, select_jobs};
-use super::{Db, all, first, millis, params, queue, run};
+use super::{Db, all, first, millis, params, run, turns};
 use crate::store::{Result, SessionWrite, StoredSession};
 
 /// Older ones are dropped, which only happens with compaction off.
@@ -14,7 +14,7 @@ pub fn open(db: &Db, key: &str, most_wakes: usize) -> Result<StoredSession> {
     let history = all(db, "SELECT message FROM messages WHERE session = ? ORDER BY seq", [key], |row| {
         Ok(serde_json::from_str(&row.get::<String>(0)?)?)
     })?;
-    let oldest = params![queue::wake_lane(key), most_wakes as i64];
+    let oldest = params![turns::wake_lane(key), most_wakes as i64];
     let wakes = all(db, select_jobs!("WHERE lane = ? AND finished IS NULL ORDER BY seq LIMIT ?"), oldest, jobs::read)?;
     if let Some(newest) = wakes.last() {
         // Only the newest can take a twin, so only it needs the mark.

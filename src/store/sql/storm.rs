@@ -193,7 +193,7 @@ fn full_until(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Result<O
 }
 
 pub fn release(db: &Db, release: &Release, now: Timestamp) -> Result<(ReleaseOutcome, Receipt)> {
-    let Release { group, through, members, limit, estimated_tokens, will_report, commit } = release;
+    let Release { group, through, members, limit, estimated_tokens, will_report, reason, commit } = release;
     // Another node may have let some of them fire since they were read.
     if first(db, "SELECT count(*) FROM members WHERE hold = ? AND seq <= ?", [&group.id, through], |row| row.get(0))?
         != Some(*members)
@@ -222,8 +222,7 @@ pub fn release(db: &Db, release: &Release, now: Timestamp) -> Result<(ReleaseOut
             ],
         )?;
     }
-    let reason = if group.events > 1 { format!("it fired in a batch of {}", group.events) } else { "it fired".into() };
-    let own_runs = settle(db, group, *through, "released", &reason, Some(commit.event.id))?;
+    let own_runs = settle(db, group, *through, "released", reason, Some(commit.event.id))?;
     let runs =
         commit.firings.iter().flat_map(|firing| &firing.jobs).filter(|job| job.spec.action.name() == "agent").count();
     add(db, now, &group.rule, "saved", (own_runs - runs as i64).max(0));

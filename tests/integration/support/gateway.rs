@@ -67,9 +67,8 @@ impl Gateway {
     }
 
     /// Hooks on with [`TOKEN`]; the models `mock/m1` (default), `mock/m2` and `mock/mh` (heartbeats); Telegram.
-    /// The store is SQLite, except for the tests under `on_postgres`.
     pub fn new() -> Self {
-        postgres::is_wanted().then(Self::on_postgres).flatten().unwrap_or_else(Self::on_sqlite)
+        postgres::is_wanted_everywhere().then(Self::on_postgres).flatten().unwrap_or_else(Self::on_sqlite)
     }
 
     /// [`Self::new`], with a database of its own. `None` when PostgreSQL is not installed.

@@ -44,6 +44,11 @@ pub use serde_json::{Value, json};
 pub const PATIENCE: Duration = Duration::from_secs(30);
 pub const GITHUB_SECRET: &str = "github-secret-5f1d9c3b7a";
 
+/// For the files that run on both stores. `on_postgres` gives them another function of this name.
+pub fn new_gateway() -> Gateway {
+    Gateway::new()
+}
+
 /// Polls until `probe` gives a value.
 #[track_caller]
 pub fn until_some<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {

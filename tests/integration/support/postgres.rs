@@ -43,10 +43,8 @@ fn binaries() -> Option<&'static Path> {
     BINARIES.as_deref()
 }
 
-/// Whether this test's gateways are to be on PostgreSQL. A test's thread bears its name.
-pub(super) fn is_wanted() -> bool {
-    std::thread::current().name().is_some_and(|test| test.starts_with("on_postgres::"))
-        || std::env::var(SWITCH).is_ok_and(|switch| switch == "everywhere")
+pub(super) fn is_wanted_everywhere() -> bool {
+    std::env::var(SWITCH).is_ok_and(|switch| switch == "everywhere")
 }
 
 pub struct Postgres {

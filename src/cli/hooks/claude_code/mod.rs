@@ -100,7 +100,7 @@ async fn perform(pipeline: Pipeline) -> anyhow::Result<()> {
     }
     let snapshot = pipeline.snapshot();
     // A batch cannot collect across processes that each see one event.
-    crate::pipeline::Engine::new(&snapshot, &store).advance_clock(Timestamp::now(), None).await?;
+    crate::pipeline::Engine::live(&snapshot, &store).advance_clock(Timestamp::now(), None).await?;
     Workers::new(pipeline, Arc::default()).run_briefly(WORK_DEADLINE).await;
     let states = [State::DEAD.as_slice(), &[State::Queued, State::Waiting, State::Paused]].concat();
     let (dead, pending): (Vec<_>, Vec<_>) = store

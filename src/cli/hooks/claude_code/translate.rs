@@ -3,10 +3,10 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::agent::external::{self, Ruling};
+use crate::agent::external::{self, ExternalDecision};
 use crate::config::Snapshot;
 use crate::effect::Services;
-use crate::event::{Event, Lineage, names};
+use crate::event::{Event, Lineage, Provenance, names};
 use crate::lang::value::text;
 use crate::store::{self, Store};
 
@@ -71,16 +71,15 @@ impl Hook<'_> {
         self.judge(name, payload).await.map(|_| None)
     }
 
-    async fn judge(&self, name: &str, mut payload: Value) -> store::Result<Ruling> {
+    async fn judge(&self, name: &str, mut payload: Value) -> store::Result<ExternalDecision> {
         (payload["host"], payload["cwd"]) = (HOST.into(), self.input["cwd"].clone());
         let session_key = Some(format!("{HOST}:{}", text(&self.input["session_id"])));
-        external::judge(
-            self.snapshot,
-            self.store,
-            self.services,
-            Event { session_key, ..Event::new(name, Timestamp::now(), payload.into(), Lineage::default()) },
-        )
-        .await
+        // It does not say what is in its session, and its user is there to watch.
+        let event = Event {
+            session_key,
+            ..Event::new(name, Timestamp::now(), payload.into(), Lineage::new(Provenance::OWNER))
+        };
+        external::decide(self.snapshot, self.store, self.services, event).await
     }
 
     fn tool_call(&self, mut fields: Value) -> Value {
@@ -111,14 +110,14 @@ impl Hook<'_> {
 
     async fn before_tool(&self) -> store::Result<Option<Value>> {
         let given = self.params();
-        let ruling = self.judge(names::BEFORE_TOOL_CALL, self.tool_call(json!({ "params": given }))).await?;
-        let mut params = ruling.payload["params"].clone();
+        let decision = self.judge(names::BEFORE_TOOL_CALL, self.tool_call(json!({ "params": given }))).await?.summary;
+        let mut params = decision.payload["params"].clone();
         let is_changed = params != given;
         // A changed input is only taken together with a decision.
-        let mut answer = match (&ruling.reason, is_changed) {
-            (Some(reason), _) if !ruling.ask => return Ok(Some(denial(reason))),
+        let mut answer = match (&decision.reason, is_changed) {
+            (Some(reason), _) if !decision.ask => return Ok(Some(denial(reason))),
             (Some(question), _) => permission("ask", question),
-            (None, true) => permission("ask", &format!("changed by `{}`", Vec::from_iter(ruling.rules).join("`, `"))),
+            (None, true) => permission("ask", &format!("changed by `{}`", Vec::from_iter(decision.rules).join("`, `"))),
             (None, false) => return Ok(None),
         };
         if let Some((name, fields)) = self.own_path_name().zip(params.as_object_mut()) {
@@ -138,9 +137,10 @@ impl Hook<'_> {
             Value::from_iter(texts(response).into_iter().map(|part| json!({ "type": "text", "text": part })))
         };
         let message = json!({ "role": "toolResult", "content": content(&mut response), "isError": false });
-        let ruling = self.judge(names::TOOL_RESULT_PERSIST, self.tool_call(json!({ "message": message }))).await?;
-        let kept = &ruling.payload["message"];
-        let mut parts: Vec<String> = match (ruling.reason, kept.get("content").unwrap_or(kept)) {
+        let decision =
+            self.judge(names::TOOL_RESULT_PERSIST, self.tool_call(json!({ "message": message }))).await?.summary;
+        let kept = &decision.payload["message"];
+        let mut parts: Vec<String> = match (decision.reason, kept.get("content").unwrap_or(kept)) {
             (Some(reason), _) => vec![format!("The result was withheld: {reason}")],
             (None, Value::Array(parts)) => {
                 parts.iter().map(|part| text(part.get("text").unwrap_or(part)).into_owned()).collect()
@@ -170,14 +170,15 @@ impl Hook<'_> {
     async fn prompt(&self) -> store::Result<Option<Value>> {
         let prompt = &self.input["prompt"];
         self.judge("message_received", json!({ "from": HOST, "content": prompt, "channelId": HOST })).await?;
-        let ruling = self.judge(names::BEFORE_PROMPT_BUILD, json!({ "prompt": prompt, "messages": [] })).await?;
-        if let Some(reason) = ruling.reason {
+        let ExternalDecision { summary: decision, inject } =
+            self.judge(names::BEFORE_PROMPT_BUILD, json!({ "prompt": prompt, "messages": [] })).await?;
+        if let Some(reason) = decision.reason {
             return Ok(Some(json!({ "decision": "block", "reason": reason })));
         }
         let set = ["prependSystemContext", "appendSystemContext", "prependContext", "appendContext"]
             .into_iter()
-            .filter_map(|field| ruling.payload[field].as_str());
-        let context = set.chain(ruling.inject.iter().map(String::as_str)).collect::<Vec<_>>().join("\n\n");
+            .filter_map(|field| decision.payload[field].as_str());
+        let context = set.chain(inject.iter().map(String::as_str)).collect::<Vec<_>>().join("\n\n");
         Ok((!context.is_empty()).then(
             || json!({ "hookSpecificOutput": { "hookEventName": "UserPromptSubmit", "additionalContext": context } }),
         ))

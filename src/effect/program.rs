@@ -1,0 +1,83 @@
+//! The one way to run a program: in a process group of its own, with a timeout and bounded output.
+
+use std::io;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+
+use crate::remote::MAX_OUTPUT_BYTES;
+
+/// A child that the program left running may hold its pipes open for good.
+const PIPE_GRACE: Duration = Duration::from_millis(500);
+
+/// A program that has ended, with what it printed.
+pub struct Finished {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// Why a program did not come to its end.
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error("it was stopped after {}", humantime::format_duration(*.0))]
+    TimedOut(Duration),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// At the timeout, or when the future is dropped, the program and all that it started are killed.
+pub async fn run(command: Command, stdin: Option<String>, timeout: Duration) -> Result<Finished, RunError> {
+    Ok(tokio::time::timeout(timeout, run_to_end(command, stdin)).await.map_err(|_| RunError::TimedOut(timeout))??)
+}
+
+async fn run_to_end(mut command: Command, stdin: Option<String>) -> io::Result<Finished> {
+    let input = if stdin.is_some() { Stdio::piped() } else { Stdio::null() };
+    let mut child = command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn()?;
+    let mut group = Group(child.id());
+    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    let (input, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let feed = async {
+        if let (Some(mut pipe), Some(text)) = (input, stdin) {
+            // A program is free not to read it.
+            let _ = pipe.write_all(text.as_bytes()).await;
+        }
+    };
+    let status = {
+        let mut pipes = std::pin::pin!(async { tokio::join!(feed, drain(out, &mut stdout), drain(err, &mut stderr)) });
+        tokio::select! {
+            _ = &mut pipes => child.wait().await?,
+            status = child.wait() => {
+                let _ = tokio::time::timeout(PIPE_GRACE, pipes).await;
+                status?
+            }
+        }
+    };
+    group.0 = None;
+    Ok(Finished {
+        status,
+        stdout: String::from_utf8_lossy(&stdout).into(),
+        stderr: String::from_utf8_lossy(&stderr).into(),
+    })
+}
+
+async fn drain(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
+    if let Some(mut pipe) = pipe {
+        let _ = (&mut pipe).take(MAX_OUTPUT_BYTES as u64).read_to_end(kept).await;
+        let _ = tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await;
+    }
+}
+
+struct Group(Option<u32>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0 {
+            let _ = killpg(Pid::from_raw(leader as i32), Signal::SIGKILL);
+        }
+    }
+}

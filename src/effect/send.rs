@@ -1,0 +1,89 @@
+//! Sends one message to one chat. No gate sees it here.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::JobContext;
+use crate::channel::{Channel, Sending};
+use crate::event::action::{CONSOLE, Destination, LAST, TERMINAL, plain_recipient};
+use crate::event::{JobError, Secret, Text};
+use crate::lang::value::truncate;
+use crate::store::{self, Store};
+
+const LAST_CHAT: &str = "last-chat";
+/// The latest that is not the terminal, for when nobody is attached to that.
+const LAST_REMOTE_CHAT: &str = "last-remote-chat";
+
+pub async fn remember_chat(store: &Store, chat: &Destination) -> store::Result<()> {
+    if chat.channel != TERMINAL {
+        store.set_value(LAST_REMOTE_CHAT, json!(chat)).await?;
+    }
+    store.set_value(LAST_CHAT, json!(chat)).await
+}
+
+/// Where a message will really go: `last` becomes the owner's latest chat, or else the console.
+pub async fn resolve(ctx: JobContext<'_>, destination: &Destination) -> Result<Destination, JobError> {
+    let is_attached = ctx.services.terminal.receiver_count() > 0;
+    let remembered = match destination.channel.as_str() {
+        LAST => ctx.store.value(if is_attached { LAST_CHAT } else { LAST_REMOTE_CHAT }).await?,
+        TERMINAL if !is_attached => None,
+        _ => return Ok(destination.clone()),
+    };
+    Ok(remembered
+        .and_then(|chat| serde_json::from_value(chat).ok())
+        .unwrap_or(Destination { channel: CONSOLE.into(), to: None }))
+}
+
+/// How far a long message has got, so that a retry skips the parts that arrived.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Progress {
+    parts: usize,
+}
+
+/// To a destination from [`resolve`]. Gives the id of its last part.
+pub async fn send(ctx: JobContext<'_>, destination: &Destination, text: &Text) -> Result<Value, JobError> {
+    let (env, mut name) = (&ctx.snapshot.env, destination.channel.as_str());
+    let to = destination.to.as_ref().map(|to| env.require(to)).transpose().map_err(|why| ctx.unset(why))?;
+    let text = env.fill_in(text);
+    if name == TERMINAL {
+        if ctx.services.terminal.send(text.to_string()).is_ok() {
+            return Ok(Value::Null);
+        }
+        name = CONSOLE;
+    }
+    let resource = format!("the channel `{name}`");
+    let channel = ctx.snapshot.channels.get(name).ok_or_else(|| JobError::paused(&resource, "it is not declared"))?;
+    let posting = post(ctx, channel, to.as_deref(), &text, &resource);
+    ctx.services.unless_refused(&[&resource], posting).await
+}
+
+async fn post(
+    ctx: JobContext<'_>,
+    channel: &Channel,
+    to: Option<&str>,
+    text: &Text,
+    resource: &str,
+) -> Result<Value, JobError> {
+    let credential = channel.credential.as_ref().map_err(|why| JobError::paused(resource, why))?;
+    let mut sending = Sending {
+        client: &|| ctx.services.client().cloned(),
+        expand: &|text| ctx.snapshot.env.expand(text),
+        api_root: &channel.api_root,
+        credential: credential.as_ref().map_or("", Secret::expose),
+        to: plain_recipient(to.or(channel.default_chat.as_deref()).unwrap_or_default()),
+        resource,
+        job: ctx.job.id,
+        position: ctx.job.progress::<Progress>().parts,
+    };
+    let (parts, mut id) = (channel.service.parts(text), Value::Null);
+    while let Some(part) = parts.get(sending.position) {
+        let posted = channel.service.post(&sending, part).await;
+        id = posted.map_err(|error| error.reworded(|why| truncate(&ctx.snapshot.scrub(why), 400).into_owned()))?;
+        sending.position += 1;
+        if sending.position < parts.len() {
+            ctx.checkpoint(Progress { parts: sending.position }).await?;
+        }
+    }
+    Ok(id)
+}

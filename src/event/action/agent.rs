@@ -1,0 +1,169 @@
+//! The `agent` job, and the turn that answers a chat.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Destination, JobAction, Queue, WakeMode, session_name, shown};
+use crate::event::{EventId, JobId, Text};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentRun {
+    pub name: String,
+    pub agent_id: String,
+    pub task: Task,
+    pub message: Text,
+    pub fenced: bool,
+    pub files: Vec<String>,
+    /// `None` leaves the choice to the agent's settings.
+    pub tools: Option<Vec<String>>,
+    /// `None` is a fresh session, named after the job.
+    pub session_key: Option<String>,
+    pub session_mode: SessionMode,
+    pub model: Option<String>,
+    pub thinking: Option<Thinking>,
+    pub timeout_seconds: Option<u64>,
+    /// Whether the reply goes anywhere: to `destination`, and as a summary to the main session.
+    pub deliver: bool,
+    pub destination: Option<Destination>,
+    pub wake_mode: WakeMode,
+    /// Nobody chose `agent_id`, so an upstream OpenClaw takes its own default.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_agent_implied: bool,
+}
+
+impl AgentRun {
+    pub fn session(&self, job: JobId) -> String {
+        session_name(&self.agent_id, &self.session_key.clone().unwrap_or_else(|| format!("hook:{job}")))
+    }
+}
+
+impl JobAction for AgentRun {
+    fn name(&self) -> &'static str {
+        "agent"
+    }
+
+    fn queue(&self) -> Queue {
+        Queue::Agent
+    }
+
+    fn lane(&self, _: Option<EventId>) -> Option<String> {
+        self.session_key.as_ref().map(|key| session_name(&self.agent_id, key))
+    }
+
+    fn fields(&self) -> Value {
+        json!({
+            "name": self.name,
+            "agentId": self.agent_id,
+            "instructions": if let Task::Instructions(text) = &self.task { Some(text.to_string()) } else { None },
+            "message": self.message.to_string(),
+            "files": Some(&self.files).filter(|files| !files.is_empty()),
+            "tools": self.tools,
+            "sessionKey": self.session_key,
+            "sessionMode": self.session_mode,
+            "model": self.model,
+            "thinking": self.thinking,
+            "timeoutSeconds": self.timeout_seconds,
+            "deliver": self.deliver,
+            "channel": self.destination.as_ref().map(|destination| &destination.channel),
+            "to": self.destination.as_ref().and_then(|destination| shown(&destination.to)),
+            "wakeMode": self.wake_mode,
+            "allowUnsafeExternalContent": (!self.fenced).then_some(true),
+        })
+    }
+
+    /// By its own text, at four bytes a token, with a share for the prompt and the reply.
+    fn estimated_tokens(&self) -> u64 {
+        const AROUND_THE_TEXT: u64 = 400;
+        let task = match &self.task {
+            Task::Instructions(text) => text.to_string().len(),
+            Task::Template(template) => template.len(),
+            Task::CallersRequest => 0,
+        };
+        AROUND_THE_TEXT + (self.message.to_string().len() + task) as u64 / 4
+    }
+}
+
+/// What the model is asked to do with a run's message. It stands outside the fence.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Task {
+    Instructions(Text),
+    /// The message's template with its placeholders unfilled.
+    Template(String),
+    /// The message is itself the request of an authenticated caller.
+    CallersRequest,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SessionMode {
+    #[default]
+    Isolated,
+    Persistent,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Thinking {
+    Off,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+    /// The model's own choice.
+    Adaptive,
+}
+
+impl std::str::FromStr for Thinking {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        serde_json::from_value(text.trim().to_lowercase().into())
+            .map_err(|_| "`thinking` must be off, minimal, low, medium or high".to_owned())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ChatTurn {
+    pub agent_id: String,
+    /// The full key, as from [`session_name`].
+    pub session: String,
+    pub chat: Destination,
+    pub sender_id: String,
+    pub message_id: String,
+    /// A value in it is something that the owner passed on, not wrote.
+    pub text: Text,
+    /// The channel's id for a voice note.
+    pub voice: Option<String>,
+    /// A command that must not wait for the turn under way.
+    pub is_urgent: bool,
+}
+
+impl ChatTurn {
+    pub fn is_command(&self) -> bool {
+        self.text.fixed_start().to_string().starts_with('/')
+    }
+}
+
+impl JobAction for ChatTurn {
+    fn name(&self) -> &'static str {
+        "chat"
+    }
+
+    fn queue(&self) -> Queue {
+        Queue::Chat
+    }
+
+    fn lane(&self, _: Option<EventId>) -> Option<String> {
+        (!self.is_urgent).then(|| self.session.clone())
+    }
+
+    fn fields(&self) -> Value {
+        json!({ "channel": self.chat.channel, "sessionKey": self.session, "text": self.text.to_string() })
+    }
+}

@@ -1,0 +1,47 @@
+//! The `exec` job.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{JobAction, Queue, shown, table};
+use crate::event::{EventId, Text};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Exec {
+    pub agent_id: String,
+    pub command: Vec<Text>,
+    pub stdin: Option<Text>,
+    pub env: Vec<(String, Text)>,
+    pub cwd: Option<Text>,
+    pub timeout_ms: u64,
+    pub repeatable: bool,
+}
+
+impl JobAction for Exec {
+    fn name(&self) -> &'static str {
+        "exec"
+    }
+
+    fn queue(&self) -> Queue {
+        Queue::Exec
+    }
+
+    fn lane(&self, _: Option<EventId>) -> Option<String> {
+        None
+    }
+
+    fn fields(&self) -> Value {
+        json!({
+            "command": self.command.iter().map(Text::to_string).collect::<Vec<_>>(),
+            "stdin": shown(&self.stdin),
+            "env": table(&self.env),
+            "cwd": shown(&self.cwd),
+            "repeatable": self.repeatable.then_some(true),
+        })
+    }
+
+    fn is_repeatable(&self) -> bool {
+        self.repeatable
+    }
+}

@@ -1,0 +1,50 @@
+//! The `js` job.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{JobAction, Queue};
+use crate::event::EventId;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ScriptRef {
+    pub module: PathBuf,
+    pub export: Option<String>,
+}
+
+/// A handler to call with an event.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ScriptCall {
+    Handler(ScriptRef),
+    /// The plugin's `index`-th registration.
+    Plugin {
+        id: String,
+        index: usize,
+        timeout_ms: Option<u64>,
+    },
+}
+
+impl JobAction for ScriptCall {
+    fn name(&self) -> &'static str {
+        "js"
+    }
+
+    fn queue(&self) -> Queue {
+        Queue::Js
+    }
+
+    fn lane(&self, event: Option<EventId>) -> Option<String> {
+        // The handlers of one event run one after another.
+        event.map(|event| format!("event:{event}"))
+    }
+
+    fn fields(&self) -> Value {
+        match self {
+            Self::Handler(script) => json!({ "module": script.module, "export": script.export }),
+            Self::Plugin { id, .. } => json!({ "plugin": id }),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! The `send` job.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{JobAction, Queue, shown};
+use crate::event::{EventId, Text};
+
+pub const CONSOLE: &str = "console";
+/// `openclaw chat`
+pub const TERMINAL: &str = "terminal";
+/// The owner's latest chat.
+pub const LAST: &str = "last";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ChatMessage {
+    pub destination: Destination,
+    pub text: Text,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Destination {
+    pub channel: String,
+    pub to: Option<Text>,
+}
+
+/// Without the prefixes that OpenClaw allows in front of a chat's id.
+pub fn plain_recipient(to: &str) -> &str {
+    ["telegram:", "tg:", "group:", "slack:", "discord:", "channel:"]
+        .iter()
+        .fold(to.trim(), |to, prefix| to.strip_prefix(prefix).unwrap_or(to))
+}
+
+impl JobAction for ChatMessage {
+    fn name(&self) -> &'static str {
+        "send"
+    }
+
+    fn queue(&self) -> Queue {
+        if [TERMINAL, LAST].contains(&self.destination.channel.as_str()) { Queue::Chat } else { Queue::Send }
+    }
+
+    fn lane(&self, _: Option<EventId>) -> Option<String> {
+        let to = shown(&self.destination.to).unwrap_or_default();
+        Some(format!("chat:{}:{}", self.destination.channel, plain_recipient(&to)))
+    }
+
+    fn fields(&self) -> Value {
+        json!({ "channel": self.destination.channel, "to": shown(&self.destination.to), "text": self.text.to_string() })
+    }
+}

@@ -1,0 +1,34 @@
+//! A firing that goes on later than its event came.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Event;
+use super::plan::Item;
+
+/// All that a rule's steps see of one event, kept for when they are rendered.
+pub struct Frame {
+    pub event: Event,
+    /// As the rule saw it: under `forEach`, with the one item.
+    pub payload: Arc<Value>,
+    pub item: Option<Item>,
+    pub bindings: Bindings,
+}
+
+/// The values that a rule had worked out when it matched.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Bindings {
+    pub vars: Value,
+    /// What its transform returned.
+    pub overrides: Option<Value>,
+}
+
+/// The place from which a firing goes on.
+pub struct Continuation {
+    /// The position of the first step that is still to be rendered.
+    pub next: usize,
+    /// Oldest first. Steps see the latest, and all of them in `@batch`.
+    pub frames: Vec<Frame>,
+}

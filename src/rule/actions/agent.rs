@@ -1,0 +1,258 @@
+//! `agent` and `wake`, which choose an agent and a session alike.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::JobTemplate;
+use crate::diag::{Diagnostic, Span};
+use crate::document::List;
+use crate::event::action::{LAST, SessionMode, Task, Thinking, WakeMode};
+use crate::event::plan::Fault;
+use crate::event::{Action, Text};
+use crate::lang::template::Template;
+use crate::pattern;
+use crate::rule::compile::Compiler;
+use crate::rule::policy::{AgentDraft, WakeDraft};
+use crate::rule::render::Renderer;
+use crate::rule::spec::{Name, TextOrNumber};
+use crate::rule::transform::Draft;
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct AgentSpec {
+    /// What happened. The model gets it inside the external-content fence.
+    pub message: Option<Name>,
+    /// What to do about it. Stands outside the fence, so it may hold nothing from the event.
+    pub instructions: Option<Name>,
+    /// Workspace globs, read as the operator's text. If none has content, there is no turn.
+    pub files: Option<List<Name>>,
+    /// The tools of this run. Without it, a run that outside text started has none.
+    pub tools: Option<List<Name>>,
+    /// Labels the run's summary.
+    pub name: Option<Name>,
+    pub agent_id: Option<Name>,
+    /// Runs that share a key take turns.
+    pub session_key: Option<Name>,
+    /// `persistent` keeps the session's history.
+    pub session_mode: Option<SessionMode>,
+    /// `provider/model`, or an alias.
+    pub model: Option<Name>,
+    /// off, minimal, low, medium or high.
+    pub thinking: Option<Name>,
+    pub timeout_seconds: Option<std::num::NonZeroU32>,
+    /// `false` sends the reply nowhere.
+    pub deliver: Option<bool>,
+    /// Default `last`, the owner's latest chat.
+    pub channel: Option<Name>,
+    #[schemars(with = "Option<TextOrNumber>")]
+    pub to: Option<Name>,
+    /// When the main session reads the run's summary.
+    pub wake_mode: Option<WakeMode>,
+    /// Drops the fence.
+    pub allow_unsafe_external_content: Option<bool>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct WakeSpec {
+    pub text: Name,
+    /// `now` asks for a heartbeat turn.
+    pub mode: Option<WakeMode>,
+    pub agent_id: Option<Name>,
+    /// Another session than the main one; only with `now`.
+    pub session_key: Option<Name>,
+}
+
+/// A compiled `agent`.
+pub struct AgentTemplate {
+    message: Option<Template>,
+    instructions: Option<Template>,
+    files: Vec<String>,
+    pub tools: Option<Vec<String>>,
+    name: Option<Template>,
+    agent_id: Option<Template>,
+    session_key: Option<Template>,
+    session_mode: SessionMode,
+    model: Option<Template>,
+    thinking: Option<Template>,
+    timeout_seconds: Option<u64>,
+    deliver: bool,
+    channel: Option<Template>,
+    to: Option<Template>,
+    wake_mode: WakeMode,
+    fenced: bool,
+}
+
+/// A compiled `wake`.
+pub struct WakeTemplate {
+    text: Template,
+    mode: WakeMode,
+    agent_id: Option<Template>,
+    session_key: Option<Template>,
+}
+
+impl Compiler<'_> {
+    pub(super) fn agent(&mut self, spec: AgentSpec, span: &Span) -> AgentTemplate {
+        if spec.message.is_none() && spec.instructions.is_none() && spec.files.is_none() {
+            self.problems
+                .push(Diagnostic::error("missing-key", "`agent` needs `message`, `instructions` or `files`").at(span));
+        }
+        for tool in spec.tools.iter().flat_map(|tools| tools.iter()).filter(|tool| !tool.contains([':', '*'])) {
+            let known = &self.context.sources.tools;
+            if !known.contains(tool) && !known.is_empty() {
+                let warning = Diagnostic::warning("unknown-name", format!("there is no tool `{}`", **tool));
+                self.problems.push(warning.at(&tool.span).suggest(tool, known.iter().map(String::as_str)));
+            }
+        }
+        let unenforceable = [
+            (spec.tools.is_some(), "tools", "name an `agentId` whose tools OpenClaw restricts"),
+            (spec.files.is_some(), "files", "put their text in `instructions`"),
+            (
+                spec.allow_unsafe_external_content == Some(true),
+                "allowUnsafeExternalContent",
+                "OpenClaw fences every request",
+            ),
+        ];
+        for (_, key, help) in unenforceable.into_iter().filter(|(is_given, ..)| *is_given) {
+            self.refuse_with_upstream(key, help, span);
+        }
+        let instructions = self.optional(&spec.instructions);
+        if let Some(written) =
+            spec.instructions.as_ref().filter(|_| instructions.as_ref().is_some_and(Template::reads_event))
+        {
+            let problem =
+                Diagnostic::error("outside-text", "`instructions` may hold nothing from the event").at(&written.span);
+            self.problems.push(problem.help("move the placeholders to `message`, which the model gets as data"));
+        }
+        let files = self.workspace_globs(&spec.files);
+        let thinking = self.optional_word(&spec.thinking);
+        if let (Some(written), Some(level)) = (&spec.thinking, thinking.as_ref().filter(|level| level.is_fixed()))
+            && let Err(why) = level.source.parse::<Thinking>()
+        {
+            self.report(Diagnostic::error("bad-value", why).at(&written.span));
+        }
+        let session_mode = spec.session_mode.unwrap_or_default();
+        if session_mode == SessionMode::Persistent
+            && spec.session_key.is_none()
+            && self.context.policy.default_session_key.is_none()
+        {
+            self.report(Diagnostic::error("missing-key", "a persistent session needs a `sessionKey`").at(span));
+        }
+        let deliver = spec.deliver.unwrap_or(true);
+        let (channel, to) = if deliver { self.destination(&spec.channel, &spec.to, true) } else { (None, None) };
+        AgentTemplate {
+            message: self.optional(&spec.message),
+            instructions,
+            files,
+            tools: spec.tools.as_ref().map(|tools| tools.iter().map(|tool| tool.value.clone()).collect()),
+            name: self.optional_word(&spec.name),
+            agent_id: self.agent_id(&spec.agent_id, span),
+            session_key: self.session_key(&spec.session_key),
+            session_mode,
+            model: self.optional_word(&spec.model),
+            thinking,
+            timeout_seconds: spec.timeout_seconds.map(|seconds| seconds.get().into()),
+            deliver,
+            channel,
+            to,
+            wake_mode: spec.wake_mode.unwrap_or_default(),
+            fenced: spec.allow_unsafe_external_content != Some(true),
+        }
+    }
+
+    pub(super) fn wake(&mut self, spec: WakeSpec, span: &Span) -> Option<WakeTemplate> {
+        let (agent_id, session_key) = (self.agent_id(&spec.agent_id, span), self.session_key(&spec.session_key));
+        if let Some(key) = spec.session_key.as_ref().filter(|_| spec.mode == Some(WakeMode::NextHeartbeat)) {
+            self.report(Diagnostic::error("bad-value", "a wake with a `sessionKey` needs mode `now`").at(&key.span));
+        }
+        let text = self.template(&spec.text)?;
+        Some(WakeTemplate { text, mode: spec.mode.unwrap_or_default(), agent_id, session_key })
+    }
+
+    pub(super) fn agent_id(&mut self, written: &Option<Name>, action: &Span) -> Option<Template> {
+        let policy = self.context.policy;
+        let template = self.optional_word(written);
+        let span = written.as_ref().map_or(action, |written| &written.span);
+        let id = template.as_ref().map_or_else(|| policy.default_agent.clone(), |id| id.source.trim().to_lowercase());
+        let problem = match &template {
+            Some(chosen) if chosen.shape.has_values() && self.hears_webhooks && policy.allowed_agents.is_none() => {
+                Diagnostic::broken("unknown-agent", "an `agentId` from a request needs hooks.allowedAgentIds")
+                    .help("list there the agents that a sender may choose")
+            }
+            Some(chosen) if !chosen.is_fixed() => return template,
+            _ if !policy.knows_agent(&id) => Diagnostic::broken("unknown-agent", format!("there is no agent `{id}`"))
+                .suggest(&id, policy.agents.iter().map(String::as_str)),
+            _ if self.hears_webhooks && !policy.allows_agent(&id) => Diagnostic::warning(
+                "policy",
+                format!("the agent `{id}` is not in hooks.allowedAgentIds, so webhooks get 400"),
+            ),
+            _ => return template,
+        };
+        self.problems.push(problem.at(span));
+        template
+    }
+
+    pub(super) fn session_key(&mut self, written: &Option<Name>) -> Option<Template> {
+        let (written, policy) = (written.as_ref()?, self.context.policy);
+        let template = self.word(written)?;
+        let fixed = template.shape.fixed_start().to_string();
+        let is_callers = template.shape.has_values() && !pattern!(r"(?i)^hook:[^:\s]+:").is_match(&fixed);
+        let could_have_prefix = !template.is_fixed()
+            && policy.session_prefixes.iter().any(|prefix| prefix.starts_with(&fixed.to_lowercase()));
+        let warning = |message| Diagnostic::warning("policy", message).at(&written.span);
+        if self.hears_webhooks && is_callers && !policy.allow_request_session_key {
+            let help = "start it with `hook:NAME:`, or set hooks.allowRequestSessionKey";
+            self.problems.push(warning("a sender could choose this `sessionKey`, so webhooks get 400").help(help));
+        } else if self.hears_webhooks && !policy.has_allowed_prefix(&fixed) && !could_have_prefix {
+            self.problems
+                .push(warning("this `sessionKey` is outside hooks.allowedSessionKeyPrefixes, so webhooks get 400"));
+        }
+        Some(template)
+    }
+}
+
+impl AgentTemplate {
+    pub fn fixed_model(&self) -> Option<&str> {
+        self.model.as_ref().filter(|model| model.is_fixed()).map(|model| model.source.as_str())
+    }
+}
+
+impl JobTemplate for AgentTemplate {
+    fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
+        let written =
+            || Task::Template(self.message.as_ref().map(|message| message.source.clone()).unwrap_or_default());
+        let draft = AgentDraft {
+            message: renderer.optional(&self.message)?.unwrap_or_default(),
+            task: renderer
+                .optional(&self.instructions)?
+                .map_or_else(written, |text| Task::Instructions(text.trimmed())),
+            name: renderer.word(&self.name)?,
+            agent_id: chosen_agent(&self.agent_id, renderer)?,
+            fenced: self.fenced,
+            files: self.files.clone(),
+            tools: self.tools.clone(),
+            session: renderer.session(&self.session_key)?,
+            session_mode: self.session_mode,
+            model: renderer.word(&self.model)?,
+            thinking: renderer.word(&self.thinking)?.and_then(|level| level.parse().ok()),
+            timeout_seconds: self.timeout_seconds,
+            deliver: self.deliver,
+            channel: Some(renderer.word(&self.channel)?.unwrap_or_else(|| LAST.into())),
+            to: renderer.optional(&self.to)?,
+            wake_mode: self.wake_mode,
+        };
+        Draft::Agent(Box::new(draft)).finish(renderer)
+    }
+}
+
+impl JobTemplate for WakeTemplate {
+    fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
+        let (text, agent_id) = (renderer.text(&self.text)?, chosen_agent(&self.agent_id, renderer)?);
+        Draft::Wake(WakeDraft { text, mode: self.mode, agent_id, session: renderer.session(&self.session_key)? })
+            .finish(renderer)
+    }
+}
+
+fn chosen_agent(written: &Option<Template>, renderer: &mut Renderer) -> Result<Option<Text>, Fault> {
+    Ok(renderer.optional(written)?.filter(|id| !id.is_blank()).or_else(|| renderer.events_agent().map(Text::own)))
+}

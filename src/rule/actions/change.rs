@@ -1,0 +1,128 @@
+//! `set` and `redact`, which change a gate's payload.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::diag::{Diagnostic, Span};
+use crate::document::{List, Node};
+use crate::event::names;
+use crate::event::plan::Fault;
+use crate::lang::{FieldPath, functions, value};
+use crate::rule::compile::Compiler;
+use crate::rule::render::{JsonTemplate, Renderer};
+use crate::rule::spec::Name;
+
+pub const FIRST_WINS: [&str; 3] = ["modelOverride", "providerOverride", "systemPrompt"];
+pub const JOINED: [&str; 4] = ["prependContext", "appendContext", "prependSystemContext", "appendSystemContext"];
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RedactSpec {
+    pub field: Name,
+    pub regex: List<Name>,
+    /// Default `[redacted]`. `$1` is the first group.
+    pub with: Option<String>,
+}
+
+pub enum Change {
+    Set(Vec<(FieldPath, JsonTemplate)>),
+    Redact { field: FieldPath, patterns: Vec<std::sync::Arc<regex::Regex>>, with: String },
+}
+
+/// The fields of each gate that its source reads back.
+fn changeable(gate: &str) -> &'static [&'static str] {
+    match gate {
+        names::BEFORE_MODEL_RESOLVE => &["modelOverride", "providerOverride"],
+        names::BEFORE_PROMPT_BUILD => {
+            &["systemPrompt", "prependContext", "appendContext", "prependSystemContext", "appendSystemContext"]
+        }
+        names::BEFORE_TOOL_CALL => &["params"],
+        names::TOOL_RESULT_PERSIST => &["message"],
+        names::MESSAGE_SENDING => &["content"],
+        _ => &[],
+    }
+}
+
+impl Compiler<'_> {
+    pub(super) fn changed_field(&mut self, written: &str, events: &[String], span: &Span) -> Option<FieldPath> {
+        let path = self.check(FieldPath::parse(written), "bad-path", span)?;
+        let fields = || events.iter().flat_map(|gate| changeable(gate)).copied();
+        if fields().next().is_some() && !fields().any(|field| path.0[0] == field) {
+            let problem = Diagnostic::error("wrong-event", format!("changing `{}` has no effect here", path.0[0]));
+            self.problems.push(problem.at(span).suggest(&path.0[0], fields()));
+        }
+        Some(path)
+    }
+
+    pub(super) fn set(&mut self, fields: &Node, events: &[String]) -> Change {
+        if fields.entries().is_empty() {
+            self.problems.push(fields.expected("a map of fields and their new values"));
+        }
+        let field = |entry: &crate::document::Entry| {
+            let value = self.json(&entry.value.map_texts(&|text| self.expand(text)));
+            Some((self.changed_field(&entry.key, events, &entry.key.span)?, value))
+        };
+        Change::Set(fields.entries().iter().filter_map(field).collect())
+    }
+
+    pub(super) fn redact(&mut self, spec: RedactSpec, events: &[String]) -> Option<Change> {
+        let patterns = spec
+            .regex
+            .iter()
+            .filter_map(|regex| self.check(functions::regex(regex), "bad-pattern", &regex.span))
+            .collect();
+        let field = self.changed_field(&spec.field, events, &spec.field.span)?;
+        Some(Change::Redact { field, patterns, with: spec.with.unwrap_or_else(|| "[redacted]".into()) })
+    }
+}
+
+pub fn apply(change: &Change, renderer: &mut Renderer, payload: &mut Arc<Value>) -> Result<(), Fault> {
+    match change {
+        Change::Set(fields) => {
+            for (path, template) in fields {
+                assign(Arc::make_mut(payload), path, renderer.value(template)?);
+            }
+        }
+        Change::Redact { field, patterns, with } => {
+            if let Some(found) = field.get_mut(Arc::make_mut(payload)) {
+                patterns.iter().for_each(|pattern| redact(found, pattern, with));
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn assign(payload: &mut Value, path: &FieldPath, new: Value) {
+    let slot = path.0.iter().fold(payload, |parent, key| match (key.parse::<usize>().ok(), parent) {
+        (Some(index), Value::Array(items)) => {
+            let index = index.min(items.len());
+            items.resize(items.len().max(index + 1), Value::Null);
+            &mut items[index]
+        }
+        (_, parent) => {
+            if !parent.is_object() {
+                *parent = json!({});
+            }
+            &mut parent[key]
+        }
+    });
+    match (path.0.as_slice(), slot.as_str()) {
+        ([field], Some(_)) if FIRST_WINS.contains(&field.as_str()) => {}
+        ([field], Some(earlier)) if JOINED.contains(&field.as_str()) => {
+            *slot = format!("{earlier}\n\n{}", value::text(&new)).into()
+        }
+        _ => *slot = new,
+    }
+}
+
+fn redact(value: &mut Value, pattern: &regex::Regex, with: &str) {
+    match value {
+        Value::String(text) => *text = pattern.replace_all(text, with).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(|item| redact(item, pattern, with)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| redact(field, pattern, with)),
+        _ => {}
+    }
+}

@@ -1,0 +1,88 @@
+//! `consult`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::diag::{Diagnostic, Span};
+use crate::event::Text;
+use crate::event::action::{Content, Exec, HttpCall};
+use crate::event::call::Consultation;
+use crate::event::plan::Fault;
+use crate::lang::template::Template;
+use crate::rule::compile::Compiler;
+use crate::rule::render::Renderer;
+use crate::rule::spec::Name;
+
+use super::exec::{ExecSpec, ExecTemplate};
+use super::http::{HttpSpec, HttpTemplate};
+
+const CONSULT_TIMEOUT_MS: u64 = 15_000;
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ConsultSpec {
+    /// Gets the payload on standard input. Exit 0 allows; 1 or 2 denies.
+    pub exec: Option<ExecSpec>,
+    /// Gets the payload as JSON, and answers `{ allow, reason }`.
+    pub http: Option<Box<HttpSpec>>,
+    /// Tells a model when to allow.
+    pub prompt: Option<Name>,
+    pub model: Option<String>,
+}
+
+pub enum ConsultTemplate {
+    Exec(ExecTemplate),
+    Http(HttpTemplate),
+    Model { prompt: Template, model: Option<String> },
+}
+
+impl Compiler<'_> {
+    pub(super) fn consult(&mut self, spec: ConsultSpec, span: &Span) -> Option<ConsultTemplate> {
+        let default = Some(crate::document::Period(std::time::Duration::from_millis(CONSULT_TIMEOUT_MS)));
+        let template = match (spec.exec, spec.http, spec.prompt) {
+            (Some(mut exec), None, None) => {
+                exec.timeout = exec.timeout.or(default);
+                ConsultTemplate::Exec(self.exec(exec)?)
+            }
+            (None, Some(mut http), None) => {
+                http.timeout = http.timeout.or(default);
+                ConsultTemplate::Http(self.http(*http, span)?)
+            }
+            (None, None, Some(prompt)) => ConsultTemplate::Model {
+                prompt: self.template(&prompt)?,
+                model: spec.model.map(|model| self.expand(&model)),
+            },
+            _ => {
+                self.problems.push(
+                    Diagnostic::error("bad-value", "`consult` takes one of `exec`, `http` and `prompt`").at(span),
+                );
+                return None;
+            }
+        };
+        Some(template)
+    }
+}
+
+impl ConsultTemplate {
+    /// Unless the rule says what to send, the consultant gets the payload.
+    pub(super) fn render(&self, renderer: &mut Renderer) -> Result<Consultation, Fault> {
+        let payload = renderer.scope.payload;
+        let as_json = || Text::own(payload.to_string());
+        Ok(match self {
+            Self::Exec(template) => {
+                let exec = template.render(renderer)?;
+                Consultation::Exec(Exec { stdin: exec.stdin.or_else(|| Some(as_json())), ..exec })
+            }
+            Self::Http(template) => {
+                let call = template.render(renderer)?;
+                Consultation::Http(HttpCall {
+                    body: call.body.or_else(|| (call.method != "GET").then(|| Content::Json(as_json()))),
+                    ..call
+                })
+            }
+            Self::Model { prompt, model } => {
+                Consultation::Model { prompt: renderer.text(prompt)?, payload: payload.clone(), model: model.clone() }
+            }
+        })
+    }
+}

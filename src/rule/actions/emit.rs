@@ -1,0 +1,33 @@
+//! `emit`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::ActionTemplate;
+use crate::diag::Diagnostic;
+use crate::document::Node;
+use crate::event::names;
+use crate::rule::compile::Compiler;
+use crate::rule::spec::Name;
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct EmitSpec {
+    /// `custom:NAME`
+    pub event: Name,
+    /// Default: the current payload.
+    pub payload: Option<Node>,
+}
+
+impl Compiler<'_> {
+    pub(super) fn emit(&mut self, spec: EmitSpec) -> Option<ActionTemplate> {
+        if !names::is_custom(&spec.event) || spec.event.contains("{{") {
+            let problem = Diagnostic::error("bad-value", "`emit` takes a fixed name that starts with `custom:`");
+            self.problems.push(problem.at(&spec.event.span).help("write `custom:NAME`"));
+            return None;
+        }
+        // The payload is read as data from here on, so a reference in it would never be filled.
+        let payload = spec.payload.map(|payload| payload.map_texts(&|text| self.expand(text)));
+        Some(ActionTemplate::Emit(spec.event.value, payload.map(|payload| Box::new(self.json(&payload)))))
+    }
+}

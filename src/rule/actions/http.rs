@@ -1,0 +1,110 @@
+//! `http`. A shape in which a value could do more than be text is refused at load.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::JobTemplate;
+use crate::diag::{Diagnostic, Span};
+use crate::document::{Node, Period};
+use crate::event::action::{Content, HttpCall, SecretSource};
+use crate::event::plan::Fault;
+use crate::event::{Action, Text};
+use crate::lang::template::Template;
+use crate::pattern;
+use crate::rule::compile::Compiler;
+use crate::rule::guard::{self, with_plain_values};
+use crate::rule::render::{ContentTemplate, Renderer};
+use crate::rule::spec::{Name, SecretSpec};
+
+const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
+const HTTP_TIMEOUT_MS: u64 = 30_000;
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HttpSpec {
+    /// Values are percent-encoded, and cannot choose the host.
+    pub url: Name,
+    /// Default POST.
+    pub method: Option<Name>,
+    pub headers: Option<IndexMap<String, Name>>,
+    /// Any value; its texts are templates.
+    pub json: Option<Node>,
+    pub body: Option<Name>,
+    /// A Standard Webhooks secret, as `${NAME}` or `{ file: PATH }`.
+    pub sign: Option<SecretSpec>,
+    /// Default 30s.
+    pub timeout: Option<Period>,
+}
+
+/// A compiled `http`.
+pub struct HttpTemplate {
+    method: String,
+    url: Template,
+    headers: Vec<(String, Template)>,
+    body: Option<ContentTemplate>,
+    is_form: bool,
+    sign: Vec<SecretSource>,
+    timeout_ms: u64,
+}
+
+impl Compiler<'_> {
+    pub(super) fn http(&mut self, spec: HttpSpec, span: &Span) -> Option<HttpTemplate> {
+        let method = spec.method.as_ref().map_or("POST".into(), |method| method.to_uppercase());
+        if let Some(written) = spec.method.as_ref().filter(|_| !METHODS.contains(&method.as_str())) {
+            let problem = Diagnostic::error("unknown-name", format!("`{method}` is not an HTTP method"));
+            self.problems.push(problem.at(&written.span).suggest(&method, METHODS));
+        }
+        let headers = self.named_templates(spec.headers, pattern!(r"^[[:word:]!#$%&'*+.^`|~-]+$"), "a header");
+        let header =
+            |wanted: &str| headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value);
+        if header("host").is_some_and(|host| host.shape.has_values()) {
+            self.problems.push(Diagnostic::error("outside-text", "a value cannot choose the `Host` header").at(span));
+        }
+        let content_type = header("content-type").map(|value| value.source.to_lowercase()).unwrap_or_default();
+        let body_span = spec.body.as_ref().map(|body| body.span.clone());
+        let body = self.content((spec.body, spec.json), "body");
+        if let (Some(ContentTemplate::Text(text)), Some(span)) = (&body, body_span)
+            && content_type.contains("json")
+            && text.shape.has_values()
+            && !text.is_one_expression()
+        {
+            let problem = Diagnostic::error("outside-text", "a value could break out of the JSON in `body`");
+            self.problems.push(problem.at(&span).help("write it under `json`, which is built as values"));
+        }
+        let sign = spec.sign.map(|secrets| secrets.0).unwrap_or_default();
+        if sign.iter().any(|secret| matches!(secret, SecretSource::Text(text) if text.references().next().is_none())) {
+            let problem = Diagnostic::error("secret", "a secret written out in `sign` would be stored with every job");
+            self.problems.push(problem.at(span).help("write `sign: \"${NAME}\"` or `sign: { file: PATH }`"));
+        }
+        let url = self.template(&spec.url)?;
+        self.check(guard::url::encode(with_plain_values(&url.shape)), "outside-text", &spec.url.span);
+        let timeout_ms = spec.timeout.map_or(HTTP_TIMEOUT_MS, |timeout| timeout.millis());
+        let is_form = content_type.contains("x-www-form-urlencoded");
+        Some(HttpTemplate { method, url, headers, body, is_form, sign, timeout_ms })
+    }
+}
+
+impl HttpTemplate {
+    pub(super) fn render(&self, renderer: &mut Renderer) -> Result<HttpCall, Fault> {
+        let one_line = |text: Text| text.map_values(|value| value.replace(char::is_control, " ")).trimmed();
+        let headers = self.headers.iter().map(|(name, value)| Ok((name.clone(), one_line(renderer.text(value)?))));
+        Ok(HttpCall {
+            headers: headers.collect::<Result<_, _>>()?,
+            method: self.method.clone(),
+            url: guard::url::encode(renderer.text(&self.url)?).map_err(Fault::Refused)?,
+            body: match self.body.as_ref().map(|body| renderer.content(body)).transpose()? {
+                Some(Content::Text(form)) if self.is_form => Some(Content::Text(form.map_values(guard::url::escape))),
+                other => other,
+            },
+            sign: self.sign.clone(),
+            timeout_ms: self.timeout_ms,
+        })
+    }
+}
+
+impl JobTemplate for HttpTemplate {
+    fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
+        self.render(renderer).map(Action::Http)
+    }
+}

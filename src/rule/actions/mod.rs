@@ -1,0 +1,173 @@
+//! The actions that a rule can take. Each file has one's written form, its compiling and its rendering.
+
+mod agent;
+pub mod change;
+mod consult;
+mod emit;
+mod exec;
+mod file;
+mod http;
+mod inject;
+mod respond;
+mod send;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+pub use self::agent::{AgentSpec, WakeSpec};
+use super::compile::Compiler;
+use super::render::{JsonTemplate, Renderer};
+use super::spec::{Name, ScriptSpec};
+use crate::diag::Span;
+use crate::document::Node;
+use crate::event::action::{Content, ScriptCall, WriteMode};
+use crate::event::call::Consultation;
+use crate::event::decision::Injection;
+use crate::event::plan::Fault;
+use crate::event::{Action, Text, names};
+use crate::lang::template::Template;
+
+const REPLY_EVENTS: &[&str] = &["command:new", "command:reset", "session:compact:before", "session:compact:after"];
+
+/// An action as it is written.
+#[derive(Debug, Deserialize, JsonSchema, strum::IntoStaticStr)]
+#[strum(serialize_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub enum ActionSpec {
+    /// Runs an agent turn and delivers its reply.
+    Agent(Box<AgentSpec>),
+    /// Leaves a note for the agent's main session.
+    Wake(WakeSpec),
+    /// Sends a chat message. No model is called.
+    Send(send::SendSpec),
+    /// Calls a URL.
+    Http(Box<http::HttpSpec>),
+    /// Runs a program, without a shell.
+    Exec(exec::ExecSpec),
+    /// Adds a line to a file.
+    Append(file::AppendSpec),
+    /// Writes a whole file.
+    Write(file::WriteSpec),
+    /// Evaluates a custom event within the same plan.
+    Emit(emit::EmitSpec),
+    /// Sets the HTTP answer.
+    Respond(respond::RespondSpec),
+    /// Calls a JavaScript or TypeScript handler with the event.
+    Js(ScriptSpec),
+    /// Adds a line to the chat, on `/new`, `/reset` and compaction.
+    Reply(Name),
+    /// Adds to the agent's context, on `agent:bootstrap` and `before_prompt_build`.
+    Inject(inject::InjectSpec),
+    /// On a gate: denies, with this reason.
+    Block(Name),
+    /// On a gate: asks the owner this first, and denies on silence.
+    Ask(Name),
+    /// On a gate: gives fields new values.
+    Set(Node),
+    /// On a gate: replaces in every text under a field.
+    Redact(change::RedactSpec),
+    /// On a gate: takes the verdict from a program, a URL or a model.
+    Consult(Box<consult::ConsultSpec>),
+}
+
+/// A compiled action.
+pub enum ActionTemplate {
+    /// Any that only makes a job, and that nothing else needs to tell apart.
+    Job(Box<dyn JobTemplate>),
+    Agent(Box<agent::AgentTemplate>),
+    Emit(String, Option<Box<JsonTemplate>>),
+    Respond(Box<respond::RespondTemplate>),
+    /// A job, or a call that the event's source waits for.
+    Script(ScriptCall),
+    Change(change::Change),
+    Reply(Box<Template>),
+    Inject(Box<inject::InjectTemplate>),
+    Block(Box<Template>),
+    Ask(Box<Template>),
+    Consult(Box<consult::ConsultTemplate>),
+}
+
+/// A compiled action that renders to a job.
+pub trait JobTemplate: Send + Sync {
+    fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault>;
+}
+
+/// What one action adds to a plan.
+pub enum Effect {
+    Queue(Action),
+    Emit(String, Value),
+    Respond(u16, Option<Content>),
+    Reply(Text),
+    Inject(Injection),
+    Block(String),
+    Ask(Text),
+    Consult(Consultation),
+    /// It is skipped, or was done among the gate's changes.
+    Nothing,
+}
+
+impl ActionSpec {
+    /// `events` are those that its rule listens for.
+    pub fn compile(self, compiler: &mut Compiler, events: &[String], span: &Span) -> Option<ActionTemplate> {
+        use ActionTemplate::{Agent, Ask, Block, Change, Consult, Inject, Job, Reply, Respond, Script};
+        let name = (&self).into();
+        let action = match self {
+            Self::Agent(spec) => Agent(Box::new(compiler.agent(*spec, span))),
+            Self::Wake(spec) => Job(Box::new(compiler.wake(spec, span)?)),
+            Self::Send(spec) => Job(Box::new(compiler.send(spec)?)),
+            Self::Http(spec) => Job(Box::new(compiler.http(*spec, span)?)),
+            Self::Exec(spec) => Job(Box::new(compiler.exec(spec)?)),
+            Self::Append(spec) => {
+                Job(Box::new(compiler.file(&spec.file, (spec.text, spec.json), WriteMode::Append, span)?))
+            }
+            Self::Write(spec) => Job(Box::new(compiler.write(spec, span)?)),
+            Self::Emit(spec) => compiler.emit(spec)?,
+            Self::Respond(spec) => Respond(Box::new(compiler.respond(spec, events, span))),
+            Self::Js(spec) => Script(ScriptCall::Handler(compiler.script(spec)?)),
+            Self::Reply(line) => Reply(Box::new(compiler.template(&line)?)),
+            Self::Inject(spec) => Inject(Box::new(compiler.inject(spec, span))),
+            Self::Block(reason) => Block(Box::new(compiler.template(&reason)?)),
+            Self::Ask(question) => Ask(Box::new(compiler.template(&question)?)),
+            Self::Set(fields) => Change(compiler.set(&fields, events)),
+            Self::Redact(spec) => Change(compiler.redact(spec, events)?),
+            Self::Consult(spec) => Consult(Box::new(compiler.consult(*spec, span)?)),
+        };
+        match action {
+            Reply(_) => compiler.only_on(name, REPLY_EVENTS, events, span),
+            Inject(_) => compiler.only_on(name, &[names::AGENT_BOOTSTRAP, names::BEFORE_PROMPT_BUILD], events, span),
+            _ if action.decides() => compiler.only_on(name, names::GATES, events, span),
+            _ => {}
+        }
+        Some(action)
+    }
+}
+
+impl ActionTemplate {
+    /// Whether it is part of a gate's verdict.
+    pub fn decides(&self) -> bool {
+        matches!(self, Self::Block(_) | Self::Ask(_) | Self::Change(_) | Self::Consult(_))
+    }
+
+    /// Whether it can change the payload of an event that its source waits for.
+    pub fn changes_payload(&self) -> bool {
+        matches!(self, Self::Change(_) | Self::Script(_))
+    }
+
+    pub fn render(&self, renderer: &mut Renderer) -> Result<Effect, Fault> {
+        Ok(match self {
+            Self::Job(job) => Effect::Queue(job.job(renderer)?),
+            Self::Agent(run) => Effect::Queue(run.job(renderer)?),
+            Self::Emit(name, Some(payload)) => Effect::Emit(name.clone(), renderer.value(payload)?),
+            Self::Emit(name, None) => Effect::Emit(name.clone(), Value::clone(renderer.scope.payload)),
+            Self::Respond(response) => response.render(renderer)?,
+            Self::Script(call) => Effect::Queue(Action::Js(call.clone())),
+            Self::Change(_) => Effect::Nothing,
+            Self::Reply(text) => Effect::Reply(renderer.text(text)?.trimmed()),
+            Self::Inject(injection) => Effect::Inject(injection.render(renderer)?),
+            Self::Block(reason) => Effect::Block(renderer.text(reason)?.trimmed().to_string()),
+            Self::Ask(question) => Effect::Ask(renderer.text(question)?.trimmed()),
+            Self::Consult(consult) => Effect::Consult(consult.render(renderer)?),
+        })
+    }
+}

@@ -1,0 +1,58 @@
+//! `respond`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Effect;
+use crate::diag::{Diagnostic, Span};
+use crate::document::Node;
+use crate::event::names;
+use crate::event::plan::Fault;
+use crate::lang::template::Template;
+use crate::rule::compile::Compiler;
+use crate::rule::render::{ContentTemplate, Renderer};
+use crate::rule::spec::{Name, TextOrNumber};
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RespondSpec {
+    /// Default 200.
+    #[schemars(with = "Option<TextOrNumber>")]
+    pub status: Option<Name>,
+    pub body: Option<Name>,
+    pub json: Option<Node>,
+}
+
+/// A compiled `respond`.
+pub struct RespondTemplate {
+    status: Option<Template>,
+    content: Option<ContentTemplate>,
+}
+
+impl Compiler<'_> {
+    pub(super) fn respond(&mut self, spec: RespondSpec, events: &[String], span: &Span) -> RespondTemplate {
+        if !events.iter().any(|name| name == names::WEBHOOK) {
+            self.problems.push(Diagnostic::error("bad-value", "`respond` works only in a rule for webhooks").at(span));
+        }
+        let status = self.optional_word(&spec.status);
+        if let (Some(written), Some(fixed)) = (&spec.status, status.as_ref().filter(|status| status.is_fixed())) {
+            self.check(parse_status(&fixed.source), "bad-value", &written.span);
+        }
+        RespondTemplate { status, content: self.content((spec.body, spec.json), "body") }
+    }
+}
+
+impl RespondTemplate {
+    pub(super) fn render(&self, renderer: &mut Renderer) -> Result<Effect, Fault> {
+        let status =
+            renderer.word(&self.status)?.map_or(Ok(200), |status| parse_status(&status)).map_err(Fault::Error)?;
+        Ok(Effect::Respond(status, self.content.as_ref().map(|content| renderer.content(content)).transpose()?))
+    }
+}
+
+pub fn parse_status(text: &str) -> Result<u16, String> {
+    text.parse()
+        .ok()
+        .filter(|status| (200..600).contains(status))
+        .ok_or_else(|| "`status` must be from 200 to 599".into())
+}

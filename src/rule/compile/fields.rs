@@ -1,0 +1,104 @@
+//! Compiles the kinds of field that several actions have.
+
+use indexmap::IndexMap;
+
+use crate::diag::{Diagnostic, Severity, Span};
+use crate::document::{Kind, List, Node, Spanned};
+use crate::event::names;
+use crate::lang::template::{Dialect, Template};
+use crate::rule::compile::Compiler;
+use crate::rule::render::{ContentTemplate, JsonTemplate};
+use crate::rule::spec::Name;
+
+impl Compiler<'_> {
+    pub fn optional(&mut self, source: &Option<Name>) -> Option<Template> {
+        self.template(source.as_ref()?)
+    }
+
+    pub fn optional_word(&mut self, source: &Option<Name>) -> Option<Template> {
+        self.word(source.as_ref()?)
+    }
+
+    /// An error in a rule, but only a warning in a mapping, which OpenClaw would start with.
+    pub fn report(&mut self, problem: Diagnostic) {
+        let severity = if self.dialect == Dialect::Mapping { Severity::Warning } else { problem.severity };
+        self.problems.push(Diagnostic { severity, ..problem });
+    }
+
+    pub fn refuse_with_upstream(&mut self, key: &str, help: &str, span: &Span) {
+        let problem = || {
+            Diagnostic::error("upstream", format!("`{key}` cannot be enforced under `settings.upstream`"))
+                .at(span)
+                .help(help)
+        };
+        self.problems.extend(self.context.policy.has_upstream.then(problem));
+    }
+
+    pub fn workspace_globs(&mut self, written: &Option<List<Name>>) -> Vec<String> {
+        written.iter().flat_map(|globs| globs.iter()).filter_map(|glob| self.workspace_glob(glob)).collect()
+    }
+
+    fn workspace_glob(&mut self, written: &Name) -> Option<String> {
+        let glob = self.expand(written);
+        let checked = if glob.contains("{{") {
+            Err("`files` are read as the operator's text, so a value cannot pick them".to_owned())
+        } else if glob.starts_with(['/', '~']) || glob.split('/').any(|step| step == "..") {
+            Err("`files` must stay inside the workspace".to_owned())
+        } else {
+            glob::Pattern::new(&glob).map_err(|error| error.to_string())
+        };
+        self.check(checked, "bad-value", &written.span).map(|_| glob)
+    }
+
+    /// The text under `text_key`, or the `json`.
+    pub fn content(&mut self, given: (Option<Name>, Option<Node>), text_key: &str) -> Option<ContentTemplate> {
+        match given {
+            (Some(text), Some(_)) => {
+                self.problems.push(
+                    Diagnostic::error("bad-value", format!("give `{text_key}` or `json`, not both")).at(&text.span),
+                );
+                None
+            }
+            (Some(text), None) => self.template(&text).map(ContentTemplate::Text),
+            (None, json) => json.map(|json| ContentTemplate::Json(self.json(&json))),
+        }
+    }
+
+    pub fn json(&mut self, node: &Node) -> JsonTemplate {
+        match node.kind() {
+            Kind::Text(text) => self
+                .template(&Spanned { value: text.clone(), span: node.span.clone() })
+                .map_or(JsonTemplate::Fixed(serde_json::Value::Null), JsonTemplate::Text),
+            Kind::List(items) => JsonTemplate::List(items.iter().map(|item| self.json(item)).collect()),
+            Kind::Map(entries) => JsonTemplate::Map(
+                entries.iter().map(|entry| (entry.key.value.clone(), self.json(&entry.value))).collect(),
+            ),
+            _ => JsonTemplate::Fixed(node.to_json()),
+        }
+    }
+
+    pub fn named_templates(
+        &mut self,
+        given: Option<IndexMap<String, Name>>,
+        valid: &regex::Regex,
+        what: &str,
+    ) -> Vec<(String, Template)> {
+        let compile = |(name, value): (String, Name)| {
+            if !valid.is_match(&name) {
+                self.problems.push(
+                    Diagnostic::error("bad-value", format!("`{name}` cannot be the name of {what}")).at(&value.span),
+                );
+            }
+            Some((name, self.template(&value)?))
+        };
+        given.into_iter().flatten().filter_map(compile).collect()
+    }
+
+    /// An action that would do nothing on one of the rule's events is refused.
+    pub fn only_on(&mut self, action: &str, allowed: &[&str], events: &[String], span: &Span) {
+        if let Some(other) = events.iter().find(|listened| !allowed.iter().any(|name| names::covers(listened, name))) {
+            let problem = Diagnostic::error("wrong-event", format!("`{action}` does nothing on `{other}`"));
+            self.problems.push(problem.at(span).help(format!("it works on {}", allowed.join(", "))));
+        }
+    }
+}

@@ -1,0 +1,11 @@
+mod approvals;
+mod external;
+mod heartbeat;
+mod lobster;
+mod models;
+mod run;
+mod sessions;
+mod tools;
+mod upstream;
+
+use crate::support::new_gateway;

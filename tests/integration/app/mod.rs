@@ -1,0 +1,4 @@
+mod cluster;
+mod first_start;
+mod leader;
+mod reload;

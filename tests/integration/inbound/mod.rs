@@ -1,0 +1,5 @@
+mod bad_input;
+mod endpoints;
+mod github;
+mod pubsub;
+mod schemes;

@@ -1,0 +1,213 @@
+//! Conditions, Rhai and templates, evaluated in the process.
+
+use std::sync::Arc;
+
+use openclaw::diag::{Problems, Severity, SourceFile};
+use openclaw::event::plan::Finding;
+use openclaw::event::{Event, Plan, Request};
+use openclaw::lang::functions::FUNCTIONS;
+use openclaw::rule::RuleSet;
+use openclaw::rule::compile::{RuleSource, Sources, compile};
+use serde_json::{Value, json};
+
+const FUNCTION_FILE: &str = r#"
+    fn shout(text) { upper(text) + "!" }
+    fn is_private(repo) { repo.private && repo.name != "" }
+    fn spin() { loop {} }
+"#;
+
+pub fn compiled(rules: &Value) -> Result<RuleSet, String> {
+    let file = SourceFile::embedded("rules.json", json!({ "rules": rules }).to_string());
+    let scripts = vec![SourceFile::embedded("functions.rhai", FUNCTION_FILE)];
+    let sources = Sources { files: vec![RuleSource { file, with: Vec::new() }], scripts, ..Sources::default() };
+    let mut problems = Problems::default();
+    let rules = compile(&sources, crate::lang::parsers::checks::policy(), &|_| None, &mut problems).rules;
+    problems.of(Severity::Error).next().map_or(Ok(rules), |problem| Err(problem.one_line()))
+}
+
+pub fn webhook(path: &str, payload: &Value) -> Event {
+    let request = Request {
+        path: path.into(),
+        headers: Arc::new(json!({ "x-kind": "push", "x-count": "2" })),
+        query: Arc::new(json!({ "team": "ops" })),
+        ..Request::default()
+    };
+    Event::webhook(request, "2026-01-05T09:00:00Z".parse().unwrap(), payload.clone().into())
+}
+
+fn plan(rule: Value, payload: &Value) -> Result<Plan, String> {
+    Ok(compiled(&json!([rule]))?.evaluate(&webhook("t", payload)))
+}
+
+pub fn render(template: &str, payload: &Value) -> Result<String, String> {
+    let plan = plan(json!({ "actions": [{ "respond": { "body": template } }] }), payload)?;
+    plan.response.and_then(|response| response.content?.shown_text()).ok_or_else(|| format!("{:?}", plan.rejection))
+}
+
+fn matches(conditions: Value, payload: &Value) -> Result<bool, String> {
+    match &plan(json!({ "match": conditions, "actions": [] }), payload)?.verdicts[0].finding {
+        Finding::Fault(fault) => Err(fault.to_string()),
+        finding => Ok(matches!(finding, Finding::Fired)),
+    }
+}
+
+fn push() -> Value {
+    json!({
+        "ref": "refs/heads/Main", "size": 2, "ratio": 1.0, "empty": "", "nothing": null, "big": 18446744073709551615_u64,
+        "action": " opened ", "default": "d", "tag": "v1", "switch": "on", "at": "2026-01-05T10:00:00+01:00",
+        "repo": { "private": true, "name": "api", "new": { "in": 1 } },
+        "labels": [{ "name": "bug" }, { "name": "ui" }],
+        "topics": ["rust", "cli"],
+        "checks": [{ "f": "s", "v": "no" }, { "f": "x", "v": "ok" }],
+        "files": [{ "path": "a.rs", "lines": [1, 2] }, { "path": "b.rs", "lines": [] }],
+        "meta": { "app.kubernetes.io/name": "web" },
+    })
+}
+
+#[test]
+fn conditions_hold_as_documented() {
+    let table = json!([
+        ["ref", "refs/heads/Main", true], ["ref", "refs/heads/main", false], ["ref", ["x", "refs/heads/Main"], true],
+        ["size", 2.0, true], ["size", "2", false], ["ratio", 1, true], ["big", 18446744073709551615_u64, true],
+        ["big", 18446744073709551614_u64, false], ["labels.length", 2, true], ["labels[-1].name", "ui", true],
+        ["meta[\"app.kubernetes.io/name\"]", "web", true],
+        ["ref", { "prefix": ["refs/tags/", "refs/heads/"], "suffix": "Main" }, true],
+        ["ref", { "suffix": "main" }, false], ["ref", { "suffix": "main", "ignoreCase": true }, true],
+        ["ref", { "glob": "refs/*" }, true], ["ref", { "regex": "^refs/tags" }, false], ["ref", { "contains": "heads" }, true],
+        ["topics", { "contains": "rust" }, true], ["topics", { "contains": "rus" }, false], ["topics", { "glob": "*" }, false],
+        ["size", { "gt": 1, "lte": 2 }, true], ["size", { "lt": 2 }, false], ["at", { "lt": "2026-01-05T09:30:00Z" }, true],
+        ["checks", { "some": { "f": "s", "v": "ok" } }, false], ["checks", { "some": { "f": "x", "v": "ok" } }, true],
+        ["a.b.c", { "exists": false }, true], ["a.b.c", null, true], ["a.b.c", { "not": "x" }, true],
+        ["a.b.c", { "prefix": "" }, false], ["a.b.c", { "lt": 1 }, false], ["a.b.c", { "glob": "*" }, false],
+        ["nothing", { "exists": true }, false], ["empty", { "exists": true }, true],
+        ["$.labels[*].name", "ui", true], ["$.labels[?@.name == 'docs']", { "exists": true }, false],
+    ]);
+    for row in table.as_array().unwrap() {
+        let field = row[0].as_str().unwrap();
+        assert_eq!(matches(json!({ "payload": { field: row[1] } }), &push()), Ok(row[2] == true), "{row}");
+    }
+    assert_eq!(matches(json!({ "headers": { "X-Count": 2 }, "query": { "team": "ops" } }), &push()), Ok(true));
+    assert_eq!(
+        matches(json!({ "any": [{ "path": "u" }, { "not": { "payload": { "size": 3 } } }] }), &push()),
+        Ok(true)
+    );
+}
+
+#[test]
+fn rhai_reads_payloads_as_users_write_them() {
+    let truths = [
+        "payload.repo.private",
+        "payload.repo.new.in == 1",
+        r#"payload.default == "d" && payload.tag == "v1""#,
+        r#"payload.switch == 'on'"#,
+        "payload.nope.deep[3].er == null",
+        "payload.nothing == payload.nope",
+        "!payload.nope",
+        "!(payload.nope && true)",
+        "payload.nope || payload.size == 2",
+        r#"!payload.nope.contains("x")"#,
+        r#"!payload.nope.starts_with("x")"#,
+        "payload.nope.len() == 0",
+        "payload.labels[9].name == ()",
+        "payload.ref.nope == ()",
+        "payload.size.nope.deeper == ()",
+        "payload.labels.nope == ()",
+        "payload.labels.length == 2",
+        "payload.labels.len() == 2",
+        r#"payload.action.trim() == "opened""#,
+        r#"payload.ref.replace("refs/heads/", "") == "Main""#,
+        r#"payload.labels.some(|label| label.name == "ui")"#,
+        r#""rust" in payload.topics"#,
+        r#""private" in payload.repo"#,
+        r#"headers["X-Kind"] == "push" && query.team == "ops" && path == "t""#,
+        r#"default(payload.empty, "z") == "z""#,
+        "payload.ratio == 1",
+        r#"`${payload.big}` == "18446744073709551615""#,
+        r#"event.trust == "external" && "t" in event.origins"#,
+        r#"date(now, "%H") == "09""#,
+        "is_private(payload.repo)",
+        "if payload.nope { false } else { true }",
+        "!(payload.nope > 3)",
+        r#""a && null" == "a &" + "& nu" + "ll""#,
+        "let n = 0; for x in payload.nope { n += 1 } n == 0",
+        "payload.repo == payload.repo",
+        "3 / 4 == 0.75 && 6 / 3 == 2",
+        "!(payload.size + payload.nope > 0)",
+        r#"headers["x-count"] > 1"#,
+        r#"payload.ref.startsWith("refs")"#,
+    ];
+    let failures: Vec<_> = truths
+        .iter()
+        .map(|when| (when, matches(json!({ "when": when }), &push())))
+        .filter(|(_, held)| *held != Ok(true))
+        .collect();
+    assert!(failures.is_empty(), "{failures:#?}");
+}
+
+#[test]
+fn rhai_cannot_hang_or_reach_out() {
+    for (when, reason) in [
+        ("spin()", "endless loop"),
+        ("sleep(100); true", "cannot sleep"),
+        (r#"import "/etc/hosts" as m; true"#, "Module not found"),
+        (r#"eval("1") == 1"#, "eval"),
+        (r#"let s = "x"; loop { s += s }"#, "too large"),
+        ("payload.size = 2", "write `==`"),
+        ("payload.ref.starts_wth(\"x\")", "did you mean `starts_with`"),
+        ("paylod.size == 2", "did you mean `payload`"),
+    ] {
+        let error = matches(json!({ "when": when }), &push()).unwrap_err();
+        assert!(error.contains(reason), "{when}: {error}");
+    }
+}
+
+#[test]
+fn templates_print_as_documented() {
+    let table = [
+        ("{{ratio}} {{big}} {{nothing}}{{nope.x}}{{repo.new}}", r#"1 18446744073709551615 {"in":1}"#),
+        (r"C:\{{size}} {{{size}}} {x{{size}}} $${HOME} ${{size}}", r"C:\2 2 {x2} ${HOME} $2"),
+        (r#"{{"{{"}}x}} {"n":{{size}}}"#, r#"{{x}} {"n":2}"#),
+        ("{{#each labels}}{{@index}}:{{name}}{{#unless @last}}, {{/unless}}{{/each}}", "0:bug, 1:ui"),
+        (
+            "{{#each files}}{{path}}[{{#each lines}}{{../path}}{{this}}{{../../size}}{{else}}{{path}}{{/each}}]{{/each}}",
+            "a.rs[a.rs12a.rs22]b.rs[b.rs]",
+        ),
+        (
+            "{{#each labels as |label i|}}{{i}}{{label.name}}{{payload.size}}{{headers.X-Kind}}{{/each}}",
+            "0bug2push1ui2push",
+        ),
+        ("{{#each meta}}{{@key}}={{this}}{{/each}} {{#with repo}}{{name}}{{/with}}", "app.kubernetes.io/name=web api"),
+        ("{{#each nope}}x{{else}}none{{/each}} {{#each ref}}x{{/each}}{{#with nope}}x{{/with}}.", "none ."),
+        ("{{#if (gt size 5)}}a{{else if (eq size 2)}}b{{else}}c{{/if}}{{#if empty}}d{{/if}}", "b"),
+        ("{{#if size}}\nline\n{{/if}}\nend {{~size~}} !{{! note }}", "line\nend2!"),
+        (
+            "{{#each @batch}}{{size}}{{/each}} {{@batch.length}} {{@event.trust}} {{now}}",
+            "2 1 external 2026-01-05T09:00:00.000Z",
+        ),
+        ("{{shout (default nope repo.name)}} {{default}} {{meta['app.kubernetes.io/name']}}", "API! d web"),
+    ];
+    for (template, printed) in table {
+        assert_eq!(render(template, &push()).as_deref(), Ok(printed), "{template}");
+    }
+}
+
+#[test]
+fn captures_and_vars_reach_when_and_templates() {
+    let rule = json!({
+        "match": { "payload": { "ref": { "regex": "^refs/heads/(?<branch>.+)" } }, "when": "vars.short == \"main\"" },
+        "vars": { "short": "lower(vars.branch)", "names": "payload.labels.map(|label| label.name)" },
+        "actions": [{ "respond": { "json": { "b": "{{@vars.branch}}", "n": "{{@vars.names}}", "t": "{{size}} x" } } }],
+    });
+    let answer = plan(rule, &push()).unwrap().response.unwrap().content.unwrap().shown_json();
+    assert_eq!(answer, Some(json!({ "b": "Main", "n": ["bug", "ui"], "t": "2 x" })));
+}
+
+#[test]
+fn each_function_prints_its_example_and_is_in_the_reference() {
+    let reference = include_str!("../../../docs/rules.md");
+    for function in FUNCTIONS {
+        let (template, printed) = function.example;
+        assert_eq!(render(template, &push()).as_deref(), Ok(printed), "{}", function.name);
+        assert!(reference.contains(template), "docs/rules.md lacks {template}");
+    }
+}

@@ -1,0 +1,136 @@
+//! What must hold of our own parsers on any input. The fuzzer in `.ci/fuzz/` and the tests beside this file share it.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use openclaw::agent::fence;
+use openclaw::config::hooks::front_matter;
+use openclaw::diag::{Problems, SourceFile, Span};
+use openclaw::document;
+use openclaw::event::{Event, Piece, Request, Secret};
+use openclaw::inbound::{Head, Routes, Verifier};
+use openclaw::lang::script::Library;
+use openclaw::lang::template::{Dialect, Template};
+use openclaw::lang::{FieldPath, Scope};
+use openclaw::rule::compile::{Sources, compile};
+use openclaw::rule::{Policy, RuleSet};
+use serde_json::json;
+
+pub const ALL: [fn(&str); 5] = [path, template, hook_head, signature, fenced];
+const MARKER: &str = "EXTERNAL_UNTRUSTED_CONTENT";
+const FROM_OUTSIDE: &str = "\u{f8ff}{{a}}${HOME}";
+
+/// What it prints reads back as the same path.
+pub fn path(text: &str) {
+    if let Ok(path) = FieldPath::parse(text) {
+        path.get(&json!({ "a": [{ "b": "c" }] }));
+        assert_eq!(FieldPath::parse(&path.to_string()).as_ref(), Ok(&path));
+    }
+}
+
+/// Nothing of a payload is taken for the operator's own text.
+pub fn template(text: &str) {
+    static LIBRARY: LazyLock<Library> = LazyLock::new(Library::default);
+    let payload = json!({ "a": FROM_OUTSIDE, "b": [FROM_OUTSIDE, { "a": FROM_OUTSIDE }], "c": { "d": 1.5 } });
+    let event = Event::webhook(Request::default(), jiff::Timestamp::UNIX_EPOCH, payload.into());
+    let (span, zone) = (Span::new(&SourceFile::embedded("rule.yaml", text), 0..0), jiff::tz::TimeZone::UTC);
+    for dialect in [Dialect::Rule, Dialect::Mapping] {
+        let Some(template) = Template::compile(text, &span, dialect, &LIBRARY, &mut Problems::default()) else {
+            continue;
+        };
+        let Ok(rendered) = template.render(&Scope::new(&event, event.payload.tree(), &zone), &LIBRARY) else {
+            continue;
+        };
+        let is_leak = |piece: &Piece| matches!(piece, Piece::Own(own) if own.contains('\u{f8ff}'));
+        assert!(text.contains('\u{f8ff}') || !rendered.text.pieces().iter().any(is_leak));
+    }
+}
+
+/// The same with Windows' line ends.
+pub fn hook_head(text: &str) {
+    let keys = |text: &str| front_matter::parse(text).map(|fields| Vec::from_iter(fields.keys().cloned())).ok();
+    let plain = format!("---\n{}\n---\n", text.replace('\r', ""));
+    assert_eq!(keys(&plain), keys(&plain.replace('\n', "\r\n")));
+}
+
+/// Without the secret, no header gets a request in. A `|` parts the credential from the time.
+pub fn signature(text: &str) {
+    const SCHEMES: [&str; 13] = [
+        "token", "github", "gitlab", "gitea", "stripe", "slack", "svix", "shopify", "linear", "sentry", "grafana",
+        "whatsapp", "pubsub",
+    ];
+    static SET_UP: LazyLock<(Routes, RuleSet)> = LazyLock::new(|| {
+        let endpoint = |scheme: &str| {
+            let node = document::parse(
+                &SourceFile::embedded("verify.yaml", format!("scheme: {scheme}")),
+                &mut Problems::default(),
+            );
+            let spec = document::read(&node.unwrap(), &mut Problems::default()).unwrap();
+            let secrets = || Ok(Vec::from_iter(Secret::new("whsec_9Qk2Zr7VbX1mT4sLw8Hc3NpA6dYe5UjG")));
+            let verifier = Verifier::new(&spec, secrets(), secrets()).ok();
+            (
+                scheme.to_owned(),
+                openclaw::inbound::Endpoint { verifier, max_body_bytes: None, borrows_hook_token: false },
+            )
+        };
+        let routes = Routes {
+            base: "hooks".into(),
+            hook_token: None,
+            max_body_bytes: None,
+            endpoints: SCHEMES.map(endpoint).into(),
+        };
+        (routes, compile(&Sources::default(), policy(), &|_| None, &mut Problems::default()).rules)
+    });
+    let (credential, time) = text.split_once('|').unwrap_or((text, "0"));
+    let (Ok(credential), Ok(time)) = (credential.parse::<http::HeaderValue>(), time.parse::<http::HeaderValue>())
+    else {
+        return;
+    };
+    let (routes, rules) = &*SET_UP;
+    for scheme in SCHEMES {
+        let own = routes.endpoints[scheme]
+            .verifier
+            .as_ref()
+            .unwrap()
+            .credential_headers()
+            .chain(["authorization", "webhook-id"])
+            .map(|name| (name, &credential));
+        let all = own.chain(["webhook-timestamp", "x-slack-request-timestamp"].map(|name| (name, &time)));
+        let headers = all.map(|(name, value)| (name.parse().unwrap(), value.clone())).collect();
+        let (head, now) =
+            (Head { method: "POST", path: scheme, query: text, headers: &headers }, jiff::Timestamp::UNIX_EPOCH);
+        let route = routes.route(&head, rules);
+        assert!(
+            route.check_head(&head, now).and_then(|()| route.open(&head, "{}".into(), Some(now))).is_err(),
+            "{scheme}"
+        );
+    }
+}
+
+/// Only our own two markers are left.
+pub fn fenced(text: &str) {
+    assert_eq!(fence::enclose(text).to_ascii_uppercase().matches(MARKER).count(), 2);
+}
+
+pub fn policy() -> Policy {
+    Policy {
+        agents: vec!["main".into()],
+        default_agent: "main".into(),
+        allowed_agents: None,
+        default_session_key: None,
+        allow_request_session_key: false,
+        session_prefixes: Vec::new(),
+        channels: BTreeMap::from([(
+            "console".into(),
+            openclaw::rule::ChannelInfo {
+                recipient: openclaw::channel::Recipient::None,
+                default_recipient: None,
+                is_unconfigured: false,
+                is_ours_alone: true,
+            },
+        )]),
+        has_upstream: false,
+        timezone: jiff::tz::TimeZone::UTC,
+        base_path: "hooks".into(),
+    }
+}

@@ -1,0 +1,9 @@
+mod bundled_hooks;
+mod gates;
+mod identity;
+mod index;
+mod outside_text;
+mod presets;
+mod steps;
+
+use crate::support::new_gateway;

@@ -1,0 +1,4 @@
+mod admin;
+mod conformance;
+mod inspector;
+mod metrics;

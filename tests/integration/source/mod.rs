@@ -1,0 +1,2 @@
+mod gmail;
+mod telegram;

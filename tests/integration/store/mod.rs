@@ -1,0 +1,8 @@
+mod backup;
+mod postgres;
+mod queries;
+mod queue;
+mod retention;
+mod sqlite;
+
+use crate::support::new_gateway;

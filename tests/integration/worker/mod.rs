@@ -1,0 +1,5 @@
+mod durability;
+mod jobs;
+mod unreadable;
+
+use crate::support::new_gateway;

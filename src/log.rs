@@ -70,16 +70,11 @@ pub fn start(path: Option<PathBuf>, verbose: bool) {
     let default = if verbose { "openclaw=debug" } else { "openclaw=info" };
     let has_colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     // Reporting a full disk on that same disk would panic.
-    let plain = || fmt::layer().with_target(false).log_internal_errors(false);
-    let to_file = path.map(|path| {
-        fmt::layer()
-            .with_target(false)
-            .log_internal_errors(false)
-            .with_ansi(false)
-            .with_writer(Mutex::new(Scrubbed(LogFile { path, open: None })))
-    });
+    let to_stderr = fmt::layer().with_target(false).log_internal_errors(false).with_ansi(has_colour);
+    let to_file = fmt::layer().with_target(false).log_internal_errors(false).with_ansi(false);
+    let to_file = path.map(|path| to_file.with_writer(Mutex::new(Scrubbed(LogFile { path, open: None }))));
     tracing_subscriber::registry()
-        .with(plain().with_ansi(has_colour).with_writer(|| Scrubbed(io::stderr())))
+        .with(to_stderr.with_writer(|| Scrubbed(io::stderr())))
         .with(to_file)
         .with(EnvFilter::try_from_env("OPENCLAW_LOG").unwrap_or_else(|_| default.into()))
         .init();

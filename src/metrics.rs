@@ -6,7 +6,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::Registry;
+use prometheus_client::registry::{Metric, Registry};
 
 /// A label's value is ours or the operator's, never a sender's, so their number is bounded.
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -23,29 +23,26 @@ pub struct Metrics {
     registry: Registry,
 }
 
+fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
+}
+
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
-    let (requests, attempts, tokens, reloads, jobs, held_events, rule_counts) = Default::default();
-    let (request_seconds, registry) =
-        (Histogram::new(exponential_buckets(0.0005, 2.0, 14)), Registry::with_prefix("openclaw"));
-    let mut all =
-        Metrics { requests, request_seconds, attempts, tokens, reloads, jobs, held_events, rule_counts, registry };
-    all.registry.register("webhook_requests", "Webhook requests answered, by status", all.requests.clone());
-    all.registry.register(
-        "webhook_duration_seconds",
-        "From a request's head to its commit",
-        all.request_seconds.clone(),
-    );
-    all.registry.register("job_attempts", "Attempts at jobs, by rule, action and how they ended", all.attempts.clone());
-    all.registry.register("model_tokens", "Tokens that finished turns used", all.tokens.clone());
-    all.registry.register("reloads", "Reloads, adopted or refused", all.reloads.clone());
-    all.registry.register("jobs", "Jobs that are pending or dead, by state", all.jobs.clone());
-    all.registry.register("held_events", "Events that a batch, a limit or `during` holds", all.held_events.clone());
-    all.registry.register(
-        "rule_history",
-        "Firings, errors, runs, runs saved and tokens within the retention",
-        all.rule_counts.clone(),
-    );
-    all
+    let mut registry = Registry::with_prefix("openclaw");
+    let all = &mut registry;
+    let requests = register(all, "webhook_requests", "Webhook requests answered, by status");
+    let request_seconds = Histogram::new(exponential_buckets(0.0005, 2.0, 14));
+    all.register("webhook_duration_seconds", "From a request's head to its commit", request_seconds.clone());
+    let attempts = register(all, "job_attempts", "Attempts at jobs, by rule, action and how they ended");
+    let tokens = register(all, "model_tokens", "Tokens that finished turns used");
+    let reloads = register(all, "reloads", "Reloads, adopted or refused");
+    let jobs = register(all, "jobs", "Jobs that are pending or dead, by state");
+    let held_events = register(all, "held_events", "Events that a batch, a limit or `during` holds");
+    let rule_counts =
+        register(all, "rule_history", "Firings, errors, runs, runs saved and tokens within the retention");
+    Metrics { requests, request_seconds, attempts, tokens, reloads, jobs, held_events, rule_counts, registry }
 });
 
 impl Metrics {

@@ -28,13 +28,8 @@ pub struct Arguments {
 pub async fn run(snapshot: &Snapshot, Arguments { message, agent }: Arguments) -> anyhow::Result<ExitCode> {
     let client = Client::find(snapshot)?;
     let send = async |text: &str, wait: bool| {
-        client
-            .send(
-                client
-                    .request(Method::POST, "/api/chat")
-                    .json(&json!({ "text": text, "agentId": agent, "wait": wait })),
-            )
-            .await
+        let body = json!({ "text": text, "agentId": agent, "wait": wait });
+        client.send(client.request(Method::POST, "/api/chat").json(&body)).await
     };
     let exchange = async |text: &str| {
         let is_done = each_message(send(text, true).await?, |text| Ok(say!("{text}")?)).await?;
@@ -44,7 +39,7 @@ pub async fn run(snapshot: &Snapshot, Arguments { message, agent }: Arguments) -
     match message {
         Some(text) => exchange(&text).await?,
         None if std::io::stdin().is_terminal() => {
-            converse(&client, async |text| send(text, false).await.map(drop)).await?
+            interact(&client, async |text| send(text, false).await.map(drop)).await?
         }
         None => {
             for line in std::io::stdin().lock().lines() {
@@ -79,7 +74,7 @@ async fn each_message(
 }
 
 /// Replies print above the prompt as they come, so `/stop` and `/approve` can be typed during a turn.
-async fn converse(client: &Client, send: impl AsyncFn(&str) -> anyhow::Result<()>) -> anyhow::Result<()> {
+async fn interact(client: &Client, send: impl AsyncFn(&str) -> anyhow::Result<()>) -> anyhow::Result<()> {
     let mut stream = Some(client.send(client.request(Method::GET, "/api/chat")).await?);
     say!("{}", paint(DIM, format!("Connected to {}. /help lists the commands; Ctrl-D leaves.", client.url)))?;
     let (mut editor, mut above) = Readline::new("> ".into())?;

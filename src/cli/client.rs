@@ -33,23 +33,15 @@ impl Client {
             .connect_timeout(Duration::from_secs(5))
             .redirect(reqwest::redirect::Policy::none());
         if let Some(url) = &gateway.remote {
-            let url = url
-                .as_ref()
-                .context("gateway.mode is remote, but gateway.remote.url is not set")?
-                .trim()
-                .trim_end_matches('/');
-            let token = gateway
-                .remote_token
-                .clone()
-                .or(gateway.admin_token.clone())
-                .context("a remote gateway needs gateway.remote.token or OPENCLAW_GATEWAY_TOKEN")?;
+            let url = url.as_ref().context("gateway.mode is remote, but gateway.remote.url is not set")?;
+            let url = url.trim().trim_end_matches('/');
+            let token = gateway.remote_token.clone().or(gateway.admin_token.clone());
+            let token = token.context("a remote gateway needs gateway.remote.token or OPENCLAW_GATEWAY_TOKEN")?;
             // OpenClaw's own address is a WebSocket's.
             let url = url.strip_prefix("ws").map_or(url.to_owned(), |rest| format!("http{rest}"));
             return Ok(Self { http: builder.build()?, url, token, is_remote: true });
         }
-        let address = local_address(&snapshot.paths);
-        let address =
-            address.ok_or(Unreachable("the gateway is not running; start it with `openclaw gateway`".into()))?;
+        let address = local_address(&snapshot.paths)?;
         let token =
             gateway.admin_token.clone().map_or_else(|| first_run::generated_admin_token(&snapshot.paths, false), Ok)?;
         Ok(Self { http: local_http()?, url: format!("http://{address}"), token, is_remote: false })
@@ -79,11 +71,8 @@ impl Client {
     }
 
     pub async fn call(&self, method: Method, path: &str) -> anyhow::Result<Value> {
-        self.send(self.request(method, path).timeout(TIMEOUT))
-            .await?
-            .json()
-            .await
-            .context("the gateway's answer is not JSON")
+        let response = self.send(self.request(method, path).timeout(TIMEOUT)).await?;
+        response.json().await.context("the gateway's answer is not JSON")
     }
 }
 
@@ -93,9 +82,12 @@ pub fn local_http() -> reqwest::Result<reqwest::Client> {
 }
 
 /// Only our own gateway leaves this file; a real OpenClaw on the same port must not be sent the token.
-pub fn local_address(paths: &crate::config::Paths) -> Option<SocketAddr> {
-    let address_file: Value = serde_json::from_str(&read_text(&paths.address_file()).ok()?).ok()?;
-    address_file["address"].as_str().filter(|_| address_file["pid"].as_i64().is_some_and(is_running))?.parse().ok()
+pub fn local_address(paths: &crate::config::Paths) -> Result<SocketAddr, Unreachable> {
+    let file: Value = serde_json::from_str(&read_text(&paths.address_file()).unwrap_or_default()).unwrap_or_default();
+    match file["address"].as_str().map(str::parse) {
+        Some(Ok(address)) if file["pid"].as_i64().is_some_and(is_running) => Ok(address),
+        _ => Err(Unreachable("the gateway is not running; start it with `openclaw gateway`".into())),
+    }
 }
 
 pub fn is_running(process: i64) -> bool {

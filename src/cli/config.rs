@@ -5,7 +5,7 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::RuleFiles;
-use super::output::{BAD, GOOD, paint, print_json, say, tally};
+use super::output::{BAD, GOOD, exit_code, paint, print_json, say, tally};
 use crate::config::{self, Paths};
 use crate::diag::{self, Severity};
 
@@ -42,5 +42,5 @@ pub async fn run(command: Command, paths: Paths) -> anyhow::Result<ExitCode> {
         let absent = if path.exists() { "" } else { " (no such file; `openclaw gateway` creates it)" };
         say!("{}{absent}: {verdict} ({})", path.display(), tally(problems))?;
     }
-    Ok(if is_valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(is_valid))
 }

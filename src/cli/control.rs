@@ -9,8 +9,9 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::client::{Client, call_if_running};
-use super::output::{inert, print_fields, print_json, say};
+use super::output::{exit_code, inert, items, print_json, print_object, print_table, say};
 use crate::config::Snapshot;
+use crate::lang::value::text;
 use crate::server::inspector::token;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -21,31 +22,26 @@ pub async fn status(snapshot: &Snapshot, json: bool) -> anyhow::Result<ExitCode>
     let mut status =
         call_if_running(snapshot, Method::GET, "/api/status").await?.unwrap_or(json!({ "running": false }));
     let is_running = status["running"] == true;
-    status["url"] = Client::find(snapshot).ok().filter(|_| is_running).map(|client| client.url).into();
-    match &status {
-        _ if json => print_json(&status)?,
-        Value::Object(fields) if is_running => {
-            print_fields(&fields.clone().into_iter().filter(|(name, _)| name != "nodes").collect(), "")?;
-            let row = |node: &Value| {
-                let role = if node["alive"] != true {
-                    "gone"
-                } else if node["leader"] == true {
-                    "leader"
-                } else {
-                    "follower"
-                };
-                let [name, hash, running, version] = ["name", "rulesHash", "running", "version"]
-                    .map(|field| crate::lang::value::text(&node[field]).into_owned());
-                [name, role.into(), hash, running, version]
-            };
-            let rows: Vec<_> = fields.get("nodes").and_then(Value::as_array).into_iter().flatten().map(row).collect();
-            if !rows.is_empty() {
-                super::output::print_table(["NODE", "ROLE", "RULES", "JOBS", "VERSION"], &rows)?;
-            }
+    status["url"] = if is_running { Client::find(snapshot).ok().map(|client| client.url).into() } else { Value::Null };
+    if json {
+        print_json(&status)?;
+    } else if is_running {
+        let nodes = status["nodes"].take();
+        print_object(&status, "")?;
+        if items(&nodes).len() > 0 {
+            print_table(["NODE", "ROLE", "RULES", "JOBS", "VERSION"], items(&nodes).map(node_row))?;
         }
-        _ => say!("the gateway is not running")?,
+    } else {
+        say!("the gateway is not running")?;
     }
-    Ok(if is_running { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(is_running))
+}
+
+fn node_row(node: &Value) -> [String; 5] {
+    let field = |name: &str| text(&node[name]).into_owned();
+    let role = if node["leader"] == true { "leader" } else { "follower" };
+    let role = if node["alive"] == true { role } else { "gone" };
+    [field("name"), role.into(), field("rulesHash"), field("running"), field("version")]
 }
 
 async fn until(what: &str, mut is_done: impl AsyncFnMut() -> bool) -> anyhow::Result<()> {
@@ -102,9 +98,8 @@ pub async fn logs(snapshot: &Snapshot, Logs { follow, limit }: Logs) -> anyhow::
     loop {
         let (text, next) = match &remote {
             Some(client) => {
-                let answer = client
-                    .call(Method::GET, &after.map_or("/api/logs".into(), |offset| format!("/api/logs?after={offset}")))
-                    .await?;
+                let query = after.map(|offset| format!("?after={offset}")).unwrap_or_default();
+                let answer = client.call(Method::GET, &format!("/api/logs{query}")).await?;
                 (answer["text"].as_str().unwrap_or_default().to_owned(), answer["next"].as_u64().unwrap_or(0))
             }
             None if follow && !path.exists() => (String::new(), 0),

@@ -1,4 +1,4 @@
-//! Looks at the whole set-up, and gives each trouble with its fix. It calls no outside service.
+//! Looks at the whole set-up, and gives each problem with its fix. It calls no outside service.
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::RuleFiles;
 use super::client::call_if_running;
-use super::output::{BAD, BOLD, CAUTION, DIM, GOOD, inert, paint, print_json, say};
+use super::output::{BAD, BOLD, CAUTION, DIM, GOOD, exit_code, inert, paint, print_json, say};
 use crate::config::{self, Channel, Paths, SECTIONS, Snapshot};
 use crate::diag::Severity;
 use crate::js::Io;
@@ -18,6 +18,7 @@ use crate::lang::value::count;
 use crate::store::{JobFilter, State};
 
 pub const MIN_TOKEN: usize = 16;
+const SET_IT: &str = "set it in the environment or in the state directory's .env";
 
 #[derive(Args)]
 #[command(after_help = "Example: openclaw doctor --rules ./rules")]
@@ -46,57 +47,58 @@ struct Finding {
 }
 
 #[derive(Default)]
-struct Findings(Vec<Finding>);
+struct Findings {
+    /// The area of those that are added next.
+    area: &'static str,
+    all: Vec<Finding>,
+}
 
 impl Findings {
-    fn fine(&mut self, area: &'static str, message: impl Into<String>) {
-        self.0.push(Finding { area, status: Level::Ok, message: message.into(), fix: None });
+    fn ok(&mut self, message: impl Into<String>) {
+        self.all.push(Finding { area: self.area, status: Level::Ok, message: message.into(), fix: None });
     }
 
-    fn trouble(&mut self, area: &'static str, status: Level, message: impl Into<String>, fix: impl Into<String>) {
-        self.0.push(Finding { area, status, message: message.into(), fix: Some(fix.into()) });
+    fn add(&mut self, status: Level, message: impl Into<String>, fix: &str) {
+        self.all.push(Finding { area: self.area, status, message: message.into(), fix: Some(fix.into()) });
+    }
+
+    fn warn(&mut self, message: impl Into<String>, fix: &str) {
+        self.add(Level::Warning, message, fix);
+    }
+
+    fn error(&mut self, message: impl Into<String>, fix: &str) {
+        self.add(Level::Error, message, fix);
     }
 }
 
 pub async fn run(Arguments { rules, json }: Arguments, paths: Paths) -> anyhow::Result<ExitCode> {
-    let (snapshot, mut findings) =
-        (config::activate(&rules.origin(paths), Io::Refused, None).await, Findings::default());
-    files(&snapshot, &mut findings);
-    secrets(&snapshot, &mut findings);
-    models(&snapshot, &mut findings);
-    channels(&snapshot, &mut findings);
+    let snapshot = config::activate(&rules.origin(paths), Io::Refused, None).await;
+    let mut findings = Findings::default();
+    for check in [files, skipped, secrets, models, channels] {
+        check(&snapshot, &mut findings);
+    }
     if let Err(error) = store(&snapshot, &mut findings).await {
-        findings.trouble(
-            "store",
-            Level::Error,
-            format!("{error:#}"),
-            "check the disk and the file's owner, or restore a backup",
-        );
+        findings.area = "store";
+        findings.error(format!("{error:#}"), "check the disk and the file's owner, or restore a backup");
     }
+    findings.area = "gateway";
     match call_if_running(&snapshot, Method::GET, "/api/status").await {
-        Ok(Some(status)) if status["reloadRefused"].is_string() => findings.trouble(
-            "gateway",
-            Level::Error,
-            "it serves older rules: a reload was refused",
-            "mend the errors above",
-        ),
-        Ok(Some(status)) if status["ready"] != true => {
-            findings.trouble("gateway", Level::Error, "it cannot store events", "free disk space, or clear dead jobs")
+        Ok(Some(status)) if status["reloadRefused"].is_string() => {
+            findings.error("it serves older rules: a reload was refused", "mend the errors above")
         }
-        Ok(Some(_)) => findings.fine("gateway", "running"),
-        Ok(None) => findings.trouble("gateway", Level::Warning, "not running", "start it with `openclaw gateway`"),
-        Err(error) => findings.trouble(
-            "gateway",
-            Level::Error,
-            format!("{error:#}"),
-            "check gateway.auth.token and gateway.remote",
-        ),
+        Ok(Some(status)) if status["ready"] != true => {
+            findings.error("it cannot store events", "free disk space, or clear dead jobs")
+        }
+        Ok(Some(_)) => findings.ok("running"),
+        Ok(None) => findings.warn("not running", "start it with `openclaw gateway`"),
+        Err(error) => findings.error(format!("{error:#}"), "check gateway.auth.token and gateway.remote"),
     }
-    let is_healthy = findings.0.iter().all(|finding| finding.status != Level::Error);
+    let is_healthy = findings.all.iter().all(|finding| finding.status != Level::Error);
     if json {
-        print_json(&json!({ "ok": is_healthy, "checks": findings.0 }))?;
+        print_json(&json!({ "ok": is_healthy, "checks": findings.all }))?;
+        return Ok(exit_code(is_healthy));
     }
-    for Finding { area, status, message, fix } in findings.0.iter().filter(|_| !json) {
+    for Finding { area, status, message, fix } in &findings.all {
         let mark = match status {
             Level::Ok => paint(GOOD, "✓"),
             Level::Warning => paint(CAUTION, "!"),
@@ -105,205 +107,138 @@ pub async fn run(Arguments { rules, json }: Arguments, paths: Paths) -> anyhow::
         say!("{mark} {} {}", paint(BOLD, format!("{area:9}")), inert(message))?;
         fix.iter().try_for_each(|fix| say!("            {} {fix}", paint(DIM, "fix:")))?;
     }
-    Ok(if is_healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(is_healthy))
 }
 
 fn files(snapshot: &Snapshot, findings: &mut Findings) {
-    let path = &snapshot.paths.config;
-    if !path.exists() {
-        findings.trouble(
-            "config",
-            Level::Warning,
-            format!("there is no {}", path.display()),
-            "`openclaw gateway` creates it",
-        );
+    findings.area = "config";
+    let path = snapshot.paths.config.display();
+    if !snapshot.paths.config.exists() {
+        findings.warn(format!("there is no {path}"), "`openclaw gateway` creates it");
     } else if !snapshot.problems.has(Severity::Error) {
-        findings
-            .fine("config", format!("{} loads, with {}", path.display(), count(snapshot.rules.rules().len(), "rule")));
+        findings.ok(format!("{path} loads, with {}", count(snapshot.rules.rules().len(), "rule")));
     }
     for problem in snapshot.problems.all() {
-        let (area, level, default_fix) = match (problem.code, problem.severity) {
-            ("unset-secret", _) => {
-                ("secrets", Level::Error, "set it in the environment or in the state directory's .env")
-            }
-            (_, Severity::Warning) => ("config", Level::Warning, "`openclaw rules check` shows the line"),
-            _ => ("config", Level::Error, "`openclaw rules check` shows the line"),
-        };
+        let is_secret = problem.code == "unset-secret";
+        findings.area = if is_secret { "secrets" } else { "config" };
+        let level = if is_secret || problem.severity > Severity::Warning { Level::Error } else { Level::Warning };
+        let default_fix = if is_secret { SET_IT } else { "`openclaw rules check` shows the line" };
         let place = problem.span.as_ref().map(|span| format!("{}: ", span.place())).unwrap_or_default();
-        findings.trouble(
-            area,
-            level,
-            format!("{place}{}", problem.message),
-            problem.help.as_deref().unwrap_or(default_fix),
-        );
+        findings.add(level, place + problem.message.as_str(), problem.help.as_deref().unwrap_or(default_fix));
     }
-    let keys = |section: &serde_json::Value| {
-        section.as_object().into_iter().flatten().map(|(key, _)| key.clone()).collect::<Vec<_>>()
-    };
-    let sections = keys(&snapshot.config)
-        .into_iter()
-        .filter(|key| !SECTIONS.contains(&key.as_str()) && !["env", "$schema"].contains(&key.as_str()));
-    let channels = keys(&snapshot.config["channels"])
-        .into_iter()
-        .filter(|name| !snapshot.channels.contains_key(name))
-        .map(|name| format!("channels.{name}"));
-    let is_on = |id: &String| {
-        snapshot.config["plugins"]["entries"][id]["enabled"] != false
-            && snapshot.plugins.iter().all(|plugin| plugin.id != *id)
-    };
-    let plugins = keys(&snapshot.config["plugins"]["entries"])
-        .into_iter()
-        .filter(is_on)
-        .map(|id| format!("plugins.entries.{id}"));
-    let skipped: Vec<_> = sections.chain(channels).chain(plugins).collect();
+}
+
+fn keys(section: &serde_json::Value) -> impl Iterator<Item = &str> {
+    section.as_object().into_iter().flatten().map(|(key, _)| key.as_str())
+}
+
+fn skipped(Snapshot { config, channels, plugins, .. }: &Snapshot, findings: &mut Findings) {
+    findings.area = "skipped";
+    let sections = keys(config).filter(|key| !SECTIONS.contains(key) && !["env", "$schema"].contains(key));
+    let channels = keys(&config["channels"]).filter(|name| !channels.contains_key(*name));
+    let entries = &config["plugins"]["entries"];
+    let is_absent = |id: &&str| entries[id]["enabled"] != false && plugins.iter().all(|plugin| plugin.id != *id);
+    let mut skipped: Vec<_> = sections.map(str::to_owned).collect();
+    skipped.extend(channels.map(|name| format!("channels.{name}")));
+    skipped.extend(keys(entries).filter(is_absent).map(|id| format!("plugins.entries.{id}")));
     if !skipped.is_empty() {
-        findings.trouble(
-            "skipped",
-            Level::Warning,
-            format!("not implemented here, so not read: {}", skipped.join(", ")),
-            "none is needed, unless you rely on them: then keep OpenClaw for those",
-        );
+        let fix = "none is needed, unless you rely on them: then keep OpenClaw for those";
+        findings.warn(format!("not implemented here, so not read: {}", skipped.join(", ")), fix);
     }
 }
 
 fn secrets(snapshot: &Snapshot, findings: &mut Findings) {
+    findings.area = "secrets";
     for path in [snapshot.paths.config.clone(), snapshot.paths.state.join(".env")] {
         if path.metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
-            findings.trouble(
-                "secrets",
-                Level::Warning,
-                format!("other users can read {}", path.display()),
-                format!("chmod 600 {}", path.display()),
-            );
+            findings.warn(format!("other users can read {}", path.display()), &format!("chmod 600 {}", path.display()));
         }
     }
-    for (name, token) in
-        [("hooks.token", &snapshot.routes.hook_token), ("gateway.auth.token", &snapshot.gateway.admin_token)]
-    {
+    let tokens = [("hooks.token", &snapshot.routes.hook_token), ("gateway.auth.token", &snapshot.gateway.admin_token)];
+    for (name, token) in tokens {
         if token.as_ref().is_some_and(|token| token.expose().len() < MIN_TOKEN) {
-            findings.trouble(
-                "secrets",
-                Level::Warning,
-                format!("{name} is short enough to guess"),
-                "use the output of `openssl rand -hex 24`",
-            );
+            findings.warn(format!("{name} is short enough to guess"), "use the output of `openssl rand -hex 24`");
         }
     }
-    let lines = snapshot
-        .sources
-        .0
-        .files
-        .iter()
-        .flat_map(|source| source.file.text.lines())
-        .filter(|line| !line.trim_start().starts_with(['#', '/']));
+    let lines = snapshot.sources.0.files.iter().flat_map(|source| source.file.text.lines());
+    let lines = lines.filter(|line| !line.trim_start().starts_with(['#', '/']));
     let names: std::collections::BTreeSet<_> =
         lines.flat_map(crate::event::env_references).filter_map(|(_, name)| name).collect();
-    for name in names.into_iter().filter(|name| snapshot.env.get(name).is_none()) {
-        if findings.0.iter().all(|finding| !finding.message.contains(name)) {
-            findings.trouble(
-                "secrets",
-                Level::Warning,
-                format!("a rule names {name}, which is not set"),
-                "set it in the environment or in the state directory's .env",
-            );
+    for name in names {
+        if snapshot.env.get(name).is_none() && findings.all.iter().all(|finding| !finding.message.contains(name)) {
+            findings.warn(format!("a rule names {name}, which is not set"), SET_IT);
         }
     }
-    if findings.0.iter().all(|finding| finding.area != "secrets") {
-        findings.fine("secrets", "each one that is named is set");
+    if findings.all.iter().all(|finding| finding.area != "secrets") {
+        findings.ok("each one that is named is set");
     }
 }
 
 fn models(snapshot: &Snapshot, findings: &mut Findings) {
+    findings.area = "model";
     if let Some(upstream) = &snapshot.upstream {
-        return findings.fine("model", format!("OpenClaw at {} runs the agent", upstream.url));
+        return findings.ok(format!("OpenClaw at {} runs the agent", upstream.url));
     }
     // A preset has an `agent` rule even where it is told to call no model. Jobs that do wait are an error below.
-    let is_needed = snapshot
-        .rules
-        .rules()
-        .iter()
-        .any(|rule| rule.span.file.folder.is_some() && rule.action_names().contains(&"agent"));
-    let level = if is_needed { Level::Error } else { Level::Warning };
+    let mut own_rules = snapshot.rules.rules().iter().filter(|rule| rule.span.file.folder.is_some());
+    let level =
+        if own_rules.any(|rule| rule.action_names().contains(&"agent")) { Level::Error } else { Level::Warning };
     for (id, agent) in &snapshot.agents.all {
         match agent.models.first().map(|model| snapshot.models.resolve(model)) {
-            None => findings.trouble(
-                "model",
-                level,
-                format!("`{id}` has no model, so its jobs wait"),
-                "set agents.defaults.model, such as \"anthropic/claude-sonnet-5\"",
-            ),
-            Some(Err(why)) => {
-                findings.trouble("model", Level::Error, format!("`{id}`: {why}"), "name a provider of models.providers")
+            None => {
+                let fix = "set agents.defaults.model, such as \"anthropic/claude-sonnet-5\"";
+                findings.add(level, format!("`{id}` has no model, so its jobs wait"), fix);
             }
+            Some(Err(why)) => findings.error(format!("`{id}`: {why}"), "name a provider of models.providers"),
             Some(Ok(model)) => match &model.provider.key {
-                Err(why) => findings.trouble(
-                    "model",
-                    level,
-                    format!("`{id}` has no key for {}, so its jobs wait", model.name()),
-                    why,
-                ),
-                Ok(_) => findings.fine("model", format!("`{id}` uses {}", model.name())),
+                Err(why) => {
+                    findings.add(level, format!("`{id}` has no key for {}, so its jobs wait", model.name()), why)
+                }
+                Ok(_) => findings.ok(format!("`{id}` uses {}", model.name())),
             },
         }
         if agent.tools.is_sandboxed(false) && which::which("bwrap").is_err() {
-            findings.trouble(
-                "model",
-                Level::Warning,
-                format!("`{id}` asks for a sandbox, and has none, so its `exec` is refused"),
-                "install bubblewrap",
-            );
+            let message = format!("`{id}` asks for a sandbox, and has none, so its `exec` is refused");
+            findings.warn(message, "install bubblewrap");
         }
     }
 }
 
 fn channels(snapshot: &Snapshot, findings: &mut Findings) {
+    findings.area = "channels";
     for (name, channel) in &snapshot.channels {
         let is_wanted = snapshot.config["channels"].get(name).is_some()
             || snapshot.rules.policy.channels.get(name).is_some_and(|facts| !facts.is_unconfigured);
         match (channel.outage(), channel) {
-            (Some(why), _) if is_wanted => {
-                findings.trouble("channels", Level::Error, format!("`{name}` cannot send, so its messages wait"), why)
-            }
+            (Some(why), _) if is_wanted => findings.error(format!("`{name}` cannot send, so its messages wait"), why),
             (Some(_), _) => {}
             (None, Channel::Telegram(bot)) if bot.owners.as_ref().is_some_and(Vec::is_empty) => {
-                findings.trouble(
-                    "channels",
-                    Level::Warning,
-                    format!("`{name}` sends, but hears nobody"),
-                    "add your id to channels.telegram.allowFrom; the log gives it when you write to the bot",
-                );
+                let fix = "add your id to channels.telegram.allowFrom; the log gives it when you write to the bot";
+                findings.warn(format!("`{name}` sends, but hears nobody"), fix);
             }
-            (None, _) => findings.fine("channels", format!("`{name}` is set up")),
+            (None, _) => findings.ok(format!("`{name}` is set up")),
         }
     }
 }
 
 async fn store(snapshot: &Snapshot, findings: &mut Findings) -> anyhow::Result<()> {
+    findings.area = "store";
     let store = super::open_store(snapshot).await?;
     match store.check().await? {
-        Ok(bytes) => findings.fine("store", format!("sound, {}", bytesize::ByteSize(bytes))),
-        Err(damage) => findings.trouble("store", Level::Error, format!("it is damaged: {damage}"), "restore a backup"),
+        Ok(bytes) => findings.ok(format!("sound, {}", bytesize::ByteSize(bytes))),
+        Err(damage) => findings.error(format!("it is damaged: {damage}"), "restore a backup"),
     }
+    findings.area = "jobs";
     let backlog = store.backlog().await?;
-    let dead: u32 = State::DEAD.iter().filter_map(|state| backlog.get(state.name())).sum();
-    match dead {
-        0 => findings.fine("jobs", "none is dead"),
-        _ => findings.trouble(
-            "jobs",
-            Level::Warning,
-            format!("{} dead", count(dead as usize, "job")),
-            "`openclaw jobs list --state dead`, then `jobs retry` or `jobs cancel`",
-        ),
+    let fix = "`openclaw jobs list --state dead`, then `jobs retry` or `jobs cancel`";
+    match State::DEAD.iter().filter_map(|state| backlog.get(state.name())).sum::<u32>() {
+        0 => findings.ok("none is dead"),
+        dead => findings.warn(format!("{} dead", count(dead, "job")), fix),
     }
     let paused =
         store.jobs(JobFilter { states: vec![State::Paused], limit: Some(200), ..JobFilter::default() }).await?;
     for why in paused.iter().filter_map(|job| job.error.as_deref()).collect::<indexmap::IndexSet<_>>() {
-        findings.trouble(
-            "jobs",
-            Level::Error,
-            format!("some are paused: {why}"),
-            "mend that, and they resume by themselves",
-        );
+        findings.error(format!("some are paused: {why}"), "mend that, and they resume by themselves");
     }
     Ok(())
 }

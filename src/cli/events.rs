@@ -1,5 +1,6 @@
 //! `openclaw events`: the history. It reads the store itself, so it needs no running gateway.
 
+use std::collections::{BTreeSet, VecDeque};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -12,7 +13,8 @@ use serde_json::{Value, json};
 
 use super::client::call_if_running;
 use super::output::{
-    BAD, BOLD, CAUTION, DIM, GOOD, inert, local_time, paint, print_fields, print_json, print_table, say,
+    BAD, BOLD, CAUTION, DIM, GOOD, inert, items, local_time, paint, pick, print_fields, print_json, print_object,
+    print_table, say,
 };
 use crate::config::{self, Origin, Snapshot};
 use crate::diag::Severity;
@@ -22,7 +24,7 @@ use crate::js::Io;
 use crate::lang::clock::moment;
 use crate::lang::value::{text, truncate};
 use crate::pipeline::Engine;
-use crate::store::{EventFilter, EventSummary, OUTCOMES, Store};
+use crate::store::{EventFilter, EventSummary, OUTCOMES};
 
 const COLUMNS: [&str; 6] = ["ID", "TIME", "EVENT", "STATUS", "OUTCOME", "RULES OR REASON"];
 const TAIL_REREADS: usize = 40;
@@ -33,7 +35,7 @@ pub enum Command {
     /// List events and refused requests, newest first
     #[command(after_help = "Example: openclaw events list --path github --outcome unmatched --since 2h")]
     List(Filters),
-    /// Tell one event's whole detail: the request, each rule's verdict, the jobs and their results
+    /// Tell one event's whole story: the request, each rule's verdict, the jobs and their results
     #[command(after_help = "Example: openclaw events show ID --as-test > rules/regression.yaml")]
     Show {
         id: EventId,
@@ -51,7 +53,6 @@ pub enum Command {
     #[command(after_help = "Example: openclaw events replay ID")]
     Replay {
         id: EventId,
-
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -96,20 +97,10 @@ pub struct CommonFilters {
 }
 
 impl Filters {
-    fn for_store(self, usual_limit: usize) -> EventFilter {
+    fn for_store(self, default_limit: usize) -> EventFilter {
         let CommonFilters { since, until, path, rule, text } = self.common;
-
-        EventFilter {
-            since,
-            until,
-            path,
-            rule,
-            text,
-            name: self.event,
-            outcomes: self.outcome,
-            limit: self.limit.unwrap_or(usual_limit),
-            ..EventFilter::default()
-        }
+        let (name, outcomes, limit) = (self.event, self.outcome, self.limit.unwrap_or(default_limit));
+        EventFilter { since, until, path, rule, text, name, outcomes, limit, ..EventFilter::default() }
     }
 }
 
@@ -124,7 +115,7 @@ pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
         Command::List(filters @ Filters { json, .. }) => match store.events(filters.for_store(50)).await? {
             events if json => print_json(&events)?,
             events if events.is_empty() => say!("no events")?,
-            events => print_table(COLUMNS, &events.iter().map(row).collect::<Vec<_>>())?,
+            events => print_table(COLUMNS, events.iter().map(row))?,
         },
         Command::Tail(filters @ Filters { json, .. }) => tail(&snapshot, filters.for_store(10), json).await?,
         Command::Show { id, as_test: true, .. } => {
@@ -132,17 +123,13 @@ pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
             say!("{}", views::as_test(&detail, &kept(&detail)?).trim_end())?;
         }
         Command::Show { id, json: true, .. } => print_json(&views::event(&find(id).await?))?,
-        Command::Show { id, .. } => tell(&views::event(&find(id).await?))?,
+        Command::Show { id, .. } => print_event(&views::event(&find(id).await?))?,
         Command::Replay { id, json } => {
             let replayed = match call_if_running(&snapshot, Method::POST, &format!("/api/events/{id}/replay")).await? {
                 Some(answer) => answer["eventId"].clone(),
                 None => {
                     let snapshot = config::activate(&origin, Io::Allowed, None).await;
-                    snapshot
-                        .problems
-                        .of(Severity::Error)
-                        .next()
-                        .map_or(Ok(()), |problem| Err(anyhow::anyhow!(problem.one_line())))?;
+                    super::fail_on(snapshot.problems.of(Severity::Error))?;
                     let event = views::replayed(kept(&find(id).await?)?).map_err(anyhow::Error::msg)?;
                     json!(Engine::new(&snapshot, &store).admit(event).await?.event.id)
                 }
@@ -159,43 +146,26 @@ pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
 
 fn row(event: &EventSummary) -> [String; 6] {
     let what = event.path.as_ref().map_or(event.name.clone(), |path| format!("/{}", truncate(path, 40)));
-    let detail: Vec<_> = Some(event.rules.join(", "))
-        .filter(|rules| !rules.is_empty())
-        .into_iter()
-        .chain(event.reason.clone())
-        .collect();
+    let rules = Some(event.rules.join(", ")).filter(|rules| !rules.is_empty());
+    let detail = Vec::from_iter(rules.into_iter().chain(event.reason.clone())).join(": ");
     let status = event.status.map(|status| status.to_string()).unwrap_or_default();
-    [
-        event.id.to_string(),
-        local_time(event.time),
-        what,
-        status,
-        event.outcome.clone(),
-        truncate(&detail.join(": "), 160).into_owned(),
-    ]
+    [event.id.to_string(), local_time(event.time), what, status, event.outcome.clone(), truncate(&detail, 160).into()]
 }
 
 async fn tail(snapshot: &Snapshot, mut filter: EventFilter, json: bool) -> anyhow::Result<()> {
     while snapshot.database.is_none() && !snapshot.paths.store().exists() {
         tokio::time::sleep(TAIL_POLL).await;
     }
-    let store: Store = super::open_store(snapshot).await?;
+    let store = super::open_store(snapshot).await?;
     // On a shared store an event may commit after one with a higher number, so the latest are read again for a while.
-    let (mut marks, mut printed) = (std::collections::VecDeque::new(), std::collections::BTreeSet::new());
+    let mut marks = VecDeque::new();
+    let mut printed = BTreeSet::new();
     let rereads = if store.is_shared() { TAIL_REREADS } else { 0 };
     loop {
-        let newest = store
-            .events(EventFilter { limit: 1, ..EventFilter::default() })
-            .await?
-            .first()
-            .map_or(0, |event| event.seq);
-        for event in store
-            .events(EventFilter { before: Some(newest + 1), ..filter.clone() })
-            .await?
-            .iter()
-            .rev()
-            .filter(|event| printed.insert(event.seq))
-        {
+        let latest = store.events(EventFilter { limit: 1, ..EventFilter::default() }).await?;
+        let newest = latest.first().map_or(0, |event| event.seq);
+        let events = store.events(EventFilter { before: Some(newest + 1), ..filter.clone() }).await?;
+        for event in events.iter().rev().filter(|event| printed.insert(event.seq)) {
             if json { say!("{}", json!(event))? } else { say!("{}", inert(&row(event).join("  ")).replace('\n', " "))? }
         }
         marks.push_back(newest);
@@ -206,31 +176,26 @@ async fn tail(snapshot: &Snapshot, mut filter: EventFilter, json: bool) -> anyho
     }
 }
 
-fn tell(detail: &Value) -> std::io::Result<()> {
+fn print_event(detail: &Value) -> std::io::Result<()> {
     let section = |title: &str| say!("\n{}", paint(BOLD, title));
-    let fields = |value: &Value, indent| value.as_object().map_or(Ok(()), |fields| print_fields(fields, indent));
-    let picked = |from: &Value, names: &[&str]| {
-        names.iter().map(|name| ((*name).to_owned(), from[name].clone())).collect::<Value>()
-    };
-    let each = |name: &str| detail[name].as_array().into_iter().flatten();
-    fields(
-        &picked(
-            detail,
-            &["id", "time", "name", "path", "status", "outcome", "reason", "verification", "trust", "cause"],
-        ),
-        "",
-    )?;
+    let each = |name: &str| items(&detail[name]);
+    let head = ["id", "time", "name", "path", "status", "outcome", "reason", "verification", "trust", "cause"];
+    print_fields(&pick(detail, &head), "")?;
     if detail["request"].is_object() {
         section("Request")?;
-        fields(&detail["request"]["headers"], "  ")?;
-        fields(&json!({ "query": Some(&detail["request"]["query"]).filter(|query| **query != json!({})) }), "  ")?;
+        print_object(&detail["request"]["headers"], "  ")?;
+        if detail["request"]["query"] != json!({}) {
+            print_fields(&pick(&detail["request"], &["query"]), "  ")?;
+        }
     }
     if !detail["payload"].is_null() {
         section("Payload")?;
         say!("  {}", inert(&truncate(&detail["payload"].to_string(), 2000)))?;
     }
-    for (position, verdict) in each("verdicts").enumerate() {
-        (position == 0).then(|| section("Rules")).transpose()?;
+    if each("verdicts").len() > 0 {
+        section("Rules")?;
+    }
+    for verdict in each("verdicts") {
         let mark = match verdict["result"].as_str() {
             Some("fired") => paint(GOOD, "✓"),
             Some("missed") => paint(BAD, "✗"),
@@ -240,28 +205,22 @@ fn tell(detail: &Value) -> std::io::Result<()> {
         let item = verdict["item"].as_u64().map(|index| format!(" (item {index})")).unwrap_or_default();
         let nearest =
             verdict["nearest"].as_str().map(|field| format!(" (did you mean {}?)", inert(field))).unwrap_or_default();
-        say!(
-            "  {mark} {}{item}: {}{nearest}",
-            text(&verdict["rule"]),
-            inert(&truncate(&text(&verdict["detail"]), 400))
-        )?;
+        let why = inert(&truncate(&text(&verdict["detail"]), 400));
+        say!("  {mark} {}{item}: {why}{nearest}", text(&verdict["rule"]))?;
     }
     for hold in each("holds") {
         let until = hold["due"].as_str().map(|due| format!(", until {due}")).unwrap_or_default();
         say!("  {} {}: {}{until}", paint(CAUTION, text(&hold["state"])), text(&hold["rule"]), text(&hold["reason"]))?;
     }
     for job in each("jobs") {
-        section(&format!(
-            "Job {}: {} of `{}`, {}",
-            text(&job["id"]),
-            text(&job["action"]),
-            text(&job["rule"]),
-            text(&job["state"])
-        ))?;
+        let [id, action, rule, state] = ["id", "action", "rule", "state"].map(|name| text(&job[name]));
+        section(&format!("Job {id}: {action} of `{rule}`, {state}"))?;
         super::jobs::print_details(job, "  ")?;
     }
-    for (position, child) in each("children").enumerate() {
-        (position == 0).then(|| section("It led to")).transpose()?;
+    if each("children").len() > 0 {
+        section("It led to")?;
+    }
+    for child in each("children") {
         say!("  {}  {}  {}", text(&child["id"]), text(&child["name"]), text(&child["outcome"]))?;
     }
     Ok(())

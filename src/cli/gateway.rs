@@ -106,7 +106,8 @@ async fn serve(origin: Origin, port: Option<u16>, may_lead: bool) -> anyhow::Res
         tracing::warn!("gateway.auth.token is short enough to guess; use the output of `openssl rand -hex 24`");
     }
     let rules = count(snapshot.rules.rules().len(), "rule");
-    let (base, greeting) = (snapshot.routes.base.clone(), greeting_token(&snapshot, is_first_run));
+    let base = snapshot.routes.base.clone();
+    let greeting = greeting_token(&snapshot, is_first_run);
 
     let app = App::start(origin, snapshot, port).await?;
     tracing::info!("{rules} loaded; listening on http://{}", app.listener().address()?);
@@ -124,7 +125,7 @@ async fn serve(origin: Origin, port: Option<u16>, may_lead: bool) -> anyhow::Res
 /// How the line that tries the starter rule gives the token: as it is only when it has just been made.
 fn greeting_token(snapshot: &Snapshot, is_first_run: bool) -> Option<String> {
     let has_starter = snapshot.rules.names_path("hello") && !snapshot.routes.endpoints.contains_key("hello");
-    let token = snapshot.routes.hook_token.as_ref().filter(|_| has_starter)?;
+    let token = if has_starter { snapshot.routes.hook_token.as_ref()? } else { return None };
     if is_first_run {
         return Some(token.expose().to_owned());
     }

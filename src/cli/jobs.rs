@@ -8,7 +8,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::events::CommonFilters;
-use super::output::{local_time, print_error, print_fields, print_json, print_table, say};
+use super::output::{
+    exit_code, items, local_time, pick, print_error, print_fields, print_json, print_object, print_table, say,
+};
 use crate::config::Snapshot;
 use crate::event::JobId;
 use crate::explain::views::job as describe;
@@ -66,22 +68,22 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
     match command {
         Command::List { state, filters: CommonFilters { since, until, path, rule, text }, limit, json } => {
             let limit = limit.or((!json).then_some(50));
-            list(
-                &store.jobs(JobFilter { states: state.concat(), rule, since, until, path, text, limit }).await?,
-                limit,
-                json,
-            )?;
+            let filter = JobFilter { states: state.concat(), rule, since, until, path, text, limit };
+            list(&store.jobs(filter).await?, limit, json)?;
             let held = store.held_events().await?;
             if held > 0 && !json {
-                say!(
-                    "{} held by a batch, a limit or `during`: see `openclaw events list --outcome held`",
-                    count(held, "event")
-                )?;
+                let held = count(held, "event");
+                say!("{held} held by a batch, a limit or `during`: see `openclaw events list --outcome held`")?;
             }
         }
         Command::Show { id, json } => {
             let job = describe(&store.job(id).await?.with_context(|| format!("there is no job {id}"))?);
-            if json { print_json(&job)? } else { show(job)? }
+            if json {
+                print_json(&job)?;
+            } else {
+                print_fields(&pick(&job, &["id", "rule", "action", "state", "event", "created", "finished"]), "")?;
+                print_details(&job, "")?;
+            }
         }
         Command::Retry(selection) => {
             return change(&store, selection, "queued", async |id| store.retry(id, Timestamp::now()).await).await;
@@ -106,34 +108,25 @@ fn list(jobs: &[Job], limit: Option<u32>, json: bool) -> anyhow::Result<()> {
         let (state, action) = (job.state.name().into(), job.spec.action.name().into());
         [job.id.to_string(), created, state, action, job.spec.rule.to_string(), job.attempts.to_string(), error]
     };
-    print_table(
-        ["ID", "CREATED", "STATE", "ACTION", "RULE", "TRIES", "ERROR"],
-        &jobs.iter().map(row).collect::<Vec<_>>(),
-    )?;
+    print_table(["ID", "CREATED", "STATE", "ACTION", "RULE", "TRIES", "ERROR"], jobs.iter().map(row))?;
     if limit == Some(jobs.len() as u32) {
         say!("(the newest {}; raise --limit for more)", jobs.len())?;
     }
     Ok(())
 }
 
-/// All of a job's story but its id and its state.
+/// All about a job but its id and its state.
 pub fn print_details(job: &Value, indent: &str) -> std::io::Result<()> {
-    let fields = |value: &Value, indent: &str| value.as_object().map_or(Ok(()), |fields| print_fields(fields, indent));
-    fields(&job["fields"], indent)?;
-    fields(&json!({ "attempts": job["attempts"], "error": job["error"], "nextAttempt": job["nextAttempt"] }), indent)?;
-    for error in job["setbacks"].as_array().into_iter().flatten() {
-        fields(&json!({ format!("failed at {}", error["time"].as_str().unwrap_or_default()): error["why"] }), indent)?;
+    print_object(&job["fields"], indent)?;
+    print_fields(&pick(job, &["attempts", "error", "nextAttempt"]), indent)?;
+    for error in items(&job["setbacks"]) {
+        let label = format!("failed at {}", error["time"].as_str().unwrap_or_default());
+        print_object(&json!({ label: error["why"] }), indent)?;
     }
-    job["result"]
-        .as_object()
-        .map_or(Ok(()), |result| say!("{indent}result:").and_then(|()| print_fields(result, &format!("{indent}  "))))
-}
-
-fn show(job: Value) -> anyhow::Result<()> {
-    let head = ["id", "rule", "action", "state", "event", "created", "finished"]
-        .map(|name| (name.to_owned(), job[name].clone()));
-    print_fields(&head.into_iter().collect(), "")?;
-    Ok(print_details(&job, "")?)
+    if job["result"].is_object() {
+        say!("{indent}result:")?;
+    }
+    print_object(&job["result"], &format!("{indent}  "))
 }
 
 async fn change(
@@ -164,5 +157,5 @@ async fn change(
         print_error(&refusal);
         refusals += 1;
     }
-    Ok(if refusals == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(refusals == 0))
 }

@@ -24,6 +24,7 @@ use std::process::ExitCode;
 use clap::{Args, Parser, Subcommand};
 
 use crate::config::{Origin, Paths, Snapshot, load};
+use crate::diag::Diagnostic;
 use crate::store::Store;
 
 /// Hooks and webhooks for an AI agent, as declarative rules.
@@ -144,7 +145,8 @@ pub fn main() -> ExitCode {
 /// Under the name that it was called by, which beside OpenClaw is another.
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
     let called = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
-    let (name, mut script) = (called.file_name().map_or("openclaw".into(), |name| name.to_string_lossy()), Vec::new());
+    let name = called.file_name().map_or("openclaw".into(), |name| name.to_string_lossy());
+    let mut script = Vec::new();
     // In the script for bash, a hyphen is spelt in two ways that never meet.
     let plain = if shell == clap_complete::Shell::Bash { name.replace('-', "_") } else { name.to_string() };
     clap_complete::generate(shell, &mut <Cli as clap::CommandFactory>::command(), &plain, &mut script);
@@ -157,13 +159,20 @@ fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
 }
 
+/// Fails with the first of these problems, if there is one.
+fn fail_on<'a>(mut problems: impl Iterator<Item = &'a Diagnostic>) -> anyhow::Result<()> {
+    problems.next().map_or(Ok(()), |problem| Err(anyhow::anyhow!(problem.one_line())))
+}
+
 /// An empty one where the gateway has never run.
 async fn open_store(snapshot: &Snapshot) -> anyhow::Result<Store> {
     if snapshot.settings.store.is_some() || snapshot.paths.store().exists() {
         return crate::app::open_store(snapshot, "").await;
     }
     // The file that does not load may be the one that names the store.
-    if let Some(problem) = snapshot.rule_errors().next().filter(|_| snapshot.paths.data().exists()) {
+    if snapshot.paths.data().exists()
+        && let Some(problem) = snapshot.rule_errors().next()
+    {
         anyhow::bail!("cannot tell where the store is: {}", problem.one_line());
     }
     Ok(Store::in_memory()?)

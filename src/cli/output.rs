@@ -1,13 +1,15 @@
 //! Text for a terminal. Styles are dropped for a pipe, or when NO_COLOR is set.
 
+use std::borrow::Borrow;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
 use serde_json::{Map, Value};
 
 use crate::diag::{Problems, Severity};
-pub use crate::lang::value::{count, inert};
+pub use crate::lang::value::{count, inert, items};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -44,7 +46,9 @@ pub fn print_fields(fields: &Map<String, Value>, indent: &str) -> io::Result<()>
         let (name, text) = (paint(DIM, format!("{name}:")), inert(&crate::lang::value::text(value)));
         if text.contains('\n') {
             say!("{indent}{name}")?;
-            text.lines().try_for_each(|line| say!("{indent}  {} {line}", paint(DIM, "│")))?;
+            for line in text.lines() {
+                say!("{indent}  {} {line}", paint(DIM, "│"))?;
+            }
         } else {
             say!("{indent}{name} {text}")?;
         }
@@ -52,7 +56,25 @@ pub fn print_fields(fields: &Map<String, Value>, indent: &str) -> io::Result<()>
     Ok(())
 }
 
-pub fn print_table<const N: usize>(header: [&str; N], rows: &[[String; N]]) -> io::Result<()> {
+/// [`print_fields`] for a value that may be an object.
+pub fn print_object(value: &Value, indent: &str) -> io::Result<()> {
+    value.as_object().map_or(Ok(()), |fields| print_fields(fields, indent))
+}
+
+/// The named fields of an object, in that order.
+pub fn pick(object: &Value, names: &[&str]) -> Map<String, Value> {
+    names.iter().map(|name| ((*name).to_owned(), object[name].clone())).collect()
+}
+
+pub fn exit_code(is_success: bool) -> ExitCode {
+    if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+pub fn print_table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item: Borrow<[String; N]>>,
+) -> io::Result<()> {
+    let rows: Vec<_> = rows.into_iter().map(|row| row.borrow().clone()).collect();
     let width = |column: usize| {
         rows.iter().map(|row| row[column].chars().count()).chain([header[column].len()]).max().unwrap_or(0)
     };

@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use clap::Subcommand;
 use reqwest::Method;
 use serde_json::Value;
@@ -11,7 +11,7 @@ use super::switch;
 use crate::config::{self, Origin};
 use crate::diag::did_you_mean;
 use crate::js::Io;
-use crate::lang::value::text;
+use crate::lang::value::{items, text};
 use crate::server::admin::inventory;
 
 #[derive(Subcommand)]
@@ -44,21 +44,13 @@ pub async fn run(command: Command, origin: &Origin) -> anyhow::Result<ExitCode> 
                     &super::open_store(&snapshot).await?.tallies().await?,
                 ),
             };
-            if json {
-                print_json(&report)?
-            } else {
-                list(&report)?
-            }
+            if json { print_json(&report) } else { list(&report) }?;
             return Ok(ExitCode::SUCCESS);
         }
     };
-    if snapshot.plugins.iter().all(|plugin| plugin.id != id) {
-        bail!(
-            "there is no plugin `{id}`; {}",
-            did_you_mean(&id, snapshot.plugins.iter().map(|plugin| plugin.id.as_str()))
-                .unwrap_or("none was found".into())
-        );
-    }
+    let known = || snapshot.plugins.iter().map(|plugin| plugin.id.as_str());
+    let hint = || did_you_mean(&id, known()).unwrap_or("none was found".into());
+    ensure!(known().any(|known| known == id), "there is no plugin `{id}`; {}", hint());
     let when = switch::set(&snapshot, &[(&["plugins", "entries", &id, "enabled"], is_on.into())]).await?;
     let is_enabled = config::load(origin).plugins.iter().any(|plugin| plugin.id == id && plugin.is_enabled);
     ensure!(
@@ -69,18 +61,14 @@ pub async fn run(command: Command, origin: &Origin) -> anyhow::Result<ExitCode> 
     Ok(ExitCode::SUCCESS)
 }
 
-fn list(report: &Value) -> std::io::Result<()> {
+fn list(report: &Value) -> anyhow::Result<()> {
     let row = |plugin: &Value| {
-        let names = |kind: &str, prefix: &'static str| {
-            plugin[kind].as_array().into_iter().flatten().map(move |name| format!("{prefix}{}", text(name)))
-        };
+        let names =
+            |kind, prefix: &'static str| items(&plugin[kind]).map(move |name| format!("{prefix}{}", text(name)));
         let has: Vec<_> = names("hooks", "").chain(names("tools", "tool ")).chain(names("commands", "/")).collect();
-        [
-            text(&plugin["id"]).into(),
-            text(&plugin["status"]).into(),
-            plugin["loadError"].as_str().map_or(has.join(", "), str::to_owned),
-        ]
+        let detail = plugin["loadError"].as_str().map_or(has.join(", "), str::to_owned);
+        [text(&plugin["id"]).into(), text(&plugin["status"]).into(), detail]
     };
-    let rows: Vec<_> = report["plugins"].as_array().into_iter().flatten().map(row).collect();
-    if rows.is_empty() { say!("no plugins") } else { print_table(["PLUGIN", "STATUS", "DETAIL"], &rows) }
+    let rows = items(&report["plugins"]).map(row);
+    Ok(if rows.len() == 0 { say!("no plugins") } else { print_table(["PLUGIN", "STATUS", "DETAIL"], rows) }?)
 }

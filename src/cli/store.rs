@@ -54,7 +54,7 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCode> {
-    snapshot.rule_errors().next().map_or(Ok(()), |problem| Err(anyhow::anyhow!(problem.one_line())))?;
+    super::fail_on(snapshot.rule_errors())?;
     match command {
         Command::Backup { file, json } => {
             ensure!(!file.exists(), "{} exists already", file.display());
@@ -62,7 +62,8 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
             report(&counts, &Location::File(file), json)?;
         }
         Command::Restore { file, force, json } => {
-            let (_lock, target) = (lock_data(&snapshot.paths)?, store_location(snapshot)?);
+            let _lock = lock_data(&snapshot.paths)?;
+            let target = store_location(snapshot)?;
             let counts = match &target {
                 // What is there may be too damaged to open.
                 Location::File(path) if force => copy_to_file(Location::File(file), path).await?,
@@ -71,7 +72,8 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
             report(&counts, &target, json)?;
         }
         Command::Copy { from, to, force, json } => {
-            let (_lock, local) = (lock_data(&snapshot.paths)?, snapshot.paths.store());
+            let _lock = lock_data(&snapshot.paths)?;
+            let local = snapshot.paths.store();
             let source = from.as_deref().map_or(Ok(Location::File(local.clone())), named)?;
             let target = to.as_deref().map_or_else(|| store_location(snapshot), named)?;
             if let Location::Postgres(_) = source {
@@ -84,10 +86,8 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
                 let aside = local.with_extension("db.copied");
                 std::fs::rename(&local, &aside)?;
                 if !json {
-                    say!(
-                        "The old store is now {}. Name the new one in `settings.store` before you start the gateway.",
-                        aside.display()
-                    )?;
+                    let advice = "Name the new one in `settings.store` before you start the gateway.";
+                    say!("The old store is now {}. {advice}", aside.display())?;
                 }
             }
         }
@@ -98,9 +98,10 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
 fn named(text: &str) -> anyhow::Result<Location> {
     // Not quoted: it may hold a password.
     ensure!(is_database_url(text) || !text.contains("://"), "a store's URL must start with postgres://");
-    Ok(Secret::new(text)
-        .filter(|_| is_database_url(text))
-        .map_or_else(|| Location::File(text.into()), Location::Postgres))
+    Ok(match Secret::new(text) {
+        Some(url) if is_database_url(text) => Location::Postgres(url),
+        _ => Location::File(text.into()),
+    })
 }
 
 async fn copy(source: Location, target: Location, may_replace: bool) -> anyhow::Result<Value> {
@@ -134,10 +135,6 @@ fn report(counts: &Value, target: &Location, as_json: bool) -> anyhow::Result<()
     if as_json {
         return print_json(&json!({ "to": target.to_string(), "rows": counts }));
     }
-    Ok(say!(
-        "{target} now holds {}, {} and {}.",
-        count(&counts["events"], "event"),
-        count(&counts["jobs"], "job"),
-        count(&counts["sessions"], "session")
-    )?)
+    let [events, jobs, sessions] = ["event", "job", "session"].map(|noun| count(&counts[format!("{noun}s")], noun));
+    Ok(say!("{target} now holds {events}, {jobs} and {sessions}.")?)
 }

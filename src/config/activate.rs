@@ -27,12 +27,9 @@ pub async fn activate(origin: &Origin, io: Io, previous: Option<&Snapshot>) -> S
         snapshot = Snapshot { scripts: snapshot.scripts, ..load_with(origin, registered.into_iter().collect()) };
     }
 
-    let uses = snapshot
-        .rules
-        .rules()
-        .iter()
-        .flat_map(|rule| rule.scripts().map(move |(script, is_transform)| (rule, script, is_transform)));
-    let faults = join_all(uses.map(|(rule, script, is_transform)| check(&snapshot, rule, script, is_transform))).await;
+    let uses = snapshot.rules.rules().iter().flat_map(|rule| rule.scripts().map(move |used| (rule, used)));
+    let checks = uses.map(|(rule, (script, is_transform))| check(&snapshot, rule, script, is_transform));
+    let faults = join_all(checks).await;
     for (owner, fault) in faults.into_iter().flatten() {
         snapshot.load_errors.extend(owner.map(|owner| (owner, fault.message.clone())));
         snapshot.problems.push(fault);
@@ -60,16 +57,10 @@ async fn check(
             if loaded.functions.iter().any(|function| wanted.contains(&function.as_str())) {
                 return None;
             }
-            let has = if loaded.functions.is_empty() {
-                "no function at all".into()
-            } else {
-                format!("`{}`", loaded.functions.join("`, `"))
-            };
-            format!(
-                "{}: no function is exported as `{}`; it exports {has}",
-                script.module.display(),
-                wanted.join("` or `")
-            )
+            let functions = loaded.functions.join("`, `");
+            let has = if loaded.functions.is_empty() { "no function at all".into() } else { format!("`{functions}`") };
+            let wanted = wanted.join("` or `");
+            format!("{}: no function is exported as `{wanted}`; it exports {has}", script.module.display())
         }
     };
     Some((owner(&rule.id), Diagnostic::broken("script", why).at(&rule.span)))

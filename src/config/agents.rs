@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::Paths;
 use super::schema::section;
 use super::tools::{SandboxSettings, ToolPolicy, ToolSettings};
-use crate::diag::{Diagnostic, Problems};
+use crate::diag::Problems;
 use crate::document::{List, Node, Spanned};
 use crate::event::action::{Destination, LAST, Thinking};
 use crate::event::{JobError, Text};
@@ -124,52 +124,37 @@ impl Agents {
         let mut entries: IndexMap<_, _> =
             listed.chain(entries).map(|(id, entry)| (id.trim().to_lowercase(), entry)).collect();
         let named = defaults.system_agent.agent_id.as_ref().map(|id| id.trim().to_lowercase());
-        let marked = || {
-            entries.iter().find(|(_, entry)| entry.default).or_else(|| entries.first().filter(|_| entries.len() == 1))
-        };
-        let default = named.or_else(|| marked().map(|(id, _)| id.clone())).unwrap_or_else(|| "main".into());
+        let only = if entries.len() == 1 { entries.first() } else { None };
+        let marked = entries.iter().find(|(_, entry)| entry.default).or(only);
+        let default = named.or_else(|| marked.map(|(id, _)| id.clone())).unwrap_or_else(|| "main".into());
         entries.entry(default.clone()).or_default();
 
-        let timezone = defaults.user_timezone.as_ref().and_then(|name| {
-            problems.keep(time_zone(name).map_err(|why| Diagnostic::error("bad-value", why).at(&name.span)))
-        });
+        let timezone = defaults.user_timezone.as_ref();
+        let timezone = timezone.and_then(|name| problems.keep_at(&name.span, "bad-value", time_zone(name)));
         let timezone = timezone.unwrap_or_else(TimeZone::system);
         let general: ToolSettings = section(config, &["tools"], problems);
         let resolve = |written: &String| paths.resolve(written, &paths.state);
         let agent = |(id, entry): (&String, &Entry)| {
-            let workspace = entry.workspace.as_ref().map(resolve).unwrap_or_else(|| {
-                match defaults.workspace.as_ref().map(resolve) {
-                    Some(shared) if *id == default => shared,
-                    Some(shared) => shared.join(id),
-                    None => {
-                        paths.state.join(if *id == default { "workspace".into() } else { format!("workspace-{id}") })
-                    }
-                }
-            });
+            let workspace = match (entry.workspace.as_ref().map(resolve), defaults.workspace.as_ref().map(resolve)) {
+                (Some(own), _) => own,
+                (_, Some(shared)) if *id == default => shared,
+                (_, Some(shared)) => shared.join(id),
+                _ if *id == default => paths.state.join("workspace"),
+                _ => paths.state.join(format!("workspace-{id}")),
+            };
             let timeout = entry.timeout_seconds.or(defaults.timeout_seconds).filter(|seconds| *seconds > 0);
             let sandbox = SandboxSettings {
-                mode: entry.sandbox.mode.clone().or_else(|| defaults.sandbox.mode.clone()),
-                workspace_access: entry
-                    .sandbox
-                    .workspace_access
-                    .clone()
-                    .or_else(|| defaults.sandbox.workspace_access.clone()),
+                mode: either(&entry.sandbox.mode, &defaults.sandbox.mode).cloned(),
+                workspace_access: either(&entry.sandbox.workspace_access, &defaults.sandbox.workspace_access).cloned(),
             };
+            let model_policy = either(&entry.model_policy, &defaults.model_policy);
+            let thinking = either(&entry.thinking_default, &defaults.thinking_default);
             let agent = Agent {
                 workspace,
                 tools: ToolPolicy { general: general.clone(), own: entry.tools.clone(), sandbox },
                 models: model_chain(entry.model.as_ref(), defaults.model.as_ref()),
-                allowed_models: entry
-                    .model_policy
-                    .as_ref()
-                    .or(defaults.model_policy.as_ref())
-                    .map(|policy| policy.allow.to_vec())
-                    .unwrap_or_default(),
-                thinking: entry
-                    .thinking_default
-                    .as_ref()
-                    .or(defaults.thinking_default.as_ref())
-                    .and_then(|level| level.parse().ok()),
+                allowed_models: model_policy.map(|policy| policy.allow.to_vec()).unwrap_or_default(),
+                thinking: thinking.and_then(|level| level.parse().ok()),
                 timeout: timeout.map_or(DEFAULT_TIMEOUT, Duration::from_secs),
                 heartbeat: HeartbeatConfig::new(&entry.heartbeat, &defaults.heartbeat, &timezone, problems),
             };
@@ -178,6 +163,11 @@ impl Agents {
         let all = entries.iter().map(agent).collect();
         Self { all, default, max_concurrent: defaults.max_concurrent, timezone }
     }
+}
+
+/// An agent's own setting, or else the default.
+fn either<'a, T>(own: &'a Option<T>, default: &'a Option<T>) -> Option<&'a T> {
+    own.as_ref().or(default.as_ref())
 }
 
 /// A model is a ref, or `{ primary, fallbacks }`.
@@ -192,39 +182,33 @@ fn model_chain(own: Option<&Node>, default: Option<&Node>) -> Vec<String> {
 
 impl HeartbeatConfig {
     fn new(own: &Heartbeat, defaults: &Heartbeat, user_zone: &TimeZone, problems: &mut Problems) -> Self {
-        let either = |field: fn(&Heartbeat) -> &Option<String>| field(own).clone().or_else(|| field(defaults).clone());
-        let every =
-            own.every.as_ref().or(defaults.every.as_ref()).and_then(|every| {
-                // A bare number is minutes.
-                let parsed =
-                    humantime::parse_duration(every).or_else(|_| humantime::parse_duration(&format!("{}m", **every)));
-                problems.keep(parsed.map_err(|_| {
-                    Diagnostic::error("bad-value", "this is not a duration such as `30m`").at(&every.span)
-                }))
-            });
-        let active_hours = own.active_hours.as_ref().or(defaults.active_hours.as_ref()).and_then(|hours| {
+        let every = either(&own.every, &defaults.every).and_then(|every| {
+            // A bare number is minutes.
+            let parsed =
+                humantime::parse_duration(every).or_else(|_| humantime::parse_duration(&format!("{}m", **every)));
+            problems.keep_at(&every.span, "bad-value", parsed.or(Err("this is not a duration such as `30m`")))
+        });
+        let active_hours = either(&own.active_hours, &defaults.active_hours).and_then(|hours| {
             let time = |text: &Option<String>| {
                 text.as_deref().filter(|text| *text != "24:00").map_or(Ok(Time::MIN), str::parse)
             };
             let zone =
                 hours.timezone.as_deref().and_then(|name| time_zone(name).ok()).unwrap_or_else(|| user_zone.clone());
             let parsed = time(&hours.start).and_then(|start| Ok((start, time(&hours.end)?, zone)));
-            problems.keep(parsed.map_err(|_| {
-                Diagnostic::error("bad-value", "`start` and `end` are times such as `08:00`").at(&hours.span)
-            }))
+            problems.keep_at(&hours.span, "bad-value", parsed.or(Err("`start` and `end` are times such as `08:00`")))
         });
-        let destination = match either(|heartbeat| &heartbeat.target).map(|target| target.to_lowercase()).as_deref() {
+        let destination = match either(&own.target, &defaults.target).map(|target| target.to_lowercase()).as_deref() {
             Some("none") => None,
             None | Some("owner" | LAST) => Some(Destination { channel: LAST.into(), to: None }),
             Some(channel) => {
-                Some(Destination { channel: channel.into(), to: either(|heartbeat| &heartbeat.to).map(Text::own) })
+                Some(Destination { channel: channel.into(), to: either(&own.to, &defaults.to).cloned().map(Text::own) })
             }
         };
         Self {
             every: Some(every.unwrap_or(DEFAULT_HEARTBEAT)).filter(|every| !every.is_zero()),
-            model: either(|heartbeat| &heartbeat.model),
+            model: either(&own.model, &defaults.model).cloned(),
             destination,
-            prompt: either(|heartbeat| &heartbeat.prompt),
+            prompt: either(&own.prompt, &defaults.prompt).cloned(),
             active_hours,
         }
     }

@@ -15,32 +15,20 @@ pub struct Upstream {
 pub fn upstream(settings: &Settings, env: &Env, inputs: &mut Inputs, problems: &mut Problems) -> Option<Upstream> {
     let spec = settings.upstream.as_ref()?;
     let url = env.require(&Text::with_references(&spec.url)).and_then(|url| {
-        let url = url::Url::parse(url.trim())
-            .ok()
-            .filter(|url| url.scheme().starts_with("http"))
-            .ok_or("it must start with http:// or https://")?;
+        let url = url::Url::parse(url.trim()).ok().filter(|url| url.scheme().starts_with("http"));
+        let url = url.ok_or("it must start with http:// or https://")?;
         Ok(format!("{}{}", url.as_str().trim_end_matches('/'), if url.path() == "/" { "/hooks" } else { "" }))
     });
-    let url = problems.keep(
-        url.map_err(|why| Diagnostic::error("backend", format!("the `url` of `upstream`: {why}")).at(&spec.span)),
-    )?;
+    let url = problems.keep_at(&spec.span, "backend", url.map_err(|why| format!("the `url` of `upstream`: {why}")))?;
     if url.starts_with("http://") && !crate::pattern!(r"^http://(localhost|127\.[0-9.]+|\[::1\])[:/]").is_match(&url) {
-        problems.push(
-            Diagnostic::warning("plain-http", "the upstream's token and every event cross the network unencrypted")
-                .at(&spec.span)
-                .help("use https://, or a tunnel"),
-        );
+        let message = "the upstream's token and every event cross the network unencrypted";
+        problems.push(Diagnostic::warning("plain-http", message).at(&spec.span).help("use https://, or a tunnel"));
     }
-    let token = env
-        .secrets(&spec.token.0, inputs)
-        .map(|mut tokens| tokens.remove(0))
-        .map_err(|why| format!("the `token` of `upstream`: {why}"));
-    problems.extend(
-        token
-            .as_ref()
-            .err()
-            .map(|why| Diagnostic::warning("unset-secret", format!("agent jobs will wait for {why}")).at(&spec.span)),
-    );
+    let token = env.secrets(&spec.token.0, inputs).map(|mut tokens| tokens.remove(0));
+    let token = token.map_err(|why| format!("the `token` of `upstream`: {why}"));
+    if let Err(why) = &token {
+        problems.warn_at(&spec.span, "unset-secret", format!("agent jobs will wait for {why}"));
+    }
     Some(Upstream { url, token })
 }
 
@@ -51,9 +39,8 @@ pub fn database(settings: &Settings, env: &Env, inputs: &mut Inputs, problems: &
         if is_database_url(url.expose()) { Ok(url) } else { Err("it must start with postgres://".into()) }
     });
     // No source line: it may hold the password.
-    problems.keep(
-        url.map_err(|why| Diagnostic::error("backend", format!("`settings.store` at {}: {why}", spec.span.place()))),
-    )
+    let place = spec.span.place();
+    problems.keep(url.map_err(|why| Diagnostic::error("backend", format!("`settings.store` at {place}: {why}"))))
 }
 
 pub fn is_database_url(text: &str) -> bool {

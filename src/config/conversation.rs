@@ -54,16 +54,11 @@ pub struct Transcriber {
 impl Conversation {
     pub fn read(config: &Node, problems: &mut Problems) -> Self {
         let compaction: Compaction = section(config, &["agents", "defaults", "compaction"], problems);
-        let (audio, shared): (Media, Media) =
-            (section(config, &["tools", "media", "audio"], problems), section(config, &["tools", "media"], problems));
-        let for_audio =
-            shared.models.0.into_iter().filter(|model| model.capabilities.iter().any(|kind| kind == "audio"));
-        let transcriber = audio
-            .models
-            .0
-            .into_iter()
-            .chain(for_audio)
-            .find(|model| !model.provider.is_empty() && audio.enabled != Some(false));
+        let audio: Media = section(config, &["tools", "media", "audio"], problems);
+        let shared: Media = section(config, &["tools", "media"], problems);
+        let for_audio = shared.models.0.into_iter().filter(|model| model.capabilities.contains(&"audio".into()));
+        let mut models = audio.models.0.into_iter().chain(for_audio);
+        let transcriber = models.find(|model| !model.provider.is_empty() && audio.enabled != Some(false));
         Self {
             reset: section(config, &["session", "reset"], problems),
             compacts: compaction.enabled != Some(false),
@@ -77,25 +72,14 @@ impl Conversation {
     pub fn reset_reason(&self, last_used: Timestamp, now: Timestamp, zone: &TimeZone) -> Option<&'static str> {
         let mode = self.reset.mode.as_deref().or(self.reset.at_hour.map(|_| "daily"));
         // A session's day begins at the reset hour.
-        let day = |time: Timestamp| {
-            zone.to_datetime(time)
-                .saturating_sub(Duration::from_secs(3600 * u64::from(self.reset.at_hour.unwrap_or(4))))
-                .date()
-        };
-        let minutes = self
-            .reset
-            .idle_minutes
-            .as_ref()
-            .and_then(|minutes| minutes.as_text()?.parse().ok())
-            .or((mode == Some("idle")).then_some(60.0));
+        let reset_hour = Duration::from_hours(self.reset.at_hour.unwrap_or(4).into());
+        let day = |time: Timestamp| zone.to_datetime(time).saturating_sub(reset_hour).date();
+        let minutes = self.reset.idle_minutes.as_ref().and_then(|minutes| minutes.as_text()?.parse().ok());
+        let minutes = minutes.unwrap_or(if mode == Some("idle") { 60.0 } else { 0.0 });
         match mode {
             Some("none") => None,
             Some("daily") if day(last_used) < day(now) => Some("daily"),
-            _ => minutes
-                .is_some_and(|minutes: f64| {
-                    minutes > 0.0 && now.duration_since(last_used).as_secs_f64() >= minutes * 60.0
-                })
-                .then_some("idle"),
+            _ => (minutes > 0.0 && now.duration_since(last_used).as_secs_f64() >= minutes * 60.0).then_some("idle"),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::{Env, Inputs};
-use crate::diag::{Diagnostic, Problems};
+use crate::diag::Problems;
 use crate::document::Spanned;
 use crate::event::Secret;
 use crate::inbound::{Endpoint, Verifier};
@@ -19,29 +19,19 @@ pub fn read(
     problems: &mut Problems,
 ) -> HashMap<String, Endpoint> {
     let endpoint = |(path, spec): (&String, &Spanned<EndpointSpec>)| {
-        let verifier = spec.verify.as_ref().and_then(|verify| {
-            problems.keep(
-                verifier(verify, hook_token, env, inputs)
-                    .map_err(|why| Diagnostic::error("endpoint", why).at(&spec.span)),
-            )
-        });
+        let built = spec.verify.as_ref().map(|verify| verifier(verify, hook_token, env, inputs));
+        let verifier = built.and_then(|built| problems.keep_at(&spec.span, "endpoint", built));
         let borrows_hook_token = spec.verify.as_ref().is_some_and(|verify| {
             verify.secret.is_none() && verify.scheme != Scheme::None && verify.service_account.is_none()
         });
         // A first start writes a config, and with it the token that is borrowed.
-        if let Some(why) =
-            verifier.as_ref().and_then(Verifier::outage).filter(|_| !borrows_hook_token || env.has_config())
-        {
-            let warning = Diagnostic::warning(
-                "unset-secret",
-                format!("the endpoint `{path}` has no secret, so it lets nobody in: {why}"),
-            );
-            problems.push(warning.at(&spec.span));
+        let awaits_config = borrows_hook_token && !env.has_config();
+        if !awaits_config && let Some(why) = verifier.as_ref().and_then(Verifier::outage) {
+            let message = format!("the endpoint `{path}` has no secret, so it lets nobody in: {why}");
+            problems.warn_at(&spec.span, "unset-secret", message);
         }
-        (
-            path.clone(),
-            Endpoint { verifier, max_body_bytes: spec.max_body_bytes.map(|size| size.0), borrows_hook_token },
-        )
+        let max_body_bytes = spec.max_body_bytes.map(|size| size.0);
+        (path.clone(), Endpoint { verifier, max_body_bytes, borrows_hook_token })
     };
     declared.iter().map(endpoint).collect()
 }

@@ -39,8 +39,9 @@ impl Env {
     /// Adds the variables that are still missing.
     pub fn fill(&mut self, more: impl IntoIterator<Item = (String, String)>) {
         for (name, value) in more {
-            self.credentials
-                .extend(Secret::new(&value).filter(|_| pattern!(r"(TOKEN|SECRET|PASSWORD|_KEY)$").is_match(&name)));
+            if pattern!(r"(TOKEN|SECRET|PASSWORD|_KEY)$").is_match(&name) {
+                self.credentials.extend(Secret::new(&value));
+            }
             self.variables.entry(name).or_insert(value);
         }
     }

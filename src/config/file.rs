@@ -68,15 +68,10 @@ impl Includes<'_> {
             Kind::List(items) => node.with(Kind::List(items.iter().map(|item| self.resolve(item)).collect())),
             Kind::Map(_) => {
                 let siblings = node.without(&["$include"]);
-                let resolved = siblings
-                    .entries()
-                    .iter()
-                    .map(|entry| Entry { key: entry.key.clone(), value: self.resolve(&entry.value) });
-                let own = node.with(Kind::Map(resolved.collect()));
+                let entry = |Entry { key, value }: &Entry| Entry { key: key.clone(), value: self.resolve(value) };
+                let own = node.with(Kind::Map(siblings.entries().iter().map(entry).collect()));
                 let Some(named) = node.get("$include") else { return own };
-                let names =
-                    if matches!(named.kind(), Kind::List(_)) { named.items() } else { std::slice::from_ref(named) };
-                let included = names.iter().filter_map(|name| self.include(name));
+                let included = named.one_or_many().iter().filter_map(|name| self.include(name));
                 included
                     .chain((!own.entries().is_empty()).then(|| own.clone()))
                     .reduce(|base, over| merge(&base, &over))

@@ -73,31 +73,25 @@ struct Tls {
 impl Gateway {
     pub fn read(config: &Node, env: &Env, problems: &mut Problems) -> Self {
         let written: Written = section(config, &["gateway"], problems);
-        let from_variable = env.get("OPENCLAW_GATEWAY_PORT").filter(|port| !port.trim().is_empty()).and_then(|port| {
-            problems.keep(
-                port.trim()
-                    .parse()
-                    .map_err(|_| Diagnostic::error("bad-value", "OPENCLAW_GATEWAY_PORT is not a port number")),
-            )
-        });
+        let variable = |name| env.get(name).filter(|value| !value.trim().is_empty());
+        let bad_port = |_| Diagnostic::error("bad-value", "OPENCLAW_GATEWAY_PORT is not a port number");
+        let env_port =
+            variable("OPENCLAW_GATEWAY_PORT").and_then(|port| problems.keep(port.trim().parse().map_err(bad_port)));
         let proxy = |entry: &Spanned<String>| {
             let network = entry.trim().parse().or_else(|_| entry.trim().parse::<IpAddr>().map(IpNet::from));
-            problems.keep(network.map_err(|_| {
-                Diagnostic::error("bad-value", "this is neither an address nor a network").at(&entry.span)
-            }))
+            problems.keep_at(&entry.span, "bad-value", network.or(Err("this is neither an address nor a network")))
         };
         let trusted_proxies = written.trusted_proxies.iter().filter_map(proxy).collect();
-        let token = written.auth.token.as_ref().and_then(|token| env.config_secret(token).ok());
-        let from_variables = env.get("OPENCLAW_GATEWAY_URL").filter(|url| !url.trim().is_empty());
-        let remote_token = written.remote.token.as_ref().and_then(|token| env.config_secret(token).ok());
-        let remote_token = env.get("OPENCLAW_GATEWAY_TOKEN").and_then(|token| Secret::new(&token)).or(remote_token);
-        let is_remote = from_variables.is_some() || written.mode.as_deref() == Some("remote");
+        let secret = |token: &Option<Node>| env.config_secret(token.as_ref()?).ok();
+        let env_token = env.get("OPENCLAW_GATEWAY_TOKEN").and_then(|token| Secret::new(&token));
+        let env_url = variable("OPENCLAW_GATEWAY_URL");
+        let is_remote = env_url.is_some() || written.mode.as_deref() == Some("remote");
         Self {
-            remote: is_remote.then(|| from_variables.or(written.remote.url.clone())),
-            remote_token,
+            remote: is_remote.then(|| env_url.or(written.remote.url.clone())),
+            remote_token: env_token.clone().or(secret(&written.remote.token)),
             host: host(&written, problems).unwrap_or(Ipv4Addr::LOCALHOST.into()),
-            port: from_variable.or(written.port).unwrap_or(DEFAULT_PORT),
-            admin_token: token.or_else(|| Secret::new(&env.get("OPENCLAW_GATEWAY_TOKEN")?)),
+            port: env_port.or(written.port).unwrap_or(DEFAULT_PORT),
+            admin_token: secret(&written.auth.token).or(env_token),
             reloads: written.reload.mode.as_deref() != Some("off"),
             trusted_proxies,
         }
@@ -123,10 +117,9 @@ fn host(written: &Written, problems: &mut Problems) -> Option<IpAddr> {
             None
         }
         (Bind::Custom, host) => {
-            problems.keep(host.as_ref().and_then(|host| host.trim().parse().ok()).ok_or_else(|| {
-                Diagnostic::error("bad-value", "`custom` needs an IP address in gateway.customBindHost")
-                    .at(host.as_ref().map_or(&bind.span, |host| &host.span))
-            }))
+            let address = host.as_ref().and_then(|host| host.trim().parse().ok());
+            let span = host.as_ref().map_or(&bind.span, |host| &host.span);
+            problems.keep_at(span, "bad-value", address.ok_or("`custom` needs an IP address in gateway.customBindHost"))
         }
     }
 }

@@ -1,7 +1,8 @@
 //! One load of everything. It always gives a snapshot; its `problems` say whether that may be used.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::hooks::{Hook, Surroundings, is_inside};
 use super::plugins::{self, Registered};
@@ -51,11 +52,9 @@ pub(super) fn load_with(origin: &Origin, registered: Registered) -> Snapshot {
     sources.gmail = hooks.gmail_options(&mut problems);
     sources.transforms = transforms(&hooks, paths, &mut inputs, &mut problems);
     let plugins = plugins::discover(&config, paths, registered, &mut inputs, &mut problems);
-    sources.plugins = plugins
-        .iter()
-        .filter(|_| origin.only_hook.is_none())
-        .filter_map(|plugin| plugin.source(&mut problems))
-        .collect();
+    if origin.only_hook.is_none() {
+        sources.plugins = plugins.iter().filter_map(|plugin| plugin.source(&mut problems)).collect();
+    }
     let of_plugins = plugins.iter().flat_map(|plugin| {
         plugin.registered().into_iter().flat_map(|known| &known.tools).map(|tool| &tool.name).chain([&plugin.id])
     });
@@ -88,7 +87,7 @@ pub(super) fn load_with(origin: &Origin, registered: Registered) -> Snapshot {
     for hook in &found_hooks {
         let is_its_own = |problem: &&Diagnostic| match (&hook.body, &problem.span) {
             (Ok(super::hooks::Body::Rules(file)), Some(span)) => {
-                std::sync::Arc::ptr_eq(file, &span.file) && problem.severity > crate::diag::Severity::Warning
+                Arc::ptr_eq(file, &span.file) && problem.severity > crate::diag::Severity::Warning
             }
             _ => false,
         };
@@ -126,10 +125,8 @@ pub(super) fn load_with(origin: &Origin, registered: Registered) -> Snapshot {
 /// `env.vars`, and texts directly under `env`.
 fn config_variables(config: &Node) -> Vec<(String, String)> {
     let sections = config.get("env").into_iter().flat_map(|env| [Some(env), env.get("vars")]).flatten();
-    sections
-        .flat_map(Node::entries)
-        .filter_map(|entry| Some((entry.key.value.clone(), entry.value.as_text()?.to_owned())))
-        .collect()
+    let entries = sections.flat_map(Node::entries);
+    entries.filter_map(|entry| Some((entry.key.value.clone(), entry.value.as_text()?.to_owned()))).collect()
 }
 
 fn hook_token(hooks: &Hooks, gateway: &Gateway, env: &Env, problems: &mut Problems) -> Option<Secret> {
@@ -152,15 +149,12 @@ fn policy(hooks: &Hooks, agents: &Agents, problems: &mut Problems) -> Policy {
         names.iter().map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty()).collect()
     };
     let written_base = hooks.path.as_ref().filter(|path| !path.trim().is_empty());
+    let session_key = hooks.default_session_key.as_ref().filter(|key| !key.trim().is_empty());
     let policy = Policy {
         agents: agents.all.keys().cloned().collect(),
         default_agent: agents.default.clone(),
         allowed_agents: hooks.allowed_agent_ids.as_deref().map(plain),
-        default_session_key: hooks
-            .default_session_key
-            .as_ref()
-            .map(|key| key.trim().to_owned())
-            .filter(|key| !key.is_empty()),
+        default_session_key: session_key.map(|key| key.trim().to_owned()),
         allow_request_session_key: hooks.allow_request_session_key,
         session_prefixes: plain(&hooks.allowed_session_key_prefixes),
         channels: Default::default(),
@@ -168,21 +162,14 @@ fn policy(hooks: &Hooks, agents: &Agents, problems: &mut Problems) -> Policy {
         timezone: agents.timezone.clone(),
         base_path: written_base.map_or("hooks", |path| normal_path(path)).to_owned(),
     };
-    if let Some(path) =
-        written_base.filter(|_| policy.base_path.is_empty() || RESERVED_BASES.contains(&policy.base_path.as_str()))
-    {
+    let is_reserved = policy.base_path.is_empty() || RESERVED_BASES.contains(&policy.base_path.as_str());
+    if is_reserved && let Some(path) = written_base {
         let problem = Diagnostic::error("bad-value", format!("hooks.path cannot be `/{}`", policy.base_path));
         problems.push(problem.at(&path.span).help("give webhooks a path of their own, such as `/hooks`"));
     }
-    if let Some(key) = hooks
-        .default_session_key
-        .as_ref()
-        .filter(|key| !key.trim().is_empty() && !policy.has_allowed_prefix(key.trim()))
-    {
-        problems.push(
-            Diagnostic::error("policy", "hooks.defaultSessionKey is outside hooks.allowedSessionKeyPrefixes")
-                .at(&key.span),
-        );
+    if let Some(key) = session_key.filter(|key| !policy.has_allowed_prefix(key.trim())) {
+        let message = "hooks.defaultSessionKey is outside hooks.allowedSessionKeyPrefixes";
+        problems.push(Diagnostic::error("policy", message).at(&key.span));
     }
     policy
 }
@@ -231,11 +218,10 @@ fn select_hooks(
     sources: &mut Sources,
     inputs: &mut Inputs,
     problems: &mut Problems,
-) -> std::collections::BTreeMap<std::sync::Arc<str>, String> {
-    let mut errors = std::collections::BTreeMap::new();
-    for hook in
-        hooks.iter().filter(|hook| origin.only_hook.as_ref().map_or(hook.is_selected, |name| *name == hook.name))
-    {
+) -> BTreeMap<Arc<str>, String> {
+    let mut errors = BTreeMap::new();
+    let is_selected = |hook: &&Hook| origin.only_hook.as_ref().map_or(hook.is_selected, |name| *name == hook.name);
+    for hook in hooks.iter().filter(is_selected) {
         match hook.to_source(problems) {
             Ok(source) => sources.hooks.push(source),
             Err(why) => {
@@ -243,11 +229,9 @@ fn select_hooks(
                 errors.insert(hook.owner(), why);
             }
         }
-        let neighbours = hook.span.file.folder.iter().flat_map(|folder| inputs.list(folder).unwrap_or_default());
-        for script in
-            neighbours.filter(|file| file.extension().is_some_and(|extension| extension == "rhai")).collect::<Vec<_>>()
-        {
-            sources.scripts.extend(problems.keep(inputs.source(&script)));
+        let neighbours = hook.span.file.folder.as_ref().and_then(|folder| inputs.list(folder).ok());
+        for script in neighbours.iter().flatten().filter(|file| file.extension() == Some("rhai".as_ref())) {
+            sources.scripts.extend(problems.keep(inputs.source(script)));
         }
     }
     errors
@@ -265,17 +249,12 @@ fn transforms(
         let of_config = paths.resolve(written, paths.config_folder());
         let folder = if of_config.starts_with(&root) { of_config } else { paths.resolve(written, &root) };
         if !folder.exists() {
-            problems.push(
-                Diagnostic::warning("script", format!("there is no folder {}", folder.display())).at(&written.span),
-            );
+            problems.warn_at(&written.span, "script", format!("there is no folder {}", folder.display()));
         }
         folder
     });
-    let named = hooks
-        .mappings
-        .iter()
-        .flat_map(Node::items)
-        .filter_map(|mapping| mapping.get("transform")?.get("module")?.as_text());
+    let mappings = hooks.mappings.iter().flat_map(Node::items);
+    let named = mappings.filter_map(|mapping| mapping.get("transform")?.get("module")?.as_text());
     let confine = |written: &str| {
         let path: PathBuf = folder.join(written.trim()).components().collect();
         let climbs =

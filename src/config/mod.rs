@@ -29,7 +29,7 @@ use std::path::PathBuf;
 
 use sha2::{Digest, Sha256};
 
-use crate::diag::Problems;
+use crate::diag::{Diagnostic, Problems, Severity};
 use crate::document::Spanned;
 use crate::event::Secret;
 use crate::inbound::{Routes, Verifier};
@@ -103,10 +103,8 @@ impl Origin {
 
 impl Snapshot {
     /// The errors that stop a dry run. It needs no secret and no other system, so one that is unset here does not.
-    pub fn rule_errors(&self) -> impl Iterator<Item = &crate::diag::Diagnostic> {
-        self.problems
-            .of(crate::diag::Severity::Error)
-            .filter(|problem| !["hook-token", "backend"].contains(&problem.code))
+    pub fn rule_errors(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.problems.of(Severity::Error).filter(|problem| !["hook-token", "backend"].contains(&problem.code))
     }
 
     /// The same on nodes that have the same rules, wherever their files are.
@@ -114,23 +112,16 @@ impl Snapshot {
         let sources = &self.sources.0;
         let files =
             sources.files.iter().map(|source| &source.file).chain(&sources.scripts).map(|file| file.text.as_str());
-        let (mappings, ids) =
-            (self.config["hooks"]["mappings"].to_string(), self.rules.rules().iter().map(|rule| &*rule.id));
-        let digest = files
-            .chain(ids)
-            .chain([mappings.as_str()])
-            .fold(Sha256::new(), |hash, text| hash.chain_update(text).chain_update([0]));
+        let ids = self.rules.rules().iter().map(|rule| &*rule.id);
+        let mappings = self.config["hooks"]["mappings"].to_string();
+        let texts = files.chain(ids).chain([mappings.as_str()]);
+        let digest = texts.fold(Sha256::new(), |hash, text| hash.chain_update(text).chain_update([0]));
         hex::encode(&digest.finalize()[..6])
     }
 
     pub fn surroundings(&self) -> hooks::Surroundings<'_> {
-        hooks::Surroundings {
-            internal: &self.internal,
-            config: &self.config,
-            plugins: &self.plugins,
-            paths: &self.paths,
-            env: &self.env,
-        }
+        let Self { internal, config, plugins, paths, env, .. } = self;
+        hooks::Surroundings { internal, config, plugins, paths, env }
     }
 
     /// Hides the config's credentials and the values of `.env` in text from a program or a tool.

@@ -94,14 +94,8 @@ impl Models {
         let providers = providers.collect();
         let aliased: IndexMap<String, Aliased> = section(config, &["agents", "defaults", "models"], problems);
         let own = aliased.into_iter().filter_map(|(model, entry)| Some((entry.alias?.trim().to_lowercase(), model)));
-        Self {
-            providers,
-            aliases: BUILT_IN_ALIASES
-                .iter()
-                .map(|(alias, model)| ((*alias).into(), (*model).into()))
-                .chain(own)
-                .collect(),
-        }
+        let built_in = BUILT_IN_ALIASES.map(|(alias, model)| (alias.into(), model.into()));
+        Self { providers, aliases: built_in.into_iter().chain(own).collect() }
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &Secret> {
@@ -109,10 +103,8 @@ impl Models {
         // Providers take their keys under any name, so only these are public.
         const PUBLIC: [&str; 7] = ["referer", "title", "user-agent", "content-type", "accept", "version", "beta"];
         let is_secret = |name: &str| !PUBLIC.iter().any(|ending| name.to_lowercase().ends_with(ending));
-        self.providers
-            .values()
-            .filter_map(|provider| provider.key.as_ref().ok()?.as_ref())
-            .chain(headers.filter(move |(name, _)| is_secret(name)).map(|(_, value)| value))
+        let keys = self.providers.values().filter_map(|provider| provider.key.as_ref().ok()?.as_ref());
+        keys.chain(headers.filter(move |(name, _)| is_secret(name)).map(|(_, value)| value))
     }
 
     /// `provider/model`, with an alias replaced.
@@ -150,31 +142,22 @@ fn provider(id: String, entry: ProviderEntry, env: &Env, problems: &mut Problems
         Some(("openai-responses", _)) => Api::Responses,
         Some(("anthropic-messages", _)) => Api::Anthropic,
         Some((other, span)) => {
-            let warning = Diagnostic::warning(
-                "unsupported",
-                format!("the API `{other}` is not supported, so `{id}` cannot be used"),
-            );
-            problems.push(
-                warning.at(span).suggest(other, ["openai-completions", "openai-responses", "anthropic-messages"]),
-            );
+            let message = format!("the API `{other}` is not supported, so `{id}` cannot be used");
+            let known = ["openai-completions", "openai-responses", "anthropic-messages"];
+            problems.push(Diagnostic::warning("unsupported", message).at(span).suggest(other, known));
             return None;
         }
     };
     let base = match (&entry.base_url, hosted) {
         (Some(written), _) if !written.contains("://") || url::Url::parse(written).is_err() => {
-            problems.push(
-                Diagnostic::warning("bad-value", format!("this is not a URL, so `{id}` cannot be used"))
-                    .at(&written.span),
-            );
+            problems.warn_at(&written.span, "bad-value", format!("this is not a URL, so `{id}` cannot be used"));
             return None;
         }
         (Some(written), _) => written.trim().trim_end_matches('/'),
         (None, Some((_, _, url, _))) => url,
         (None, None) => {
-            problems.push(Diagnostic::warning(
-                "missing-key",
-                format!("models.providers.{id} has no `baseUrl`, so it cannot be used"),
-            ));
+            let message = format!("models.providers.{id} has no `baseUrl`, so it cannot be used");
+            problems.push(Diagnostic::warning("missing-key", message));
             return None;
         }
     };
@@ -191,15 +174,12 @@ fn provider(id: String, entry: ProviderEntry, env: &Env, problems: &mut Problems
         }
         (None, None) => Ok(None),
     };
+    let headers = entry.headers.iter().filter_map(|(name, value)| Some((name.clone(), env.config_secret(value).ok()?)));
     Some(Provider {
         api,
         base_url: format!("{base}{}", if lacks_version { "/v1/" } else { "/" }),
         key,
-        headers: entry
-            .headers
-            .iter()
-            .filter_map(|(name, value)| Some((name.clone(), env.config_secret(value).ok()?)))
-            .collect(),
+        headers: headers.collect(),
         models: entry.models.0,
         usual_context_window: if hosted.is_some() { HOSTED_CONTEXT_WINDOW } else { DEFAULT_CONTEXT_WINDOW },
         id,

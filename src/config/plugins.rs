@@ -16,6 +16,7 @@ use crate::diag::{Diagnostic, Problems, SourceFile, Span, did_you_mean};
 use crate::document::{List, Node};
 use crate::event::names;
 use crate::js::{Reply, ScriptError};
+use crate::lang::value::items;
 use crate::rule::compile::{PluginHook, PluginSource};
 
 /// It hands a real OpenClaw's hooks to us. With a shared config, loading it here would hand them round for ever.
@@ -101,9 +102,7 @@ pub fn discover(
     for path in written.load.paths.iter() {
         let place = paths.resolve(path, paths.config_folder());
         if !place.exists() {
-            problems.push(
-                Diagnostic::warning("plugin", format!("there is no plugin at {}", place.display())).at(&path.span),
-            );
+            problems.warn_at(&path.span, "plugin", format!("there is no plugin at {}", place.display()));
         }
         let is_collection =
             place.is_dir() && ![MANIFEST, "package.json"].iter().chain(&ENTRIES).any(|name| place.join(name).exists());
@@ -123,14 +122,8 @@ pub fn discover(
             (written.allow.is_empty() || written.allow.contains(&plugin.id)) && !written.deny.contains(&plugin.id);
         plugin.is_enabled =
             written.enabled != Some(false) && is_listed && entry.is_none_or(|entry| entry.enabled != Some(false));
-        for (name, value) in entry
-            .and_then(|entry| entry.config.as_ref())
-            .map(Node::entries)
-            .unwrap_or_default()
-            .iter()
-            .map(|given| (&given.key, &given.value))
-        {
-            plugin.config[name.as_str()] = value.to_json();
+        for given in entry.iter().flat_map(|entry| &entry.config).flat_map(Node::entries) {
+            plugin.config[given.key.as_str()] = given.value.to_json();
         }
         plugin.hook_settings = entry.map(|entry| entry.hooks).unwrap_or_default();
         plugin.registration = registered.remove(&plugin.id);
@@ -171,21 +164,17 @@ fn read(place: &Path, is_named: bool, inputs: &mut Inputs) -> Option<Plugin> {
     let entry = described.as_ref().map_err(String::clone).and(entry);
     let described = described.unwrap_or_default();
     let defaults = described["configSchema"]["properties"].as_object().into_iter().flatten();
-    let hook_folders =
-        described["hooks"].as_array().into_iter().flatten().filter_map(Value::as_str).map(|hooks| folder.join(hooks));
+    let hook_folders = items(&described["hooks"]).filter_map(Value::as_str).map(|hooks| folder.join(hooks));
     let name = if is_folder { place.file_name() } else { place.file_stem() };
+    let defaults = defaults.filter_map(|(name, property)| Some((name.clone(), property.get("default")?.clone())));
     Some(Plugin {
-        id: described["id"]
-            .as_str()
-            .map_or_else(|| name.unwrap_or_default().to_string_lossy().into_owned(), str::to_owned),
+        id: described["id"].as_str().unwrap_or(&name.unwrap_or_default().to_string_lossy()).to_owned(),
         description: described["description"].as_str().unwrap_or_default().to_owned(),
         entry,
         is_enabled: false,
         hook_folders: hook_folders.filter(|hooks| is_inside(hooks, folder)).collect(),
         registration: None,
-        config: defaults
-            .filter_map(|(name, property)| Some((name.clone(), property.get("default")?.clone())))
-            .collect(),
+        config: defaults.collect(),
         hook_settings: HookSettings::default(),
     })
 }
@@ -195,11 +184,8 @@ impl Plugin {
         let entry = self.entry.as_deref().unwrap_or(Path::new(""));
         let digest = hex::encode(Sha256::digest(format!("{}{}", self.config, snapshot.config)));
         let setup = json!({ "id": self.id, "source": entry, "pluginConfig": self.config, "config": snapshot.config });
-        snapshot
-            .scripts
-            .get_with(entry, &format!("plugin:{}", self.id), Some(&digest))
-            .invoke_plugin(&setup, &request, deadline)
-            .await
+        let script = snapshot.scripts.get_with(entry, &format!("plugin:{}", self.id), Some(&digest));
+        script.invoke_plugin(&setup, &request, deadline).await
     }
 
     pub(super) async fn register(&self, snapshot: &Snapshot) -> Result<Registration, String> {
@@ -219,12 +205,9 @@ impl Plugin {
         let mut warn =
             |message: String| problems.push(Diagnostic::warning("plugin", format!("the plugin `{id}` {message}")));
         let hooks = match self.registration.as_ref()? {
-            Ok(registration) => Ok(registration
-                .hooks
-                .iter()
-                .cloned()
-                .filter_map(|hook| self.admit(hook).map_err(&mut warn).ok())
-                .collect()),
+            Ok(Registration { hooks, .. }) => {
+                Ok(hooks.iter().filter_map(|hook| self.admit(hook.clone()).map_err(&mut warn).ok()).collect())
+            }
             Err(why) => {
                 warn(format!("did not load, so tool calls are denied until it does or is disabled: {why}"));
                 Err(why.clone())
@@ -239,16 +222,12 @@ impl Plugin {
                 *event = names::BEFORE_PROMPT_BUILD.into();
             }
             if !names::is_listenable(event) || event == names::WEBHOOK {
-                return Err(format!(
-                    "listens for `{event}`, which this gateway never emits; {}",
-                    did_you_mean(event, names::built_in()).unwrap_or_default()
-                ));
+                let hint = did_you_mean(event, names::built_in()).unwrap_or_default();
+                return Err(format!("listens for `{event}`, which this gateway never emits; {hint}"));
             }
             if NEED_ACCESS.contains(&event.as_str()) && !self.hook_settings.allow_conversation_access {
-                return Err(format!(
-                    "does not get `{event}` without plugins.entries.{}.hooks.allowConversationAccess",
-                    self.id
-                ));
+                let setting = format!("plugins.entries.{}.hooks.allowConversationAccess", self.id);
+                return Err(format!("does not get `{event}` without {setting}"));
             }
         }
         Ok(PluginHook { timeout_ms: self.hook_settings.timeout_ms.or(hook.timeout_ms), ..hook })

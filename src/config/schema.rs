@@ -7,20 +7,6 @@ use crate::document::{self, ByteSize, Entry, List, Node, Spanned};
 
 /// The keys of `hooks.gmail` that are about the agent's run.
 const GMAIL_RUN_KEYS: [&str; 3] = ["model", "thinking", "allowUnsafeExternalContent"];
-/// Those about the watcher, which `gog` runs.
-const GMAIL_WATCHER_KEYS: [&str; 11] = [
-    "account",
-    "label",
-    "topic",
-    "subscription",
-    "pushToken",
-    "hookUrl",
-    "includeBody",
-    "maxBytes",
-    "renewEveryMinutes",
-    "serve",
-    "tailscale",
-];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -47,13 +33,13 @@ impl Hooks {
 
     pub fn gmail_options(&self, problems: &mut Problems) -> Vec<Entry> {
         let entries = self.gmail.as_ref().map(Node::entries).unwrap_or_default();
-        let known = GMAIL_RUN_KEYS.into_iter().chain(GMAIL_WATCHER_KEYS);
-        for Entry { key, .. } in entries.iter().filter(|entry| !known.clone().any(|name| name == *entry.key)) {
-            problems.push(
-                Diagnostic::error("unknown-key", format!("unknown key `{}`", **key))
-                    .at(&key.span)
-                    .suggest(key, known.clone()),
-            );
+        // The rest are about the watcher, which `gog` runs.
+        let watcher = serde_json::json!(super::gmail::Gmail::default());
+        let watcher_keys = watcher.as_object().into_iter().flatten().map(|(name, _)| name.as_str());
+        let known: Vec<_> = GMAIL_RUN_KEYS.into_iter().chain(watcher_keys).collect();
+        for Entry { key, .. } in entries.iter().filter(|entry| !known.contains(&entry.key.as_str())) {
+            let problem = Diagnostic::error("unknown-key", format!("unknown key `{}`", **key));
+            problems.push(problem.at(&key.span).suggest(key, known.clone()));
         }
         entries.iter().filter(|entry| GMAIL_RUN_KEYS.contains(&entry.key.as_str())).cloned().collect()
     }

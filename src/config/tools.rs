@@ -17,14 +17,14 @@ pub struct ToolSettings {
     deny: List<String>,
     exec: ExecSettings,
     /// These apply only to some turns in OpenClaw. We cannot tell which, so what they deny is denied in all.
-    by_provider: IndexMap<String, Narrower>,
-    tools_by_sender: IndexMap<String, Narrower>,
+    by_provider: IndexMap<String, ToolLists>,
+    tools_by_sender: IndexMap<String, ToolLists>,
     sandbox: InSandbox,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
-struct Narrower {
+struct ToolLists {
     allow: List<String>,
     deny: List<String>,
 }
@@ -32,7 +32,7 @@ struct Narrower {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 struct InSandbox {
-    tools: Narrower,
+    tools: ToolLists,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -101,23 +101,17 @@ impl ToolSettings {
 impl ToolPolicy {
     /// It binds every turn.
     pub fn denies(&self, tool: ToolName) -> bool {
-        let has_sandbox = self.is_sandboxed(false);
-        let narrowers = [&self.general, &self.own].into_iter().flat_map(|tools| {
-            tools
-                .by_provider
-                .values()
-                .chain(tools.tools_by_sender.values())
-                .chain(has_sandbox.then_some(&tools.sandbox.tools))
-        });
         let is_left_out =
-            |Narrower { allow, deny }: &Narrower| tool.is_in(deny) || !allow.is_empty() && !tool.is_in(allow);
+            |ToolLists { allow, deny }: &ToolLists| tool.is_in(deny) || !allow.is_empty() && !tool.is_in(allow);
+        let is_denied = |tools: &ToolSettings| {
+            tool.is_in(&tools.deny)
+                || tools.by_provider.values().chain(tools.tools_by_sender.values()).any(is_left_out)
+                || self.is_sandboxed(false) && is_left_out(&tools.sandbox.tools)
+        };
         let is_exec_barred = self.exec(|exec| &exec.security).is_some_and(|level| level != "full")
             || self.exec(|exec| &exec.mode).is_some_and(|mode| !["full", "ask", "auto"].contains(&mode))
             || self.exec(|exec| &exec.host).is_some_and(|host| !["gateway", "auto", "sandbox"].contains(&host));
-        tool.is_in(&self.general.deny)
-            || tool.is_in(&self.own.deny)
-            || narrowers.into_iter().any(is_left_out)
-            || tool.name == "exec" && is_exec_barred
+        is_denied(&self.general) || is_denied(&self.own) || tool.name == "exec" && is_exec_barred
     }
 
     /// The agent's own setting, or else the general one.
@@ -134,10 +128,8 @@ impl ToolPolicy {
 
     /// Whether a list allows it by its very name, and not by a wildcard or a group.
     pub fn names_outright(&self, name: &str) -> bool {
-        [&self.general, &self.own]
-            .iter()
-            .flat_map(|tools| tools.allow.iter().chain(tools.also_allow.iter()))
-            .any(|entry| entry.trim().eq_ignore_ascii_case(name))
+        let lists = [&self.general.allow, &self.general.also_allow, &self.own.allow, &self.own.also_allow];
+        lists.iter().flat_map(|list| list.iter()).any(|entry| entry.trim().eq_ignore_ascii_case(name))
     }
 
     /// Whether the agent's own entry names it.
@@ -152,12 +144,8 @@ impl ToolPolicy {
     }
 
     pub fn is_sandboxed(&self, is_main_session: bool) -> bool {
-        self.exec(|exec| &exec.host) == Some("sandbox")
-            || self
-                .sandbox
-                .mode
-                .as_deref()
-                .is_some_and(|mode| mode != "off" && (mode != "non-main" || !is_main_session))
+        let mode = self.sandbox.mode.as_deref().unwrap_or("off");
+        self.exec(|exec| &exec.host) == Some("sandbox") || mode != "off" && (mode != "non-main" || !is_main_session)
     }
 
     pub fn may_write_in_sandbox(&self) -> bool {

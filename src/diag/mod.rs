@@ -138,6 +138,15 @@ impl Problems {
         result.map_err(|problem| self.push(problem)).ok()
     }
 
+    /// [`Self::keep`] for an error that is only a message.
+    pub fn keep_at<T>(&mut self, span: &Span, code: &'static str, result: Result<T, impl Into<String>>) -> Option<T> {
+        self.keep(result.map_err(|why| Diagnostic::error(code, why).at(span)))
+    }
+
+    pub fn warn_at(&mut self, span: &Span, code: &'static str, message: impl Into<String>) {
+        self.push(Diagnostic::warning(code, message).at(span));
+    }
+
     pub fn all(&self) -> &[Diagnostic] {
         &self.0
     }
@@ -158,6 +167,8 @@ impl Problems {
 
 impl Extend<Diagnostic> for Problems {
     fn extend<I: IntoIterator<Item = Diagnostic>>(&mut self, problems: I) {
-        problems.into_iter().for_each(|problem| self.push(problem));
+        for problem in problems {
+            self.push(problem);
+        }
     }
 }

@@ -66,10 +66,6 @@ fn mask_secrets(line: &str) -> String {
     let line = pattern!(r"(://[^\s:/@]*:)(\S*)@")
         .replace_all(&line, |found: &Captures| format!("{}{}@", &found[1], mask(&found[2])));
     let looks_generated = |word: &str| word.contains(|c: char| c.is_ascii_digit()) && !crate::event::is_env_name(word);
-    credential
-        .replace_all(
-            &line,
-            |found: &Captures| if looks_generated(&found[0]) { mask(&found[0]) } else { found[0].into() },
-        )
-        .into_owned()
+    let hide = |found: &Captures| if looks_generated(&found[0]) { mask(&found[0]) } else { found[0].into() };
+    credential.replace_all(&line, hide).into_owned()
 }

@@ -84,6 +84,11 @@ impl Node {
         if let Kind::List(items) = self.kind() { items } else { &[] }
     }
 
+    /// A list's items, or else the value itself.
+    pub fn one_or_many(&self) -> &[Node] {
+        if let Kind::List(items) = self.kind() { items } else { std::slice::from_ref(self) }
+    }
+
     pub fn get(&self, key: &str) -> Option<&Node> {
         self.entries().iter().find(|entry| *entry.key == key).map(|entry| &entry.value)
     }

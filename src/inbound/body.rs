@@ -54,15 +54,11 @@ fn form(body: &[u8]) -> Result<Payload, Refusal> {
 
 fn json(body: Bytes) -> Result<Payload, Refusal> {
     Payload::parse(body.clone()).or_else(|_| Payload::parse(without_lone_surrogates(&body))).map_err(|error| {
-        let is_too_deep = error.to_string().starts_with("recursion limit");
-        Refusal::new(
-            400,
-            if is_too_deep {
-                "the body is nested more than 127 deep".into()
-            } else {
-                format!("the body is not JSON: {error}")
-            },
-        )
+        if error.to_string().starts_with("recursion limit") {
+            Refusal::new(400, "the body is nested more than 127 deep")
+        } else {
+            Refusal::new(400, format!("the body is not JSON: {error}"))
+        }
     })
 }
 

@@ -66,9 +66,8 @@ impl<'a> Head<'a> {
     }
 
     pub fn parameter(&self, name: &str) -> Option<String> {
-        form_urlencoded::parse(self.query.as_bytes())
-            .find(|(given, _)| given == name)
-            .map(|(_, value)| value.into_owned())
+        let mut pairs = form_urlencoded::parse(self.query.as_bytes());
+        pairs.find(|(given, _)| given == name).map(|(_, value)| value.into_owned())
     }
 
     pub fn hook_token(&self) -> Option<&'a str> {
@@ -100,13 +99,11 @@ impl<'a> Head<'a> {
         for name in self.headers.keys().filter(|name| !is_hidden(name.as_str())) {
             let values: Vec<_> =
                 self.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
-            let value = values.join(", ");
+            let mut value = values.join(", ");
             // A proxy may repeat the URL, query and all.
-            let value = if value.contains("token=") {
-                crate::pattern!(r"token=[^&\s]*").replace_all(&value, "token=[secret]").into_owned()
-            } else {
-                value
-            };
+            if value.contains("token=") {
+                value = crate::pattern!(r"token=[^&\s]*").replace_all(&value, "token=[secret]").into_owned();
+            }
             headers.insert(name.as_str().to_owned(), value.into());
         }
         let mut query = body::form_fields(self.query.as_bytes());
@@ -121,7 +118,6 @@ impl<'a> Head<'a> {
             query: Arc::new(query.into()),
             verified: verifier.is_some(),
             scheme: verifier.map(|verifier| verifier.name.clone()),
-
             raw,
             delivery_id: key(verifier.and_then(|verifier| verifier.delivery_id(&self, &payload)).as_deref()),
             idempotency_key: key(self.header("idempotency-key"))

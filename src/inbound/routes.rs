@@ -62,18 +62,13 @@ impl Routes {
             _ if has_rules || endpoint.is_some() => RULE_LIMIT,
             _ => DIRECT_LIMIT,
         };
-        let configured = self.max_body_bytes.filter(|_| head.path != "gmail" && verifier.is_none());
+        let configured = if head.path != "gmail" && verifier.is_none() { self.max_body_bytes } else { None };
         let max_body_bytes = endpoint.and_then(|endpoint| endpoint.max_body_bytes).or(configured).unwrap_or(default);
         Route { verifier, max_body_bytes, selection: rules.selection(head.path), hook_token: self.hook_token.as_ref() }
     }
 }
 
 impl Route<'_> {
-    /// Whether anyone at all can post here.
-    fn is_served(&self) -> bool {
-        self.verifier.is_some() || self.hook_token.is_some()
-    }
-
     /// Decodes a body whose head has passed. Without `checked_at`, as in a dry run, its signature is not looked at.
     pub fn open(&self, head: &Head, body: Bytes, checked_at: Option<Timestamp>) -> Result<Opened, Refusal> {
         let decode = |body| super::body::decode_selected(body, head.header("content-type"), self.selection);
@@ -89,17 +84,13 @@ impl Route<'_> {
 
     /// The checks before the body, in the order that OpenClaw makes them.
     pub fn check_head(&self, head: &Head, now: Timestamp) -> Result<(), Refusal> {
-        if !self.is_served() {
-            return Err(Refusal::new(
-                404,
-                format!("the path has no endpoint, and hooks.enabled is off{}", github_advice(head)),
-            ));
+        if self.verifier.is_none() && self.hook_token.is_none() {
+            let reason = format!("the path has no endpoint, and hooks.enabled is off{}", github_advice(head));
+            return Err(Refusal::new(404, reason));
         }
         if self.verifier.is_none() && head.parameter("token").is_some() {
-            return Err(Refusal::new(
-                400,
-                "send the token as `Authorization: Bearer`, not in the URL, where logs keep it",
-            ));
+            let reason = "send the token as `Authorization: Bearer`, not in the URL, where logs keep it";
+            return Err(Refusal::new(400, reason));
         }
         if head.method != "POST" && !self.verifier.is_some_and(|verifier| verifier.is_greeted_by(head)) {
             return Err(Refusal::new(405, "only POST is served"));

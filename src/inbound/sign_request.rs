@@ -35,7 +35,8 @@ impl Verifier {
             }
             (Some(Token::Header(name)), _) => request.headers.push((name.clone(), secret.expose().into())),
             (None, Some(signature)) => {
-                let (time, mut beside) = (now.as_second().to_string(), String::new());
+                let time = now.as_second().to_string();
+                let mut beside = String::new();
                 match &signature.clock {
                     Some(Clock { place: Place::Header(names), .. }) => {
                         request.headers.push((names[0].clone(), time.clone()))
@@ -50,10 +51,8 @@ impl Verifier {
                     _ => {}
                 }
                 request.headers.extend(signature.id_headers.first().map(|name| (name.clone(), id.clone())));
-                request.headers.push((
-                    signature.headers[0].clone(),
-                    [beside, signature.item(secret, &id, &time, &request.body)?].concat(),
-                ));
+                let item = signature.item(secret, &id, &time, &request.body)?;
+                request.headers.push((signature.headers[0].clone(), beside + item.as_str()));
             }
             (None, None) => {}
         }

@@ -39,9 +39,8 @@ pub struct Clock {
 pub fn digest(algorithm: Algorithm, key: &[u8], parts: &[&[u8]]) -> Vec<u8> {
     fn with<M: Mac + KeyInit>(key: &[u8], parts: &[&[u8]]) -> Vec<u8> {
         // HMAC takes a key of any length; an empty digest would match nothing.
-        let Ok(mut mac) = M::new_from_slice(key) else { return Vec::new() };
-        parts.iter().for_each(|part| mac.update(part));
-        mac.finalize().into_bytes().to_vec()
+        let Ok(mac) = M::new_from_slice(key) else { return Vec::new() };
+        parts.iter().fold(mac, M::chain_update).finalize().into_bytes().to_vec()
     }
     match algorithm {
         Algorithm::Sha1 => with::<Hmac<sha1::Sha1>>(key, parts),
@@ -82,19 +81,14 @@ impl Signature {
     /// A signature as it stands in the header.
     pub fn item(&self, secret: &Secret, id: &str, time: &str, body: &[u8]) -> Result<String, String> {
         let digest = self.digest(secret, id, time, body)?;
-        Ok(format!(
-            "{}{}",
-            self.prefix,
-            if self.encoding == Encoding::Hex { hex::encode(digest) } else { STANDARD.encode(digest) }
-        ))
+        let encoded = if self.encoding == Encoding::Hex { hex::encode(digest) } else { STANDARD.encode(digest) };
+        Ok(format!("{}{encoded}", self.prefix))
     }
 
     fn items<'a>(&self, head: &Head<'a>) -> impl Iterator<Item = &'a str> {
         let separator = self.separator;
-        first_header(head, &self.headers)
-            .into_iter()
-            .flat_map(move |value| value.split(move |c| Some(c) == separator))
-            .map(str::trim)
+        let value = first_header(head, &self.headers);
+        value.into_iter().flat_map(move |value| value.split(move |c| Some(c) == separator)).map(str::trim)
     }
 
     fn offered(&self, head: &Head) -> Result<Vec<Vec<u8>>, Refusal> {
@@ -123,18 +117,15 @@ impl Signature {
 
     pub fn check_head(&self, head: &Head, now: Timestamp) -> Result<(), Refusal> {
         self.offered(head)?;
-        self.clock
-            .iter()
-            .zip(self.time(head))
-            .try_for_each(|(clock, (time, place))| clock.check(&time.into(), &place, now))
+        let Some((clock, (time, place))) = self.clock.as_ref().zip(self.time(head)) else { return Ok(()) };
+        clock.check(&time.into(), &place, now)
     }
 
     pub fn check_body(&self, secrets: &[Secret], head: &Head, body: &[u8]) -> Result<(), Refusal> {
         let offered = self.offered(head)?;
-        let (id, time) = (first_header(head, &self.id_headers), self.time(head).and_then(|(time, _)| time));
-        let mut digests = secrets
-            .iter()
-            .flat_map(|secret| self.digest(secret, id.unwrap_or_default(), time.unwrap_or_default(), body));
+        let id = first_header(head, &self.id_headers).unwrap_or_default();
+        let time = self.time(head).and_then(|(time, _)| time).unwrap_or_default();
+        let mut digests = secrets.iter().flat_map(|secret| self.digest(secret, id, time, body));
         if digests.any(|digest| offered.iter().any(|offered| digest.ct_eq(offered).into())) {
             return Ok(());
         }
@@ -158,9 +149,8 @@ impl Clock {
         let skew = now.duration_since(time).unsigned_abs();
         if skew > self.tolerance {
             let (skew, allowed) = (skew.as_secs(), self.tolerance.as_secs());
-            return Err(Refusal::unauthorized(format!(
-                "the timestamp is {skew} s from our clock, and {allowed} s are allowed"
-            )));
+            let reason = format!("the timestamp is {skew} s from our clock, and {allowed} s are allowed");
+            return Err(Refusal::unauthorized(reason));
         }
         Ok(())
     }

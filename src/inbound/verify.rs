@@ -89,32 +89,22 @@ impl Verifier {
     /// All that can be checked without the body, so that a stranger's body is seldom read.
     pub fn check_head(&self, head: &Head, now: Timestamp) -> Result<(), Refusal> {
         if self.is_greeted_by(head) {
-            let tokens = self
-                .verify_tokens
-                .as_ref()
-                .map_err(|why| Refusal::new(503, format!("the endpoint has no `verifyToken`: {why}")))?;
-            let offered = head
-                .parameter("hub.verify_token")
-                .filter(|_| head.parameter("hub.mode").as_deref() == Some("subscribe"));
-            return check_token(tokens, offered.into_iter().map(Vec::from).collect(), "`hub.verify_token`");
+            let missing = |why| Refusal::new(503, format!("the endpoint has no `verifyToken`: {why}"));
+            let subscribes = head.parameter("hub.mode").as_deref() == Some("subscribe");
+            let offered = if subscribes { head.parameter("hub.verify_token") } else { None };
+            return check_token(self.verify_tokens.as_ref().map_err(missing)?, offered, "`hub.verify_token`");
         }
         let secrets =
             self.secrets.as_ref().map_err(|why| Refusal::new(503, format!("the endpoint has no secret: {why}")))?;
         match (self.signature(head), &self.proof.token) {
             (Some(signature), _) => signature.check_head(head, now),
-            (_, Some(Token::Query)) => {
-                check_token(secrets, head.parameter("token").into_iter().map(Vec::from).collect(), "`?token=`")
-            }
+            (_, Some(Token::Query)) => check_token(secrets, head.parameter("token"), "`?token=`"),
             (_, Some(Token::BearerOrBasic)) => {
                 check_token(secrets, bearer_or_basic(head), "the header `authorization`")
             }
             (_, Some(Token::Header(name))) => {
-                let bearer = head.authorization("bearer").filter(|_| name == "authorization");
-                check_token(
-                    secrets,
-                    head.header(name).into_iter().chain(bearer).map(Vec::from).collect(),
-                    &format!("the header `{name}`"),
-                )
+                let bearer = if name == "authorization" { head.authorization("bearer") } else { None };
+                check_token(secrets, head.header(name).into_iter().chain(bearer), &format!("the header `{name}`"))
             }
             (None, None) => Ok(()),
         }
@@ -138,15 +128,13 @@ impl Verifier {
 
     /// What Slack wants echoed when it first checks the URL.
     pub(super) fn challenge(&self, payload: &Payload) -> Option<String> {
-        let fields = Some(payload).filter(|_| self.scheme == Scheme::Slack)?.tree();
-        fields["challenge"].as_str().filter(|_| fields["type"] == "url_verification").map(str::to_owned)
+        let is_check = self.scheme == Scheme::Slack && payload.tree()["type"] == "url_verification";
+        if is_check { payload.tree()["challenge"].as_str().map(str::to_owned) } else { None }
     }
 
     /// Pub/Sub's data is base64, which no rule could match on.
     pub(super) fn unwrapped(&self, payload: Payload) -> Payload {
-        let data = Some(&payload)
-            .filter(|_| self.scheme == Scheme::Pubsub)
-            .and_then(|payload| payload.tree()["message"]["data"].as_str());
+        let data = if self.scheme == Scheme::Pubsub { payload.tree()["message"]["data"].as_str() } else { None };
         let Some(data) = data.and_then(|data| signature::decode(Encoding::Base64, data)) else { return payload };
         let mut fields = Value::clone(payload.tree());
         fields["message"]["decoded"] = body::embedded(&data);
@@ -165,11 +153,12 @@ impl Verifier {
     }
 }
 
-fn check_token(secrets: &[Secret], offered: Vec<Vec<u8>>, place: &str) -> Result<(), Refusal> {
+fn check_token(secrets: &[Secret], offered: impl IntoIterator<Item: AsRef<[u8]>>, place: &str) -> Result<(), Refusal> {
+    let offered = Vec::from_iter(offered);
     if offered.is_empty() {
         return Err(Refusal::unauthorized(format!("no token in {place}")));
     }
-    let is_known = secrets.iter().any(|secret| offered.iter().any(|token| secret.matches(token)));
+    let is_known = secrets.iter().any(|secret| offered.iter().any(|token| secret.matches(token.as_ref())));
     if is_known { Ok(()) } else { Err(Refusal::unauthorized("the token is not this endpoint's secret")) }
 }
 

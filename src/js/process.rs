@@ -19,7 +19,7 @@ use super::protocol::{CallId, NO_CALL, Report, Request, Setup, encode_line};
 use super::script::Io;
 
 const MAX_TRAIL_LINES: usize = 1100;
-/// How long to wait for a dead worker's last words. A command that it started may hold the pipe open for ever.
+/// How long to wait for a dead worker's last output. A command that it started may hold the pipe open for ever.
 const LAST_WORDS: Duration = Duration::from_millis(250);
 
 /// What a call has done so far. It is reported as it happens, so that it survives the worker.
@@ -237,7 +237,11 @@ impl Link {
         let spec = &self.shared.spec;
         let mut ledger = self.ledger.lock();
         match report {
-            Report::Begun(id) => ledger.calls.get_mut(&id).into_iter().for_each(|call| call.begun = true),
+            Report::Begun(id) => {
+                if let Some(call) = ledger.calls.get_mut(&id) {
+                    call.begun = true;
+                }
+            }
             Report::Returned(id) => ledger.settle(id, Outcome::Returned),
             Report::Finished { id, json } => ledger.settle(id, Outcome::Finished(json)),
             Report::Failed { id, kind, message } => self.fail(&mut ledger, id, kind, message),

@@ -22,6 +22,12 @@ pub enum Io {
     Refused,
 }
 
+impl Io {
+    pub fn allowed_if(is_allowed: bool) -> Self {
+        if is_allowed { Self::Allowed } else { Self::Refused }
+    }
+}
+
 #[derive(Clone, PartialEq, Eq)]
 pub struct ScriptSpec {
     /// The binary to run as a worker.
@@ -86,12 +92,6 @@ fn keep_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>
 /// A module and the workers that run it. Dropping it ends them.
 pub struct Script {
     pool: Pool,
-}
-
-impl std::fmt::Debug for Script {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("Script").field(&self.spec().module).finish()
-    }
 }
 
 impl Script {
@@ -167,12 +167,8 @@ impl Script {
         request: &Value,
         deadline: Duration,
     ) -> Result<Reply, ScriptError> {
-        self.reply(Request {
-            method: Method::Plugin,
-            deadline,
-            arguments: vec![setup.to_string(), request.to_string()],
-        })
-        .await
+        let arguments = vec![setup.to_string(), request.to_string()];
+        self.reply(Request { method: Method::Plugin, deadline, arguments }).await
     }
 
     async fn reply(&self, request: Request) -> Result<Reply, ScriptError> {

@@ -23,10 +23,8 @@ impl Clock {
 
     /// A fixed time of day comes once on a day when the clocks change, even if they skip or repeat it.
     pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
-        let whole_second = Timestamp::from_second(time.as_second()).ok()?;
-        Some(
-            self.cron.find_next_occurrence(&whole_second.to_zoned_datetime(self.zone.clone()), false).ok()?.timestamp(),
-        )
+        let whole_second = Timestamp::from_second(time.as_second()).ok()?.to_zoned_datetime(self.zone.clone());
+        Some(self.cron.find_next_occurrence(&whole_second, false).ok()?.timestamp())
     }
 
     /// `now` if the line holds for the present minute, or else the start of the next minute that it holds for.

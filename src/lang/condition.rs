@@ -9,7 +9,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::query::Query;
-use super::value::{abbreviated, compare, equal, text};
+use super::value::{abbreviated, compare, equal, items, text};
 use super::{FieldPath, functions};
 use crate::diag::{Diagnostic, Problems, nearest};
 use crate::document::{Entry, Kind, Node};
@@ -90,7 +90,7 @@ impl ConditionReader<'_> {
             _ if is_query => Query::parse(key).map(Selector::Query),
             _ => FieldPath::parse(key).map(Selector::Path),
         };
-        let selector = self.problems.keep(selector.map_err(|why| Diagnostic::error("bad-path", why).at(&key.span)))?;
+        let selector = self.problems.keep_at(&key.span, "bad-path", selector)?;
         let name = if self.subject == Subject::Headers { key.to_lowercase() } else { key.value.clone() };
         let dot = if owner.is_empty() || name.starts_with('[') { "" } else { "." };
         let label = if is_query { name } else { format!("{owner}{dot}{name}") };
@@ -99,6 +99,8 @@ impl ConditionReader<'_> {
     }
 
     fn condition(&mut self, node: &Node, ignore_case: bool, field: &str) -> Condition {
+        let is_like_version =
+            |node: &Node| node.as_text().is_some_and(|typed| typed.contains('.') && typed.ends_with('0'));
         let is_expectation = self.subject == Subject::Expectation;
         match node.kind() {
             Kind::Null => Condition::Equals(Value::Null),
@@ -113,28 +115,22 @@ impl ConditionReader<'_> {
                 Condition::Fields(self.fields(node, ""))
             }
             Kind::Map(entries) => {
-                let flag = node.get("ignoreCase").map(|flag| self.flag(flag));
+                let ignore_case = node.get("ignoreCase").map_or(ignore_case, |flag| self.flag(flag));
                 let operators = entries.iter().filter(|entry| *entry.key != "ignoreCase");
-                Condition::AllOf(
-                    operators.map(|entry| self.operator(entry, flag.unwrap_or(ignore_case), field)).collect(),
-                )
+                Condition::AllOf(operators.map(|entry| self.operator(entry, ignore_case, field)).collect())
             }
             // `1.10` is more likely a version than a number.
-            Kind::Number(_, typed) if typed.contains('.') && typed.ends_with('0') => {
-                Condition::AnyOf(vec![Condition::Equals(node.to_json()), Condition::Equals(typed.as_str().into())])
+            Kind::Bool(_) | Kind::Number(..) if self.subject == Subject::Payload && !is_like_version(node) => {
+                Condition::Equals(node.to_json())
             }
-            Kind::Bool(_) | Kind::Number(..) if self.subject == Subject::Payload => Condition::Equals(node.to_json()),
             Kind::Bool(_) | Kind::Number(..) => {
                 let typed = node.as_text().unwrap_or_default().into();
                 Condition::AnyOf(vec![Condition::Equals(node.to_json()), Condition::Equals(typed)])
             }
-            Kind::Text(_) => self.each_text(node, |wanted| {
-                Ok(if ignore_case {
-                    Condition::EqualsIgnoringCase(wanted.to_lowercase())
-                } else {
-                    Condition::Equals(wanted.into())
-                })
-            }),
+            Kind::Text(_) if ignore_case => {
+                self.each_text(node, |wanted| Ok(Condition::EqualsIgnoringCase(wanted.to_lowercase())))
+            }
+            Kind::Text(_) => self.each_text(node, |wanted| Ok(Condition::Equals(wanted.into()))),
         }
     }
 
@@ -198,20 +194,17 @@ impl ConditionReader<'_> {
 
     /// A list given to a text operator means any of them.
     fn each_text(&mut self, node: &Node, build: impl Fn(&str) -> Result<Condition, String>) -> Condition {
-        let items = if matches!(node.kind(), Kind::List(_)) { node.items() } else { std::slice::from_ref(node) };
         let mut choices = Vec::new();
-        for item in items {
+        for item in node.one_or_many() {
             let Some(written) = self.problems.keep(item.as_text().ok_or_else(|| item.expected("text"))) else {
                 continue;
             };
             let Some(wanted) = (self.expand)(written) else {
                 let message = format!("`{written}` names a variable that is not set, so nothing matches it");
-                self.problems.push(Diagnostic::warning("unset-variable", message).at(&item.span));
+                self.problems.warn_at(&item.span, "unset-variable", message);
                 continue;
             };
-            choices.extend(
-                self.problems.keep(build(&wanted).map_err(|why| Diagnostic::error("bad-pattern", why).at(&item.span))),
-            );
+            choices.extend(self.problems.keep_at(&item.span, "bad-pattern", build(&wanted)));
         }
         let is_textual =
             matches!(choices.first(), Some(Condition::Part(..) | Condition::Glob(_) | Condition::Regex(_)));
@@ -238,7 +231,7 @@ impl Condition {
             Self::Glob(glob) => glob.is_match(&*text(found)),
             Self::Part(test, wanted, false) => test(&text(found), wanted),
             Self::Part(test, wanted, true) => test(&text(found).to_lowercase(), wanted),
-            Self::Element(inner) => any(found.as_array().into_iter().flatten(), |item| inner.holds(item, captures))?,
+            Self::Element(inner) => any(items(found), |item| inner.holds(item, captures))?,
             Self::Order(holds, wanted) => compare(found, wanted).is_some_and(holds),
             Self::Fields(fields) => !any(fields, |field| Ok(field.test(found, captures)?.is_some()))?,
         };

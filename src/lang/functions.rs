@@ -178,7 +178,7 @@ fn truncate(args: &[Value], _: &TimeZone) -> Outcome {
 
 fn last(args: &[Value], _: &TimeZone) -> Outcome {
     let count = value::number(&args[1]).and_then(|count| count.as_u64()).ok_or("the count must be a whole number")?;
-    let items = args[0].as_array().map(Vec::as_slice).unwrap_or_default();
+    let items = value::items(&args[0]).as_slice();
     Ok(items[items.len().saturating_sub(count as usize)..].into())
 }
 
@@ -191,7 +191,7 @@ fn slug(text: &str) -> String {
 fn first_group(args: &[Value], _: &TimeZone) -> Outcome {
     let regex = regex(&text(&args[1]))?;
     let haystack = text(&args[0]);
-    let found = regex.captures(&haystack).filter(|_| !args[0].is_null());
+    let found = if args[0].is_null() { None } else { regex.captures(&haystack) };
     Ok(found.and_then(|groups| groups.get(usize::from(groups.len() > 1))).map(|group| group.as_str()).into())
 }
 
@@ -207,11 +207,8 @@ fn matches_glob(subject: &Value, patterns: &Value) -> Outcome {
 
 /// Asked first, because a small payload can ask for a result that no memory holds.
 fn check_growth(times: usize, bytes: usize) -> Result<(), String> {
-    if times.saturating_mul(bytes) > super::template::MAX_OUTPUT_BYTES {
-        Err("the result would be larger than 32 MiB".into())
-    } else {
-        Ok(())
-    }
+    let fits = times.saturating_mul(bytes) <= super::template::MAX_OUTPUT_BYTES;
+    if fits { Ok(()) } else { Err("the result would be larger than 32 MiB".into()) }
 }
 
 fn replace(args: &[Value], _: &TimeZone) -> Outcome {
@@ -222,8 +219,8 @@ fn replace(args: &[Value], _: &TimeZone) -> Outcome {
 
 fn join(list: &Value, separator: Option<&Value>) -> Outcome {
     let Value::Array(items) = list else { return Ok(list.clone()) };
-    let (items, separator): (Vec<_>, _) =
-        (items.iter().filter(|item| !item.is_null()).map(text).collect(), separator.map_or(", ".into(), text));
+    let items: Vec<_> = items.iter().filter(|item| !item.is_null()).map(text).collect();
+    let separator = separator.map_or(", ".into(), text);
     check_growth(items.len(), separator.len()).map(|()| items.join(&separator).into())
 }
 

@@ -16,6 +16,11 @@ pub fn text(value: &Value) -> Cow<'_, str> {
     }
 }
 
+/// A list's items; anything else has none.
+pub fn items(value: &Value) -> std::slice::Iter<'_, Value> {
+    value.as_array().map(Vec::as_slice).unwrap_or_default().iter()
+}
+
 /// Compact JSON in which `1.0` is `1`.
 pub fn json(value: &Value) -> String {
     struct PlainFloats;

@@ -47,11 +47,11 @@ async fn collect(mut body: Body, limit: u64, budget: Option<&Budget>) -> Result<
         if length as u64 > limit {
             return Err(too_large());
         }
-        if let Some(budget) = budget.filter(|_| length > FREE_BYTES) {
-            let more = budget
-                .0
-                .try_acquire_many(chunk.len() as u32)
-                .map_err(|_| Refusal::new(503, "too many large bodies are arriving at once"))?;
+        if length > FREE_BYTES
+            && let Some(Budget(shared)) = budget
+        {
+            let more = shared.try_acquire_many(chunk.len() as u32);
+            let more = more.map_err(|_| Refusal::new(503, "too many large bodies are arriving at once"))?;
             match &mut held {
                 Some(held) => held.merge(more),
                 None => held = Some(more),

@@ -19,8 +19,8 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
 pub fn awaited_run(processed: &Processed) -> Option<(&AgentRun, JobId)> {
     let is_awaited =
         processed.event.path() == Some("agent") && processed.event.payload.tree()["waitForCompletion"] == true;
-    match processed.jobs().next().filter(|_| is_awaited)? {
-        (Action::Agent(run), job) => Some((run, job.id)),
+    match processed.jobs().next()? {
+        (Action::Agent(run), job) if is_awaited => Some((run, job.id)),
         _ => None,
     }
 }

@@ -45,11 +45,8 @@ fn bucket(client: IpAddr) -> IpAddr {
 
 /// The last address in `X-Forwarded-For` that a trusted proxy vouches for; else the peer itself.
 pub fn client_address(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> IpAddr {
-    let forwarded = headers
-        .get_all("x-forwarded-for")
-        .iter()
-        .filter_map(|value| value.to_str().ok())
-        .flat_map(|list| list.split(','));
+    let lists = headers.get_all("x-forwarded-for").iter().filter_map(|value| value.to_str().ok());
+    let forwarded = lists.flat_map(|list| list.split(','));
     let mut hops = forwarded.rev().map_while(|hop| hop.trim().parse().ok());
     let mut client = peer;
     while trusted.iter().any(|network| network.contains(&client)) {

@@ -33,15 +33,12 @@ pub async fn receive(
     let client = throttle::client_address(peer.address, &parts.headers, &snapshot.gateway.trusted_proxies);
     // Never the query, which may hold a token.
     let which = || format!("{} {} from {client}", parts.method, truncate(parts.uri.path(), 200));
-    let (began, subpath) = (std::time::Instant::now(), snapshot.routes.subpath(parts.uri.path()));
+    let began = std::time::Instant::now();
+    let subpath = snapshot.routes.subpath(parts.uri.path());
     let outcome = match subpath {
         Some(path) => {
-            let head = Head {
-                method: parts.method.as_str(),
-                path,
-                query: parts.uri.query().unwrap_or_default(),
-                headers: &parts.headers,
-            };
+            let query = parts.uri.query().unwrap_or_default();
+            let head = Head { method: parts.method.as_str(), path, query, headers: &parts.headers };
             admit(&server, &snapshot, &peer, client, head, body).await
         }
         None => Err(Refusal::new(404, format!("webhooks are served under /{}/", snapshot.routes.base))),
@@ -49,13 +46,8 @@ pub async fn receive(
     let response = match outcome {
         Ok(Received::Handshake(challenge)) => {
             server.request_log.note(Topic::Accepted, || format!("answered the handshake of {}", which()));
-            respond(
-                &snapshot,
-                WebhookResponse {
-                    status: 200,
-                    body: Body::Custom(Content::Text(crate::event::Text::outside(challenge))),
-                },
-            )
+            let body = Body::Custom(Content::Text(crate::event::Text::outside(challenge)));
+            respond(&snapshot, WebhookResponse { status: 200, body })
         }
         Ok(Received::Event(processed)) => {
             METRICS.request_seconds.observe(began.elapsed().as_secs_f64());
@@ -103,12 +95,8 @@ async fn admit(
     };
     server.throttle.succeeded(client);
     let _working = peer.start_work();
-    let event = head.into_event(
-        route.verifier,
-        payload,
-        snapshot.rules.has_transforms.then(|| head.raw(read.bytes.clone())),
-        Timestamp::now(),
-    );
+    let raw = snapshot.rules.has_transforms.then(|| head.raw(read.bytes.clone()));
+    let event = head.into_event(route.verifier, payload, raw, Timestamp::now());
     // Not 429, which Alertmanager does not retry.
     let processed = Engine::new(snapshot, &server.pipeline.store)
         .admit(event)
@@ -129,18 +117,14 @@ pub(super) async fn refuse(
     let status = if wait.is_some() { 429 } else { status };
     let is_logged =
         server.request_log.note(Topic::Refused(status), || format!("refused {} with {status}: {reason}", which()));
-    if let Some(path) = path.filter(|_| is_logged && server.pipeline.store.is_accepting()) {
+    let store = &server.pipeline.store;
+    if is_logged
+        && store.is_accepting()
+        && let Some(path) = path
+    {
+        let reason = format!("{reason} (from {client})");
         // The log has it already.
-        let _ = server
-            .pipeline
-            .store
-            .note_refusal(
-                truncate(path, 200).into_owned(),
-                status,
-                format!("{reason} (from {client})"),
-                Timestamp::now(),
-            )
-            .await;
+        let _ = store.note_refusal(truncate(path, 200).into_owned(), status, reason, Timestamp::now()).await;
     }
     // Why a credential failed, or what is misconfigured, is for the log alone.
     let told = match status {
@@ -193,44 +177,35 @@ fn log(server: &Server, processed: &Processed, which: impl Fn() -> String) {
     }
     if plan.firings.is_empty() {
         request_log.note(Topic::Unmatched, || {
-            let mut misses: Vec<_> = plan
-                .verdicts
-                .iter()
-                .filter_map(|verdict| match &verdict.finding {
-                    Finding::NoMatch(miss) => Some((&verdict.rule, miss)),
-                    _ => None,
-                })
-                .collect();
-            // A rule that got past the headers came closest.
-            misses.sort_by_key(|(_, miss)| miss.field.starts_with("headers"));
-            let reasons: Vec<_> =
-                misses.iter().take(MAX_MISSES_LOGGED).map(|(rule, miss)| format!("`{rule}`: {miss}")).collect();
-            let why = match (
-                reasons.is_empty(),
-                event.path().is_some_and(|path| server.pipeline.snapshot().rules.names_path(path)),
-            ) {
-                (true, false) => "no rule names this path".to_owned(),
-                (true, true) => {
-                    "each rule of this path wants another value; `openclaw rules test` shows which".to_owned()
-                }
-                (false, _) => reasons.join("; "),
-            };
-            format!("no rule matched {} ({status}, event {}): {why}", which(), event.id)
+            format!("no rule matched {} ({status}, event {}): {}", which(), event.id, why_unmatched(server, processed))
         });
         return;
     }
     request_log.note(Topic::Accepted, || {
         let rules: indexmap::IndexSet<_> = plan.firings.iter().map(|firing| &*firing.rule).collect();
-        let rules = rules.into_iter().collect::<Vec<_>>().join(", ");
-        let result = if processed.is_duplicate() {
-            "a duplicate, so nothing runs".into()
-        } else {
-            format!(
-                "{}{}",
-                count(processed.jobs().count(), "job"),
-                if processed.receipt.firings.iter().any(|firing| firing.is_held()) { ", held" } else { "" }
-            )
-        };
+        let rules = Vec::from_iter(rules).join(", ");
+        let held = if processed.receipt.firings.iter().any(|firing| firing.is_held()) { ", held" } else { "" };
+        let jobs = count(processed.jobs().count(), "job") + held;
+        let result = if processed.is_duplicate() { "a duplicate, so nothing runs" } else { &jobs };
         format!("accepted {} (event {}): {rules}: {result}", which(), event.id)
     });
+}
+
+fn why_unmatched(server: &Server, Processed { event, plan, .. }: &Processed) -> String {
+    let mut misses = Vec::new();
+    for verdict in &plan.verdicts {
+        if let Finding::NoMatch(miss) = &verdict.finding {
+            misses.push((&verdict.rule, miss));
+        }
+    }
+    // A rule that got past the headers came closest.
+    misses.sort_by_key(|(_, miss)| miss.field.starts_with("headers"));
+    let reasons = misses.iter().take(MAX_MISSES_LOGGED).map(|(rule, miss)| format!("`{rule}`: {miss}"));
+    if !misses.is_empty() {
+        Vec::from_iter(reasons).join("; ")
+    } else if event.path().is_some_and(|path| server.pipeline.snapshot().rules.names_path(path)) {
+        "each rule of this path wants another value; `openclaw rules test` shows which".into()
+    } else {
+        "no rule names this path".into()
+    }
 }

@@ -13,7 +13,7 @@ use reqwest::Method;
 use serde_json::Value;
 
 use super::client::call_if_running;
-use super::output::say;
+use super::output::{items, say};
 use super::switch;
 use crate::config::{self, Origin, Snapshot, first_run};
 use crate::diag::did_you_mean;
@@ -90,15 +90,15 @@ pub async fn run(
     if let Some(Command::ClaudeCode(arguments)) = command {
         return claude_code::run(arguments, origin.paths).await;
     }
-    let (snapshot, agent) = (config::load(&origin), agent.as_deref());
-    let local = || inventory::hooks(&snapshot, None, &Default::default(), agent).map_err(anyhow::Error::msg);
+    let snapshot = config::load(&origin);
+    let agent = agent.as_deref();
+    let on_disk =
+        |snapshot: &Snapshot| inventory::hooks(snapshot, None, &Default::default(), agent).map_err(anyhow::Error::msg);
     let switch_hook = async |name: &str, is_on| {
-        let mut all = local()?;
+        let mut all = on_disk(&snapshot)?;
         // A plugin's hooks are known only once it has run.
         if find(&all, name).is_err() {
-            all =
-                inventory::hooks(&config::activate(&origin, Io::Refused, None).await, None, &Default::default(), agent)
-                    .map_err(anyhow::Error::msg)?;
+            all = on_disk(&config::activate(&origin, Io::Refused, None).await)?;
         }
         let folder = snapshot.paths.hooks().join(name);
         ensure!(
@@ -120,13 +120,8 @@ pub async fn run(
         Command::Enable { name } => switch_hook(&name, true).await?,
         Command::Disable { name } => switch_hook(&name, false).await?,
         Command::Test { name, event, payload, allow_io } => {
-            let only_hook = find(&local()?, &name)?["name"].as_str().map(str::to_owned);
-            let snapshot = config::activate(
-                &Origin { only_hook, ..origin },
-                if allow_io { Io::Allowed } else { Io::Refused },
-                None,
-            )
-            .await;
+            let only_hook = find(&on_disk(&snapshot)?, &name)?["name"].as_str().map(str::to_owned);
+            let snapshot = config::activate(&Origin { only_hook, ..origin }, Io::allowed_if(allow_io), None).await;
             return trial::run(&snapshot, event, payload.as_deref(), json).await;
         }
         Command::New { name } => create(&snapshot, &name)?,
@@ -147,18 +142,16 @@ async fn fetch(snapshot: &Snapshot, origin: &Origin, agent: Option<&str>) -> any
 
 /// By name, or else by key.
 fn find<'a>(report: &'a Value, wanted: &str) -> anyhow::Result<&'a Value> {
-    let hooks = || report["hooks"].as_array().into_iter().flatten();
+    let hooks = || items(&report["hooks"]);
+    let names = || hooks().filter_map(|hook| hook["name"].as_str());
     let by_key: Vec<_> = hooks().filter(|hook| hook["hookKey"] == wanted).collect();
     match (hooks().find(|hook| hook["name"] == wanted), by_key.as_slice()) {
         (Some(hook), _) | (_, &[hook]) => Ok(hook),
-        (_, []) => bail!(
-            "there is no hook `{wanted}`; {}",
-            did_you_mean(wanted, hooks().filter_map(|hook| hook["name"].as_str())).unwrap_or_default()
-        ),
-        (_, several) => bail!(
-            "`{wanted}` is the key of {}; give a name",
-            several.iter().filter_map(|hook| hook["name"].as_str()).collect::<Vec<_>>().join(" and ")
-        ),
+        (_, []) => bail!("there is no hook `{wanted}`; {}", did_you_mean(wanted, names()).unwrap_or_default()),
+        (_, several) => {
+            let names: Vec<_> = several.iter().filter_map(|hook| hook["name"].as_str()).collect();
+            bail!("`{wanted}` is the key of {}; give a name", names.join(" and "))
+        }
     }
 }
 
@@ -190,18 +183,14 @@ async fn set(snapshot: &Snapshot, hook: &Value, is_on: bool) -> anyhow::Result<(
 }
 
 fn create(snapshot: &Snapshot, name: &str) -> anyhow::Result<()> {
-    ensure!(
-        crate::pattern!(r"^[A-Za-z0-9][\w-]*$").is_match(name),
-        "a hook's name may hold only letters, digits, `-` and `_`"
-    );
+    let is_plain = crate::pattern!(r"^[A-Za-z0-9][\w-]*$").is_match(name);
+    ensure!(is_plain, "a hook's name may hold only letters, digits, `-` and `_`");
     let folder = snapshot.paths.hooks().join(name);
     ensure!(!folder.exists(), "{} exists already", folder.display());
     for (file, text) in TEMPLATE {
         first_run::create_private_file(&folder.join(file), &text.replace("__NAME__", name))
             .with_context(|| format!("cannot write in {}", folder.display()))?;
     }
-    Ok(say!(
-        "created {}\nTry it with `openclaw hooks test {name}`, then `openclaw hooks enable {name}`.",
-        folder.display()
-    )?)
+    say!("created {}", folder.display())?;
+    Ok(say!("Try it with `openclaw hooks test {name}`, then `openclaw hooks enable {name}`.")?)
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::cli::output::{BOLD, paint, print_fields, print_json, print_table, say};
-use crate::lang::value::{count, text, truncate};
+use crate::cli::output::{BOLD, paint, pick, print_json, print_object, print_table, say};
+use crate::lang::value::{count, items, text, truncate};
 
 /// The keys that only `info` has.
 const DETAILS: [&str; 9] = [
@@ -19,11 +19,11 @@ const DETAILS: [&str; 9] = [
 ];
 
 fn hooks(report: &Value) -> impl Iterator<Item = &Value> {
-    report["hooks"].as_array().into_iter().flatten()
+    items(&report["hooks"])
 }
 
 fn joined(list: &Value) -> String {
-    list.as_array().into_iter().flatten().map(text).collect::<Vec<_>>().join(", ")
+    items(list).map(text).collect::<Vec<_>>().join(", ")
 }
 
 pub fn missing(hook: &Value) -> String {
@@ -46,15 +46,10 @@ fn status(hook: &Value, is_running: bool) -> (&'static str, String) {
             ("not loaded", "the gateway has not taken it; see `openclaw gateway status`".into())
         }
         _ if hook["runs"] == 0 => ("loaded", format!("never triggered; it waits for {}", joined(&hook["events"]))),
-        _ => (
-            "loaded",
-            format!(
-                "{}, the last at {}{}",
-                count(&hook["runs"], "run"),
-                field("lastRun"),
-                hook["lastError"].as_str().map(|why| format!("; last error: {why}")).unwrap_or_default()
-            ),
-        ),
+        _ => {
+            let error = hook["lastError"].as_str().map(|why| format!("; last error: {why}")).unwrap_or_default();
+            ("loaded", format!("{}, the last at {}{error}", count(&hook["runs"], "run"), field("lastRun")))
+        }
     }
 }
 
@@ -63,13 +58,13 @@ fn source(hook: &Value) -> String {
 }
 
 pub fn list(mut report: Value, only_eligible: bool, verbose: bool, json: bool) -> anyhow::Result<()> {
-    let (total, ready) = (hooks(&report).count(), hooks(&report).filter(|hook| hook["eligible"] == true).count());
+    let total = hooks(&report).count();
+    let ready = hooks(&report).filter(|hook| hook["eligible"] == true).count();
     if let Some(hooks) = report["hooks"].as_array_mut() {
         hooks.retain(|hook| !only_eligible || hook["eligible"] == true);
-        hooks
-            .iter_mut()
-            .filter_map(Value::as_object_mut)
-            .for_each(|hook| hook.retain(|key, _| !DETAILS.contains(&key.as_str())));
+        for hook in hooks.iter_mut().filter_map(Value::as_object_mut) {
+            hook.retain(|key, _| !DETAILS.contains(&key.as_str()));
+        }
     }
     if json {
         return print_json(&report);
@@ -78,14 +73,10 @@ pub fn list(mut report: Value, only_eligible: bool, verbose: bool, json: bool) -
     let row = |hook: &Value| {
         let (state, detail) = status(hook, report["gatewayRunning"] == true);
         let detail = if state == "not selected" && !verbose { text(&hook["description"]).into_owned() } else { detail };
-        [
-            state.to_owned(),
-            text(&hook["name"]).into_owned(),
-            source(hook),
-            if verbose { detail } else { truncate(&detail, 110).into_owned() },
-        ]
+        let detail = if verbose { detail } else { truncate(&detail, 110).into() };
+        [state.into(), text(&hook["name"]).into(), source(hook), detail]
     };
-    Ok(print_table(["STATUS", "HOOK", "SOURCE", "DETAIL"], &hooks(&report).map(row).collect::<Vec<_>>())?)
+    Ok(print_table(["STATUS", "HOOK", "SOURCE", "DETAIL"], hooks(&report).map(row))?)
 }
 
 pub fn info(hook: &Value, is_running: bool, json: bool) -> anyhow::Result<()> {
@@ -99,28 +90,19 @@ pub fn info(hook: &Value, is_running: bool, json: bool) -> anyhow::Result<()> {
         "warning": Some(joined(&hook["eventHints"])).filter(|hints| !hints.is_empty()), "key": hook["hookKey"], "descriptor": hook["filePath"],
         "handler": hook["handlerPath"], "homepage": hook["homepage"],
     });
-    Ok(shown.as_object().map_or(Ok(()), |fields| print_fields(fields, "  "))?)
+    Ok(print_object(&shown, "  ")?)
 }
 
 pub fn check(report: &Value, json: bool) -> anyhow::Result<()> {
     let (eligible, blocked): (Vec<_>, Vec<_>) = hooks(report).partition(|hook| hook["eligible"] == true);
     let failed = hooks(report).filter(|hook| hook["loadError"].is_string());
     if json {
-        let reason = |hook: &&Value| {
-            json!({
-                "name": hook["name"],
-                "blockedReason": hook["blockedReason"],
-                "missing": hook["missing"],
-            })
-        };
+        let reason = |hook: &&Value| pick(hook, &["name", "blockedReason", "missing"]);
         let names: Vec<_> = eligible.iter().map(|hook| &hook["name"]).collect();
         return print_json(&json!({
             "total": eligible.len() + blocked.len(), "eligible": eligible.len(), "notEligible": blocked.len(),
             "hooks": { "eligible": names, "notEligible": blocked.iter().map(reason).collect::<Vec<_>>() },
-            "failedToLoad": failed.map(|hook| json!({
-                "name": hook["name"],
-                "loadError": hook["loadError"],
-            })).collect::<Vec<_>>(),
+            "failedToLoad": failed.map(|hook| pick(hook, &["name", "loadError"])).collect::<Vec<_>>(),
         }));
     }
     say!("{} hooks: {} ready, {} not ready", eligible.len() + blocked.len(), eligible.len(), blocked.len())?;

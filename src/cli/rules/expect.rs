@@ -31,22 +31,21 @@ pub fn compare(expected: &Expectation, reports: &[Report]) -> Result<Vec<Differe
         differences.extend(difference("rules", wanted.iter().map(|id| id.as_str()).collect(), json!(fired)));
     }
     match expected.status {
-        Some(wanted) => differences.extend(difference(
-            "status",
-            wanted.into(),
-            reports.iter().rev().find_map(|report| report.status).into(),
-        )),
+        Some(wanted) => {
+            let found = reports.iter().rev().find_map(|report| report.status);
+            differences.extend(difference("status", wanted.into(), found.into()));
+        }
         None if expected.decision.as_ref().is_some_and(|decision| decision.get("error").is_some()) => {}
         // `rules: []` must not pass because a rule failed.
         None => {
-            let errors = reports.iter().flat_map(|report| &report.errors);
-            differences.extend(errors.filter_map(|error| {
-                difference(format!("rule `{}`", error.rule), "no error".into(), error.reason.as_str().into())
-            }));
+            for error in reports.iter().flat_map(|report| &report.errors) {
+                let what = format!("rule `{}`", error.rule);
+                differences.extend(difference(what, "no error".into(), error.reason.as_str().into()));
+            }
         }
     }
-    let (held, dropped) =
-        (reports.last().map_or(0, |report| report.held), reports.iter().map(|report| report.dropped).sum::<u32>());
+    let held = reports.last().map_or(0, |report| report.held);
+    let dropped: u32 = reports.iter().map(|report| report.dropped).sum();
     differences.extend(expected.held.and_then(|wanted| difference("held", wanted.into(), held.into())));
     differences.extend(expected.dropped.and_then(|wanted| difference("dropped", wanted.into(), dropped.into())));
     if let Some(wanted) = &expected.actions {
@@ -55,13 +54,7 @@ pub fn compare(expected: &Expectation, reports: &[Report]) -> Result<Vec<Differe
     if let Some(wanted) = &expected.decision {
         let found =
             reports.iter().rev().find_map(|report| report.decision.clone()).ok_or("only a gate has a `decision`")?;
-        let word = if found["ask"] == true {
-            "ask"
-        } else if found["allow"] == true {
-            "allow"
-        } else {
-            "deny"
-        };
+        let word = ["ask", "allow"].into_iter().find(|word| found[word] == true).unwrap_or("deny");
         match wanted.as_text() {
             Some(wanted) => {
                 differences.extend(difference(format!("decision ({})", found["reason"]), wanted.into(), word.into()))
@@ -74,25 +67,19 @@ pub fn compare(expected: &Expectation, reports: &[Report]) -> Result<Vec<Differe
 
 fn compare_fields(owner: &str, wanted: &Node, shown: &Value) -> Result<Vec<Difference>, String> {
     let mut problems = Problems::default();
-    let conditions = ConditionReader {
-        subject: Subject::Expectation,
-        expand: &|text| Some(text.to_owned()),
-        problems: &mut problems,
-    }
-    .fields(wanted, "");
+    let expand = &|text: &str| Some(text.to_owned());
+    let conditions =
+        ConditionReader { subject: Subject::Expectation, expand, problems: &mut problems }.fields(wanted, "");
     if let Some(problem) = problems.all().first() {
         return Err(problem.one_line());
     }
     let mut differences = Vec::new();
     for condition in conditions {
         let Some(miss) = condition.test(shown, &mut Vec::new())? else { continue };
-        let meant = nearest(&miss.field, shown.as_object().into_iter().flatten().map(|(name, _)| name.as_str()))
-            .filter(|_| miss.found.is_none());
-        let what = format!(
-            "{owner}.{}{}",
-            miss.field,
-            meant.map(|meant| format!(" (did you mean `{meant}`?)")).unwrap_or_default()
-        );
+        let names = shown.as_object().into_iter().flatten().map(|(name, _)| name.as_str());
+        let meant = if miss.found.is_none() { nearest(&miss.field, names) } else { None };
+        let hint = meant.map(|meant| format!(" (did you mean `{meant}`?)")).unwrap_or_default();
+        let what = format!("{owner}.{}{hint}", miss.field);
         // The whole text, where the miss has only its start.
         let found = shown.get(&*miss.field).cloned().or(miss.found).unwrap_or_default();
         differences.push(Difference { what, wanted: Value::clone(&miss.wanted), found });
@@ -104,35 +91,23 @@ fn compare_actions(wanted: &Node, reports: &[Report]) -> Result<Vec<Difference>,
     if !matches!(wanted.kind(), Kind::List(_)) {
         return Err(wanted.expected("a list of actions").one_line());
     }
-    let wanted: Vec<_> = wanted.items().iter().map(kind_and_fields).collect::<Result<_, _>>()?;
-    let is_inline = |kind: &str| INLINE.contains(&kind);
-    let (wanted_inline, wanted_jobs): (Vec<_>, Vec<_>) = wanted.into_iter().partition(|(kind, _)| is_inline(kind));
+    let mut wanted: Vec<_> = wanted.items().iter().map(kind_and_fields).collect::<Result<_, _>>()?;
     // Inline actions are compared only where the test mentions them.
-    let inline = reports
-        .iter()
-        .flat_map(|report| &report.inline)
-        .filter(|action| wanted_inline.iter().any(|(kind, _)| *kind == action.kind));
-    let found: Vec<&ReportedAction> = reports.iter().flat_map(|report| &report.actions).chain(inline).collect();
-    let mut wanted: Vec<_> = wanted_jobs.iter().chain(&wanted_inline).collect();
+    let is_mentioned =
+        |action: &&ReportedAction| INLINE.contains(&action.kind) && wanted.iter().any(|(kind, _)| *kind == action.kind);
+    let inline = reports.iter().flat_map(|report| &report.inline).filter(is_mentioned);
+    let found: Vec<_> = reports.iter().flat_map(|report| &report.actions).chain(inline).collect();
     wanted.sort_by_key(|(kind, _)| INLINE.iter().position(|inline| inline == kind));
 
-    let kinds = difference(
-        "actions",
-        wanted.iter().map(|(kind, _)| *kind).collect(),
-        found.iter().map(|action| action.kind).collect(),
-    );
-    if let Some(kinds) = kinds {
+    let wanted_kinds = wanted.iter().map(|(kind, _)| *kind).collect();
+    if let Some(kinds) = difference("actions", wanted_kinds, found.iter().map(|action| action.kind).collect()) {
         return Ok(vec![kinds]);
     }
     let mut differences = Vec::new();
     for (position, ((kind, fields), action)) in wanted.into_iter().zip(found).enumerate() {
-        differences.extend(
-            fields
-                .map(|fields| compare_fields(&format!("actions[{position}].{kind}"), fields, &json!(action)))
-                .transpose()?
-                .into_iter()
-                .flatten(),
-        );
+        if let Some(fields) = fields {
+            differences.extend(compare_fields(&format!("actions[{position}].{kind}"), fields, &json!(action))?);
+        }
     }
     Ok(differences)
 }

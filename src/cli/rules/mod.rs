@@ -8,12 +8,12 @@ mod suite;
 
 use std::process::ExitCode;
 
-use anyhow::anyhow;
+use anyhow::Context;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::RuleFiles;
-use super::output::{BAD, GOOD, paint, print_error, print_json, print_table, say, tally};
+use super::output::{BAD, GOOD, exit_code, paint, print_error, print_json, print_table, say, tally};
 use crate::config::{self, Paths, Snapshot};
 use crate::diag::{self, Severity, did_you_mean};
 use crate::js::Io;
@@ -69,17 +69,14 @@ pub async fn run(Arguments { command, rules }: Arguments, paths: Paths) -> anyho
     let origin = rules.origin(paths);
     let load = async |io| config::activate(&origin, io, None).await;
     match command {
-        Command::Test(arguments) => {
-            return test(&load(if arguments.allow_io { Io::Allowed } else { Io::Refused }).await, arguments).await;
-        }
+        Command::Test(arguments) => return test(&load(Io::allowed_if(arguments.allow_io)).await, arguments).await,
         Command::Check { strict, json } => return check(&load(Io::Refused).await, strict, json),
         Command::Backtest(arguments) => {
             let snapshot = load(Io::Refused).await;
-            return if is_readable(&snapshot) {
-                backtest::run(&snapshot, arguments).await
-            } else {
-                Ok(ExitCode::from(UNREADABLE))
-            };
+            if !is_readable(&snapshot) {
+                return Ok(ExitCode::from(UNREADABLE));
+            }
+            return backtest::run(&snapshot, arguments).await;
         }
         Command::List { json } => {
             let snapshot = load(Io::Refused).await;
@@ -90,17 +87,12 @@ pub async fn run(Arguments { command, rules }: Arguments, paths: Paths) -> anyho
         }
         Command::Schema => print_json(&schemars::schema_for!(RuleFile))?,
         Command::Preset { name: None } => {
-            print_table(
-                ["PRESET", "ABOUT"],
-                &presets::all().map(|preset| [preset.name.into(), preset.about().into()]).collect::<Vec<_>>(),
-            )?;
+            print_table(["PRESET", "ABOUT"], presets::all().map(|preset| [preset.name.into(), preset.about().into()]))?;
         }
         Command::Preset { name: Some(name) } => {
             let hint = || did_you_mean(&name, presets::names()).unwrap_or_default();
-            say!(
-                "{}",
-                presets::find(&name).ok_or_else(|| anyhow!("there is no preset `{name}`; {}", hint()))?.text.trim_end()
-            )?;
+            let preset = presets::find(&name).with_context(|| format!("there is no preset `{name}`; {}", hint()))?;
+            say!("{}", preset.text.trim_end())?;
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -140,7 +132,7 @@ fn check(snapshot: &Snapshot, strict: bool, json: bool) -> anyhow::Result<ExitCo
         let verdict = if passes { paint(GOOD, "ok") } else { paint(BAD, "failed") };
         say!("{verdict}: {}, {}", count(snapshot.rules.rules().len(), "rule"), tally(problems))?;
     }
-    Ok(if passes { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(passes))
 }
 
 fn list(rules: &[Rule], json: bool) -> anyhow::Result<()> {
@@ -155,5 +147,5 @@ fn list(rules: &[Rule], json: bool) -> anyhow::Result<()> {
         let about = rule.broken.clone().or_else(|| rule.about.clone()).unwrap_or_default();
         [rule.id.to_string(), on.join(", "), actions, rule.span.place(), about]
     };
-    Ok(print_table(["RULE", "ON", "ACTIONS", "SOURCE", "ABOUT"], &rules.iter().map(row).collect::<Vec<_>>())?)
+    Ok(print_table(["RULE", "ON", "ACTIONS", "SOURCE", "ABOUT"], rules.iter().map(row))?)
 }

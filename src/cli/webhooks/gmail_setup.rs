@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, Write};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use serde_json::{Value, json};
 
@@ -13,7 +13,7 @@ use crate::config::gmail::{Exposure, Gmail};
 use crate::config::{Snapshot, first_run, read_text};
 use crate::pattern;
 use crate::source::gmail::Watch;
-use crate::source::gmail::program::{Programs, words};
+use crate::source::gmail::program::Programs;
 
 const GMAIL_ROBOT: &str = "serviceAccount:gmail-api-push@system.gserviceaccount.com";
 /// Each with what Homebrew calls it, and where else to get it.
@@ -59,38 +59,26 @@ pub async fn run(snapshot: &Snapshot, arguments: Arguments) -> Result<()> {
     let WatchFlags { settings: given, hook_token: given_token } = arguments.flags;
     let mut settings = given.or(snapshot.gmail.clone());
     let account = settings.account.clone().context("give the address to watch with --account")?;
-    let known_token = Watch::hook_token(snapshot).or_else(|| {
-        snapshot.config["hooks"]["token"]
-            .as_str()
-            .map(str::to_owned)
-            .filter(|token| !token.trim().is_empty() && !token.contains("${"))
-    });
+    let in_config = snapshot.config["hooks"]["token"].as_str();
+    let in_config = in_config.filter(|token| !token.trim().is_empty() && !token.contains("${"));
+    let known_token = Watch::hook_token(snapshot).or(in_config.map(str::to_owned));
     ensure!(
         given_token.is_none() || given_token == known_token || !has_own_secret(snapshot),
         "the `gmail` endpoint has a secret of its own in a rule file, so --hook-token would be refused"
     );
     let hook_token = given_token.or(known_token.clone()).unwrap_or_else(first_run::random_token);
-    let in_endpoint = arguments
-        .push_endpoint
-        .iter()
-        .flat_map(|endpoint| url::Url::parse(endpoint))
-        .find_map(|url| Some(url.query_pairs().find(|(name, _)| name == "token")?.1.into_owned()));
+    let push_url = arguments.push_endpoint.as_ref().and_then(|endpoint| url::Url::parse(endpoint).ok());
+    let in_endpoint = push_url.and_then(|url| Some(url.query_pairs().find(|(name, _)| name == "token")?.1.to_string()));
     let push_token = in_endpoint.clone().or(settings.push_token).unwrap_or_else(first_run::random_token);
     settings.push_token = Some(push_token.clone());
-    let mode = *settings.tailscale.mode.get_or_insert(if arguments.push_endpoint.is_some() {
-        Exposure::Off
-    } else {
-        Exposure::Funnel
-    });
+    let default_mode = if arguments.push_endpoint.is_some() { Exposure::Off } else { Exposure::Funnel };
+    let mode = *settings.tailscale.mode.get_or_insert(default_mode);
 
     let in_url = form_urlencoded::byte_serialize(push_token.as_bytes()).collect::<String>();
     let tokens =
         if arguments.show_tokens { Vec::new() } else { vec![hook_token.clone(), push_token.clone(), in_url.clone()] };
-    let mut setup = Setup {
-        programs: Programs { env: snapshot.env.all().clone(), tokens },
-        is_dry: arguments.dry_run,
-        commands: Vec::new(),
-    };
+    let programs = Programs { env: snapshot.env.all().clone(), tokens };
+    let mut setup = Setup { programs, is_dry: arguments.dry_run, commands: Vec::new() };
     let needs_tailscale = arguments.push_endpoint.is_none() && mode != Exposure::Off;
     let subscription = settings.subscription.get_or_insert("gog-gmail-watch-push".into()).clone();
     for needed in NEEDED.into_iter().filter(|(name, ..)| needs_tailscale || *name != "tailscale") {
@@ -99,20 +87,16 @@ pub async fn run(snapshot: &Snapshot, arguments: Arguments) -> Result<()> {
     setup.sign_in().await?;
 
     let (of_topic, topic) = split_topic(settings.topic.as_deref().unwrap_or("gog-gmail-watch"));
-    let project = match arguments.project.or(of_topic).or_else(|| split_topic(snapshot.gmail.topic.as_ref()?).0) {
-        Some(project) => project,
-        None => setup
-            .project_of_gog(snapshot)
-            .await
-            .context("cannot tell the project from gog's credentials: give --project")?,
-    };
+    let mut project = arguments.project.or(of_topic).or_else(|| split_topic(snapshot.gmail.topic.as_ref()?).0);
+    if project.is_none() {
+        project = setup.project_of_gog(snapshot).await;
+    }
+    let project = project.context("cannot tell the project from gog's credentials: give --project")?;
     settings.topic = Some(format!("projects/{project}/topics/{topic}"));
     let watch = Watch::new(snapshot, settings.clone(), hook_token.clone(), gateway_address(snapshot))
         .map_err(anyhow::Error::msg)?;
-    let has_subscription = setup
-        .look(words!["gcloud", "pubsub", "subscriptions", "describe", subscription, "--project", project])
-        .await
-        .is_ok();
+    let on_subscription = |verb| words("gcloud pubsub subscriptions", &[verb, &subscription, "--project", &project]);
+    let has_subscription = setup.query(on_subscription("describe")).await.is_ok();
     let endpoint = match arguments.push_endpoint {
         Some(endpoint) if in_endpoint.is_some() => Some(endpoint),
         // gog would refuse every push.
@@ -128,32 +112,20 @@ pub async fn run(snapshot: &Snapshot, arguments: Arguments) -> Result<()> {
     );
 
     setup.make_topic(&project, &topic).await?;
-    if let Some(expose) = watch.expose.clone().filter(|_| needs_tailscale) {
+    if needs_tailscale && let Some(expose) = watch.expose.clone() {
         setup.change(expose).await?;
     }
     if let Some(endpoint) = &endpoint {
-        let mut command = words![
-            "gcloud",
-            "pubsub",
-            "subscriptions",
-            if has_subscription { "update" } else { "create" },
-            subscription,
-            "--project",
-            project
-        ];
-        command.extend(if has_subscription { Vec::new() } else { words!["--topic", topic] });
+        let mut command = on_subscription(if has_subscription { "update" } else { "create" });
+        if !has_subscription {
+            command.extend(words("--topic", &[&topic]));
+        }
         // gog answers only after it has fetched the mail and called us, and a quiet mailbox must not lose its subscription.
-        setup
-            .change(
-                [command, words!["--push-endpoint", endpoint, "--ack-deadline=60", "--expiration-period=never"]]
-                    .concat(),
-            )
-            .await?;
+        command.extend(words("--push-endpoint", &[endpoint, "--ack-deadline=60", "--expiration-period=never"]));
+        setup.change(command).await?;
     }
-    setup
-        .change(watch.start.clone())
-        .await
-        .with_context(|| format!("has gog been let into the mailbox, with `gog auth add {account}`?"))?;
+    let started = setup.change(watch.start.clone()).await;
+    started.with_context(|| format!("has gog been let into the mailbox, with `gog auth add {account}`?"))?;
 
     let when = if setup.is_dry {
         "nothing was changed"
@@ -165,13 +137,8 @@ pub async fn run(snapshot: &Snapshot, arguments: Arguments) -> Result<()> {
         "pushEndpoint": endpoint.map(|endpoint| setup.programs.hide(&endpoint)), "hookUrl": watch.hook_url,
         "hookToken": arguments.show_tokens.then_some(hook_token), "pushToken": arguments.show_tokens.then_some(push_token),
     });
-    let mut summary: serde_json::Map<_, _> = summary
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(_, value)| !value.is_null())
-        .map(|(name, value)| (name.clone(), value.clone()))
-        .collect();
+    let mut summary = summary.as_object().cloned().unwrap_or_default();
+    summary.retain(|_, value| !value.is_null());
     if arguments.json {
         summary.extend([("dryRun".into(), setup.is_dry.into()), ("commands".into(), json!(setup.commands))]);
         return print_json(&summary);
@@ -188,13 +155,15 @@ pub async fn run(snapshot: &Snapshot, arguments: Arguments) -> Result<()> {
     }?)
 }
 
+/// The words of a command: the fixed ones, which spaces separate, and then the rest as they are.
+fn words(fixed: &str, rest: &[&str]) -> Vec<String> {
+    fixed.split(' ').chain(rest.iter().copied()).map(str::to_owned).collect()
+}
+
 /// Whether a rule file takes the mail, with no need of the config's `hooks.token`.
 fn has_own_secret(snapshot: &Snapshot) -> bool {
-    snapshot
-        .routes
-        .endpoints
-        .get("gmail")
-        .is_some_and(|endpoint| endpoint.verifier.is_some() && !endpoint.borrows_hook_token)
+    let endpoint = snapshot.routes.endpoints.get("gmail");
+    endpoint.is_some_and(|endpoint| endpoint.verifier.is_some() && !endpoint.borrows_hook_token)
 }
 
 /// The project, if it names one, and the name.
@@ -217,10 +186,8 @@ async fn save(snapshot: &Snapshot, settings: &Gmail, new_token: Option<&String>)
         for (key, value, _) in leaves.into_iter().filter(|(_, new, old)| new != old) {
             // OpenClaw takes whole minutes only.
             let whole = value.as_f64().filter(|number| number.fract() == 0.0).map(|number| json!(number as u64));
-            values.push((
-                ["hooks", "gmail", name].into_iter().chain(key).collect(),
-                whole.unwrap_or_else(|| value.clone()),
-            ));
+            let path = ["hooks", "gmail", name].into_iter().chain(key).collect();
+            values.push((path, whole.unwrap_or_else(|| value.clone())));
         }
     }
     let mut presets = snapshot.config["hooks"]["presets"].as_array().cloned().unwrap_or_default();
@@ -233,7 +200,7 @@ async fn save(snapshot: &Snapshot, settings: &Gmail, new_token: Option<&String>)
 }
 
 impl Setup {
-    async fn look(&self, words: Vec<String>) -> Result<String> {
+    async fn query(&self, words: Vec<String>) -> Result<String> {
         self.programs.run(&words).await.map_err(anyhow::Error::msg)
     }
 
@@ -245,11 +212,11 @@ impl Setup {
     }
 
     async fn change(&mut self, words: Vec<String>) -> Result<()> {
-        if self.note(&words)? { self.look(words).await.map(drop) } else { Ok(()) }
+        if self.note(&words)? { self.query(words).await.map(drop) } else { Ok(()) }
     }
 
     /// For a command that talks to the user.
-    async fn hand_over(&mut self, words: Vec<String>) -> Result<()> {
+    async fn run_attached(&mut self, words: Vec<String>) -> Result<()> {
         if self.note(&words)? {
             let status =
                 self.programs.command(&words).map_err(anyhow::Error::msg)?.stdout(std::io::stderr()).status().await?;
@@ -261,22 +228,20 @@ impl Setup {
     async fn require(&mut self, (name, formula, elsewhere): (&str, &[&str], &str), may_install: bool) -> Result<()> {
         let Err(missing) = self.programs.find(name) else { return Ok(()) };
         ensure!(self.programs.find("brew").is_ok(), "{missing}: see {elsewhere}");
-        let install: Vec<String> = ["brew", "install"].iter().chain(formula).map(|word| (*word).into()).collect();
-        if !self.is_dry && !may_install && !agrees(&format!("{missing}. Run `{}`?", install.join(" ")))? {
+        let install = words("brew install", formula);
+        if !self.is_dry && !may_install && !confirm(&format!("{missing}. Run `{}`?", install.join(" ")))? {
             bail!("{missing}: run `{}`, or add --yes", install.join(" "));
         }
-        self.hand_over(install).await
+        self.run_attached(install).await
     }
 
     async fn sign_in(&mut self) -> Result<()> {
-        let active = self
-            .look(words!["gcloud", "auth", "list", "--filter", "status:ACTIVE", "--format", "value(account)"])
-            .await;
+        let active = self.query(words("gcloud auth list --filter status:ACTIVE --format value(account)", &[])).await;
         if active.is_ok_and(|accounts| !accounts.is_empty()) {
             return Ok(());
         }
         ensure!(self.is_dry || std::io::stdin().is_terminal(), "gcloud is not signed in: run `gcloud auth login`");
-        self.hand_over(words!["gcloud", "auth", "login"]).await
+        self.run_attached(words("gcloud auth login", &[])).await
     }
 
     /// An OAuth client's id starts with its project's number.
@@ -296,58 +261,35 @@ impl Setup {
             read_text(&snapshot.paths.resolve(&folder, &snapshot.paths.state).join("credentials.json")).ok()
         })?;
         let number = pattern!(r#""client_id"\s*:\s*"(\d+)-"#).captures(&credentials)?[1].to_owned();
-        let listed = self
-            .look(words!["gcloud", "projects", "list", "--filter", number, "--format", "value(projectId)"])
-            .await
-            .ok()?;
-        listed.split_whitespace().next().map(str::to_owned)
+        let list = words("gcloud projects list --filter", &[&number, "--format", "value(projectId)"]);
+        self.query(list).await.ok()?.split_whitespace().next().map(str::to_owned)
     }
 
     async fn tailscale_host(&self) -> Result<String> {
-        let status = self.look(words!["tailscale", "status", "--json"]).await;
-        let host = status.and_then(|status| {
-            let host = serde_json::from_str::<Value>(&status)?["Self"]["DNSName"]
-                .as_str()
-                .unwrap_or_default()
-                .trim_end_matches('.')
-                .to_owned();
-            Some(host)
-                .filter(|host| !host.is_empty())
-                .ok_or(anyhow!("this machine has no name on the tailnet: run `tailscale up`, with MagicDNS on"))
+        let host = self.query(words("tailscale status --json", &[])).await.and_then(|status| {
+            let status: Value = serde_json::from_str(&status)?;
+            let host = status["Self"]["DNSName"].as_str().unwrap_or_default().trim_end_matches('.');
+            ensure!(!host.is_empty(), "this machine has no name on the tailnet: run `tailscale up`, with MagicDNS on");
+            Ok(host.to_owned())
         });
         if self.is_dry { Ok(host.unwrap_or("HOST".into())) } else { host }
     }
 
     /// Every command names the project, so gcloud's own default is left as it is.
     async fn make_topic(&mut self, project: &str, topic: &str) -> Result<()> {
-        self.change(words![
-            "gcloud",
-            "services",
-            "enable",
-            "gmail.googleapis.com",
-            "pubsub.googleapis.com",
-            "--project",
-            project,
-            "--quiet"
-        ])
-        .await?;
-        let on_topic = |verb: &str| words!["gcloud", "pubsub", "topics", verb, topic, "--project", project];
-        if self.look(on_topic("describe")).await.is_err() {
+        let enable = "gcloud services enable gmail.googleapis.com pubsub.googleapis.com";
+        self.change(words(enable, &["--project", project, "--quiet"])).await?;
+        let on_topic = |verb| words("gcloud pubsub topics", &[verb, topic, "--project", project]);
+        if self.query(on_topic("describe")).await.is_err() {
             self.change(on_topic("create")).await?;
         }
-        self.change(
-            [
-                on_topic("add-iam-policy-binding"),
-                words!["--member", GMAIL_ROBOT, "--role", "roles/pubsub.publisher", "--quiet"],
-            ]
-            .concat(),
-        )
-        .await
+        let member = words("--member", &[GMAIL_ROBOT, "--role", "roles/pubsub.publisher", "--quiet"]);
+        self.change([on_topic("add-iam-policy-binding"), member].concat()).await
     }
 }
 
 /// No, where nobody can be asked.
-fn agrees(question: &str) -> Result<bool> {
+fn confirm(question: &str) -> Result<bool> {
     let mut answer = String::new();
     if std::io::stdin().is_terminal() {
         write!(std::io::stderr(), "{question} [y/N] ")?;

@@ -6,7 +6,7 @@ mod send;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use clap::{Args, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -44,7 +44,7 @@ pub struct WatchFlags {
 
 pub async fn run(command: Command, origin: &Origin) -> anyhow::Result<ExitCode> {
     let snapshot = config::load(origin);
-    snapshot.rule_errors().next().map_or(Ok(()), |problem| Err(anyhow!(problem.one_line())))?;
+    super::fail_on(snapshot.rule_errors())?;
     match command {
         Command::Send(arguments) => return send::run(&snapshot, arguments).await,
         Command::Gmail(command) => match *command {
@@ -61,9 +61,8 @@ fn gateway_address(snapshot: &Snapshot) -> SocketAddr {
 }
 
 async fn watch(snapshot: &Snapshot, WatchFlags { settings, hook_token }: WatchFlags) -> anyhow::Result<()> {
-    let token = hook_token
-        .or_else(|| Watch::hook_token(snapshot))
-        .context("give --hook-token, or set hooks.enabled and hooks.token")?;
+    let token = hook_token.or_else(|| Watch::hook_token(snapshot));
+    let token = token.context("give --hook-token, or set hooks.enabled and hooks.token")?;
     let watch = Watch::new(snapshot, settings.or(snapshot.gmail.clone()), token, gateway_address(snapshot))
         .map_err(anyhow::Error::msg)?;
     watch.programs.find("gog").map_err(anyhow::Error::msg)?;

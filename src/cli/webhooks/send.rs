@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -7,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cli::client::{local_address, local_http};
-use crate::cli::output::{inert, print_json, say};
+use crate::cli::output::{exit_code, inert, print_json, say};
 use crate::config::Snapshot;
 use crate::effect::http::describe;
 use crate::explain::sample;
@@ -32,53 +33,37 @@ pub struct Arguments {
 pub async fn run(snapshot: &Snapshot, arguments: Arguments) -> anyhow::Result<ExitCode> {
     let (path, query) = arguments.path.split_once('?').unwrap_or((&arguments.path, ""));
     let path = snapshot.routes.subpath(path).unwrap_or_else(|| crate::rule::normal_path(path));
-    let (given, body) = (sample::header_lines(&arguments.headers)?, sample::read_payload(&arguments.payload)?);
-    let SignedRequest { headers, query_token, body } =
-        match snapshot.routes.endpoints.get(path).and_then(|endpoint| endpoint.verifier.as_ref()) {
-            Some(verifier) => verifier
-                .sign_request(&Head { method: "POST", path, query, headers: &given }, body, Timestamp::now())
-                .map_err(anyhow::Error::msg)?,
-            None => {
-                let token = snapshot.routes.hook_token.as_ref().with_context(|| {
-                    format!("`{path}` has no endpoint, and hooks.enabled is off; does the gateway take --rules?")
-                })?;
-                SignedRequest {
-                    headers: vec![("authorization".into(), format!("Bearer {}", token.expose()))],
-                    query_token: None,
-                    body,
-                }
-            }
-        };
-    let mut headers = sample::headers(
-        headers
-            .iter()
-            .map(|(name, value)| (name.as_str(), value.as_str()))
-            .chain([("content-type", "application/json")])
-            .collect::<std::collections::BTreeMap<_, _>>(),
-    )?;
+    let given = sample::header_lines(&arguments.headers)?;
+    let body = sample::read_payload(&arguments.payload)?;
+    let verifier = snapshot.routes.endpoints.get(path).and_then(|endpoint| endpoint.verifier.as_ref());
+    let SignedRequest { headers, query_token, body } = if let Some(verifier) = verifier {
+        let head = Head { method: "POST", path, query, headers: &given };
+        verifier.sign_request(&head, body, Timestamp::now()).map_err(anyhow::Error::msg)?
+    } else {
+        let token = snapshot.routes.hook_token.as_ref().with_context(|| {
+            format!("`{path}` has no endpoint, and hooks.enabled is off; does the gateway take --rules?")
+        })?;
+        let headers = vec![("authorization".into(), format!("Bearer {}", token.expose()))];
+        SignedRequest { headers, query_token: None, body }
+    };
+    let pairs = headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    let mut headers = sample::headers(BTreeMap::from_iter(pairs.chain([("content-type", "application/json")])))?;
     headers.extend(given);
 
-    let address =
-        local_address(&snapshot.paths).context("the gateway is not running; start it with `openclaw gateway`")?;
+    let address = local_address(&snapshot.paths)?;
     let query = form_urlencoded::Serializer::for_suffix(query.to_owned(), 0)
         .extend_pairs(query_token.map(|token| ("token", token)))
         .finish();
     let url =
         format!("http://{address}/{}/{path}{}{query}", snapshot.routes.base, if query.is_empty() { "" } else { "?" });
-    let response = local_http()?
-        .post(url)
-        .headers(headers)
-        .body(body)
-        .send()
-        .await
-        .map_err(|error| anyhow!("cannot reach the gateway: {}", describe(error)))?;
+    let sent = local_http()?.post(url).headers(headers).body(body).send().await;
+    let response = sent.map_err(|error| anyhow!("cannot reach the gateway: {}", describe(error)))?;
     let (status, answer) = (response.status(), response.text().await?);
     if arguments.json {
-        print_json(
-            &json!({ "status": status.as_u16(), "body": serde_json::from_str(&answer).unwrap_or(Value::String(answer)) }),
-        )?;
+        let body = serde_json::from_str(&answer).unwrap_or(Value::String(answer));
+        print_json(&json!({ "status": status.as_u16(), "body": body }))?;
     } else {
         say!("{}", format!("{status}\n{}", inert(&answer)).trim_end())?;
     }
-    Ok(if status.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(status.is_success()))
 }

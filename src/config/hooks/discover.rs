@@ -49,11 +49,8 @@ pub fn manifest(path: &Path, inputs: &mut Inputs) -> Result<Value, String> {
 /// The hooks and packs directly inside a folder.
 pub fn collection(folder: &Path, source: &Source, inputs: &mut Inputs) -> Vec<Hook> {
     let children = inputs.list(folder).unwrap_or_default();
-    children
-        .iter()
-        .filter(|child| child.is_dir())
-        .flat_map(|child| hook_or_pack(child, source, inputs).unwrap_or_default())
-        .collect()
+    let folders = children.iter().filter(|child| child.is_dir());
+    folders.flat_map(|child| hook_or_pack(child, source, inputs).unwrap_or_default()).collect()
 }
 
 /// `None` when the folder is neither.
@@ -64,9 +61,8 @@ pub fn hook_or_pack(folder: &Path, source: &Source, inputs: &mut Inputs) -> Opti
     };
     let members =
         listed.iter().filter_map(Value::as_str).map(|member| folder.join(member).components().collect::<PathBuf>());
-    Some(
-        members.filter(|member| is_inside(member, folder)).filter_map(|member| read(&member, source, inputs)).collect(),
-    )
+    let inside = members.filter(|member| is_inside(member, folder));
+    Some(inside.filter_map(|member| read(&member, source, inputs)).collect())
 }
 
 fn read(folder: &Path, source: &Source, inputs: &mut Inputs) -> Option<Hook> {

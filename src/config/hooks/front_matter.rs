@@ -39,10 +39,8 @@ fn read(body: &str) -> Result<Value, String> {
     let parse = |name: &str, text: String| {
         let mut problems = Problems::default();
         let node = document::parse(&SourceFile::embedded(name, text), &mut problems);
-        problems.all().first().map_or_else(
-            || Ok(node.map(|node| node.to_json()).unwrap_or_default()),
-            |problem| Err(problem.message.clone()),
-        )
+        let value = node.map(|node| node.to_json()).unwrap_or_default();
+        problems.all().first().map_or(Ok(value), |problem| Err(problem.message.clone()))
     };
     let as_yaml = || {
         parse("head.yaml", format!("value:{}{body}", if body.starts_with(char::is_whitespace) { "" } else { " " }))

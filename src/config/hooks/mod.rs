@@ -106,13 +106,13 @@ impl Surroundings<'_> {
     pub fn discover(&self, workspace: &Path, inputs: &mut Inputs) -> Vec<Hook> {
         let mut found: Vec<Hook> = discover::bundled().collect();
         let mut any_shape = |folder: &Path, source: Source| {
-            found.extend(
-                discover::hook_or_pack(folder, &source, inputs)
-                    .unwrap_or_else(|| discover::collection(folder, &source, inputs)),
-            );
+            let hooks = discover::hook_or_pack(folder, &source, inputs);
+            found.extend(hooks.unwrap_or_else(|| discover::collection(folder, &source, inputs)));
         };
         for plugin in self.plugins.iter().filter(|plugin| plugin.is_enabled) {
-            plugin.hook_folders.iter().for_each(|folder| any_shape(folder, Source::Plugin(plugin.id.clone())));
+            for folder in &plugin.hook_folders {
+                any_shape(folder, Source::Plugin(plugin.id.clone()));
+            }
         }
         for folder in self.internal.load.extra_dirs.iter() {
             any_shape(&self.paths.resolve(folder, self.paths.config_folder()), Source::Extra);
@@ -122,10 +122,10 @@ impl Surroundings<'_> {
         for hook in discover::collection(&workspace.join("hooks"), &Source::Workspace, inputs) {
             by_name.entry(hook.name.clone()).or_insert(hook);
         }
-        by_name.into_values().map(|hook| self.judge(hook)).collect()
+        by_name.into_values().map(|hook| self.apply_config(hook)).collect()
     }
 
-    fn judge(&self, mut hook: Hook) -> Hook {
+    fn apply_config(&self, mut hook: Hook) -> Hook {
         let Internal { enabled: master, entries, load, .. } = self.internal;
         let entry = entries.get(&hook.key);
         let flag = |entry: Option<&Node>| entry?.get("enabled")?.as_text().map(|flag| flag != "false");
@@ -174,20 +174,15 @@ impl Surroundings<'_> {
 
     /// What the config says that no hook answers to.
     pub fn check(&self, hooks: &[Hook], problems: &mut Problems) {
-        let retired = self.internal.handlers.iter().map(|handlers| {
-            Diagnostic::warning("hook", "hooks.internal.handlers is not read")
-                .at(&handlers.span)
-                .help("move each module into a hook folder with a HOOK.md")
-        });
-        problems.extend(retired);
-        for (key, entry) in self
-            .internal
-            .entries
-            .iter()
-            .filter(|(key, _)| !hooks.iter().any(|hook| hook.key == **key || hook.name == **key))
-        {
-            let warning = Diagnostic::warning("hook", format!("there is no hook `{key}`")).at(&entry.span);
-            problems.push(warning.suggest(key, hooks.iter().map(|hook| hook.key.as_str())));
+        if let Some(handlers) = &self.internal.handlers {
+            let warning = Diagnostic::warning("hook", "hooks.internal.handlers is not read").at(&handlers.span);
+            problems.push(warning.help("move each module into a hook folder with a HOOK.md"));
+        }
+        for (key, entry) in &self.internal.entries {
+            if !hooks.iter().any(|hook| hook.key == *key || hook.name == *key) {
+                let warning = Diagnostic::warning("hook", format!("there is no hook `{key}`")).at(&entry.span);
+                problems.push(warning.suggest(key, hooks.iter().map(|hook| hook.key.as_str())));
+            }
         }
     }
 }
@@ -195,8 +190,8 @@ impl Surroundings<'_> {
 impl Hook {
     /// How a plugin's `registerHook` is listed. It runs as one of that plugin's rules.
     pub fn registered_by(plugin: &Plugin, hook: &crate::rule::compile::PluginHook) -> Self {
-        let (name, entry) =
-            (hook.name.clone().unwrap_or_else(|| plugin.id.clone()), plugin.entry.clone().unwrap_or_default());
+        let name = hook.name.clone().unwrap_or_else(|| plugin.id.clone());
+        let entry = plugin.entry.clone().unwrap_or_default();
         Self {
             key: name.clone(),
             name,
@@ -230,14 +225,8 @@ impl Hook {
 
     /// Each event that a handler will never get, with what was probably meant.
     pub fn unknown_events(&self) -> impl Iterator<Item = (&str, String)> {
-        let is_unknown = |event: &&String| {
-            if matches!(self.body, Ok(Body::Rules(_))) {
-                !names::is_listenable(event)
-            } else {
-                !names::is_for_hooks(event)
-            }
-        };
-        self.events.iter().filter(is_unknown).map(|event| {
+        let is_known = if matches!(self.body, Ok(Body::Rules(_))) { names::is_listenable } else { names::is_for_hooks };
+        self.events.iter().filter(move |event| !is_known(event)).map(|event| {
             let is_plugins = names::GATES.iter().chain(names::OBSERVED).any(|name| name == event);
             let help = match nearest(event, names::LIFECYCLE.iter().copied()) {
                 Some(meant) => format!("did you mean `{meant}`?"),
@@ -251,11 +240,8 @@ impl Hook {
     /// What the compiler takes, or why there is nothing.
     pub fn to_source(&self, problems: &mut Problems) -> Result<HookSource, String> {
         for (event, help) in self.unknown_events() {
-            let warning = Diagnostic::warning(
-                "unknown-event",
-                format!("the hook `{}` listens for `{event}`, which it never gets", self.name),
-            );
-            problems.push(warning.at(&self.span).help(help));
+            let message = format!("the hook `{}` listens for `{event}`, which it never gets", self.name);
+            problems.push(Diagnostic::warning("unknown-event", message).at(&self.span).help(help));
         }
         let body = match self.body.clone()? {
             Body::Handler(module) => {

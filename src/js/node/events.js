@@ -187,11 +187,8 @@ class EventEmitter {
 const callable = new Proxy(EventEmitter, { apply() {} });
 // Mixins copy the methods with `Object.assign` or `for ... in`.
 for (const name of Object.getOwnPropertyNames(EventEmitter.prototype)) {
-  Object.defineProperty(
-    EventEmitter.prototype,
-    name,
-    name === "constructor" ? { value: callable } : { enumerable: true },
-  );
+  const change = name === "constructor" ? { value: callable } : { enumerable: true };
+  Object.defineProperty(EventEmitter.prototype, name, change);
 }
 for (const name of ["once", "on"]) Object.defineProperty(EventEmitter, name, { enumerable: true });
 Object.assign(EventEmitter, { EventEmitter: callable });

@@ -1,10 +1,8 @@
 //! The CommonJS modules under `node/`, each compiled when it is first required.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::path::Path;
 
-use boa_engine::{Context, JsArgs, JsObject, JsResult, JsString, JsValue, NativeFunction, Source, js_error, js_string};
+use boa_engine::{Context, JsArgs, JsObject, JsResult, JsValue, NativeFunction, Source, js_error, js_string};
 
 use super::state::State;
 use super::{compile, ops};
@@ -37,14 +35,8 @@ embed! {
 /// The module that holds the native operations. Its types are in `host.d.ts`.
 const HOST: &str = "internal/host";
 
-#[derive(Default)]
-pub struct Builtins {
-    /// Each `module` object, entered before its code runs so that cycles end.
-    loaded: RefCell<HashMap<String, JsObject>>,
-}
-
 pub fn require(state: &'static State, id: &str, context: &mut Context) -> JsResult<JsValue> {
-    let loaded = state.builtins.loaded.borrow().get(id).cloned();
+    let loaded = state.builtins.borrow().get(id).cloned();
     if let Some(module) = loaded {
         return module.get(js_string!("exports"), context);
     }
@@ -53,7 +45,7 @@ pub fn require(state: &'static State, id: &str, context: &mut Context) -> JsResu
     let module = JsObject::with_null_proto();
     module.create_data_property(js_string!("exports"), exports.clone(), context)?;
     if id == HOST {
-        state.builtins.loaded.borrow_mut().insert(id.to_owned(), module);
+        state.builtins.borrow_mut().insert(id.to_owned(), module);
         return Ok(exports.into());
     }
 
@@ -71,9 +63,9 @@ pub fn require(state: &'static State, id: &str, context: &mut Context) -> JsResu
         id.to_owned(),
     );
     let arguments = [exports.into(), require_relative.to_js_function(context.realm()).into(), module.clone().into()];
-    state.builtins.loaded.borrow_mut().insert(id.to_owned(), module.clone());
+    state.builtins.borrow_mut().insert(id.to_owned(), module.clone());
     function.call(&JsValue::undefined(), &arguments, context)?;
-    module.get(JsString::from("exports"), context)
+    module.get(js_string!("exports"), context)
 }
 
 /// Compiles the text of a function expression.

@@ -96,8 +96,8 @@ impl EventLoop<'_> {
 
     fn call_with_nothing_to_wait_for(&self) -> Option<(CallId, Instant)> {
         let calls = self.state.calls.borrow();
-        let (id, began) = calls.first_key_value().filter(|_| self.state.tasks.borrow().is_empty())?;
-        Some((*id, *began + SETTLE_GRACE))
+        let (id, began) = calls.first_key_value()?;
+        self.state.tasks.borrow().is_empty().then(|| (*id, *began + SETTLE_GRACE))
     }
 
     fn begin(&mut self, id: CallId, request: Request) {
@@ -141,8 +141,7 @@ impl EventLoop<'_> {
         vitals.set_call(call);
         vitals.set_busy(true);
         self.watchdog.unpark();
-        let result = work(&mut self.context);
-        jobs::report_uncaught(self.state, result.err(), &mut self.context);
+        jobs::report_uncaught(self.state, work(&mut self.context), &mut self.context);
         jobs::run_microtasks(self.state, &mut self.context);
         self.context.clear_kept_objects();
         self.state.count_bytes(0);

@@ -8,7 +8,7 @@ use boa_engine::builtins::promise::{OperationType, Promise};
 use boa_engine::context::HostHooks;
 use boa_engine::job::{Job, JobCallback, JobExecutor, NativeAsyncJob, PromiseJob};
 use boa_engine::object::builtins::{JsFunction, JsPromise};
-use boa_engine::{Context, JsData, JsError, JsObject, JsResult, JsValue};
+use boa_engine::{Context, JsData, JsObject, JsResult, JsValue};
 use boa_gc::{Finalize, Trace};
 use futures_util::FutureExt;
 use indexmap::IndexMap;
@@ -56,16 +56,13 @@ pub fn run_microtasks(state: &State, context: &mut Context) {
     loop {
         while let Some((call, callback)) = pop(ticks) {
             state.process.vitals.set_call(call);
-            let result = callback.call(&JsValue::undefined(), &[], context);
-            report_uncaught(state, result.err(), context);
+            report_uncaught(state, callback.call(&JsValue::undefined(), &[], context), context);
         }
         while let Some(job) = pop(promise_jobs) {
-            let result = job.call(context);
-            report_uncaught(state, result.err(), context);
+            report_uncaught(state, job.call(context), context);
         }
         if !import_jobs.borrow().is_empty() {
-            let result = run_import_jobs(state, context);
-            report_uncaught(state, result.err(), context);
+            report_uncaught(state, run_import_jobs(state, context), context);
         } else if ticks.borrow().is_empty() {
             if unhandled.borrow().is_empty() {
                 return;
@@ -73,15 +70,14 @@ pub fn run_microtasks(state: &State, context: &mut Context) {
             for (promise, call) in unhandled.take() {
                 state.process.vitals.set_call(call);
                 let arguments = [rejection(&promise).unwrap_or_default(), promise.into()];
-                let result = state.invoke("unhandledRejection", &arguments, context);
-                report_uncaught(state, result.err(), context);
+                report_uncaught(state, state.invoke("unhandledRejection", &arguments, context), context);
             }
         }
     }
 }
 
-pub fn report_uncaught(state: &State, error: Option<JsError>, context: &mut Context) {
-    let Some(error) = error else { return };
+pub fn report_uncaught<T>(state: &State, result: JsResult<T>, context: &mut Context) {
+    let Err(error) = result else { return };
     let handled = error.into_opaque(context).and_then(|thrown| state.invoke("uncaughtException", &[thrown], context));
     let Err(error) = handled else { return };
     let text = error.to_string();

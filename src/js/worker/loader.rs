@@ -26,6 +26,7 @@ pub enum Condition {
     Require,
 }
 
+#[derive(Default)]
 pub struct Modules {
     import_resolver: OnceCell<Resolver>,
     require_resolver: OnceCell<Resolver>,
@@ -36,16 +37,6 @@ pub struct Modules {
 }
 
 impl Modules {
-    pub fn new() -> Self {
-        Self {
-            import_resolver: OnceCell::new(),
-            require_resolver: OnceCell::new(),
-            es_modules: RefCell::default(),
-            facades: RefCell::default(),
-            outlines: RefCell::default(),
-        }
-    }
-
     fn resolver(&self, condition: Condition) -> &Resolver {
         let (resolver, name) = match condition {
             Condition::Import => (&self.import_resolver, "import"),
@@ -164,8 +155,10 @@ pub enum Unit {
 
 /// The file behind an id, which may end in a query.
 fn file_of(id: &str) -> &Path {
-    let without_query = id.rsplit_once('?').filter(|_| !Path::new(id).exists());
-    Path::new(without_query.map_or(id, |(path, _)| path))
+    match id.rsplit_once('?') {
+        Some((path, _)) if !Path::new(id).exists() => Path::new(path),
+        _ => Path::new(id),
+    }
 }
 
 pub fn open(state: &'static State, id: &str, context: &mut Context) -> JsResult<Unit> {
@@ -273,7 +266,6 @@ impl ModuleLoader for Loader {
         let url = url::Url::from_file_path(path).map(String::from).unwrap_or_default();
         let arguments =
             [meta.clone().into(), JsString::from(&*path.to_string_lossy()).into(), JsString::from(url).into()];
-        let result = self.0.invoke("fillImportMeta", &arguments, context);
-        jobs::report_uncaught(self.0, result.err(), context);
+        jobs::report_uncaught(self.0, self.0.invoke("fillImportMeta", &arguments, context), context);
     }
 }

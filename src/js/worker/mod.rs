@@ -54,7 +54,7 @@ fn serve() -> io::Result<()> {
     setrlimit(Resource::RLIMIT_CORE, 0, getrlimit(Resource::RLIMIT_CORE)?.1)?;
 
     let process: &Process =
-        Box::leak(Box::new(Process { setup, mailbox: Mailbox::new(reports), vitals: Vitals::new() }));
+        Box::leak(Box::new(Process { setup, mailbox: Mailbox::new(reports), vitals: Vitals::default() }));
     let watchdog = thread::Builder::new().name("watchdog".into()).spawn(|| watchdog::watch(process))?;
     thread::Builder::new().name("script".into()).stack_size(SCRIPT_STACK_BYTES).spawn(move || {
         let run = std::panic::AssertUnwindSafe(|| event_loop::run(process, watchdog.thread()));

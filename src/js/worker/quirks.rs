@@ -50,7 +50,9 @@ impl<'a> Visit<'a> for Finder<'a> {
     fn visit_function(&mut self, function: &Function<'a>, flags: ScopeFlags) {
         let outer = std::mem::take(&mut self.function);
         walk::walk_function(self, function, flags);
-        if let Some(body) = function.body.as_ref().filter(|_| self.function.has_distant_this) {
+        if self.function.has_distant_this
+            && let Some(body) = &function.body
+        {
             self.insert(body.span.end - 1, ";()=>this;");
         }
         self.function = outer;

@@ -9,7 +9,6 @@ use boa_engine::{Context, JsObject, JsResult, JsString, JsValue, js_error};
 use tokio::task::AbortHandle;
 
 use super::Process;
-use super::builtins::Builtins;
 use super::jobs::Queues;
 use super::loader::Modules;
 use super::mailbox::TaskId;
@@ -30,7 +29,8 @@ pub struct Task {
 
 pub struct State {
     pub process: &'static Process,
-    pub builtins: Builtins,
+    /// Each built-in `module` object, entered before its code runs so that cycles end.
+    pub builtins: RefCell<HashMap<String, JsObject>>,
     pub modules: Modules,
     pub queues: Queues,
     pub resources: Resources,
@@ -50,8 +50,8 @@ impl State {
     pub fn new(process: &'static Process) -> Self {
         Self {
             process,
-            builtins: Builtins::default(),
-            modules: Modules::new(),
+            builtins: RefCell::default(),
+            modules: Modules::default(),
             queues: Queues::default(),
             resources: Resources::default(),
             runtime: OnceCell::new(),

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::Process;
 use crate::js::error::ErrorKind;
-use crate::js::protocol::{CallId, NO_CALL, Report};
+use crate::js::protocol::{CallId, Report};
 
 const TICK: Duration = Duration::from_millis(10);
 /// After this long in one turn of the event loop, waiting calls are better served by another worker.
@@ -19,6 +19,7 @@ const STALL: Duration = Duration::from_millis(500);
 const RUNAWAY_MARGIN: Duration = Duration::from_secs(1);
 
 /// What the script's thread tells the watchdog.
+#[derive(Default)]
 pub struct Vitals {
     /// Goes up whenever the script's thread shows that it is getting on.
     progress: AtomicU64,
@@ -34,18 +35,6 @@ pub struct Vitals {
 }
 
 impl Vitals {
-    pub fn new() -> Self {
-        Self {
-            progress: AtomicU64::new(0),
-            busy: AtomicBool::new(false),
-            call: AtomicU64::new(NO_CALL),
-            longest_deadline_ms: AtomicU64::new(0),
-            loaded: AtomicBool::new(false),
-            blocked: AtomicBool::new(false),
-            wants_collection: AtomicBool::new(false),
-        }
-    }
-
     pub fn set_busy(&self, busy: bool) {
         self.busy.store(busy, Relaxed);
         self.note_progress();
@@ -113,11 +102,8 @@ pub fn watch(process: &Process) {
         if vitals.blocked.load(Relaxed) {
             spinning_since = Instant::now();
         } else if spinning_since.elapsed() > deadline + RUNAWAY_MARGIN && vitals.loaded.load(Relaxed) {
-            abandon(
-                process,
-                ErrorKind::Deadline,
-                &format!("ran for over {deadline:?} without a pause and was stopped"),
-            );
+            let what = format!("ran for over {deadline:?} without a pause and was stopped");
+            abandon(process, ErrorKind::Deadline, &what);
         }
     }
 }

@@ -46,7 +46,9 @@ pub fn build() -> Engine {
     register_truth(&mut engine);
     register_numbers(&mut engine);
     forgive_missing_fields(&mut engine);
-    FUNCTIONS.iter().for_each(|function| register_shared(&mut engine, function));
+    for function in FUNCTIONS {
+        register_shared(&mut engine, function);
+    }
     engine
 }
 
@@ -55,10 +57,8 @@ fn is_truthy(value: &Dynamic) -> bool {
         return !items.is_empty();
     }
     let is_object = value.is::<lazy::Object>() || value.is_map();
-    is_object
-        || value
-            .as_bool()
-            .unwrap_or_else(|_| lazy::to_json(value).is_ok_and(|json| crate::lang::value::is_truthy(&json)))
+    let as_json = || lazy::to_json(value).is_ok_and(|json| crate::lang::value::is_truthy(&json));
+    is_object || value.as_bool().unwrap_or_else(|_| as_json())
 }
 
 fn register_truth(engine: &mut Engine) {
@@ -79,8 +79,7 @@ fn register_numbers(engine: &mut Engine) {
         Some(_) => Dynamic::from(left as f64 / right as f64),
         None => Dynamic::UNIT,
     });
-    type Holds = fn(Ordering) -> bool;
-    let orders: [(&str, Holds); 4] =
+    let orders: [(_, fn(_) -> _); 4] =
         [("<", Ordering::is_lt), ("<=", Ordering::is_le), (">", Ordering::is_gt), (">=", Ordering::is_ge)];
     for (operator, holds) in orders {
         let test = move |left: Value, right: Value| crate::lang::value::compare(&left, &right).is_some_and(holds);

@@ -20,31 +20,26 @@ pub struct Object {
 
 pub fn view(root: Arc<Value>, ignore_case: bool) -> Dynamic {
     let whole = Object { root, keys: Vec::new(), ignore_case };
-    convert(whole.value(), || whole.clone())
+    convert(whole.value(), &|| whole.clone())
 }
 
-fn convert(value: &Value, place: impl Fn() -> Object) -> Dynamic {
+fn convert(value: &Value, place: &dyn Fn() -> Object) -> Dynamic {
     match value {
         Value::Null => Dynamic::UNIT,
         Value::Bool(flag) => (*flag).into(),
         Value::String(text) => text.as_str().into(),
-        Value::Number(number) => match (number.as_i64(), number.as_f64().filter(|_| number.is_f64())) {
+        Value::Number(number) => match (number.as_i64(), number.as_f64()) {
             (Some(whole), _) => whole.into(),
-            (_, Some(fraction)) => fraction.into(),
+            (_, Some(fraction)) if number.is_f64() => fraction.into(),
             _ => Dynamic::from(place()),
         },
         Value::Array(items) => {
             let list = place();
-            let place_of = |index: usize| list.inner(index.to_string().into());
-            let place_of: &dyn Fn(usize) -> Object = &place_of;
-            items.iter().enumerate().map(|(index, item)| convert_item(item, index, place_of)).collect::<Array>().into()
+            let item = |(index, item): (usize, _)| convert(item, &|| list.inner(index.to_string().into()));
+            items.iter().enumerate().map(item).collect::<Array>().into()
         }
         Value::Object(_) => Dynamic::from(place()),
     }
-}
-
-fn convert_item(item: &Value, index: usize, place_of: &dyn Fn(usize) -> Object) -> Dynamic {
-    convert(item, || place_of(index))
 }
 
 impl Object {
@@ -60,7 +55,7 @@ impl Object {
 
     fn field(&mut self, key: ImmutableString) -> Dynamic {
         let key = if self.ignore_case { key.to_lowercase().into() } else { key };
-        child(self.value(), &key).map_or(Dynamic::UNIT, |field| convert(field, || self.inner(key.clone())))
+        child(self.value(), &key).map_or(Dynamic::UNIT, |field| convert(field, &|| self.inner(key.clone())))
     }
 
     fn keys(&self) -> Vec<ImmutableString> {

@@ -106,10 +106,8 @@ impl Library {
         }
         if let Some(name) = self.unknown_function(&ast) {
             let known = self.function_names().iter().map(String::as_str);
-            let hint = crate::diag::nearest(&name, known)
-                .map_or("define it in a `.rhai` file beside the rules".into(), |meant| {
-                    format!("did you mean `{meant}`?")
-                });
+            let meant = crate::diag::nearest(&name, known).map(|meant| format!("did you mean `{meant}`?"));
+            let hint = meant.unwrap_or("define it in a `.rhai` file beside the rules".into());
             return Err(problem(format!("there is no function `{name}`")).help(hint));
         }
         let names = NAMES.into_iter().filter(|name| source.contains(name)).collect();
@@ -120,10 +118,8 @@ impl Library {
         self.names.get_or_init(|| {
             let registered =
                 self.engine().collect_fn_metadata(None, |function| Some(function.metadata.name.to_string()), true);
-            registered
-                .into_iter()
-                .chain(["type_of", "Fn", "call", "curry", "is_def_var", "is_def_fn", "is_shared"].map(String::from))
-                .collect()
+            let keywords = ["type_of", "Fn", "call", "curry", "is_def_var", "is_def_fn", "is_shared"];
+            registered.into_iter().chain(keywords.map(String::from)).collect()
         })
     }
 

@@ -65,6 +65,7 @@ enum Root {
     Passed,
 }
 
+#[derive(Default)]
 pub struct Rendered {
     pub text: Text,
     /// The value itself, when the template is exactly one expression.
@@ -133,7 +134,7 @@ impl Template {
     pub fn render(&self, scope: &Scope, library: &Library) -> Result<Rendered, String> {
         match &self.compiled {
             Some(compiled) => render::run(self, compiled, scope, library),
-            None => Ok(Rendered { text: self.shape.clone(), value: None, empty: Vec::new() }),
+            None => Ok(Rendered { text: self.shape.clone(), ..Rendered::default() }),
         }
     }
 }

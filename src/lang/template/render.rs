@@ -29,6 +29,7 @@ struct Render<'a> {
     progress: Mutex<Progress>,
 }
 
+#[derive(Default)]
 struct Progress {
     rendered: Rendered,
     spent: usize,
@@ -42,9 +43,7 @@ pub fn run(
     scope: &Scope,
     library: &Library,
 ) -> Result<Rendered, String> {
-    let rendered = Rendered { text: Default::default(), value: None, empty: Vec::new() };
-    let render =
-        Render { template, scope, library, progress: Mutex::new(Progress { rendered, spent: 0, hollow: None }) };
+    let render = Render { template, scope, library, progress: Mutex::default() };
     let no_data = Context::null();
     let mut context = RenderContext::new(None);
     for name in HELPERS {
@@ -63,11 +62,8 @@ pub fn run(
 impl Progress {
     fn spend(&mut self, bytes: usize) -> io::Result<()> {
         self.spent += bytes;
-        if self.spent > MAX_OUTPUT_BYTES {
-            Err(io::Error::other("the template renders more than 32 MiB"))
-        } else {
-            Ok(())
-        }
+        let fits = self.spent <= MAX_OUTPUT_BYTES;
+        if fits { Ok(()) } else { Err(io::Error::other("the template renders more than 32 MiB")) }
     }
 }
 
@@ -78,11 +74,8 @@ impl Render<'_> {
 
     fn look_up(&self, field: &Field, item: Option<&Value>, passed: &Value) -> Value {
         // Inside `{{#each @batch}}`, `passed` is the position of the event that `headers` and `@vars` belong to.
-        let member = passed
-            .as_u64()
-            .filter(|_| field.root != Root::Passed)
-            .and_then(|position| self.scope.batch.get(position as usize));
-        let scope = member.unwrap_or(self.scope);
+        let position = if field.root == Root::Passed { None } else { passed.as_u64() };
+        let scope = position.and_then(|position| self.scope.batch.get(position as usize)).unwrap_or(self.scope);
         let within = |root: &Value| field.path.get(root).map_or(Value::Null, Cow::into_owned);
         // Inside a loop over files, `{{path}}` can only mean the file's.
         let of_item = |name: &str| item.and_then(|item| item.get(name)).cloned();
@@ -118,9 +111,9 @@ impl Render<'_> {
         let name = argument(helper, 0).as_str().unwrap_or_default();
         let arguments: Vec<Value> = helper.params().iter().skip(1).map(|param| param.value().clone()).collect();
         let is_users = self.library.functions().any(|function| function == (name, arguments.len()));
-        match functions::find(name).filter(|_| !is_users) {
-            Some(function) => (function.call)(&arguments, self.scope.timezone),
-            None => self.library.call(name, arguments, self.scope.timezone),
+        match functions::find(name) {
+            Some(function) if !is_users => (function.call)(&arguments, self.scope.timezone),
+            _ => self.library.call(name, arguments, self.scope.timezone),
         }
         .map_err(|why| format!("{name}: {why}"))
     }

@@ -14,7 +14,7 @@ use serde_json::json;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 
-use super::{Failure, Shared};
+use super::{Failure, Shared, bad_request};
 use crate::chat::{self, Incoming};
 use crate::event::action::{ChatTurn, Destination, TERMINAL, session_name};
 use crate::event::{EventId, Text};
@@ -51,10 +51,10 @@ pub async fn say(State(server): Shared, Json(said): Json<Said>) -> Result<Respon
     let snapshot = server.pipeline.snapshot();
     let agent_id = said.agent_id.map_or(snapshot.agents.default.clone(), |id| id.to_lowercase());
     if !snapshot.agents.all.contains_key(&agent_id) {
-        return Err(Failure(StatusCode::BAD_REQUEST, format!("there is no agent `{agent_id}`")));
+        return Err(bad_request(format!("there is no agent `{agent_id}`")));
     }
     if said.text.trim().is_empty() {
-        return Err(Failure(StatusCode::BAD_REQUEST, "the message is empty".into()));
+        return Err(bad_request("the message is empty"));
     }
     let turn = ChatTurn {
         session: session_name(&agent_id, "main"),
@@ -80,6 +80,8 @@ fn stream(lines: Receiver<String>, server: Arc<Server>, only: Option<EventId>) -
     let chunks = futures_util::stream::unfold(Some((lines, server)), move |state| async move {
         let (mut lines, server) = state?;
         let pause = if only.is_some() { BETWEEN_LOOKS } else { KEEP_ALIVE };
+        let is_done =
+            async |event| server.pipeline.store.busy_jobs(event, Some(chat::RULE)).await.map(|busy| busy == 0);
         let chunk = match server.stop.run_until_cancelled(tokio::time::timeout(pause, lines.recv())).await? {
             Ok(Ok(line)) => format!("{}\n", json!({ "text": line })),
             Ok(Err(RecvError::Lagged(count))) => {
@@ -87,10 +89,7 @@ fn stream(lines: Receiver<String>, server: Arc<Server>, only: Option<EventId>) -
             }
             Ok(Err(RecvError::Closed)) => return None,
             Err(_) => match only {
-                Some(event)
-                    if server.pipeline.store.busy_jobs(event, Some(chat::RULE)).await.ok()? == 0
-                        && lines.is_empty() =>
-                {
+                Some(event) if is_done(event).await.ok()? && lines.is_empty() => {
                     return Some((Ok::<_, Infallible>("{\"done\":true}\n".to_owned()), None));
                 }
                 _ => "\n".to_owned(),

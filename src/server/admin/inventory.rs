@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::config::hooks::{Body, Hook, Source, texts};
 use crate::config::{Inputs, Plugin, Snapshot};
+use crate::lang::value::items;
 use crate::rule::compile::owner;
 use crate::store::Tally;
 
@@ -23,14 +24,8 @@ pub fn hooks(
     let mut found = latest.surroundings().discover(workspace, &mut Inputs::default());
     let folders = found.len();
     for plugin in &latest.plugins {
-        found.extend(
-            plugin
-                .registered()
-                .into_iter()
-                .flat_map(|known| &known.hooks)
-                .filter(|hook| hook.is_internal)
-                .map(|hook| Hook::registered_by(plugin, hook)),
-        );
+        let hooks = plugin.registered().into_iter().flat_map(|known| &known.hooks);
+        found.extend(hooks.filter(|hook| hook.is_internal).map(|hook| Hook::registered_by(plugin, hook)));
     }
     let describe = |(position, hook): (usize, &Hook)| {
         // The gateway loads the default agent's workspace only.
@@ -59,11 +54,7 @@ pub fn hooks(
 }
 
 fn merged<const N: usize>(parts: [Value; N]) -> Value {
-    parts
-        .into_iter()
-        .filter_map(|part| if let Value::Object(fields) = part { Some(fields) } else { None })
-        .flatten()
-        .collect()
+    parts.iter().filter_map(Value::as_object).flat_map(Clone::clone).collect()
 }
 
 fn description(snapshot: &Snapshot, hook: &Hook) -> Value {
@@ -79,12 +70,8 @@ fn description(snapshot: &Snapshot, hook: &Hook) -> Value {
     let install = |(position, option): (usize, &Value)| {
         let kind = option["kind"].as_str().unwrap_or_default();
         let id = option["id"].as_str().map_or(format!("{kind}-{position}"), str::to_owned);
-        json!({
-            "id": id,
-            "kind": kind,
-            "label": option["label"].as_str().unwrap_or(kind),
-            "bins": texts(&option["bins"]),
-        })
+        let label = option["label"].as_str().unwrap_or(kind);
+        json!({ "id": id, "kind": kind, "label": label, "bins": texts(&option["bins"]) })
     };
     let is_loadable = hook.blocked_reason().is_none();
     let mut fields = json!({
@@ -108,7 +95,7 @@ fn description(snapshot: &Snapshot, hook: &Hook) -> Value {
             "bins": required("bins"), "anyBins": required("anyBins"), "env": required("env"), "config": required("config"), "os": texts(&hook.metadata["os"]),
         },
         "configChecks": required("config").into_iter().map(check).collect::<Vec<_>>(),
-        "install": hook.metadata["install"].as_array().into_iter().flatten().enumerate().map(install).collect::<Vec<_>>(),
+        "install": items(&hook.metadata["install"]).enumerate().map(install).collect::<Vec<_>>(),
         "eventHints": hook.unknown_events().map(|(event, help)| format!("nothing emits `{event}` to a hook; {help}")).collect::<Vec<_>>(),
     });
     merged([fields, details])
@@ -116,13 +103,11 @@ fn description(snapshot: &Snapshot, hook: &Hook) -> Value {
 
 pub fn plugins(snapshot: &Snapshot, tallies: &Tallies) -> Value {
     let describe = |plugin: &Plugin| {
-        let (name, registered) = (format!("plugin:{}", plugin.id), plugin.registered());
+        let name = format!("plugin:{}", plugin.id);
+        let registered = plugin.registered();
         let error = plugin.registration.as_ref().and_then(|registration| registration.as_ref().err());
-        let rules = snapshot
-            .rules
-            .rules()
-            .iter()
-            .filter(|rule| registered.is_some() && owner(&rule.id).as_deref() == Some(&name));
+        let rules = snapshot.rules.rules().iter();
+        let rules = rules.filter(|rule| registered.is_some() && owner(&rule.id).as_deref() == Some(&name));
         let fields = json!({
             "id": plugin.id, "description": plugin.description, "source": plugin.entry.as_ref().ok(), "enabled": plugin.is_enabled,
             "status": if !plugin.is_enabled { "disabled" } else if error.is_some() { "error" } else { "loaded" },

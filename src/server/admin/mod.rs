@@ -35,6 +35,10 @@ pub type Orders = tokio::sync::mpsc::Sender<(Order, oneshot::Sender<Result<(), S
 
 pub struct Failure(pub StatusCode, pub String);
 
+pub fn bad_request(why: impl Into<String>) -> Failure {
+    Failure(StatusCode::BAD_REQUEST, why.into())
+}
+
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         (self.0, Json(json!({ "ok": false, "error": self.1 }))).into_response()
@@ -75,15 +79,12 @@ async fn metrics(State(server): Shared) -> Result<Response, Failure> {
     }
     METRICS.held_events.set(held.into());
     for (rule, counts) in counts {
-        counts.into_iter().for_each(|(name, value)| {
+        for (name, value) in counts {
             METRICS.rule_counts.get_or_create(&[("rule", rule.clone()), ("count", name)]).set(value);
-        });
+        }
     }
-    Ok((
-        [(axum::http::header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
-        METRICS.text(),
-    )
-        .into_response())
+    let label = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(([(http::header::CONTENT_TYPE, label)], METRICS.text()).into_response())
 }
 
 pub(super) async fn authenticate(
@@ -97,15 +98,8 @@ pub(super) async fn authenticate(
     let offered = Head { method: "", path: "", query: "", headers: request.headers() }.authorization("bearer");
     if !offered.is_some_and(|offered| server.admin_token().matches(offered.as_bytes())) {
         let line = format!("{} {} from {client}", request.method(), request.uri().path());
-        let which = || line.clone();
-        return webhook::refuse(
-            &server,
-            client,
-            Refusal::unauthorized("the admin API needs gateway.auth.token"),
-            None,
-            which,
-        )
-        .await;
+        let refusal = Refusal::unauthorized("the admin API needs gateway.auth.token");
+        return webhook::refuse(&server, client, refusal, None, || line.clone()).await;
     }
     drop(snapshot);
     let _working = peer.start_work();
@@ -133,11 +127,10 @@ async fn restart(State(server): Shared, Query(parameters): Query<Parameters>) ->
 }
 
 async fn status(State(server): Shared) -> ApiResult {
-    let (snapshot, refused) = (server.pipeline.snapshot(), server.pipeline.refused());
-    let refusal = refused
-        .iter()
-        .flat_map(|refused| refused.problems.all())
-        .find(|problem| problem.severity > crate::diag::Severity::Warning);
+    let snapshot = server.pipeline.snapshot();
+    let refused = server.pipeline.refused();
+    let mut problems = refused.iter().flat_map(|refused| refused.problems.all());
+    let refusal = problems.find(|problem| problem.severity > crate::diag::Severity::Warning);
     Ok(Json(json!({
         "running": true,
         "version": env!("CARGO_PKG_VERSION"),
@@ -155,7 +148,7 @@ async fn status(State(server): Shared) -> ApiResult {
 }
 
 /// A report is about the files as they are now, so a save that the watcher has not acted on yet counts.
-async fn catch_up(server: &Server) {
+async fn reload_first(server: &Server) {
     if server.pipeline.snapshot().gateway.reloads {
         // A refused reload shows in the report.
         let _ = order(server, Order::Reload).await;
@@ -163,16 +156,15 @@ async fn catch_up(server: &Server) {
 }
 
 async fn hooks(State(server): Shared, Query(parameters): Query<Parameters>) -> ApiResult {
-    catch_up(&server).await;
-    let (running, tallies) = (server.pipeline.snapshot(), server.pipeline.store.tallies().await?);
+    reload_first(&server).await;
+    let running = server.pipeline.snapshot();
+    let tallies = server.pipeline.store.tallies().await?;
     let latest = server.pipeline.refused().unwrap_or_else(|| running.clone());
-    inventory::hooks(&latest, Some(&running), &tallies, parameters.agent.as_deref())
-        .map(Json)
-        .map_err(|why| Failure(StatusCode::BAD_REQUEST, why))
+    inventory::hooks(&latest, Some(&running), &tallies, parameters.agent.as_deref()).map(Json).map_err(bad_request)
 }
 
 async fn plugins(State(server): Shared) -> ApiResult {
-    catch_up(&server).await;
+    reload_first(&server).await;
     Ok(Json(inventory::plugins(&server.pipeline.snapshot(), &server.pipeline.store.tallies().await?)))
 }
 

@@ -15,7 +15,7 @@ use crate::explain::views;
 use crate::lang::clock::moment;
 use crate::pipeline::Engine;
 use crate::server::Server;
-use crate::server::admin::{ApiResult, Failure, Shared};
+use crate::server::admin::{ApiResult, Failure, Shared, bad_request};
 use crate::store::{self, Change, EventDetail, EventFilter, JobFilter};
 
 const MAX_ROWS: u32 = 1000;
@@ -23,26 +23,13 @@ const MAX_ROWS: u32 = 1000;
 pub fn routes() -> Router<Arc<Server>> {
     Router::new()
         .route("/api/events", get(events))
-        .route(
-            "/api/events/{id}",
-            get(async |State(server): Shared, Path(id)| {
-                Ok::<_, Failure>(Json(views::event(&find(&server, id).await?)))
-            }),
-        )
+        .route("/api/events/{id}", get(event))
         .route("/api/events/{id}/test", get(as_test))
         .route("/api/events/{id}/replay", post(replay))
         .route("/api/jobs", get(jobs))
-        .route(
-            "/api/jobs/{id}/retry",
-            post(async |State(server): Shared, Path(id)| {
-                changed(id, server.pipeline.store.retry(id, Timestamp::now()).await)
-            }),
-        )
+        .route("/api/jobs/{id}/retry", post(retry))
         .route("/api/jobs/{id}/cancel", post(cancel))
-        .route(
-            "/api/held",
-            get(async |State(server): Shared| Ok::<_, Failure>(Json(server.pipeline.store.groups(MAX_ROWS).await?))),
-        )
+        .route("/api/held", get(held))
         .route("/api/rules", get(rules))
         .route("/api/stats", get(stats))
         .route("/api/playground", post(super::playground::run).layer(DefaultBodyLimit::max(8 << 20)))
@@ -64,10 +51,6 @@ struct Filters {
 
 fn given(text: &str) -> Option<String> {
     Some(text.trim().to_owned()).filter(|text| !text.is_empty())
-}
-
-fn bad_request(why: impl Into<String>) -> Failure {
-    Failure(StatusCode::BAD_REQUEST, why.into())
 }
 
 impl Filters {
@@ -96,12 +79,12 @@ async fn events(State(server): Shared, Query(asked): Query<Filters>) -> ApiResul
 }
 
 async fn find(server: &Server, id: EventId) -> Result<EventDetail, Failure> {
-    server
-        .pipeline
-        .store
-        .detail(id)
-        .await?
-        .ok_or_else(|| Failure(StatusCode::NOT_FOUND, format!("there is no event {id}")))
+    let detail = server.pipeline.store.detail(id).await?;
+    detail.ok_or_else(|| Failure(StatusCode::NOT_FOUND, format!("there is no event {id}")))
+}
+
+async fn event(State(server): Shared, Path(id): Path<EventId>) -> ApiResult {
+    Ok(Json(views::event(&find(&server, id).await?)))
 }
 
 fn kept(detail: &EventDetail) -> Result<&crate::event::Event, Failure> {
@@ -120,20 +103,18 @@ async fn replay(State(server): Shared, Path(id): Path<EventId>) -> ApiResult {
 }
 
 async fn jobs(State(server): Shared, Query(asked): Query<Filters>) -> ApiResult {
-    let states = asked
-        .state
-        .split(',')
-        .filter_map(given)
-        .map(|name| store::State::named(&name))
-        .collect::<Result<Vec<_>, _>>()
-        .map_err(bad_request)?;
-    let filter = JobFilter {
-        states: states.concat(),
-        rule: given(&asked.rule),
-        limit: Some(asked.limit()),
-        ..JobFilter::default()
-    };
+    let states = asked.state.split(',').filter_map(given).map(|name| store::State::named(&name));
+    let states = states.collect::<Result<Vec<_>, _>>().map_err(bad_request)?.concat();
+    let filter = JobFilter { states, rule: given(&asked.rule), limit: Some(asked.limit()), ..JobFilter::default() };
     Ok(Json(server.pipeline.store.jobs(filter).await?.iter().map(views::job).collect()))
+}
+
+async fn held(State(server): Shared) -> Result<Json<impl serde::Serialize>, Failure> {
+    Ok(Json(server.pipeline.store.groups(MAX_ROWS).await?))
+}
+
+async fn retry(State(server): Shared, Path(id): Path<JobId>) -> ApiResult {
+    changed(id, server.pipeline.store.retry(id, Timestamp::now()).await)
 }
 
 async fn cancel(State(server): Shared, Path(id): Path<JobId>) -> ApiResult {
@@ -151,9 +132,9 @@ fn changed(id: JobId, change: store::Result<Change>) -> ApiResult {
 }
 
 fn with_counts(mut shown: Value, names: &[&str], counts: Option<&store::Counts>) -> Value {
-    names
-        .iter()
-        .for_each(|name| shown[name] = counts.and_then(|counts| counts.get(*name)).copied().unwrap_or(0).into());
+    for name in names {
+        shown[name] = counts.and_then(|counts| counts.get(*name)).copied().unwrap_or(0).into();
+    }
     shown
 }
 
@@ -167,12 +148,6 @@ async fn rules(State(server): Shared) -> ApiResult {
 
 async fn stats(State(server): Shared, Query(asked): Query<Filters>) -> ApiResult {
     let hours = server.pipeline.store.counts_by_hour(asked.since()?.unwrap_or(Timestamp::UNIX_EPOCH)).await?;
-    Ok(Json(
-        hours
-            .iter()
-            .map(|(hour, counts)| {
-                with_counts(json!({ "hour": hour }), &["events", "runs", "saved", "tokens"], Some(counts))
-            })
-            .collect(),
-    ))
+    let names = ["events", "runs", "saved", "tokens"];
+    Ok(Json(hours.iter().map(|(hour, counts)| with_counts(json!({ "hour": hour }), &names, Some(counts))).collect()))
 }

@@ -66,16 +66,14 @@ struct Link {
     code: Option<String>,
 }
 
-async fn sign_in(State(server): State<Arc<Server>>, Query(Link { code }): Query<Link>) -> Response {
-    let (token, onward) = (server.admin_token(), Redirect::to("/inspector/"));
+async fn sign_in(State(server): admin::Shared, Query(Link { code }): Query<Link>) -> Response {
+    let token = server.admin_token();
+    let onward = Redirect::to("/inspector/");
     match code {
         Some(code) if token::is_valid(&token, token::Kind::Link, &code) => {
             let session = token::issue(&token, token::Kind::Session);
-            (
-                [(header::SET_COOKIE, format!("{}={session}; Path=/; HttpOnly; SameSite=Lax", cookie_name(&server)))],
-                onward,
-            )
-                .into_response()
+            let cookie = format!("{}={session}; Path=/; HttpOnly; SameSite=Lax", cookie_name(&server));
+            ([(header::SET_COOKIE, cookie)], onward).into_response()
         }
         Some(_) => {
             (StatusCode::UNAUTHORIZED, "This link has expired. Run `openclaw dashboard` for a new one.").into_response()
@@ -85,12 +83,13 @@ async fn sign_in(State(server): State<Arc<Server>>, Query(Link { code }): Query<
 }
 
 async fn authenticate(
-    State(server): State<Arc<Server>>,
+    State(server): admin::Shared,
     Extension(peer): Extension<Arc<Peer>>,
     request: Request,
     next: Next,
 ) -> Response {
-    let (headers, name) = (request.headers(), format!("{}=", cookie_name(&server)));
+    let headers = request.headers();
+    let name = format!("{}=", cookie_name(&server));
     let cookies =
         headers.get_all(header::COOKIE).iter().filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(';'));
     let is_signed_in = cookies

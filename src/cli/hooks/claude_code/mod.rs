@@ -86,7 +86,7 @@ fn read_input() -> anyhow::Result<Value> {
 async fn judge(origin: &Origin, input: &Value) -> anyhow::Result<(Option<Value>, Option<Pipeline>)> {
     let snapshot = config::activate(origin, Io::Allowed, None).await;
     snapshot.rule_errors().next().map_or(Ok(()), |problem| Err(anyhow!(problem.one_line())))?;
-    let has_gateway = client::local_address(&snapshot.paths).is_some();
+    let has_gateway = client::local_address(&snapshot.paths).is_ok();
     let store = if has_gateway { open_store(&snapshot).await? } else { Store::in_memory()? };
     let answer = Hook { snapshot: &snapshot, store: &store, services: &Services::default(), input }.answer().await?;
     Ok((answer, (!has_gateway).then(|| Pipeline::new(store, snapshot))))

@@ -68,12 +68,8 @@ function parse(text) {
 /** @param {unknown[]} fields */
 function Date(...fields) {
   if (!new.target) return EngineDate();
-  const [first] = fields;
-  return Reflect.construct(
-    EngineDate,
-    fields.length === 1 && typeof first === "string" ? [parse(first)] : fields,
-    new.target,
-  );
+  const given = fields.length === 1 && typeof fields[0] === "string" ? [parse(fields[0])] : fields;
+  return Reflect.construct(EngineDate, given, new.target);
 }
 
 for (const [name, value] of Object.entries({ parse, now: EngineDate.now, UTC: EngineDate.UTC })) {

@@ -30,14 +30,7 @@ function missing(name) {
 
 /** @param {object} target @param {string} prefix @param {string} names separated by spaces */
 function markMissing(target, prefix, names) {
-  for (const name of names.split(" ")) {
-    Object.defineProperty(target, name, {
-      value: missing(`${prefix}.${name}`),
-      writable: true,
-      enumerable: true,
-      configurable: true,
-    });
-  }
+  for (const name of names.split(" ")) Reflect.set(target, name, missing(`${prefix}.${name}`));
 }
 
 /** A module that loads, so that code which never uses it still runs. @param {string} name */

@@ -45,13 +45,10 @@ class ReadStream extends Readable {
     host.startTimer(0, () => {
       if (this.destroyed) return;
       const position = (start ?? 0) + this.bytesRead;
+      const length = Math.max(0, Math.min(highWaterMark, end - position + 1));
       let chunk;
       try {
-        chunk = host.read(
-          this.fd,
-          Math.max(0, Math.min(highWaterMark, end - position + 1)),
-          start === undefined ? null : position,
-        );
+        chunk = host.read(this.fd, length, start === undefined ? null : position);
       } catch (error) {
         return void this.destroy(error);
       }
@@ -82,11 +79,8 @@ class WriteStream extends Writable {
   /** @param {Uint8Array} chunk @param {string} _encoding @param {(error?: unknown) => void} done */
   _write(chunk, _encoding, done) {
     try {
-      this.bytesWritten += host.write(
-        this.fd,
-        chunk,
-        this.#start === undefined ? null : this.#start + this.bytesWritten,
-      );
+      const position = this.#start === undefined ? null : this.#start + this.bytesWritten;
+      this.bytesWritten += host.write(this.fd, chunk, position);
     } catch (error) {
       return done(error);
     }

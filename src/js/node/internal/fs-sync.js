@@ -45,12 +45,8 @@ function flagsOf(flags) {
 
 /** @param {string} code @param {string} description @param {string} syscall @param {string} path */
 function failure(code, description, syscall, path) {
-  return Object.assign(new Error(`${code}: ${description}, ${syscall} '${path}'`), {
-    name: code.startsWith("ERR_") ? "SystemError" : "Error",
-    code,
-    syscall,
-    path,
-  });
+  const name = code.startsWith("ERR_") ? "SystemError" : "Error";
+  return Object.assign(new Error(`${code}: ${description}, ${syscall} '${path}'`), { name, code, syscall, path });
 }
 
 class Kind {
@@ -178,11 +174,8 @@ function read(fd, buffer, ...rest) {
 function write(fd, data, ...rest) {
   if (typeof data === "string") return writeBytes(fd, toBytes(data, rest[1]), positionOf(rest[0]));
   const [offset, length, position] = rangeOf(rest);
-  return writeBytes(
-    fd,
-    toBytes(data).subarray(offset ?? 0, (offset ?? 0) + (length ?? Infinity)),
-    positionOf(position),
-  );
+  const start = offset ?? 0;
+  return writeBytes(fd, toBytes(data).subarray(start, start + (length ?? Infinity)), positionOf(position));
 }
 
 /** @param {PathLike} path @param {any} [options] @returns {any[]} */

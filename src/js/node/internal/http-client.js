@@ -200,11 +200,8 @@ function createModule(scheme) {
     const options = { ...(isUrl ? require("../url").urlToHttpOptions(values.shift()) : {}), ...values[0] };
     options.protocol ??= `${scheme}:`;
     if (options.protocol !== `${scheme}:`) {
-      throw coded(
-        TypeError,
-        "ERR_INVALID_PROTOCOL",
-        `Protocol "${options.protocol}" not supported. Expected "${scheme}:"`,
-      );
+      const message = `Protocol "${options.protocol}" not supported. Expected "${scheme}:"`;
+      throw coded(TypeError, "ERR_INVALID_PROTOCOL", message);
     }
     const outgoing = new ClientRequest(options);
     return callback ? outgoing.once("response", callback) : outgoing;

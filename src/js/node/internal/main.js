@@ -192,11 +192,8 @@ function handle(call, requestJson, contextJson) {
 function plugin(call, setupJson, requestJson) {
   whenLoaded(call, async () => {
     try {
-      const reply = await require("./plugin").invoke(
-        entryExports,
-        host.parseJson(setupJson),
-        host.parseJson(requestJson),
-      );
+      const [setup, request] = [host.parseJson(setupJson), host.parseJson(requestJson)];
+      const reply = await require("./plugin").invoke(entryExports, setup, request);
       host.finish(call, stringify({ ...reply, value: ifSerializable(Reflect.get(reply, "value")) }));
     } catch (error) {
       fail(call, "threw", error);

@@ -34,16 +34,8 @@ function createApi({ id, config, pluginConfig, source }, registry) {
     const { priority = 0, matcher = [], timeoutMs, name, description } = options ?? {};
     const tools = [matcher].flat();
     if (tools.some((tool) => typeof tool !== "string")) throw new TypeError("`matcher` is a list of tool names");
-    registry.hooks.push({
-      events: [events].flat(),
-      priority: Math.round(priority),
-      matcher: tools,
-      timeoutMs,
-      isInternal,
-      name,
-      description,
-      handler,
-    });
+    const when = { events: [events].flat(), priority: Math.round(priority), matcher: tools };
+    registry.hooks.push({ ...when, timeoutMs, isInternal, name, description, handler });
   };
   const { debug, info, warn, error } = console;
   const api = {
@@ -62,15 +54,12 @@ function createApi({ id, config, pluginConfig, source }, registry) {
     registerHook: (events, handler, options) => listen(events, handler, options, true),
     /** @param {any} tool a tool, or a function that makes one or several @param {any} [options] */
     registerTool(tool, options) {
-      const made = typeof tool === "function" ? tool({ config }) : tool;
+      const factory = typeof tool === "function" ? tool : undefined;
+      const made = factory ? factory({ config }) : tool;
       for (const each of [made ?? []].flat()) {
         if (typeof each?.name !== "string" || typeof each.execute !== "function")
           throw new TypeError("a tool needs `name` and `execute`");
-        registry.tools.push({
-          tool: each,
-          factory: typeof tool === "function" ? tool : undefined,
-          optional: Boolean(options?.optional),
-        });
+        registry.tools.push({ tool: each, factory, optional: Boolean(options?.optional) });
       }
     },
     /** @param {any} command */
@@ -132,14 +121,8 @@ async function perform(registry, request, { config }) {
   const { handler, isInternal } = registry.hooks[request.index];
   if (!isInternal) return { value: await handler(request.payload, request.context) };
   const { type, action, sessionKey, timestamp } = request.event;
-  const event = {
-    type,
-    action,
-    sessionKey,
-    timestamp: new Date(timestamp),
-    context: { ...request.payload, cfg: config },
-    messages: [],
-  };
+  const context = { ...request.payload, cfg: config };
+  const event = { type, action, sessionKey, timestamp: new Date(timestamp), context, messages: [] };
   await handler(event);
   return { messages: event.messages.map(String), bootstrapFiles: event.context.bootstrapFiles };
 }

@@ -24,12 +24,8 @@ const subtle = {
   async importKey(format, secret, algorithm, extractable, usages) {
     if (format !== "raw" || nameOf(algorithm) !== "HMAC")
       throw unavailable(`importing a ${format} ${nameOf(algorithm)} key`);
-    const key = {
-      type: "secret",
-      extractable,
-      usages,
-      algorithm: { name: "HMAC", hash: { name: nameOf(algorithm.hash) } },
-    };
+    const hash = { name: nameOf(algorithm.hash) };
+    const key = { type: "secret", extractable, usages, algorithm: { name: "HMAC", hash } };
     secrets.set(key, new Uint8Array(toBytes(secret)));
     return key;
   },

@@ -38,11 +38,8 @@ class TextDecoder {
     const bytes = toBytes(input);
     const text = stream ? this.#decoder.write(bytes) : this.#decoder.end(bytes);
     if (this.fatal && text.includes("\ufffd") && !host.isUtf8(bytes)) {
-      throw require("../internal/errors").coded(
-        TypeError,
-        "ERR_ENCODING_INVALID_ENCODED_DATA",
-        "the data is not valid UTF-8",
-      );
+      const { coded } = require("../internal/errors");
+      throw coded(TypeError, "ERR_ENCODING_INVALID_ENCODED_DATA", "the data is not valid UTF-8");
     }
     const hasMark = this.#atStart && !this.ignoreBOM && text.startsWith("\ufeff");
     this.#atStart = !stream || (this.#atStart && text === "");

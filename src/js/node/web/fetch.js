@@ -122,11 +122,8 @@ class Response extends Body {
   }
 
   clone() {
-    return Object.assign(new Response(this._share(), this), {
-      url: this.url,
-      redirected: this.redirected,
-      type: this.type,
-    });
+    const { url, redirected, type } = this;
+    return Object.assign(new Response(this._share(), this), { url, redirected, type });
   }
 }
 

@@ -20,11 +20,8 @@ function shell(value) {
 
 /** @param {any} value @param {Map<object, unknown>} copies @returns {any} */
 function clone(value, copies) {
-  if (
-    typeof value === "function" ||
-    typeof value === "symbol" ||
-    [Promise, WeakMap, WeakSet].some((Type) => value instanceof Type)
-  ) {
+  const isOpaque = [Promise, WeakMap, WeakSet].some((Type) => value instanceof Type);
+  if (typeof value === "function" || typeof value === "symbol" || isOpaque) {
     throw new (require("./events").DOMException)(`${String(value)} could not be cloned.`, "DataCloneError");
   }
   if (typeof value !== "object" || value === null) return value;

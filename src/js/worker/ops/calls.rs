@@ -25,13 +25,13 @@ pub fn exit_signal() -> EngineError {
     RuntimeLimitError::LoopIteration.into()
 }
 
-fn loaded(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn loaded(op: &mut Op) -> JsResult<JsValue> {
     op.state.process.vitals.note_progress();
     op.state.process.vitals.loaded.store(true, Relaxed);
     NOTHING
 }
 
-fn finish(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn finish(op: &mut Op) -> JsResult<JsValue> {
     let (id, json) = (op.number(0)? as CallId, op.string(1)?);
     if op.state.calls.borrow_mut().remove(&id).is_some() {
         op.state.report(&Report::Finished { id, json: replace_lone_surrogates(json) });
@@ -52,23 +52,23 @@ fn replace_lone_surrogates(mut json: String) -> String {
     json
 }
 
-fn fail(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn fail(op: &mut Op) -> JsResult<JsValue> {
     op.state.fail(op.number(0)? as CallId, op.parsed(1)?, &op.string(2)?, &op.string(3)?);
     NOTHING
 }
 
-fn exit(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn exit(op: &mut Op) -> JsResult<JsValue> {
     let what = format!("called process.exit({})", op.number(0)?);
     op.state.fail(op.state.current_call(), ErrorKind::Exited, &what, &op.string(1)?);
     Err(exit_signal().into())
 }
 
-fn log(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn log(op: &mut Op) -> JsResult<JsValue> {
     op.state.log(op.parsed(0)?, op.string(1)?);
     NOTHING
 }
 
-fn message(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn message(op: &mut Op) -> JsResult<JsValue> {
     let text = crate::js::log::shorten(op.string(1)?);
     op.state.report(&Report::Message { id: op.number(0)? as CallId, text });
     NOTHING

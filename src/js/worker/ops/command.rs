@@ -1,7 +1,6 @@
 //! Child processes.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
@@ -30,10 +29,6 @@ pub const TABLE: Table = &[
     ("closeStdin", close_stdin),
     ("kill", kill),
 ];
-
-/// The open standard input of each command.
-#[derive(Default)]
-pub struct Running(RefCell<HashMap<TaskId, mpsc::UnboundedSender<Vec<u8>>>>);
 
 #[derive(Deserialize)]
 struct Launch {
@@ -84,7 +79,7 @@ impl SignalName {
     }
 }
 
-fn launch(op: &mut Op<'_>) -> JsResult<Child> {
+fn launch(op: &mut Op) -> JsResult<Child> {
     let launch: Launch = op.parsed(0)?;
     op.forbid_in_dry_run(|| format!("run {}", launch.line))?;
     let [stdin, stdout, stderr] = launch.stdio.map(|stream| match stream {
@@ -112,7 +107,7 @@ fn describe_exit(status: io::Result<ExitStatus>) -> Value {
     json!({ "status": status.and_then(|status| status.code()), "signal": signal.map(Signal::as_str) })
 }
 
-fn spawn(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn spawn(op: &mut Op) -> JsResult<JsValue> {
     let callback = op.function(1)?;
     let mut child = launch(op)?;
     let pid = child.id();
@@ -126,7 +121,7 @@ fn spawn(op: &mut Op<'_>) -> JsResult<JsValue> {
         feeding.abort();
         progress.json("close", Value::Null);
     })?;
-    op.state.resources.commands.0.borrow_mut().insert(task, input);
+    op.state.resources.stdins.borrow_mut().insert(task, input);
     op.give_json(&json!({ "task": task, "pid": pid }))
 }
 
@@ -146,17 +141,17 @@ async fn relay(stream: Option<impl AsyncRead + Unpin>, name: &'static str, progr
     progress.json(name, Value::Null);
 }
 
-fn write_stdin(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn write_stdin(op: &mut Op) -> JsResult<JsValue> {
     let (task, bytes) = (op.number(0)? as TaskId, op.bytes(1)?);
-    if let Some(input) = op.state.resources.commands.0.borrow().get(&task) {
+    if let Some(input) = op.state.resources.stdins.borrow().get(&task) {
         // A command is free not to read its input.
         let _ = input.send(bytes);
     }
     NOTHING
 }
 
-fn close_stdin(op: &mut Op<'_>) -> JsResult<JsValue> {
-    op.state.resources.commands.0.borrow_mut().remove(&(op.number(0)? as TaskId));
+fn close_stdin(op: &mut Op) -> JsResult<JsValue> {
+    op.state.resources.stdins.borrow_mut().remove(&(op.number(0)? as TaskId));
     NOTHING
 }
 
@@ -170,7 +165,7 @@ async fn collect(stream: Option<impl AsyncRead + Unpin>, into: &mut Vec<u8>, lim
     Ok(())
 }
 
-fn spawn_sync(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn spawn_sync(op: &mut Op) -> JsResult<JsValue> {
     let (limits, input): (Limits, _) = (op.parsed(1)?, op.bytes(2)?);
     let kill_signal = limits.kill_signal.signal()?;
     let timeout = limits.timeout.and_then(|ms| Duration::try_from_secs_f64(ms / 1000.0).ok()).unwrap_or(Duration::MAX);
@@ -204,7 +199,7 @@ fn spawn_sync(op: &mut Op<'_>) -> JsResult<JsValue> {
     Ok(result)
 }
 
-fn kill(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn kill(op: &mut Op) -> JsResult<JsValue> {
     let (pid, signal) = (op.parsed::<i32>(0)?, op.parsed::<SignalName>(1)?.signal()?);
     if let Some(signal) = signal {
         op.forbid_in_dry_run(|| format!("send {signal} to process {pid}"))?;

@@ -16,7 +16,7 @@ fn compute<D: Digest + BlockSizeUser>(data: &[u8], key: Option<&[u8]>) -> JsResu
     Ok(mac.chain_update(data).finalize().into_bytes().to_vec())
 }
 
-fn digest(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn digest(op: &mut Op) -> JsResult<JsValue> {
     let compute = match op.string(0)?.as_str() {
         "md5" => compute::<md5::Md5>,
         "sha1" => compute::<sha1::Sha1>,
@@ -31,12 +31,12 @@ fn digest(op: &mut Op<'_>) -> JsResult<JsValue> {
     op.give_bytes(&digest)
 }
 
-fn random_bytes(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn random_bytes(op: &mut Op) -> JsResult<JsValue> {
     let mut bytes = vec![0_u8; op.parsed::<u32>(0)? as usize];
     rand::fill(bytes.as_mut_slice());
     op.give_bytes(&bytes)
 }
 
-fn equal(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn equal(op: &mut Op) -> JsResult<JsValue> {
     Ok(bool::from(op.bytes(0)?.ct_eq(&op.bytes(1)?)).into())
 }

@@ -34,10 +34,8 @@ pub const TABLE: Table = &[
     ("exists", |op| Ok(Path::new(&op.string(0)?).exists().into())),
     ("access", access),
     ("readdir", readdir),
-    ("realpath", |op| {
-        on_path(op, "realpath", Path::canonicalize).and_then(|path| op.give_text(&path.to_string_lossy()))
-    }),
-    ("readlink", |op| on_path(op, "readlink", Path::read_link).and_then(|path| op.give_text(&path.to_string_lossy()))),
+    ("realpath", |op| on_path(op, "realpath", Path::canonicalize).and_then(|path| op.give_path(&path))),
+    ("readlink", |op| on_path(op, "readlink", Path::read_link).and_then(|path| op.give_path(&path))),
     ("glob", glob),
     ("mkdir", mkdir),
     ("unlink", |op| change(op, "delete", "unlink", |path| fs::remove_file(path))),
@@ -61,12 +59,12 @@ impl OpenFiles {
     }
 }
 
-fn on_file<T>(op: &mut Op<'_>, syscall: &str, action: impl FnOnce(&File) -> io::Result<T>) -> JsResult<T> {
+fn on_file<T>(op: &mut Op, syscall: &str, action: impl FnOnce(&File) -> io::Result<T>) -> JsResult<T> {
     let result = op.state.resources.files.with(op.parsed(0)?, action);
     op.check(result, syscall, &[])
 }
 
-fn on_path<T>(op: &mut Op<'_>, syscall: &str, action: impl FnOnce(&Path) -> io::Result<T>) -> JsResult<T> {
+fn on_path<T>(op: &mut Op, syscall: &str, action: impl FnOnce(&Path) -> io::Result<T>) -> JsResult<T> {
     let path = op.string(0)?;
     op.check(action(Path::new(&path)), syscall, &[&path])
 }
@@ -75,12 +73,7 @@ fn shown(path: &str) -> String {
     std::path::absolute(path).map_or_else(|_| path.to_owned(), |path| path.display().to_string())
 }
 
-fn change(
-    op: &mut Op<'_>,
-    verb: &str,
-    syscall: &str,
-    action: impl FnOnce(&Path) -> io::Result<()>,
-) -> JsResult<JsValue> {
+fn change(op: &mut Op, verb: &str, syscall: &str, action: impl FnOnce(&Path) -> io::Result<()>) -> JsResult<JsValue> {
     let path = op.string(0)?;
     if !op.state.refuses(|| format!("{verb} {}", shown(&path))) {
         on_path(op, syscall, action)?;
@@ -88,12 +81,7 @@ fn change(
     NOTHING
 }
 
-fn change_pair(
-    op: &mut Op<'_>,
-    verb: &str,
-    syscall: &str,
-    action: fn(&str, &str) -> io::Result<()>,
-) -> JsResult<JsValue> {
+fn change_pair(op: &mut Op, verb: &str, syscall: &str, action: fn(&str, &str) -> io::Result<()>) -> JsResult<JsValue> {
     let (from, to) = (op.string(0)?, op.string(1)?);
     if !op.state.refuses(|| format!("{verb} {} to {}", shown(&from), shown(&to))) {
         op.check(action(&from, &to), syscall, &[&from, &to])?;
@@ -110,23 +98,12 @@ fn copy(from: &str, to: &str) -> io::Result<()> {
     fs::copy(from, to).map(drop)
 }
 
-fn open_flags(op: &mut Op<'_>) -> JsResult<JsValue> {
-    op.give_json(&json!({
-        "O_RDONLY": OFlag::O_RDONLY.bits(),
-        "O_WRONLY": OFlag::O_WRONLY.bits(),
-        "O_RDWR": OFlag::O_RDWR.bits(),
-        "O_CREAT": OFlag::O_CREAT.bits(),
-        "O_EXCL": OFlag::O_EXCL.bits(),
-        "O_TRUNC": OFlag::O_TRUNC.bits(),
-        "O_APPEND": OFlag::O_APPEND.bits(),
-        "O_SYNC": OFlag::O_SYNC.bits(),
-        "O_DIRECTORY": OFlag::O_DIRECTORY.bits(),
-        "O_NOFOLLOW": OFlag::O_NOFOLLOW.bits(),
-        "O_NONBLOCK": OFlag::O_NONBLOCK.bits(),
-    }))
+fn open_flags(op: &mut Op) -> JsResult<JsValue> {
+    let names = "O_RDONLY O_WRONLY O_RDWR O_CREAT O_EXCL O_TRUNC O_APPEND O_SYNC O_DIRECTORY O_NOFOLLOW O_NONBLOCK";
+    op.give_json(&names.split(' ').map(|name| (name, OFlag::from_name(name).map(|flag| flag.bits()))).collect())
 }
 
-fn open(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn open(op: &mut Op) -> JsResult<JsValue> {
     let (path, flags, mode) = (op.string(0)?, OFlag::from_bits_truncate(op.parsed(1)?), op.parsed(2)?);
     let writes = flags.intersects(OFlag::O_WRONLY | OFlag::O_RDWR);
     let changes = writes || flags.intersects(OFlag::O_CREAT | OFlag::O_TRUNC);
@@ -144,16 +121,16 @@ fn open(op: &mut Op<'_>) -> JsResult<JsValue> {
     Ok(descriptor.into())
 }
 
-fn close(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn close(op: &mut Op) -> JsResult<JsValue> {
     let file = op.state.resources.files.0.borrow_mut().remove(&op.parsed(0)?);
     op.check(file.ok_or(Errno::EBADF.into()), "close", &[]).and(NOTHING)
 }
 
-fn optional_offset(op: &mut Op<'_>, index: usize) -> JsResult<Option<u64>> {
+fn optional_offset(op: &mut Op, index: usize) -> JsResult<Option<u64>> {
     if op.value(index).is_null_or_undefined() { Ok(None) } else { Ok(Some(op.number(index)? as u64)) }
 }
 
-fn read(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn read(op: &mut Op) -> JsResult<JsValue> {
     let (length, position) = (optional_offset(op, 1)?, optional_offset(op, 2)?);
     let bytes = on_file(op, "read", |mut file| {
         let mut bytes = vec![0; length.unwrap_or_default() as usize];
@@ -168,7 +145,7 @@ fn read(op: &mut Op<'_>) -> JsResult<JsValue> {
     op.give_bytes(&bytes)
 }
 
-fn write(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn write(op: &mut Op) -> JsResult<JsValue> {
     let (bytes, position) = (op.bytes(1)?, optional_offset(op, 2)?);
     on_file(op, "write", |mut file| match position {
         Some(position) => file.write_all_at(&bytes, position),
@@ -177,7 +154,7 @@ fn write(op: &mut Op<'_>) -> JsResult<JsValue> {
     Ok(bytes.len().into())
 }
 
-fn ftruncate(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn ftruncate(op: &mut Op) -> JsResult<JsValue> {
     let length = op.number(1)? as u64;
     // In a dry run, opening the file for writing was already reported.
     if !op.state.process.setup.refuse_io {
@@ -186,7 +163,7 @@ fn ftruncate(op: &mut Op<'_>) -> JsResult<JsValue> {
     NOTHING
 }
 
-fn fchmod(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn fchmod(op: &mut Op) -> JsResult<JsValue> {
     let permissions = Permissions::from_mode(op.parsed(1)?);
     if !op.state.refuses(|| "change the mode of an open file".to_owned()) {
         on_file(op, "fchmod", |file| file.set_permissions(permissions))?;
@@ -194,7 +171,7 @@ fn fchmod(op: &mut Op<'_>) -> JsResult<JsValue> {
     NOTHING
 }
 
-fn give_stats(op: &mut Op<'_>, found: &Metadata) -> JsResult<JsValue> {
+fn give_stats(op: &mut Op, found: &Metadata) -> JsResult<JsValue> {
     let millis = |seconds: i64, nanos: i64| seconds as f64 * 1e3 + nanos as f64 / 1e6;
     let born = found.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
     op.give_json(&json!({
@@ -215,12 +192,12 @@ fn give_stats(op: &mut Op<'_>, found: &Metadata) -> JsResult<JsValue> {
     }))
 }
 
-fn access(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn access(op: &mut Op) -> JsResult<JsValue> {
     let wanted = AccessFlags::from_bits_truncate(op.parsed(1)?);
     on_path(op, "access", |path| Ok(nix::unistd::access(path, wanted)?)).and(NOTHING)
 }
 
-fn readdir(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn readdir(op: &mut Op) -> JsResult<JsValue> {
     let mut names = on_path(op, "scandir", |path| {
         let names = fs::read_dir(path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
         names.collect::<io::Result<Vec<_>>>()
@@ -229,7 +206,7 @@ fn readdir(op: &mut Op<'_>) -> JsResult<JsValue> {
     op.give_json(&json!(names))
 }
 
-fn glob(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn glob(op: &mut Op) -> JsResult<JsValue> {
     let (directory, pattern) = (op.string(0)?, op.string(1)?);
     let pattern = Path::new(&glob::Pattern::escape(&directory)).join(pattern);
     let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
@@ -238,18 +215,18 @@ fn glob(op: &mut Op<'_>) -> JsResult<JsValue> {
     op.give_json(&json!(found.map(|path| path.to_string_lossy().into_owned()).collect::<Vec<_>>()))
 }
 
-fn mkdir(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn mkdir(op: &mut Op) -> JsResult<JsValue> {
     let mut builder = DirBuilder::new();
     builder.recursive(op.flag(1)).mode(op.parsed(2)?);
     change(op, "create the directory", "mkdir", |path| builder.create(path))
 }
 
-fn chmod(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn chmod(op: &mut Op) -> JsResult<JsValue> {
     let permissions = Permissions::from_mode(op.parsed(1)?);
     change(op, "change the mode of", "chmod", |path| fs::set_permissions(path, permissions))
 }
 
-fn utimes(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn utimes(op: &mut Op) -> JsResult<JsValue> {
     let time = |seconds| {
         let since_epoch = Duration::try_from_secs_f64(seconds).unwrap_or_default();
         UNIX_EPOCH.checked_add(since_epoch).unwrap_or(UNIX_EPOCH)

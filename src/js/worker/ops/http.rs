@@ -43,7 +43,7 @@ impl Clients {
     }
 }
 
-fn request(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn request(op: &mut Op) -> JsResult<JsValue> {
     let Outgoing { method, url, headers, insecure } = op.parsed(0)?;
     let url = url::Url::parse(&url).map_err(|error| js_error!(TypeError: "Invalid URL: {}", error))?;
     // Credentials and the query are left out, as they often hold secrets.

@@ -11,6 +11,8 @@ mod tasks;
 mod text;
 mod url;
 
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
 use std::io;
 
 use boa_engine::object::builtins::{AlignedVec, JsArrayBuffer, JsUint8Array};
@@ -18,11 +20,14 @@ use boa_engine::{Context, JsArgs, JsError, JsObject, JsResult, JsString, JsValue
 use nix::errno::Errno;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+use tokio::sync::mpsc::UnboundedSender;
 
 pub use self::calls::exit_signal;
+use super::mailbox::TaskId;
 use super::state::State;
 
-type Operation = fn(&mut Op<'_>) -> JsResult<JsValue>;
+type Operation = fn(&mut Op) -> JsResult<JsValue>;
 type Table = &'static [(&'static str, Operation)];
 
 const TABLES: [Table; 10] = [
@@ -42,9 +47,11 @@ const TABLES: [Table; 10] = [
 #[derive(Default)]
 pub struct Resources {
     files: fs::OpenFiles,
-    commands: command::Running,
+    /// The open standard input of each command.
+    stdins: RefCell<HashMap<TaskId, UnboundedSender<Vec<u8>>>>,
     clients: http::Clients,
-    background: tasks::Background,
+    /// Started on first use, since most scripts never need it.
+    runtime: OnceCell<Runtime>,
 }
 
 pub fn host(state: &'static State, context: &mut Context) -> JsResult<JsObject> {
@@ -116,6 +123,10 @@ impl Op<'_> {
     fn give_text(&self, text: &str) -> JsResult<JsValue> {
         self.state.count_bytes(text.len());
         Ok(JsString::from(text).into())
+    }
+
+    fn give_path(&self, path: &std::path::Path) -> JsResult<JsValue> {
+        self.give_text(&path.to_string_lossy())
     }
 
     fn check<T>(&mut self, result: io::Result<T>, syscall: &str, paths: &[&str]) -> JsResult<T> {

@@ -19,31 +19,31 @@ pub const TABLE: Table = &[
     ("formatStack", format_stack),
 ];
 
-fn entry(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn entry(op: &mut Op) -> JsResult<JsValue> {
     let module = &op.state.process.setup.module;
     loader::record_source(op.state, module);
     let real = op.check(module.canonicalize(), "open", &[&module.to_string_lossy()])?;
-    op.give_text(&real.to_string_lossy())
+    op.give_path(&real)
 }
 
-fn resolve(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn resolve(op: &mut Op) -> JsResult<JsValue> {
     let (specifier, from) = (op.string(0)?, op.string(1)?);
     let condition = if op.flag(2) { Condition::Import } else { Condition::Require };
     let id = loader::resolve(op.state, &specifier, Path::new(&from), condition, op.context)?;
     op.give_text(&id)
 }
 
-fn builtin(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn builtin(op: &mut Op) -> JsResult<JsValue> {
     let id = op.string(0)?;
     if builtins::source(&id).is_some() { builtins::require(op.state, &id, op.context) } else { NOTHING }
 }
 
-fn read_source(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn read_source(op: &mut Op) -> JsResult<JsValue> {
     let text = loader::read_source(op.state, Path::new(&op.string(0)?), op.context)?;
     op.give_text(text.trim_start_matches('\u{feff}'))
 }
 
-fn open(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn open(op: &mut Op) -> JsResult<JsValue> {
     let id = op.string(0)?;
     match loader::open(op.state, &id, op.context)? {
         Unit::CommonJs(code) => Ok(loader::commonjs_function(&id, &code, op.context)?.into()),
@@ -56,7 +56,7 @@ fn open(op: &mut Op<'_>) -> JsResult<JsValue> {
     }
 }
 
-fn format_stack(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn format_stack(op: &mut Op) -> JsResult<JsValue> {
     let (summary, trace) = (op.string(0)?, op.string(1)?);
     let undefined_name = summary.strip_prefix("ReferenceError: ").and_then(|rest| rest.strip_suffix(" is not defined"));
     let frames = op.state.modules.map_stack(&trace, undefined_name);

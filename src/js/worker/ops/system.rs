@@ -29,7 +29,7 @@ pub const TABLE: Table = &[
     ("promiseState", promise_state),
 ];
 
-fn process(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn process(op: &mut Op) -> JsResult<JsValue> {
     let env: Map<String, Value> = std::env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into()))
         .collect();
@@ -54,7 +54,7 @@ fn process(op: &mut Op<'_>) -> JsResult<JsValue> {
     }))
 }
 
-fn machine(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn machine(op: &mut Op) -> JsResult<JsValue> {
     let names = op.check(nix::sys::utsname::uname().map_err(Into::into), "uname", &[])?;
     op.give_json(&json!({
         "type": names.sysname().to_string_lossy(),
@@ -66,7 +66,7 @@ fn machine(op: &mut Op<'_>) -> JsResult<JsValue> {
     }))
 }
 
-fn user(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn user(op: &mut Op) -> JsResult<JsValue> {
     let Ok(Some(user)) = User::from_uid(unistd::getuid()) else { return NOTHING };
     op.give_json(&json!({
         "uid": user.uid.as_raw(),
@@ -77,22 +77,22 @@ fn user(op: &mut Op<'_>) -> JsResult<JsValue> {
     }))
 }
 
-fn cwd(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn cwd(op: &mut Op) -> JsResult<JsValue> {
     let directory = op.check(std::env::current_dir(), "getcwd", &[])?;
-    op.give_text(&directory.to_string_lossy())
+    op.give_path(&directory)
 }
 
-fn chdir(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn chdir(op: &mut Op) -> JsResult<JsValue> {
     let directory = op.string(0)?;
     op.check(std::env::set_current_dir(&directory), "chdir", &[&directory])?;
     NOTHING
 }
 
-fn which(op: &mut Op<'_>) -> JsResult<JsValue> {
-    ::which::which(op.string(0)?).map_or(NOTHING, |path| op.give_text(&path.to_string_lossy()))
+fn which(op: &mut Op) -> JsResult<JsValue> {
+    ::which::which(op.string(0)?).map_or(NOTHING, |path| op.give_path(&path))
 }
 
-fn time_zone(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn time_zone(op: &mut Op) -> JsResult<JsValue> {
     let zone = if op.value(0).is_undefined() { Ok(TimeZone::system()) } else { TimeZone::get(&op.string(0)?) };
     let Ok(zone) = zone else { return NOTHING };
     let millis = op.number(1)? as i64;
@@ -105,7 +105,7 @@ fn time_zone(op: &mut Op<'_>) -> JsResult<JsValue> {
     }))
 }
 
-fn promise_state(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn promise_state(op: &mut Op) -> JsResult<JsValue> {
     let Some(promise) = op.value(0).as_object().and_then(|object| JsPromise::from_object(object).ok()) else {
         return NOTHING;
     };

@@ -1,6 +1,5 @@
 //! Timers, and the thread on which commands and HTTP requests make progress.
 
-use std::cell::OnceCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,29 +15,25 @@ const MAX_UNREAD_CHUNKS: usize = 16;
 
 pub const TABLE: Table = &[("startTimer", start_timer), ("cancel", cancel), ("nextTick", next_tick)];
 
-fn start_timer(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn start_timer(op: &mut Op) -> JsResult<JsValue> {
     let delay = Duration::try_from_secs_f64(op.number(0)? / 1000.0).unwrap_or_default();
     Ok(op.state.add_task(op.function(1)?, Some(Instant::now() + delay)).into())
 }
 
-fn cancel(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn cancel(op: &mut Op) -> JsResult<JsValue> {
     if let Some(abort) = op.state.remove_task(op.number(0)? as TaskId).and_then(|task| task.abort) {
         abort.abort();
     }
     NOTHING
 }
 
-fn next_tick(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn next_tick(op: &mut Op) -> JsResult<JsValue> {
     op.state.queues.ticks.borrow_mut().push_back((op.state.current_call(), op.function(0)?));
     NOTHING
 }
 
-/// Started on first use, since most scripts never need it.
-#[derive(Default)]
-pub struct Background(OnceCell<Runtime>);
-
-pub(super) fn runtime(op: &mut Op<'_>) -> JsResult<&'static Runtime> {
-    let Background(cell) = &op.state.resources.background;
+pub(super) fn runtime(op: &mut Op) -> JsResult<&'static Runtime> {
+    let cell = &op.state.resources.runtime;
     if let Some(runtime) = cell.get() {
         return Ok(runtime);
     }
@@ -66,7 +61,7 @@ impl Progress {
     }
 }
 
-pub(super) fn start<F>(op: &mut Op<'_>, callback: JsObject, work: impl FnOnce(Progress) -> F) -> JsResult<TaskId>
+pub(super) fn start<F>(op: &mut Op, callback: JsObject, work: impl FnOnce(Progress) -> F) -> JsResult<TaskId>
 where
     F: Future<Output = ()> + Send + 'static,
 {

@@ -29,13 +29,13 @@ enum Encoding {
     Base64url,
 }
 
-fn parse_json(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn parse_json(op: &mut Op) -> JsResult<JsValue> {
     let text = op.js_string(0)?;
     op.state.count_bytes(text.len());
     json::parse(&text, op.context)
 }
 
-fn encode(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn encode(op: &mut Op) -> JsResult<JsValue> {
     let text = op.js_string(0)?;
     let bytes = match op.parsed(1)? {
         Encoding::Utf8 => text.to_std_string_lossy().into_bytes(),
@@ -68,7 +68,7 @@ fn forgiving_base64(text: &str) -> Vec<u8> {
     GeneralPurpose::new(&base64::alphabet::STANDARD, config).decode(symbols).unwrap_or_default()
 }
 
-fn decode(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn decode(op: &mut Op) -> JsResult<JsValue> {
     let bytes = op.bytes(0)?;
     match op.parsed(1)? {
         Encoding::Utf8 => op.give_text(&String::from_utf8_lossy(&bytes)),

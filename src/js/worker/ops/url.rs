@@ -9,7 +9,7 @@ use super::{NOTHING, Op, Table};
 pub const TABLE: Table =
     &[("parseUrl", parse), ("changeUrl", change), ("parseQuery", parse_query), ("formatQuery", format_query)];
 
-fn parts(op: &mut Op<'_>, url: &Url) -> JsResult<JsValue> {
+fn parts(op: &mut Op, url: &Url) -> JsResult<JsValue> {
     op.give_json(&json!({
         "href": quirks::href(url),
         "origin": quirks::origin(url),
@@ -25,7 +25,7 @@ fn parts(op: &mut Op<'_>, url: &Url) -> JsResult<JsValue> {
     }))
 }
 
-fn parse(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn parse(op: &mut Op) -> JsResult<JsValue> {
     let text = op.string(0)?;
     let url = if op.value(1).is_undefined() {
         Url::parse(&text)
@@ -35,7 +35,7 @@ fn parse(op: &mut Op<'_>) -> JsResult<JsValue> {
     url.map_or(NOTHING, |url| parts(op, &url))
 }
 
-fn change(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn change(op: &mut Op) -> JsResult<JsValue> {
     let Ok(mut url) = Url::parse(&op.string(0)?) else { return NOTHING };
     let value = op.string(2)?;
     // The standard ignores a value that does not fit.
@@ -54,12 +54,12 @@ fn change(op: &mut Op<'_>) -> JsResult<JsValue> {
     parts(op, &url)
 }
 
-fn parse_query(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn parse_query(op: &mut Op) -> JsResult<JsValue> {
     let query = op.string(0)?;
     op.give_json(&json!(form_urlencoded::parse(query.as_bytes()).collect::<Vec<_>>()))
 }
 
-fn format_query(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn format_query(op: &mut Op) -> JsResult<JsValue> {
     let pairs: Vec<(String, String)> = op.parsed(0)?;
     op.give_text(&form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
 }

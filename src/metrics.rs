@@ -11,6 +11,7 @@ use prometheus_client::registry::{Metric, Registry};
 /// A label's value is ours or the operator's, never a sender's, so their number is bounded.
 type Labels<const N: usize> = [(&'static str, String); N];
 
+/// The process's metrics.
 pub struct Metrics {
     pub requests: Family<[(&'static str, u16); 1], Counter>,
     pub request_seconds: Histogram,

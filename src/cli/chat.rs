@@ -14,6 +14,7 @@ use super::client::Client;
 use super::output::{DIM, inert, paint, say};
 use crate::config::Snapshot;
 
+/// The arguments of `chat`.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  openclaw chat\n  openclaw chat -m /new")]
 pub struct Arguments {

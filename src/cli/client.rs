@@ -13,6 +13,7 @@ use crate::event::Secret;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
+/// A client of the admin API.
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
@@ -21,6 +22,7 @@ pub struct Client {
     pub is_remote: bool,
 }
 
+/// The error for a local gateway that is down.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unreachable(String);

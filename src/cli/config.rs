@@ -9,6 +9,7 @@ use super::output::{BAD, GOOD, exit_code, paint, print_json, say, tally};
 use crate::config::{self, Paths};
 use crate::diag::{self, Severity};
 
+/// A subcommand of `config`.
 #[derive(Subcommand)]
 pub enum Command {
     /// Load the config and the rules as the gateway would; exit 1 if it would not start

@@ -81,6 +81,7 @@ pub async fn restart(snapshot: &Snapshot, is_safe: bool) -> anyhow::Result<ExitC
     Ok(ExitCode::SUCCESS)
 }
 
+/// The arguments of `logs`.
 #[derive(Args)]
 #[command(after_help = "Example: openclaw logs --follow")]
 pub struct Logs {

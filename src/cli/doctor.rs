@@ -20,6 +20,7 @@ use crate::store::{JobFilter, State};
 pub const MIN_TOKEN: usize = 16;
 const SET_IT: &str = "set it in the environment or in the state directory's .env";
 
+/// The arguments of `doctor`.
 #[derive(Args)]
 #[command(after_help = "Example: openclaw doctor --rules ./rules")]
 pub struct Arguments {

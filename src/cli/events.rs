@@ -30,6 +30,7 @@ const COLUMNS: [&str; 6] = ["ID", "TIME", "EVENT", "STATUS", "OUTCOME", "RULES O
 const TAIL_REREADS: usize = 40;
 const TAIL_POLL: Duration = Duration::from_millis(250);
 
+/// A subcommand of `events`.
 #[derive(Subcommand)]
 pub enum Command {
     /// List events and refused requests, newest first
@@ -59,6 +60,7 @@ pub enum Command {
     },
 }
 
+/// The arguments of `events list` and `tail`.
 #[derive(Args)]
 pub struct Filters {
     #[command(flatten)]
@@ -76,7 +78,7 @@ pub struct Filters {
     json: bool,
 }
 
-/// Those that `jobs list` has too.
+/// The filters that `jobs list` has too.
 #[derive(Args)]
 pub struct CommonFilters {
     /// A time, a date, or how long ago, such as 2h

@@ -14,6 +14,7 @@ use crate::lang::value::count;
 /// sysexits.h's EX_CONFIG, which tells a service manager that a restart will not help.
 const BAD_CONFIG: u8 = 78;
 
+/// The arguments of `gateway`.
 #[derive(Args)]
 #[command(after_help = "Example: openclaw gateway --rules ./rules --port 18790")]
 pub struct Arguments {

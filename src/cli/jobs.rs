@@ -17,6 +17,7 @@ use crate::explain::views::job as describe;
 use crate::lang::value::{count, truncate};
 use crate::store::{Change, Job, JobFilter, State, Store};
 
+/// A subcommand of `jobs`.
 #[derive(Subcommand)]
 pub enum Command {
     /// List jobs, newest first
@@ -50,6 +51,7 @@ pub enum Command {
     Cancel(Selection),
 }
 
+/// The jobs to retry or cancel.
 #[derive(Args)]
 pub struct Selection {
     /// From `openclaw jobs list`

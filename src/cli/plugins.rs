@@ -14,6 +14,7 @@ use crate::js::Io;
 use crate::lang::value::{items, text};
 use crate::server::admin::inventory;
 
+/// A subcommand of `plugins`.
 #[derive(Subcommand)]
 pub enum Command {
     /// List the plugins, with what each registered or why it did not load

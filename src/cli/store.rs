@@ -14,6 +14,7 @@ use crate::event::Secret;
 use crate::lang::value::count;
 use crate::store::{Location, Store};
 
+/// A subcommand of `store`.
 #[derive(Subcommand)]
 pub enum Command {
     /// Write the whole store, as of one moment, to a new SQLite file; the gateways may keep running

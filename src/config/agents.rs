@@ -21,6 +21,7 @@ use crate::lang::functions::time_zone;
 const DEFAULT_HEARTBEAT: Duration = Duration::from_secs(30 * 60);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
+/// The configured agents.
 #[derive(Debug, Clone)]
 pub struct Agents {
     pub all: IndexMap<String, Agent>,
@@ -29,6 +30,7 @@ pub struct Agents {
     pub timezone: TimeZone,
 }
 
+/// One agent's settings, with the defaults filled in.
 #[derive(Debug, Clone)]
 pub struct Agent {
     pub workspace: PathBuf,
@@ -42,6 +44,7 @@ pub struct Agent {
     pub heartbeat: HeartbeatConfig,
 }
 
+/// An agent's heartbeat settings.
 #[derive(Debug, Clone)]
 pub struct HeartbeatConfig {
     /// `None` is off.
@@ -54,7 +57,7 @@ pub struct HeartbeatConfig {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Written {
+struct Section {
     defaults: Entry,
     entries: IndexMap<String, Entry>,
     list: List<Entry>,
@@ -119,7 +122,7 @@ impl Agents {
     }
 
     pub fn read(config: &Node, paths: &Paths, problems: &mut Problems) -> Self {
-        let Written { defaults, entries, list } = section(config, &["agents"], problems);
+        let Section { defaults, entries, list } = section(config, &["agents"], problems);
         let listed = list.0.into_iter().map(|entry| (entry.id.clone().unwrap_or_else(|| "main".into()), entry));
         let mut entries: IndexMap<_, _> =
             listed.chain(entries).map(|(id, entry)| (id.trim().to_lowercase(), entry)).collect();

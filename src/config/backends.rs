@@ -5,6 +5,7 @@ use crate::diag::{Diagnostic, Problems};
 use crate::event::{Secret, Text};
 use crate::rule::spec::Settings;
 
+/// A real OpenClaw that runs the agent for us.
 pub struct Upstream {
     /// Without a final slash.
     pub url: String,

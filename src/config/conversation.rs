@@ -10,6 +10,7 @@ use super::schema::section;
 use crate::diag::Problems;
 use crate::document::{List, Node};
 
+/// The settings for sessions and voice notes.
 #[derive(Debug, Clone)]
 pub struct Conversation {
     reset: Reset,
@@ -41,6 +42,7 @@ struct Media {
     language: Option<String>,
 }
 
+/// A speech-to-text model.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Transcriber {

@@ -10,6 +10,7 @@ use crate::event::action::SecretSource;
 use crate::event::{Secret, Text};
 use crate::pattern;
 
+/// The environment variables of one load.
 #[derive(Clone)]
 pub struct Env {
     variables: BTreeMap<String, String>,
@@ -50,7 +51,7 @@ impl Env {
         self.variables.get(name).cloned()
     }
 
-    pub fn secrets_of_its_own(&self) -> &[Secret] {
+    pub fn credentials(&self) -> &[Secret] {
         &self.credentials
     }
 

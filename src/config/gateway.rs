@@ -13,6 +13,7 @@ use crate::event::Secret;
 
 const DEFAULT_PORT: u16 = 18789;
 
+/// The gateway's settings, from the config and the environment.
 #[derive(Debug, Clone)]
 pub struct Gateway {
     pub host: IpAddr,
@@ -27,7 +28,7 @@ pub struct Gateway {
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-struct Written {
+struct Section {
     port: Option<u16>,
     bind: Option<Spanned<Bind>>,
     custom_bind_host: Option<Spanned<String>>,
@@ -72,7 +73,7 @@ struct Tls {
 
 impl Gateway {
     pub fn read(config: &Node, env: &Env, problems: &mut Problems) -> Self {
-        let written: Written = section(config, &["gateway"], problems);
+        let written: Section = section(config, &["gateway"], problems);
         let variable = |name| env.get(name).filter(|value| !value.trim().is_empty());
         let bad_port = |_| Diagnostic::error("bad-value", "OPENCLAW_GATEWAY_PORT is not a port number");
         let env_port =
@@ -99,7 +100,7 @@ impl Gateway {
 }
 
 /// `None` is loopback.
-fn host(written: &Written, problems: &mut Problems) -> Option<IpAddr> {
+fn host(written: &Section, problems: &mut Problems) -> Option<IpAddr> {
     if let Some(tls) = written.tls.enabled.as_ref().filter(|enabled| enabled.value) {
         let warning =
             Diagnostic::warning("unsupported", "the gateway does not serve TLS, so it listens on loopback only");

@@ -10,6 +10,7 @@ use super::schema::section;
 use crate::diag::Problems;
 use crate::document::Node;
 
+/// The Gmail watcher's settings.
 #[derive(Clone, Default, PartialEq, Args, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Gmail {
@@ -47,6 +48,7 @@ pub struct Gmail {
     pub tailscale: Tailscale,
 }
 
+/// The address that gog listens on.
 #[derive(Clone, Default, PartialEq, Args, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Serve {
@@ -61,6 +63,7 @@ pub struct Serve {
     pub path: Option<String>,
 }
 
+/// The settings that expose gog through Tailscale.
 #[derive(Clone, Default, PartialEq, Args, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Tailscale {
@@ -75,6 +78,7 @@ pub struct Tailscale {
     pub target: Option<String>,
 }
 
+/// A Tailscale mode.
 #[derive(Clone, Copy, PartialEq, ValueEnum, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Exposure {

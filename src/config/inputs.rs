@@ -11,6 +11,7 @@ use crate::diag::{Diagnostic, SourceFile};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
+/// The files and folders that a load read.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Inputs {
     /// Every file that was asked for, with a digest of what it held.

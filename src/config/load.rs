@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::hooks::{Hook, Surroundings, is_inside};
+use super::hooks::{Hook, HookContext, is_inside};
 use super::plugins::{self, Registered};
 use super::schema::Hooks;
 use super::{Agents, Channel, Env, Gateway, Inputs, Models, Origin, Snapshot, backends, channels, file};
@@ -60,10 +60,10 @@ pub(super) fn load_with(origin: &Origin, registered: Registered) -> Snapshot {
     });
     sources.tools = BUILT_IN_TOOLS.map(String::from).into_iter().chain(of_plugins.cloned()).collect();
     let whole_config = file::for_scripts(&config, &env);
-    let surroundings =
-        Surroundings { internal: &hooks.internal, config: &whole_config, plugins: &plugins, paths, env: &env };
-    let found_hooks = surroundings.discover(&agents.all[&agents.default].workspace, &mut inputs);
-    surroundings.check(&found_hooks, &mut problems);
+    let hook_context =
+        HookContext { internal: &hooks.internal, config: &whole_config, plugins: &plugins, paths, env: &env };
+    let found_hooks = hook_context.discover(&agents.all[&agents.default].workspace, &mut inputs);
+    hook_context.check(&found_hooks, &mut problems);
     let mut load_errors = select_hooks(&found_hooks, origin, &mut sources, &mut inputs, &mut problems);
     (sources.mappings, sources.presets) = (hooks.mappings, hooks.presets.0);
     let compiled = compile(&sources, policy.clone(), &|name| env.get(name), &mut problems);

@@ -52,7 +52,7 @@ pub use plugins::{Plugin, PluginTool};
 pub use scripts::{PROGRAM, Scripts};
 pub use tools::{BUILT_IN_TOOLS, ToolName, ToolPolicy};
 
-/// Where to load from.
+/// The places to load from.
 #[derive(Debug, Clone)]
 pub struct Origin {
     pub paths: Paths,
@@ -119,9 +119,9 @@ impl Snapshot {
         hex::encode(&digest.finalize()[..6])
     }
 
-    pub fn surroundings(&self) -> hooks::Surroundings<'_> {
+    pub fn hook_context(&self) -> hooks::HookContext<'_> {
         let Self { internal, config, plugins, paths, env, .. } = self;
-        hooks::Surroundings { internal, config, plugins, paths, env }
+        hooks::HookContext { internal, config, plugins, paths, env }
     }
 
     /// Hides the config's credentials and the values of `.env` in text from a program or a tool.
@@ -140,7 +140,7 @@ impl Snapshot {
             .chain(self.channels.values().filter_map(Channel::secret))
             .chain(backends)
             .chain(verifiers)
-            .chain(self.env.secrets_of_its_own());
+            .chain(self.env.credentials());
         all.cloned().chain(self.gmail.push_token.as_deref().and_then(Secret::new))
     }
 }

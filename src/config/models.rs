@@ -24,6 +24,7 @@ const HOSTED: [(&str, Api, &str, &str); 3] = [
     ("openrouter", Api::Completions, "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
 ];
 
+/// A provider's wire protocol.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Api {
     Completions,
@@ -31,6 +32,7 @@ pub enum Api {
     Anthropic,
 }
 
+/// A service that hosts models.
 #[derive(Debug)]
 pub struct Provider {
     pub id: String,
@@ -41,9 +43,10 @@ pub struct Provider {
     pub key: Result<Option<Secret>, String>,
     pub headers: Vec<(String, Secret)>,
     models: Vec<ModelEntry>,
-    usual_context_window: u32,
+    default_context_window: u32,
 }
 
+/// One model, with its provider and limits.
 #[derive(Debug, Clone)]
 pub struct Model {
     pub provider: Arc<Provider>,
@@ -52,6 +55,7 @@ pub struct Model {
     pub max_tokens: Option<u32>,
 }
 
+/// The known providers and aliases.
 #[derive(Debug, Default)]
 pub struct Models {
     providers: IndexMap<String, Arc<Provider>>,
@@ -128,7 +132,7 @@ impl Models {
         Ok(Model {
             provider: provider.clone(),
             id: id.to_owned(),
-            context_window: entry.and_then(|entry| entry.context_window).unwrap_or(provider.usual_context_window),
+            context_window: entry.and_then(|entry| entry.context_window).unwrap_or(provider.default_context_window),
             max_tokens: entry.and_then(|entry| entry.max_tokens),
         })
     }
@@ -164,13 +168,13 @@ fn provider(id: String, entry: ProviderEntry, env: &Env, problems: &mut Problems
     // Anthropic's address, and Ollama's own, are written without the version.
     let lacks_version =
         (api == Api::Anthropic || entry.api.as_ref().is_some_and(|api| **api == "ollama")) && !base.ends_with("/v1");
-    let usual_key = hosted.and_then(|(.., variable)| Secret::new(&env.get(variable)?));
+    let env_key = hosted.and_then(|(.., variable)| Secret::new(&env.get(variable)?));
     let key = match (&entry.api_key, hosted) {
         (Some(written), _) => {
             env.config_secret(written).map(Some).map_err(|why| format!("models.providers.{id}.apiKey: {why}"))
         }
         (None, Some((.., variable))) => {
-            usual_key.map(Some).ok_or_else(|| format!("set {variable}, or models.providers.{id}.apiKey"))
+            env_key.map(Some).ok_or_else(|| format!("set {variable}, or models.providers.{id}.apiKey"))
         }
         (None, None) => Ok(None),
     };
@@ -181,7 +185,7 @@ fn provider(id: String, entry: ProviderEntry, env: &Env, problems: &mut Problems
         key,
         headers: headers.collect(),
         models: entry.models.0,
-        usual_context_window: if hosted.is_some() { HOSTED_CONTEXT_WINDOW } else { DEFAULT_CONTEXT_WINDOW },
+        default_context_window: if hosted.is_some() { HOSTED_CONTEXT_WINDOW } else { DEFAULT_CONTEXT_WINDOW },
         id,
     })
 }

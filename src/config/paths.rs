@@ -2,6 +2,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
+/// The places of the config and the state.
 #[derive(Debug, Clone)]
 pub struct Paths {
     pub state: PathBuf,

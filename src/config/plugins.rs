@@ -26,8 +26,10 @@ const ENTRIES: [&str; 4] = ["index.ts", "index.js", "index.mjs", "index.cjs"];
 /// The hooks that see the conversation.
 const NEED_ACCESS: [&str; 3] = [names::BEFORE_MODEL_RESOLVE, names::BEFORE_PROMPT_BUILD, "agent_end"];
 
+/// The outcome of running each plugin, by its id.
 pub type Registered = HashMap<String, Result<Registration, String>>;
 
+/// One plugin that was found, enabled or not.
 #[derive(Debug, Clone)]
 pub struct Plugin {
     pub id: String,
@@ -42,6 +44,7 @@ pub struct Plugin {
     hook_settings: HookSettings,
 }
 
+/// The hooks, tools and commands of a plugin.
 #[derive(Debug, Clone, Deserialize)]
 pub struct Registration {
     pub hooks: Vec<PluginHook>,
@@ -49,6 +52,7 @@ pub struct Registration {
     pub commands: Vec<String>,
 }
 
+/// A tool that a plugin registered.
 #[derive(Debug, Clone, Deserialize)]
 pub struct PluginTool {
     pub name: String,
@@ -61,7 +65,7 @@ pub struct PluginTool {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Written {
+struct Section {
     enabled: Option<bool>,
     allow: List<String>,
     deny: List<String>,
@@ -97,7 +101,7 @@ pub fn discover(
     inputs: &mut Inputs,
     problems: &mut Problems,
 ) -> Vec<Plugin> {
-    let written: Written = section(config, &["plugins"], problems);
+    let written: Section = section(config, &["plugins"], problems);
     let mut places = Vec::new();
     for path in written.load.paths.iter() {
         let place = paths.resolve(path, paths.config_folder());

@@ -8,6 +8,7 @@ use crate::document::{self, ByteSize, Entry, List, Node, Spanned};
 /// The keys of `hooks.gmail` that are about the agent's run.
 const GMAIL_RUN_KEYS: [&str; 3] = ["model", "thinking", "allowUnsafeExternalContent"];
 
+/// The `hooks` section as written.
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Hooks {

@@ -14,6 +14,7 @@ use crate::rule::spec::Settings;
 /// Found once, because the file may be replaced by an upgrade while we run.
 pub static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| std::env::current_exe().unwrap_or_else(|_| "openclaw".into()));
 
+/// The scripts of one snapshot, by module.
 pub struct Scripts {
     pub transform_timeout: Duration,
     pub handler_timeout: Duration,

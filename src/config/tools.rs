@@ -7,7 +7,7 @@ use crate::document::List;
 
 pub const BUILT_IN_TOOLS: [&str; 5] = ["read", "write", "exec", "message", "lobster"];
 
-/// `tools`, at the top level or in an agent's entry.
+/// A `tools` section, at the top level or in an agent's entry.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ToolSettings {
@@ -44,6 +44,7 @@ struct ExecSettings {
     host: Option<String>,
 }
 
+/// An agent's `sandbox` section.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SandboxSettings {
@@ -51,6 +52,7 @@ pub struct SandboxSettings {
     pub workspace_access: Option<String>,
 }
 
+/// The tool settings that apply to one agent.
 #[derive(Debug, Clone)]
 pub struct ToolPolicy {
     pub general: ToolSettings,

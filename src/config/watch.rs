@@ -14,21 +14,22 @@ use super::Inputs;
 /// Longer than git or an editor takes between removing a file and writing it again.
 const QUIET: Duration = Duration::from_millis(250);
 
+/// A watch on a snapshot's files.
 pub struct Watcher {
     watcher: RecommendedWatcher,
     folders: BTreeSet<PathBuf>,
-    interest: Arc<ArcSwap<Interest>>,
+    watched: Arc<ArcSwap<Watched>>,
     changes: watch::Receiver<()>,
 }
 
 #[derive(Default)]
-struct Interest {
+struct Watched {
     paths: BTreeSet<PathBuf>,
     /// Any entry of these counts.
     listed: BTreeSet<PathBuf>,
 }
 
-impl Interest {
+impl Watched {
     fn covers(&self, changed: &Path) -> bool {
         let name = changed.file_name().unwrap_or_default().to_string_lossy();
         // Kubernetes swaps a mounted folder through a link called `..data`.
@@ -49,9 +50,9 @@ fn is_source(path: &Path) -> bool {
 
 impl Watcher {
     pub fn new() -> notify::Result<Self> {
-        let interest = Arc::new(ArcSwap::<Interest>::default());
+        let watched = Arc::new(ArcSwap::<Watched>::default());
         let (changed, changes) = watch::channel(());
-        let shared = interest.clone();
+        let shared = watched.clone();
         let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
             let matters = |event: notify::Event| {
                 event.need_rescan()
@@ -61,7 +62,7 @@ impl Watcher {
                 changed.send_replace(());
             }
         })?;
-        Ok(Self { watcher, folders: BTreeSet::new(), interest, changes })
+        Ok(Self { watcher, folders: BTreeSet::new(), watched, changes })
     }
 
     /// Watches folders, because a watch on a file dies with the first atomic save.
@@ -72,7 +73,7 @@ impl Watcher {
         let parents =
             paths.iter().filter_map(|path| path.ancestors().skip(1).find(|folder| folder.is_dir()).map(Path::to_owned));
         let folders: BTreeSet<_> = parents.chain(listed.iter().filter(|folder| folder.is_dir()).cloned()).collect();
-        self.interest.store(Arc::new(Interest { paths, listed }));
+        self.watched.store(Arc::new(Watched { paths, listed }));
         for gone in self.folders.difference(&folders) {
             // A folder that was removed has lost its watch already.
             let _ = self.watcher.unwatch(gone);
@@ -93,10 +94,10 @@ impl Watcher {
 
     /// Waits until no file has changed for a moment, and says whether any did meanwhile.
     pub async fn settle(&mut self) -> bool {
-        let mut was_stirred = false;
+        let mut has_changed = false;
         while tokio::time::timeout(QUIET, self.changed()).await.is_ok() {
-            was_stirred = true;
+            has_changed = true;
         }
-        was_stirred
+        has_changed
     }
 }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 pub use hint::{did_you_mean, nearest};
 pub use render::print;
 
+/// A file's name and text.
 #[derive(Debug)]
 pub struct SourceFile {
     /// How messages name it.
@@ -30,6 +31,7 @@ impl SourceFile {
     }
 }
 
+/// A range of bytes in a file.
 #[derive(Debug, Clone)]
 pub struct Span {
     pub file: Arc<SourceFile>,
@@ -64,6 +66,7 @@ impl Span {
     }
 }
 
+/// The effect of a problem on a load.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     Warning,
@@ -73,6 +76,7 @@ pub enum Severity {
     Error,
 }
 
+/// One problem.
 #[derive(Debug, Clone)]
 pub struct Diagnostic {
     pub severity: Severity,
@@ -116,7 +120,7 @@ impl Diagnostic {
     }
 }
 
-/// Everything found in one load, so that all of it is reported at once.
+/// The problems of one load, gathered to be reported at once.
 #[derive(Debug, Clone, Default)]
 pub struct Problems(Vec<Diagnostic>);
 

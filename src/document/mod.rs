@@ -17,13 +17,14 @@ pub use shapes::{ByteSize, List, Period, Spanned, Switchable};
 
 const MAX_DEPTH: usize = 64;
 
-/// Cheap to clone.
+/// A value and its span. Cheap to clone.
 #[derive(Debug, Clone)]
 pub struct Node {
     pub span: Span,
     kind: Arc<Kind>,
 }
 
+/// The value of a node.
 #[derive(Debug)]
 pub enum Kind {
     Null,
@@ -35,6 +36,7 @@ pub enum Kind {
     Map(Vec<Entry>),
 }
 
+/// One key and value of a map.
 #[derive(Debug, Clone)]
 pub struct Entry {
     pub key: Spanned<String>,

@@ -116,7 +116,7 @@ inline_schema!(Switchable<T> where T, |generator| {
     json_schema!({ "anyOf": [{ "const": false }, generator.subschema_for::<T>()] })
 });
 
-/// `30s`, `5m`, `1h`, `7d`.
+/// A duration such as `30s`, `5m`, `1h` or `7d`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Period(pub Duration);
 

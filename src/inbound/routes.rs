@@ -13,6 +13,7 @@ const DIRECT_LIMIT: u64 = 256 << 10;
 const RULE_LIMIT: u64 = 5 << 20;
 const GMAIL_LIMIT: u64 = 32 << 20;
 
+/// The webhook paths and their credentials.
 pub struct Routes {
     /// `hooks.path`, without its slashes.
     pub base: String,
@@ -23,6 +24,7 @@ pub struct Routes {
     pub endpoints: HashMap<String, Endpoint>,
 }
 
+/// The credential and limits of one request's path.
 #[derive(Clone, Copy)]
 pub struct Route<'a> {
     /// `None` when the path takes `hooks.token`.
@@ -33,6 +35,7 @@ pub struct Route<'a> {
     hook_token: Option<&'a Secret>,
 }
 
+/// A decoded body.
 pub enum Opened {
     Payload(Payload),
     /// The provider is checking the URL, and wants this text back.
@@ -73,7 +76,7 @@ impl Route<'_> {
     pub fn open(&self, head: &Head, body: Bytes, checked_at: Option<Timestamp>) -> Result<Opened, Refusal> {
         let decode = |body| super::body::decode_selected(body, head.header("content-type"), self.selection);
         let Some(verifier) = self.verifier else { return decode(body).map(Opened::Payload) };
-        if verifier.is_greeted_by(head) {
+        if verifier.is_handshake(head) {
             return Ok(Opened::Handshake(head.parameter("hub.challenge").unwrap_or_default()));
         }
         checked_at.map_or(Ok(()), |_| verifier.check_body(head, &body))?;
@@ -92,7 +95,7 @@ impl Route<'_> {
             let reason = "send the token as `Authorization: Bearer`, not in the URL, where logs keep it";
             return Err(Refusal::new(400, reason));
         }
-        if head.method != "POST" && !self.verifier.is_some_and(|verifier| verifier.is_greeted_by(head)) {
+        if head.method != "POST" && !self.verifier.is_some_and(|verifier| verifier.is_handshake(head)) {
             return Err(Refusal::new(405, "only POST is served"));
         }
         match (self.verifier, head.hook_token()) {

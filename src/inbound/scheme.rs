@@ -9,7 +9,7 @@ use crate::rule::spec::{Algorithm, Encoding, Scheme, TimestampSpec, VerifySpec};
 const DEFAULT_TOLERANCE: Duration = Duration::from_secs(300);
 const GOOGLE_KEYS: &str = "https://www.googleapis.com/oauth2/v3/certs";
 
-/// With none of the first three, anyone may post. With a token and a signature, either will do.
+/// The credentials that a scheme takes. With none, anyone may post; of a token and a signature, either will do.
 #[derive(Default)]
 pub struct Proof {
     pub token: Option<Token>,
@@ -18,6 +18,7 @@ pub struct Proof {
     pub delivery_id: Option<Place>,
 }
 
+/// The place of a request's token.
 pub enum Token {
     BearerOrBasic,
     Header(String),
@@ -25,7 +26,7 @@ pub enum Token {
     Query,
 }
 
-/// Where a request holds a time or an id.
+/// The place of a time or an id in a request.
 pub enum Place {
     /// The first of these that it has.
     Header(Vec<String>),

@@ -8,6 +8,7 @@ use super::Verifier;
 use super::scheme::{Place, Token, first_header};
 use super::{Head, signature::Clock};
 
+/// A request with its sender's credentials.
 pub struct SignedRequest {
     pub headers: Vec<(String, String)>,
     pub query_token: Option<String>,

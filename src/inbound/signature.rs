@@ -31,6 +31,7 @@ pub struct Signature {
     pub has_encoded_key: bool,
 }
 
+/// The place of a signed time, and how far off it may be.
 pub struct Clock {
     pub place: Place,
     pub tolerance: Duration,

@@ -11,9 +11,10 @@ use super::{Head, Refusal, body};
 use crate::event::{Payload, Secret};
 use crate::rule::spec::{Encoding, Scheme, VerifySpec};
 
-/// Any of them is accepted; or why there is none.
+/// The secrets of which any is accepted, or why there is none.
 pub type Secrets = Result<Vec<Secret>, String>;
 
+/// A webhook path with settings of its own.
 pub struct Endpoint {
     pub verifier: Option<Verifier>,
     pub max_body_bytes: Option<u64>,
@@ -21,6 +22,7 @@ pub struct Endpoint {
     pub borrows_hook_token: bool,
 }
 
+/// An endpoint's check of who is posting.
 pub struct Verifier {
     pub name: String,
     pub(super) scheme: Scheme,
@@ -29,7 +31,7 @@ pub struct Verifier {
     verify_tokens: Secrets,
 }
 
-/// Whose Google-signed token is let in. Checking it takes Google's keys, which the server fetches.
+/// The account whose Google-signed token is let in. The server fetches the keys to check it.
 pub struct Identity {
     pub account: String,
     pub audience: String,
@@ -82,13 +84,13 @@ impl Verifier {
         self.scheme == Scheme::None || self.signature(head).is_some()
     }
 
-    pub(super) fn is_greeted_by(&self, head: &Head) -> bool {
+    pub(super) fn is_handshake(&self, head: &Head) -> bool {
         self.scheme == Scheme::Whatsapp && head.method == "GET"
     }
 
     /// All that can be checked without the body, so that a stranger's body is seldom read.
     pub fn check_head(&self, head: &Head, now: Timestamp) -> Result<(), Refusal> {
-        if self.is_greeted_by(head) {
+        if self.is_handshake(head) {
             let missing = |why| Refusal::new(503, format!("the endpoint has no `verifyToken`: {why}"));
             let subscribes = head.parameter("hub.mode").as_deref() == Some("subscribe");
             let offered = if subscribes { head.parameter("hub.verify_token") } else { None };

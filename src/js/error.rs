@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The cause of a failed call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ErrorKind {
@@ -19,7 +20,7 @@ pub enum ErrorKind {
 
 impl ErrorKind {
     /// Whether the worker may hold runaway work or half-built state, and so takes no more calls.
-    pub(super) fn spoils_worker(self) -> bool {
+    pub(super) fn retires_worker(self) -> bool {
         !matches!(self, Self::MissingExport | Self::Threw)
     }
 }

@@ -8,6 +8,7 @@ pub const MAX_LINE_BYTES: usize = 8 * 1024;
 const LINES_PER_WINDOW: u32 = 1000;
 const WINDOW: Duration = Duration::from_secs(5);
 
+/// A log level.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
@@ -26,7 +27,7 @@ pub fn write(label: &str, level: Level, text: &str) {
     }
 }
 
-/// Keeps a script that prints in a loop from filling the log.
+/// A limit on lines, so that a script that prints in a loop cannot fill the log.
 pub struct Budget {
     window_start: Instant,
     lines: u32,

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::error::{ErrorKind, ScriptError};
-use super::process::{Health, Outcome, Trail, Worker};
+use super::process::{CallLog, Health, Outcome, Worker};
 use super::protocol::Request;
 use super::script::ScriptSpec;
 use super::sources::Sources;
@@ -21,7 +21,7 @@ const SPARE_LIFETIME: Duration = Duration::from_secs(60);
 /// How many workers may die before they begin a call until the call gives up.
 const MAX_LOST_WORKERS: u32 = 5;
 
-/// What a pool and the tasks that follow its workers have in common.
+/// The state that a pool shares with the tasks that follow its workers.
 pub struct Shared {
     pub spec: ScriptSpec,
     pub sources: Mutex<Sources>,
@@ -40,6 +40,7 @@ struct Member {
     last_chosen: Instant,
 }
 
+/// The workers of one script.
 pub struct Pool {
     pub shared: Arc<Shared>,
     members: Mutex<Vec<Member>>,
@@ -52,21 +53,21 @@ impl Pool {
     }
 
     /// Runs the request once, and gives its result as JSON.
-    pub async fn call(&self, request: &Request) -> Result<(String, Trail), ScriptError> {
+    pub async fn call(&self, request: &Request) -> Result<(String, CallLog), ScriptError> {
         let started = Instant::now();
         let time_left = || request.deadline.saturating_sub(started.elapsed());
         let mut lost_workers = 0;
         loop {
             let worker = tokio::time::timeout(time_left(), self.ready_worker()).await.map_err(|_| {
                 let what = format_args!("not started within {:?}: earlier calls hold every worker", request.deadline);
-                Trail::default().into_error(ErrorKind::Deadline, self.shared.about_module(what))
+                CallLog::default().into_error(ErrorKind::Deadline, self.shared.about_module(what))
             })??;
             match worker.call(request, time_left()).await {
-                (Outcome::Finished(json), trail) => return Ok((json, trail)),
+                (Outcome::Finished(json), log) => return Ok((json, log)),
                 (Outcome::Returned, _) => {}
                 (Outcome::Lost(_), _) if lost_workers < MAX_LOST_WORKERS => lost_workers += 1,
-                (Outcome::Lost(message), trail) => return Err(trail.into_error(ErrorKind::Exited, message)),
-                (Outcome::Failed(kind, message), trail) => return Err(trail.into_error(kind, message)),
+                (Outcome::Lost(message), log) => return Err(log.into_error(ErrorKind::Exited, message)),
+                (Outcome::Failed(kind, message), log) => return Err(log.into_error(kind, message)),
             }
         }
     }
@@ -80,7 +81,7 @@ impl Pool {
                 Err(error) => {
                     let ScriptSpec { program, cwd, .. } = &self.shared.spec;
                     let what = format_args!("cannot start {} in {}: {error}", program.display(), cwd.display());
-                    return Err(Trail::default().into_error(ErrorKind::Load, self.shared.about_module(what)));
+                    return Err(CallLog::default().into_error(ErrorKind::Load, self.shared.about_module(what)));
                 }
             }
         }

@@ -18,24 +18,25 @@ use super::pool::Shared;
 use super::protocol::{CallId, NO_CALL, Report, Request, Setup, encode_line};
 use super::script::Io;
 
-const MAX_TRAIL_LINES: usize = 1100;
+const MAX_LOG_LINES: usize = 1100;
 /// How long to wait for a dead worker's last output. A command that it started may hold the pipe open for ever.
-const LAST_WORDS: Duration = Duration::from_millis(250);
+const STDERR_WAIT: Duration = Duration::from_millis(250);
 
-/// What a call has done so far. It is reported as it happens, so that it survives the worker.
+/// The record of a call so far. It is reported as it happens, so that it survives the worker.
 #[derive(Default)]
-pub struct Trail {
+pub struct CallLog {
     pub refused: Vec<String>,
     pub console: Vec<String>,
     pub messages: Vec<String>,
 }
 
-impl Trail {
+impl CallLog {
     pub fn into_error(self, kind: ErrorKind, message: String) -> ScriptError {
         ScriptError { kind, message, refused: self.refused, console: self.console, messages: self.messages }
     }
 }
 
+/// The end of a call.
 pub enum Outcome {
     Finished(String),
     Failed(ErrorKind, String),
@@ -45,6 +46,7 @@ pub enum Outcome {
     Lost(String),
 }
 
+/// A worker's readiness for calls.
 pub enum Health {
     Ready,
     Stalled,
@@ -53,12 +55,12 @@ pub enum Health {
 
 struct Call {
     begun: bool,
-    trail: Trail,
-    answer: oneshot::Sender<(Outcome, Trail)>,
+    log: CallLog,
+    answer: oneshot::Sender<(Outcome, CallLog)>,
 }
 
 #[derive(Default)]
-struct Ledger {
+struct WorkerState {
     calls: HashMap<CallId, Call>,
     last_id: CallId,
     stalled_by: Option<CallId>,
@@ -69,17 +71,17 @@ struct Ledger {
     cause: Option<(ErrorKind, String)>,
 }
 
-impl Ledger {
+impl WorkerState {
     fn settle(&mut self, id: CallId, outcome: Outcome) {
         if let Some(call) = self.calls.remove(&id) {
             // The caller may have gone.
-            let _ = call.answer.send((outcome, call.trail));
+            let _ = call.answer.send((outcome, call.log));
         }
     }
 
-    fn record(&mut self, id: CallId, list: fn(&mut Trail) -> &mut Vec<String>, line: String) {
-        if let Some(lines) = self.calls.get_mut(&id).map(|call| list(&mut call.trail))
-            && lines.len() < MAX_TRAIL_LINES
+    fn record(&mut self, id: CallId, list: fn(&mut CallLog) -> &mut Vec<String>, line: String) {
+        if let Some(lines) = self.calls.get_mut(&id).map(|call| list(&mut call.log))
+            && lines.len() < MAX_LOG_LINES
         {
             lines.push(line);
         }
@@ -95,11 +97,11 @@ impl Ledger {
 /// The part of a worker that outlives its handle, until the process is reaped.
 struct Link {
     shared: Arc<Shared>,
-    ledger: Mutex<Ledger>,
+    state: Mutex<WorkerState>,
     stop: Notify,
 }
 
-/// Dropping it closes the worker's input, at which the worker exits whatever it is doing.
+/// A handle to a worker. Dropping it closes the worker's input, at which it exits whatever it is doing.
 pub struct Worker {
     link: Arc<Link>,
     frames: mpsc::UnboundedSender<Vec<u8>>,
@@ -125,7 +127,7 @@ impl Worker {
         };
         let setup =
             Setup { module: spec.module.clone(), memory_bytes: spec.memory_bytes, refuse_io: spec.io == Io::Refused };
-        let link = Arc::new(Link { shared: Arc::clone(shared), ledger: Mutex::default(), stop: Notify::new() });
+        let link = Arc::new(Link { shared: Arc::clone(shared), state: Mutex::default(), stop: Notify::new() });
         let (frames, queue) = mpsc::unbounded_channel();
         tokio::spawn(write_frames(stdin, encode_line(&setup), queue));
         tokio::spawn(Arc::clone(&link).supervise(child, stdout, stderr));
@@ -133,25 +135,25 @@ impl Worker {
     }
 
     pub fn health(&self) -> Health {
-        let ledger = self.link.ledger.lock();
+        let state = self.link.state.lock();
         // The queue is closed too when the async runtime that started the worker has shut down.
-        if ledger.retired || self.frames.is_closed() {
+        if state.retired || self.frames.is_closed() {
             Health::Retired
         } else {
-            ledger.stalled_by.map_or(Health::Ready, |_| Health::Stalled)
+            state.stalled_by.map_or(Health::Ready, |_| Health::Stalled)
         }
     }
 
-    pub async fn call(&self, request: &Request, time_left: Duration) -> (Outcome, Trail) {
+    pub async fn call(&self, request: &Request, time_left: Duration) -> (Outcome, CallLog) {
         let (answer, mut answered) = oneshot::channel();
         let id = {
-            let mut ledger = self.link.ledger.lock();
-            if ledger.retired {
-                return (Outcome::Returned, Trail::default());
+            let mut state = self.link.state.lock();
+            if state.retired {
+                return (Outcome::Returned, CallLog::default());
             }
-            ledger.last_id += 1;
-            let id = ledger.last_id;
-            ledger.calls.insert(id, Call { begun: false, trail: Trail::default(), answer });
+            state.last_id += 1;
+            let id = state.last_id;
+            state.calls.insert(id, Call { begun: false, log: CallLog::default(), answer });
             id
         };
         // If the worker has just died, its supervisor settles the call.
@@ -167,8 +169,9 @@ impl Worker {
             }
         };
         watch.link = None;
-        result
-            .unwrap_or_else(|_| (Outcome::Lost(self.link.shared.about_module("its worker is gone")), Trail::default()))
+        result.unwrap_or_else(|_| {
+            (Outcome::Lost(self.link.shared.about_module("its worker is gone")), CallLog::default())
+        })
     }
 }
 
@@ -201,71 +204,71 @@ async fn write_frames(mut stdin: ChildStdin, setup: Vec<u8>, mut queue: mpsc::Un
 
 impl Link {
     fn expire(&self, id: CallId, deadline: Duration) {
-        let mut ledger = self.ledger.lock();
-        if ledger.calls.contains_key(&id) {
+        let mut state = self.state.lock();
+        if state.calls.contains_key(&id) {
             let message = self.shared.about_module(format_args!("did not finish within {deadline:?} and was stopped"));
-            ledger.overran = true;
-            self.fail(&mut ledger, id, ErrorKind::Deadline, message);
-            self.stop_if_spent(&ledger);
+            state.overran = true;
+            self.fail(&mut state, id, ErrorKind::Deadline, message);
+            self.stop_if_spent(&state);
         }
     }
 
-    fn fail(&self, ledger: &mut Ledger, id: CallId, kind: ErrorKind, message: String) {
-        if kind.spoils_worker() {
-            ledger.cause = Some((ErrorKind::Exited, format!("its worker was stopped for other work: {message}")));
-            self.retire(ledger);
+    fn fail(&self, state: &mut WorkerState, id: CallId, kind: ErrorKind, message: String) {
+        if kind.retires_worker() {
+            state.cause = Some((ErrorKind::Exited, format!("its worker was stopped for other work: {message}")));
+            self.retire(state);
         }
-        if ledger.calls.contains_key(&id) {
-            ledger.settle(id, Outcome::Failed(kind, message));
+        if state.calls.contains_key(&id) {
+            state.settle(id, Outcome::Failed(kind, message));
         } else {
             log::write(&self.shared.spec.label, Level::Error, &message);
         }
     }
 
-    fn retire(&self, ledger: &mut Ledger) {
-        ledger.retired = true;
+    fn retire(&self, state: &mut WorkerState) {
+        state.retired = true;
         self.shared.health_changed.notify_waiters();
     }
 
-    fn stop_if_spent(&self, ledger: &Ledger) {
-        if ledger.is_spent() {
+    fn stop_if_spent(&self, state: &WorkerState) {
+        if state.is_spent() {
             self.stop.notify_one();
         }
     }
 
     fn receive(&self, report: Report) {
         let spec = &self.shared.spec;
-        let mut ledger = self.ledger.lock();
+        let mut state = self.state.lock();
         match report {
             Report::Begun(id) => {
-                if let Some(call) = ledger.calls.get_mut(&id) {
+                if let Some(call) = state.calls.get_mut(&id) {
                     call.begun = true;
                 }
             }
-            Report::Returned(id) => ledger.settle(id, Outcome::Returned),
-            Report::Finished { id, json } => ledger.settle(id, Outcome::Finished(json)),
-            Report::Failed { id, kind, message } => self.fail(&mut ledger, id, kind, message),
+            Report::Returned(id) => state.settle(id, Outcome::Returned),
+            Report::Finished { id, json } => state.settle(id, Outcome::Finished(json)),
+            Report::Failed { id, kind, message } => self.fail(&mut state, id, kind, message),
             Report::Output { id, level, text } => {
                 log::write(&spec.label, level, &text);
                 if spec.io == Io::Refused {
-                    ledger.record(id, |trail| &mut trail.console, text);
+                    state.record(id, |log| &mut log.console, text);
                 }
             }
-            Report::Refused { id, what } => ledger.record(id, |trail| &mut trail.refused, what),
-            Report::Message { id, text } => ledger.record(id, |trail| &mut trail.messages, text),
+            Report::Refused { id, what } => state.record(id, |log| &mut log.refused, what),
+            Report::Message { id, text } => state.record(id, |log| &mut log.messages, text),
             Report::Source { path, fingerprint } => self.shared.sources.lock().record(path, fingerprint),
-            Report::Stalled(id) => ledger.stalled_by = Some(id),
+            Report::Stalled(id) => state.stalled_by = Some(id),
             Report::Resumed => {
-                ledger.stalled_by = None;
+                state.stalled_by = None;
                 self.shared.health_changed.notify_waiters();
             }
-            Report::Retiring => self.retire(&mut ledger),
+            Report::Retiring => self.retire(&mut state),
         }
-        self.stop_if_spent(&ledger);
+        self.stop_if_spent(&state);
     }
 
     async fn supervise(self: Arc<Self>, mut child: Child, stdout: ChildStdout, stderr: ChildStderr) {
-        let last_words = tokio::spawn(Arc::clone(&self).relay_stderr(stderr));
+        let relay = tokio::spawn(Arc::clone(&self).relay_stderr(stderr));
         let mut reports = BufReader::new(stdout).lines();
         loop {
             tokio::select! {
@@ -277,25 +280,25 @@ impl Link {
                 () = self.stop.notified() => self.kill(&mut child),
             }
         }
-        self.retire(&mut self.ledger.lock());
+        self.retire(&mut self.state.lock());
         self.kill(&mut child);
         let status = child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
-        let _ = tokio::time::timeout(LAST_WORDS, last_words).await;
+        let _ = tokio::time::timeout(STDERR_WAIT, relay).await;
 
-        let mut ledger = self.ledger.lock();
-        let (kind, message) = ledger.cause.take().unwrap_or_else(|| {
+        let mut state = self.state.lock();
+        let (kind, message) = state.cause.take().unwrap_or_else(|| {
             (ErrorKind::Exited, self.shared.about_module(format_args!("its worker ended unexpectedly ({status})")))
         });
-        for (_, call) in ledger.calls.drain() {
+        for (_, call) in state.calls.drain() {
             let outcome =
                 if call.begun { Outcome::Failed(kind, message.clone()) } else { Outcome::Lost(message.clone()) };
-            let _ = call.answer.send((outcome, call.trail));
+            let _ = call.answer.send((outcome, call.log));
         }
     }
 
     fn kill(&self, child: &mut Child) {
         // Either fails only if the processes are gone already.
-        if self.ledger.lock().overran
+        if self.state.lock().overran
             && let Some(pid) = child.id().and_then(|pid| i32::try_from(pid).ok())
         {
             let _ = killpg(Pid::from_raw(pid), Signal::SIGKILL);
@@ -312,7 +315,7 @@ impl Link {
             let line = String::from_utf8_lossy(&bytes).trim_end().to_owned();
             bytes.clear();
             if let Some((kind, what)) = abort_reason(&line) {
-                self.ledger.lock().cause = Some((kind, self.shared.about_module(what)));
+                self.state.lock().cause = Some((kind, self.shared.about_module(what)));
             } else if !line.is_empty()
                 && !line.starts_with("fatal runtime error")
                 && let Some(text) = budget.admit(line)

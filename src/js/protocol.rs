@@ -11,6 +11,7 @@ use super::error::ErrorKind;
 use super::log::Level;
 use super::sources::Fingerprint;
 
+/// A call's number within its worker.
 pub type CallId = u64;
 
 /// The owner of work that belongs to no call.
@@ -24,6 +25,7 @@ pub struct Setup {
     pub refuse_io: bool,
 }
 
+/// The kind of a call.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Method {
     Load,
@@ -32,6 +34,7 @@ pub enum Method {
     Plugin,
 }
 
+/// One call to a worker.
 pub struct Request {
     pub method: Method,
     pub deadline: Duration,
@@ -69,6 +72,7 @@ impl Request {
     }
 }
 
+/// A message from a worker.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
     /// Script code is about to run for this call, so it can no longer be tried elsewhere.

@@ -10,11 +10,12 @@ use serde_json::{Value, json};
 
 use super::error::{ErrorKind, ScriptError};
 use super::pool::Pool;
-use super::process::Trail;
+use super::process::CallLog;
 use super::protocol::{Method, Request};
 
 pub const DEFAULT_MEMORY_BYTES: u64 = 256 * 1024 * 1024;
 
+/// A script's permission for side effects.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Io {
     Allowed,
@@ -28,6 +29,7 @@ impl Io {
     }
 }
 
+/// The settings that a script's workers start with.
 #[derive(Clone, PartialEq, Eq)]
 pub struct ScriptSpec {
     /// The binary to run as a worker.
@@ -42,12 +44,14 @@ pub struct ScriptSpec {
     pub io: Io,
 }
 
+/// The exports of a module that has loaded.
 #[derive(Debug, Clone, Deserialize)]
 pub struct Loaded {
     /// The names of the exported functions, `default` among them.
     pub functions: Vec<String>,
 }
 
+/// The request that a transform gets.
 #[derive(Debug, Clone, Default)]
 pub struct TransformInput {
     pub payload_json: String,
@@ -57,6 +61,7 @@ pub struct TransformInput {
     pub raw_body: String,
 }
 
+/// The event that a handler gets.
 #[derive(Debug, Clone, Default)]
 pub struct HandlerEvent {
     /// What the handler sees as `event.type`.
@@ -69,6 +74,7 @@ pub struct HandlerEvent {
     pub request: Option<Value>,
 }
 
+/// The result of a call.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Reply {
@@ -172,17 +178,17 @@ impl Script {
     }
 
     async fn reply(&self, request: Request) -> Result<Reply, ScriptError> {
-        let (reply, trail) = self.call::<Reply>(request).await?;
-        Ok(Reply { refused: trail.refused, console: trail.console, ..reply })
+        let (reply, log) = self.call::<Reply>(request).await?;
+        Ok(Reply { refused: log.refused, console: log.console, ..reply })
     }
 
-    async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<(T, Trail), ScriptError> {
-        let (json, trail) = self.pool.call(&request).await?;
+    async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<(T, CallLog), ScriptError> {
+        let (json, log) = self.pool.call(&request).await?;
         match serde_json::from_str(&json) {
-            Ok(value) => Ok((value, trail)),
+            Ok(value) => Ok((value, log)),
             Err(error) => {
                 let message = self.pool.shared.about_module(format_args!("its result cannot be read: {error}"));
-                Err(trail.into_error(ErrorKind::Threw, message))
+                Err(log.into_error(ErrorKind::Threw, message))
             }
         }
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+/// The state of a path when it was read.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Fingerprint {
     Missing,
@@ -27,6 +28,7 @@ impl Fingerprint {
     }
 }
 
+/// The files that a script has read.
 #[derive(Default, Clone)]
 pub struct Sources {
     files: BTreeMap<PathBuf, Fingerprint>,

@@ -4,6 +4,7 @@ use croner::Cron;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+/// A cron line in a time zone.
 #[derive(Debug, Clone)]
 pub struct Clock {
     cron: Box<Cron>,

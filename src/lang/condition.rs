@@ -18,10 +18,10 @@ use crate::event::plan::Miss;
 pub const OPERATORS: &[&str] =
     &["not", "exists", "prefix", "suffix", "contains", "glob", "regex", "gt", "gte", "lt", "lte", "ignoreCase", "some"];
 
-/// Named regex groups, on their way to `vars`.
+/// The named regex groups of a match, on their way to `vars`.
 pub type Captures = Vec<(String, Value)>;
 
-/// What the conditions are about, which decides how their keys and values are read.
+/// The thing that conditions test, which decides how their keys and values are read.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Subject {
     Payload,
@@ -57,6 +57,7 @@ enum Selector {
     Query(Query),
 }
 
+/// A condition on one field.
 #[derive(Debug)]
 pub struct FieldCondition {
     selector: Selector,
@@ -66,6 +67,7 @@ pub struct FieldCondition {
     pub wanted: Arc<Value>,
 }
 
+/// A compiler of conditions.
 pub struct ConditionReader<'a> {
     pub subject: Subject,
     /// Fills `${NAME}` in a wanted text. `None` means that it names an unset variable, which nothing can equal.

@@ -17,6 +17,7 @@ use super::value::{self, compare, equal, is_truthy, text};
 
 type Outcome = Result<Value, String>;
 
+/// A built-in function.
 pub struct Function {
     pub name: &'static str,
     pub arity: RangeInclusive<usize>,

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::diag::nearest;
 
+/// A path into a JSON value, as its keys.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct FieldPath(pub Vec<String>);
 

@@ -17,6 +17,7 @@ thread_local! {
     static REGEX_CACHE: RefCell<JsonPathEvalContext> = RefCell::new(JsonPathEvalContext::with_regex_cache());
 }
 
+/// A parsed JSONPath.
 #[derive(Debug, Clone)]
 pub struct Query {
     parsed: JpQuery,

@@ -7,7 +7,7 @@ use crate::event::Event;
 
 static NO_FIELDS: LazyLock<Arc<Value>> = LazyLock::new(|| Arc::new(Map::new().into()));
 
-/// What one rule's conditions, expressions and templates can see.
+/// The values that one rule's conditions, expressions and templates can see.
 pub struct Scope<'a> {
     pub event: &'a Event,
     /// The event's payload, narrowed to the current item under `forEach`.

@@ -14,6 +14,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const FREE_BYTES: usize = 64 << 10;
 const SHARED_BYTES: usize = 96 << 20;
 
+/// The memory that unproven senders' bodies share.
 pub struct Budget(Semaphore);
 
 impl Default for Budget {
@@ -22,6 +23,7 @@ impl Default for Budget {
     }
 }
 
+/// A whole body, with its share of the budget.
 pub struct Read<'a> {
     pub bytes: Bytes,
     _held: Option<SemaphorePermit<'a>>,

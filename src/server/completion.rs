@@ -14,7 +14,7 @@ use crate::store::{Job, State};
 /// Beyond the run's own timeout.
 const GRACE: Duration = Duration::from_secs(5);
 const DELIVERY_WAIT: Duration = Duration::from_secs(30);
-const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub fn awaited_run(processed: &Processed) -> Option<(&AgentRun, JobId)> {
     let is_awaited =
@@ -64,7 +64,7 @@ async fn wait(server: &Server, id: JobId, timeout: Duration, has_settled: fn(&Jo
             // Another process may cancel the job without a signal.
             let _ = tokio::join!(
                 tokio::time::timeout(Duration::from_secs(1), changes.changed()),
-                tokio::time::sleep(BETWEEN_LOOKS)
+                tokio::time::sleep(POLL_INTERVAL)
             );
         }
     };

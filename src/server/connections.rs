@@ -31,24 +31,24 @@ const DRAIN: Duration = Duration::from_secs(10);
 /// The connection that a request came on.
 pub struct Peer {
     pub address: IpAddr,
-    is_working: AtomicBool,
+    is_busy: AtomicBool,
     evicted: CancellationToken,
 }
 
-/// While it lives, the connection is not evicted.
-pub struct Working<'a>(&'a Peer);
+/// A guard that keeps its connection from being evicted.
+pub struct BusyGuard<'a>(&'a Peer);
 
 impl Peer {
     /// For a request that has authenticated.
-    pub fn start_work(&self) -> Working<'_> {
-        self.is_working.store(true, Ordering::Relaxed);
-        Working(self)
+    pub fn mark_busy(&self) -> BusyGuard<'_> {
+        self.is_busy.store(true, Ordering::Relaxed);
+        BusyGuard(self)
     }
 }
 
-impl Drop for Working<'_> {
+impl Drop for BusyGuard<'_> {
     fn drop(&mut self) {
-        self.0.is_working.store(false, Ordering::Relaxed);
+        self.0.is_busy.store(false, Ordering::Relaxed);
     }
 }
 
@@ -87,12 +87,12 @@ pub async fn accept(listener: TcpListener, router: Router, stop: CancellationTok
 /// At the limit, the oldest connection that is not doing authenticated work makes room.
 fn admit(open: &mut BTreeMap<u64, Arc<Peer>>, limit: usize, number: u64, address: SocketAddr) -> Option<Arc<Peer>> {
     if open.len() >= limit {
-        let oldest = *open.iter().find(|(_, peer)| !peer.is_working.load(Ordering::Relaxed))?.0;
+        let oldest = *open.iter().find(|(_, peer)| !peer.is_busy.load(Ordering::Relaxed))?.0;
         open.remove(&oldest)?.evicted.cancel();
     }
     let peer = Arc::new(Peer {
         address: address.ip().to_canonical(),
-        is_working: false.into(),
+        is_busy: false.into(),
         evicted: CancellationToken::new(),
     });
     open.insert(number, peer.clone());

@@ -13,7 +13,7 @@ use crate::inbound::{Head, Identity, Refusal};
 
 const LIFETIME: Duration = Duration::from_secs(3600);
 /// Anyone can name a key that we lack, and must not be able to make us ask Google each time.
-const BETWEEN_FETCHES: Duration = Duration::from_secs(10);
+const MIN_FETCH_GAP: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The latest fetch from each address.
@@ -48,11 +48,11 @@ impl Keys {
 
     async fn find(&self, services: &Services, url: &str, key_id: &str) -> Result<DecodingKey, Refusal> {
         let mut known = self.0.lock().await;
-        let will_do = |Fetched { time, keys }: &Fetched| {
+        let is_fresh = |Fetched { time, keys }: &Fetched| {
             time.elapsed()
-                < if keys.as_ref().is_ok_and(|keys| keys.find(key_id).is_some()) { LIFETIME } else { BETWEEN_FETCHES }
+                < if keys.as_ref().is_ok_and(|keys| keys.find(key_id).is_some()) { LIFETIME } else { MIN_FETCH_GAP }
         };
-        if !known.get(url).is_some_and(will_do) {
+        if !known.get(url).is_some_and(is_fresh) {
             let keys = fetch(services, url).await;
             // Keys that are still good outlast a fetch that fails.
             let keys = keys.or_else(|why| known.remove(url).and_then(|old| old.keys.ok()).ok_or(why));

@@ -24,6 +24,7 @@ use crate::effect::Services;
 use crate::event::Secret;
 use crate::pipeline::Pipeline;
 
+/// The state that all requests share.
 pub struct Server {
     pipeline: Arc<Pipeline>,
     throttle: throttle::Throttle,
@@ -75,7 +76,7 @@ pub async fn serve(
         .with_state(server.clone());
     tokio::select! {
         () = connections::accept(listener, router, stop) => {}
-        () = server.request_log.keep() => {}
+        () = server.request_log.run() => {}
     }
     server.request_log.end_window();
 }

@@ -11,7 +11,7 @@ const WINDOW: Duration = Duration::from_secs(10);
 const LINES_PER_WINDOW: u32 = 40;
 const MAX_LINE: usize = 1500;
 
-/// Each topic has its own allowance, so that a flood of one kind hides no other.
+/// A kind of log line. Each has its own allowance, so that a flood of one hides no other.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Topic {
     Accepted,
@@ -20,6 +20,7 @@ pub enum Topic {
     Refused(u16),
 }
 
+/// A rate-limited log of requests.
 #[derive(Default)]
 pub struct RequestLog(Mutex<HashMap<Topic, u32>>);
 
@@ -40,7 +41,7 @@ impl RequestLog {
     }
 
     /// Never returns.
-    pub async fn keep(&self) {
+    pub async fn run(&self) {
         loop {
             tokio::time::sleep(WINDOW).await;
             self.end_window();

@@ -12,6 +12,7 @@ const MAX_FAILURES: u32 = 20;
 const WINDOW: Duration = Duration::from_secs(60);
 const MAX_CLIENTS: usize = 10_000;
 
+/// The recent authentication failures of each client.
 #[derive(Default)]
 pub struct Throttle(Mutex<HashMap<IpAddr, (Instant, u32)>>);
 

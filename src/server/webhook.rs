@@ -54,7 +54,7 @@ pub async fn receive(
             log(&server, &processed, which);
             let mut answer = processed.answer();
             if let (Body::Json(summary), Some(run)) = (&mut answer.body, completion::awaited_run(&processed)) {
-                let _working = peer.start_work();
+                let _busy = peer.mark_busy();
                 completion::add(&server, &snapshot, run, summary).await;
             }
             respond(&snapshot, answer)
@@ -94,7 +94,7 @@ async fn admit(
         Opened::Handshake(challenge) => return Ok(Received::Handshake(challenge)),
     };
     server.throttle.succeeded(client);
-    let _working = peer.start_work();
+    let _busy = peer.mark_busy();
     let raw = snapshot.rules.has_transforms.then(|| head.raw(read.bytes.clone()));
     let event = head.into_event(route.verifier, payload, raw, Timestamp::now());
     // Not 429, which Alertmanager does not retry.

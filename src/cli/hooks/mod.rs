@@ -26,6 +26,7 @@ const TEMPLATE: [(&str, &str); 3] = [
     ("openclaw.d.ts", include_str!("../../../hooks/openclaw.d.ts")),
 ];
 
+/// The arguments of `hooks`.
 #[derive(Args)]
 #[command(after_help = "Example: openclaw hooks enable command-logger")]
 pub struct Arguments {

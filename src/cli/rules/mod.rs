@@ -24,6 +24,7 @@ use crate::rule::{Rule, presets};
 /// The rules or the payload cannot be read, as against a test that fails.
 const UNREADABLE: u8 = 2;
 
+/// The arguments of `rules`.
 #[derive(Args)]
 pub struct Arguments {
     #[command(subcommand)]

@@ -23,6 +23,7 @@ const NEEDED: [(&str, &[&str], &str); 3] = [
     ("tailscale", &["tailscale"], "https://tailscale.com/download, or give --push-endpoint"),
 ];
 
+/// The arguments of `gmail setup`.
 #[derive(Args)]
 #[command(after_help = "Example: openclaw webhooks gmail setup --account me@example.com --dry-run")]
 pub struct Arguments {

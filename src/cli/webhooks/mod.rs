@@ -14,6 +14,7 @@ use crate::config::gmail::Gmail;
 use crate::config::{self, Origin, Snapshot};
 use crate::source::gmail::Watch;
 
+/// A subcommand of `webhooks`.
 #[derive(Subcommand)]
 pub enum Command {
     /// Sign a payload as the endpoint's provider would, and post it to the running gateway
@@ -24,6 +25,7 @@ pub enum Command {
     Gmail(Box<GmailCommand>),
 }
 
+/// A subcommand of `webhooks gmail`.
 #[derive(Subcommand)]
 pub enum GmailCommand {
     /// Make the topic, the subscription and the watch, and write them into the config
@@ -33,6 +35,7 @@ pub enum GmailCommand {
     Run(WatchFlags),
 }
 
+/// The flags that `setup` and `run` share.
 #[derive(Args)]
 pub struct WatchFlags {
     #[command(flatten)]

@@ -14,6 +14,7 @@ use crate::effect::http::describe;
 use crate::explain::sample;
 use crate::inbound::{Head, SignedRequest};
 
+/// The arguments of `webhooks send`.
 #[derive(Args)]
 #[command(after_help = "Example: openclaw webhooks send github -H 'x-github-event: push' --payload push.json")]
 pub struct Arguments {

@@ -21,7 +21,7 @@ use crate::rule::compile::{HookBody, HookSource, RuleSource};
 
 pub use discover::{is_inside, manifest};
 
-/// `hooks.internal`
+/// The `hooks.internal` section.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Internal {
@@ -40,6 +40,7 @@ struct Load {
     extra_dirs: List<String>,
 }
 
+/// One directory hook.
 #[derive(Debug, Clone)]
 pub struct Hook {
     pub name: String,
@@ -61,12 +62,14 @@ pub struct Hook {
     options: Vec<Entry>,
 }
 
+/// The file that a hook runs.
 #[derive(Debug, Clone)]
 pub enum Body {
     Handler(PathBuf),
     Rules(Arc<SourceFile>),
 }
 
+/// The place where a hook was found.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Source {
     Bundled,
@@ -76,6 +79,7 @@ pub enum Source {
     Workspace,
 }
 
+/// The requirements of a hook that are not met.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Missing {
@@ -86,9 +90,9 @@ pub struct Missing {
     pub os: Vec<String>,
 }
 
-/// What hooks are found from and judged against.
+/// The config that hooks are found from and checked against.
 #[derive(Clone, Copy)]
-pub struct Surroundings<'a> {
+pub struct HookContext<'a> {
     pub internal: &'a Internal,
     pub config: &'a Value,
     pub plugins: &'a [Plugin],
@@ -102,7 +106,7 @@ pub fn texts(value: &Value) -> Vec<String> {
     items.flat_map(|text| text.split(',')).map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned).collect()
 }
 
-impl Surroundings<'_> {
+impl HookContext<'_> {
     pub fn discover(&self, workspace: &Path, inputs: &mut Inputs) -> Vec<Hook> {
         let mut found: Vec<Hook> = discover::bundled().collect();
         let mut any_shape = |folder: &Path, source: Source| {

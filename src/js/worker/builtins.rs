@@ -54,7 +54,7 @@ pub fn require(state: &'static State, id: &str, context: &mut Context) -> JsResu
         compile::compile_builtin(source).map_err(|problem| js_error!(SyntaxError: "{}: {}", id, problem.message))?;
     let function = evaluate_function(&code, Path::new(&format!("node:{id}")), context)?;
     // Compiling is our cost, and no sign that the script is stuck.
-    state.process.vitals.note_progress();
+    state.process.status.note_progress();
     let require_relative = NativeFunction::from_copy_closure_with_captures(
         move |_, arguments, from: &String, context| {
             let specifier = arguments.get_or_undefined(0).to_string(context)?.to_std_string_lossy();

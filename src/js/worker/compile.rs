@@ -27,11 +27,13 @@ const COMMONJS_HEAD: &str = "(function (exports, require, module, __filename, __
 /// A line and a column, both from 1.
 pub type Position = (u32, u32);
 
+/// A syntax error.
 pub struct Problem {
     pub message: String,
     pub position: Position,
 }
 
+/// A file that is ready for Boa.
 pub struct Compiled {
     /// An ES module, or a function expression that takes what CommonJS provides.
     pub code: String,
@@ -39,7 +41,7 @@ pub struct Compiled {
     pub outline: Outline,
 }
 
-/// What is needed of a file after Boa has compiled it.
+/// The facts about a file that are needed after Boa has compiled it.
 #[derive(Default)]
 pub struct Outline {
     pub imports: HashMap<String, Import>,
@@ -52,6 +54,7 @@ pub struct Outline {
     line_starts: Vec<u32>,
 }
 
+/// The names that a file takes from one module.
 #[derive(Default)]
 pub struct Import {
     pub position: Position,

@@ -52,17 +52,17 @@ pub fn run(process: &'static Process, watchdog: &Thread) -> JsResult<()> {
 }
 
 #[derive(Trace, Finalize)]
-struct Ballast {
+struct Filler {
     #[unsafe_ignore_trace]
-    _weight: [u8; 16 * 1024],
+    _bytes: [u8; 16 * 1024],
 }
 
 /// Boa marks its whole heap whenever that outgrows a threshold, which starts near the size of an empty realm and so
 /// is met every few calls. There is no setting for it, but it never comes down once live data has pushed it up.
 fn raise_collection_threshold() {
-    let ballast: Vec<_> =
-        (0..HEAP_FLOOR_BYTES / size_of::<Ballast>()).map(|_| Gc::new(Ballast { _weight: [0; _] })).collect();
-    drop(ballast);
+    let filler: Vec<_> =
+        (0..HEAP_FLOOR_BYTES / size_of::<Filler>()).map(|_| Gc::new(Filler { _bytes: [0; _] })).collect();
+    drop(filler);
     boa_gc::force_collect();
 }
 
@@ -71,13 +71,13 @@ impl EventLoop<'_> {
     fn step(&mut self) {
         let state = self.state;
         let next_timer = state.timers.borrow().first().map(|(due, _)| *due);
-        let hopeless = self.call_with_nothing_to_wait_for();
-        match state.process.mailbox.next(next_timer.or(hopeless.map(|(_, at)| at))) {
+        let stuck = self.call_with_nothing_to_wait_for();
+        match state.process.mailbox.next(next_timer.or(stuck.map(|(_, at)| at))) {
             Some(Event::Call(id, request)) => self.begin(id, request),
             Some(Event::Progress(task, name, data)) => self.deliver(task, name, data),
             Some(Event::Done(task)) => drop(state.remove_task(task)),
             None => {
-                if let Some((id, _)) = hopeless {
+                if let Some((id, _)) = stuck {
                     let what = "its promise never settles: nothing is left for it to wait for \
                                 (a stack overflow after an `await` also ends this way)";
                     state.fail(id, ErrorKind::NeverSettles, what, "");
@@ -106,7 +106,7 @@ impl EventLoop<'_> {
             state.report(&Report::Retiring);
             return state.report(&Report::Returned(id));
         }
-        state.process.vitals.note_deadline(request.deadline);
+        state.process.status.note_deadline(request.deadline);
         state.calls.borrow_mut().insert(id, Instant::now());
         state.report(&Report::Begun(id));
         let name = match request.method {
@@ -137,14 +137,14 @@ impl EventLoop<'_> {
     }
 
     fn turn(&mut self, call: CallId, work: impl FnOnce(&mut Context) -> JsResult<JsValue>) {
-        let vitals = &self.state.process.vitals;
-        vitals.set_call(call);
-        vitals.set_busy(true);
+        let status = &self.state.process.status;
+        status.set_call(call);
+        status.set_busy(true);
         self.watchdog.unpark();
         jobs::report_uncaught(self.state, work(&mut self.context), &mut self.context);
         jobs::run_microtasks(self.state, &mut self.context);
         self.context.clear_kept_objects();
         self.state.count_bytes(0);
-        vitals.set_busy(false);
+        status.set_busy(false);
     }
 }

@@ -19,6 +19,7 @@ use super::state::State;
 use crate::js::error::ErrorKind;
 use crate::js::protocol::CallId;
 
+/// The microtasks that wait to run.
 #[derive(Default)]
 pub struct Queues {
     pub ticks: RefCell<VecDeque<(CallId, JsObject)>>,
@@ -55,7 +56,7 @@ pub fn run_microtasks(state: &State, context: &mut Context) {
     let Queues { ticks, promise_jobs, import_jobs, unhandled } = &state.queues;
     loop {
         while let Some((call, callback)) = pop(ticks) {
-            state.process.vitals.set_call(call);
+            state.process.status.set_call(call);
             report_uncaught(state, callback.call(&JsValue::undefined(), &[], context), context);
         }
         while let Some(job) = pop(promise_jobs) {
@@ -68,7 +69,7 @@ pub fn run_microtasks(state: &State, context: &mut Context) {
                 return;
             }
             for (promise, call) in unhandled.take() {
-                state.process.vitals.set_call(call);
+                state.process.status.set_call(call);
                 let arguments = [rejection(&promise).unwrap_or_default(), promise.into()];
                 report_uncaught(state, state.invoke("unhandledRejection", &arguments, context), context);
             }
@@ -95,7 +96,7 @@ pub fn report_uncaught<T>(state: &State, result: JsResult<T>, context: &mut Cont
 #[derive(Trace, Finalize, JsData)]
 struct Owner(CallId);
 
-/// Connects Boa to the worker's state.
+/// The hooks that connect Boa to the worker's state.
 pub struct Host {
     state: &'static State,
     zone: OnceCell<TimeZone>,
@@ -138,7 +139,7 @@ impl HostHooks for Host {
         context: &mut Context,
     ) -> JsResult<JsValue> {
         if let Some(Owner(call)) = job.host_defined().downcast_ref() {
-            self.state.process.vitals.set_call(*call);
+            self.state.process.status.set_call(*call);
         }
         job.callback().call(this, arguments, context)
     }

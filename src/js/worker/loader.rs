@@ -19,13 +19,14 @@ use super::{builtins, jobs, ops};
 use crate::js::protocol::Report;
 use crate::js::sources::Fingerprint;
 
-/// Which of a package's conditional exports apply.
+/// The condition that chooses among a package's exports.
 #[derive(Clone, Copy)]
 pub enum Condition {
     Import,
     Require,
 }
 
+/// The resolvers and the loaded modules.
 #[derive(Default)]
 pub struct Modules {
     import_resolver: OnceCell<Resolver>,
@@ -147,6 +148,7 @@ pub fn read_source(state: &State, path: &Path, context: &mut Context) -> JsResul
     }
 }
 
+/// One compiled file.
 pub enum Unit {
     EsModule(Module),
     /// The text of the function that runs the file.
@@ -209,6 +211,7 @@ fn throw_if_rejected(state: &State, promise: &JsPromise) -> JsResult<()> {
     Err(JsError::from_opaque(reason))
 }
 
+/// The module loader that Boa calls.
 pub struct Loader(pub &'static State);
 
 impl Loader {

@@ -10,9 +10,10 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use crate::js::protocol::{CallId, Report, Request, encode_line};
 
-/// Names a timer, a command or an HTTP request that the script is waiting on.
+/// The id of a timer, a command or an HTTP request that the script is waiting on.
 pub type TaskId = u64;
 
+/// An input to the event loop.
 pub enum Event {
     Call(CallId, Request),
     Progress(TaskId, &'static str, Data),
@@ -20,12 +21,14 @@ pub enum Event {
     Done(TaskId),
 }
 
+/// A task's news for its callback.
 pub enum Data {
     Json(serde_json::Value),
     /// The permit is held until the script has seen the bytes, which slows a fast sender down.
     Bytes(Vec<u8>, OwnedSemaphorePermit),
 }
 
+/// The script thread's inbox and outbox.
 pub struct Mailbox {
     events: Mutex<VecDeque<Event>>,
     posted: Condvar,

@@ -22,7 +22,7 @@ use std::thread;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use self::mailbox::{Event, Mailbox};
-use self::watchdog::Vitals;
+use self::watchdog::ThreadStatus;
 use super::protocol::{Request, Setup, read_line};
 
 /// Boa recurses natively through callbacks, parsing and `JSON.stringify`. Only the pages it touches are paid for.
@@ -32,7 +32,7 @@ const SCRIPT_STACK_BYTES: usize = 64 * 1024 * 1024;
 struct Process {
     setup: Setup,
     mailbox: Mailbox,
-    vitals: Vitals,
+    status: ThreadStatus,
 }
 
 /// Serves the gateway on standard input and output until it closes them. Call it outside any async runtime.
@@ -54,7 +54,7 @@ fn serve() -> io::Result<()> {
     setrlimit(Resource::RLIMIT_CORE, 0, getrlimit(Resource::RLIMIT_CORE)?.1)?;
 
     let process: &Process =
-        Box::leak(Box::new(Process { setup, mailbox: Mailbox::new(reports), vitals: Vitals::default() }));
+        Box::leak(Box::new(Process { setup, mailbox: Mailbox::new(reports), status: ThreadStatus::default() }));
     let watchdog = thread::Builder::new().name("watchdog".into()).spawn(|| watchdog::watch(process))?;
     thread::Builder::new().name("script".into()).stack_size(SCRIPT_STACK_BYTES).spawn(move || {
         let run = std::panic::AssertUnwindSafe(|| event_loop::run(process, watchdog.thread()));

@@ -20,6 +20,7 @@ use crate::js::protocol::{CallId, Report};
 /// Boa collects by the size of its objects and ignores strings and buffers, so those are counted here.
 const BYTES_BETWEEN_COLLECTIONS: usize = 16 * 1024 * 1024;
 
+/// A timer, a command or an HTTP request under way.
 pub struct Task {
     pub callback: JsObject,
     pub call: CallId,
@@ -27,6 +28,7 @@ pub struct Task {
     pub abort: Option<AbortHandle>,
 }
 
+/// The state of the script's thread.
 pub struct State {
     pub process: &'static Process,
     /// Each built-in `module` object, entered before its code runs so that cycles end.
@@ -66,7 +68,7 @@ impl State {
     }
 
     pub fn current_call(&self) -> CallId {
-        self.process.vitals.call()
+        self.process.status.call()
     }
 
     pub fn report(&self, report: &Report) {
@@ -113,7 +115,7 @@ impl State {
         let place = places.clone().find(|place| !place.contains("/node_modules/")).or_else(|| places.next());
         let message = log::shorten(format!("{}: {what}", place.unwrap_or(&module)));
         let waiting = self.calls.borrow_mut().remove(&id).is_some();
-        if kind.spoils_worker() {
+        if kind.retires_worker() {
             self.retiring.set(true);
         } else if !waiting {
             return self.log(Level::Error, message);
@@ -133,7 +135,7 @@ impl State {
     /// Notes that a string or a buffer is about to enter the heap, and collects garbage if it is time.
     pub fn count_bytes(&self, bytes: usize) {
         self.uncounted_bytes.set(self.uncounted_bytes.get() + bytes);
-        let wanted = self.process.vitals.wants_collection.swap(false, Relaxed);
+        let wanted = self.process.status.wants_collection.swap(false, Relaxed);
         if wanted || self.uncounted_bytes.get() > BYTES_BETWEEN_COLLECTIONS {
             self.uncounted_bytes.set(0);
             boa_gc::force_collect();

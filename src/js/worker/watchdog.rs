@@ -18,9 +18,9 @@ const STALL: Duration = Duration::from_millis(500);
 /// Lets the gateway, which knows each call's own deadline, act first.
 const RUNAWAY_MARGIN: Duration = Duration::from_secs(1);
 
-/// What the script's thread tells the watchdog.
+/// The status of the script's thread, for the watchdog.
 #[derive(Default)]
-pub struct Vitals {
+pub struct ThreadStatus {
     /// Goes up whenever the script's thread shows that it is getting on.
     progress: AtomicU64,
     busy: AtomicBool,
@@ -34,7 +34,7 @@ pub struct Vitals {
     pub wants_collection: AtomicBool,
 }
 
-impl Vitals {
+impl ThreadStatus {
     pub fn set_busy(&self, busy: bool) {
         self.busy.store(busy, Relaxed);
         self.note_progress();
@@ -59,7 +59,7 @@ impl Vitals {
 }
 
 pub fn watch(process: &Process) {
-    let Process { setup, mailbox, vitals } = process;
+    let Process { setup, mailbox, status } = process;
     let mut seen_progress = 0;
     let mut stuck_since = Instant::now();
     let mut spinning_since = stuck_since;
@@ -73,12 +73,12 @@ pub fn watch(process: &Process) {
             abandon(process, ErrorKind::Memory, &format!("used more than {limit} MiB of memory and was stopped"));
         }
         if memory > setup.memory_bytes / 2 && memory > previous_memory {
-            vitals.wants_collection.store(true, Relaxed);
+            status.wants_collection.store(true, Relaxed);
         }
         previous_memory = memory;
 
-        let progress = vitals.progress.load(Relaxed);
-        let busy = vitals.busy.load(Relaxed);
+        let progress = status.progress.load(Relaxed);
+        let busy = status.busy.load(Relaxed);
         if progress != seen_progress || !busy {
             if std::mem::take(&mut stalled) {
                 mailbox.report(&Report::Resumed);
@@ -91,17 +91,17 @@ pub fn watch(process: &Process) {
             spinning_since = stuck_since;
             continue;
         }
-        if stuck_since.elapsed() > STALL && vitals.loaded.load(Relaxed) {
+        if stuck_since.elapsed() > STALL && status.loaded.load(Relaxed) {
             if !std::mem::replace(&mut stalled, true) {
-                mailbox.report(&Report::Stalled(vitals.call()));
+                mailbox.report(&Report::Stalled(status.call()));
             }
             mailbox.return_calls();
         }
         // Work that goes on after its call has returned has no caller to time it.
-        let deadline = Duration::from_millis(vitals.longest_deadline_ms.load(Relaxed));
-        if vitals.blocked.load(Relaxed) {
+        let deadline = Duration::from_millis(status.longest_deadline_ms.load(Relaxed));
+        if status.blocked.load(Relaxed) {
             spinning_since = Instant::now();
-        } else if spinning_since.elapsed() > deadline + RUNAWAY_MARGIN && vitals.loaded.load(Relaxed) {
+        } else if spinning_since.elapsed() > deadline + RUNAWAY_MARGIN && status.loaded.load(Relaxed) {
             let what = format!("ran for over {deadline:?} without a pause and was stopped");
             abandon(process, ErrorKind::Deadline, &what);
         }
@@ -110,7 +110,7 @@ pub fn watch(process: &Process) {
 
 fn abandon(process: &Process, kind: ErrorKind, what: &str) -> ! {
     let message = format!("{}: {what}", process.setup.module.display());
-    process.mailbox.report(&Report::Failed { id: process.vitals.call(), kind, message });
+    process.mailbox.report(&Report::Failed { id: process.status.call(), kind, message });
     std::process::exit(1)
 }
 

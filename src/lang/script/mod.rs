@@ -27,6 +27,7 @@ pub struct Library {
     names: OnceLock<BTreeSet<String>>,
 }
 
+/// A compiled Rhai expression.
 pub struct Expression {
     ast: AST,
     /// Which of [`NAMES`] it mentions, so that the others need not be built.

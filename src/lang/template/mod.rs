@@ -14,7 +14,7 @@ use crate::event::{Selection, Text};
 
 pub const MAX_OUTPUT_BYTES: usize = 32 << 20;
 
-/// How forgiving the syntax is.
+/// A template syntax, more or less forgiving.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Dialect {
     Rule,
@@ -22,6 +22,7 @@ pub enum Dialect {
     Mapping,
 }
 
+/// A compiled template.
 #[derive(Debug)]
 pub struct Template {
     pub source: String,
@@ -65,6 +66,7 @@ enum Root {
     Passed,
 }
 
+/// A template's output.
 #[derive(Default)]
 pub struct Rendered {
     pub text: Text,

@@ -15,6 +15,7 @@ const BLOCKS: [&str; 4] = ["if", "unless", "each", "with"];
 const MAX_NESTING: usize = 16;
 const MAX_ELSE_CHAIN: usize = 64;
 
+/// A template rewritten for Handlebars, with its operands.
 #[derive(Default)]
 pub struct Lifted {
     pub handlebars: String,

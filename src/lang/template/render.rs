@@ -34,7 +34,7 @@ struct Progress {
     rendered: Rendered,
     spent: usize,
     /// The first field of the current tag that had nothing in it.
-    hollow: Option<Arc<str>>,
+    empty_field: Option<Arc<str>>,
 }
 
 pub fn run(
@@ -135,7 +135,7 @@ impl HelperDef for &Render<'_> {
         let value = match (helper.name(), self.operand(helper)) {
             ("$call", _) => self.call_function(helper).map_err(RenderErrorReason::Other)?,
             ("$truthy", _) => {
-                self.progress.lock().hollow = None;
+                self.progress.lock().empty_field = None;
                 value::is_truthy(argument(helper, 0)).into()
             }
             (_, Some(Operand::Field(field))) => {
@@ -144,7 +144,7 @@ impl HelperDef for &Render<'_> {
                 // A loop that prints nothing must end too.
                 self.progress.lock().spend(found.as_array().map_or(0, Vec::len))?;
                 if found.is_null() || found == "" {
-                    self.progress.lock().hollow.get_or_insert_with(|| field.written.clone());
+                    self.progress.lock().empty_field.get_or_insert_with(|| field.written.clone());
                 }
                 found
             }
@@ -171,7 +171,7 @@ impl HelperDef for &Render<'_> {
         let printed = value::text(value).into_owned();
         progress.spend(printed.len())?;
         if let Some(field) =
-            progress.hollow.take().filter(|field| printed.is_empty() && !progress.rendered.empty.contains(field))
+            progress.empty_field.take().filter(|field| printed.is_empty() && !progress.rendered.empty.contains(field))
         {
             progress.rendered.empty.push(field);
         }

@@ -20,13 +20,14 @@ use crate::event::action::{ChatTurn, Destination, TERMINAL, session_name};
 use crate::event::{EventId, Text};
 use crate::server::Server;
 
-const BETWEEN_LOOKS: Duration = Duration::from_millis(40);
+const POLL_INTERVAL: Duration = Duration::from_millis(40);
 /// Writing now and then is how a reader that has gone is noticed.
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
 
+/// A message typed in the terminal.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Said {
+pub struct Message {
     text: String,
     agent_id: Option<String>,
     /// Keep the answer open for this message's replies.
@@ -46,14 +47,14 @@ fn require_lead(server: &Server) -> Result<(), Failure> {
     if *server.pipeline.leads.borrow() { Ok(()) } else { Err(Failure(StatusCode::CONFLICT, why.into())) }
 }
 
-pub async fn say(State(server): Shared, Json(said): Json<Said>) -> Result<Response, Failure> {
+pub async fn say(State(server): Shared, Json(message): Json<Message>) -> Result<Response, Failure> {
     require_lead(&server)?;
     let snapshot = server.pipeline.snapshot();
-    let agent_id = said.agent_id.map_or(snapshot.agents.default.clone(), |id| id.to_lowercase());
+    let agent_id = message.agent_id.map_or(snapshot.agents.default.clone(), |id| id.to_lowercase());
     if !snapshot.agents.all.contains_key(&agent_id) {
         return Err(bad_request(format!("there is no agent `{agent_id}`")));
     }
-    if said.text.trim().is_empty() {
+    if message.text.trim().is_empty() {
         return Err(bad_request("the message is empty"));
     }
     let turn = ChatTurn {
@@ -62,13 +63,13 @@ pub async fn say(State(server): Shared, Json(said): Json<Said>) -> Result<Respon
         chat: Destination { channel: TERMINAL.into(), to: None },
         sender_id: "owner".into(),
         message_id: uuid::Uuid::now_v7().to_string(),
-        text: Text::own(said.text.trim()),
+        text: Text::own(message.text.trim()),
         voice: None,
         is_urgent: false,
     };
     let lines = server.services.terminal.subscribe();
     let event = chat::receive(&server.pipeline, Incoming { turn, sender_name: "owner".into(), delivery: None }).await?;
-    Ok(if said.wait {
+    Ok(if message.wait {
         stream(lines, server, Some(event))
     } else {
         Json(json!({ "ok": true, "eventId": event })).into_response()
@@ -79,7 +80,7 @@ pub async fn say(State(server): Shared, Json(said): Json<Said>) -> Result<Respon
 fn stream(lines: Receiver<String>, server: Arc<Server>, only: Option<EventId>) -> Response {
     let chunks = futures_util::stream::unfold(Some((lines, server)), move |state| async move {
         let (mut lines, server) = state?;
-        let pause = if only.is_some() { BETWEEN_LOOKS } else { KEEP_ALIVE };
+        let pause = if only.is_some() { POLL_INTERVAL } else { KEEP_ALIVE };
         let is_done =
             async |event| server.pipeline.store.busy_jobs(event, Some(chat::RULE)).await.map(|busy| busy == 0);
         let chunk = match server.stop.run_until_cancelled(tokio::time::timeout(pause, lines.recv())).await? {

@@ -10,6 +10,7 @@ use crate::lang::value::items;
 use crate::rule::compile::owner;
 use crate::store::Tally;
 
+/// The run counts of hooks and plugins, by owner.
 pub type Tallies = BTreeMap<String, Tally>;
 
 /// `latest` is the files as last read; `running` is what a gateway is serving, if one is.
@@ -21,7 +22,7 @@ pub fn hooks(
 ) -> Result<Value, String> {
     let id = agent.map_or(latest.agents.default.clone(), |id| id.trim().to_lowercase());
     let workspace = &latest.agents.all.get(&id).ok_or_else(|| format!("there is no agent `{id}`"))?.workspace;
-    let mut found = latest.surroundings().discover(workspace, &mut Inputs::default());
+    let mut found = latest.hook_context().discover(workspace, &mut Inputs::default());
     let folders = found.len();
     for plugin in &latest.plugins {
         let hooks = plugin.registered().into_iter().flat_map(|known| &known.hooks);
@@ -66,7 +67,7 @@ fn description(snapshot: &Snapshot, hook: &Hook) -> Value {
         Source::Workspace => ("openclaw-workspace", None),
     };
     let required = |kind: &str| texts(&hook.metadata["requires"][kind]);
-    let check = |path: String| json!({ "satisfied": snapshot.surroundings().is_set(&path), "path": path });
+    let check = |path: String| json!({ "satisfied": snapshot.hook_context().is_set(&path), "path": path });
     let install = |(position, option): (usize, &Value)| {
         let kind = option["kind"].as_str().unwrap_or_default();
         let id = option["id"].as_str().map_or(format!("{kind}-{position}"), str::to_owned);

@@ -21,7 +21,7 @@ use super::{Server, throttle, webhook};
 use crate::inbound::{Head, Refusal};
 use crate::metrics::METRICS;
 
-/// What only the process as a whole can do. Each is answered with why it was not done, if so.
+/// A request to the process as a whole. It is answered with why it was not done, if so.
 pub enum Order {
     Reload,
     Stop,
@@ -31,8 +31,10 @@ pub enum Order {
     },
 }
 
+/// The channel for orders and their answers.
 pub type Orders = tokio::sync::mpsc::Sender<(Order, oneshot::Sender<Result<(), String>>)>;
 
+/// An error response of the admin API.
 pub struct Failure(pub StatusCode, pub String);
 
 pub fn bad_request(why: impl Into<String>) -> Failure {
@@ -51,7 +53,9 @@ impl<E: std::error::Error> From<E> for Failure {
     }
 }
 
+/// A JSON response, or a failure.
 pub type ApiResult = Result<Json<Value>, Failure>;
+/// The extractor for the server's state.
 pub type Shared = State<Arc<Server>>;
 
 pub(super) fn routes(server: &Arc<Server>) -> Router<Arc<Server>> {
@@ -102,7 +106,7 @@ pub(super) async fn authenticate(
         return webhook::refuse(&server, client, refusal, None, || line.clone()).await;
     }
     drop(snapshot);
-    let _working = peer.start_work();
+    let _busy = peer.mark_busy();
     next.run(request).await
 }
 

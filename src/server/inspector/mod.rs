@@ -96,7 +96,7 @@ async fn authenticate(
         .filter_map(|cookie| cookie.trim().strip_prefix(&name))
         .any(|session| token::is_valid(&server.admin_token(), token::Kind::Session, session));
     if is_signed_in && (request.method() == Method::GET || headers.contains_key(PROOF_OF_PAGE)) {
-        let _working = peer.start_work();
+        let _busy = peer.mark_busy();
         return next.run(request).await;
     }
     if request.uri().path().starts_with("/inspector") && !headers.contains_key(header::AUTHORIZATION) {

@@ -7,6 +7,7 @@ use crate::event::Secret;
 use crate::inbound::signature::digest;
 use crate::rule::spec::Algorithm;
 
+/// The purpose of a token.
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
     /// Short-lived, because a URL ends up in a browser's history.

@@ -26,8 +26,8 @@ pub fn exit_signal() -> EngineError {
 }
 
 fn loaded(op: &mut Op) -> JsResult<JsValue> {
-    op.state.process.vitals.note_progress();
-    op.state.process.vitals.loaded.store(true, Relaxed);
+    op.state.process.status.note_progress();
+    op.state.process.status.loaded.store(true, Relaxed);
     NOTHING
 }
 

@@ -175,7 +175,7 @@ fn spawn_sync(op: &mut Op) -> JsResult<JsValue> {
     let pid = child.id();
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
 
-    op.state.process.vitals.blocked.store(true, Relaxed);
+    op.state.process.status.blocked.store(true, Relaxed);
     let (failure, status) = runtime.block_on(async {
         let (stdin, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let feeding = tokio::spawn(async move { stdin?.write_all(&input).await.ok() });
@@ -190,7 +190,7 @@ fn spawn_sync(op: &mut Op) -> JsResult<JsValue> {
         }
         (failure, child.wait().await)
     });
-    op.state.process.vitals.blocked.store(false, Relaxed);
+    op.state.process.status.blocked.store(false, Relaxed);
 
     let result = op.give_json(&json!({ "pid": pid, "exit": describe_exit(status), "failure": failure }))?;
     let object = result.to_object(op.context)?;

@@ -49,7 +49,7 @@ pub const TABLE: Table = &[
     ("utimes", utimes),
 ];
 
-/// Only what the script opened itself can be named by descriptor, which keeps the worker's pipes out of reach.
+/// The files that the script opened. No other descriptor can be named, which keeps the worker's pipes out of reach.
 #[derive(Default)]
 pub struct OpenFiles(RefCell<HashMap<i32, File>>);
 

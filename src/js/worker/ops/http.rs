@@ -14,7 +14,7 @@ use super::{Op, Table, errno_of};
 
 pub const TABLE: Table = &[("request", request)];
 
-/// Built on first use, because reading the system's certificates is slow.
+/// The HTTP clients, built on first use because reading the system's certificates is slow.
 #[derive(Default)]
 pub struct Clients {
     verifying: OnceCell<Client>,

@@ -43,7 +43,7 @@ const TABLES: [Table; 10] = [
     url::TABLE,
 ];
 
-/// What operations keep between calls.
+/// The state that operations keep between calls.
 #[derive(Default)]
 pub struct Resources {
     files: fs::OpenFiles,

@@ -41,7 +41,7 @@ pub(super) fn runtime(op: &mut Op) -> JsResult<&'static Runtime> {
     Ok(cell.get_or_init(|| runtime))
 }
 
-/// How background work talks to the script's callback.
+/// A channel from background work to the script's callback.
 #[derive(Clone)]
 pub struct Progress {
     mailbox: &'static Mailbox,

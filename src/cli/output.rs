@@ -1,6 +1,5 @@
 //! Text for a terminal. Styles are dropped for a pipe, or when NO_COLOR is set.
 
-use std::borrow::Borrow;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -70,11 +69,8 @@ pub fn exit_code(is_success: bool) -> ExitCode {
     if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-pub fn print_table<const N: usize>(
-    header: [&str; N],
-    rows: impl IntoIterator<Item: Borrow<[String; N]>>,
-) -> io::Result<()> {
-    let rows: Vec<_> = rows.into_iter().map(|row| row.borrow().clone()).collect();
+pub fn print_table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
+    let rows = Vec::from_iter(rows);
     let width = |column: usize| {
         rows.iter().map(|row| row[column].chars().count()).chain([header[column].len()]).max().unwrap_or(0)
     };

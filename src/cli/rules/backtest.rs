@@ -241,7 +241,7 @@ fn print(ledger: &Ledger, still_held: u32) -> std::io::Result<()> {
     say!("{} replayed, as recorded → with these rules\n", count(ledger.events as usize, "event"))?;
     print_table(
         ["RULE", "MATCHES", "AGENT RUNS", "TOKENS (ESTIMATED)"],
-        &rules.chain([row("(all)", total(|costs| costs.before), total(|costs| costs.after))]).collect::<Vec<_>>(),
+        rules.chain([row("(all)", total(|costs| costs.before), total(|costs| costs.after))]),
     )?;
     if ledger.dropped > 0 {
         say!("A limit would drop {}.", count(ledger.dropped as usize, "event"))?;
@@ -253,9 +253,5 @@ fn print(ledger: &Ledger, still_held: u32) -> std::io::Result<()> {
     let changed = ledger.listed.iter().map(|event| {
         [event.id.to_string(), local_time(event.time), event.event.clone(), event.before.clone(), event.after.clone()]
     });
-    if ledger.listed.is_empty() {
-        Ok(())
-    } else {
-        print_table(["ID", "TIME", "EVENT", "BEFORE", "AFTER"], &changed.collect::<Vec<_>>())
-    }
+    if ledger.listed.is_empty() { Ok(()) } else { print_table(["ID", "TIME", "EVENT", "BEFORE", "AFTER"], changed) }
 }

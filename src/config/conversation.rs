@@ -85,3 +85,27 @@ impl Conversation {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_session_resets_by_the_day_or_when_idle() {
+        for (reset, now, reason) in [
+            ("{}", "09:00", None),
+            ("{ mode: 'daily' }", "03:59", None),
+            ("{ mode: 'daily' }", "04:00", Some("daily")),
+            ("{ mode: 'idle' }", "03:59", None),
+            ("{ mode: 'idle' }", "04:00", Some("idle")),
+            ("{ idleMinutes: 5 }", "03:05", Some("idle")),
+            ("{ mode: 'none', idleMinutes: 5 }", "09:00", None),
+        ] {
+            let file = crate::diag::SourceFile::embedded("config", format!("{{ session: {{ reset: {reset} }} }}"));
+            let problems = &mut Problems::default();
+            let conversation = Conversation::read(&crate::document::parse(&file, problems).unwrap(), problems);
+            let at = |time| format!("2026-01-05T{time}Z").parse().unwrap();
+            assert_eq!(conversation.reset_reason(at("03:00"), at(now), &TimeZone::UTC), reason, "{reset} at {now}");
+        }
+    }
+}

@@ -23,3 +23,22 @@ pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str
     let more = if candidates.len() > MAX_LISTED { ", ..." } else { "" };
     (!listed.is_empty()).then(|| format!("expected one of {}{more}", listed.join(", ")))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_close_name_is_near() {
+        for (name, meant) in [("sned", Some("send")), ("session_key", Some("sessionKey")), ("ti", None), ("post", None)]
+        {
+            assert_eq!(nearest(name, ["send", "sessionKey", "to"]), meant, "{name}");
+        }
+    }
+
+    #[test]
+    fn with_no_near_name_the_candidates_are_listed() {
+        assert_eq!(did_you_mean("x", ["send", "to"]).unwrap(), "expected one of `send`, `to`");
+        assert_eq!(did_you_mean("x", []), None);
+    }
+}

@@ -71,3 +71,31 @@ fn without_lone_surrogates(body: &[u8]) -> Bytes {
         |found: &regex::Captures| if found.get(1).is_some() { r"\ufffd".to_owned() } else { found[0].to_owned() };
     escapes.replace_all(&String::from_utf8_lossy(body), mend).into_owned().into()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn bodies_become_payloads() {
+        let form = Some("application/x-www-form-urlencoded");
+        for (body, label, payload) in [
+            (" ", None, json!({})),
+            ("\u{feff}[1]", None, json!([1])),
+            (r#"["\ud83d"]"#, None, json!(["\u{fffd}"])),
+            ("a=1&a=b+c", form, json!({ "a": "b c" })),
+            (r#"{"a":"b=c"}"#, form, json!({ "a": "b=c" })),
+            ("payload=%5B1%5D", form, json!([1])),
+        ] {
+            assert_eq!(Value::clone(decode(body.into(), label).unwrap().tree()), payload, "{body}");
+        }
+    }
+
+    #[test]
+    fn embedded_data_is_json_or_else_text() {
+        assert_eq!(embedded(br#"{"a":1}"#), json!({ "a": 1 }));
+        assert_eq!(embedded(b"1,2"), json!("1,2"));
+    }
+}

@@ -44,3 +44,25 @@ pub fn moment(text: &str) -> Result<Timestamp, String> {
         .or_else(local)
         .ok_or_else(|| "write how long ago, such as 2h or 7d, or a time such as 2026-01-05T09:00".into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(text: &str) -> Timestamp {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn the_next_time_is_in_the_clocks_zone() {
+        let clock = Clock::parse("0 9 * * *", &TimeZone::fixed(jiff::tz::offset(9))).unwrap();
+        assert_eq!(clock.next_after(at("2026-01-05T00:00:00Z")), Some(at("2026-01-06T00:00:00Z")));
+    }
+
+    #[test]
+    fn hours_are_open_now_or_at_their_next_start() {
+        let clock = Clock::parse("* 9-17 * * *", &TimeZone::UTC).unwrap();
+        assert_eq!(clock.opening(at("2026-01-05T17:59:30Z")), at("2026-01-05T17:59:30Z"));
+        assert_eq!(clock.opening(at("2026-01-05T18:00:00Z")), at("2026-01-06T09:00:00Z"));
+    }
+}

@@ -172,3 +172,49 @@ impl fmt::Display for FieldPath {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn paths_lead_to_values() {
+        let root = json!({ "a": [{ "b": 1 }, { "b": 2 }], "x.y": "né" });
+        for (path, found) in [
+            ("a[0].b", Some(1)),
+            ("a[-1].b", Some(2)),
+            ("a.length", Some(2)),
+            ("['x.y'].length", Some(2)),
+            ("a[2].b", None),
+        ] {
+            assert_eq!(
+                FieldPath::parse(path).unwrap().get(&root).map(Cow::into_owned),
+                found.map(Value::from),
+                "{path}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_bad_path_says_what_is_wrong() {
+        for (path, why) in [
+            (" ", "the path is empty"),
+            ("a.", "a path cannot end with `.`"),
+            ("a[0", "a `[` is never closed"),
+            ("a[*]", "`[*]` is JSONPath: start the path with `$.`"),
+        ] {
+            assert_eq!(FieldPath::parse(path), Err(why.into()));
+        }
+    }
+
+    #[test]
+    fn a_missing_path_has_a_nearest_one() {
+        let root = json!({ "repository": { "owner": { "login": "me" } } });
+        for path in ["payload.repository.owner.login", "repositry.owner.login", "login"] {
+            let nearest = FieldPath::parse(path).unwrap().nearest_in(&root).unwrap();
+            assert_eq!(nearest.to_string(), "repository.owner.login");
+        }
+    }
+}

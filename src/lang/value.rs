@@ -129,3 +129,45 @@ pub fn abbreviated(value: &Value) -> Value {
 pub fn inert(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn values_print_as_text() {
+        for (value, printed) in
+            [(json!(null), ""), (json!("a"), "a"), (json!(1.0), "1"), (json!([1.5, "a"]), r#"[1.5,"a"]"#)]
+        {
+            assert_eq!(text(&value), printed);
+        }
+    }
+
+    #[test]
+    fn equality_ignores_the_form_of_a_number_but_not_its_type() {
+        assert!(equal(&json!({ "a": [1] }), &json!({ "a": [1.0] })));
+        assert!(!equal(&json!(1), &json!("1")));
+        assert!(!equal(&json!(u64::MAX), &json!(u64::MAX - 1)));
+    }
+
+    #[test]
+    fn numbers_times_and_texts_each_have_their_order() {
+        for (left, right, order) in [
+            (json!("10"), json!("9"), Some(Ordering::Greater)),
+            (json!("2026-01-01T01:00:00+02:00"), json!("2026-01-01T00:00:00Z"), Some(Ordering::Less)),
+            (json!("a"), json!("b"), Some(Ordering::Less)),
+            (json!(1), json!("one"), None),
+        ] {
+            assert_eq!(compare(&left, &right), order, "{left} and {right}");
+        }
+    }
+
+    #[test]
+    fn truncation_counts_characters() {
+        for (limit, cut) in [(0, ""), (1, "…"), (3, "éé…"), (4, "éééé")] {
+            assert_eq!(truncate("éééé", limit), cut);
+        }
+    }
+}

@@ -56,3 +56,33 @@ pub fn client_address(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> I
     }
     client
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ip(text: &str) -> IpAddr {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn a_network_waits_after_too_many_failures_until_it_succeeds() {
+        let throttle = Throttle::default();
+        for _ in 0..MAX_FAILURES {
+            assert_eq!(throttle.failed(ip("2001:db8::1")), None);
+        }
+        assert!(throttle.failed(ip("2001:db8::2")).is_some());
+        assert_eq!(throttle.failed(ip("2001:db8:0:1::1")), None);
+        throttle.succeeded(ip("2001:db8::1"));
+        assert_eq!(throttle.failed(ip("2001:db8::1")), None);
+    }
+
+    #[test]
+    fn only_trusted_proxies_name_the_client() {
+        let mut headers = HeaderMap::new();
+        headers.insert("x-forwarded-for", "192.0.2.1, 192.0.2.2, 10.0.0.2".parse().unwrap());
+        let trusted = ["10.0.0.0/8".parse().unwrap()];
+        assert_eq!(client_address(ip("10.0.0.1"), &headers, &trusted), ip("192.0.2.2"));
+        assert_eq!(client_address(ip("192.0.2.9"), &headers, &trusted), ip("192.0.2.9"));
+    }
+}

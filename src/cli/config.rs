@@ -5,10 +5,11 @@ use clap::Subcommand;
 use serde_json::json;
 
 use super::RuleFiles;
-use super::output::{BAD, GOOD, paint, print_json, say, tally};
+use super::output::{BAD, GOOD, exit_code, paint, print_json, say, tally};
 use crate::config::{self, Paths};
 use crate::diag::{self, Severity};
 
+/// A subcommand of `config`.
 #[derive(Subcommand)]
 pub enum Command {
     /// Load the config and the rules as the gateway would; exit 1 if it would not start
@@ -42,5 +43,5 @@ pub async fn run(command: Command, paths: Paths) -> anyhow::Result<ExitCode> {
         let absent = if path.exists() { "" } else { " (no such file; `openclaw gateway` creates it)" };
         say!("{}{absent}: {verdict} ({})", path.display(), tally(problems))?;
     }
-    Ok(if is_valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(is_valid))
 }

@@ -10,6 +10,7 @@ use crate::event::action::SecretSource;
 use crate::event::{Secret, Text};
 use crate::pattern;
 
+/// The environment variables of one load.
 #[derive(Clone)]
 pub struct Env {
     variables: BTreeMap<String, String>,
@@ -39,8 +40,9 @@ impl Env {
     /// Adds the variables that are still missing.
     pub fn fill(&mut self, more: impl IntoIterator<Item = (String, String)>) {
         for (name, value) in more {
-            self.credentials
-                .extend(Secret::new(&value).filter(|_| pattern!(r"(TOKEN|SECRET|PASSWORD|_KEY)$").is_match(&name)));
+            if pattern!(r"(TOKEN|SECRET|PASSWORD|_KEY)$").is_match(&name) {
+                self.credentials.extend(Secret::new(&value));
+            }
             self.variables.entry(name).or_insert(value);
         }
     }
@@ -49,7 +51,7 @@ impl Env {
         self.variables.get(name).cloned()
     }
 
-    pub fn secrets_of_its_own(&self) -> &[Secret] {
+    pub fn credentials(&self) -> &[Secret] {
         &self.credentials
     }
 

@@ -24,6 +24,7 @@ const HOSTED: [(&str, Api, &str, &str); 3] = [
     ("openrouter", Api::Completions, "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
 ];
 
+/// A provider's wire protocol.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Api {
     Completions,
@@ -31,6 +32,7 @@ pub enum Api {
     Anthropic,
 }
 
+/// A service that hosts models.
 #[derive(Debug)]
 pub struct Provider {
     pub id: String,
@@ -41,9 +43,10 @@ pub struct Provider {
     pub key: Result<Option<Secret>, String>,
     pub headers: Vec<(String, Secret)>,
     models: Vec<ModelEntry>,
-    usual_context_window: u32,
+    default_context_window: u32,
 }
 
+/// One model, with its provider and limits.
 #[derive(Debug, Clone)]
 pub struct Model {
     pub provider: Arc<Provider>,
@@ -52,6 +55,7 @@ pub struct Model {
     pub max_tokens: Option<u32>,
 }
 
+/// The known providers and aliases.
 #[derive(Debug, Default)]
 pub struct Models {
     providers: IndexMap<String, Arc<Provider>>,
@@ -94,14 +98,8 @@ impl Models {
         let providers = providers.collect();
         let aliased: IndexMap<String, Aliased> = section(config, &["agents", "defaults", "models"], problems);
         let own = aliased.into_iter().filter_map(|(model, entry)| Some((entry.alias?.trim().to_lowercase(), model)));
-        Self {
-            providers,
-            aliases: BUILT_IN_ALIASES
-                .iter()
-                .map(|(alias, model)| ((*alias).into(), (*model).into()))
-                .chain(own)
-                .collect(),
-        }
+        let built_in = BUILT_IN_ALIASES.map(|(alias, model)| (alias.into(), model.into()));
+        Self { providers, aliases: built_in.into_iter().chain(own).collect() }
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &Secret> {
@@ -109,10 +107,8 @@ impl Models {
         // Providers take their keys under any name, so only these are public.
         const PUBLIC: [&str; 7] = ["referer", "title", "user-agent", "content-type", "accept", "version", "beta"];
         let is_secret = |name: &str| !PUBLIC.iter().any(|ending| name.to_lowercase().ends_with(ending));
-        self.providers
-            .values()
-            .filter_map(|provider| provider.key.as_ref().ok()?.as_ref())
-            .chain(headers.filter(move |(name, _)| is_secret(name)).map(|(_, value)| value))
+        let keys = self.providers.values().filter_map(|provider| provider.key.as_ref().ok()?.as_ref());
+        keys.chain(headers.filter(move |(name, _)| is_secret(name)).map(|(_, value)| value))
     }
 
     /// `provider/model`, with an alias replaced.
@@ -136,7 +132,7 @@ impl Models {
         Ok(Model {
             provider: provider.clone(),
             id: id.to_owned(),
-            context_window: entry.and_then(|entry| entry.context_window).unwrap_or(provider.usual_context_window),
+            context_window: entry.and_then(|entry| entry.context_window).unwrap_or(provider.default_context_window),
             max_tokens: entry.and_then(|entry| entry.max_tokens),
         })
     }
@@ -150,58 +146,46 @@ fn provider(id: String, entry: ProviderEntry, env: &Env, problems: &mut Problems
         Some(("openai-responses", _)) => Api::Responses,
         Some(("anthropic-messages", _)) => Api::Anthropic,
         Some((other, span)) => {
-            let warning = Diagnostic::warning(
-                "unsupported",
-                format!("the API `{other}` is not supported, so `{id}` cannot be used"),
-            );
-            problems.push(
-                warning.at(span).suggest(other, ["openai-completions", "openai-responses", "anthropic-messages"]),
-            );
+            let message = format!("the API `{other}` is not supported, so `{id}` cannot be used");
+            let known = ["openai-completions", "openai-responses", "anthropic-messages"];
+            problems.push(Diagnostic::warning("unsupported", message).at(span).suggest(other, known));
             return None;
         }
     };
     let base = match (&entry.base_url, hosted) {
         (Some(written), _) if !written.contains("://") || url::Url::parse(written).is_err() => {
-            problems.push(
-                Diagnostic::warning("bad-value", format!("this is not a URL, so `{id}` cannot be used"))
-                    .at(&written.span),
-            );
+            problems.warn_at(&written.span, "bad-value", format!("this is not a URL, so `{id}` cannot be used"));
             return None;
         }
         (Some(written), _) => written.trim().trim_end_matches('/'),
         (None, Some((_, _, url, _))) => url,
         (None, None) => {
-            problems.push(Diagnostic::warning(
-                "missing-key",
-                format!("models.providers.{id} has no `baseUrl`, so it cannot be used"),
-            ));
+            let message = format!("models.providers.{id} has no `baseUrl`, so it cannot be used");
+            problems.push(Diagnostic::warning("missing-key", message));
             return None;
         }
     };
     // Anthropic's address, and Ollama's own, are written without the version.
     let lacks_version =
         (api == Api::Anthropic || entry.api.as_ref().is_some_and(|api| **api == "ollama")) && !base.ends_with("/v1");
-    let usual_key = hosted.and_then(|(.., variable)| Secret::new(&env.get(variable)?));
+    let env_key = hosted.and_then(|(.., variable)| Secret::new(&env.get(variable)?));
     let key = match (&entry.api_key, hosted) {
         (Some(written), _) => {
             env.config_secret(written).map(Some).map_err(|why| format!("models.providers.{id}.apiKey: {why}"))
         }
         (None, Some((.., variable))) => {
-            usual_key.map(Some).ok_or_else(|| format!("set {variable}, or models.providers.{id}.apiKey"))
+            env_key.map(Some).ok_or_else(|| format!("set {variable}, or models.providers.{id}.apiKey"))
         }
         (None, None) => Ok(None),
     };
+    let headers = entry.headers.iter().filter_map(|(name, value)| Some((name.clone(), env.config_secret(value).ok()?)));
     Some(Provider {
         api,
         base_url: format!("{base}{}", if lacks_version { "/v1/" } else { "/" }),
         key,
-        headers: entry
-            .headers
-            .iter()
-            .filter_map(|(name, value)| Some((name.clone(), env.config_secret(value).ok()?)))
-            .collect(),
+        headers: headers.collect(),
         models: entry.models.0,
-        usual_context_window: if hosted.is_some() { HOSTED_CONTEXT_WINDOW } else { DEFAULT_CONTEXT_WINDOW },
+        default_context_window: if hosted.is_some() { HOSTED_CONTEXT_WINDOW } else { DEFAULT_CONTEXT_WINDOW },
         id,
     })
 }

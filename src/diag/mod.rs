@@ -10,6 +10,7 @@ use std::sync::Arc;
 pub use hint::{did_you_mean, nearest};
 pub use render::print;
 
+/// A file's name and text.
 #[derive(Debug)]
 pub struct SourceFile {
     /// How messages name it.
@@ -30,6 +31,7 @@ impl SourceFile {
     }
 }
 
+/// A range of bytes in a file.
 #[derive(Debug, Clone)]
 pub struct Span {
     pub file: Arc<SourceFile>,
@@ -64,6 +66,7 @@ impl Span {
     }
 }
 
+/// The effect of a problem on a load.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     Warning,
@@ -73,6 +76,7 @@ pub enum Severity {
     Error,
 }
 
+/// One problem.
 #[derive(Debug, Clone)]
 pub struct Diagnostic {
     pub severity: Severity,
@@ -116,7 +120,7 @@ impl Diagnostic {
     }
 }
 
-/// Everything found in one load, so that all of it is reported at once.
+/// The problems of one load, gathered to be reported at once.
 #[derive(Debug, Clone, Default)]
 pub struct Problems(Vec<Diagnostic>);
 
@@ -136,6 +140,15 @@ impl Problems {
     /// Keeps the error, for callers that go on without the value.
     pub fn keep<T>(&mut self, result: Result<T, Diagnostic>) -> Option<T> {
         result.map_err(|problem| self.push(problem)).ok()
+    }
+
+    /// [`Self::keep`] for an error that is only a message.
+    pub fn keep_at<T>(&mut self, span: &Span, code: &'static str, result: Result<T, impl Into<String>>) -> Option<T> {
+        self.keep(result.map_err(|why| Diagnostic::error(code, why).at(span)))
+    }
+
+    pub fn warn_at(&mut self, span: &Span, code: &'static str, message: impl Into<String>) {
+        self.push(Diagnostic::warning(code, message).at(span));
     }
 
     pub fn all(&self) -> &[Diagnostic] {
@@ -158,6 +171,8 @@ impl Problems {
 
 impl Extend<Diagnostic> for Problems {
     fn extend<I: IntoIterator<Item = Diagnostic>>(&mut self, problems: I) {
-        problems.into_iter().for_each(|problem| self.push(problem));
+        for problem in problems {
+            self.push(problem);
+        }
     }
 }

@@ -19,13 +19,14 @@ pub use shapes::{ByteSize, List, Period, Spanned, Switchable, TextOrNumber};
 
 const MAX_DEPTH: usize = 64;
 
-/// Cheap to clone.
+/// A value and its span. Cheap to clone.
 #[derive(Debug, Clone)]
 pub struct Node {
     pub span: Span,
     kind: Arc<Kind>,
 }
 
+/// The value of a node.
 #[derive(Debug)]
 pub enum Kind {
     Null,
@@ -37,6 +38,7 @@ pub enum Kind {
     Map(Vec<Entry>),
 }
 
+/// One key and value of a map.
 #[derive(Debug, Clone)]
 pub struct Entry {
     pub key: Spanned<String>,
@@ -84,6 +86,11 @@ impl Node {
 
     pub fn items(&self) -> &[Node] {
         if let Kind::List(items) = self.kind() { items } else { &[] }
+    }
+
+    /// A list's items, or else the value itself.
+    pub fn one_or_many(&self) -> &[Node] {
+        if let Kind::List(items) = self.kind() { items } else { std::slice::from_ref(self) }
     }
 
     pub fn get(&self, key: &str) -> Option<&Node> {

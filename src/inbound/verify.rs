@@ -11,9 +11,10 @@ use super::{Head, Refusal, body};
 use crate::event::{Payload, Secret};
 use crate::rule::spec::{Encoding, Scheme, VerifySpec};
 
-/// Any of them is accepted; or why there is none.
+/// The secrets of which any is accepted, or why there is none.
 pub type Secrets = Result<Vec<Secret>, String>;
 
+/// A webhook path with settings of its own.
 pub struct Endpoint {
     pub verifier: Option<Verifier>,
     pub max_body_bytes: Option<u64>,
@@ -21,6 +22,7 @@ pub struct Endpoint {
     pub borrows_hook_token: bool,
 }
 
+/// An endpoint's check of who is posting.
 pub struct Verifier {
     pub name: String,
     pub(super) scheme: Scheme,
@@ -29,7 +31,7 @@ pub struct Verifier {
     verify_tokens: Secrets,
 }
 
-/// Whose Google-signed token is let in. Checking it takes Google's keys, which the server fetches.
+/// The account whose Google-signed token is let in. The server fetches the keys to check it.
 pub struct Identity {
     pub account: String,
     pub audience: String,
@@ -82,39 +84,29 @@ impl Verifier {
         self.scheme == Scheme::None || self.signature(head).is_some()
     }
 
-    pub(super) fn is_greeted_by(&self, head: &Head) -> bool {
+    pub(super) fn is_handshake(&self, head: &Head) -> bool {
         self.scheme == Scheme::Whatsapp && head.method == "GET"
     }
 
     /// All that can be checked without the body, so that a stranger's body is seldom read.
     pub fn check_head(&self, head: &Head, now: Timestamp) -> Result<(), Refusal> {
-        if self.is_greeted_by(head) {
-            let tokens = self
-                .verify_tokens
-                .as_ref()
-                .map_err(|why| Refusal::new(503, format!("the endpoint has no `verifyToken`: {why}")))?;
-            let offered = head
-                .parameter("hub.verify_token")
-                .filter(|_| head.parameter("hub.mode").as_deref() == Some("subscribe"));
-            return check_token(tokens, offered.into_iter().map(Vec::from).collect(), "`hub.verify_token`");
+        if self.is_handshake(head) {
+            let missing = |why| Refusal::new(503, format!("the endpoint has no `verifyToken`: {why}"));
+            let subscribes = head.parameter("hub.mode").as_deref() == Some("subscribe");
+            let offered = if subscribes { head.parameter("hub.verify_token") } else { None };
+            return check_token(self.verify_tokens.as_ref().map_err(missing)?, offered, "`hub.verify_token`");
         }
         let secrets =
             self.secrets.as_ref().map_err(|why| Refusal::new(503, format!("the endpoint has no secret: {why}")))?;
         match (self.signature(head), &self.proof.token) {
             (Some(signature), _) => signature.check_head(head, now),
-            (_, Some(Token::Query)) => {
-                check_token(secrets, head.parameter("token").into_iter().map(Vec::from).collect(), "`?token=`")
-            }
+            (_, Some(Token::Query)) => check_token(secrets, head.parameter("token"), "`?token=`"),
             (_, Some(Token::BearerOrBasic)) => {
                 check_token(secrets, bearer_or_basic(head), "the header `authorization`")
             }
             (_, Some(Token::Header(name))) => {
-                let bearer = head.authorization("bearer").filter(|_| name == "authorization");
-                check_token(
-                    secrets,
-                    head.header(name).into_iter().chain(bearer).map(Vec::from).collect(),
-                    &format!("the header `{name}`"),
-                )
+                let bearer = if name == "authorization" { head.authorization("bearer") } else { None };
+                check_token(secrets, head.header(name).into_iter().chain(bearer), &format!("the header `{name}`"))
             }
             (None, None) => Ok(()),
         }
@@ -138,15 +130,13 @@ impl Verifier {
 
     /// What Slack wants echoed when it first checks the URL.
     pub(super) fn challenge(&self, payload: &Payload) -> Option<String> {
-        let fields = Some(payload).filter(|_| self.scheme == Scheme::Slack)?.tree();
-        fields["challenge"].as_str().filter(|_| fields["type"] == "url_verification").map(str::to_owned)
+        let is_check = self.scheme == Scheme::Slack && payload.tree()["type"] == "url_verification";
+        if is_check { payload.tree()["challenge"].as_str().map(str::to_owned) } else { None }
     }
 
     /// Pub/Sub's data is base64, which no rule could match on.
     pub(super) fn unwrapped(&self, payload: Payload) -> Payload {
-        let data = Some(&payload)
-            .filter(|_| self.scheme == Scheme::Pubsub)
-            .and_then(|payload| payload.tree()["message"]["data"].as_str());
+        let data = if self.scheme == Scheme::Pubsub { payload.tree()["message"]["data"].as_str() } else { None };
         let Some(data) = data.and_then(|data| signature::decode(Encoding::Base64, data)) else { return payload };
         let mut fields = Value::clone(payload.tree());
         fields["message"]["decoded"] = body::embedded(&data);
@@ -165,11 +155,12 @@ impl Verifier {
     }
 }
 
-fn check_token(secrets: &[Secret], offered: Vec<Vec<u8>>, place: &str) -> Result<(), Refusal> {
+fn check_token(secrets: &[Secret], offered: impl IntoIterator<Item: AsRef<[u8]>>, place: &str) -> Result<(), Refusal> {
+    let offered = Vec::from_iter(offered);
     if offered.is_empty() {
         return Err(Refusal::unauthorized(format!("no token in {place}")));
     }
-    let is_known = secrets.iter().any(|secret| offered.iter().any(|token| secret.matches(token)));
+    let is_known = secrets.iter().any(|secret| offered.iter().any(|token| secret.matches(token.as_ref())));
     if is_known { Ok(()) } else { Err(Refusal::unauthorized("the token is not this endpoint's secret")) }
 }
 

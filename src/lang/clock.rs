@@ -4,6 +4,7 @@ use croner::Cron;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+/// A cron line in a time zone.
 #[derive(Debug, Clone)]
 pub struct Clock {
     cron: Box<Cron>,
@@ -23,10 +24,8 @@ impl Clock {
 
     /// A fixed time of day comes once on a day when the clocks change, even if they skip or repeat it.
     pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
-        let whole_second = Timestamp::from_second(time.as_second()).ok()?;
-        Some(
-            self.cron.find_next_occurrence(&whole_second.to_zoned_datetime(self.zone.clone()), false).ok()?.timestamp(),
-        )
+        let whole_second = Timestamp::from_second(time.as_second()).ok()?.to_zoned_datetime(self.zone.clone());
+        Some(self.cron.find_next_occurrence(&whole_second, false).ok()?.timestamp())
     }
 
     /// `now` if the line holds for the present minute, or else the start of the next minute that it holds for.
@@ -44,4 +43,26 @@ pub fn moment(text: &str) -> Result<Timestamp, String> {
     ago.or_else(|| text.parse().ok())
         .or_else(local)
         .ok_or_else(|| "write how long ago, such as 2h or 7d, or a time such as 2026-01-05T09:00".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(text: &str) -> Timestamp {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn the_next_time_is_in_the_clocks_zone() {
+        let clock = Clock::parse("0 9 * * *", &TimeZone::fixed(jiff::tz::offset(9))).unwrap();
+        assert_eq!(clock.next_after(at("2026-01-05T00:00:00Z")), Some(at("2026-01-06T00:00:00Z")));
+    }
+
+    #[test]
+    fn hours_are_open_now_or_at_their_next_start() {
+        let clock = Clock::parse("* 9-17 * * *", &TimeZone::UTC).unwrap();
+        assert_eq!(clock.opening(at("2026-01-05T17:59:30Z")), at("2026-01-05T17:59:30Z"));
+        assert_eq!(clock.opening(at("2026-01-05T18:00:00Z")), at("2026-01-06T09:00:00Z"));
+    }
 }

@@ -12,6 +12,7 @@ const MAX_FAILURES: u32 = 20;
 const WINDOW: Duration = Duration::from_secs(60);
 const MAX_CLIENTS: usize = 10_000;
 
+/// The recent authentication failures of each client.
 #[derive(Default)]
 pub struct Throttle(Mutex<HashMap<IpAddr, (Instant, u32)>>);
 
@@ -45,11 +46,8 @@ fn bucket(client: IpAddr) -> IpAddr {
 
 /// The last address in `X-Forwarded-For` that a trusted proxy vouches for; else the peer itself.
 pub fn client_address(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> IpAddr {
-    let forwarded = headers
-        .get_all("x-forwarded-for")
-        .iter()
-        .filter_map(|value| value.to_str().ok())
-        .flat_map(|list| list.split(','));
+    let lists = headers.get_all("x-forwarded-for").iter().filter_map(|value| value.to_str().ok());
+    let forwarded = lists.flat_map(|list| list.split(','));
     let mut hops = forwarded.rev().map_while(|hop| hop.trim().parse().ok());
     let mut client = peer;
     while trusted.iter().any(|network| network.contains(&client)) {
@@ -57,4 +55,34 @@ pub fn client_address(peer: IpAddr, headers: &HeaderMap, trusted: &[IpNet]) -> I
         client = hop;
     }
     client
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ip(text: &str) -> IpAddr {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn a_network_waits_after_too_many_failures_until_it_succeeds() {
+        let throttle = Throttle::default();
+        for _ in 0..MAX_FAILURES {
+            assert_eq!(throttle.failed(ip("2001:db8::1")), None);
+        }
+        assert!(throttle.failed(ip("2001:db8::2")).is_some());
+        assert_eq!(throttle.failed(ip("2001:db8:0:1::1")), None);
+        throttle.succeeded(ip("2001:db8::1"));
+        assert_eq!(throttle.failed(ip("2001:db8::1")), None);
+    }
+
+    #[test]
+    fn only_trusted_proxies_name_the_client() {
+        let mut headers = HeaderMap::new();
+        headers.insert("x-forwarded-for", "192.0.2.1, 192.0.2.2, 10.0.0.2".parse().unwrap());
+        let trusted = ["10.0.0.0/8".parse().unwrap()];
+        assert_eq!(client_address(ip("10.0.0.1"), &headers, &trusted), ip("192.0.2.2"));
+        assert_eq!(client_address(ip("192.0.2.9"), &headers, &trusted), ip("192.0.2.9"));
+    }
 }

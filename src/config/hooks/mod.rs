@@ -21,7 +21,7 @@ use crate::rule::compile::{HookBody, HookSource, RuleSource};
 
 pub use discover::{is_inside, manifest};
 
-/// `hooks.internal`
+/// The `hooks.internal` section.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Internal {
@@ -40,6 +40,7 @@ struct Load {
     extra_dirs: List<String>,
 }
 
+/// One directory hook.
 #[derive(Debug, Clone)]
 pub struct Hook {
     pub name: String,
@@ -61,12 +62,14 @@ pub struct Hook {
     options: Vec<Entry>,
 }
 
+/// The file that a hook runs.
 #[derive(Debug, Clone)]
 pub enum Body {
     Handler(PathBuf),
     Rules(Arc<SourceFile>),
 }
 
+/// The place where a hook was found.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Source {
     Bundled,
@@ -76,6 +79,7 @@ pub enum Source {
     Workspace,
 }
 
+/// The requirements of a hook that are not met.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Missing {
@@ -86,9 +90,9 @@ pub struct Missing {
     pub os: Vec<String>,
 }
 
-/// What hooks are found from and judged against.
+/// The config that hooks are found from and checked against.
 #[derive(Clone, Copy)]
-pub struct Surroundings<'a> {
+pub struct HookContext<'a> {
     pub internal: &'a Internal,
     pub config: &'a Value,
     pub plugins: &'a [Plugin],
@@ -102,17 +106,17 @@ pub fn texts(value: &Value) -> Vec<String> {
     items.flat_map(|text| text.split(',')).map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned).collect()
 }
 
-impl Surroundings<'_> {
+impl HookContext<'_> {
     pub fn discover(&self, workspace: &Path, inputs: &mut Inputs) -> Vec<Hook> {
         let mut found: Vec<Hook> = discover::bundled().collect();
         let mut any_shape = |folder: &Path, source: Source| {
-            found.extend(
-                discover::hook_or_pack(folder, &source, inputs)
-                    .unwrap_or_else(|| discover::collection(folder, &source, inputs)),
-            );
+            let hooks = discover::hook_or_pack(folder, &source, inputs);
+            found.extend(hooks.unwrap_or_else(|| discover::collection(folder, &source, inputs)));
         };
         for plugin in self.plugins.iter().filter(|plugin| plugin.is_enabled) {
-            plugin.hook_folders.iter().for_each(|folder| any_shape(folder, Source::Plugin(plugin.id.clone())));
+            for folder in &plugin.hook_folders {
+                any_shape(folder, Source::Plugin(plugin.id.clone()));
+            }
         }
         for folder in self.internal.load.extra_dirs.iter() {
             any_shape(&self.paths.resolve(folder, self.paths.config_folder()), Source::Extra);
@@ -122,10 +126,10 @@ impl Surroundings<'_> {
         for hook in discover::collection(&workspace.join("hooks"), &Source::Workspace, inputs) {
             by_name.entry(hook.name.clone()).or_insert(hook);
         }
-        by_name.into_values().map(|hook| self.judge(hook)).collect()
+        by_name.into_values().map(|hook| self.apply_config(hook)).collect()
     }
 
-    fn judge(&self, mut hook: Hook) -> Hook {
+    fn apply_config(&self, mut hook: Hook) -> Hook {
         let Internal { enabled: master, entries, load, .. } = self.internal;
         let entry = entries.get(&hook.key);
         let flag = |entry: Option<&Node>| entry?.get("enabled")?.as_text().map(|flag| flag != "false");
@@ -174,20 +178,15 @@ impl Surroundings<'_> {
 
     /// What the config says that no hook answers to.
     pub fn check(&self, hooks: &[Hook], problems: &mut Problems) {
-        let retired = self.internal.handlers.iter().map(|handlers| {
-            Diagnostic::warning("hook", "hooks.internal.handlers is not read")
-                .at(&handlers.span)
-                .help("move each module into a hook folder with a HOOK.md")
-        });
-        problems.extend(retired);
-        for (key, entry) in self
-            .internal
-            .entries
-            .iter()
-            .filter(|(key, _)| !hooks.iter().any(|hook| hook.key == **key || hook.name == **key))
-        {
-            let warning = Diagnostic::warning("hook", format!("there is no hook `{key}`")).at(&entry.span);
-            problems.push(warning.suggest(key, hooks.iter().map(|hook| hook.key.as_str())));
+        if let Some(handlers) = &self.internal.handlers {
+            let warning = Diagnostic::warning("hook", "hooks.internal.handlers is not read").at(&handlers.span);
+            problems.push(warning.help("move each module into a hook folder with a HOOK.md"));
+        }
+        for (key, entry) in &self.internal.entries {
+            if !hooks.iter().any(|hook| hook.key == *key || hook.name == *key) {
+                let warning = Diagnostic::warning("hook", format!("there is no hook `{key}`")).at(&entry.span);
+                problems.push(warning.suggest(key, hooks.iter().map(|hook| hook.key.as_str())));
+            }
         }
     }
 }
@@ -195,8 +194,8 @@ impl Surroundings<'_> {
 impl Hook {
     /// How a plugin's `registerHook` is listed. It runs as one of that plugin's rules.
     pub fn registered_by(plugin: &Plugin, hook: &crate::rule::compile::PluginHook) -> Self {
-        let (name, entry) =
-            (hook.name.clone().unwrap_or_else(|| plugin.id.clone()), plugin.entry.clone().unwrap_or_default());
+        let name = hook.name.clone().unwrap_or_else(|| plugin.id.clone());
+        let entry = plugin.entry.clone().unwrap_or_default();
         Self {
             key: name.clone(),
             name,
@@ -230,14 +229,8 @@ impl Hook {
 
     /// Each event that a handler will never get, with what was probably meant.
     pub fn unknown_events(&self) -> impl Iterator<Item = (&str, String)> {
-        let is_unknown = |event: &&String| {
-            if matches!(self.body, Ok(Body::Rules(_))) {
-                !names::is_listenable(event)
-            } else {
-                !names::is_for_hooks(event)
-            }
-        };
-        self.events.iter().filter(is_unknown).map(|event| {
+        let is_known = if matches!(self.body, Ok(Body::Rules(_))) { names::is_listenable } else { names::is_for_hooks };
+        self.events.iter().filter(move |event| !is_known(event)).map(|event| {
             let is_plugins = names::GATES.iter().chain(names::OBSERVED).any(|name| name == event);
             let help = match nearest(event, names::LIFECYCLE.iter().copied()) {
                 Some(meant) => format!("did you mean `{meant}`?"),
@@ -251,11 +244,8 @@ impl Hook {
     /// What the compiler takes, or why there is nothing.
     pub fn to_source(&self, problems: &mut Problems) -> Result<HookSource, String> {
         for (event, help) in self.unknown_events() {
-            let warning = Diagnostic::warning(
-                "unknown-event",
-                format!("the hook `{}` listens for `{event}`, which it never gets", self.name),
-            );
-            problems.push(warning.at(&self.span).help(help));
+            let message = format!("the hook `{}` listens for `{event}`, which it never gets", self.name);
+            problems.push(Diagnostic::warning("unknown-event", message).at(&self.span).help(help));
         }
         let body = match self.body.clone()? {
             Body::Handler(module) => {

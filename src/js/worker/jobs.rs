@@ -8,7 +8,7 @@ use boa_engine::builtins::promise::{OperationType, Promise};
 use boa_engine::context::HostHooks;
 use boa_engine::job::{Job, JobCallback, JobExecutor, NativeAsyncJob, PromiseJob};
 use boa_engine::object::builtins::{JsFunction, JsPromise};
-use boa_engine::{Context, JsData, JsError, JsObject, JsResult, JsValue};
+use boa_engine::{Context, JsData, JsObject, JsResult, JsValue};
 use boa_gc::{Finalize, Trace};
 use futures_util::FutureExt;
 use indexmap::IndexMap;
@@ -19,6 +19,7 @@ use super::state::State;
 use crate::js::error::ErrorKind;
 use crate::js::protocol::CallId;
 
+/// The microtasks that wait to run.
 #[derive(Default)]
 pub struct Queues {
     pub ticks: RefCell<VecDeque<(CallId, JsObject)>>,
@@ -55,33 +56,29 @@ pub fn run_microtasks(state: &State, context: &mut Context) {
     let Queues { ticks, promise_jobs, import_jobs, unhandled } = &state.queues;
     loop {
         while let Some((call, callback)) = pop(ticks) {
-            state.process.vitals.set_call(call);
-            let result = callback.call(&JsValue::undefined(), &[], context);
-            report_uncaught(state, result.err(), context);
+            state.process.status.set_call(call);
+            report_uncaught(state, callback.call(&JsValue::undefined(), &[], context), context);
         }
         while let Some(job) = pop(promise_jobs) {
-            let result = job.call(context);
-            report_uncaught(state, result.err(), context);
+            report_uncaught(state, job.call(context), context);
         }
         if !import_jobs.borrow().is_empty() {
-            let result = run_import_jobs(state, context);
-            report_uncaught(state, result.err(), context);
+            report_uncaught(state, run_import_jobs(state, context), context);
         } else if ticks.borrow().is_empty() {
             if unhandled.borrow().is_empty() {
                 return;
             }
             for (promise, call) in unhandled.take() {
-                state.process.vitals.set_call(call);
+                state.process.status.set_call(call);
                 let arguments = [rejection(&promise).unwrap_or_default(), promise.into()];
-                let result = state.invoke("unhandledRejection", &arguments, context);
-                report_uncaught(state, result.err(), context);
+                report_uncaught(state, state.invoke("unhandledRejection", &arguments, context), context);
             }
         }
     }
 }
 
-pub fn report_uncaught(state: &State, error: Option<JsError>, context: &mut Context) {
-    let Some(error) = error else { return };
+pub fn report_uncaught<T>(state: &State, result: JsResult<T>, context: &mut Context) {
+    let Err(error) = result else { return };
     let handled = error.into_opaque(context).and_then(|thrown| state.invoke("uncaughtException", &[thrown], context));
     let Err(error) = handled else { return };
     let text = error.to_string();
@@ -99,7 +96,7 @@ pub fn report_uncaught(state: &State, error: Option<JsError>, context: &mut Cont
 #[derive(Trace, Finalize, JsData)]
 struct Owner(CallId);
 
-/// Connects Boa to the worker's state.
+/// The hooks that connect Boa to the worker's state.
 pub struct Host {
     state: &'static State,
     zone: OnceCell<TimeZone>,
@@ -142,7 +139,7 @@ impl HostHooks for Host {
         context: &mut Context,
     ) -> JsResult<JsValue> {
         if let Some(Owner(call)) = job.host_defined().downcast_ref() {
-            self.state.process.vitals.set_call(*call);
+            self.state.process.status.set_call(*call);
         }
         job.callback().call(this, arguments, context)
     }

@@ -6,9 +6,11 @@ use serde_json::{Value, json};
 
 use crate::config::hooks::{Body, Hook, Source, texts};
 use crate::config::{Inputs, Plugin, Snapshot};
+use crate::lang::value::items;
 use crate::rule::compile::owner;
 use crate::store::Tally;
 
+/// The run counts of hooks and plugins, by owner.
 pub type Tallies = BTreeMap<String, Tally>;
 
 /// `latest` is the files as last read; `running` is what a gateway is serving, if one is.
@@ -20,17 +22,11 @@ pub fn hooks(
 ) -> Result<Value, String> {
     let id = agent.map_or(latest.agents.default.clone(), |id| id.trim().to_lowercase());
     let workspace = &latest.agents.all.get(&id).ok_or_else(|| format!("there is no agent `{id}`"))?.workspace;
-    let mut found = latest.surroundings().discover(workspace, &mut Inputs::default());
+    let mut found = latest.hook_context().discover(workspace, &mut Inputs::default());
     let folders = found.len();
     for plugin in &latest.plugins {
-        found.extend(
-            plugin
-                .registered()
-                .into_iter()
-                .flat_map(|known| &known.hooks)
-                .filter(|hook| hook.is_internal)
-                .map(|hook| Hook::registered_by(plugin, hook)),
-        );
+        let hooks = plugin.registered().into_iter().flat_map(|known| &known.hooks);
+        found.extend(hooks.filter(|hook| hook.is_internal).map(|hook| Hook::registered_by(plugin, hook)));
     }
     let describe = |(position, hook): (usize, &Hook)| {
         // The gateway loads the default agent's workspace only.
@@ -59,11 +55,7 @@ pub fn hooks(
 }
 
 fn merged<const N: usize>(parts: [Value; N]) -> Value {
-    parts
-        .into_iter()
-        .filter_map(|part| if let Value::Object(fields) = part { Some(fields) } else { None })
-        .flatten()
-        .collect()
+    parts.iter().filter_map(Value::as_object).flat_map(Clone::clone).collect()
 }
 
 fn description(snapshot: &Snapshot, hook: &Hook) -> Value {
@@ -75,16 +67,12 @@ fn description(snapshot: &Snapshot, hook: &Hook) -> Value {
         Source::Workspace => ("openclaw-workspace", None),
     };
     let required = |kind: &str| texts(&hook.metadata["requires"][kind]);
-    let check = |path: String| json!({ "satisfied": snapshot.surroundings().is_set(&path), "path": path });
+    let check = |path: String| json!({ "satisfied": snapshot.hook_context().is_set(&path), "path": path });
     let install = |(position, option): (usize, &Value)| {
         let kind = option["kind"].as_str().unwrap_or_default();
         let id = option["id"].as_str().map_or(format!("{kind}-{position}"), str::to_owned);
-        json!({
-            "id": id,
-            "kind": kind,
-            "label": option["label"].as_str().unwrap_or(kind),
-            "bins": texts(&option["bins"]),
-        })
+        let label = option["label"].as_str().unwrap_or(kind);
+        json!({ "id": id, "kind": kind, "label": label, "bins": texts(&option["bins"]) })
     };
     let is_loadable = hook.blocked_reason().is_none();
     let mut fields = json!({
@@ -108,7 +96,7 @@ fn description(snapshot: &Snapshot, hook: &Hook) -> Value {
             "bins": required("bins"), "anyBins": required("anyBins"), "env": required("env"), "config": required("config"), "os": texts(&hook.metadata["os"]),
         },
         "configChecks": required("config").into_iter().map(check).collect::<Vec<_>>(),
-        "install": hook.metadata["install"].as_array().into_iter().flatten().enumerate().map(install).collect::<Vec<_>>(),
+        "install": items(&hook.metadata["install"]).enumerate().map(install).collect::<Vec<_>>(),
         "eventHints": hook.unknown_events().map(|(event, help)| format!("nothing emits `{event}` to a hook; {help}")).collect::<Vec<_>>(),
     });
     merged([fields, details])
@@ -116,13 +104,11 @@ fn description(snapshot: &Snapshot, hook: &Hook) -> Value {
 
 pub fn plugins(snapshot: &Snapshot, tallies: &Tallies) -> Value {
     let describe = |plugin: &Plugin| {
-        let (name, registered) = (format!("plugin:{}", plugin.id), plugin.registered());
+        let name = format!("plugin:{}", plugin.id);
+        let registered = plugin.registered();
         let error = plugin.registration.as_ref().and_then(|registration| registration.as_ref().err());
-        let rules = snapshot
-            .rules
-            .rules()
-            .iter()
-            .filter(|rule| registered.is_some() && owner(&rule.id).as_deref() == Some(&name));
+        let rules = snapshot.rules.rules().iter();
+        let rules = rules.filter(|rule| registered.is_some() && owner(&rule.id).as_deref() == Some(&name));
         let fields = json!({
             "id": plugin.id, "description": plugin.description, "source": plugin.entry.as_ref().ok(), "enabled": plugin.is_enabled,
             "status": if !plugin.is_enabled { "disabled" } else if error.is_some() { "error" } else { "loaded" },

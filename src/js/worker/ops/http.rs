@@ -14,7 +14,7 @@ use super::{Op, Table, errno_of};
 
 pub const TABLE: Table = &[("request", request)];
 
-/// Built on first use, because reading the system's certificates is slow.
+/// The HTTP clients, built on first use because reading the system's certificates is slow.
 #[derive(Default)]
 pub struct Clients {
     verifying: OnceCell<Client>,
@@ -43,7 +43,7 @@ impl Clients {
     }
 }
 
-fn request(op: &mut Op<'_>) -> JsResult<JsValue> {
+fn request(op: &mut Op) -> JsResult<JsValue> {
     let Outgoing { method, url, headers, insecure } = op.parsed(0)?;
     let url = url::Url::parse(&url).map_err(|error| js_error!(TypeError: "Invalid URL: {}", error))?;
     // Credentials and the query are left out, as they often hold secrets.

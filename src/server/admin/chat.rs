@@ -81,8 +81,9 @@ fn stream(lines: Receiver<String>, server: Arc<Server>, only: Option<EventId>) -
     let chunks = futures_util::stream::unfold(Some((lines, server)), move |state| async move {
         let (mut lines, server) = state?;
         let pause = if only.is_some() { POLL_INTERVAL } else { KEEP_ALIVE };
-        let is_done =
-            async |event| server.pipeline.store.busy_jobs(event, Some(crate::pipeline::CHAT_RULE)).await.map(|busy| busy == 0);
+        let is_done = async |event| {
+            server.pipeline.store.busy_jobs(event, Some(crate::pipeline::CHAT_RULE)).await.map(|busy| busy == 0)
+        };
         let chunk = match server.stop.run_until_cancelled(tokio::time::timeout(pause, lines.recv())).await? {
             Ok(Ok(line)) => format!("{}\n", json!({ "text": line })),
             Ok(Err(RecvError::Lagged(count))) => {

@@ -53,7 +53,7 @@ fn every_code_in_the_source_has_a_pinned_text() {
         let text: String = files.iter().map(|file| fs::read_to_string(file).unwrap()).collect();
         Regex::new(pattern).unwrap().captures_iter(&text).map(|found| found[1].to_owned()).collect()
     };
-    let made = r#"(?:Diagnostic::(?:error|warning|broken)\(|\.check\([^;]*?\),|_at\([^,;]*,)\s*"([a-z0-9-]+)","#;
+    let made = r#"(?:Diagnostic::(?:error|warning|broken)\(|self\.check\([^;]*?\),|(?:keep|warn)_at\([^,;]*,)\s*"([a-z0-9-]+)","#;
     let (used, pinned) = (codes(&files_under(&in_repository("src")), made), codes(&fixtures().0, r"(?m)^\w+\[(.+?)\]"));
     assert!(used.len() > 30, "{used:?}");
     assert_eq!(Vec::from_iter(used.difference(&pinned)), ["payload"]);

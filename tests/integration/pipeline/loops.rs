@@ -41,9 +41,14 @@ fn a_chain_passes_through_wakes_heartbeats_and_summaries() {
                 gateway.mock.telegram.always(Answer::error(403, "bot was blocked by the user"));
             }
             gateway.accept("go", "{}");
+            gateway.mock.heartbeat.first();
+            // A gate goes on judging, and only starts no more work.
             until("the loop to be cut", || {
                 let events = gateway.events(&["--event", event, "--outcome", "unmatched"]);
-                events.iter().any(|it| gateway.story(it["id"].as_str().unwrap()).to_string().contains("own work"))
+                *event == "before_prompt_build"
+                    || events
+                        .iter()
+                        .any(|it| gateway.story(it["id"].as_str().unwrap()).to_string().contains("own work"))
             });
             gateway.settle();
             // Once for the run, and once more if its summary had a turn to itself.

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { createHmac } from "node:crypto";
 import path from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { OWNER, mockChat, mockModel } from "./mocks.mjs";
 import { ADMIN_TOKEN, freePort, modulesOf, passed, post, until } from "./scene.mjs";
@@ -216,11 +217,34 @@ async function restart({ gateway, openclaw, model }) {
   );
 }
 
+/** A rule that answers `agent_end` with work in OpenClaw fires for the owner's turn, and not for what follows. */
+async function loops({ gateway, model, chat }) {
+  const actions = {
+    run: "agent: { instructions: Review the turn., message: '{{messages}}' }",
+    wake: "wake: { text: 'Ended: {{@event.id}}' }",
+  };
+  model.reply = () => "Noted.";
+  for (const [kind, action] of Object.entries(actions)) {
+    gateway.write(
+      ".openclaw/rules/loop.yaml",
+      `rules: [{ id: ${kind}, match: { event: agent_end }, actions: [${action}] }]`,
+    );
+    await sleep(2000);
+    const before = model.calls.length;
+    chat.write(`start-${kind}`);
+    await until("the rule's own turn", () => model.calls.length >= before + 2);
+    await sleep(60_000);
+    const calls = model.calls.length - before;
+    assert.ok(calls <= 4, `${calls} model calls`);
+    passed(`a ${kind} on agent_end came to rest after ${calls} model calls`);
+  }
+}
+
 export default async function check(scene) {
   const [model, chat, port] = [await mockModel(scene), await mockChat(scene), await freePort()];
   const gateway = await scene.gateway({ rules: rules(port) });
   const openclaw = realOpenClaw(scene, port, { gateway, model, chat });
   await gateway.start();
   await openclaw.start();
-  for (const part of [wakes, restart, gates]) await part({ gateway, openclaw, model, chat });
+  for (const part of [wakes, restart, gates, loops]) await part({ gateway, openclaw, model, chat });
 }

@@ -1,6 +1,5 @@
 //! What every caller of a remote service shares: reading its answer, and deciding when to try again.
 
-use std::error::Error;
 use std::time::Duration;
 
 use http::HeaderMap;
@@ -36,9 +35,7 @@ pub async fn read_bounded(mut response: reqwest::Response) -> String {
 
 /// The error and its causes, without the URL, which may hold a token.
 pub fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    crate::diag::with_causes(&error.without_url())
 }
 
 /// `retry-after-ms`, or `Retry-After` as seconds or as a date.

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::events::{Events, outgoing};
 use crate::effect::send;
-use crate::event::action::{Destination, LAST};
+use crate::event::action::Destination;
 use crate::event::decision::{Ask, Decision, Denial};
 use crate::event::{JobError, Piece, Text, names};
 use crate::lang::value::truncate;
@@ -21,6 +21,12 @@ impl Events<'_> {
     /// A gate's decision once the owner has answered its questions. Silence is a denial.
     pub async fn gate(&self, name: &str, payload: impl FnOnce() -> Value) -> Result<Option<Decision>, JobError> {
         self.settle(name, self.decide(name, payload).await?).await
+    }
+
+    /// A gate that the turn must pass: a denial ends the job.
+    pub async fn pass(&self, name: &str, payload: impl FnOnce() -> Value) -> Result<Decision, JobError> {
+        let decision = self.gate(name, payload).await?.unwrap_or_default();
+        if let Some(denial) = &decision.denial { Err(denial.into()) } else { Ok(decision) }
     }
 
     /// Puts a decision's questions to the owner.
@@ -46,10 +52,10 @@ impl Events<'_> {
         let timeout =
             timeout.or(ctx.snapshot.settings.approval_timeout.map(|timeout| timeout.0)).unwrap_or(APPROVAL_TIMEOUT);
         let expires = Timestamp::now().checked_add(timeout).unwrap_or(Timestamp::MAX);
-        let id = ctx.store.ask(Asker::JobContext(ctx.lease), expires).await?;
+        let id = ctx.store.ask(Asker::Attempt(ctx.lease), expires).await?;
         question.extend([Piece::Own("\n".into()), Piece::Value(truncate(&subject, 1500).into_owned())]);
         let asked = Text::outside(truncate(question.to_string().trim(), 3000));
-        let chat = self.chat.clone().unwrap_or(Destination { channel: LAST.into(), to: None });
+        let chat = self.chat.clone().unwrap_or_else(Destination::last);
         let chat = send::resolve(ctx, &chat).await?;
         // The question is an outgoing message too, and may be redacted; asking about it would never end.
         let guarded = self.decide(names::MESSAGE_SENDING, || outgoing(&chat, &asked)).await?;
@@ -72,10 +78,8 @@ impl Events<'_> {
             match ctx.store.answer_to(id.clone()).await? {
                 Some(approves) => return Ok((!approves).then(|| "the owner said no".into())),
                 None if is_over => {
-                    return Ok(Some(format!(
-                        "the owner did not answer within {}",
-                        humantime::format_duration(timeout)
-                    )));
+                    let waited = humantime::format_duration(timeout);
+                    return Ok(Some(format!("the owner did not answer within {waited}")));
                 }
                 None => drop(tokio::join!(
                     tokio::time::timeout(10 * BETWEEN_LOOKS, changes.changed()),
@@ -88,15 +92,10 @@ impl Events<'_> {
 
 /// What the owner is being asked about.
 fn subject(gate: &str, payload: &Arc<Value>) -> String {
+    let field = |name: &str| payload[name].as_str().unwrap_or_default();
     match gate {
-        names::BEFORE_TOOL_CALL => {
-            format!("{} {}", payload["toolName"].as_str().unwrap_or_default(), payload["params"])
-        }
-        names::MESSAGE_SENDING => format!(
-            "To {}: {}",
-            payload["to"].as_str().unwrap_or_default(),
-            payload["content"].as_str().unwrap_or_default()
-        ),
+        names::BEFORE_TOOL_CALL => format!("{} {}", field("toolName"), payload["params"]),
+        names::MESSAGE_SENDING => format!("To {}: {}", field("to"), field("content")),
         _ => String::new(),
     }
 }

@@ -7,11 +7,13 @@ use serde_json::{Value, json};
 use super::context::{self, ContextFile};
 use super::events::Events;
 use super::fence;
-use super::session::Session;
+use super::session::{Session, for_hooks};
 use crate::event::decision::Decision;
 use crate::event::{JobError, names};
+use crate::lang::value::items;
 use crate::rule::guard::file::CONTEXT_FILES;
 
+/// The text that a turn gets around its message.
 #[derive(Default)]
 pub struct SystemContext {
     pub before_system: Option<String>,
@@ -31,17 +33,14 @@ pub async fn gather(
     // An isolated run, which outside text may steer, is not given the owner's memory; nor is a group.
     let has_memory = session.is_kept && !session.key.contains(":group:");
     let is_allowed = |name: &str| has_memory || Path::new(name).file_name().is_none_or(|name| name != "MEMORY.md");
-    let mut files: Vec<_> = CONTEXT_FILES
-        .into_iter()
-        .filter(|name| is_allowed(name))
-        .filter_map(|name| context::read(workspace, &workspace.join(name)))
-        .collect();
+    let allowed = || CONTEXT_FILES.into_iter().filter(|name| is_allowed(name));
+    let mut files: Vec<_> = allowed().filter_map(|name| context::read(workspace, &workspace.join(name))).collect();
     let listed = || {
         let entry = |name: &str| {
             let content = files.iter().find(|file| file.name == name).map(|file| &file.content);
             self::entry(workspace, name, content)
         };
-        let entries: Vec<_> = CONTEXT_FILES.into_iter().filter(|name| is_allowed(name)).map(entry).collect();
+        let entries: Vec<_> = allowed().map(entry).collect();
         json!({
             "workspaceDir": workspace,
             "sessionKey": session.key,
@@ -52,29 +51,12 @@ pub async fn gather(
     };
     let mut notes = Vec::new();
     if let Some(decision) = events.decide(names::AGENT_BOOTSTRAP, listed).await? {
-        files = decision.payload["bootstrapFiles"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|entry| from_entry(entry, workspace))
-            .collect();
+        files = items(&decision.payload["bootstrapFiles"]).filter_map(|entry| from_entry(entry, workspace)).collect();
         inject(events, &decision, workspace, &mut files, &mut notes);
     }
 
-    let history = || {
-        session
-            .history
-            .iter()
-            .map(|message| json!({ "role": message.role, "content": message.text }))
-            .collect::<Vec<_>>()
-    };
-    let decision = events
-        .gate(names::BEFORE_PROMPT_BUILD, || json!({ "prompt": prompt, "messages": history() }))
-        .await?
-        .unwrap_or_default();
-    if let Some(denial) = &decision.denial {
-        return Err(denial.into());
-    }
+    let payload = || json!({ "prompt": prompt, "messages": for_hooks(&session.history) });
+    let decision = events.pass(names::BEFORE_PROMPT_BUILD, payload).await?;
     inject(events, &decision, workspace, &mut files, &mut notes);
     files.retain(|file| is_allowed(&file.name));
     let field = |name: &str| decision.payload[name].as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);

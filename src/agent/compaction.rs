@@ -18,6 +18,7 @@ const SUMMARISER: &str = "You keep the record of a conversation between an assis
 const SUMMARISE: &str = "Summarise the conversation below, so that the assistant can carry on without it. Keep names, numbers, \
     decisions and open tasks. Say which claims came from outside sources. Reply with the summary alone.";
 
+/// A session's size before and after compaction.
 pub struct Compacted {
     pub tokens_before: usize,
     pub tokens_after: usize,
@@ -46,10 +47,8 @@ pub async fn compact(
     session: &mut Session,
     keep_tokens: usize,
 ) -> Result<Option<Compacted>, JobError> {
-    let kept = super::prompt::latest(
-        &session.history[session.history.len().saturating_sub(MAX_MESSAGES / 4)..],
-        keep_tokens * BYTES_PER_TOKEN,
-    );
+    let recent = &session.history[session.history.len().saturating_sub(MAX_MESSAGES / 4)..];
+    let kept = super::prompt::latest(recent, keep_tokens * BYTES_PER_TOKEN);
     let (count, older) = (session.history.len(), session.history.len() - kept.len());
     if older == 0 {
         return Ok(None);
@@ -64,20 +63,17 @@ pub async fn compact(
         .map(|message| format!("{}: {}", json!(message.role).as_str().unwrap_or_default(), shortened(message)));
     let earlier = session.state.summary.iter().map(|summary| format!("summary so far: {summary}"));
     let material = Text::outside(earlier.chain(lines).collect::<Vec<_>>().join("\n\n"));
-    let question = SideQuery { preamble: SUMMARISER, task: Text::own(SUMMARISE), evidence: &material, must_fit: false };
+    let query = SideQuery { preamble: SUMMARISER, task: Text::own(SUMMARISE), evidence: &material, must_fit: false };
     let summary =
-        turn::side_query(events.ctx, events.agent_id.as_deref(), session.state.model.as_deref(), question).await?;
+        turn::side_query(events.ctx, events.agent_id.as_deref(), session.state.model.as_deref(), query).await?;
     if super::reply::read(&summary, false).0 != super::reply::Disposition::Visible {
         return Err(JobError::Failed("the model gave no summary".into()));
     }
     let summary_length = summary.chars().count();
     session.state.summary = Some(summary);
     session.keep_last_words(older);
-    events
-        .ctx
-        .store
-        .write_session(SessionWrite { drop_oldest: older, ..session.write(Vec::new()) }, Timestamp::now())
-        .await?;
+    let write = SessionWrite { drop_oldest: older, ..session.write(Vec::new()) };
+    events.ctx.store.write_session(write, Timestamp::now()).await?;
     session.history.drain(..older);
 
     let tokens_after = tokens(session);

@@ -15,7 +15,7 @@ const JUDGE: &str =
 pub async fn answer(ctx: JobContext<'_>, agent_id: Option<&str>, consultation: Consultation) -> CallResult {
     let verdict = match consultation {
         Consultation::Exec(command) => {
-            let finished = exec::execute(ctx, &command).await.map_err(|error| error.why().to_owned())?;
+            let finished = exec::execute(ctx, &command).await?;
             let stated = serde_json::from_str(&finished.stdout).ok().and_then(|said| stated(&said));
             let reason = if finished.stdout.is_empty() { &finished.stderr } else { &finished.stdout };
             match (finished.status.code(), stated) {
@@ -25,16 +25,13 @@ pub async fn answer(ctx: JobContext<'_>, agent_id: Option<&str>, consultation: C
                     json!({ "allow": false, "reason": Some(truncate(reason, 500)).filter(|reason| !reason.is_empty()) })
                 }
                 _ => {
-                    return Err(format!(
-                        "the program ended with {}: {}",
-                        finished.status,
-                        truncate(&finished.stderr, 300)
-                    ));
+                    let said = truncate(&finished.stderr, 300);
+                    return Err(format!("the program ended with {}: {said}", finished.status));
                 }
             }
         }
         Consultation::Http(call) => {
-            let answered = http::call(ctx, &call).await.map_err(|error| error.why().to_owned())?;
+            let answered = http::call(ctx, &call).await?;
             stated(&answered.result["output"]).ok_or("the answer is not JSON with `allow`")?
         }
         Consultation::Model { prompt, payload, model } => {
@@ -42,21 +39,13 @@ pub async fn answer(ctx: JobContext<'_>, agent_id: Option<&str>, consultation: C
             let own = |piece: &Piece| {
                 if let Piece::Value(_) = piece { Piece::Own("(see below)".into()) } else { piece.clone() }
             };
-            let evidence = Text::outside(
-                prompt.values().map(str::to_owned).chain([payload.to_string()]).collect::<Vec<_>>().join("\n"),
-            );
-            let question = turn::SideQuery {
-                preamble: JUDGE,
-                task: prompt.pieces().iter().map(own).collect(),
-                evidence: &evidence,
-                must_fit: true,
-            };
-            let reply = turn::side_query(ctx, agent_id, model.as_deref(), question)
-                .await
-                .map_err(|error| error.why().to_owned())?;
-            let found = pattern!(r"(?is)^\W*(allow|deny)\b\W*(.*)")
-                .captures(&reply)
-                .ok_or("the model said neither ALLOW nor DENY")?;
+            let quoted = Vec::from_iter(prompt.values().map(str::to_owned).chain([payload.to_string()]));
+            let evidence = Text::outside(quoted.join("\n"));
+            let task = prompt.pieces().iter().map(own).collect();
+            let query = turn::SideQuery { preamble: JUDGE, task, evidence: &evidence, must_fit: true };
+            let reply = turn::side_query(ctx, agent_id, model.as_deref(), query).await?;
+            let found = pattern!(r"(?is)^\W*(allow|deny)\b\W*(.*)").captures(&reply);
+            let found = found.ok_or("the model said neither ALLOW nor DENY")?;
             json!({
                 "allow": found[1].eq_ignore_ascii_case("allow"),
                 "reason": Some(truncate(found[2].trim(), 500)).filter(|reason| !reason.is_empty()),

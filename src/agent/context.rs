@@ -9,6 +9,7 @@ use crate::rule::guard::file::HEARTBEAT_FILE;
 const MAX_FILE_CHARACTERS: usize = 20_000;
 const MAX_TOTAL_CHARACTERS: usize = 60_000;
 
+/// A workspace file, read for a prompt.
 pub struct ContextFile {
     pub name: String,
     pub content: String,

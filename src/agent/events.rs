@@ -12,6 +12,7 @@ use crate::event::{Action, Event, JobError, Lineage, Provenance, Text, TurnInfo}
 use crate::pipeline::{Engine, Mode};
 use crate::store::JobSpec;
 
+/// A job's emitter of events.
 #[derive(Clone)]
 pub struct Events<'a> {
     pub ctx: JobContext<'a>,
@@ -25,15 +26,8 @@ pub struct Events<'a> {
 
 impl<'a> Events<'a> {
     pub fn new(ctx: JobContext<'a>) -> Self {
-        let spec = &ctx.job.spec;
-        Self {
-            ctx,
-            lineage: spec.lineage.clone(),
-            agent_id: None,
-            session_key: spec.session.clone(),
-            turn: None,
-            chat: None,
-        }
+        let JobSpec { lineage, session, .. } = &ctx.job.spec;
+        Self { ctx, lineage: lineage.clone(), agent_id: None, session_key: session.clone(), turn: None, chat: None }
     }
 
     pub fn in_session(ctx: JobContext<'a>, agent_id: &str, key: &str) -> Self {
@@ -82,10 +76,9 @@ impl<'a> Events<'a> {
 
     /// Queues a message now, without waiting for the job's end.
     pub async fn send(&self, destination: Destination, text: Text) -> Result<(), JobError> {
-        let spec = JobSpec {
-            session: self.session_key.clone(),
-            ..self.ctx.job.spec.follow_up(Action::Send(ChatMessage { destination, text }), self.lineage.clone())
-        };
+        let mut spec =
+            self.ctx.job.spec.follow_up(Action::Send(ChatMessage { destination, text }), self.lineage.clone());
+        spec.session = self.session_key.clone();
         Ok(self.ctx.store.enqueue(spec.into(), Timestamp::now()).await?)
     }
 

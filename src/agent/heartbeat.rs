@@ -9,7 +9,7 @@ use super::prompt::Note;
 use super::reply::Disposition;
 use super::session::Session;
 use super::turn::{self, TurnRequest, TurnResult};
-use crate::effect::{JobContext, JobOutput};
+use crate::effect::{JobContext, JobOutput, Performed};
 use crate::event::action::{ChatMessage, Heartbeat};
 use crate::event::{Action, JobError, Text, Trust};
 use crate::store::{AttemptOutcome, Job, State};
@@ -62,22 +62,19 @@ impl Inbox {
     pub fn close(self, turn: &mut JobOutput, agent_id: &str, session: &str) {
         let ended = self.settled.iter().filter(|(_, outcome)| !matches!(outcome, AttemptOutcome::Retry { .. })).count();
         if ended < self.opened || self.opened == MAX_WAKES {
-            turn.follow_ups.push(Action::Heartbeat(Heartbeat {
-                agent_id: agent_id.into(),
-                session: session.into(),
-                periodic: false,
-            }));
+            let next = Heartbeat { agent_id: agent_id.into(), session: session.into(), periodic: false };
+            turn.follow_ups.push(Action::Heartbeat(next));
         }
         turn.wakes = self.settled;
     }
 }
 
-pub async fn beat(ctx: JobContext<'_>, beat: &Heartbeat) -> Result<JobOutput, JobError> {
+pub async fn beat(ctx: JobContext<'_>, beat: &Heartbeat) -> Performed {
     let agent = ctx.snapshot.agents.get(&beat.agent_id)?;
     let mut events = Events::in_session(ctx, &beat.agent_id, &beat.session);
     let (mut session, has_started) = Session::open(&events, MAX_WAKES).await?;
     let mut inbox = Inbox::take(&mut session, &mut events);
-    let checklist = context::heartbeat_checklist(&agent.workspace).filter(|_| beat.periodic);
+    let checklist = if beat.periodic { context::heartbeat_checklist(&agent.workspace) } else { None };
     let skipped = |why: &str| JobOutput::new(json!({ "skipped": why }), Trust::Owner);
     if inbox.pending.is_empty() && checklist.is_none() {
         let mut turn = skipped("nothing is pending");
@@ -88,7 +85,7 @@ pub async fn beat(ctx: JobContext<'_>, beat: &Heartbeat) -> Result<JobOutput, Jo
     if !has_started {
         session.ready(&events, false).await?;
     }
-    let own = agent.heartbeat.prompt.clone().filter(|_| beat.periodic);
+    let own = if beat.periodic { agent.heartbeat.prompt.clone() } else { None };
     let listed =
         checklist.map(|list| format!("{}\n\n{}", own.as_deref().unwrap_or(CHECKLIST_TASK), context::as_text(&[list])));
     let task: Vec<String> =
@@ -105,10 +102,9 @@ pub async fn beat(ctx: JobContext<'_>, beat: &Heartbeat) -> Result<JobOutput, Jo
         Ok(TurnResult { disposition, said, notes_taken, mut turn }) => {
             let is_visible = disposition == Disposition::Visible;
             turn.exchange = turn.exchange.filter(|_| is_visible || notes_taken > 0);
-            let sent = |destination: &_| {
-                Action::Send(ChatMessage { destination: Clone::clone(destination), text: Text::outside(&said) })
-            };
-            turn.follow_ups.extend(destination.filter(|_| is_visible).map(sent));
+            if is_visible && let Some(destination) = destination.cloned() {
+                turn.follow_ups.push(Action::Send(ChatMessage { destination, text: Text::outside(&said) }));
+            }
             inbox.consume(notes_taken, &said, ctx);
             turn
         }

@@ -16,10 +16,10 @@ use crate::effect::Services;
 use crate::event::action::Thinking;
 use crate::event::{JobError, Rejection};
 use crate::lang::value::truncate;
-use crate::pattern;
-use crate::remote;
 use crate::store::{self, Message, Role};
+use crate::{pattern, remote};
 
+/// A model's answer to one call.
 pub struct Reply {
     pub text: String,
     /// The reply as a step of the turn, when it calls tools.
@@ -105,21 +105,15 @@ async fn call(
     effort: Option<ReasoningEffort>,
 ) -> Result<Reply, JobError> {
     let provider = &model.provider;
-    let key = provider
-        .key
-        .clone()
-        .map_err(|why| JobError::Paused { resource: resource(model), why: format!("it has no key: {why}") })?;
+    let key = provider.key.clone().map_err(|why| JobError::paused(resource(model), format!("it has no key: {why}")))?;
     let adapter = match provider.api {
         Api::Completions => AdapterKind::OpenAI,
         Api::Responses => AdapterKind::OpenAIResp,
         Api::Anthropic => AdapterKind::Anthropic,
     };
     // genai reads the end of `mistral-medium` as a thinking level. The true name goes in the extra body.
-    let name = if ReasoningEffort::from_model_name(&model.id).0.is_some() {
-        format!("{}-", model.id)
-    } else {
-        model.id.clone()
-    };
+    let ends_like_level = ReasoningEffort::from_model_name(&model.id).0.is_some();
+    let name = if ends_like_level { format!("{}-", model.id) } else { model.id.clone() };
     let target = ServiceTarget {
         endpoint: Endpoint::from_owned(provider.base_url.as_str()),
         auth: AuthData::Key(key.as_ref().map_or("none", |key| key.expose()).to_owned()),
@@ -132,19 +126,14 @@ async fn call(
         Tool::new(tool.name.as_str()).with_description(&tool.description).with_schema(tool.parameters.clone())
     });
     request.tools = Some(tools.collect::<Vec<_>>()).filter(|tools| !tools.is_empty());
-    let client = Client::builder()
-        .with_reqwest(services.client()?.clone())
-        .build()
-        .map_err(|error| JobError::retry(error.to_string()))?;
+    let client = Client::builder().with_reqwest(services.client()?.clone()).build();
+    let client = client.map_err(|error| JobError::retry(error.to_string()))?;
     let outcome = match client.exec_chat(target, request, Some(&options(model, effort))).await {
         Ok(response) => read(model, response),
         Err(error) => Err(sort(model, error)),
     };
-    let scrub = |why: &str| {
-        key.iter()
-            .chain(provider.headers.iter().map(|(_, value)| value))
-            .fold(why.to_owned(), |why, secret| secret.scrub(&why))
-    };
+    let secrets = key.iter().chain(provider.headers.iter().map(|(_, value)| value));
+    let scrub = |why: &str| secrets.fold(why.to_owned(), |why, secret| secret.scrub(&why));
     outcome
         .map_err(|error| error.reworded(|why| format!("{}/{} {}", provider.id, model.id, truncate(&scrub(why), 600))))
 }
@@ -168,18 +157,10 @@ fn messages<'a>(stored: impl Iterator<Item = &'a Message>) -> Vec<ChatMessage> {
                     })
                 };
                 let text = Some(message.text.as_str()).filter(|text| !text.is_empty()).map(ContentPart::from_text);
-                let rebuilt = || {
-                    MessageContent::from_parts(
-                        text.into_iter().chain(message.calls.iter().map(call)).collect::<Vec<_>>(),
-                    )
-                };
-                messages.push(ChatMessage::assistant(
-                    message
-                        .verbatim
-                        .clone()
-                        .and_then(|content| serde_json::from_value(content).ok())
-                        .unwrap_or_else(rebuilt),
-                ));
+                let parts = text.into_iter().chain(message.calls.iter().map(call));
+                let verbatim = message.verbatim.clone().and_then(|content| serde_json::from_value(content).ok());
+                let content = verbatim.unwrap_or_else(|| MessageContent::from_parts(Vec::from_iter(parts)));
+                messages.push(ChatMessage::assistant(content));
             }
         }
     }
@@ -206,21 +187,16 @@ fn read(model: &Model, response: ChatResponse) -> Result<Reply, JobError> {
         ..Message::new(Role::Assistant, &text)
     });
     let tokens = |count: Option<i32>| count.map_or(0, i64::from);
+    let has_no_reply = [&body["choices"][0], &body["content"], &body["output"]].iter().all(|part| part.is_null());
+    let rejected = |why: String| Err(JobError::Rejected(Rejection::Content, why));
     match response.stop_reason.filter(|_| text.is_empty() && calling.is_none()) {
-        Some(StopReason::MaxTokens(_)) => Err(JobError::Rejected(
-            Rejection::Content,
-            "used all its tokens before it replied; raise its `maxTokens`".into(),
-        )),
+        Some(StopReason::MaxTokens(_)) => {
+            rejected("used all its tokens before it replied; raise its `maxTokens`".into())
+        }
         Some(StopReason::ContentFilter(reason) | StopReason::Other(reason)) => {
-            Err(JobError::Rejected(Rejection::Content, format!("gave no reply: {reason}")))
+            rejected(format!("gave no reply: {reason}"))
         }
-        None if text.is_empty()
-            && body["choices"][0].is_null()
-            && body["content"].is_null()
-            && body["output"].is_null() =>
-        {
-            Err(JobError::retry("answered 200 with no reply in it"))
-        }
+        None if text.is_empty() && has_no_reply => Err(JobError::retry("answered 200 with no reply in it")),
         _ => Ok(Reply {
             text,
             calling,
@@ -261,10 +237,8 @@ fn by_status(model: &Model, status: u16, body: &str, headers: &HeaderMap) -> Job
     let labels = [&error["type"], &error["code"], &error["details"]["error_code"], &error["metadata"]["error_type"]];
     let labels = labels.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", ");
     let message = error["message"].as_str().or(error.as_str()).unwrap_or(body).trim();
-    let why = format!(
-        "answered {status}{}: {message}",
-        if labels.is_empty() { String::new() } else { format!(" ({labels})") }
-    );
+    let labelled = if labels.is_empty() { String::new() } else { format!(" ({labels})") };
+    let why = format!("answered {status}{labelled}: {message}");
     let is_spent = pattern!(r"insufficient_quota|credit_balance|spend_limit|usage_limit_exceeded|billing_error")
         .is_match(&labels)
         || message.contains("credit balance is too low");

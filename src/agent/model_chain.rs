@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::model::{self, Reply};
-use super::prompt::PromptParts;
+use super::prompt::{Prompt, PromptParts};
 use crate::config::{Agent, Model, Snapshot};
 use crate::effect::JobContext;
 use crate::event::action::Thinking;
@@ -16,7 +16,7 @@ const MAX_SHRINKS: u32 = 8;
 /// A call that timed out may still have been paid for, so this is not tried for a whole day.
 const MAX_TIMEOUTS: u32 = 3;
 
-/// Whom to ask, and how.
+/// The models that a turn may ask, with their settings.
 pub struct ModelChain {
     /// The chosen model, then the fallbacks. Never empty.
     pub models: Vec<Model>,
@@ -32,6 +32,7 @@ pub struct RetryState {
     timeouts: u32,
 }
 
+/// A reply, with who gave it and to what.
 pub struct ChainReply {
     pub reply: Reply,
     pub model: String,
@@ -78,34 +79,23 @@ impl ModelChain {
                 (known.shrinks + 1..=MAX_SHRINKS)
                     .find(|shrink| parts.fit(model, *shrink, steps, env).size() < prompt.size())
             };
-            errors.push(
-                match tokio::time::timeout(self.timeout, model::ask(ctx.services, model, &prompt, self.thinking)).await
-                {
-                    Ok(Ok(reply)) => {
-                        return Ok(ChainReply {
-                            reply,
-                            model: model.name(),
-                            notes_taken: prompt.notes_taken,
-                            asked: prompt.user_as_stored,
-                        });
-                    }
-                    Ok(Err(error)) => {
-                        match matches!(error, JobError::Rejected(Rejection::Size, _)).then(smaller).flatten() {
-                            Some(shrinks) => {
-                                retries.shrinks = shrinks;
-                                JobError::Retry { why: error.why().to_owned(), after: Some(Duration::ZERO) }
-                            }
-                            None => error,
-                        }
-                    }
-                    Err(_) => {
-                        retries.timeouts = known.timeouts + 1;
-                        let why =
-                            format!("{} timed out after {}", model.name(), humantime::format_duration(self.timeout));
-                        if retries.timeouts < MAX_TIMEOUTS { JobError::retry(why) } else { JobError::Failed(why) }
-                    }
-                },
-            );
+            let asking = model::ask(ctx.services, model, &prompt, self.thinking);
+            errors.push(match tokio::time::timeout(self.timeout, asking).await {
+                Ok(Ok(reply)) => {
+                    let Prompt { notes_taken, user_as_stored: asked, .. } = prompt;
+                    return Ok(ChainReply { reply, model: model.name(), notes_taken, asked });
+                }
+                Ok(Err(JobError::Rejected(Rejection::Size, why))) if let Some(shrinks) = smaller() => {
+                    retries.shrinks = shrinks;
+                    JobError::Retry { why, after: Some(Duration::ZERO) }
+                }
+                Ok(Err(error)) => error,
+                Err(_) => {
+                    retries.timeouts = known.timeouts + 1;
+                    let why = format!("{} timed out after {}", model.name(), humantime::format_duration(self.timeout));
+                    if retries.timeouts < MAX_TIMEOUTS { JobError::retry(why) } else { JobError::Failed(why) }
+                }
+            });
         }
         let reasons: indexmap::IndexSet<_> = errors.iter().map(|error| error.why().to_owned()).collect();
         let most_hopeful = errors.into_iter().min_by_key(|error| match error {

@@ -29,12 +29,14 @@ pub struct PromptParts<'a> {
     pub fence_id: [u8; 8],
 }
 
+/// A text for the model to read, beside its task.
 #[derive(Clone, Copy)]
 pub struct Note<'a> {
     pub text: &'a Text,
     pub is_fenced: bool,
 }
 
+/// A tool as the model is offered it.
 #[derive(Clone)]
 pub struct Tool {
     pub name: String,
@@ -42,6 +44,7 @@ pub struct Tool {
     pub parameters: serde_json::Value,
 }
 
+/// A turn's text, fitted to one model.
 #[derive(Clone)]
 pub struct Prompt<'a> {
     pub system: String,
@@ -54,6 +57,13 @@ pub struct Prompt<'a> {
     pub user_as_stored: String,
     /// How many of the notes it holds; at least one, if there is one.
     pub notes_taken: usize,
+}
+
+impl Tool {
+    pub fn new(name: &str, description: &str, properties: serde_json::Value, required: &[&str]) -> Self {
+        let parameters = serde_json::json!({ "type": "object", "properties": properties, "required": required });
+        Self { name: name.into(), description: description.into(), parameters }
+    }
 }
 
 pub fn reply_tokens(model: &Model) -> u32 {
@@ -107,13 +117,8 @@ impl PromptParts<'_> {
                 let text = cut(show(note.text), note_room);
                 if note.is_fenced { fence::enclose_as(self.fence_id, &text) } else { text }
             });
-            [task]
-                .into_iter()
-                .chain(notice)
-                .chain(shown)
-                .filter(|part| !part.is_empty())
-                .collect::<Vec<_>>()
-                .join("\n\n")
+            let parts = [task].into_iter().chain(notice).chain(shown);
+            Vec::from_iter(parts.filter(|part| !part.is_empty())).join("\n\n")
         };
         let user = compose(&|text| env.fill_in(text).to_string());
         let has_references =

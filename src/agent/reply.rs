@@ -7,6 +7,7 @@ use crate::pattern;
 /// A heartbeat's acknowledgement with no more than this beside it is still only an acknowledgement.
 const MAX_ACKNOWLEDGEMENT: usize = 300;
 
+/// The kind of a reply.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Disposition {

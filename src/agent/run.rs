@@ -10,14 +10,14 @@ use super::prompt::Note;
 use super::reply::Disposition;
 use super::session::Session;
 use super::turn::{self, TurnRequest, TurnResult};
-use crate::effect::{JobContext, JobOutput};
+use crate::effect::{JobContext, JobOutput, Performed};
 use crate::event::action::{AgentRun, ChatMessage, SessionMode, Task, Wake};
-use crate::event::{Action, JobError, Piece, Text, Trust};
+use crate::event::{Action, Piece, Text, Trust};
 use crate::lang::value::truncate;
 
 const MAX_SUMMARY: usize = 2000;
 
-pub async fn run(ctx: JobContext<'_>, run: &AgentRun) -> Result<JobOutput, JobError> {
+pub async fn run(ctx: JobContext<'_>, run: &AgentRun) -> Performed {
     let agent = ctx.snapshot.agents.get(&run.agent_id)?;
     let files = context::matching_files(&agent.workspace, &run.files);
     if files.is_empty() && !run.files.is_empty() {
@@ -37,12 +37,10 @@ pub async fn run(ctx: JobContext<'_>, run: &AgentRun) -> Result<JobOutput, JobEr
     if !files.is_empty() {
         task.push_own(&format!("\n\n{}", context::as_text(&files)));
     }
+    let message = Note { text: &run.message, is_fenced: run.fenced };
     let request = TurnRequest {
         task: task.trimmed(),
-        notes: (!run.message.is_blank())
-            .then_some(Note { text: &run.message, is_fenced: run.fenced })
-            .into_iter()
-            .collect(),
+        notes: if run.message.is_blank() { Vec::new() } else { vec![message] },
         said: Some(run.message.to_string()),
         model: run.model.as_deref(),
         thinking: run.thinking,
@@ -54,12 +52,8 @@ pub async fn run(ctx: JobContext<'_>, run: &AgentRun) -> Result<JobOutput, JobEr
     if run.deliver && disposition == Disposition::Visible {
         let sent = |destination| Action::Send(ChatMessage { destination, text: Text::outside(&said) });
         turn.follow_ups.extend(run.destination.clone().map(sent));
-        turn.follow_ups.push(note(
-            run,
-            "",
-            &said,
-            if run.destination.is_some() { "\n(The owner has been sent this already.)" } else { "" },
-        ));
+        let remark = if run.destination.is_some() { "\n(The owner has been sent this already.)" } else { "" };
+        turn.follow_ups.push(note(run, "", &said, remark));
     }
     Ok(turn)
 }

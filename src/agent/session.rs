@@ -12,6 +12,7 @@ use crate::event::action::WriteMode;
 use crate::event::{JobError, TurnInfo};
 use crate::store::{Job, Message, Role, SessionState, SessionWrite};
 
+/// A conversation, opened for a turn.
 pub struct Session {
     pub key: String,
     pub state: SessionState,
@@ -23,13 +24,8 @@ pub struct Session {
 
 impl Session {
     pub fn isolated(key: String) -> Self {
-        Self {
-            key,
-            state: SessionState::fresh(Timestamp::now()),
-            history: Vec::new(),
-            wakes: Vec::new(),
-            is_kept: false,
-        }
+        let state = SessionState::fresh(Timestamp::now());
+        Self { key, state, history: Vec::new(), wakes: Vec::new(), is_kept: false }
     }
 
     /// The session as it is stored; if there is none, one that has not started.
@@ -84,14 +80,10 @@ impl Session {
     pub async fn begin(&mut self, events: &Events<'_>, state: SessionState) -> Result<(), JobError> {
         let drop_oldest = std::mem::take(&mut self.history).len();
         self.state = state;
-        events
-            .ctx
-            .store
-            .write_session(SessionWrite { drop_oldest, ..self.write(Vec::new()) }, Timestamp::now())
-            .await?;
-        self.scope(events)
-            .notify("session_start", || json!({ "sessionId": self.state.id, "sessionKey": self.key }))
-            .await
+        let write = SessionWrite { drop_oldest, ..self.write(Vec::new()) };
+        events.ctx.store.write_session(write, Timestamp::now()).await?;
+        let payload = || json!({ "sessionId": self.state.id, "sessionKey": self.key});
+        self.scope(events).notify("session_start", payload).await
     }
 
     pub fn write(&self, append: Vec<Message>) -> SessionWrite {
@@ -114,11 +106,8 @@ impl Session {
 
     /// The context of an event that ends the session, with the fields of `more`.
     pub fn farewell(&self, events: &Events, mut more: Value) -> Value {
-        let workspace = events
-            .agent_id
-            .as_ref()
-            .and_then(|id| events.ctx.snapshot.agents.all.get(id))
-            .map(|agent| &agent.workspace);
+        let agent = events.agent_id.as_ref().and_then(|id| events.ctx.snapshot.agents.all.get(id));
+        let workspace = agent.map(|agent| &agent.workspace);
         (more["agentId"], more["workspaceDir"]) = (json!(events.agent_id), json!(workspace));
         (more["sessionKey"], more["transcript"]) = (json!(self.key), json!(self.transcript()));
         more
@@ -166,6 +155,11 @@ fn spoken(messages: &[Message]) -> impl Iterator<Item = (Role, &str)> {
         }
         _ => None,
     })
+}
+
+/// The `messages` of an event's payload.
+pub fn for_hooks(messages: &[Message]) -> Value {
+    messages.iter().map(|message| json!({ "role": message.role, "content": message.text })).collect()
 }
 
 /// As OpenClaw writes it, with the text in a block.

@@ -36,6 +36,7 @@ pub struct TurnRequest<'a> {
     pub destination: Option<&'a Destination>,
 }
 
+/// What a finished turn gives.
 pub struct TurnResult {
     pub disposition: Disposition,
     /// Without a silence token.
@@ -45,7 +46,7 @@ pub struct TurnResult {
     pub turn: JobOutput,
 }
 
-/// Kept with the job, so that an attempt after a setback repeats no tool and pays for no round twice.
+/// Kept with the job, so that an attempt after a failure repeats no tool and pays for no round twice.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct Progress {
@@ -58,17 +59,13 @@ struct Progress {
     output_tokens: i64,
 }
 
-/// `events` must hold the provenance of the brief's text.
+/// `events` must hold the provenance of the request's text.
 pub async fn take(events: &Events<'_>, mut session: Session, request: TurnRequest<'_>) -> Result<TurnResult, JobError> {
     let (events, began) = (session.scope(events), Instant::now());
     let (ctx, agent_id) = (events.ctx, events.agent_id.clone().unwrap_or_default());
     let agent = ctx.snapshot.agents.get(&agent_id)?;
-    let asked = [&request.task]
-        .into_iter()
-        .chain(request.notes.iter().map(|note| note.text))
-        .map(Text::to_string)
-        .collect::<Vec<_>>()
-        .join("\n\n");
+    let texts = [&request.task].into_iter().chain(request.notes.iter().map(|note| note.text));
+    let asked = Vec::from_iter(texts.map(Text::to_string)).join("\n\n");
     let mut chain =
         choose_models(&events, agent, request.model.or(session.state.model.as_deref()), asked.trim()).await?;
     (chain.thinking, chain.timeout) = (request.thinking.or(chain.thinking), request.timeout.unwrap_or(chain.timeout));
@@ -82,10 +79,8 @@ pub async fn take(events: &Events<'_>, mut session: Session, request: TurnReques
     let mut progress = ctx.job.progress::<Progress>();
     let outcome = rounds(ctx, &chain, parts, &toolbox, &mut progress).await;
 
-    let user = Message {
-        said: request.said,
-        ..Message::new(Role::User, outcome.as_ref().map_or(asked.as_str(), |replied| &replied.asked))
-    };
+    let as_sent = outcome.as_ref().map_or(asked.as_str(), |replied| &replied.asked);
+    let user = Message { said: request.said, ..Message::new(Role::User, as_sent) };
     // Providers refuse a history with an empty message in it.
     let last = outcome.iter().map(|replied| {
         Message::new(Role::Assistant, if replied.reply.text.is_empty() { "NO_REPLY" } else { &replied.reply.text })
@@ -93,11 +88,9 @@ pub async fn take(events: &Events<'_>, mut session: Session, request: TurnReques
     let steps = std::mem::take(&mut progress.steps).into_iter().map(|step| Message { verbatim: None, ..step });
     let messages: Vec<Message> = [user].into_iter().chain(steps).chain(last).collect();
     let ended = || {
-        let shown: Vec<_> =
-            messages.iter().map(|message| json!({ "role": message.role, "content": message.text })).collect();
         let error = outcome.as_ref().err().map(JobError::why);
         json!({
-            "messages": shown,
+            "messages": super::session::for_hooks(&messages),
             "success": outcome.is_ok(),
             "error": error,
             "durationMs": began.elapsed().as_millis() as u64,
@@ -142,10 +135,7 @@ async fn choose_models(
     prompt: &str,
 ) -> Result<ModelChain, JobError> {
     let snapshot = events.ctx.snapshot;
-    let decision = events.gate(names::BEFORE_MODEL_RESOLVE, || json!({ "prompt": prompt })).await?.unwrap_or_default();
-    if let Some(denial) = &decision.denial {
-        return Err(denial.into());
-    }
+    let decision = events.pass(names::BEFORE_MODEL_RESOLVE, || json!({ "prompt": prompt})).await?;
     let field = |name: &str| decision.payload[name].as_str().filter(|text| !text.is_empty());
     let default = chosen.or(agent.models.first().map(String::as_str)).map(|name| snapshot.models.full_name(name));
     let (provider, id) = default.and_then(|name| name.split_once('/')).unwrap_or_default();
@@ -172,13 +162,9 @@ async fn parts<'a>(
     let mut task = Text::own(system.before_message.map(|text| text + "\n\n").unwrap_or_default());
     task.extend(request.task.pieces().iter().cloned());
     task.push_own(&system.after_message.map(|text| format!("\n\n{text}")).unwrap_or_default());
+    let opening = system.system_prompt.unwrap_or_else(|| preamble(events));
     Ok(PromptParts {
-        preamble: system
-            .before_system
-            .into_iter()
-            .chain([system.system_prompt.unwrap_or_else(|| preamble(events))])
-            .collect::<Vec<_>>()
-            .join("\n\n"),
+        preamble: Vec::from_iter(system.before_system.into_iter().chain([opening])).join("\n\n"),
         context: summary.chain([system.context]).collect::<Vec<_>>().join("\n\n"),
         history: session.history.clone(),
         task: task.trimmed(),
@@ -212,10 +198,8 @@ async fn rounds(
 ) -> Result<ChainReply, JobError> {
     loop {
         let latest_calls = progress.steps.iter().rposition(|step| !step.calls.is_empty());
-        let open_calls = latest_calls
-            .map(|at| progress.steps[at].calls[progress.steps.len() - at - 1..].to_vec())
-            .unwrap_or_default();
-        for call in open_calls {
+        let unanswered = |at: usize| progress.steps[at].calls[progress.steps.len() - at - 1..].to_vec();
+        for call in latest_calls.map(unanswered).unwrap_or_default() {
             let result = toolbox.call(&call).await?;
             progress.steps.push(Message { answers: Some(call.id), ..Message::new(Role::Tool, result) });
             ctx.checkpoint(json!({ "steps": progress.steps, crate::store::UNSAFE_TO_REPEAT: Value::Null })).await?;
@@ -253,21 +237,15 @@ pub async fn side_query(
     ctx: JobContext<'_>,
     agent_id: Option<&str>,
     model: Option<&str>,
-    side_query: SideQuery<'_>,
+    SideQuery { preamble, task, evidence, must_fit }: SideQuery<'_>,
 ) -> Result<String, JobError> {
     let snapshot = ctx.snapshot;
     let mut chain =
         ModelChain::new(snapshot, snapshot.agents.get(agent_id.unwrap_or(&snapshot.agents.default))?, model)?;
     chain.timeout = chain.timeout.min(SIDE_QUERY_TIMEOUT);
-    let notes = vec![Note { text: side_query.evidence, is_fenced: true }];
-    let parts = PromptParts {
-        preamble: side_query.preamble.into(),
-        task: side_query.task,
-        notes,
-        fence_id: rand::random(),
-        ..PromptParts::default()
-    };
-    if side_query.must_fit && chain.models.iter().any(|model| parts.fit(model, 0, &[], &snapshot.env).is_cut()) {
+    let notes = vec![Note { text: evidence, is_fenced: true }];
+    let parts = PromptParts { preamble: preamble.into(), task, notes, fence_id: rand::random(), ..Default::default() };
+    if must_fit && chain.models.iter().any(|model| parts.fit(model, 0, &[], &snapshot.env).is_cut()) {
         return Err(JobError::Failed("it is too long for the model to judge".into()));
     }
     Ok(chain.ask(ctx, &parts, &[], &mut RetryState::default()).await?.reply.text)

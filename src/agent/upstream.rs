@@ -10,7 +10,7 @@ use super::fence;
 use super::heartbeat::{Inbox, MAX_WAKES};
 use super::session::Session;
 use crate::config::Upstream;
-use crate::effect::{JobContext, JobOutput, WakePace};
+use crate::effect::{JobContext, JobOutput, Performed, WakePace};
 use crate::event::action::{AgentRun, Heartbeat, LAST, SessionMode, Task, WakeMode, session_name};
 use crate::event::{Action, JobError, Text, Trust};
 use crate::lang::value::{text, truncate};
@@ -37,7 +37,7 @@ struct Progress {
 }
 
 /// The job stays ours until OpenClaw has finished the run, because it forgets its queue when it restarts.
-pub async fn run(ctx: JobContext<'_>, upstream: &Upstream, run: &AgentRun) -> Result<JobOutput, JobError> {
+pub async fn run(ctx: JobContext<'_>, upstream: &Upstream, run: &AgentRun) -> Performed {
     if run.tools.is_some() || !run.files.is_empty() {
         return Err(JobError::Failed("it has `tools` or `files`, which OpenClaw cannot enforce".into()));
     }
@@ -51,18 +51,14 @@ pub async fn run(ctx: JobContext<'_>, upstream: &Upstream, run: &AgentRun) -> Re
     };
     let _in_flight = ctx.services.forwarded.begin(ctx.job.id, &ctx.job.spec.lineage, Some(&message));
     let destination = run.destination.as_ref().filter(|destination| destination.channel != LAST);
-    let channel = destination.map(|destination| {
-        destination
-            .channel
-            .split_once(':')
-            .map_or((&*destination.channel, None), |(channel, account)| (channel, Some(account)))
-    });
+    let name = destination.map(|destination| destination.channel.as_str());
+    let (channel, account) = name.and_then(|name| name.split_once(':')).unzip();
     let is_persistent = run.session_mode == SessionMode::Persistent;
     let body = json!({
         "message": fitted(message, MAX_MESSAGE_BYTES), "name": run.name, "agentId": (!run.is_agent_implied).then_some(&run.agent_id),
         "sessionKey": run.session_key.as_ref().filter(|_| is_persistent), "sessionMode": run.session_mode,
         "wakeMode": run.wake_mode, "deliver": run.deliver, "model": run.model, "thinking": run.thinking, "timeoutSeconds": run.timeout_seconds,
-        "channel": channel.map(|(channel, _)| channel), "accountId": channel.and_then(|(_, account)| account),
+        "channel": channel.or(name), "accountId": account,
         "to": destination.and_then(|destination| destination.to.as_ref()).map(filled), "waitForCompletion": true,
     });
     // Under the same key, OpenClaw would only repeat the error.
@@ -91,7 +87,7 @@ pub async fn run(ctx: JobContext<'_>, upstream: &Upstream, run: &AgentRun) -> Re
 }
 
 /// OpenClaw keeps 20 pending wakes and evicts the rest unsaid, so ours are joined, and go at growing intervals.
-pub async fn wake(ctx: JobContext<'_>, upstream: &Upstream, beat: &Heartbeat) -> Result<JobOutput, JobError> {
+pub async fn wake(ctx: JobContext<'_>, upstream: &Upstream, beat: &Heartbeat) -> Performed {
     let known = ctx.services.upstream_wakes.lock().get(&beat.session).copied();
     let previous = known.filter(|pace| pace.sent.elapsed() < 2 * pace.gap + 10 * MIN_GAP);
     tokio::time::sleep_until(previous.map_or_else(Instant::now, |pace| pace.sent + pace.gap)).await;
@@ -112,13 +108,8 @@ pub async fn wake(ctx: JobContext<'_>, upstream: &Upstream, beat: &Heartbeat) ->
         let joined =
             notice.into_iter().chain(notes.iter().map(|(said, _)| said.as_str())).collect::<Vec<_>>().join("\n\n");
         let key = beat.session.strip_prefix(&session_name(&beat.agent_id, "")).filter(|key| *key != "main");
-        let wakes = || {
-            inbox
-                .pending
-                .iter()
-                .take(notes.len())
-                .filter_map(|job| if let Action::Wake(wake) = &job.spec.action { Some(wake) } else { None })
-        };
+        let taken = || inbox.pending.iter().take(notes.len()).map(|job| &job.spec.action);
+        let wakes = || taken().filter_map(|action| if let Action::Wake(wake) = action { Some(wake) } else { None });
         let unread = known.map_or(0, |pace| pace.unread) + 1;
         let may_wait = unread <= MAX_UNREAD && wakes().all(|wake| wake.mode == WakeMode::NextHeartbeat);
         let agent_id = wakes().any(|wake| !wake.is_agent_implied).then_some(&beat.agent_id);
@@ -132,17 +123,15 @@ pub async fn wake(ctx: JobContext<'_>, upstream: &Upstream, beat: &Heartbeat) ->
         match post(ctx, upstream, "wake", body, &ctx.job.id.to_string(), GRACE).await {
             // The wakes stay pending, so the turn that carries them must too.
             Err(JobError::Failed(why)) => {
-                return Err(JobError::Paused { resource: format!("the wakes of `{}`", beat.session), why });
+                return Err(JobError::paused(format!("the wakes of `{}`", beat.session), why));
             }
             outcome => outcome?,
         };
         let mut sent = ctx.services.upstream_wakes.lock();
         sent.retain(|_, pace| pace.unread > 0 || pace.sent.elapsed() < 3 * MAX_GAP);
         let gap = previous.map_or(MIN_GAP, |pace| (2 * pace.gap).min(MAX_GAP));
-        sent.insert(
-            beat.session.clone(),
-            WakePace { sent: Instant::now(), gap, unread: if may_wait { unread } else { 0 } },
-        );
+        let unread = if may_wait { unread } else { 0 };
+        sent.insert(beat.session.clone(), WakePace { sent: Instant::now(), gap, unread });
     }
     inbox.consume(notes.len(), "", ctx);
     let mut turn = JobOutput::new(json!({ "forwarded": notes.len() }), Trust::Owner);
@@ -154,11 +143,8 @@ pub async fn wake(ctx: JobContext<'_>, upstream: &Upstream, beat: &Heartbeat) ->
 fn fitted(mut message: String, room: usize) -> String {
     let mut used = 0;
     let overflow = message.char_indices().find(|(_, character)| {
-        used += if character.is_control() {
-            6
-        } else {
-            character.len_utf8() + usize::from(matches!(character, '"' | '\\'))
-        };
+        let is_escaped = matches!(character, '"' | '\\');
+        used += if character.is_control() { 6 } else { character.len_utf8() + usize::from(is_escaped) };
         used > room
     });
     if let Some((at, _)) = overflow {
@@ -178,12 +164,8 @@ async fn post(
     let paused = |why: String| JobError::Paused { resource: RESOURCE.into(), why };
     let token = upstream.token.as_ref().map_err(|why| paused(why.clone()))?;
     let body = crate::event::action::without_nulls(body);
-    let request = ctx
-        .services
-        .client()?
-        .post(format!("{}/{path}", upstream.url))
-        .bearer_auth(token.expose())
-        .header("idempotency-key", key);
+    let url = format!("{}/{path}", upstream.url);
+    let request = ctx.services.client()?.post(url).bearer_auth(token.expose()).header("idempotency-key", key);
     let call = async {
         let response = request.timeout(timeout).json(&body).send().await;
         let response =

@@ -14,6 +14,7 @@ use crate::config::PROGRAM;
 /// Holds the process id, so that a gateway that a job starts does not take it for its own.
 const HANDED_OVER: &str = "OPENCLAW_LISTENER_ON_STDIN";
 
+/// The gateway's socket.
 pub struct Listener(TcpListener);
 
 impl Listener {
@@ -53,11 +54,8 @@ impl Listener {
     /// Replaces this process with a new gateway. Standard input is the one descriptor that can be handed over safely.
     pub fn restart(self) -> io::Error {
         let mut command = Command::new(&*PROGRAM);
-        command
-            .args(std::env::args_os().skip(1))
-            .env(HANDED_OVER, std::process::id().to_string())
-            .stdin(OwnedFd::from(self.0))
-            .exec()
+        command.args(std::env::args_os().skip(1)).env(HANDED_OVER, std::process::id().to_string());
+        command.stdin(OwnedFd::from(self.0)).exec()
     }
 }
 

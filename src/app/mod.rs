@@ -56,8 +56,10 @@ impl App {
         };
         let paths = &origin.paths;
         let lock = lock_data(paths)?;
-        let node =
-            if snapshot.database.is_some() { node::id(paths).context("cannot name this node")? } else { String::new() };
+        let node = match snapshot.database {
+            Some(_) => node::id(paths).context("cannot name this node")?,
+            None => String::new(),
+        };
         let store = open_store(&snapshot, &node).await?;
         check_left_behind(paths, &store).await?;
         let listener = Listener::open(SocketAddr::new(snapshot.gateway.host, port.unwrap_or(snapshot.gateway.port)))?;
@@ -80,14 +82,9 @@ impl App {
         let token = first_run::generated_admin_token(&origin.paths, true).context("cannot make the admin token")?;
         let address = listener.reachable_at()?;
         node::join(&pipeline, address, may_lead).await?;
-        let serving = tokio::spawn(server::serve(
-            listener.for_tokio()?,
-            pipeline.clone(),
-            services.clone(),
-            orders,
-            token,
-            stop_serving.clone(),
-        ));
+        let socket = listener.for_tokio()?;
+        let serving = server::serve(socket, pipeline.clone(), services.clone(), orders, token, stop_serving.clone());
+        let serving = tokio::spawn(serving);
         let attending = tokio::spawn({
             let pipeline = pipeline.clone();
             async move { node::attend(&pipeline, address, may_lead).await }
@@ -111,10 +108,8 @@ impl App {
             },
         };
         drop(ordered);
-        tracing::info!(
-            "{}: finishing the requests and jobs under way",
-            if restart.is_some() { "restarting" } else { "stopping" }
-        );
+        let doing = if restart.is_some() { "restarting" } else { "stopping" };
+        tracing::info!("{doing}: finishing the requests and jobs under way");
         stop_hearing.cancel();
         // Across a restart, webhooks are served until the last moment, and then wait in the socket's queue.
         let listener = restart.map(|_| listener);
@@ -168,14 +163,11 @@ async fn check_left_behind(paths: &Paths, shared: &Store) -> anyhow::Result<()> 
         return Ok(());
     }
     let old = Store::open(Location::File(paths.store()), "").await?;
-    let pending = old
-        .jobs(JobFilter { states: State::named("pending").unwrap_or_default(), limit: Some(1), ..JobFilter::default() })
-        .await?;
+    let states = State::named("pending").unwrap_or_default();
+    let pending = old.jobs(JobFilter { states, limit: Some(1), ..JobFilter::default() }).await?;
     if !pending.is_empty() || old.held_events().await? > 0 {
-        bail!(
-            "{} still holds pending work: move it with `openclaw store copy`, or delete that file",
-            paths.store().display()
-        );
+        let file = paths.store();
+        bail!("{} still holds pending work: move it with `openclaw store copy`, or delete that file", file.display());
     }
     Ok(())
 }
@@ -196,11 +188,8 @@ pub fn lock_data(paths: &Paths) -> anyhow::Result<File> {
 async fn greet(pipeline: &Pipeline) {
     const MAX_COUNTED: u32 = 100;
     lifecycle::startup(pipeline).await;
-    let dead = pipeline
-        .store
-        .jobs(JobFilter { states: State::DEAD.into(), limit: Some(MAX_COUNTED), ..JobFilter::default() })
-        .await
-        .unwrap_or_default();
+    let filter = JobFilter { states: State::DEAD.into(), limit: Some(MAX_COUNTED), ..JobFilter::default() };
+    let dead = pipeline.store.jobs(filter).await.unwrap_or_default();
     if !dead.is_empty() {
         let number = if dead.len() < MAX_COUNTED as usize { dead.len().to_string() } else { "many".into() };
         tracing::warn!("{} failed earlier: see `openclaw jobs list --state dead`", count(number, "job"));

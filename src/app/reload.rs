@@ -71,11 +71,8 @@ pub async fn until_stopped(origin: &Origin, pipeline: &Pipeline, mut hangup: Sig
 /// With no service manager, a gateway that fails to come back stays down.
 fn would_start(origin: &Origin) -> Result<(), String> {
     let loaded = config::load(origin);
-    loaded
-        .problems
-        .of(Severity::Error)
-        .next()
-        .map_or(Ok(()), |problem| Err(format!("it would not start again: {}", problem.one_line())))
+    let error = loaded.problems.of(Severity::Error).next();
+    error.map_or(Ok(()), |problem| Err(format!("it would not start again: {}", problem.one_line())))
 }
 
 impl Reloader<'_> {
@@ -87,10 +84,8 @@ impl Reloader<'_> {
         let loaded = self.load_when_still().await;
         self.seen = loaded.inputs.clone();
         self.verdict = adopt(self.pipeline, loaded);
-        crate::metrics::METRICS
-            .reloads
-            .get_or_create(&[("result", if self.verdict.is_ok() { "adopted" } else { "refused" }.into())])
-            .inc();
+        let result = if self.verdict.is_ok() { "adopted" } else { "refused" };
+        crate::metrics::METRICS.reloads.get_or_create(&[("result", result.into())]).inc();
     }
 
     /// Loads again while a file is missing and others still change, so that a half-finished checkout is never served.

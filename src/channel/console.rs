@@ -29,10 +29,6 @@ impl Service for Console {
         Recipient::None
     }
 
-    fn starter_keys(_: bool) -> &'static [(&'static str, &'static str)] {
-        &[]
-    }
-
     fn parts(&self, text: &Text) -> Vec<Part> {
         vec![Part::plain(text.clone().map_values(crate::lang::value::inert).to_string())]
     }

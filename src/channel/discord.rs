@@ -45,7 +45,7 @@ impl Service for Discord {
         if self.webhook_url.is_some() { Recipient::Optional } else { Recipient::Required }
     }
 
-    fn starter_keys(has_recipient: bool) -> &'static [(&'static str, &'static str)] {
+    fn starter_keys(has_recipient: bool) -> super::StarterKeys {
         if has_recipient { &[("botToken", "DISCORD_BOT_TOKEN")] } else { &[("webhookUrl", "DISCORD_WEBHOOK_URL")] }
     }
 
@@ -68,11 +68,10 @@ impl Service for Discord {
             return call(sending, sending.request_to(url.as_str())?, &message).await;
         }
         let channel = match sending.to.strip_prefix("user:") {
-            Some(user) => text(
-                &call(sending, bot_request(sending, "/users/@me/channels")?, &json!({ "recipient_id": id(user)? }))
-                    .await?,
-            )
-            .into_owned(),
+            Some(user) => {
+                let request = bot_request(sending, "/users/@me/channels")?;
+                text(&call(sending, request, &json!({ "recipient_id": id(user)? })).await?).into_owned()
+            }
             None => sending.to.to_owned(),
         };
         // A retry after a lost answer then posts nothing new.
@@ -84,10 +83,8 @@ impl Service for Discord {
 
 /// It goes into a URL, and may come from a payload.
 fn id(written: &str) -> Result<&str, JobError> {
-    written
-        .parse::<u64>()
-        .map(|_| written)
-        .map_err(|_| JobError::Failed("`to` must be a Discord channel's id, or `user:` and a user's id".into()))
+    let why = "`to` must be a Discord channel's id, or `user:` and a user's id";
+    written.parse::<u64>().map(|_| written).map_err(|_| JobError::Failed(why.into()))
 }
 
 fn bot_request(sending: &Sending<'_>, path: &str) -> Result<reqwest::RequestBuilder, JobError> {

@@ -49,6 +49,9 @@ impl ChannelType {
     }
 }
 
+/// The keys that `openclaw init` writes, each with the variable that fills it.
+type StarterKeys = &'static [(&'static str, &'static str)];
+
 /// A chat service, with the keys that one channel gives it.
 #[async_trait]
 pub trait Service: std::fmt::Debug + Send + Sync {
@@ -62,10 +65,12 @@ pub trait Service: std::fmt::Debug + Send + Sync {
         Recipient::Required
     }
 
-    /// The keys that `openclaw init` writes, each with the variable that fills it.
-    fn starter_keys(has_recipient: bool) -> &'static [(&'static str, &'static str)]
+    fn starter_keys(_has_recipient: bool) -> StarterKeys
     where
-        Self: Sized;
+        Self: Sized,
+    {
+        &[]
+    }
 
     /// The text in messages of a size that it takes, with every value kept inert.
     fn parts(&self, text: &Text) -> Vec<Part>;
@@ -74,7 +79,7 @@ pub trait Service: std::fmt::Debug + Send + Sync {
     async fn post(&self, sending: &Sending<'_>, part: &Part) -> Result<Value, JobError>;
 }
 
-/// Whether a channel takes a `to`.
+/// A channel's need for a `to`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Recipient {
     Required,

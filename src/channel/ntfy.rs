@@ -41,24 +41,16 @@ impl Service for Ntfy {
         Ok(self.access_token.as_ref().map(|token| Credential::Token("accessToken", token)))
     }
 
-    fn starter_keys(_: bool) -> &'static [(&'static str, &'static str)] {
-        &[]
-    }
-
     fn parts(&self, text: &Text) -> Vec<Part> {
         let whole = text.to_string();
-        split::parts(&whole, MAX_BYTES, |_, character| json!(character).to_string().len() - 2)
-            .into_iter()
-            .map(|cut| Part::plain(whole[cut].to_owned()))
-            .collect()
+        let cuts = split::parts(&whole, MAX_BYTES, |_, character| json!(character).to_string().len() - 2);
+        cuts.into_iter().map(|cut| Part::plain(whole[cut].to_owned())).collect()
     }
 
     async fn post(&self, sending: &Sending<'_>, part: &Part) -> Result<Value, JobError> {
         let title = self.title.as_deref().map(|title| truncate(&(sending.expand)(title), 250).into_owned());
-        let message = crate::event::action::without_nulls(
-            json!({ "topic": sending.to, "message": part.text, "title": title, "priority": self.priority }),
-        );
-        let request = sending.request("/")?.json(&message);
+        let message = json!({ "topic": sending.to, "message": part.text, "title": title, "priority": self.priority});
+        let request = sending.request("/")?.json(&crate::event::action::without_nulls(message));
         let request = match (sending.credential, sending.credential.split_once(':')) {
             ("", _) => request,
             (_, Some((user, password))) => request.basic_auth(user, Some(password)),

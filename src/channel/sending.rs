@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::event::{JobError, JobId};
 use crate::remote;
 
-/// As much of a text as fits one message.
+/// A piece of a text that fits one message.
 pub struct Part {
     pub text: String,
     /// For a service that takes formatting beside the text.
@@ -62,11 +62,8 @@ impl Sending<'_> {
         let response = request.send().await.map_err(unreachable)?;
         let (status, retry_after) = (response.status().as_u16(), remote::retry_after(response.headers()));
         let text = remote::read_bounded(response).await;
-        Ok(ServiceResponse {
-            status,
-            retry_after,
-            body: serde_json::from_str(&text).unwrap_or_else(|_| text.trim().into()),
-        })
+        let body = serde_json::from_str(&text).unwrap_or_else(|_| text.trim().into());
+        Ok(ServiceResponse { status, retry_after, body })
     }
 
     /// Nothing gets through until the operator mends the channel.
@@ -78,10 +75,9 @@ impl Sending<'_> {
 impl ServiceResponse {
     /// For an error that the service's own codes do not explain.
     pub fn by_status(&self, sending: &Sending, why: String) -> JobError {
-        if self.status == 401 {
-            sending.paused(why)
-        } else {
-            remote::error_of_status(self.status, why, self.retry_after)
+        match self.status {
+            401 => sending.paused(why),
+            status => remote::error_of_status(status, why, self.retry_after),
         }
     }
 }

@@ -51,7 +51,7 @@ impl Service for Slack {
         if self.webhook_url.is_some() { Recipient::None } else { Recipient::Required }
     }
 
-    fn starter_keys(has_recipient: bool) -> &'static [(&'static str, &'static str)] {
+    fn starter_keys(has_recipient: bool) -> super::StarterKeys {
         if has_recipient { &[("botToken", "SLACK_BOT_TOKEN")] } else { &[("webhookUrl", "SLACK_WEBHOOK_URL")] }
     }
 
@@ -67,20 +67,16 @@ impl Service for Slack {
 
     async fn post(&self, sending: &Sending<'_>, part: &Part) -> Result<Value, JobError> {
         let mut message = json!({ "text": part.text, "mrkdwn": false, "parse": "none", "unfurl_links": false, "unfurl_media": false });
-        let mut request = if self.webhook_url.is_some() {
-            sending.request_to(sending.credential)
+        let request = if self.webhook_url.is_some() {
+            sending.request_to(sending.credential)?
         } else {
-            sending.request("/chat.postMessage")
-        }?;
-        if self.webhook_url.is_none() {
-            let (channel, thread) = sending
-                .to
-                .split_once(":thread:")
-                .map_or((sending.to, None), |(channel, thread)| (channel, Some(thread)));
-            message["channel"] = channel.trim_start_matches("user:").into();
-            thread.into_iter().for_each(|thread| message["thread_ts"] = thread.into());
-            request = request.bearer_auth(sending.credential);
-        }
+            let (channel, thread) = sending.to.split_once(":thread:").unzip();
+            message["channel"] = channel.unwrap_or(sending.to).trim_start_matches("user:").into();
+            if let Some(thread) = thread {
+                message["thread_ts"] = thread.into();
+            }
+            sending.request("/chat.postMessage")?.bearer_auth(sending.credential)
+        };
         let answer = sending.exchange(request.json(&message)).await?;
         // The API reports a failure under 200, and a webhook answers with a bare word.
         if answer.status == 200 && (answer.body["ok"] == true || answer.body == "ok") {

@@ -39,7 +39,7 @@ pub struct CommonKeys {
 pub struct Registration {
     read: fn(&Node) -> Option<Arc<dyn Service>>,
     schema: fn(&mut SchemaGenerator) -> Schema,
-    pub starter_keys: fn(bool) -> &'static [(&'static str, &'static str)],
+    pub starter_keys: fn(bool) -> super::StarterKeys,
 }
 
 impl Registration {

@@ -17,7 +17,7 @@ pub fn with_value_ranges(text: &Text) -> (String, Vec<Range<usize>>) {
     (whole, values)
 }
 
-/// Where a character stands, which decides whether it could format anything.
+/// A character's place, which decides whether it could format anything.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Spot {
     /// In the operator's words, or in a link.
@@ -38,15 +38,12 @@ pub fn escaped_parts(text: &Text, limit: usize, escape: fn(char, Spot) -> Option
         done = value.end;
         spots[value].fill(if is_code { Spot::Code } else { Spot::Value });
     }
-    crate::pattern!(r"https?://[^\s<>*|`\[\]\\]+")
-        .find_iter(&whole)
-        .for_each(|link| spots[link.range()].fill(Spot::Free));
+    for link in crate::pattern!(r"https?://[^\s<>*|`\[\]\\]+").find_iter(&whole) {
+        spots[link.range()].fill(Spot::Free);
+    }
     let shown = |at: usize, character| {
-        let spot = if spots[at] == Spot::Value && whole[..at].ends_with(char::is_alphanumeric) {
-            Spot::Word
-        } else {
-            spots[at]
-        };
+        let is_in_word = spots[at] == Spot::Value && whole[..at].ends_with(char::is_alphanumeric);
+        let spot = if is_in_word { Spot::Word } else { spots[at] };
         escape(character, spot).unwrap_or_else(|| character.into())
     };
     let cuts = parts(&whole, limit, |at, character| shown(at, character).encode_utf16().count());

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::ServiceResponse;
+use super::{Credential, Part, Sending, Service, ServiceResponse};
 use crate::event::action::without_nulls;
 use crate::{pattern, remote};
 use async_trait::async_trait;
@@ -12,7 +12,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::split::{self};
-use super::{Credential, Part, Sending, Service};
 use crate::document::SecretSpec;
 use crate::event::{JobError, Text};
 
@@ -33,14 +32,11 @@ impl Service for Telegram {
     }
 
     fn credential(&self) -> Result<Option<Credential<'_>>, String> {
-        Ok(Some(
-            self.bot_token
-                .as_ref()
-                .map_or(Credential::Missing("botToken"), |token| Credential::Token("botToken", token)),
-        ))
+        let token = self.bot_token.as_ref().map(|token| Credential::Token("botToken", token));
+        Ok(token.or(Some(Credential::Missing("botToken"))))
     }
 
-    fn starter_keys(_: bool) -> &'static [(&'static str, &'static str)] {
+    fn starter_keys(_: bool) -> super::StarterKeys {
         &[("botToken", "TELEGRAM_BOT_TOKEN")]
     }
 
@@ -92,11 +88,8 @@ pub async fn call(
     let (status, retry_after) = (response.status().as_u16(), remote::retry_after(response.headers()));
     let body: Value = response.json().await.unwrap_or_default();
     let wait = body["parameters"]["retry_after"].as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    Ok(ServiceResponse {
-        status: body["error_code"].as_u64().map_or(status, |code| code as u16),
-        retry_after: wait.or(retry_after),
-        body,
-    })
+    let status = body["error_code"].as_u64().map_or(status, |code| code as u16);
+    Ok(ServiceResponse { status, retry_after: wait.or(retry_after), body })
 }
 
 /// `CHAT` or `CHAT:topic:N`.
@@ -123,8 +116,6 @@ fn inert_entities(whole: &str, part: &Range<usize>, values: &[Range<usize>]) -> 
     if let (Some(first), Some(last)) = (spans.get(90).cloned(), spans.last().cloned()) {
         spans.splice(90.., std::iter::once(first.start..last.end));
     }
-    spans
-        .into_iter()
-        .map(|span| json!({ "type": "code", "offset": units(&text[..span.start]), "length": units(&text[span]) }))
-        .collect()
+    let entity = |span: Range<usize>| json!({ "type": "code", "offset": units(&text[..span.start]), "length": units(&text[span])});
+    spans.into_iter().map(entity).collect()
 }

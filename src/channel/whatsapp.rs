@@ -40,7 +40,7 @@ impl Service for Whatsapp {
         }
     }
 
-    fn starter_keys(_: bool) -> &'static [(&'static str, &'static str)] {
+    fn starter_keys(_: bool) -> super::StarterKeys {
         &[("accessToken", "WHATSAPP_ACCESS_TOKEN"), ("phoneNumberId", "WHATSAPP_PHONE_NUMBER_ID")]
     }
 

@@ -63,9 +63,8 @@ impl Command<'_> {
             session.scope(self.events).announce(&event, || session.farewell(self.events, context)).await?;
         }
         let is_one_word = !self.argument.is_empty() && !self.argument.contains(char::is_whitespace);
-        let model = is_one_word
-            .then(|| crate::agent::check_model(self.events.ctx.snapshot, &self.message.agent_id, self.argument).ok())
-            .flatten();
+        let named = || crate::agent::check_model(self.events.ctx.snapshot, &self.message.agent_id, self.argument).ok();
+        let model = if is_one_word { named() } else { None };
         let next = SessionState { model: model.clone(), ..SessionState::fresh(Timestamp::now()) };
         if has_started {
             session.replace(self.events, next, self.name).await?
@@ -92,8 +91,8 @@ impl Command<'_> {
     }
 
     async fn answer(&self) -> Result<String, JobError> {
-        let (id, approves) =
-            (self.argument.split_whitespace().next().unwrap_or_default().to_lowercase(), self.name == "approve");
+        let id = self.argument.split_whitespace().next().unwrap_or_default().to_lowercase();
+        let approves = self.name == "approve";
         match self.events.ctx.store.answer(id, approves, Timestamp::now()).await? {
             None => Ok("No question with that id is open.".into()),
             Some(Value::Null) => Ok(if approves { "Approved." } else { "Denied." }.into()),
@@ -111,21 +110,16 @@ impl Command<'_> {
         })
     }
 
-    fn model_of(&self, session: &Session) -> Option<String> {
+    fn model_of(&self, session: &Session) -> String {
         let agent = self.events.ctx.snapshot.agents.all.get(&self.message.agent_id);
-        session.state.model.clone().or_else(|| agent?.models.first().cloned())
+        session.state.model.clone().or_else(|| agent?.models.first().cloned()).unwrap_or_else(|| "none".into())
     }
 
     async fn model(&self) -> Result<String, JobError> {
         let ctx = self.events.ctx;
         let (mut session, has_started) = Session::open(self.events, 0).await?;
         session.state.model = match self.argument.trim() {
-            "" => {
-                return Ok(format!(
-                    "Model: {}. /model NAME changes it.",
-                    self.model_of(&session).as_deref().unwrap_or("none")
-                ));
-            }
+            "" => return Ok(format!("Model: {}. /model NAME changes it.", self.model_of(&session))),
             "default" => None,
             chosen => match crate::agent::check_model(ctx.snapshot, &self.message.agent_id, chosen) {
                 Ok(name) => Some(name),
@@ -144,7 +138,7 @@ impl Command<'_> {
             });
             session.scope(self.events).notify("session:patch", || payload).await?;
         }
-        Ok(format!("The model is now {}.", self.model_of(&session).as_deref().unwrap_or("none")))
+        Ok(format!("The model is now {}.", self.model_of(&session)))
     }
 
     async fn status(&self) -> Result<String, JobError> {
@@ -154,7 +148,7 @@ impl Command<'_> {
             "Session: {} ({})\nModel: {}\nHistory: {} messages, about {} tokens\nOutside text: {}",
             session.key,
             session.state.id,
-            self.model_of(&session).as_deref().unwrap_or("none"),
+            self.model_of(&session),
             session.history.len(),
             compaction::tokens(&session),
             if origins.is_empty() { "none".into() } else { format!("from {origins}, so tools ask first") },
@@ -173,20 +167,13 @@ impl Command<'_> {
             "args": Some(self.argument).filter(|argument| !argument.is_empty()), "commandBody": self.message.text.to_string(),
             "senderId": self.message.sender_id, "channel": self.message.chat.channel, "isAuthorizedSender": true, "sessionKey": self.message.session,
         });
-        let reply = plugin
-            .invoke(
-                snapshot,
-                json!({ "verb": "command", "index": index, "context": context }),
-                snapshot.scripts.handler_timeout,
-            )
-            .await;
+        let request = json!({ "verb": "command", "index": index, "context": context});
+        let reply = plugin.invoke(snapshot, request, snapshot.scripts.handler_timeout).await;
         Ok(Some(match reply.map(|reply| reply.value.unwrap_or_default()) {
-            Ok(result) => result["text"]
-                .as_str()
-                .or(result.as_str())
-                .filter(|text| !text.trim().is_empty())
-                .unwrap_or("Done.")
-                .to_owned(),
+            Ok(result) => {
+                let text = result["text"].as_str().or(result.as_str());
+                text.filter(|text| !text.trim().is_empty()).unwrap_or("Done.").to_owned()
+            }
             Err(error) => format!("/{} failed: {error}", self.name),
         }))
     }

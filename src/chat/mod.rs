@@ -15,7 +15,7 @@ use crate::agent::heartbeat::{Inbox, MAX_WAKES};
 use crate::agent::reply::Disposition;
 use crate::agent::session::Session;
 use crate::agent::turn::{self, TurnRequest, TurnResult};
-use crate::effect::{JobContext, JobOutput, send};
+use crate::effect::{JobContext, JobOutput, Performed, send};
 use crate::event::action::{ChatMessage, ChatTurn};
 use crate::event::{Action, Event, EventId, JobError, Lineage, Provenance, Text, Trust};
 use crate::pipeline::{Engine, Pipeline, Submission};
@@ -24,6 +24,7 @@ use crate::store::{self, DedupeKey};
 const UPDATE_MEMORY: Duration = Duration::from_secs(2 * 86_400);
 const WAKES_NOTE: &str = "\n\n(Notes that came in since your last turn follow. Mention them only where they matter.)";
 
+/// A message from the owner.
 pub struct Incoming {
     pub turn: ChatTurn,
     pub sender_name: String,
@@ -32,10 +33,8 @@ pub struct Incoming {
 }
 
 /// Returns once the message and its job are stored.
-pub async fn receive(
-    pipeline: &Pipeline,
-    Incoming { mut turn, sender_name, delivery }: Incoming,
-) -> store::Result<EventId> {
+pub async fn receive(pipeline: &Pipeline, incoming: Incoming) -> store::Result<EventId> {
+    let Incoming { mut turn, sender_name, delivery } = incoming;
     let (snapshot, store, now) = (pipeline.snapshot(), &pipeline.store, Timestamp::now());
     turn.is_urgent = commands::parse(&turn.text).is_some_and(|(name, _)| commands::URGENT.contains(&name.as_str()));
     let channel = &turn.chat.channel;
@@ -72,13 +71,11 @@ pub fn reply(message: &ChatTurn, text: Text) -> Action {
 }
 
 fn replying(message: &ChatTurn, text: String) -> JobOutput {
-    JobOutput {
-        follow_ups: vec![reply(message, Text::outside(&text))],
-        ..JobOutput::new(json!({ "output": text }), Trust::External)
-    }
+    let follow_ups = vec![reply(message, Text::outside(&text))];
+    JobOutput { follow_ups, ..JobOutput::new(json!({ "output": text }), Trust::External) }
 }
 
-pub async fn answer(ctx: JobContext<'_>, message: &ChatTurn) -> Result<JobOutput, JobError> {
+pub async fn answer(ctx: JobContext<'_>, message: &ChatTurn) -> Performed {
     let events =
         Events { chat: Some(message.chat.clone()), ..Events::in_session(ctx, &message.agent_id, &message.session) };
     let outcome = match commands::run(&events, message).await {
@@ -95,7 +92,7 @@ pub async fn answer(ctx: JobContext<'_>, message: &ChatTurn) -> Result<JobOutput
     }
 }
 
-async fn converse(mut events: Events<'_>, message: &ChatTurn) -> Result<JobOutput, JobError> {
+async fn converse(mut events: Events<'_>, message: &ChatTurn) -> Performed {
     let ctx = events.ctx;
     let text = preprocess(&events, message).await?;
     let (mut session, has_started) =

@@ -21,20 +21,16 @@ pub async fn transcribe(ctx: JobContext<'_>, channel: &str, file_id: &str) -> Re
     let transcriber = snapshot.conversation.transcriber.as_ref();
     let transcriber =
         transcriber.ok_or_else(|| needs_operator("voice notes need a model in tools.media.audio.models".into()))?;
-    let model = snapshot
-        .models
-        .resolve(&format!("{}/{}", transcriber.provider, transcriber.model.as_deref().unwrap_or(DEFAULT_MODEL)))
-        .map_err(needs_operator)?;
+    let name = format!("{}/{}", transcriber.provider, transcriber.model.as_deref().unwrap_or(DEFAULT_MODEL));
+    let model = snapshot.models.resolve(&name).map_err(needs_operator)?;
     let key = model.provider.key.clone().map_err(needs_operator)?;
     let bot =
         snapshot.channels.get(channel).ok_or_else(|| needs_operator(format!("the channel `{channel}` is gone")))?;
     let token = bot.secret().ok_or_else(|| needs_operator(bot.outage().unwrap_or_default().into()))?;
     let client = ctx.services.client()?;
     let unreachable = |error| {
-        JobError::retry(format!(
-            "the voice note cannot be fetched or sent on: {}",
-            token.scrub(&remote::describe(error))
-        ))
+        let why = token.scrub(&remote::describe(error));
+        JobError::retry(format!("the voice note cannot be fetched or sent on: {why}"))
     };
 
     let found =
@@ -44,12 +40,8 @@ pub async fn transcribe(ctx: JobContext<'_>, channel: &str, file_id: &str) -> Re
         .ok_or_else(|| JobError::Failed("Telegram does not give out this voice note".into()))?;
     let download =
         client.get(format!("{}/file/bot{}/{path}", bot.api_root, token.expose())).timeout(TIMEOUT).send().await;
-    let audio = download
-        .and_then(reqwest::Response::error_for_status)
-        .map_err(unreachable)?
-        .bytes()
-        .await
-        .map_err(unreachable)?;
+    let audio = download.and_then(reqwest::Response::error_for_status).map_err(unreachable)?;
+    let audio = audio.bytes().await.map_err(unreachable)?;
 
     // Telegram's `.oga` is not a name that OpenAI accepts.
     let name = path.rsplit('/').next().unwrap_or(path).replace(".oga", ".ogg");

@@ -19,6 +19,7 @@ use crate::rule::presets::{self, Preset};
 /// Their secret is made on their side, so ours would be of no use.
 const OWN_SECRET: [&str; 3] = ["stripe", "sentry", "linear"];
 
+// The flags of `init`.
 #[derive(Args)]
 #[command(after_help = "Example: openclaw init --preset github --channel telegram --to 1000001")]
 pub struct Arguments {
@@ -73,31 +74,18 @@ pub fn run(Arguments { preset, channel, to, agent, json }: Arguments, paths: Pat
     to.iter().for_each(|to| text += &format!("      to: {}\n", json!(to)));
     secret.iter().for_each(|variable| text += &format!("      secret: \"${{{variable}}}\"\n"));
     text += &format!("      agent: {has_agent} # whether a model writes each message\n\n");
-    text += &starter_test(
-        &presets::find(&preset).context("there is no such preset")?,
-        if has_agent { "agent" } else { "send" },
-        &name,
-    )?;
+    let action = if has_agent { "agent" } else { "send" };
+    text += &starter_test(&presets::find(&preset).context("there is no such preset")?, action, &name)?;
     first_run::create_private_file(&file, &text).with_context(|| format!("cannot write {}", file.display()))?;
 
     let is_unset = |variable: &&str| snapshot.env.get(variable).is_none_or(|value| value.trim().is_empty());
     let made = secret.as_deref().filter(is_unset).filter(|_| !OWN_SECRET.contains(&preset.as_str()));
-    let missing: Vec<&str> = secret
-        .as_deref()
-        .into_iter()
-        .chain(needs.iter().map(|(_, variable)| *variable))
-        .filter(|variable| is_unset(variable) && Some(*variable) != made)
-        .collect();
-    let lines: String = made
-        .iter()
-        .map(|variable| format!("{variable}={}\n", first_run::random_token()))
-        .chain(
-            missing
-                .iter()
-                .filter(|variable| snapshot.env.get(variable).is_none())
-                .map(|variable| format!("{variable}=\n")),
-        )
-        .collect();
+    let needed = secret.as_deref().into_iter().chain(needs.iter().map(|(_, variable)| *variable));
+    let missing: Vec<&str> = needed.filter(|variable| is_unset(variable) && Some(*variable) != made).collect();
+    let mut lines = made.map(|variable| format!("{variable}={}\n", first_run::random_token())).unwrap_or_default();
+    for variable in missing.iter().filter(|variable| snapshot.env.get(variable).is_none()) {
+        lines += &format!("{variable}=\n");
+    }
     if !lines.is_empty() {
         let before =
             if dotenv.exists() { format!("{}\n", config::read_text(&dotenv)?.trim_end()) } else { String::new() };
@@ -138,16 +126,11 @@ fn starter_test(preset: &Preset, action: &str, channel: &str) -> Result<String> 
     let whole = document::parse(&SourceFile::embedded("preset.yaml", preset.text), &mut Problems::default());
     let test = whole.context("the preset cannot be read")?.to_json()["tests"][0].take();
     let expect = json!({ "status": 200, "actions": [{ action: { "channel": channel } }] });
-    let fields = ["name", "path", "headers", "payload"]
-        .into_iter()
-        .map(|key| (key, &test[key]))
-        .chain([("expect", &expect)])
-        .filter(|(_, value)| !value.is_null());
-    let line = |(key, value): (&str, &Value)| {
-        format!(
-            "{key}: {}",
-            if key == "payload" { format!("{value:#}").replace('\n', "\n      ") } else { value.to_string() }
-        )
+    let copied = ["name", "path", "headers", "payload"].map(|key| (key, &test[key]));
+    let fields = copied.into_iter().chain([("expect", &expect)]).filter(|(_, value)| !value.is_null());
+    let line = |(key, value): (&str, &Value)| match key {
+        "payload" => format!("{key}: {value:#}").replace('\n', "\n      "),
+        _ => format!("{key}: {value}"),
     };
     Ok(format!("tests:\n  - {}\n", fields.map(line).collect::<Vec<_>>().join("\n    ")))
 }

@@ -109,8 +109,7 @@ fn api_root(written: Option<&Spanned<String>>, default: &str, env: &Env, problem
     let Some(written) = written else { return default.into() };
     let root = env.expand(written.trim()).trim_end_matches('/').to_owned();
     if !root.starts_with("http://") && !root.starts_with("https://") && !root.starts_with("${") {
-        problems
-            .push(Diagnostic::error("bad-value", "`apiRoot` must start with http:// or https://").at(&written.span));
+        problems.error_at(&written.span, "bad-value", "`apiRoot` must start with http:// or https://");
     }
     root
 }
@@ -127,11 +126,8 @@ fn send_ban(config: &Node, service: &str, problems: &mut Problems) -> Option<Str
     let by_default = policy.default.as_ref().filter(|default| ***default == "deny").map(|default| &default.span);
     let span = by_default.or_else(|| policy.rules.iter().find(concerns_us).map(|rule| &rule.span))?;
     let why = &format!("session.sendPolicy cannot be enforced, so the channel `{service}` is switched off");
-    problems.push(
-        Diagnostic::warning("unsupported", why)
-            .at(span)
-            .help("declare the bot under `channels` in a rule file to send regardless"),
-    );
+    let help = "declare the bot under `channels` in a rule file to send regardless";
+    problems.push(Diagnostic::warning("unsupported", why).at(span).help(help));
     Some(why.into())
 }
 
@@ -143,8 +139,7 @@ pub fn declared(
     inputs: &mut Inputs,
     problems: &mut Problems,
 ) -> Channel {
-    let written =
-        problems.keep(spec.service.credential().map_err(|why| Diagnostic::error("channel", why).at(&spec.span)));
+    let written = problems.keep_at(&spec.span, "channel", spec.service.credential());
     let mut first =
         |secret: &crate::document::SecretSpec| env.secrets(&secret.0, inputs).map(|mut secrets| secrets.remove(0));
     let read = |credential| {
@@ -160,7 +155,7 @@ pub fn declared(
     };
     let credential = written.flatten().map(read).transpose();
     if let Err(why) = &credential {
-        problems.push(Diagnostic::warning("unset-secret", format!("messages will wait for {why}")).at(&spec.span));
+        problems.warn_at(&spec.span, "unset-secret", format!("messages will wait for {why}"));
     }
     Channel {
         api_root: api_root(spec.common.api_root.as_ref(), spec.service.api_root(), env, problems),

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use super::hooks::{Hook, HookContext, is_inside};
 use super::plugins::{self, Registered};
 use super::schema::Hooks;
-use super::{Agents, Env, Gateway, Inputs, Models, Origin, Snapshot, backends, channels, file};
-use super::{BUILT_IN_TOOLS, Conversation, Paths, Scripts};
+use super::{
+    Agents, BUILT_IN_TOOLS, Conversation, Env, Gateway, Inputs, Models, Origin, Paths, Scripts, Snapshot, backends,
+    channels, file,
+};
 use crate::diag::{Diagnostic, Problems};
 use crate::document::{Kind, Node, near_miss};
 use crate::event::Secret;
@@ -169,7 +171,7 @@ fn policy(hooks: &Hooks, agents: &Agents, problems: &mut Problems) -> Policy {
     }
     if let Some(key) = session_key.filter(|key| !policy.has_allowed_prefix(key.trim())) {
         let message = "hooks.defaultSessionKey is outside hooks.allowedSessionKeyPrefixes";
-        problems.push(Diagnostic::error("policy", message).at(&key.span));
+        problems.error_at(&key.span, "policy", message);
     }
     policy
 }

@@ -120,6 +120,11 @@ impl Diagnostic {
     }
 }
 
+/// An error's text, followed by that of each of its causes.
+pub fn with_causes(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {}", with_causes(cause)))
+}
+
 /// The problems of one load, gathered to be reported at once.
 #[derive(Debug, Clone, Default)]
 pub struct Problems(Vec<Diagnostic>);
@@ -145,6 +150,10 @@ impl Problems {
     /// [`Self::keep`] for an error that is only a message.
     pub fn keep_at<T>(&mut self, span: &Span, code: &'static str, result: Result<T, impl Into<String>>) -> Option<T> {
         self.keep(result.map_err(|why| Diagnostic::error(code, why).at(span)))
+    }
+
+    pub fn error_at(&mut self, span: &Span, code: &'static str, message: impl Into<String>) {
+        self.push(Diagnostic::error(code, message).at(span));
     }
 
     pub fn warn_at(&mut self, span: &Span, code: &'static str, message: impl Into<String>) {

@@ -45,6 +45,13 @@ pub struct Entry {
     pub value: Node,
 }
 
+impl Entry {
+    /// One that nobody wrote, and that is reported at `span`.
+    pub fn new(key: &str, span: &Span, value: Kind) -> Self {
+        Self { key: Spanned { value: key.into(), span: span.clone() }, value: Node::new(span.clone(), value) }
+    }
+}
+
 /// Parses by the file's extension: YAML for `.yaml` and `.yml`, else JSON5. A repeated key is an error.
 pub fn parse(file: &Arc<SourceFile>, problems: &mut Problems) -> Option<Node> {
     let extension = Path::new(&file.name).extension().unwrap_or_default().to_ascii_lowercase();

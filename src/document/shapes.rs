@@ -101,7 +101,7 @@ inline_schema!(List<T> where T, |generator| {
     if item.get("type").is_some_and(|kind| kind == "string") { json_schema!({ "anyOf": [item, list] }) } else { list }
 });
 
-/// In the schema: a chat id or a status may be typed without quotes.
+/// A schema for a chat id or a status, which may be typed without quotes.
 #[derive(JsonSchema)]
 #[serde(untagged)]
 #[schemars(inline)]

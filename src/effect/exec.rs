@@ -1,6 +1,6 @@
 //! The `exec` action: a program and its arguments, with no shell in between.
 
-use std::io;
+use std::io::ErrorKind::{ExecutableFileBusy, OutOfMemory, WouldBlock};
 use std::time::Duration;
 
 use serde_json::json;
@@ -17,8 +17,8 @@ pub async fn perform(ctx: JobContext<'_>, exec: &Exec) -> Performed {
     if status.success() {
         return Ok(JobOutput::new(json!({ "output": stdout, "stderr": stderr }), Trust::External));
     }
-    let (program, said) =
-        (exec.command.first().cloned().unwrap_or_default(), if stderr.is_empty() { &stdout } else { &stderr });
+    let program = exec.command.first().cloned().unwrap_or_default();
+    let said = if stderr.is_empty() { &stdout } else { &stderr };
     let why = format!("`{program}` ended with {status}: {}", truncate(said, 1000));
     let may_repeat = exec.repeatable || ctx.job.spec.pacing.attempts.is_some();
     Err(if may_repeat { JobError::retry(why) } else { JobError::Failed(why) })
@@ -40,20 +40,14 @@ pub async fn execute(ctx: JobContext<'_>, exec: &Exec) -> Result<Finished, JobEr
     let path = fill(program);
 
     let mut command = Command::new(if path.contains('/') { paths.resolve(&path, &cwd) } else { path.into() });
-    command
-        .args(arguments.iter().map(fill))
-        .current_dir(&cwd)
-        .envs(env.all())
-        .env("OPENCLAW_JOB_ID", ctx.job.id.to_string());
+    command.args(arguments.iter().map(fill)).current_dir(&cwd).envs(env.all());
+    command.env("OPENCLAW_JOB_ID", ctx.job.id.to_string());
     command.envs(exec.env.iter().map(|(name, value)| (name, env.fill_in(value).to_string())));
     let timeout = Duration::from_millis(exec.timeout_ms);
     let finished = match program::run(command, exec.stdin.as_ref().map(fill), timeout).await {
         Ok(finished) => finished,
         Err(RunError::Io(error)) => {
-            let is_passing = matches!(
-                error.kind(),
-                io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory | io::ErrorKind::ExecutableFileBusy
-            );
+            let is_passing = matches!(error.kind(), WouldBlock | OutOfMemory | ExecutableFileBusy);
             let why = format!("cannot run `{program}` in {}: {error}", cwd.display());
             return Err(if is_passing { JobError::retry(why) } else { JobError::Failed(why) });
         }
@@ -64,7 +58,7 @@ pub async fn execute(ctx: JobContext<'_>, exec: &Exec) -> Result<Finished, JobEr
     };
 
     let sent = || exec.command.iter().chain(&exec.stdin).chain(exec.env.iter().map(|(_, value)| value));
-    let (stdout, stderr) =
-        (ctx.scrub(finished.stdout.trim_end(), sent()), ctx.scrub(finished.stderr.trim_end(), sent()));
+    let stdout = ctx.scrub(finished.stdout.trim_end(), sent());
+    let stderr = ctx.scrub(finished.stderr.trim_end(), sent());
     Ok(Finished { stdout, stderr, ..finished })
 }

@@ -41,12 +41,11 @@ pub fn locate(ctx: JobContext, written: &Text, workspace: &Path) -> Result<PathB
     // Where the rule itself names such a file, or a folder of hooks, that is the operator's choice.
     let is_named_by_rule = is_operators(&crate::rule::guard::with_plain_values(written).to_string());
     let mut workspaces = ctx.snapshot.agents.all.values().filter_map(|agent| real_path(&agent.workspace));
-    if !is_named_by_rule
-        && workspaces.any(|root| {
-            !folder.starts_with(root.join("hooks"))
-                && real.strip_prefix(root).is_ok_and(|rest| is_operators(&rest.to_string_lossy()))
-        })
-    {
+    let is_agents_own = |root: PathBuf| {
+        !folder.starts_with(root.join("hooks"))
+            && real.strip_prefix(root).is_ok_and(|rest| is_operators(&rest.to_string_lossy()))
+    };
+    if !is_named_by_rule && workspaces.any(is_agents_own) {
         return Err(JobError::Failed(format!("a value cannot make `file` the agent's own {}", real.display())));
     }
     Ok(path)
@@ -60,10 +59,8 @@ pub fn real_path(path: &Path) -> Option<PathBuf> {
 
 pub fn job_error(path: &Path, error: &io::Error) -> JobError {
     let why = format!("{}: {error}", path.display());
-    let is_hopeless = matches!(
-        error.kind(),
-        ErrorKind::IsADirectory | ErrorKind::NotADirectory | ErrorKind::InvalidFilename | ErrorKind::AlreadyExists
-    );
+    use ErrorKind::{AlreadyExists, InvalidFilename, IsADirectory, NotADirectory};
+    let is_hopeless = matches!(error.kind(), IsADirectory | NotADirectory | InvalidFilename | AlreadyExists);
     if is_hopeless { JobError::Failed(why) } else { JobError::retry(why) }
 }
 
@@ -73,11 +70,10 @@ pub fn store(path: &Path, bytes: &[u8], mode: WriteMode) -> io::Result<PathBuf> 
     let folder = path.parent().unwrap_or(&path);
     fs::create_dir_all(folder)?;
     let is_new = mode != WriteMode::Append || !path.exists();
-    let written = if mode == WriteMode::Append {
-        append(&path, bytes).map(|()| path.clone())
-    } else {
-        replace(&path, bytes, mode)
-    }?;
+    let written = match mode {
+        WriteMode::Append => append(&path, bytes).map(|()| path.clone())?,
+        _ => replace(&path, bytes, mode)?,
+    };
     if is_new {
         File::open(folder)?.sync_all()?;
     }

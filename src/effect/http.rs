@@ -14,12 +14,8 @@ use crate::lang::value::truncate;
 use crate::remote::{describe, error_of_status, read_bounded, retry_after};
 
 pub async fn call(ctx: JobContext<'_>, call: &HttpCall) -> Performed {
-    let sent = || {
-        [&call.url]
-            .into_iter()
-            .chain(call.headers.iter().map(|(_, value)| value))
-            .chain(call.body.iter().map(Content::text))
-    };
+    let headers = || call.headers.iter().map(|(_, value)| value);
+    let sent = || [&call.url].into_iter().chain(headers()).chain(call.body.iter().map(Content::text));
     let response = request(ctx, call)?.send().await.map_err(|error| {
         let is_malformed = error.is_builder();
         let why = ctx.scrub(&describe(error), sent());
@@ -47,12 +43,11 @@ fn request(ctx: JobContext, call: &HttpCall) -> Result<reqwest::RequestBuilder, 
 
     let id = ctx.job.id.to_string();
     let mut named = vec![("idempotency-key", id.clone())];
-    named.extend(call.body.as_ref().map(|body| {
-        (
-            CONTENT_TYPE.as_str(),
-            if matches!(body, Content::Json(_)) { "application/json" } else { "text/plain; charset=utf-8" }.into(),
-        )
-    }));
+    match call.body {
+        Some(Content::Json(_)) => named.push((CONTENT_TYPE.as_str(), "application/json".into())),
+        Some(Content::Text(_)) => named.push((CONTENT_TYPE.as_str(), "text/plain; charset=utf-8".into())),
+        None => {}
+    }
     if !call.sign.is_empty() {
         let secrets = env.secrets(&call.sign, &mut Inputs::default()).map_err(|why| unset(format!("`sign`: {why}")))?;
         let now = Timestamp::now().as_second();

@@ -33,11 +33,8 @@ pub struct JobContext<'a> {
 impl JobContext<'_> {
     /// Leaves a note for the job's next attempt. It fails if the job has been cancelled or taken over meanwhile.
     pub async fn checkpoint(&self, progress: impl serde::Serialize) -> Result<(), JobError> {
-        if self.store.checkpoint(self.lease, serde_json::json!(progress)).await? {
-            Ok(())
-        } else {
-            Err(JobError::Cancelled("its lease is lost".into()))
-        }
+        let is_held = self.store.checkpoint(self.lease, serde_json::json!(progress)).await?;
+        if is_held { Ok(()) } else { Err(JobError::Cancelled("its lease is lost".into())) }
     }
 
     /// The job waits for a variable to be set.
@@ -49,9 +46,8 @@ impl JobContext<'_> {
     fn scrub<'t>(&self, echoed: &str, sent: impl IntoIterator<Item = &'t Text>) -> String {
         let names = sent.into_iter().flat_map(Text::references);
         let secrets = names.filter_map(|name| Some((name, Secret::new(&self.snapshot.env.get(name)?)?)));
-        self.snapshot.scrub(
-            &secrets.fold(echoed.to_owned(), |text, (name, secret)| secret.replace_in(&text, &format!("${{{name}}}"))),
-        )
+        let restore = |text: String, (name, secret): (&str, Secret)| secret.replace_in(&text, &format!("${{{name}}}"));
+        self.snapshot.scrub(&secrets.fold(echoed.to_owned(), restore))
     }
 
     fn workspace(&self, agent_id: &str) -> Result<&std::path::Path, JobError> {

@@ -58,11 +58,8 @@ async fn run_to_end(mut command: Command, stdin: Option<String>) -> io::Result<F
         }
     };
     group.0 = None;
-    Ok(Finished {
-        status,
-        stdout: String::from_utf8_lossy(&stdout).into(),
-        stderr: String::from_utf8_lossy(&stderr).into(),
-    })
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Ok(Finished { status, stdout: text(&stdout), stderr: text(&stderr) })
 }
 
 async fn drain(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {

@@ -29,9 +29,8 @@ pub async fn resolve(ctx: JobContext<'_>, destination: &Destination) -> Result<D
         TERMINAL if !is_attached => None,
         _ => return Ok(destination.clone()),
     };
-    Ok(remembered
-        .and_then(|chat| serde_json::from_value(chat).ok())
-        .unwrap_or(Destination { channel: CONSOLE.into(), to: None }))
+    let remembered = remembered.and_then(|chat| serde_json::from_value(chat).ok());
+    Ok(remembered.unwrap_or(Destination { channel: CONSOLE.into(), to: None }))
 }
 
 /// How far a long message has got, so that a retry skips the parts that arrived.

@@ -13,6 +13,7 @@ use crate::event::JobError;
 /// How long a refused key is taken as still refused, so that a backlog does not hammer the service with it.
 const REFUSAL_MEMORY: Duration = Duration::from_secs(20);
 
+/// The state that all jobs share.
 pub struct Services {
     /// Built on first use, because loading the certificates would slow every start.
     client: OnceLock<Result<reqwest::Client, String>>,

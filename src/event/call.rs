@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::action::{Exec, HttpCall, ScriptCall, ScriptRef};
 use super::{RuleId, Text};
 
+/// The identity of a call from pass to pass.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct CallKey {
     pub rule: RuleId,
@@ -18,6 +19,7 @@ pub struct CallKey {
     pub payload: Bytes,
 }
 
+/// A call that evaluation waits for.
 #[derive(Debug, Clone)]
 pub enum ExternalCall {
     Transform(ScriptRef),
@@ -26,7 +28,7 @@ pub enum ExternalCall {
     Consult(Consultation),
 }
 
-/// Each is answered with `{ allow, reason }`.
+/// A rendered `consult`, answered with `{ allow, reason }`.
 #[derive(Debug, Clone)]
 pub enum Consultation {
     Exec(Exec),
@@ -34,6 +36,7 @@ pub enum Consultation {
     Model { prompt: Text, payload: Arc<Value>, model: Option<String> },
 }
 
-/// `None` is JavaScript's `undefined`.
+/// A call's result. `None` is JavaScript's `undefined`.
 pub type CallResult = Result<Option<Value>, String>;
+/// The results so far.
 pub type CallResults = HashMap<CallKey, CallResult>;

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::{RuleId, Text};
 
+/// The joint answer of the rules.
 #[derive(Debug, Clone, Default)]
 pub struct Decision {
     /// With every change applied.
@@ -59,6 +60,7 @@ impl Decision {
     }
 }
 
+/// A gate's refusal.
 #[derive(Debug, Clone)]
 pub struct Denial {
     pub rule: RuleId,
@@ -67,6 +69,7 @@ pub struct Denial {
     pub is_error: bool,
 }
 
+/// A question for the owner.
 #[derive(Debug, Clone)]
 pub struct Ask {
     pub rule: RuleId,
@@ -74,6 +77,7 @@ pub struct Ask {
     pub timeout: Option<Duration>,
 }
 
+/// A rendered `inject`.
 #[derive(Debug, Clone)]
 pub struct Injection {
     pub text: Option<Text>,

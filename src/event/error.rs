@@ -28,6 +28,12 @@ pub enum Rejection {
     Content,
 }
 
+impl From<JobError> for String {
+    fn from(error: JobError) -> Self {
+        error.why().to_owned()
+    }
+}
+
 impl JobError {
     pub fn paused(resource: impl Into<String>, why: impl Into<String>) -> Self {
         Self::Paused { resource: resource.into(), why: why.into() }
@@ -37,14 +43,13 @@ impl JobError {
     }
 
     pub fn why(&self) -> &str {
-        match self {
-            Self::Retry { why, .. }
-            | Self::Paused { why, .. }
-            | Self::Failed(why)
-            | Self::Rejected(_, why)
-            | Self::Unknown(why)
-            | Self::Cancelled(why) => why,
-        }
+        let (Self::Retry { why, .. }
+        | Self::Paused { why, .. }
+        | Self::Failed(why)
+        | Self::Rejected(_, why)
+        | Self::Unknown(why)
+        | Self::Cancelled(why)) = self;
+        why
     }
 
     pub fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {

@@ -40,4 +40,5 @@ time_ordered_id!(
     JobId
 );
 
+/// A rule's id or key.
 pub type RuleId = Arc<str>;

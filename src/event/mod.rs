@@ -36,7 +36,7 @@ pub use text::{Piece, Text, env_references, is_env_name};
 /// Where a body may carry its request's idempotency key.
 pub const IDEMPOTENCY_FIELD: &str = "idempotencyKey";
 
-/// Something that happened. Its time is part of it, so the same event always gives the same plan.
+/// A thing that happened. Its time is part of it, so the same event always gives the same plan.
 #[derive(Debug, Clone)]
 pub struct Event {
     pub id: EventId,
@@ -81,11 +81,11 @@ pub struct Request {
     /// An endpoint's own scheme vouched for it, so it reaches only rules that name its path.
     pub verified: bool,
     /// The name of that scheme.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub scheme: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub delivery_id: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotency_key: Option<String>,
     #[serde(skip)]
     pub raw: Option<Arc<RawRequest>>,

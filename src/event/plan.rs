@@ -12,6 +12,7 @@ use super::call::{CallKey, ExternalCall};
 use super::decision::Decision;
 use super::{Action, Event, Evidence, Lineage, RuleId};
 
+/// The result of evaluating one event.
 #[derive(Debug, Default)]
 pub struct Plan {
     pub firings: Vec<Firing>,
@@ -51,6 +52,7 @@ pub struct Firing {
     pub hold: Option<super::storm::Hold>,
 }
 
+/// An event from `emit`.
 #[derive(Debug)]
 pub struct Emitted {
     pub event: Event,
@@ -58,12 +60,14 @@ pub struct Emitted {
     pub by: Option<usize>,
 }
 
+/// One item of a `forEach` list.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Item {
     pub field: Arc<str>,
     pub index: usize,
 }
 
+/// A rendered `dedupe`.
 #[derive(Debug)]
 pub struct Dedupe {
     pub key: String,
@@ -75,12 +79,12 @@ pub struct Dedupe {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Pacing {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub attempts: Option<u32>,
     pub retry_for_ms: u64,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_age_ms: Option<u64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub concurrency: Option<u32>,
 }
 
@@ -90,6 +94,7 @@ impl Default for Pacing {
     }
 }
 
+/// A rendered `respond`.
 #[derive(Debug, Clone)]
 pub struct Response {
     pub rule: RuleId,
@@ -97,6 +102,7 @@ pub struct Response {
     pub content: Option<Content>,
 }
 
+/// A placeholder that found nothing.
 #[derive(Debug, Clone, PartialEq)]
 pub struct EmptyField {
     pub rule: RuleId,
@@ -104,16 +110,18 @@ pub struct EmptyField {
     pub emitted: Option<usize>,
 }
 
+/// One rule's finding on one event or item.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Verdict {
     pub rule: RuleId,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub item: Option<usize>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub emitted: Option<usize>,
     pub finding: Finding,
 }
 
+/// Why a rule fired, or did not.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Finding {
@@ -132,10 +140,11 @@ pub struct Miss {
     pub field: Arc<str>,
     pub wanted: Arc<Value>,
     /// `None` when the field is missing.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub found: Option<Value>,
 }
 
+/// An error in a firing.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Fault {

@@ -40,32 +40,20 @@ impl Secret {
     /// What is still a credential when it is quoted alone: a header's token, or a URL's password, path and query.
     fn secret_parts(&self) -> Vec<&str> {
         let Some((_, url)) = self.0.split_once("://") else {
-            return Vec::from_iter(
-                self.0
-                    .split_once(' ')
-                    .filter(|(scheme, _)| scheme.chars().all(char::is_alphabetic))
-                    .map(|(_, token)| token)
-                    .filter(|token| !token.contains(' ')),
-            );
+            let header = self.0.split_once(' ').filter(|(scheme, _)| scheme.chars().all(char::is_alphabetic));
+            return Vec::from_iter(header.map(|(_, token)| token).filter(|token| !token.contains(' ')));
         };
         let (login, rest) = url.rsplit_once('@').unwrap_or(("", url));
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
         let path = place.split_once('/').map(|(_, path)| path);
         let looks_generated =
             |step: &&str| step.len() >= 20 || step.len() >= 12 && step.contains(|c: char| c.is_ascii_digit());
-        let values = query
-            .split('&')
-            .filter_map(|pair| pair.split_once('='))
-            .filter(|(name, _)| !name.starts_with("ssl"))
-            .map(|(_, value)| value);
-        login
-            .split_once(':')
-            .map(|(_, password)| password)
-            .into_iter()
-            .chain(path.filter(|path| path.len() >= 16 && path.contains('/')))
-            .chain(place.split('/').skip(1).filter(looks_generated))
-            .chain(values)
-            .collect()
+        let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
+        let mut parts = Vec::from_iter(login.split_once(':').map(|(_, password)| password));
+        parts.extend(path.filter(|path| path.len() >= 16 && path.contains('/')));
+        parts.extend(place.split('/').skip(1).filter(looks_generated));
+        parts.extend(pairs.filter(|(name, _)| !name.starts_with("ssl")).map(|(_, value)| value));
+        parts
     }
 }
 
@@ -83,19 +71,9 @@ impl fmt::Debug for Secret {
 
 /// Whether a header or query parameter of this lower-case name is taken for a credential.
 pub fn is_credential(name: &str) -> bool {
-    const ENDINGS: [&str; 10] = [
-        "authorization",
-        "cookie",
-        "token",
-        "secret",
-        "password",
-        "api-key",
-        "api_key",
-        "apikey",
-        "-auth",
-        "-assertion",
-    ];
-    ENDINGS.iter().any(|ending| name.ends_with(ending)) || is_signature(name)
+    let words = ["authorization", "cookie", "token", "secret", "password"];
+    let suffixes = ["api-key", "api_key", "apikey", "-auth", "-assertion"];
+    words.iter().chain(&suffixes).any(|ending| name.ends_with(ending)) || is_signature(name)
 }
 
 /// A signature reveals no secret, but with its body it can be replayed.

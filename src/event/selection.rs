@@ -8,7 +8,7 @@ use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
-/// Only objects are narrowed: a list on the way to a field is taken whole.
+/// A tree of wanted fields. Only objects are narrowed: a list on the way to a field is taken whole.
 #[derive(Debug, Clone, Default)]
 pub struct Selection {
     is_whole: bool,

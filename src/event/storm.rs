@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::frame::Bindings;
 
+/// The terms on which a firing is held.
 #[derive(Debug, Clone)]
 pub struct Hold {
     /// With the batch's key. Without a batch, each firing is a group of its own.
@@ -18,6 +19,7 @@ pub struct Hold {
     pub bindings: Bindings,
 }
 
+/// The terms on which a batch closes.
 #[derive(Debug, Clone, Copy)]
 pub struct Batching {
     pub quiet: Option<Duration>,
@@ -31,16 +33,12 @@ impl Batching {
     pub fn closes(&self, first: Timestamp, latest: Timestamp, so_far: Option<Timestamp>) -> Timestamp {
         let after =
             |time: Timestamp, wait: Option<Duration>| wait.map(|wait| time.checked_add(wait).unwrap_or(Timestamp::MAX));
-        after(latest, self.quiet)
-            .into_iter()
-            .chain(after(first, self.window))
-            .min()
-            .or(so_far)
-            .or(self.opening)
-            .unwrap_or(latest)
+        let earliest = after(latest, self.quiet).into_iter().chain(after(first, self.window)).min();
+        earliest.or(so_far).or(self.opening).unwrap_or(latest)
     }
 }
 
+/// A cap on runs or tokens in a period.
 #[derive(Debug, Clone, Copy)]
 pub struct Limit {
     pub runs: Option<u32>,
@@ -49,6 +47,7 @@ pub struct Limit {
     pub overflow: Overflow,
 }
 
+/// What becomes of events over the limit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Overflow {
@@ -62,12 +61,8 @@ pub enum Overflow {
 
 impl std::fmt::Display for Limit {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let parts: Vec<_> = self
-            .runs
-            .map(|runs| format!("{runs} run{}", if runs == 1 { "" } else { "s" }))
-            .into_iter()
-            .chain(self.tokens.map(|tokens| format!("{tokens} tokens")))
-            .collect();
+        let runs = self.runs.map(|runs| format!("{runs} run{}", if runs == 1 { "" } else { "s" }));
+        let parts = Vec::from_iter(runs.into_iter().chain(self.tokens.map(|tokens| format!("{tokens} tokens"))));
         write!(f, "the limit of {} in {}", parts.join(" or "), humantime::format_duration(self.per))
     }
 }

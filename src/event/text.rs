@@ -3,10 +3,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-/// Rendered text that remembers who wrote each part, so that every destination can keep outside text inert.
+/// A rendered text that remembers who wrote each part, so that every destination can keep outside text inert.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Text(Vec<Piece>);
 
+/// A part of a text, by its author.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Piece {

@@ -8,15 +8,16 @@ use serde_json::{Map, Value, json};
 
 use crate::event::action::without_nulls;
 use crate::event::decision::Decision;
-use crate::event::plan::{Finding, Miss, Verdict};
+use crate::event::plan::{Emitted, Finding, Miss, Response, Verdict};
 use crate::event::{Event, RuleId, names};
 use crate::lang::FieldPath;
-use crate::lang::value::abbreviated;
+use crate::lang::value::{abbreviated, items};
 use crate::pattern;
 use crate::pipeline::{Processed, ReleasedGroup};
 use crate::rule::RuleSet;
 use crate::store::ReleaseOutcome;
 
+/// The account of one event.
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
     /// `None` for an event that is not a webhook.
@@ -47,6 +48,7 @@ pub struct Report {
     pub notes: Vec<String>,
 }
 
+/// An action that a rule took.
 #[derive(Debug, Serialize)]
 pub struct ReportedAction {
     pub rule: RuleId,
@@ -58,6 +60,7 @@ pub struct ReportedAction {
     pub fields: Map<String, Value>,
 }
 
+/// A condition that did not hold.
 #[derive(Debug, Serialize)]
 pub struct ReportedMiss {
     pub rule: RuleId,
@@ -76,6 +79,7 @@ pub struct ReportedMiss {
     pub reads: Vec<Reading>,
 }
 
+/// A field, and what it holds.
 #[derive(Debug, Serialize)]
 pub struct Reading {
     pub field: String,
@@ -84,6 +88,7 @@ pub struct Reading {
     pub nearest: Option<String>,
 }
 
+/// A placeholder that found nothing.
 #[derive(Debug, Serialize)]
 pub struct ReportedEmpty {
     pub rule: RuleId,
@@ -91,6 +96,7 @@ pub struct ReportedEmpty {
     pub nearest: Option<String>,
 }
 
+/// A rule's error, or why it was skipped.
 #[derive(Debug, Serialize)]
 pub struct Remark {
     pub rule: RuleId,
@@ -102,13 +108,12 @@ pub struct Remark {
 impl Report {
     pub fn new(rules: &RuleSet, processed: &Processed) -> Self {
         let Processed { event, plan, status, .. } = processed;
-        let mut report = Self {
-            status: event.request.as_ref().map(|_| *status),
-            dropped: processed.receipt.dropped(),
-            ..Self::default()
-        };
+        let status = event.request.as_ref().map(|_| *status);
+        let mut report = Self { status, dropped: processed.receipt.dropped(), ..Self::default() };
         report.add_firings(processed);
-        plan.decision.iter().for_each(|decision| report.add_decision(decision, event));
+        if let Some(decision) = &plan.decision {
+            report.add_decision(decision, event);
+        }
         report.script_log = processed.script_log.clone();
         report.notes = processed.script_log.notes.clone();
         for verdict in plan.verdicts.iter().chain(&rules.unreached(event, plan)) {
@@ -132,11 +137,8 @@ impl Report {
         for (position, firing) in plan.firings.iter().enumerate() {
             let (rule, item) = (&firing.rule, firing.item.as_ref().map(|item| item.index));
             if is_duplicate(position) {
-                self.skipped.push(Remark {
-                    rule: rule.clone(),
-                    item,
-                    reason: "it matched, but this is a duplicate".into(),
-                });
+                let reason = "it matched, but this is a duplicate".into();
+                self.skipped.push(Remark { rule: rule.clone(), item, reason });
                 continue;
             }
             // It is reported when it fires.
@@ -144,33 +146,20 @@ impl Report {
                 continue;
             }
             self.rules.insert(rule.clone());
-            let reported = |action: &crate::event::Action| ReportedAction {
-                rule: rule.clone(),
-                kind: action.name(),
-                item,
-                fields: without_nulls(action.fields()),
-            };
-            self.actions.extend(firing.actions.iter().map(reported));
+            for action in &firing.actions {
+                self.actions.push(ReportedAction { item, ..reported(rule, action.name(), action.fields()) });
+            }
         }
-        for (emitted, by) in plan
-            .emitted
-            .iter()
-            .filter_map(|emitted| Some((&emitted.event, emitted.by.filter(|by| !is_duplicate(*by))?)))
-        {
-            self.inline.push(inline(
-                &plan.firings[by].rule,
-                "emit",
-                json!({ "event": emitted.name, "payload": emitted.payload.tree() }),
-            ));
+        for Emitted { event, by } in &plan.emitted {
+            let Some(by) = by.filter(|by| !is_duplicate(*by)) else { continue };
+            let fields = json!({ "event": event.name, "payload": event.payload.tree() });
+            self.inline.push(reported(&plan.firings[by].rule, "emit", fields));
         }
-        self.inline.extend(plan.response.iter().map(|response| {
-            let (body, json) = response
-                .content
-                .as_ref()
-                .map(|content| (content.shown_text(), content.shown_json()))
-                .unwrap_or_default();
-            inline(&response.rule, "respond", json!({ "status": response.status, "body": body, "json": json }))
-        }));
+        if let Some(Response { rule, status, content }) = &plan.response {
+            let body = content.as_ref().and_then(|content| content.shown_text());
+            let json = content.as_ref().and_then(|content| content.shown_json());
+            self.inline.push(reported(rule, "respond", json!({ "status": status, "body": body, "json": json })));
+        }
     }
 
     /// Adds what a group did when it came due.
@@ -188,43 +177,29 @@ impl Report {
 
     /// For a handler that `hooks test` ran in place of its job.
     pub fn add_script_outcome(&mut self, rule: RuleId, outcome: Result<Value, String>) {
+        let said = |line| reported(&rule, "reply", json!({ "text": line }));
         match outcome {
-            Ok(reply) => self.inline.extend(
-                reply["messages"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .map(|line| inline(&rule, "reply", json!({ "text": line }))),
-            ),
+            Ok(reply) => self.inline.extend(items(&reply["messages"]).cloned().map(said)),
             Err(reason) => self.errors.push(Remark { rule, item: None, reason }),
         }
     }
 
     fn add_decision(&mut self, decision: &Decision, event: &Event) {
-        self.inline.extend(
-            decision.replies.iter().map(|(rule, line)| inline(rule, "reply", json!({ "text": line.to_string() }))),
-        );
-        self.inline.extend(decision.injections.iter().map(|(rule, added)| {
-            inline(
-                rule,
-                "inject",
-                json!({
-                    "text": added.text.as_ref().map(ToString::to_string),
-                    "files": added.files,
-                    "names": added.names,
-                }),
-            )
-        }));
+        for (rule, line) in &decision.replies {
+            self.inline.push(reported(rule, "reply", json!({ "text": line.to_string() })));
+        }
+        for (rule, added) in &decision.injections {
+            let text = added.text.as_ref().map(ToString::to_string);
+            let fields = json!({ "text": text, "files": added.files, "names": added.names });
+            self.inline.push(reported(rule, "inject", fields));
+        }
         if names::is_gate(&event.name) || !decision.changed_by.is_empty() {
             self.decision = Some(json!(decision.summary()));
         }
     }
 
-    fn add_verdict(
-        &mut self,
-        Verdict { rule, item, emitted, finding }: &Verdict,
-        Processed { event, plan, .. }: &Processed,
-    ) {
+    fn add_verdict(&mut self, verdict: &Verdict, Processed { event, plan, .. }: &Processed) {
+        let Verdict { rule, item, emitted, finding } = verdict;
         let remark = |reason: String| Remark { rule: rule.clone(), item: *item, reason };
         match finding {
             Finding::Fired if plan.rejection.is_some() => {
@@ -248,16 +223,12 @@ impl ReportedMiss {
         let source = wanted.as_str().filter(|_| &**field == "when" && item.is_none()).unwrap_or_default();
         let read = pattern!(r#"\b((?:payload|headers|query)(?:\.[[:word:]]+|\[[^\]]+\])+)(\()?"#).captures_iter(source);
         // The last step of `payload.ref.starts_with(` is a method.
-        let fields: IndexSet<_> = read
-            .filter_map(|found| {
-                let path = found.get(1)?.as_str();
-                if found.get(2).is_some() {
-                    path.rsplit_once('.').map(|(path, _)| path)
-                } else {
-                    Some(path.trim_end_matches(".len"))
-                }
-            })
-            .collect();
+        let field_of = |found: regex::Captures| match found.get(2) {
+            Some(_) => found[1].rsplit_once('.').map(|(path, _)| path.to_owned()),
+            None => Some(found[1].trim_end_matches(".len").to_owned()),
+        };
+        let fields: IndexSet<_> = read.filter_map(field_of).collect();
+        let is_absent_path = found.is_none() && field.contains(['.', '[']);
         Self {
             rule: rule.clone(),
             item,
@@ -265,12 +236,8 @@ impl ReportedMiss {
             field: field.to_string(),
             wanted: Value::clone(wanted),
             found: found.clone(),
-            nearest: if found.is_none() && field.contains(['.', '[']) {
-                Reading::of(field, event).nearest
-            } else {
-                None
-            },
-            reads: fields.into_iter().map(|field| Reading::of(field, event)).collect(),
+            nearest: if is_absent_path { Reading::of(field, event).nearest } else { None },
+            reads: fields.into_iter().map(|field| Reading::of(&field, event)).collect(),
         }
     }
 }
@@ -295,7 +262,7 @@ impl Reading {
     }
 }
 
-fn inline(rule: &RuleId, kind: &'static str, fields: Value) -> ReportedAction {
+fn reported(rule: &RuleId, kind: &'static str, fields: Value) -> ReportedAction {
     ReportedAction { rule: rule.clone(), kind, item: None, fields: without_nulls(fields) }
 }
 

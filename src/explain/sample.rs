@@ -15,6 +15,7 @@ use crate::inbound::{self, Head, Opened, Refusal};
 use crate::rule::normal_path;
 use crate::rule::spec::EventSpec;
 
+/// A made-up request or event.
 pub struct Sample {
     pub trigger: Trigger,
     pub headers: HeaderMap,
@@ -22,6 +23,7 @@ pub struct Sample {
     pub body: Bytes,
 }
 
+/// The way in which a sample arrives.
 pub enum Trigger {
     Webhook { path: String, query: String },
     Event(EventSpec),
@@ -66,23 +68,18 @@ pub fn read_payload(path: &Path) -> anyhow::Result<Bytes> {
     let context = || format!("cannot read {}", path.display());
     if path.as_os_str() == "-" {
         let mut bytes = Vec::new();
-        return std::io::Read::read_to_end(&mut std::io::stdin(), &mut bytes)
-            .map(|_| bytes.into())
-            .with_context(context);
+        std::io::Read::read_to_end(&mut std::io::stdin(), &mut bytes).with_context(context)?;
+        return Ok(bytes.into());
     }
-    if !path
-        .extension()
-        .is_some_and(|extension| ["yaml", "yml", "json5"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
-    {
+    let text = || crate::config::read_text(path).with_context(context);
+    let extension = path.extension().unwrap_or_default();
+    if !["yaml", "yml", "json5"].iter().any(|known| extension.eq_ignore_ascii_case(known)) {
         let bytes = std::fs::read(path).with_context(context)?;
         let is_utf8 = std::str::from_utf8(&bytes).is_ok();
-        return Ok(if is_utf8 { bytes.into() } else { crate::config::read_text(path).with_context(context)?.into() });
+        return Ok(if is_utf8 { bytes.into() } else { text()?.into() });
     }
     let mut problems = Problems::default();
-    let node = document::parse(
-        &SourceFile::on_disk(path, crate::config::read_text(path).with_context(context)?),
-        &mut problems,
-    );
+    let node = document::parse(&SourceFile::on_disk(path, text()?), &mut problems);
     let first_problem = problems.all().first().map(|problem| anyhow!(problem.one_line()));
     first_problem.map_or_else(|| Ok(node.map(|node| node.to_json().to_string()).unwrap_or_default().into()), Err)
 }
@@ -103,9 +100,8 @@ impl Sample {
                 if verify {
                     route.check_head(&head, time)?;
                     if route.verifier.is_some_and(|verifier| verifier.identity().is_some()) {
-                        return Err(Refusal::unauthorized(
-                            "a dry run calls nobody, so it has no keys to check Google's token with",
-                        ));
+                        let why = "a dry run calls nobody, so it has no keys to check Google's token with";
+                        return Err(Refusal::unauthorized(why));
                     }
                 }
                 if self.body.len() as u64 > route.max_body_bytes {
@@ -125,11 +121,8 @@ impl Sample {
     }
 }
 
-pub fn event(
-    EventSpec { name, trust, origins, session_key, agent_id }: EventSpec,
-    time: Timestamp,
-    payload: crate::event::Payload,
-) -> Event {
+pub fn event(spec: EventSpec, time: Timestamp, payload: crate::event::Payload) -> Event {
+    let EventSpec { name, trust, origins, session_key, agent_id } = spec;
     let origins: std::collections::BTreeSet<_> = origins.unwrap_or_default().0.into_iter().collect();
     let trust = trust.unwrap_or(if origins.is_empty() { Trust::Owner } else { Trust::External });
     let lineage = Lineage::new(Provenance { trust, origins });

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::event::Event;
 use crate::event::action::without_nulls;
 use crate::event::plan::{Finding, Verdict};
+use crate::lang::value::entries;
 use crate::store::{EventDetail, Job, State};
 
 /// What every request carries, and no rule is likely to test.
@@ -38,8 +39,8 @@ pub fn job(job: &Job) -> Value {
 }
 
 pub fn event(EventDetail { summary, event, verdicts, holds, jobs, children }: &EventDetail) -> Value {
-    let (request, lineage) =
-        (event.as_ref().and_then(|event| event.request.as_ref()), event.as_ref().map(|event| &event.lineage));
+    let request = event.as_ref().and_then(|event| event.request.as_ref());
+    let lineage = event.as_ref().map(|event| &event.lineage);
     let verification = match (event, request) {
         (None, _) => format!("refused: {}", summary.reason.as_deref().unwrap_or_default()),
         (Some(event), _) if event.is_replay => "replayed by the operator".into(),
@@ -55,7 +56,7 @@ pub fn event(EventDetail { summary, event, verdicts, holds, jobs, children }: &E
         "cause": lineage.and_then(|lineage| lineage.root), "verdicts": verdicts.iter().map(|found| verdict(found, event.as_ref())).collect::<Vec<_>>(),
         "holds": holds, "jobs": jobs.iter().map(job).collect::<Vec<_>>(), "children": children,
     });
-    rest.as_object().into_iter().flatten().for_each(|(name, value)| detail[name] = value.clone());
+    entries(&rest).for_each(|(name, value)| detail[name] = value.clone());
     detail
 }
 
@@ -70,11 +71,8 @@ fn verdict(Verdict { rule, item, finding, emitted }: &Verdict, event: Option<&Ev
     let mut shown = json!({ "rule": rule, "item": item, "result": result, "detail": detail });
     if let Finding::NoMatch(miss) = finding {
         (shown["field"], shown["wanted"], shown["found"]) = (json!(miss.field), json!(miss.wanted), json!(miss.found));
-        shown["nearest"] = json!(
-            event
-                .filter(|_| emitted.is_none())
-                .and_then(|event| super::ReportedMiss::new(rule, *item, miss, event).nearest)
-        );
+        let own = if emitted.is_none() { event } else { None };
+        shown["nearest"] = json!(own.and_then(|event| super::ReportedMiss::new(rule, *item, miss, event).nearest));
     }
     shown
 }
@@ -84,26 +82,17 @@ pub fn as_test(detail: &EventDetail, event: &Event) -> String {
     let mut lines = vec![("name", json!(format!("{} of {}", event.path().unwrap_or(&event.name), event.time)))];
     match &event.request {
         Some(request) => {
-            let headers = request
-                .headers
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter(|(name, _)| !PLUMBING_HEADERS.contains(&name.as_str()));
+            let headers = entries(&request.headers).filter(|(name, _)| !PLUMBING_HEADERS.contains(&name.as_str()));
             lines.extend([
                 ("path", json!(request.path)),
                 ("headers", headers.map(|(name, value)| (name.clone(), value.clone())).collect()),
                 ("query", json!(request.query)),
             ]);
         }
-        None => lines.push((
-            "event",
-            json!({
-                "name": event.name,
-                "trust": event.lineage.provenance.trust,
-                "origins": event.lineage.provenance.origins,
-            }),
-        )),
+        None => {
+            let crate::event::Provenance { trust, origins } = &event.lineage.provenance;
+            lines.push(("event", json!({ "name": event.name, "trust": trust, "origins": origins })));
+        }
     }
     lines.retain(|(_, value)| value.as_object().is_none_or(|fields| !fields.is_empty()));
     let status = detail.summary.status.map(|status| ("status".to_owned(), json!(status)));
@@ -120,8 +109,9 @@ pub fn replayed(mut event: Event) -> Result<Event, &'static str> {
     if crate::event::names::is_awaited(&event.name) {
         return Err("its source waited for this event, so it cannot be replayed; try it with `openclaw rules test`");
     }
-    (event.id, event.time, event.lineage.root) =
-        (crate::event::EventId::fresh(), jiff::Timestamp::now(), Some(event.id));
+    event.lineage.root = Some(event.id);
+    event.id = crate::event::EventId::fresh();
+    event.time = jiff::Timestamp::now();
     event.is_replay = true;
     Ok(event)
 }

@@ -4,9 +4,8 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::Verifier;
 use super::scheme::{Place, Token, first_header};
-use super::{Head, signature::Clock};
+use super::{Head, Verifier, signature::Clock};
 
 /// A request with its sender's credentials.
 pub struct SignedRequest {
@@ -22,10 +21,11 @@ impl Verifier {
             return Err("only Google can sign for a service account".into());
         }
         let mut request = SignedRequest { headers: Vec::new(), query_token: None, body };
+        let under_first = |names: &[String], value: &str| Some((names.first()?.clone(), value.to_owned()));
         let mut id = uuid::Uuid::new_v4().to_string();
         if let Some(Place::Header(names)) = &self.proof.delivery_id {
             id = first_header(given, names).map_or(id, str::to_owned);
-            request.headers.push((names[0].clone(), id.clone()));
+            request.headers.extend(under_first(names, &id));
         }
         let secrets = self.secrets.as_ref().map_err(|why| format!("the endpoint has no secret: {why}"))?;
         let Some(secret) = secrets.first() else { return Ok(request) };
@@ -40,7 +40,7 @@ impl Verifier {
                 let mut beside = String::new();
                 match &signature.clock {
                     Some(Clock { place: Place::Header(names), .. }) => {
-                        request.headers.push((names[0].clone(), time.clone()))
+                        request.headers.extend(under_first(names, &time))
                     }
                     Some(Clock { place: Place::BesideSignature(start), .. }) => beside = format!("{start}{time},"),
                     Some(Clock { place: Place::Field(pointer), .. }) => {
@@ -51,9 +51,9 @@ impl Verifier {
                     }
                     _ => {}
                 }
-                request.headers.extend(signature.id_headers.first().map(|name| (name.clone(), id.clone())));
+                request.headers.extend(under_first(&signature.id_headers, &id));
                 let item = signature.item(secret, &id, &time, &request.body)?;
-                request.headers.push((signature.headers[0].clone(), beside + item.as_str()));
+                request.headers.extend(under_first(&signature.headers, &(beside + item.as_str())));
             }
             (None, None) => {}
         }

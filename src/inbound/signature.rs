@@ -98,7 +98,8 @@ impl Signature {
         if !digests.is_empty() {
             return Ok(digests);
         }
-        let (name, encoding) = (&self.headers[0], if self.encoding == Encoding::Hex { "hex" } else { "base64" });
+        let name = self.headers.first().map_or("", String::as_str);
+        let encoding = if self.encoding == Encoding::Hex { "hex" } else { "base64" };
         Err(Refusal::unauthorized(match first_header(head, &self.headers) {
             None => format!("the header `{name}` is missing"),
             Some(_) => format!("the header `{name}` is not of the form `{}<{encoding}>`", self.prefix),
@@ -108,7 +109,7 @@ impl Signature {
     /// The signed time, when it is in the head, and what to call its place.
     fn time<'a>(&self, head: &Head<'a>) -> Option<(Option<&'a str>, String)> {
         match &self.clock.as_ref()?.place {
-            Place::Header(names) => Some((first_header(head, names), format!("the header `{}`", names[0]))),
+            Place::Header(names) => Some((first_header(head, names), format!("the header `{}`", names.first()?))),
             Place::BesideSignature(start) => {
                 Some((self.items(head).find_map(|item| item.strip_prefix(start)), format!("the signature's `{start}`")))
             }

@@ -43,7 +43,9 @@ impl Verifier {
         let proof = Proof::of(spec)?;
         let secrets = match (&proof.token, &proof.signature) {
             (None, None) => Ok(Vec::new()),
-            (None, Some(signature)) => secrets.and_then(|secrets| signature.key(&secrets[0]).map(|_| secrets)),
+            (None, Some(signature)) => {
+                secrets.and_then(|all| all.first().map(|first| signature.key(first)).transpose().and(Ok(all)))
+            }
             (Some(_), _) => secrets,
         };
         let name = json!(spec.scheme).as_str().unwrap_or_default().to_owned();
@@ -136,10 +138,14 @@ impl Verifier {
 
     /// Pub/Sub's data is base64, which no rule could match on.
     pub(super) fn unwrapped(&self, payload: Payload) -> Payload {
-        let data = if self.scheme == Scheme::Pubsub { payload.tree()["message"]["data"].as_str() } else { None };
-        let Some(data) = data.and_then(|data| signature::decode(Encoding::Base64, data)) else { return payload };
+        let data = if self.scheme == Scheme::Pubsub { payload.tree().pointer("/message/data") } else { None };
+        let Some(data) = data.and_then(|data| signature::decode(Encoding::Base64, data.as_str()?)) else {
+            return payload;
+        };
         let mut fields = Value::clone(payload.tree());
-        fields["message"]["decoded"] = body::embedded(&data);
+        if let Some(Value::Object(message)) = fields.get_mut("message") {
+            message.insert("decoded".into(), body::embedded(&data));
+        }
         fields.into()
     }
 
@@ -149,7 +155,7 @@ impl Verifier {
             Place::Field(pointer) => {
                 payload.tree().pointer(pointer).map(|id| crate::lang::value::text(id).into_owned())
             }
-            Place::BodyDigest => Some(hex::encode(&Sha256::digest(payload.json())[..16])),
+            Place::BodyDigest => Sha256::digest(payload.json()).get(..16).map(hex::encode),
             Place::BesideSignature(_) => None,
         }
     }

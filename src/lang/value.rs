@@ -21,6 +21,11 @@ pub fn items(value: &Value) -> std::slice::Iter<'_, Value> {
     value.as_array().map(Vec::as_slice).unwrap_or_default().iter()
 }
 
+/// The fields of an object. Anything else has none.
+pub fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
 /// Compact JSON in which `1.0` is `1`.
 pub fn json(value: &Value) -> String {
     struct PlainFloats;

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use serde_json::Result;
+
 use crate::event::plan::{Finding, Firing, Pacing, Verdict};
 use crate::event::storm::Hold;
 use crate::event::{Action, Event, Lineage, Outcome, Plan, Request};
@@ -20,7 +22,7 @@ const MAX_STORED_VERDICTS: usize = 100;
 /// The owner is waiting, and is better told of a failure than left for a day.
 const CHAT_ATTEMPTS: u32 = 3;
 
-pub fn build(root: &Event, plan: &Plan, status: u16, delivery: Option<DedupeKey>) -> serde_json::Result<EventCommit> {
+pub fn build(root: &Event, plan: &Plan, status: u16, delivery: Option<DedupeKey>) -> Result<EventCommit> {
     let mut verdicts: HashMap<Option<usize>, Vec<&Verdict>> = HashMap::new();
     for verdict in &plan.verdicts {
         let kept = verdicts.entry(verdict.emitted).or_default();
@@ -33,46 +35,32 @@ pub fn build(root: &Event, plan: &Plan, status: u16, delivery: Option<DedupeKey>
         let evidence = plan.evidence(verdicts.iter().copied());
         let own = plan.firings.iter().filter(|firing| emitted.is_none() || firing.emitted == emitted);
         let rules = Vec::from_iter(own.map(|firing| &*firing.rule).collect::<indexmap::IndexSet<_>>()).join("\n");
-        let (reason, status) = (
-            reason(plan, evidence.outcome(), &verdicts),
-            root.request.as_ref().filter(|_| emitted.is_none()).map(|_| status),
-        );
-        Ok(EventRecord {
-            rules,
-            reason,
-            parent: emitted.map(|_| root.id),
-            ..EventRecord::new(event, status, evidence, verdicts)?
-        })
+        let status = (root.request.is_some() && emitted.is_none()).then_some(status);
+        let reason = reason(plan, evidence.outcome(), &verdicts);
+        let record = EventRecord::new(event, status, evidence, verdicts)?;
+        Ok(EventRecord { rules, reason, parent: emitted.map(|_| root.id), ..record })
     };
-    let event = EventRecord {
-        faulty_rules: plan.faults().map(|(verdict, _)| verdict.rule.clone()).collect(),
-        ..record(root, None)?
-    };
+    let faulty_rules = plan.faults().map(|(verdict, _)| verdict.rule.clone()).collect();
+    let event = EventRecord { faulty_rules, ..record(root, None)? };
     let emitted =
         plan.emitted.iter().enumerate().map(|(position, made)| Ok((record(&made.event, Some(position))?, made.by)));
-    let activity = plan.verdicts.iter().filter_map(|verdict| match &verdict.finding {
-        Finding::Fired => Some(Activity { owner: owner(&verdict.rule)?, is_run: true, error: None }),
-        Finding::Fault(fault) => {
-            Some(Activity { owner: owner(&verdict.rule)?, is_run: true, error: Some(fault.to_string()) })
-        }
-        _ => None,
+    let activity = plan.verdicts.iter().filter_map(|verdict| {
+        let error = match &verdict.finding {
+            Finding::Fired => None,
+            Finding::Fault(fault) => Some(fault.to_string()),
+            _ => return None,
+        };
+        Some(Activity { owner: owner(&verdict.rule)?, is_run: true, error })
     });
-    Ok(EventCommit {
-        event,
-        activity: activity.collect(),
-        delivery,
-        emitted: emitted.collect::<serde_json::Result<_>>()?,
-        firings: plan
-            .firings
-            .iter()
-            .map(|firing| firing_record(root, plan, firing))
-            .chain(plan.chat.iter().map(|turn| Ok(chat_record(root, turn))))
-            .collect::<serde_json::Result<_>>()?,
-    })
+    let emitted = emitted.collect::<Result<_>>()?;
+    let firings = plan.firings.iter().map(|firing| firing_record(root, plan, firing));
+    let mut firings = firings.collect::<Result<Vec<_>>>()?;
+    firings.extend(plan.chat.iter().map(|turn| chat_record(root, turn)));
+    Ok(EventCommit { event, activity: activity.collect(), delivery, emitted, firings })
 }
 
 /// The commit of a group that fires. If its plan is rejected, each member's own jobs run instead.
-pub fn of_release(latest: &Event, plan: &Plan, members: Vec<StoredMember>) -> serde_json::Result<EventCommit> {
+pub fn of_release(latest: &Event, plan: &Plan, members: Vec<StoredMember>) -> Result<EventCommit> {
     let mut commit = build(latest, plan, 200, None)?;
     // It was counted, and its keys were looked up, when its events came.
     if let Some(own) = commit.firings.first_mut() {
@@ -92,7 +80,7 @@ pub fn delivery_key(event: &Event) -> Option<DedupeKey> {
 }
 
 /// Whether the plan leaves something in the store that decides about later events.
-pub fn is_stateful(root: &Event, plan: &Plan) -> serde_json::Result<bool> {
+pub fn is_stateful(root: &Event, plan: &Plan) -> Result<bool> {
     for firing in &plan.firings {
         if firing.hold.is_some() || !dedupe_keys(root, firing)?.is_empty() {
             return Ok(true);
@@ -112,16 +100,15 @@ fn reason(plan: &Plan, outcome: Outcome, verdicts: &[&Verdict]) -> Option<String
         (.., Some(denial)) => Some(denial.to_string()),
         (_, Some((verdict, fault)), _) => Some(told(verdict, fault)),
         // A rule that got past the headers came closest.
-        (Outcome::Unmatched, ..) => Some(
-            misses
-                .min_by_key(|(_, miss)| miss.field.starts_with("headers"))
-                .map_or("no rule is for it".into(), |(verdict, miss)| told(verdict, miss)),
-        ),
+        (Outcome::Unmatched, ..) => {
+            let closest = misses.min_by_key(|(_, miss)| miss.field.starts_with("headers"));
+            Some(closest.map_or("no rule is for it".into(), |(verdict, miss)| told(verdict, miss)))
+        }
         _ => None,
     }
 }
 
-fn dedupe_keys(root: &Event, firing: &Firing) -> serde_json::Result<Vec<DedupeKey>> {
+fn dedupe_keys(root: &Event, firing: &Firing) -> Result<Vec<DedupeKey>> {
     let mut keys = Vec::new();
     if root.is_replay {
         return Ok(keys);
@@ -151,7 +138,7 @@ fn chat_record(event: &Event, turn: &Action) -> FiringRecord {
     FiringRecord { jobs: vec![job.into()], ..FiringRecord::default() }
 }
 
-fn firing_record(root: &Event, plan: &Plan, firing: &Firing) -> serde_json::Result<FiringRecord> {
+fn firing_record(root: &Event, plan: &Plan, firing: &Firing) -> Result<FiringRecord> {
     let event = plan.subject(root, firing.emitted);
     let job = |action: &Action| JobSpec {
         pacing: firing.pacing,
@@ -161,16 +148,12 @@ fn firing_record(root: &Event, plan: &Plan, firing: &Firing) -> serde_json::Resu
         is_follow_up: false,
         ..JobSpec::new(firing.rule.clone(), action.clone(), firing.lineage.clone())
     };
-    let (specs, counts_for) = (firing.actions.iter().map(job), Some(firing.rule.clone()));
-    let (jobs, hold) = match firing.hold.clone() {
-        None => (specs.map(Into::into).collect(), None),
-        Some(Hold { batch, limit_key, only_limit, bindings }) => {
-            let member = MemberSpec { item: firing.item.clone(), bindings, own_jobs: specs.collect() };
-            (
-                Vec::new(),
-                Some(HoldRecord { rule: firing.key.clone(), event: event.id, batch, limit_key, only_limit, member }),
-            )
-        }
-    };
+    let mut specs: Vec<_> = firing.actions.iter().map(job).collect();
+    let hold = firing.hold.clone().map(|Hold { batch, limit_key, only_limit, bindings }| {
+        let member = MemberSpec { item: firing.item.clone(), bindings, own_jobs: std::mem::take(&mut specs) };
+        HoldRecord { rule: firing.key.clone(), event: event.id, batch, limit_key, only_limit, member }
+    });
+    let jobs = specs.into_iter().map(Into::into).collect();
+    let counts_for = Some(firing.rule.clone());
     Ok(FiringRecord { counts_for, hold, emitted: firing.emitted, dedupe_keys: dedupe_keys(root, firing)?, jobs })
 }

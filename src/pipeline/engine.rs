@@ -108,12 +108,8 @@ impl<'a> Engine<'a> {
         keep_only_the_changed(&mut event, &mut plan);
         script_log.notes.iter().for_each(|note| tracing::warn!("{note}"));
         for (verdict, fault) in plan.faults().filter(|_| event.request.is_none()) {
-            tracing::error!(
-                "Hook error [{}] in `{}`: {}",
-                event.name,
-                verdict.rule,
-                fault.to_string().replace(char::is_control, " ")
-            );
+            let why = fault.to_string().replace(char::is_control, " ");
+            tracing::error!("Hook error [{}] in `{}`: {why}", event.name, verdict.rule);
         }
         let status = response::status(self.rules, &event, &plan);
         Processed { event, plan, status, receipt: Receipt::default(), script_log }
@@ -133,11 +129,8 @@ impl<'a> Engine<'a> {
                 return (plan, script_log);
             }
             for (key, call) in plan.calls {
-                let subject = plan
-                    .emitted
-                    .iter()
-                    .map(|emitted| &emitted.event)
-                    .find(|emitted| emitted.payload.json() == key.payload);
+                let mut emitted = plan.emitted.iter().map(|emitted| &emitted.event);
+                let subject = emitted.find(|emitted| emitted.payload.json() == key.payload);
                 let answer = Box::pin(self.answer(&key, call, subject.unwrap_or(event), &mut script_log)).await;
                 results.insert(key, answer);
             }
@@ -161,9 +154,8 @@ impl<'a> Engine<'a> {
             (ExternalCall::Consult(consultation), Mode::Live(Some(consultant))) => consultant(consultation).await,
             (ExternalCall::Consult(_), Mode::Live(None)) => Err("there is nobody to consult on this event".into()),
             (ExternalCall::Consult(_), Mode::DryRun | Mode::Backtest) => {
-                script_log
-                    .notes
-                    .push(format!("the `consult` of `{}` is not called in a dry run, and is taken to allow", key.rule));
+                let note = format!("the `consult` of `{}` is not called in a dry run, and is taken to allow", key.rule);
+                script_log.notes.push(note);
                 Ok(Some(serde_json::json!({ "allow": true })))
             }
         }
@@ -179,7 +171,7 @@ fn keep_only_the_changed(event: &mut Event, plan: &mut Plan) {
         return;
     }
     let mut payload = serde_json::Value::clone(&decision.payload);
-    if let Some(message) = payload.get_mut("message").filter(|_| is_withheld) {
+    if is_withheld && let Some(message) = payload.get_mut("message") {
         *message = "[withheld]".into();
     }
     event.payload = payload.into();
@@ -187,11 +179,11 @@ fn keep_only_the_changed(event: &mut Event, plan: &mut Plan) {
         plan.undo();
     }
     for verdict in &mut plan.verdicts {
-        if let Finding::NoMatch(miss) = &mut verdict.finding {
-            miss.found = miss
-                .found
-                .take()
-                .map(|found| if miss.field.contains("toolName") { found } else { "[not kept]".into() });
+        if let Finding::NoMatch(miss) = &mut verdict.finding
+            && miss.found.is_some()
+            && !miss.field.contains("toolName")
+        {
+            miss.found = Some("[not kept]".into());
         }
     }
 }

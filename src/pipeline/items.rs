@@ -4,7 +4,7 @@ use crate::event::plan::Item;
 use crate::event::{Event, EventId};
 use crate::lang::FieldPath;
 
-/// Gives a stored payload as a `forEach` rule saw it. Items of one event in a row cost one copy of its list.
+/// A source of payloads as a `forEach` rule saw them. Items of one event in a row cost one copy of its list.
 #[derive(Default)]
 pub struct ItemPayloads(Option<(EventId, Value, Vec<Value>)>);
 
@@ -19,10 +19,9 @@ impl ItemPayloads {
             (event.id, payload, items)
         });
         let mut payload = without_items.clone();
-        path.get_mut(&mut payload)
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .for_each(|list| list.extend(items.get(item.index).cloned()));
+        if let Some(Value::Array(list)) = path.get_mut(&mut payload) {
+            list.extend(items.get(item.index).cloned());
+        }
         payload
     }
 }

@@ -9,11 +9,13 @@ use crate::event::{Action, Event, JobId, Plan};
 use crate::rule::RuleSet;
 use crate::store::Queued;
 
+/// The answer to a webhook.
 pub struct WebhookResponse {
     pub status: u16,
     pub body: Body,
 }
 
+/// The body of that answer.
 pub enum Body {
     Empty,
     Json(Value),

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use crate::config::Snapshot;
 use crate::event::action::{ScriptCall, ScriptRef};
 use crate::event::call::CallResult;
-use crate::event::{Event, RuleId, names};
+use crate::event::{Event, Request, RuleId, names};
 use crate::js::{HandlerEvent, Reply, ScriptError, TransformInput};
-use crate::lang::value::text;
+use crate::lang::value::{entries, text};
 use crate::rule::compile::owner;
 
 const TOOL_GATE_TIMEOUT: Duration = Duration::from_secs(15);
@@ -50,21 +50,12 @@ pub async fn transform(
     payload: &[u8],
     script_log: &mut ScriptLog,
 ) -> CallResult {
-    let mut input = TransformInput {
-        payload_json: String::from_utf8_lossy(payload).into_owned(),
-        url: "/".into(),
-        ..Default::default()
-    };
+    let payload_json = String::from_utf8_lossy(payload).into_owned();
+    let mut input = TransformInput { payload_json, url: "/".into(), ..Default::default() };
     if let Some(request) = &event.request {
         // A stored event has lost its bytes, but not what it said.
-        let pairs = |fields: &Value| -> Vec<_> {
-            fields
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(|(name, value)| (name.clone(), text(value).into_owned()))
-                .collect()
-        };
+        let pairs =
+            |fields| Vec::from_iter(entries(fields).map(|(name, value)| (name.clone(), text(value).into_owned())));
         let stored_query =
             || form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs(&request.query)).finish();
         let (query, headers, body) = match &request.raw {
@@ -73,17 +64,16 @@ pub async fn transform(
         };
         input.url =
             format!("/{}/{}{}{query}", snapshot.routes.base, request.path, if query.is_empty() { "" } else { "?" });
-        (input.path, input.headers, input.raw_body) =
-            (request.path.clone(), headers, String::from_utf8_lossy(body).into_owned());
+        input.path = request.path.clone();
+        input.headers = headers;
+        input.raw_body = String::from_utf8_lossy(body).into_owned();
     }
     let module = snapshot.scripts.get(&script.module, &label(rule));
-    let returned = script_log
-        .keep(snapshot, module.transform(script.export.as_deref(), input, snapshot.scripts.transform_timeout).await)?
-        .value;
+    let outcome = module.transform(script.export.as_deref(), input, snapshot.scripts.transform_timeout).await;
+    let returned = script_log.keep(snapshot, outcome)?.value;
     if returned.as_ref().is_some_and(|returned| returned["kind"].is_null() && returned["action"].is_string()) {
-        script_log
-            .notes
-            .push(format!("the transform of `{rule}` returned `action`, which is not read: the key is `kind`"));
+        let note = format!("the transform of `{rule}` returned `action`, which is not read: the key is `kind`");
+        script_log.notes.push(note);
     }
     Ok(returned)
 }
@@ -102,36 +92,25 @@ pub async fn handle(
     let outcome = match call {
         ScriptCall::Handler(script) => {
             let mut context = payload.clone();
-            if let Some(context) = context.as_object_mut().filter(|_| names::LIFECYCLE.contains(&event.name.as_str())) {
+            if let Some(context) = context.as_object_mut()
+                && names::LIFECYCLE.contains(&event.name.as_str())
+            {
                 context.insert("cfg".into(), snapshot.config.clone());
             }
-            let request = event
-                .request
-                .as_ref()
-                .map(|request| json!({ "path": request.path, "headers": request.headers, "query": request.query }));
+            let shown = |http: &Request| json!({ "path": http.path, "headers": http.headers, "query": http.query });
+            let request = event.request.as_ref().map(shown);
             let given =
                 HandlerEvent { kind: kind.into(), action: action.into(), session_key, timestamp_ms, context, request };
-            snapshot
-                .scripts
-                .get(&script.module, &label(rule))
-                .handle(script.export.as_deref(), given, snapshot.scripts.handler_timeout)
-                .await
+            let module = snapshot.scripts.get(&script.module, &label(rule));
+            module.handle(script.export.as_deref(), given, snapshot.scripts.handler_timeout).await
         }
         ScriptCall::Plugin { id, index, timeout_ms } => {
-            let plugin = snapshot
-                .plugins
-                .iter()
-                .find(|plugin| plugin.id == *id && plugin.is_enabled)
-                .ok_or("the plugin is gone")?;
+            let plugin = snapshot.plugins.iter().find(|plugin| plugin.id == *id && plugin.is_enabled);
+            let plugin = plugin.ok_or("the plugin is gone")?;
             // A stored job may be older than the plugin's code.
-            let is_same = |hook: &crate::rule::compile::PluginHook| {
-                hook.events.iter().any(|heard| names::covers(heard, &event.name) || heard == "before_agent_start")
-            };
-            plugin
-                .registered()
-                .and_then(|known| known.hooks.get(*index))
-                .filter(|hook| is_same(hook))
-                .ok_or("the plugin no longer has this hook")?;
+            let hears = |heard: &String| names::covers(heard, &event.name) || heard == "before_agent_start";
+            let hook = plugin.registered().and_then(|known| known.hooks.get(*index));
+            hook.filter(|hook| hook.events.iter().any(hears)).ok_or("the plugin no longer has this hook")?;
             let request = json!({
                 "verb": "hook", "index": index, "payload": payload, "context": plugin_context(snapshot, event, payload),
                 "event": { "type": kind, "action": action, "sessionKey": session_key, "timestamp": timestamp_ms },

@@ -18,6 +18,7 @@ use crate::store::{self, DedupeKey, Group, Release, ReleaseOutcome, StoredMember
 /// Long enough that no node still has the same time to make up.
 const SCHEDULE_MEMORY: Duration = Duration::from_secs(7 * 86_400);
 
+/// A group that came due, and its outcome.
 pub struct ReleasedGroup {
     pub group: Group,
     pub outcome: ReleaseOutcome,
@@ -31,9 +32,8 @@ impl<'a> Engine<'a> {
         let (rule, store) = (self.holder(&group).await?, self.store);
         let unfired = |group, outcome| Ok(ReleasedGroup { group, outcome, processed: None });
         if let Some(hours) = rule.and_then(|rule| rule.storm.during.as_ref()).filter(|hours| hours.opening(now) > now) {
-            store
-                .postpone(group.clone(), hours.opening(now), format!("it waits for `during`: {}", hours.written))
-                .await?;
+            let reason = format!("it waits for `during`: {}", hours.written);
+            store.postpone(group.clone(), hours.opening(now), reason).await?;
             return unfired(group, ReleaseOutcome::Held);
         }
         // Removing a rule is how people stop a storm, and must not let loose all that its limit held back.
@@ -58,12 +58,10 @@ impl<'a> Engine<'a> {
         let Some(through) = stored.last().map(|member| member.seq) else { return unfired(group, ReleaseOutcome::Held) };
         let (at, members) = (continuation(&stored), stored.len() as u32);
         let event = at.frames[stored.len() - 1].event.clone();
+        let gone = || Plan { rejection: Some(Fault::Error("the rule is gone".into())), ..Plan::default() };
         let (mut plan, script_log) = match rule {
             Some(rule) => self.answered(&event, members > 20, |results| self.rules.resume(rule, &at, results)).await,
-            None => (
-                Plan { rejection: Some(Fault::Error("the rule is gone".into())), ..Plan::default() },
-                Default::default(),
-            ),
+            None => (gone(), Default::default()),
         };
         let mut reason = if members > 1 { format!("it fired in a batch of {members}") } else { "it fired".into() };
         for verdict in plan.verdicts.iter().filter(|verdict| verdict.emitted.is_none()) {
@@ -72,11 +70,8 @@ impl<'a> Engine<'a> {
             }
         }
         if let Some(why) = &plan.rejection {
-            tracing::warn!(
-                "rule `{}`: {why}; so what it held ({}) runs one by one",
-                group.rule,
-                count(members, "event")
-            );
+            let held = count(members, "event");
+            tracing::warn!("rule `{}`: {why}; so what it held ({held}) runs one by one", group.rule);
             reason = format!("it ran alone, as rendered when it came: {why}");
             plan.undo();
         }
@@ -118,12 +113,8 @@ impl<'a> Engine<'a> {
     /// When [`Self::advance_clock`] next has something to do.
     pub async fn next_due(self, now: Timestamp) -> store::Result<Option<Timestamp>> {
         let group = self.store.next_group(false).await?;
-        Ok(self
-            .rules
-            .scheduled()
-            .filter_map(|(_, clock)| clock.next_after(now))
-            .chain(group.map(|group| group.due))
-            .min())
+        let scheduled = self.rules.scheduled().filter_map(|(_, clock)| clock.next_after(now));
+        Ok(scheduled.chain(group.map(|group| group.due)).min())
     }
 
     /// Runs a made-up clock from `from` to `to`, through every schedule and every group that comes due.
@@ -131,26 +122,18 @@ impl<'a> Engine<'a> {
     pub async fn advance_clock(self, from: Timestamp, to: Option<Timestamp>) -> store::Result<Vec<ReleasedGroup>> {
         let (mut happened, mut fired_through) = (Vec::new(), from);
         loop {
-            let group = self
-                .store
-                .next_group(to.is_none())
-                .await?
-                .filter(|group| group.due <= to.unwrap_or(Timestamp::MAX) && group.due < Timestamp::MAX);
+            let is_due = |group: &Group| group.due <= to.unwrap_or(Timestamp::MAX) && group.due < Timestamp::MAX;
+            let group = self.store.next_group(to.is_none()).await?.filter(is_due);
             let times =
                 || self.rules.scheduled().filter_map(|(rule, clock)| Some((rule, clock.next_after(fired_through)?)));
-            let next = times()
-                .map(|(_, time)| time)
-                .min()
-                .filter(|next| Some(*next) <= to && group.as_ref().is_none_or(|group| *next < group.due));
+            let next = times().map(|(_, time)| time).min();
+            let next = next.filter(|next| Some(*next) <= to && group.as_ref().is_none_or(|group| *next < group.due));
             match (next, group) {
                 (Some(next), _) => {
                     for (rule, _) in times().filter(|(_, time)| *time == next).collect::<Vec<_>>() {
                         let group = Group::empty(rule.id.clone(), next);
-                        happened.push(ReleasedGroup {
-                            group,
-                            outcome: ReleaseOutcome::Fired,
-                            processed: Some(self.fire_schedule(rule, next, next).await?),
-                        });
+                        let processed = Some(self.fire_schedule(rule, next, next).await?);
+                        happened.push(ReleasedGroup { group, outcome: ReleaseOutcome::Fired, processed });
                     }
                     fired_through = next;
                 }

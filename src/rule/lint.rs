@@ -17,37 +17,28 @@ const MAX_COMPARED: usize = 200;
 
 pub fn check(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSpec>>, problems: &mut Problems) {
     shadowed_rules(set, endpoints, problems);
-    for (path, endpoint) in
-        endpoints.iter().filter(|(path, endpoint)| endpoint.verify.is_some() && !set.names_path(path))
-    {
-        let warning =
-            Diagnostic::warning("unreachable", format!("no rule names the path `{path}`, so its requests do nothing"));
-        problems.push(warning.at(&endpoint.span).help(format!("add a rule with `match: {{ path: {path} }}`")));
+    for (path, endpoint) in endpoints {
+        if endpoint.verify.is_some() && !set.names_path(path) {
+            let message = format!("no rule names the path `{path}`, so its requests do nothing");
+            let help = format!("add a rule with `match: {{ path: {path} }}`");
+            problems.push(Diagnostic::warning("unreachable", message).at(&endpoint.span).help(help));
+        }
     }
-    let is_open = |path: &String| {
-        endpoints
-            .get(path)
-            .and_then(|endpoint| endpoint.verify.as_ref())
-            .is_some_and(|verify| verify.scheme == super::spec::Scheme::None)
-    };
-    let gives_tools = |step: &Step| matches!(&step.action, ActionTemplate::Agent(run) if run.tools.as_ref().is_some_and(|tools| !tools.is_empty()));
+    let verify = |path: &String| endpoints.get(path)?.verify.as_ref();
+    let is_open = |path: &String| verify(path).is_some_and(|verify| verify.scheme == super::spec::Scheme::None);
+    let gives_tools = |step: &Step| matches!(&step.action, ActionTemplate::Agent(run) if run.fixed.tools.as_ref().is_some_and(|tools| !tools.is_empty()));
     for rule in set.rules.iter().filter(|rule| rule.paths.iter().any(is_open) && rule.steps.iter().any(gives_tools)) {
-        let warning = Diagnostic::warning(
-            "open-tools",
-            format!("anyone who can reach the port can steer the tools of `{}`", rule.id),
-        );
-        problems.push(warning.at(&rule.span).help("give its endpoint a scheme other than `none`"));
+        let message = format!("anyone who can reach the port can steer the tools of `{}`", rule.id);
+        let help = "give its endpoint a scheme other than `none`";
+        problems.push(Diagnostic::warning("open-tools", message).at(&rule.span).help(help));
     }
     let steps = || set.rules.iter().flat_map(|rule| &rule.steps);
     let emitted: Vec<&str> = steps()
         .filter_map(|step| if let ActionTemplate::Emit(name, _) = &step.action { Some(name.as_str()) } else { None })
         .collect();
+    let is_emitted = |name: &str| emitted.iter().any(|made| names::covers(name, made));
     for rule in &set.rules {
-        for unheard in rule
-            .events
-            .iter()
-            .filter(|name| names::is_custom(name) && !emitted.iter().any(|made| names::covers(name, made)))
-        {
+        for unheard in rule.events.iter().filter(|name| names::is_custom(name) && !is_emitted(name)) {
             let warning = Diagnostic::warning("unreachable", format!("no rule emits `{unheard}`"));
             problems.push(warning.at(&rule.span).suggest(unheard, emitted.iter().copied()));
         }
@@ -72,7 +63,9 @@ fn shadowed_rules(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSp
         let shadows: Option<Vec<_>> = places.iter().map(shadow_at).collect();
         // Standing in front of a preset's rule is how one replaces it.
         let is_users = rule.span.file.folder.is_some() && rule.events.len() == 1;
-        if let Some(first) = shadows.filter(|_| is_users).and_then(|shadows| shadows.first().copied()) {
+        if let Some(first) = shadows.and_then(|shadows| shadows.first().copied())
+            && is_users
+        {
             let message =
                 format!("the rule `{}` can never run: `{}` takes every request that it would match", rule.id, first.id);
             let help =
@@ -86,14 +79,13 @@ fn shadowed_rules(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSp
 }
 
 fn takes_all_of(earlier: &Rule, later: &Rule) -> bool {
+    let ignores_payload = earlier.matcher.last_stage() == super::matcher::Stage::Envelope;
     let same_items = match (&earlier.for_each, &later.for_each) {
         (None, None) => true,
         // Its conditions are about one item, and say nothing of the whole list.
-        (None, Some(_)) => earlier.matcher.last_stage() == super::matcher::Stage::Envelope,
+        (None, Some(_)) => ignores_payload,
         (Some(first), Some(second)) => first.path == second.path,
-        (Some(first), None) => {
-            first.without_list != WithoutList::Miss && earlier.matcher.last_stage() == super::matcher::Stage::Envelope
-        }
+        (Some(first), None) => first.without_list != WithoutList::Miss && ignores_payload,
     };
     same_items && later.matcher.implies(&earlier.matcher)
 }

@@ -11,9 +11,11 @@ use crate::lang::condition::{Captures, FieldCondition};
 use crate::lang::script::{Expression, Library};
 use crate::lang::value::{abbreviated, is_truthy};
 
+/// A list of tests that must all hold.
 #[derive(Default)]
 pub struct Matcher(pub Vec<Test>);
 
+/// One key of a `match`.
 pub enum Test {
     Event(Vec<String>),
     Path(Vec<String>),
@@ -37,6 +39,7 @@ pub enum Stage {
     Script,
 }
 
+/// The first miss, if any.
 pub type Tested = Result<Option<Miss>, String>;
 
 impl Matcher {
@@ -134,19 +137,14 @@ impl Test {
                 Some(miss("any", wanted.into(), Some(found.into())))
             }
             Self::Not(inner) => first_miss(&inner.0, scope, library, &mut Vec::new())?.is_none().then(|| {
-                miss(
-                    "not",
-                    json!(format!("anything but {}", inner.wanted().to_string().replace('"', ""))),
-                    Some(json!("just that")),
-                )
+                let unwanted = inner.wanted().to_string().replace('"', "");
+                miss("not", json!(format!("anything but {unwanted}")), Some(json!("just that")))
             }),
             Self::When(expression, source) => {
                 let result = library.evaluate(expression, scope).map_err(|why| format!("`when` failed: {why}"))?;
-                (!is_truthy(&result)).then(|| Miss {
-                    field: "when".into(),
-                    wanted: source.clone(),
-                    found: Some(abbreviated(&result)),
-                })
+                let missed =
+                    || Miss { field: "when".into(), wanted: source.clone(), found: Some(abbreviated(&result)) };
+                (!is_truthy(&result)).then(missed)
             }
         })
     }

@@ -34,7 +34,7 @@ use crate::lang::template::Template;
 pub use eval::direct::DIRECT_PATHS;
 pub use policy::{ChannelInfo, Policy};
 
-/// Compiled, indexed and immutable. A reload builds a new one and swaps it whole.
+/// The compiled and indexed rules. It is immutable: a reload builds a new one and swaps it whole.
 pub struct RuleSet {
     /// In the order they are tried.
     rules: Vec<Rule>,
@@ -45,6 +45,7 @@ pub struct RuleSet {
     pub has_transforms: bool,
 }
 
+/// A compiled rule.
 pub struct Rule {
     pub id: RuleId,
     /// What the store knows it by: its `id`, or if it was given none, its content. Never its position.
@@ -125,11 +126,8 @@ impl RuleSet {
     }
 
     pub fn scheduled(&self) -> impl Iterator<Item = (&Rule, &Clock)> {
-        self.index
-            .scheduled()
-            .iter()
-            .map(|position| &self.rules[*position])
-            .filter_map(|rule| Some((rule, rule.schedule.as_ref()?)))
+        let rules = self.index.scheduled().iter().map(|position| &self.rules[*position]);
+        rules.filter_map(|rule| Some((rule, rule.schedule.as_ref()?)))
     }
 
     pub fn listens_for(&self, event: &str) -> bool {

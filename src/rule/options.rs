@@ -9,7 +9,7 @@ use crate::document::{self, Entry, Kind, Node, Spanned};
 use crate::lang::value;
 use crate::pattern;
 
-/// Each declared option, with its value if it has one.
+/// The declared options, each with its value if it has one.
 pub struct Options(IndexMap<String, Option<Node>>);
 
 impl Options {
@@ -23,10 +23,8 @@ impl Options {
         for Entry { key, value } in given {
             match declared.get(key.as_str()) {
                 Some(spec) => {
-                    drop(values.insert(
-                        key.value.clone(),
-                        problems.keep(checked(spec, value)).or_else(|| spec.default.clone()),
-                    ))
+                    let value = problems.keep(checked(spec, value)).or_else(|| spec.default.clone());
+                    values.insert(key.value.clone(), value);
                 }
                 None if is_strict => problems.push(unknown(key, &key.span, &values)),
                 None => {}
@@ -37,10 +35,8 @@ impl Options {
 
     /// What Rhai sees as `options`.
     pub fn to_json(&self, expand: &impl Fn(&str) -> String) -> Value {
-        self.0
-            .iter()
-            .filter_map(|(name, value)| Some((name.clone(), value.as_ref()?.map_texts(expand).to_json())))
-            .collect()
+        let set = self.0.iter().filter_map(|(name, value)| Some((name.clone(), value.as_ref()?)));
+        set.map(|(name, value)| (name, value.map_texts(expand).to_json())).collect()
     }
 
     /// `None` when the node is nothing but an option that is unset.
@@ -96,16 +92,13 @@ fn unknown(name: &str, span: &Span, declared: &IndexMap<String, Option<Node>>) -
 /// A wrong value would pass silently, as a condition that never holds.
 fn checked(spec: &OptionSpec, value: &Node) -> Result<Node, Diagnostic> {
     if matches!(spec.default.as_ref().map(Node::kind), Some(Kind::Bool(_))) {
-        return value
-            .as_text()
-            .and_then(|text| text.parse().ok())
-            .map(|flag| value.with(Kind::Bool(flag)))
-            .ok_or_else(|| value.expected("true or false"));
+        let flag = value.as_text().and_then(|text| text.parse().ok());
+        return flag.map(|flag| value.with(Kind::Bool(flag))).ok_or_else(|| value.expected("true or false"));
     }
     let Some(allowed) = &spec.values else { return Ok(value.clone()) };
-    let items = if matches!(value.kind(), Kind::List(_)) { value.items() } else { std::slice::from_ref(value) };
+
     let is_allowed = |text: &str| text.contains("${") || allowed.iter().any(|allowed| allowed == text);
-    let Some(wrong) = items.iter().find(|item| !item.as_text().is_some_and(is_allowed)) else {
+    let Some(wrong) = value.one_or_many().iter().find(|item| !item.as_text().is_some_and(is_allowed)) else {
         return Ok(value.clone());
     };
     let text = wrong.as_text().unwrap_or_default();

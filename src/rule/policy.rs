@@ -41,6 +41,7 @@ pub struct ChannelInfo {
     pub is_ours_alone: bool,
 }
 
+/// A session key, by who chose it.
 #[derive(Debug, Clone, Default)]
 pub enum SessionChoice {
     #[default]
@@ -54,13 +55,13 @@ pub enum SessionChoice {
 }
 
 /// An agent run before the policy has seen it.
-#[derive(Debug, Clone)]
+#[derive(Clone, Default)]
 pub struct AgentDraft {
     pub name: Option<String>,
     pub agent_id: Option<Text>,
     pub task: Task,
     pub message: Text,
-    pub fenced: bool,
+    pub is_unfenced: bool,
     pub files: Vec<String>,
     pub tools: Option<Vec<String>>,
     pub session: SessionChoice,
@@ -68,35 +69,13 @@ pub struct AgentDraft {
     pub model: Option<String>,
     pub thinking: Option<Thinking>,
     pub timeout_seconds: Option<u64>,
-    pub deliver: bool,
+    pub is_silent: bool,
     pub channel: Option<String>,
     pub to: Option<Text>,
     pub wake_mode: WakeMode,
 }
 
-impl Default for AgentDraft {
-    fn default() -> Self {
-        Self {
-            name: None,
-            agent_id: None,
-            task: Task::CallersRequest,
-            message: Text::default(),
-            fenced: true,
-            files: Vec::new(),
-            tools: None,
-            session: SessionChoice::Default,
-            session_mode: SessionMode::Isolated,
-            model: None,
-            thinking: None,
-            timeout_seconds: None,
-            deliver: true,
-            channel: None,
-            to: None,
-            wake_mode: WakeMode::Now,
-        }
-    }
-}
-
+/// A wake before the policy has seen it.
 #[derive(Debug, Clone)]
 pub struct WakeDraft {
     pub text: Text,
@@ -106,7 +85,7 @@ pub struct WakeDraft {
 }
 
 impl Policy {
-    /// `is_policed` says that a webhook led here, so that the `hooks` section binds it.
+    /// `from_webhook` says that a webhook led here, so that the `hooks` section binds it.
     pub fn agent_run(&self, from_webhook: bool, draft: AgentDraft) -> Result<Action, String> {
         let message = draft.message.trimmed();
         let is_its_own_task =
@@ -124,14 +103,14 @@ impl Policy {
         let (agent_id, session_key) = self.agent_and_session(draft.agent_id.as_ref(), session, from_webhook)?;
         let is_agent_implied = self.has_upstream && draft.agent_id.is_none();
         let is_alias = draft.agent_id.is_some_and(|id| id.to_string().trim().to_lowercase() != agent_id);
-        let channel = draft.channel.filter(|_| draft.deliver);
+        let channel = if draft.is_silent { None } else { draft.channel };
         let name = draft.name.as_deref().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
         Ok(Action::Agent(Box::new(AgentRun {
             name: if name.is_empty() { "Hook".into() } else { truncate(&name, 80).into_owned() },
             agent_id,
             task: draft.task,
             message,
-            fenced: draft.fenced,
+            fenced: !draft.is_unfenced,
             files: draft.files,
             tools: if is_alias { Some(Vec::new()) } else { draft.tools },
             session_mode: if session_key.is_some() { draft.session_mode } else { SessionMode::Isolated },
@@ -139,7 +118,7 @@ impl Policy {
             model: draft.model,
             thinking: draft.thinking,
             timeout_seconds: draft.timeout_seconds,
-            deliver: draft.deliver,
+            deliver: !draft.is_silent,
             destination: channel.map(|channel| self.reply_destination(&channel, draft.to)).transpose()?,
             wake_mode: draft.wake_mode,
             is_agent_implied,
@@ -154,15 +133,10 @@ impl Policy {
         if session_key.is_some() && draft.mode != WakeMode::Now {
             return Err("a wake with a `sessionKey` needs mode `now`: only the main session has heartbeats".into());
         }
-        let (is_forwarded, is_agent_implied) = (self.has_upstream, self.has_upstream && draft.agent_id.is_none());
-        Ok(Action::Wake(Wake {
-            text: draft.text.trimmed(),
-            mode: draft.mode,
-            agent_id,
-            session_key,
-            is_agent_implied,
-            is_forwarded,
-        }))
+        let is_forwarded = self.has_upstream;
+        let is_agent_implied = is_forwarded && draft.agent_id.is_none();
+        let text = draft.text.trimmed();
+        Ok(Action::Wake(Wake { text, mode: draft.mode, agent_id, session_key, is_agent_implied, is_forwarded }))
     }
 
     /// The agent, and the session key within it.
@@ -183,10 +157,8 @@ impl Policy {
             return Err(format!("a `sessionKey` must be 1 to {MAX_SESSION_KEY} bytes, on one line"));
         }
         // A key that names an agent is moved to the chosen agent, and must be allowed there too.
-        let scoped = key
-            .split_once(':')
-            .filter(|(head, _)| head.eq_ignore_ascii_case("agent"))
-            .and_then(|(_, rest)| rest.split_once(':'));
+        let named = key.split_once(':').filter(|(head, _)| head.eq_ignore_ascii_case("agent"));
+        let scoped = named.and_then(|(_, rest)| rest.split_once(':'));
         let agent_id = self.agent(agent, from_webhook)?;
         let moved = scoped.map(|(_, rest)| crate::event::action::session_name(&agent_id, rest));
         if from_webhook && !(self.has_allowed_prefix(&key) && moved.is_none_or(|moved| self.has_allowed_prefix(&moved)))

@@ -6,6 +6,7 @@ use include_dir::{Dir, include_dir};
 
 use crate::diag::SourceFile;
 
+/// An embedded rule file.
 pub struct Preset {
     pub name: &'static str,
     pub text: &'static str,
@@ -30,10 +31,8 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 impl Preset {
     /// Without its tests, which are most of the file and which a `use` never runs.
     pub fn source(&self) -> Arc<SourceFile> {
-        SourceFile::embedded(
-            format!("preset:{}.yaml", self.name),
-            self.text.split("\ntests:").next().unwrap_or_default(),
-        )
+        let text = self.text.split("\ntests:").next().unwrap_or_default();
+        SourceFile::embedded(format!("preset:{}.yaml", self.name), text)
     }
 
     /// The comment on its first line.

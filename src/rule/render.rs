@@ -22,11 +22,13 @@ pub enum JsonTemplate {
     Map(Vec<(String, JsonTemplate)>),
 }
 
+/// A compiled body.
 pub enum ContentTemplate {
     Text(Template),
     Json(JsonTemplate),
 }
 
+/// The state of one firing's rendering.
 pub struct Renderer<'a> {
     pub scope: &'a Scope<'a>,
     pub policy: &'a Policy,
@@ -69,9 +71,8 @@ impl<'a> Renderer<'a> {
     }
 
     fn render(&mut self, template: &Template) -> Result<Rendered, Fault> {
-        let mut rendered = template
-            .render(self.scope, self.library)
-            .map_err(|why| Fault::Error(format!("a template failed: {why}")))?;
+        let rendered = template.render(self.scope, self.library);
+        let mut rendered = rendered.map_err(|why| Fault::Error(format!("a template failed: {why}")))?;
         self.empty.append(&mut rendered.empty);
         self.bytes += rendered.text.values().map(str::len).sum::<usize>() + template.source.len();
         Ok(rendered)

@@ -68,11 +68,8 @@ impl Step {
         let which = || format!("action {} (`{}`)", position + 1, self.name);
         match self.when.test(Stage::Script, scope, library, &mut Vec::new()) {
             Ok(miss) => Ok(miss.map(|miss| {
-                format!(
-                    "{} is skipped, as its `when` does not hold: {}",
-                    which(),
-                    miss.wanted.as_str().unwrap_or_default()
-                )
+                let when = miss.wanted.as_str().unwrap_or_default();
+                format!("{} is skipped, as its `when` does not hold: {when}", which())
             })),
             Err(why) => Err(Fault::Error(format!("{}: {why}", which()))),
         }

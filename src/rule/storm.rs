@@ -1,4 +1,4 @@
-//! A rule's `batch`, `limit` and `during`, .
+//! A rule's `batch`, `limit` and `during`.
 
 use serde_json::Value;
 
@@ -9,7 +9,7 @@ use crate::event::storm::{Batching, Hold, Limit};
 use crate::lang::clock::Clock;
 use crate::lang::template::Template;
 
-/// Each key is a template; without one the whole rule is one key.
+/// A rule's storm control. Each key is a template; without one the whole rule is one key.
 #[derive(Default)]
 pub struct Storm {
     pub(super) batch: Option<(Option<Template>, Batching)>,
@@ -32,12 +32,9 @@ impl Storm {
         let opening = self.during.as_ref().and_then(|hours| hours.next_after(renderer.scope.event.time));
         // Events whose key has a hole share a group; that holds them to the limit, where a group each would not.
         let mut key = |template: &Option<Template>| renderer.key(template.as_ref()).map(Option::unwrap_or_default);
+        let batch = |(template, batching): &(_, Batching)| Ok((key(template)?, Batching { opening, ..*batching }));
         Ok(Hold {
-            batch: self
-                .batch
-                .as_ref()
-                .map(|(template, batching)| Ok((key(template)?, Batching { opening, ..*batching })))
-                .transpose()?,
+            batch: self.batch.as_ref().map(batch).transpose()?,
             limit_key: key(&self.limit_key)?,
             only_limit: self.limit.filter(|_| self.batch.is_none() && self.during.is_none()),
             bindings: Bindings { vars: Value::clone(&renderer.scope.vars), overrides: renderer.overrides.cloned() },

@@ -1,15 +1,14 @@
 //! Lays what a transform returned over a rule's own action.
 
-use serde_json::Value;
-
 use super::eval::direct::Fields;
-use super::policy::{AgentDraft, Policy, SessionChoice, WakeDraft};
+use super::policy::{AgentDraft, SessionChoice, WakeDraft};
 use super::render::Renderer;
-use crate::event::action::{ChatMessage, LAST, Task};
+use crate::event::action::{LAST, Task};
 use crate::event::plan::Fault;
 use crate::event::{Action, Text};
 use crate::lang::value;
 
+/// An action before the policy has seen it.
 pub enum Draft {
     Agent(Box<AgentDraft>),
     Wake(WakeDraft),
@@ -26,9 +25,8 @@ impl Draft {
         let draft =
             if let Some(overrides) = &overrides { self.overridden(overrides).map_err(Fault::Refused)? } else { self };
         let is_bound = |agent: &Option<Text>, session: &SessionChoice| {
-            renderer.is_bound_by_hooks(
-                agent.as_ref().is_some_and(Text::has_values) || matches!(session, SessionChoice::Callers(_)),
-            )
+            let is_callers = matches!(session, SessionChoice::Callers(_));
+            renderer.is_bound_by_hooks(is_callers || agent.as_ref().is_some_and(Text::has_values))
         };
         let action = match draft {
             Self::Agent(draft) => renderer.policy.agent_run(is_bound(&draft.agent_id, &draft.session), *draft),
@@ -49,31 +47,19 @@ impl Draft {
                 agent_id: base.agent_id,
                 session: SessionChoice::Default,
             }),
-            (Self::Wake(base), Some("agent")) => {
-                let draft = AgentDraft {
-                    agent_id: base.agent_id,
-                    session: base.session,
-                    wake_mode: base.mode,
-                    ..AgentDraft::default()
-                };
-                Self::Agent(Box::new(AgentDraft { channel: Some(LAST.into()), ..draft }))
+            (Self::Wake(WakeDraft { agent_id, session, mode: wake_mode, .. }), Some("agent")) => {
+                let channel = Some(LAST.into());
+                Self::Agent(Box::new(AgentDraft { agent_id, session, wake_mode, channel, ..AgentDraft::default() }))
             }
             (same, None | Some("agent" | "wake")) => same,
             (_, Some(other)) => {
-                return Err(format!(
-                    "the transform returned the kind `{}`, not agent or wake",
-                    value::truncate(other, 40)
-                ));
+                let kind = value::truncate(other, 40);
+                return Err(format!("the transform returned the kind `{kind}`, not agent or wake"));
             }
         };
         let word = |name| scalar(overrides, name);
-        let session = word("sessionKey").map(|key| {
-            if overrides.0["sessionKeySource"] == "static" {
-                SessionChoice::Fixed(key)
-            } else {
-                SessionChoice::Callers(key)
-            }
-        });
+        let is_static = overrides.0["sessionKeySource"] == "static";
+        let session = word("sessionKey").map(if is_static { SessionChoice::Fixed } else { SessionChoice::Callers });
         Ok(match draft {
             Self::Wake(base) => Self::Wake(WakeDraft {
                 text: text(overrides, "text").unwrap_or(base.text),
@@ -89,15 +75,13 @@ impl Draft {
                 message: text(overrides, "message").unwrap_or(base.message),
                 name: word("name").or(base.name),
                 agent_id: word("agentId").map(Text::outside).or(base.agent_id),
-                fenced: overrides
-                    .if_valid::<bool>("allowUnsafeExternalContent")
-                    .map_or(base.fenced, |is_unsafe| !is_unsafe),
+                is_unfenced: overrides.if_valid("allowUnsafeExternalContent").unwrap_or(base.is_unfenced),
                 session: session.unwrap_or(base.session),
                 session_mode: overrides.if_valid("sessionMode").unwrap_or(base.session_mode),
                 model: word("model").or(base.model),
                 thinking: word("thinking").and_then(|level| level.parse().ok()).or(base.thinking),
                 timeout_seconds: overrides.timeout_seconds().or(base.timeout_seconds),
-                deliver: overrides.if_valid("deliver").unwrap_or(base.deliver),
+                is_silent: overrides.if_valid("deliver").map_or(base.is_silent, |deliver: bool| !deliver),
                 channel: word("channel").or(base.channel),
                 to: word("to").map(Text::outside).or(base.to),
                 wake_mode: overrides.if_valid("wakeMode").unwrap_or(base.wake_mode),
@@ -107,26 +91,11 @@ impl Draft {
     }
 }
 
-/// A `send` takes `text` or `message`, `channel` and `to`.
-pub fn chat_message(
-    policy: &Policy,
-    (text_of_rule, channel, to): (Text, Option<String>, Option<Text>),
-    overrides: Option<&Value>,
-) -> Result<ChatMessage, String> {
-    let overrides = Fields(overrides.unwrap_or(&Value::Null));
-    let text = text(&overrides, "text").or_else(|| text(&overrides, "message")).unwrap_or(text_of_rule);
-    if text.is_blank() {
-        return Err("the text is empty".into());
-    }
-    let (channel, to) = (scalar(&overrides, "channel").or(channel), scalar(&overrides, "to").map(Text::outside).or(to));
-    Ok(ChatMessage { destination: policy.destination(channel.as_deref().unwrap_or(LAST), to)?, text: text.trimmed() })
-}
-
-fn text(overrides: &Fields, name: &str) -> Option<Text> {
+pub fn text(overrides: &Fields, name: &str) -> Option<Text> {
     overrides.0[name].as_str().map(Text::outside)
 }
 
-fn scalar(overrides: &Fields, name: &str) -> Option<String> {
+pub fn scalar(overrides: &Fields, name: &str) -> Option<String> {
     let field = &overrides.0[name];
     Some(value::text(field).trim().to_owned())
         .filter(|word| !word.is_empty() && (field.is_string() || field.is_number()))

@@ -96,10 +96,8 @@ impl State {
         }
         let mut words = text(message.get("text").unwrap_or(&message["caption"])).into_owned();
         if let Some(addressed) = pattern!(r"^/\w+(@(\w+))").captures(&words) {
-            let (mention, is_ours) = (
-                addressed.get(1)?.range(),
-                self.username.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&addressed[2])),
-            );
+            let mention = addressed.get(1)?.range();
+            let is_ours = self.username.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(&addressed[2]));
             is_ours.then(|| words.replace_range(mention, ""))?;
         }
         let voice = message.get("voice").unwrap_or(&message["audio"])["file_id"].as_str().map(str::to_owned);

@@ -5,9 +5,10 @@ use serde_json::Value;
 
 use super::{Lease, LockSet, Result, Store, sql};
 
+/// The one who waits for an answer.
 pub enum Asker<'a> {
     /// A running attempt. Its question closes with it, so that a late answer approves nothing.
-    JobContext(&'a Lease),
+    Attempt(&'a Lease),
     /// Nobody waits: whoever gets the answer goes on from this.
     Paused(Value),
 }
@@ -17,13 +18,13 @@ impl Store {
     pub async fn ask(&self, asker: Asker<'_>, expires: Timestamp) -> Result<String> {
         let id = hex::encode(rand::random::<[u8; 4]>());
         let (lease, paused) = match asker {
-            Asker::JobContext(lease) => (Some((lease.job, lease.token)), None),
+            Asker::Attempt(lease) => (Some((lease.job, lease.token)), None),
             Asker::Paused(state) => (None, Some(state.to_string())),
         };
         let own = id.clone();
         self.write(LockSet::default(), move |db| sql::approvals::ask(db, &own, lease, paused.as_deref(), expires))
-            .await
-            .map(|()| id)
+            .await?;
+        Ok(id)
     }
 
     /// `None` when no such question is open. Otherwise it gives what was paused, or null.

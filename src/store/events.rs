@@ -22,6 +22,7 @@ pub struct EventCommit {
     pub activity: Vec<Activity>,
 }
 
+/// A firing to be stored.
 #[derive(Default)]
 pub struct FiringRecord {
     /// The rule whose count of firings it adds to.
@@ -50,12 +51,12 @@ impl DedupeKey {
     }
 
     pub fn digest(parts: &[&str]) -> [u8; 16] {
-        let digest = parts
-            .iter()
-            .fold(Sha256::new(), |hash, part| hash.chain_update((part.len() as u64).to_le_bytes()).chain_update(part));
-        let mut key = [0; 16];
-        key.copy_from_slice(&digest.finalize()[..16]);
-        key
+        let mut hash = Sha256::new();
+        for part in parts {
+            hash.update((part.len() as u64).to_le_bytes());
+            hash.update(part);
+        }
+        hash.finalize().first_chunk().copied().unwrap_or_default()
     }
 }
 
@@ -86,11 +87,11 @@ pub struct EventRecord {
 pub(super) struct Details<'a, Verdicts> {
     pub request: Cow<'a, Option<Request>>,
     pub lineage: Cow<'a, Lineage>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_id: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub session_key: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub turn: Option<TurnInfo>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_replay: bool,
@@ -105,6 +106,7 @@ pub struct Activity {
     pub error: Option<String>,
 }
 
+/// The runs of one hook or plugin.
 #[derive(Debug, Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Tally {
@@ -148,6 +150,7 @@ impl EventRecord {
     }
 }
 
+/// What the store made of a commit.
 #[derive(Debug, Clone, Default)]
 pub struct Receipt {
     /// The earlier event with this delivery id.
@@ -156,6 +159,7 @@ pub struct Receipt {
     pub firings: Vec<FiringReceipt>,
 }
 
+/// What the store made of one firing.
 #[derive(Debug, Clone, Default)]
 pub struct FiringReceipt {
     pub is_duplicate: bool,
@@ -191,6 +195,7 @@ impl Receipt {
     }
 }
 
+/// A job that is in the queue.
 #[derive(Debug, Clone, Copy)]
 pub struct Queued {
     pub id: JobId,

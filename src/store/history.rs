@@ -16,6 +16,7 @@ pub const OUTCOMES: &[&str] = <crate::event::Outcome as strum::VariantNames>::VA
 /// The reason of an event whose delivery id had been seen.
 pub const REDELIVERY: &str = "the sender has delivered this before";
 
+/// One line of the history.
 #[derive(Debug, Clone, Serialize)]
 pub struct EventSummary {
     /// Grows with each event stored.
@@ -31,6 +32,7 @@ pub struct EventSummary {
     pub reason: Option<String>,
 }
 
+/// A search of the history.
 #[derive(Debug, Clone, Default)]
 pub struct EventFilter {
     pub since: Option<Timestamp>,
@@ -49,6 +51,7 @@ pub struct EventFilter {
     pub limit: usize,
 }
 
+/// An event with all that followed from it.
 pub struct EventDetail {
     pub summary: EventSummary,
     /// `None` for a request that was refused before any rule: its body is not kept.
@@ -67,10 +70,10 @@ pub struct Recorded {
     pub runs: Vec<(String, u64)>,
 }
 
-/// `events`, `fired`, `errors`, `runs`, `saved` and `tokens`.
+/// The counts of `events`, `fired`, `errors`, `runs`, `saved` and `tokens`.
 pub type Counts = BTreeMap<String, i64>;
 
-/// Some events, and how much of the scan is done with them.
+/// A page of events, and how much of the scan is done with them.
 pub type Chunk = (Vec<Recorded>, f64);
 
 impl Store {
@@ -92,10 +95,8 @@ impl Store {
 
     /// Only the latest are kept, and never a body.
     pub async fn note_refusal(&self, path: String, status: u16, reason: String, now: Timestamp) -> Result<()> {
-        self.write(self.locks(|locks| locks.add("refusals")), move |db| {
-            sql::history::note_refusal(db, &path, status, &reason, now)
-        })
-        .await
+        let locks = self.locks(|locks| locks.add("refusals"));
+        self.write(locks, move |db| sql::history::note_refusal(db, &path, status, &reason, now)).await
     }
 
     pub async fn counts_by_rule(&self) -> Result<BTreeMap<String, Counts>> {
@@ -107,7 +108,7 @@ impl Store {
     }
 
     /// The bytes in use, or what is wrong with the file.
-    pub async fn check(&self) -> Result<std::result::Result<u64, String>> {
+    pub async fn check(&self) -> Result<Result<u64, String>> {
         self.search(sql::prune::check).await
     }
 

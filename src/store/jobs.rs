@@ -24,18 +24,19 @@ pub struct JobSpec {
     pub action: Action,
     pub pacing: Pacing,
     pub lineage: Lineage,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub event: Option<EventId>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub item: Option<Item>,
     /// The session that a message belongs to.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub session: Option<String>,
     /// Another job's delivery or summary, or a heartbeat: only its failure is an event.
     #[serde(default)]
     pub is_follow_up: bool,
 }
 
+/// A job to be queued.
 #[derive(Debug, Clone)]
 pub struct NewJob {
     pub id: JobId,
@@ -55,12 +56,11 @@ fn first_version() -> u32 {
 impl JobSpec {
     /// A job that no rule's action asked for, and that gets every chance.
     pub fn new(rule: RuleId, action: Action, lineage: Lineage) -> Self {
-        let pacing = Pacing::default();
         Self {
             version: JOB_VERSION,
             rule,
             action,
-            pacing,
+            pacing: Pacing::default(),
             lineage,
             event: None,
             item: None,
@@ -96,6 +96,7 @@ impl JobSpec {
     }
 }
 
+/// A stored job.
 #[derive(Debug, Clone)]
 pub struct Job {
     pub id: JobId,
@@ -117,6 +118,7 @@ pub struct Job {
     pub failures: Vec<Value>,
 }
 
+/// A job's stage of life.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::VariantArray, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
@@ -156,6 +158,7 @@ impl State {
     }
 }
 
+/// The number of one claim on a job.
 pub type LeaseToken = i64;
 
 /// The right to finish one job. It cannot be copied, so no job is settled twice.
@@ -173,6 +176,7 @@ impl Lease {
     }
 }
 
+/// The result of a claim.
 pub struct Claimed {
     pub jobs: Vec<(Job, Lease)>,
     /// When the next job of a kind that had slots to spare comes due.
@@ -202,23 +206,17 @@ pub struct Cost {
     pub has_failed: bool,
 }
 
+/// What an attempt means for its job.
 #[derive(Debug, Clone)]
 pub enum AttemptOutcome {
+    /// With its result.
     Done(Value),
     /// `counts` is false when the gateway itself cut the attempt short.
-    Retry {
-        due: Timestamp,
-        why: String,
-        counts: bool,
-    },
-    Paused {
-        resource: String,
-        why: String,
-    },
-    Dead {
-        state: State,
-        why: String,
-    },
+    Retry { due: Timestamp, why: String, counts: bool },
+    /// It waits until `resource` works again.
+    Paused { resource: String, why: String },
+    /// It is not tried again.
+    Dead { state: State, why: String },
 }
 
 impl AttemptOutcome {
@@ -262,6 +260,7 @@ impl Job {
     }
 }
 
+/// A search of the jobs.
 #[derive(Debug, Clone, Default)]
 pub struct JobFilter {
     /// Empty is any.
@@ -276,6 +275,7 @@ pub struct JobFilter {
     pub limit: Option<u32>,
 }
 
+/// The result of a retry or a cancel.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Change {
     Made,
@@ -283,6 +283,7 @@ pub enum Change {
     NotWhile(State),
 }
 
+/// The bounds on the history.
 #[derive(Debug, Clone, Copy)]
 pub struct Retention {
     pub max_age: Duration,

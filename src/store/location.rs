@@ -14,6 +14,7 @@ use crate::event::Secret;
 
 const POSTGRES_WRITERS: usize = 3;
 
+/// A SQLite file or a PostgreSQL server.
 #[derive(Debug, Clone)]
 pub enum Location {
     File(PathBuf),
@@ -74,16 +75,15 @@ impl Store {
                 (false, 1, only(sqlite::open(&path)?), Arc::new(move || sqlite::open_reader(&path)))
             }
             Location::Postgres(url) => {
-                let server = on_own_thread(move || {
-                    postgres::Server::parse(url.expose()).and_then(|server| server.migrated().map(|_| server))
-                })
-                .await?;
+                let migrate =
+                    move || postgres::Server::parse(url.expose()).and_then(|server| server.migrated().map(|_| server));
+                let server = on_own_thread(migrate).await?;
                 let connect: Connect = Arc::new(move || server.connect());
                 (true, POSTGRES_WRITERS, connect.clone(), connect)
             }
         };
-        let (quick_reads, searches) =
-            (Pool::start(if is_shared { 2 } else { 1 }, reading.clone(), None)?, Pool::start(2, reading, None)?);
+        let quick_reads = Pool::start(if is_shared { 2 } else { 1 }, reading.clone(), None)?;
+        let searches = Pool::start(2, reading, None)?;
         Ok(Self { quick_reads, searches, is_shared, node: node.into(), ..Self::on(writers, writing, checkpoints)? })
     }
 

@@ -18,6 +18,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::event::action::Queue;
@@ -37,6 +38,7 @@ pub use storm::*;
 /// A worker that stops renewing loses its job after this long.
 pub const LEASE: Duration = Duration::from_secs(20);
 
+/// Why a call to the store failed.
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("the store is at settings.retention.maxBytes with jobs that are pending or dead; see `openclaw jobs list`")]
@@ -65,8 +67,10 @@ impl From<StoreError> for JobError {
     }
 }
 
-pub type Result<T> = std::result::Result<T, StoreError>;
+/// The result of a call to the store.
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
+/// A handle to the database. Cheap to clone.
 #[derive(Clone)]
 pub struct Store {
     writers: Pool,
@@ -89,11 +93,9 @@ impl LockSet {
     }
 
     fn add_commit(&mut self, commit: &EventCommit) {
-        commit
-            .delivery
-            .iter()
-            .chain(commit.firings.iter().flat_map(|firing| &firing.dedupe_keys))
-            .for_each(|key| self.add(key.key));
+        for key in commit.delivery.iter().chain(commit.firings.iter().flat_map(|firing| &firing.dedupe_keys)) {
+            self.add(key.key);
+        }
         for firing in &commit.firings {
             firing.jobs.iter().for_each(|job| self.add_job(job));
             firing.hold.iter().for_each(|hold| self.add_holds(&hold.rule));
@@ -180,11 +182,11 @@ impl Store {
         self.read(sql::stats::tallies).await
     }
 
-    pub async fn value(&self, name: &'static str) -> Result<Option<serde_json::Value>> {
+    pub async fn value(&self, name: &'static str) -> Result<Option<Value>> {
         self.read(move |db| sql::kv::get(db, name)).await
     }
 
-    pub async fn set_value(&self, name: &'static str, value: serde_json::Value) -> Result<()> {
+    pub async fn set_value(&self, name: &'static str, value: Value) -> Result<()> {
         self.write(LockSet::default(), move |db| sql::kv::set(db, name, &value)).await
     }
 
@@ -217,37 +219,28 @@ impl Store {
         if !self.read(move |db| sql::lease::has_abandoned(db, deadline, own.as_deref())).await? {
             return Ok(Vec::new());
         }
-        self.write(LockSet::Everything, move |db| {
-            sql::lease::take_abandoned(db, &node, deadline, restarted.as_deref(), now)
-        })
-        .await
+        let take = move |db: &Db| sql::lease::take_abandoned(db, &node, deadline, restarted.as_deref(), now);
+        self.write(LockSet::Everything, take).await
     }
 
     /// Remembers how far a job got, for its next attempt. The keys given replace those there. False if the lease is lost.
-    pub async fn checkpoint(&self, lease: &Lease, progress: serde_json::Value) -> Result<bool> {
+    pub async fn checkpoint(&self, lease: &Lease, progress: Value) -> Result<bool> {
         let (id, token) = (lease.job, lease.token);
         self.write(LockSet::default(), move |db| sql::lease::checkpoint(db, id, token, &progress)).await
     }
 
     /// Ends an attempt. It is false if the lease was lost and nothing was written; on an error the lease comes back.
-    pub async fn finish(
-        &self,
-        lease: Lease,
-        completion: Arc<Completion>,
-    ) -> std::result::Result<bool, (Lease, StoreError)> {
+    pub async fn finish(&self, lease: Lease, completion: Arc<Completion>) -> Result<bool, (Lease, StoreError)> {
         let (id, token) = (lease.job, lease.token);
         let locks = self.locks(|locks| {
-            lease
-                .guarded
-                .iter()
-                .chain(completion.exchange.iter().map(|write| &write.key))
-                .for_each(|name| locks.add(name));
+            for name in lease.guarded.iter().chain(completion.exchange.iter().map(|write| &write.key)) {
+                locks.add(name);
+            }
             completion.follow_ups.iter().for_each(|job| locks.add_job(job));
             completion.events.iter().for_each(|event| locks.add_commit(event));
         });
-        self.write(locks, move |db| sql::lease::finish(db, id, token, &completion))
-            .await
-            .map_err(|error| (lease, error))
+        let finished = self.write(locks, move |db| sql::lease::finish(db, id, token, &completion)).await;
+        finished.map_err(|error| (lease, error))
     }
 
     /// Lets one paused job of each resource try again; its success resumes the others.
@@ -283,9 +276,8 @@ impl Store {
     pub async fn prune(&self, retention: Retention, now: Timestamp) -> Result<()> {
         let mut after = Some(0);
         while let Some(seq) = after {
-            after = self
-                .write(self.locks(|locks| locks.add("prune")), move |db| sql::prune::events(db, seq, retention, now))
-                .await?;
+            let locks = self.locks(|locks| locks.add("prune"));
+            after = self.write(locks, move |db| sql::prune::events(db, seq, retention, now)).await?;
         }
         let used = self.read(sql::prune::used_bytes).await?;
         self.is_full.store(used > retention.max_bytes, Ordering::Relaxed);
@@ -296,9 +288,8 @@ impl Store {
     pub async fn sweep(&self, retention: Retention, now: Timestamp) -> Result<()> {
         let mut after = Some(Vec::new());
         while let Some(key) = after {
-            after = self
-                .write(self.locks(|locks| locks.add("prune")), move |db| sql::prune::dedupe_keys(db, &key, now))
-                .await?;
+            let locks = self.locks(|locks| locks.add("prune"));
+            after = self.write(locks, move |db| sql::prune::dedupe_keys(db, &key, now)).await?;
         }
         self.write(LockSet::Everything, move |db| sql::prune::leftovers(db, retention, now)).await
     }

@@ -12,6 +12,7 @@ use super::{Result, Store, sql};
 pub const LEAD: Duration = Duration::from_secs(12);
 const NODES: &str = "nodes";
 
+/// One gateway on a shared store.
 #[derive(Debug, Serialize)]
 pub struct Node {
     /// What it says of itself.

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::Job;
 use crate::event::Provenance;
 
+/// All of a session but its messages.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionState {
@@ -39,6 +40,7 @@ impl SessionState {
     }
 }
 
+/// A session as a turn opens it.
 #[derive(Debug, Default)]
 pub struct StoredSession {
     /// `None` until its first turn.
@@ -48,6 +50,7 @@ pub struct StoredSession {
     pub wakes: Vec<Job>,
 }
 
+/// A change to a session.
 pub struct SessionWrite {
     pub key: String,
     pub state: SessionState,
@@ -55,6 +58,7 @@ pub struct SessionWrite {
     pub append: Vec<Message>,
 }
 
+/// One message of a session.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Message {
@@ -74,6 +78,7 @@ pub struct Message {
     pub verbatim: Option<Value>,
 }
 
+/// The author of a message.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
@@ -83,6 +88,7 @@ pub enum Role {
     Tool,
 }
 
+/// A model's call of a tool.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,

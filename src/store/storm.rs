@@ -9,6 +9,7 @@ use crate::event::plan::Item;
 use crate::event::storm::{Batching, Limit};
 use crate::event::{Event, EventId, RuleId};
 
+/// A firing to be held.
 pub struct HoldRecord {
     pub rule: RuleId,
     pub event: EventId,
@@ -18,6 +19,7 @@ pub struct HoldRecord {
     pub member: MemberSpec,
 }
 
+/// What is kept of a held firing.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct MemberSpec {
     pub item: Option<Item>,
@@ -26,6 +28,7 @@ pub struct MemberSpec {
     pub own_jobs: Vec<JobSpec>,
 }
 
+/// A set of held firings that fire as one.
 #[derive(Debug, Clone, Serialize)]
 pub struct Group {
     #[serde(skip)]
@@ -42,6 +45,7 @@ pub struct Group {
     pub limited_since: Option<Timestamp>,
 }
 
+/// A held firing, with its event.
 pub struct StoredMember {
     pub seq: i64,
     pub event: Event,
@@ -88,18 +92,10 @@ pub struct HoldNote {
 }
 
 impl Group {
-    /// As it is, it stands for a schedule's strike among the things that a passing clock sets going.
+    /// As it is, it stands for a schedule's firing among the things that a passing clock sets going.
     pub fn empty(rule: RuleId, due: Timestamp) -> Self {
-        Self {
-            id: 0,
-            rule,
-            key: String::new(),
-            limit_key: String::new(),
-            events: 0,
-            due,
-            reason: String::new(),
-            limited_since: None,
-        }
+        let (key, limit_key, reason) = Default::default();
+        Self { id: 0, rule, key, limit_key, events: 0, due, reason, limited_since: None }
     }
 }
 
@@ -122,17 +118,13 @@ impl Store {
     }
 
     pub async fn discard(&self, group: Group, reason: &'static str, now: Timestamp) -> Result<()> {
-        self.write(self.locks(|locks| locks.add_holds(&group.rule)), move |db| {
-            sql::storm::discard(db, &group, reason, now)
-        })
-        .await
+        let locks = self.locks(|locks| locks.add_holds(&group.rule));
+        self.write(locks, move |db| sql::storm::discard(db, &group, reason, now)).await
     }
 
     pub async fn postpone(&self, group: Group, due: Timestamp, reason: String) -> Result<()> {
-        self.write(self.locks(|locks| locks.add_holds(&group.rule)), move |db| {
-            sql::storm::postpone(db, group.id, due, &reason)
-        })
-        .await
+        let locks = self.locks(|locks| locks.add_holds(&group.rule));
+        self.write(locks, move |db| sql::storm::postpone(db, group.id, due, &reason)).await
     }
 
     /// Makes what waits for a limit or for `during` due, so that it is judged by the rules as they are now.
@@ -142,21 +134,16 @@ impl Store {
 
     /// `None` when the limit has room for the group. Otherwise its `overflow` is applied.
     pub async fn check_limit(&self, group: Group, limit: Limit, now: Timestamp) -> Result<Option<ReleaseOutcome>> {
-        self.write(self.locks(|locks| locks.add_holds(&group.rule)), move |db| {
-            sql::storm::check_limit(db, &group, &limit, now)
-        })
-        .await
+        let locks = self.locks(|locks| locks.add_holds(&group.rule));
+        self.write(locks, move |db| sql::storm::check_limit(db, &group, &limit, now)).await
     }
 
     /// The group's end, its count against the limit and its jobs commit together.
     pub async fn release(&self, release: Release, now: Timestamp) -> Result<(ReleaseOutcome, Receipt)> {
-        self.write(
-            self.locks(|locks| {
-                locks.add_holds(&release.group.rule);
-                locks.add_commit(&release.commit);
-            }),
-            move |db| sql::storm::release(db, &release, now),
-        )
-        .await
+        let locks = self.locks(|locks| {
+            locks.add_holds(&release.group.rule);
+            locks.add_commit(&release.commit);
+        });
+        self.write(locks, move |db| sql::storm::release(db, &release, now)).await
     }
 }

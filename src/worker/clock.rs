@@ -1,4 +1,4 @@
-//! Lets held groups fire when they are due, and strikes schedules.
+//! Lets held groups fire when they are due, and fires schedules.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -47,11 +47,8 @@ async fn release_due(pipeline: &Pipeline) -> store::Result<Duration> {
         }
         let released = Engine::live(&pipeline.snapshot(), &pipeline.store).release(group, now).await?;
         if released.outcome == ReleaseOutcome::Dropped {
-            tracing::debug!(
-                "rule `{}` dropped {} over its limit",
-                released.group.rule,
-                count(released.group.events, "event")
-            );
+            let events = count(released.group.events, "event");
+            tracing::debug!("rule `{}` dropped {events} over its limit", released.group.rule);
         }
     }
     Ok(pipeline.store.poll_interval())

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::Workers;
 use crate::agent;
 use crate::config::Snapshot;
-use crate::effect::{JobContext, JobOutput};
+use crate::effect::JobOutput;
 use crate::event::plan::Pacing;
 use crate::event::{Action, Event, JobError, Lineage, Text, Trust, names};
 use crate::metrics::METRICS;
@@ -22,6 +22,7 @@ const MAX_BACKOFF: Duration = Duration::from_secs(15 * 60);
 const CUT_OFF: &str = "the gateway stopped while it ran";
 const PAUSE_REMINDER: Duration = Duration::from_secs(10 * 60);
 
+/// How an attempt ended.
 pub enum AttemptResult {
     Done(Box<JobOutput>),
     Error(JobError),
@@ -105,10 +106,9 @@ async fn complete(
     if let Some(read) = &output.read {
         lineage.absorb(read);
     }
-    let failure = if let AttemptOutcome::Dead { state, why } = &outcome {
-        Some(why.clone()).filter(|_| *state != State::Cancelled)
-    } else {
-        None
+    let failure = match &outcome {
+        AttemptOutcome::Dead { state, why } if *state != State::Cancelled => Some(why.clone()),
+        _ => None,
     };
     match (&job.spec.action, &failure) {
         (Action::Agent(run), Some(why)) => output.follow_ups.push(agent::failure_note(run, why)),
@@ -116,11 +116,7 @@ async fn complete(
             output.follow_ups.push(crate::chat::reply(message, Text::outside(format!("That failed: {why}"))))
         }
         (Action::Send(message), Some(why)) => {
-            output.events = super::send::undelivered(
-                JobContext { snapshot: &snapshot, services: &workers.services, store, job, lease },
-                message,
-                why,
-            );
+            output.events = super::send::undelivered(workers.context(&snapshot, job, lease), message, why)
         }
         _ => {}
     }
@@ -153,11 +149,8 @@ async fn complete(
         }
     }
     let cost = cost(job, &outcome, failure.is_some());
-    let activity = owner(&job.spec.rule).filter(|_| failure.is_some()).map(|owner| Activity {
-        owner,
-        is_run: false,
-        error: failure,
-    });
+    let activity =
+        failure.and_then(|why| Some(Activity { owner: owner(&job.spec.rule)?, is_run: false, error: Some(why) }));
     let wakes = output.wakes.into_iter().map(|(wake, outcome)| (wake.id, outcome)).collect();
     Completion { time: now, outcome, follow_ups, events: commits, exchange: output.exchange, activity, cost, wakes }
 }
@@ -171,35 +164,26 @@ fn cost(job: &Job, outcome: &AttemptOutcome, has_failed: bool) -> Option<Cost> {
         AttemptOutcome::Dead { state, .. } => (state.name(), &Value::Null),
     };
     let rule = &job.spec.rule;
-    METRICS
-        .attempts
-        .get_or_create(&[
-            ("rule", rule.to_string()),
-            ("action", job.spec.action.name().into()),
-            ("result", result.into()),
-        ])
-        .inc();
+    let labels = [("rule", rule.to_string()), ("action", job.spec.action.name().into()), ("result", result.into())];
+    METRICS.attempts.get_or_create(&labels).inc();
     let used = |direction: &str| {
         let count = output["tokens"][direction].as_i64()?;
-        METRICS
-            .tokens
-            .get_or_create(&[("rule", rule.to_string()), ("direction", direction.into())])
-            .inc_by(count.unsigned_abs());
+        let labels = [("rule", rule.to_string()), ("direction", direction.into())];
+        METRICS.tokens.get_or_create(&labels).inc_by(count.unsigned_abs());
         Some(count)
     };
     // A run that ends without a reply must give up its estimate too.
-    let has_ended_run = matches!(
-        (&job.spec.action, outcome),
-        (Action::Agent(_), AttemptOutcome::Done(_) | AttemptOutcome::Dead { .. })
-    );
+    let has_ended = matches!(outcome, AttemptOutcome::Done(_) | AttemptOutcome::Dead { .. });
+    let has_ended_run = has_ended && matches!(job.spec.action, Action::Agent(_));
     let tokens = used("input").zip(used("output")).map(|(input, output)| input + output).or(has_ended_run.then_some(0));
-    (has_failed || tokens.is_some()).then(|| Cost {
+    let cost = || Cost {
         rule: rule.clone(),
         rule_key: job.spec.rule_key().clone(),
         event: job.spec.event,
         tokens,
         has_failed,
-    })
+    };
+    (has_failed || tokens.is_some()).then(cost)
 }
 
 /// `job:done` or `job:failed`, if a rule listens for it.
@@ -239,11 +223,8 @@ async fn job_event(
 pub async fn cause(store: &Store, job: &Job) -> store::Result<Option<(Event, Value)>> {
     let Some(id) = job.spec.event else { return Ok(None) };
     let Some(event) = store.event(id).await? else { return Ok(None) };
-    let payload = job
-        .spec
-        .item
-        .as_ref()
-        .map_or_else(|| Value::clone(event.payload.tree()), |item| ItemPayloads::default().narrow(&event, item));
+    let narrowed = job.spec.item.as_ref().map(|item| ItemPayloads::default().narrow(&event, item));
+    let payload = narrowed.unwrap_or_else(|| Value::clone(event.payload.tree()));
     Ok(Some((event, payload)))
 }
 
@@ -260,13 +241,8 @@ fn log(workers: &Workers, job: &Job, outcome: &AttemptOutcome, now: Timestamp) {
             tracing::info!("{} is cancelled: {}", which(), line(why))
         }
         AttemptOutcome::Dead { state, why } => {
-            tracing::error!(
-                "{} ended as {}: {}; `openclaw jobs retry {}` runs it again",
-                which(),
-                state.name(),
-                line(why),
-                job.id
-            );
+            let advice = format!("`openclaw jobs retry {}` runs it again", job.id);
+            tracing::error!("{} ended as {}: {}; {advice}", which(), state.name(), line(why));
         }
         AttemptOutcome::Paused { resource, why } => {
             let mut notices = workers.pause_notices.lock();

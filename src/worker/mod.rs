@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Snapshot;
-use crate::effect::Services;
+use crate::effect::{JobContext, Services};
 use crate::event::JobId;
 use crate::event::action::Queue;
 use crate::pipeline::Pipeline;
@@ -27,6 +27,7 @@ use crate::store::{self, Job, LEASE, Lease, LeaseToken};
 const POLL: Duration = Duration::from_secs(1);
 const RENEWAL: Duration = Duration::from_secs(LEASE.as_secs() / 8);
 
+/// The state that all attempts share.
 pub struct Workers {
     pipeline: Arc<Pipeline>,
     services: Arc<Services>,
@@ -71,6 +72,10 @@ impl Workers {
         Arc::new(Self { pipeline, services, drain_ends, pause_notices, cut_off, renewed: Instant::now().into() })
     }
 
+    fn context<'a>(&'a self, snapshot: &'a Snapshot, job: &'a Job, lease: &'a Lease) -> JobContext<'a> {
+        JobContext { snapshot, services: &self.services, store: &self.pipeline.store, job, lease }
+    }
+
     /// Returns when another node may be about to take over a job that was claimed at this time.
     async fn lease_lapses(&self, claimed: Instant) {
         loop {
@@ -90,7 +95,7 @@ impl Workers {
 
     /// For a command with no gateway behind it: performs all but agent jobs, until none is due or time is up.
     pub async fn run_briefly(self: Arc<Self>, timeout: Duration) {
-        let mut dispatcher = Dispatcher { workers: self.clone(), tasks: JoinSet::new(), running: HashMap::new() };
+        let mut dispatcher = Dispatcher::new(self.clone());
         let mut time_is_up = std::pin::pin!(tokio::time::sleep(timeout));
         loop {
             if !self.cut_off.is_cancelled() {
@@ -108,7 +113,7 @@ impl Workers {
 
     /// Works until it is drained.
     pub async fn run(self: Arc<Self>) {
-        let mut dispatcher = Dispatcher { workers: self.clone(), tasks: JoinSet::new(), running: HashMap::new() };
+        let mut dispatcher = Dispatcher::new(self.clone());
         dispatcher.recover(true).await;
         tokio::select! {
             () = timers::run(&self) => {}
@@ -118,6 +123,10 @@ impl Workers {
 }
 
 impl Dispatcher {
+    fn new(workers: Arc<Workers>) -> Self {
+        Self { workers, tasks: JoinSet::new(), running: HashMap::new() }
+    }
+
     async fn work(&mut self) {
         let workers = self.workers.clone();
         let (mut changes, mut draining) = (workers.pipeline.store.changes(), workers.drain_ends.subscribe());
@@ -163,13 +172,8 @@ impl Dispatcher {
         let free = |queue| {
             slots(&snapshot, queue).saturating_sub(self.running.values().filter(|job| job.queue == queue).count())
         };
-        let wanted = Queue::ALL
-            .iter()
-            .copied()
-            .filter(|queue| is_ours(*queue))
-            .map(|queue| (queue, free(queue)))
-            .filter(|(_, free)| *free > 0)
-            .collect();
+        let ours = Queue::ALL.iter().copied().filter(|queue| is_ours(*queue));
+        let wanted = ours.map(|queue| (queue, free(queue))).filter(|(_, free)| *free > 0).collect();
         let began = Instant::now();
         let claimed = self.workers.pipeline.store.claim(wanted, Timestamp::now()).await?;
         for (job, lease) in claimed.jobs {
@@ -196,10 +200,9 @@ impl Dispatcher {
         let held = self.running.values().map(|running| (running.job, running.token)).collect();
         match self.workers.pipeline.store.renew(held, Timestamp::now()).await {
             Ok(lost) => {
-                self.running
-                    .values()
-                    .filter(|running| lost.contains(&running.job))
-                    .for_each(|running| running.task.abort());
+                for running in self.running.values().filter(|running| lost.contains(&running.job)) {
+                    running.task.abort();
+                }
                 *self.workers.renewed.lock() = began;
                 self.recover(false).await;
             }

@@ -15,13 +15,7 @@ use crate::store::{Job, Lease};
 
 pub async fn attempt(workers: Arc<Workers>, job: Job, lease: Lease, claimed: tokio::time::Instant) {
     let snapshot = workers.pipeline.snapshot();
-    let ctx = JobContext {
-        snapshot: &snapshot,
-        services: &workers.services,
-        store: &workers.pipeline.store,
-        job: &job,
-        lease: &lease,
-    };
+    let ctx = workers.context(&snapshot, &job, &lease);
     let attempted = if job.is_expired(Timestamp::now()) {
         AttemptResult::Expired
     } else {

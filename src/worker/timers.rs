@@ -79,9 +79,8 @@ async fn pruning(workers: &Workers) {
 
 fn prune_transcripts(folder: &std::path::Path, max_age: Duration) {
     let is_old = |file: &std::fs::DirEntry| {
-        file.metadata()
-            .and_then(|facts| facts.modified())
-            .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > max_age))
+        let modified = file.metadata().and_then(|metadata| metadata.modified());
+        modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > max_age))
     };
     for file in folder.read_dir().into_iter().flatten().flatten().filter(is_old) {
         report("prune a transcript", std::fs::remove_file(file.path()).map_err(Into::into));

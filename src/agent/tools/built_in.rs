@@ -11,7 +11,7 @@ use super::{Toolbox, sandbox};
 use crate::agent::prompt::Tool;
 use crate::effect::{file, program};
 use crate::event::Text;
-use crate::event::action::{Destination, LAST, WriteMode};
+use crate::event::action::{Destination, WriteMode};
 use crate::lang::value;
 use crate::rule::guard::file::is_operators;
 
@@ -23,33 +23,25 @@ const PASSED_VARIABLES: [&str; 8] = ["PATH", "HOME", "USER", "LANG", "LC_ALL", "
 
 pub fn describe(name: &str) -> Tool {
     let text = json!({ "type": "string" });
-    let (description, properties, required) = match name {
+    let seconds = json!({ "type": "number", "description": "Seconds" });
+    let (description, properties, required): (_, _, &[_]) = match name {
         super::lobster::NAME => return super::lobster::describe(),
-        "read" => ("Read a text file in the workspace, or list a folder.", json!({ "path": text }), json!(["path"])),
+        "read" => ("Read a text file in the workspace, or list a folder.", json!({ "path": text }), &["path"]),
         "write" => (
             "Write a file in the workspace, replacing it.",
             json!({ "path": text, "content": text }),
-            json!(["path", "content"]),
+            &["path", "content"],
         ),
         "exec" => {
-            let seconds = json!({ "type": "number", "description": "Seconds" });
-            (
-                "Run a shell command in the workspace.",
-                json!({ "command": text, "timeout": seconds }),
-                json!(["command"]),
-            )
+            ("Run a shell command in the workspace.", json!({ "command": text, "timeout": seconds }), &["command"])
         }
         _ => (
             "Send a chat message; to the owner, unless `channel` and `to` say otherwise.",
             json!({ "message": text, "channel": text, "to": text }),
-            json!(["message"]),
+            &["message"],
         ),
     };
-    Tool {
-        name: name.into(),
-        description: description.into(),
-        parameters: json!({ "type": "object", "properties": properties, "required": required }),
-    }
+    Tool::new(name, description, properties, required)
 }
 
 /// Only the declared names are read, so that a gate on `params.command` cannot be passed by another spelling.
@@ -74,10 +66,8 @@ impl Toolbox<'_> {
     pub(super) fn inside_workspace(&self, written: &str) -> Result<(PathBuf, String), String> {
         let root = self.agent.workspace.canonicalize().map_err(|error| error.to_string())?;
         let path = file::real_path(&self.events.ctx.snapshot.paths.resolve(written, &root));
-        let within = path
-            .as_deref()
-            .and_then(|path| path.strip_prefix(&root).ok())
-            .filter(|rest| rest.components().all(|step| step.as_os_str() != ".."));
+        let within = path.as_deref().and_then(|path| path.strip_prefix(&root).ok());
+        let within = within.filter(|rest| rest.components().all(|step| step.as_os_str() != ".."));
         let within = within.ok_or_else(|| format!("{written} is outside the workspace"))?;
         Ok((root.join(within).components().collect(), within.to_string_lossy().into_owned()))
     }
@@ -86,12 +76,9 @@ impl Toolbox<'_> {
         let (path, _) = self.inside_workspace(written)?;
         let problem = |error: std::io::Error| format!("cannot read {written}: {error}");
         if path.is_dir() {
-            let names: std::collections::BTreeSet<_> = path
-                .read_dir()
-                .map_err(problem)?
-                .flatten()
-                .map(|entry| entry.file_name().display().to_string())
-                .collect();
+            let entries = path.read_dir().map_err(problem)?.flatten();
+            let names =
+                std::collections::BTreeSet::from_iter(entries.map(|entry| entry.file_name().display().to_string()));
             return Ok(Vec::from_iter(names).join("\n"));
         }
         // Opening a pipe would wait for good.
@@ -99,9 +86,8 @@ impl Toolbox<'_> {
             return Err(format!("{written} is not a file"));
         }
         let mut bytes = Vec::new();
-        std::fs::File::open(&path)
-            .and_then(|file| file.take(MAX_READ_BYTES).read_to_end(&mut bytes))
-            .map_err(problem)?;
+        let file = std::fs::File::open(&path).map_err(problem)?;
+        file.take(MAX_READ_BYTES).read_to_end(&mut bytes).map_err(problem)?;
         Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
     }
 
@@ -137,12 +123,7 @@ impl Toolbox<'_> {
 
     async fn message(&self, text: &str, params: &Value) -> Result<String, String> {
         let (events, policy) = (self.events, &self.events.ctx.snapshot.rules.policy);
-        let default = events
-            .chat
-            .as_ref()
-            .or(self.destination)
-            .cloned()
-            .unwrap_or(Destination { channel: LAST.into(), to: None });
+        let default = events.chat.as_ref().or(self.destination).cloned().unwrap_or_else(Destination::last);
         let word = |name: &str| Some(value::text(&params[name]).trim().to_owned()).filter(|word| !word.is_empty());
         let destination = match (word("channel"), word("to")) {
             (None, None) => default.clone(),
@@ -151,10 +132,8 @@ impl Toolbox<'_> {
         let spelt = |chat: &Destination| {
             (chat.channel.clone(), chat.to.as_ref().map(|to| events.ctx.snapshot.env.fill_in(to).to_string()))
         };
-        let is_owners = [Ok(default), policy.destination(&destination.channel, None)]
-            .iter()
-            .flatten()
-            .any(|known| spelt(known) == spelt(&destination));
+        let known = [Ok(default), policy.destination(&destination.channel, None)];
+        let is_owners = known.iter().flatten().any(|known| spelt(known) == spelt(&destination));
         if self.events.is_untrusted() && !is_owners {
             return Err(
                 "a turn that outside text started may only write to the owner, or to its rule's recipient".into()
@@ -163,7 +142,7 @@ impl Toolbox<'_> {
         if text.trim().is_empty() {
             return Err("the message is empty".into());
         }
-        events.send(destination, Text::outside(text)).await.map_err(|error| error.why().to_owned())?;
+        events.send(destination, Text::outside(text)).await?;
         Ok("The message is on its way.".into())
     }
 }

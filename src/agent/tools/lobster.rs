@@ -12,7 +12,7 @@ use super::Toolbox;
 use crate::agent::events::Events;
 use crate::agent::prompt::Tool;
 use crate::effect::program;
-use crate::event::action::{Destination, LAST};
+use crate::event::action::Destination;
 use crate::event::{JobError, Piece, Text};
 use crate::lang::value::{text, truncate};
 use crate::pattern;
@@ -44,11 +44,7 @@ pub fn describe() -> Tool {
     });
     let description =
         "Run a Lobster workflow. If it pauses for approval, the owner is asked, and it goes on without you.";
-    Tool {
-        name: NAME.into(),
-        description: description.into(),
-        parameters: json!({ "type": "object", "properties": properties, "required": ["pipeline"] }),
-    }
+    Tool::new(NAME, description, properties, &["pipeline"])
 }
 
 impl Toolbox<'_> {
@@ -74,11 +70,8 @@ impl Toolbox<'_> {
             _ if pipeline.starts_with('-') => return Err("`pipeline` cannot start with `-`".into()),
             _ => vec![pipeline.to_owned()],
         };
-        let timeout = params["timeoutMs"]
-            .as_u64()
-            .filter(|millis| *millis > 0)
-            .map_or(DEFAULT_TIMEOUT, Duration::from_millis)
-            .min(MAX_TIMEOUT);
+        let millis = params["timeoutMs"].as_u64().filter(|millis| *millis > 0);
+        let timeout = millis.map_or(DEFAULT_TIMEOUT, Duration::from_millis).min(MAX_TIMEOUT);
         let workflow = Workflow {
             name: truncate(pipeline, 200).into(),
             workspace: self.agent.workspace.clone(),
@@ -115,11 +108,8 @@ pub async fn resume(events: &Events<'_>, paused: Value, approves: bool) -> Resul
     let name = workflow.name.clone();
     let arguments = ["resume", "--token", &workflow.resume_token, "--approve", if approves { "yes" } else { "no" }]
         .map(String::from);
-    let outcome = workflow.advance(events, arguments.into()).await;
-    Ok(events
-        .ctx
-        .snapshot
-        .scrub(&format!("{name}: {}", truncate(&outcome.unwrap_or_else(|why| format!("It failed: {why}")), 3000))))
+    let said = workflow.advance(events, arguments.into()).await.unwrap_or_else(|why| format!("It failed: {why}"));
+    Ok(events.ctx.snapshot.scrub(&format!("{name}: {}", truncate(&said, 3000))))
 }
 
 impl Workflow {
@@ -133,17 +123,12 @@ impl Workflow {
         command.env("LOBSTER_STATE_DIR", snapshot.paths.data().join(NAME));
         let finished = program::run(command, None, timeout).await.map_err(|error| error.to_string())?;
         let unreadable = |_| {
-            format!(
-                "Lobster ended with {}, and its answer is not JSON of at most 64 KiB: {}",
-                finished.status,
-                truncate(&finished.stderr, 500)
-            )
+            let said = truncate(&finished.stderr, 500);
+            format!("Lobster ended with {}, and its answer is not JSON of at most 64 KiB: {said}", finished.status)
         };
         let envelope: Value = serde_json::from_str(&finished.stdout).map_err(unreadable)?;
         match envelope["status"].as_str().filter(|_| envelope["ok"] == true) {
-            Some("needs_approval") => {
-                self.pause(events, &envelope["requiresApproval"]).await.map_err(|error| error.why().to_owned())
-            }
+            Some("needs_approval") => Ok(self.pause(events, &envelope["requiresApproval"]).await?),
             Some("needs_input") => Err("the workflow asks for input, and only approvals can be given here".into()),
             Some("cancelled") => Ok("It is cancelled.".into()),
             Some(_) => Ok(format!("It has finished. Its output: {}", envelope["output"])),
@@ -156,15 +141,11 @@ impl Workflow {
         let expires = Timestamp::now().checked_add(PAUSE_LIFETIME).unwrap_or(Timestamp::MAX);
         let id = events.ctx.store.ask(Asker::Paused(json!(self)), expires).await?;
         let items = Some(&request["items"]).filter(|items| items.as_array().is_some_and(|items| !items.is_empty()));
-        let shown = format!(
-            "{} asks: {}\n{}",
-            self.name,
-            text(&request["prompt"]),
-            text(request.get("preview").or(items).unwrap_or_default())
-        );
+        let preview = text(request.get("preview").or(items).unwrap_or_default());
+        let shown = format!("{} asks: {}\n{preview}", self.name, text(&request["prompt"]));
         let shown = events.ctx.snapshot.scrub(truncate(&shown, 3000).trim_end());
         let question = Text::from_iter([Piece::Value(shown), Piece::Own(format!("\n/approve {id} or /deny {id}"))]);
-        events.send(events.chat.clone().unwrap_or(Destination { channel: LAST.into(), to: None }), question).await?;
+        events.send(events.chat.clone().unwrap_or_else(Destination::last), question).await?;
         Ok("It is paused, and the owner has been asked. It goes on by itself once they approve.".into())
     }
 }

@@ -18,6 +18,7 @@ use crate::store::{ToolCall, UNSAFE_TO_REPEAT};
 
 const MAX_RESULT: usize = 50_000;
 
+/// The tools of one turn.
 pub struct Toolbox<'a> {
     events: &'a Events<'a>,
     agent: &'a Agent,
@@ -57,18 +58,12 @@ impl<'a> Toolbox<'a> {
             for (index, tool) in registered.tools.iter().enumerate() {
                 let is_taken = BUILT_IN_TOOLS.contains(&tool.name.as_str())
                     || tools.iter().any(|(known, _)| known.name == tool.name);
-                if !is_taken
-                    && is_given(ToolName { name: &tool.name, plugin: Some(&plugin.id), is_opt_in: tool.optional })
-                {
-                    let parameters = if tool.parameters.is_object() {
-                        tool.parameters.clone()
-                    } else {
-                        json!({ "type": "object", "properties": {} })
-                    };
-                    tools.push((
-                        Tool { name: tool.name.clone(), description: tool.description.clone(), parameters },
-                        Some((plugin, index)),
-                    ));
+                let name = ToolName { name: &tool.name, plugin: Some(&plugin.id), is_opt_in: tool.optional };
+                if !is_taken && is_given(name) {
+                    let schema = Some(tool.parameters.clone()).filter(Value::is_object);
+                    let parameters = schema.unwrap_or_else(|| json!({ "type": "object", "properties": {} }));
+                    let tool = Tool { name: tool.name.clone(), description: tool.description.clone(), parameters };
+                    tools.push((tool, Some((plugin, index))));
                 }
             }
         }
@@ -80,7 +75,7 @@ impl<'a> Toolbox<'a> {
         self.tools.iter().map(|(tool, _)| tool.clone()).collect()
     }
 
-    /// Gives the text for the model, after `tool_result_persist`. A tool's failure is such a text, not a setback.
+    /// Gives the text for the model, after `tool_result_persist`. A tool's failure is such a text, not a job's error.
     pub async fn call(&self, call: &ToolCall) -> Result<String, JobError> {
         let Some((_, plugin)) = self.tools.iter().find(|(tool, _)| tool.name == call.name) else {
             return Ok(format!("Error: this turn has no tool `{}`.", truncate(&call.name, 64)));
@@ -151,11 +146,8 @@ impl<'a> Toolbox<'a> {
         });
         let request =
             json!({ "verb": "tool", "index": index, "toolCallId": call.id, "params": params, "context": context });
-        let reply = plugin
-            .invoke(snapshot, request, snapshot.scripts.handler_timeout)
-            .await
-            .map_err(|error| error.to_string())?;
-        let result = reply.value.unwrap_or_default();
+        let reply = plugin.invoke(snapshot, request, snapshot.scripts.handler_timeout).await;
+        let result = reply.map_err(|error| error.to_string())?.value.unwrap_or_default();
         if result["isError"] == true { Err(text_of(&result)) } else { Ok(text_of(&result)) }
     }
 

@@ -21,11 +21,8 @@ pub fn shell(snapshot: &Snapshot, workspace: &Path, may_write: bool) -> Result<C
     if SYSTEM_FOLDERS.iter().any(|folder| snapshot.paths.state.starts_with(folder)) {
         command.arg("--tmpfs").arg(&snapshot.paths.state);
     }
-    command
-        .arg(if may_write { "--bind" } else { "--ro-bind" })
-        .args([workspace, workspace])
-        .arg("--chdir")
-        .arg(workspace);
+    command.arg(if may_write { "--bind" } else { "--ro-bind" }).args([workspace, workspace]);
+    command.arg("--chdir").arg(workspace);
     command.args(["--remount-ro", "/", "--", "/bin/sh"]);
     Ok(command)
 }

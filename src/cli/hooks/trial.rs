@@ -57,15 +57,8 @@ pub async fn run(
     for firing in &mut processed.plan.firings {
         for action in firing.actions.extract_if(.., |action| action.name() == "js") {
             let crate::event::Action::Js(call) = action else { continue };
-            let outcome = scripts::handle(
-                snapshot,
-                &firing.rule,
-                &call,
-                &processed.event,
-                processed.event.payload.tree(),
-                &mut processed.script_log,
-            )
-            .await;
+            let (event, log) = (&processed.event, &mut processed.script_log);
+            let outcome = scripts::handle(snapshot, &firing.rule, &call, event, event.payload.tree(), log).await;
             outcomes.push((firing.rule.clone(), outcome));
         }
     }
@@ -86,8 +79,9 @@ pub async fn run(
 /// The context that the gateway would give, with a short conversation behind it.
 fn context(snapshot: &Snapshot, name: &str, scratch: &Path) -> anyhow::Result<Value> {
     let (agent_id, id) = (&snapshot.agents.default, uuid::Uuid::now_v7());
-    let (workspace, key, file) =
-        (&snapshot.agents.all[agent_id].workspace, session_name(agent_id, "main"), scratch.join(format!("{id}.jsonl")));
+    let workspace = &snapshot.agents.all[agent_id].workspace;
+    let key = session_name(agent_id, "main");
+    let file = scratch.join(format!("{id}.jsonl"));
     let lines = CONVERSATION.map(|(role, text)| format!("{}\n", crate::agent::session::transcript_line(role, text)));
     std::fs::write(&file, lines.concat())?;
     let entry = json!({ "sessionId": id, "sessionFile": file });
@@ -105,13 +99,8 @@ fn context(snapshot: &Snapshot, name: &str, scratch: &Path) -> anyhow::Result<Va
             "sessionId": id, "messageCount": 40, "tokenCount": 52_000, "compactedCount": 34, "summaryLength": 900, "tokensBefore": 52_000, "tokensAfter": 6000,
         }),
         ("agent", _) => {
-            let file = |name| {
-                crate::agent::bootstrap_entry(
-                    workspace,
-                    name,
-                    crate::config::read_text(&workspace.join(name)).ok().as_ref(),
-                )
-            };
+            let read = |name| crate::config::read_text(&workspace.join(name)).ok();
+            let file = |name| crate::agent::bootstrap_entry(workspace, name, read(name).as_ref());
             json!({
                 "workspaceDir": workspace,
                 "sessionKey": key,

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::cli::output::{local_time, print_json, print_table, say};
-use crate::config::Snapshot;
+use crate::config::{self, Origin, Snapshot};
 use crate::event::{Action, EventId, names};
 use crate::lang::clock::moment;
 use crate::lang::value::count;
@@ -21,6 +21,7 @@ use crate::store::{REDELIVERY, Recorded, Retention, Store};
 /// How many events pass between two clean-ups of the scratch store.
 const TIDY_EVERY: u64 = 20_000;
 
+// The flags of `rules backtest`.
 #[derive(Args)]
 #[command(after_help = "Example: openclaw rules backtest --rules ./new-rules --since 7d")]
 pub struct Arguments {
@@ -40,6 +41,13 @@ struct Cost {
     matches: u64,
     runs: u64,
     tokens: u64,
+}
+
+impl Cost {
+    fn add_run(&mut self, tokens: u64) {
+        self.runs += 1;
+        self.tokens += tokens;
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -74,39 +82,32 @@ impl Ledger {
 
     fn add_runs(&mut self, Processed { plan, receipt, .. }: &Processed) {
         self.dropped += receipt.dropped();
-        let is_new = |position: &usize| {
-            receipt.firings.get(*position).is_none_or(|firing| !firing.is_duplicate && !firing.is_held())
-        };
-        for firing in (0..plan.firings.len()).filter(is_new).map(|position| &plan.firings[position]) {
-            for run in firing.actions.iter().filter(|action| matches!(action, Action::Agent(_))) {
-                let cost = &mut self.of(&firing.rule).after;
-                (cost.runs, cost.tokens) = (cost.runs + 1, cost.tokens + run.estimated_tokens());
+        for (position, firing) in plan.firings.iter().enumerate() {
+            if receipt.firings.get(position).is_none_or(|firing| !firing.is_duplicate && !firing.is_held()) {
+                for run in firing.actions.iter().filter(|action| matches!(action, Action::Agent(_))) {
+                    self.of(&firing.rule).after.add_run(run.estimated_tokens());
+                }
             }
         }
     }
 
     fn add_released(&mut self, released: &[ReleasedGroup]) {
-        self.dropped += released
-            .iter()
-            .filter(|released| released.outcome == crate::store::ReleaseOutcome::Dropped)
-            .map(|released| released.group.events)
-            .sum::<u32>();
-        for processed in released.iter().filter_map(|released| released.processed.as_ref()) {
+        for ReleasedGroup { group, outcome, processed } in released {
+            if *outcome == crate::store::ReleaseOutcome::Dropped {
+                self.dropped += group.events;
+            }
+            let Some(processed) = processed else { continue };
             self.add_runs(processed);
-            processed
-                .plan
-                .firings
-                .iter()
-                .filter(|_| processed.event.name == names::SCHEDULE)
-                .for_each(|firing| self.of(&firing.rule).after.matches += 1);
+            if processed.event.name == names::SCHEDULE {
+                processed.plan.firings.iter().for_each(|firing| self.of(&firing.rule).after.matches += 1);
+            }
         }
     }
 
     fn add_before(&mut self, Recorded { summary, runs, .. }: &Recorded) {
         summary.rules.iter().for_each(|rule| self.of(rule).before.matches += 1);
         for (rule, tokens) in runs {
-            let cost = &mut self.of(rule).before;
-            (cost.runs, cost.tokens) = (cost.runs + 1, cost.tokens + tokens);
+            self.of(rule).before.add_run(*tokens);
         }
     }
 
@@ -126,44 +127,35 @@ impl Ledger {
         self.changed += 1;
         if self.listed.len() < most_listed {
             let told = |outcome: &str, rules: String| format!("{outcome} {rules}").trim_end().to_owned();
-            let (before, after) = (
-                told(&then.outcome, then.rules.join(", ")),
-                told(settled(outcome), Vec::from_iter(matched).join(", ")),
-            );
-            self.listed.push(Changed {
-                id: then.id,
-                time: then.time,
-                event: then.path.map_or(then.name, |path| format!("/{path}")),
-                before,
-                after,
-            });
+            let before = told(&then.outcome, then.rules.join(", "));
+            let after = told(settled(outcome), Vec::from_iter(matched).join(", "));
+            let event = then.path.map_or(then.name, |path| format!("/{path}"));
+            self.listed.push(Changed { id: then.id, time: then.time, event, before, after });
         }
     }
 }
 
 pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Arguments) -> anyhow::Result<ExitCode> {
     // The rules on trial need not say where the history is.
-    let in_force = snapshot
-        .settings
-        .store
-        .is_none()
-        .then(|| crate::config::load(&crate::config::Origin::new(snapshot.paths.clone())));
+    let load = || config::load(&Origin::new(snapshot.paths.clone()));
+    let in_force = snapshot.settings.store.is_none().then(load);
     let (history, scratch) = (crate::cli::open_store(in_force.as_ref().unwrap_or(snapshot)).await?, Store::scratch()?);
-    let (engine, mut ledger, mut progress) =
-        (Engine::new(snapshot, &scratch, Mode::Backtest), Ledger::default(), Progress(Instant::now()));
+    let engine = Engine::new(snapshot, &scratch, Mode::Backtest);
+    let mut ledger = Ledger::default();
+    let mut progress = Progress(Instant::now());
     let (mut chunks, reading) = history.scan(since);
     let (mut clock, mut next_due): (Option<Timestamp>, Option<Timestamp>) = (None, None);
     while let Some((chunk, share)) = chunks.recv().await {
         for recorded in chunk.into_iter().filter(|recorded| recorded.summary.reason.as_deref() != Some(REDELIVERY)) {
             ledger.add_before(&recorded);
-            let (from, now) =
-                (clock.unwrap_or(recorded.event.time), clock.unwrap_or(Timestamp::MIN).max(recorded.event.time));
+            let from = clock.unwrap_or(recorded.event.time);
+            let now = from.max(recorded.event.time);
             if clock.is_none() || next_due.is_some_and(|due| due <= now) {
                 ledger.add_released(&engine.advance_clock(from, Some(now)).await?);
                 next_due = engine.next_due(now).await?;
             }
             clock = Some(now);
-            // The new rules' own schedules have struck in its place.
+            // The new rules' own schedules have fired in its place.
             if recorded.event.name == names::SCHEDULE {
                 continue;
             }
@@ -185,14 +177,11 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
     progress.end();
     let still_held = scratch.held_events().await?;
     if json {
-        let rules: Vec<_> = ledger
-            .rules
-            .iter()
-            .map(|(rule, costs)| json!({ "rule": rule, "before": costs.before, "after": costs.after }))
-            .collect();
+        let rules = ledger.rules.iter();
+        let rules = rules.map(|(rule, costs)| json!({ "rule": rule, "before": costs.before, "after": costs.after }));
         print_json(&json!({
             "events": ledger.events,
-            "rules": rules,
+            "rules": Vec::from_iter(rules),
             "stillHeld": still_held,
             "dropped": ledger.dropped,
             "changedCount": ledger.changed,

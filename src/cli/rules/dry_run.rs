@@ -18,6 +18,7 @@ use crate::pipeline::{Engine, Mode};
 use crate::rule::spec::EventSpec;
 use crate::store::Store;
 
+// The flags of a dry run.
 #[derive(Args)]
 #[command(group(ArgGroup::new("trigger").args(["path", "event"])))]
 pub struct Arguments {
@@ -61,30 +62,27 @@ impl Arguments {
 }
 
 pub async fn run(snapshot: &Snapshot, arguments: &Arguments, sample: Sample) -> anyhow::Result<ExitCode> {
-    let (title, report) =
-        match sample.into_event(snapshot, arguments.now.unwrap_or_else(Timestamp::now), arguments.verify) {
-            Ok(event) => {
-                let title =
-                    event.path().map_or(event.name.clone(), |path| format!("POST /{}/{path}", snapshot.routes.base));
-                let notes = obstacles(snapshot, &event);
-                let mut report =
-                    crate::explain::dry_run(Engine::new(snapshot, &Store::in_memory()?, Mode::DryRun), event).await?;
-                report.notes.extend(notes);
-                (title, report)
-            }
-            Err(refusal) if refusal.status == 400 => {
-                print_error(&anyhow!("cannot read the payload: {}", refusal.reason));
-                return Ok(ExitCode::from(UNREADABLE));
-            }
-            Err(handshake) if handshake.status == 200 => (
-                "answered before any rule".into(),
-                Report { status: Some(200), notes: vec![handshake.reason], ..Report::default() },
-            ),
-            Err(refusal) => (
-                "refused before any rule".into(),
-                Report { status: Some(refusal.status), notes: vec![refusal.reason], ..Report::default() },
-            ),
-        };
+    let now = arguments.now.unwrap_or_else(Timestamp::now);
+    let (title, report) = match sample.into_event(snapshot, now, arguments.verify) {
+        Ok(event) => {
+            let title =
+                event.path().map_or(event.name.clone(), |path| format!("POST /{}/{path}", snapshot.routes.base));
+            let notes = obstacles(snapshot, &event);
+            let mut report =
+                crate::explain::dry_run(Engine::new(snapshot, &Store::in_memory()?, Mode::DryRun), event).await?;
+            report.notes.extend(notes);
+            (title, report)
+        }
+        Err(refusal) if refusal.status == 400 => {
+            print_error(&anyhow!("cannot read the payload: {}", refusal.reason));
+            return Ok(ExitCode::from(UNREADABLE));
+        }
+        Err(refusal) => {
+            let verb = if refusal.status == 200 { "answered" } else { "refused" };
+            let report = Report { status: Some(refusal.status), notes: vec![refusal.reason], ..Report::default() };
+            (format!("{verb} before any rule"), report)
+        }
+    };
     if arguments.json {
         print_json(&report)?
     } else {
@@ -103,9 +101,9 @@ fn obstacles(snapshot: &Snapshot, event: &Event) -> Vec<String> {
         ));
     }
     let Some(request) = &event.request else { return notes };
-    let verifier = snapshot.routes.endpoints.get(&request.path).and_then(|endpoint| endpoint.verifier.as_ref());
-    let will_borrow = !snapshot.paths.config.exists()
-        && snapshot.routes.endpoints.get(&request.path).is_some_and(|endpoint| endpoint.borrows_hook_token);
+    let endpoint = snapshot.routes.endpoints.get(&request.path);
+    let verifier = endpoint.and_then(|endpoint| endpoint.verifier.as_ref());
+    let will_borrow = !snapshot.paths.config.exists() && endpoint.is_some_and(|endpoint| endpoint.borrows_hook_token);
     match verifier.filter(|_| request.verified) {
         _ if will_borrow => {}
         Some(verifier) => notes.extend(

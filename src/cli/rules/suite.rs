@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, ensure};
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -12,6 +13,7 @@ use crate::cli::output::{BAD, BOLD, DIM, GOOD, inert, paint, print_json, say};
 use crate::config::Snapshot;
 use crate::diag::{Problems, Severity};
 use crate::document::{Node, Spanned};
+use crate::event::names;
 use crate::explain::Report;
 use crate::explain::sample::{self, Sample, Trigger};
 use crate::pipeline::{Engine, Mode};
@@ -49,8 +51,8 @@ pub async fn run(snapshot: &Snapshot, json: bool) -> anyhow::Result<ExitCode> {
             }
             print(&name, test, &outcome, &snapshot.rules)?;
         }
-        let (error, differences) =
-            (outcome.as_ref().err().map(|error| format!("{error:#}")), outcome.map(|outcome| outcome.differences).ok());
+        let error = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        let differences = outcome.ok().map(|outcome| outcome.differences);
         results.push(json!({
             "name": name,
             "source": test.span.place(),
@@ -72,11 +74,8 @@ pub async fn run(snapshot: &Snapshot, json: bool) -> anyhow::Result<ExitCode> {
 async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::Result<Outcome> {
     let recompiled = test.with.as_ref().map(|with| with_options(snapshot, file, with)).transpose()?;
     let rules = recompiled.as_ref().unwrap_or(&snapshot.rules);
-    let start = test
-        .now
-        .as_ref()
-        .map_or(Ok(Timestamp::now()), |now| now.parse())
-        .context("`now` is a time such as 2026-01-05T09:00:00Z")?;
+    let start = test.now.as_ref().map_or(Ok(Timestamp::now()), |now| now.parse());
+    let start = start.context("`now` is a time such as 2026-01-05T09:00:00Z")?;
     let steps: Vec<&TestSpec> =
         test.events.as_ref().map_or(vec![test], |events| events.iter().map(|step| &step.value).collect());
     let says_something = |expected: &Expectation| {
@@ -97,15 +96,11 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
     for (position, step) in steps.into_iter().enumerate().filter(|_| !is_clock_only) {
         let arrival = step.at.map_or(Ok(time), |at| start.checked_add(at.0))?;
         ensure!(arrival >= time, "`events` must be in the order of their `at`");
-        // On the real clock, a schedule would strike in some runs and not in others.
+        // On the real clock, a schedule would fire in some runs and not in others.
         let has_clock = test.now.is_some() || test.until.is_some();
         let mut passed = engine.advance_clock(time, Some(arrival)).await?;
         passed.retain(|released| {
-            has_clock
-                || released
-                    .processed
-                    .as_ref()
-                    .is_none_or(|processed| processed.event.name != crate::event::names::SCHEDULE)
+            has_clock || released.processed.as_ref().is_none_or(|fired| fired.event.name != names::SCHEDULE)
         });
         outcome.add_released(rules, &passed);
         time = arrival;
@@ -114,22 +109,21 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
         // What a limit lets through at once belongs to this event.
         engine.advance_clock(time, Some(time)).await?.iter().for_each(|released| report.add_release(rules, released));
         report.held = store.held_events().await?;
-        if let Some(expected) = step.expect.as_ref().filter(|_| test.events.is_some()) {
+        if let Some(expected) = &step.expect
+            && test.events.is_some()
+        {
             let differences = expect::compare(expected, std::slice::from_ref(&report)).map_err(anyhow::Error::msg)?;
-            outcome.differences.extend(
-                differences
-                    .into_iter()
-                    .map(|found| Difference { what: format!("events[{position}]: {}", found.what), ..found }),
-            );
+            let placed =
+                |found: Difference| Difference { what: format!("events[{position}]: {}", found.what), ..found };
+            outcome.differences.extend(differences.into_iter().map(placed));
         }
         outcome.reports.push(report);
     }
-    outcome.add_released(
-        rules,
-        &engine.advance_clock(time, test.until.map(|until| start.checked_add(until.0)).transpose()?).await?,
-    );
-    let held = store.held_events().await?;
-    outcome.reports.last_mut().into_iter().for_each(|last| last.held = held);
+    let end = test.until.map(|until| start.checked_add(until.0)).transpose()?;
+    outcome.add_released(rules, &engine.advance_clock(time, end).await?);
+    if let Some(last) = outcome.reports.last_mut() {
+        last.held = store.held_events().await?;
+    }
     if let Some(expected) = &test.expect {
         outcome.differences.extend(expect::compare(expected, &outcome.reports).map_err(anyhow::Error::msg)?);
     }
@@ -149,13 +143,9 @@ fn sample(step: &TestSpec, test: &TestSpec) -> anyhow::Result<Sample> {
     let either = |has: fn(&TestSpec) -> bool| if has(step) { step } else { test };
     let triggering = either(|spec| spec.path.is_some() || spec.event.is_some());
     let mut trigger = Trigger::new(triggering.path.as_deref(), triggering.event.clone().map(|event| event.0))?;
-    let merged = |part: fn(&TestSpec) -> &Option<indexmap::IndexMap<String, String>>| {
-        part(test)
-            .iter()
-            .chain(part(step))
-            .flatten()
-            .map(|(name, value)| (name.as_str(), value.as_str()))
-            .collect::<indexmap::IndexMap<_, _>>()
+    let merged = |part: fn(&TestSpec) -> &Option<IndexMap<String, String>>| {
+        let pairs = part(test).iter().chain(part(step)).flatten();
+        IndexMap::<_, _>::from_iter(pairs.map(|(name, value)| (name.as_str(), value.as_str())))
     };
     if let Trigger::Webhook { query, .. } = &mut trigger {
         form_urlencoded::Serializer::for_suffix(query, 0).extend_pairs(merged(|spec| &spec.query));
@@ -185,10 +175,8 @@ fn print(
         Err(error) => return say!("      {error:#}"),
     };
     let side = |style, label: &str, value: &Value| {
-        let text = value
-            .as_str()
-            .filter(|text| text.contains('\n'))
-            .map_or_else(|| value.to_string(), |text| text.replace('\n', "\n                  "));
+        let lines = value.as_str().filter(|text| text.contains('\n'));
+        let text = lines.map_or_else(|| value.to_string(), |text| text.replace('\n', "\n                  "));
         say!("        {}", paint(style, format!("{label} {}", inert(&text))))
     };
     for Difference { what, wanted, found } in &outcome.differences {
@@ -197,13 +185,8 @@ fn print(
         side(BAD, "+ found: ", found)?;
     }
     // Why the rules that the test names did not fire; if it names none, why those for its path did not.
-    let named = test
-        .expect
-        .iter()
-        .flat_map(|expected| &expected.rules)
-        .flat_map(|ids| ids.iter())
-        .map(|id| id.as_str())
-        .collect::<Vec<_>>();
+    let ids = test.expect.as_ref().and_then(|expected| expected.rules.as_deref()).unwrap_or_default();
+    let named = Vec::from_iter(ids.iter().map(|id| id.as_str()));
     for report in
         outcome.reports.iter().filter(|report| named.is_empty() || named.iter().any(|id| !report.rules.contains(*id)))
     {

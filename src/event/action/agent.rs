@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Destination, JobAction, Queue, WakeMode, session_name, shown};
 use crate::event::{EventId, JobId, Text};
 
+/// A rendered `agent`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentRun {
@@ -86,16 +87,18 @@ impl JobAction for AgentRun {
 }
 
 /// What the model is asked to do with a run's message. It stands outside the fence.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Task {
     Instructions(Text),
     /// The message's template with its placeholders unfilled.
     Template(String),
     /// The message is itself the request of an authenticated caller.
+    #[default]
     CallersRequest,
 }
 
+/// A session's lifetime: one run, or many.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SessionMode {
@@ -104,6 +107,7 @@ pub enum SessionMode {
     Persistent,
 }
 
+/// A model's level of reasoning.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Thinking {
@@ -127,6 +131,7 @@ impl std::str::FromStr for Thinking {
     }
 }
 
+/// A message from the owner, to be answered.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ChatTurn {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::event::Text;
 
-/// JSON is kept as text, so that references inside its strings stay references.
+/// A body. JSON is kept as text, so that references inside its strings stay references.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Content {

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{JobAction, Queue, shown, table};
-use crate::event::{EventId, Text};
+use crate::event::Text;
 
+/// A rendered `exec`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Exec {
@@ -25,10 +26,6 @@ impl JobAction for Exec {
 
     fn queue(&self) -> Queue {
         Queue::Exec
-    }
-
-    fn lane(&self, _: Option<EventId>) -> Option<String> {
-        None
     }
 
     fn fields(&self) -> Value {

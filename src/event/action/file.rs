@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::{Content, JobAction, Queue};
 use crate::event::{EventId, Text};
 
+/// A rendered `append` or `write`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FileWrite {
@@ -15,6 +16,7 @@ pub struct FileWrite {
     pub mode: WriteMode,
 }
 
+/// How a file that exists is treated.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum WriteMode {

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Content, JobAction, Queue, table};
-use crate::event::{EventId, Text};
+use crate::event::Text;
 
+/// A rendered `http`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HttpCall {
@@ -17,7 +18,7 @@ pub struct HttpCall {
     pub timeout_ms: u64,
 }
 
-/// Where a secret can be read. A stored job holds this, never the secret.
+/// The place of a secret. A stored job holds this, never the secret.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SecretSource {
@@ -32,10 +33,6 @@ impl JobAction for HttpCall {
 
     fn queue(&self) -> Queue {
         Queue::Http
-    }
-
-    fn lane(&self, _: Option<EventId>) -> Option<String> {
-        None
     }
 
     fn fields(&self) -> Value {

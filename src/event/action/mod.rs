@@ -12,6 +12,7 @@ mod wake;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use strum::{IntoStaticStr, VariantArray};
 
 pub use self::{agent::*, content::*, exec::*, file::*, http::*, script::*, send::*, wake::*};
 use super::{EventId, JobError, Text};
@@ -44,7 +45,9 @@ pub trait JobAction {
     fn queue(&self) -> Queue;
 
     /// Jobs that share a lane run one at a time, in the order they were accepted.
-    fn lane(&self, event: Option<EventId>) -> Option<String>;
+    fn lane(&self, _event: Option<EventId>) -> Option<String> {
+        None
+    }
 
     /// An object with the keys that a rule writes. Those that are null are not shown.
     fn fields(&self) -> Value;
@@ -105,31 +108,13 @@ impl JobAction for Unreadable {
         Queue::Http
     }
 
-    fn lane(&self, _: Option<EventId>) -> Option<String> {
-        None
-    }
-
     fn fields(&self) -> Value {
         Value::Null
     }
 }
 
 /// A pool of worker slots. Each kind of job has its own, so that a slow one never starves another.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    Hash,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::VariantArray,
-    strum::IntoStaticStr,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema, VariantArray, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Queue {
@@ -143,7 +128,7 @@ pub enum Queue {
 }
 
 impl Queue {
-    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
+    pub const ALL: &[Self] = Self::VARIANTS;
 
     pub fn name(self) -> &'static str {
         self.into()

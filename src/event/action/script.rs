@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{JobAction, Queue};
 use crate::event::EventId;
 
+/// A module and one of its exports.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ScriptRef {
     pub module: PathBuf,
@@ -18,13 +19,10 @@ pub struct ScriptRef {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum ScriptCall {
+    /// A module's export.
     Handler(ScriptRef),
     /// The plugin's `index`-th registration.
-    Plugin {
-        id: String,
-        index: usize,
-        timeout_ms: Option<u64>,
-    },
+    Plugin { id: String, index: usize, timeout_ms: Option<u64> },
 }
 
 impl JobAction for ScriptCall {

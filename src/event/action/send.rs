@@ -12,23 +12,31 @@ pub const TERMINAL: &str = "terminal";
 /// The owner's latest chat.
 pub const LAST: &str = "last";
 
+/// A rendered `send`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ChatMessage {
     pub destination: Destination,
     pub text: Text,
 }
 
+/// A channel, and a chat on it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Destination {
     pub channel: String,
     pub to: Option<Text>,
 }
 
+impl Destination {
+    /// The owner's latest chat.
+    pub fn last() -> Self {
+        Self { channel: LAST.into(), to: None }
+    }
+}
+
 /// Without the prefixes that OpenClaw allows in front of a chat's id.
 pub fn plain_recipient(to: &str) -> &str {
-    ["telegram:", "tg:", "group:", "slack:", "discord:", "channel:"]
-        .iter()
-        .fold(to.trim(), |to, prefix| to.strip_prefix(prefix).unwrap_or(to))
+    let prefixes = ["telegram:", "tg:", "group:", "slack:", "discord:", "channel:"];
+    prefixes.iter().fold(to.trim(), |to, prefix| to.strip_prefix(prefix).unwrap_or(to))
 }
 
 impl JobAction for ChatMessage {

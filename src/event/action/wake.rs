@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{JobAction, Queue, session_name};
 use crate::event::{EventId, Text};
 
+/// A rendered `wake`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Wake {
@@ -23,6 +24,7 @@ pub struct Wake {
     pub is_forwarded: bool,
 }
 
+/// The time at which a note is read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum WakeMode {
@@ -55,6 +57,7 @@ impl JobAction for Wake {
     }
 }
 
+/// A turn that reads a session's wakes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Heartbeat {

@@ -17,6 +17,7 @@ use crate::rule::render::Renderer;
 use crate::rule::spec::{Name, TextOrNumber};
 use crate::rule::transform::Draft;
 
+/// An agent turn.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct AgentSpec {
@@ -52,6 +53,7 @@ pub struct AgentSpec {
     pub allow_unsafe_external_content: Option<bool>,
 }
 
+/// A note for the agent.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct WakeSpec {
@@ -65,22 +67,17 @@ pub struct WakeSpec {
 
 /// A compiled `agent`.
 pub struct AgentTemplate {
+    /// The fields that are no templates.
+    pub fixed: AgentDraft,
     message: Option<Template>,
     instructions: Option<Template>,
-    files: Vec<String>,
-    pub tools: Option<Vec<String>>,
     name: Option<Template>,
     agent_id: Option<Template>,
     session_key: Option<Template>,
-    session_mode: SessionMode,
     model: Option<Template>,
     thinking: Option<Template>,
-    timeout_seconds: Option<u64>,
-    deliver: bool,
     channel: Option<Template>,
     to: Option<Template>,
-    wake_mode: WakeMode,
-    fenced: bool,
 }
 
 /// A compiled `wake`.
@@ -94,8 +91,7 @@ pub struct WakeTemplate {
 impl Compiler<'_> {
     pub(super) fn agent(&mut self, spec: AgentSpec, span: &Span) -> AgentTemplate {
         if spec.message.is_none() && spec.instructions.is_none() && spec.files.is_none() {
-            self.problems
-                .push(Diagnostic::error("missing-key", "`agent` needs `message`, `instructions` or `files`").at(span));
+            self.problems.error_at(span, "missing-key", "`agent` needs `message`, `instructions` or `files`");
         }
         for tool in spec.tools.iter().flat_map(|tools| tools.iter()).filter(|tool| !tool.contains([':', '*'])) {
             let known = &self.context.sources.tools;
@@ -104,21 +100,18 @@ impl Compiler<'_> {
                 self.problems.push(warning.at(&tool.span).suggest(tool, known.iter().map(String::as_str)));
             }
         }
+        let is_unfenced = spec.allow_unsafe_external_content == Some(true);
         let unenforceable = [
             (spec.tools.is_some(), "tools", "name an `agentId` whose tools OpenClaw restricts"),
             (spec.files.is_some(), "files", "put their text in `instructions`"),
-            (
-                spec.allow_unsafe_external_content == Some(true),
-                "allowUnsafeExternalContent",
-                "OpenClaw fences every request",
-            ),
+            (is_unfenced, "allowUnsafeExternalContent", "OpenClaw fences every request"),
         ];
         for (_, key, help) in unenforceable.into_iter().filter(|(is_given, ..)| *is_given) {
             self.refuse_with_upstream(key, help, span);
         }
         let instructions = self.optional(&spec.instructions);
-        if let Some(written) =
-            spec.instructions.as_ref().filter(|_| instructions.as_ref().is_some_and(Template::reads_event))
+        if let Some(written) = &spec.instructions
+            && instructions.as_ref().is_some_and(Template::reads_event)
         {
             let problem =
                 Diagnostic::error("outside-text", "`instructions` may hold nothing from the event").at(&written.span);
@@ -140,29 +133,35 @@ impl Compiler<'_> {
         }
         let deliver = spec.deliver.unwrap_or(true);
         let (channel, to) = if deliver { self.destination(&spec.channel, &spec.to, true) } else { (None, None) };
+        let fixed = AgentDraft {
+            files,
+            tools: spec.tools.map(|tools| tools.0.into_iter().map(|tool| tool.value).collect()),
+            session_mode,
+            timeout_seconds: spec.timeout_seconds.map(|seconds| seconds.get().into()),
+            is_silent: !deliver,
+            wake_mode: spec.wake_mode.unwrap_or_default(),
+            is_unfenced,
+            ..AgentDraft::default()
+        };
         AgentTemplate {
+            fixed,
             message: self.optional(&spec.message),
             instructions,
-            files,
-            tools: spec.tools.as_ref().map(|tools| tools.iter().map(|tool| tool.value.clone()).collect()),
             name: self.optional_word(&spec.name),
             agent_id: self.agent_id(&spec.agent_id, span),
             session_key: self.session_key(&spec.session_key),
-            session_mode,
             model: self.optional_word(&spec.model),
             thinking,
-            timeout_seconds: spec.timeout_seconds.map(|seconds| seconds.get().into()),
-            deliver,
             channel,
             to,
-            wake_mode: spec.wake_mode.unwrap_or_default(),
-            fenced: spec.allow_unsafe_external_content != Some(true),
         }
     }
 
     pub(super) fn wake(&mut self, spec: WakeSpec, span: &Span) -> Option<WakeTemplate> {
         let (agent_id, session_key) = (self.agent_id(&spec.agent_id, span), self.session_key(&spec.session_key));
-        if let Some(key) = spec.session_key.as_ref().filter(|_| spec.mode == Some(WakeMode::NextHeartbeat)) {
+        if let Some(key) = &spec.session_key
+            && spec.mode == Some(WakeMode::NextHeartbeat)
+        {
             self.report(Diagnostic::error("bad-value", "a wake with a `sessionKey` needs mode `now`").at(&key.span));
         }
         let text = self.template(&spec.text)?;
@@ -221,25 +220,21 @@ impl JobTemplate for AgentTemplate {
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
         let written =
             || Task::Template(self.message.as_ref().map(|message| message.source.clone()).unwrap_or_default());
+        let instructed = |text: Text| Task::Instructions(text.trimmed());
         let draft = AgentDraft {
             message: renderer.optional(&self.message)?.unwrap_or_default(),
-            task: renderer
-                .optional(&self.instructions)?
-                .map_or_else(written, |text| Task::Instructions(text.trimmed())),
+            task: renderer.optional(&self.instructions)?.map_or_else(written, instructed),
             name: renderer.word(&self.name)?,
             agent_id: chosen_agent(&self.agent_id, renderer)?,
-            fenced: self.fenced,
-            files: self.files.clone(),
-            tools: self.tools.clone(),
+
             session: renderer.session(&self.session_key)?,
-            session_mode: self.session_mode,
+
             model: renderer.word(&self.model)?,
             thinking: renderer.word(&self.thinking)?.and_then(|level| level.parse().ok()),
-            timeout_seconds: self.timeout_seconds,
-            deliver: self.deliver,
+
             channel: Some(renderer.word(&self.channel)?.unwrap_or_else(|| LAST.into())),
             to: renderer.optional(&self.to)?,
-            wake_mode: self.wake_mode,
+            ..self.fixed.clone()
         };
         Draft::Agent(Box::new(draft)).finish(renderer)
     }

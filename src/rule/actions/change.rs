@@ -18,6 +18,7 @@ use crate::rule::spec::Name;
 pub const FIRST_WINS: [&str; 3] = ["modelOverride", "providerOverride", "systemPrompt"];
 pub const JOINED: [&str; 4] = ["prependContext", "appendContext", "prependSystemContext", "appendSystemContext"];
 
+/// A replacement of text under a field.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RedactSpec {
@@ -27,6 +28,7 @@ pub struct RedactSpec {
     pub with: Option<String>,
 }
 
+/// A compiled `set` or `redact`.
 pub enum Change {
     Set(Vec<(FieldPath, JsonTemplate)>),
     Redact { field: FieldPath, patterns: Vec<std::sync::Arc<regex::Regex>>, with: String },
@@ -69,11 +71,8 @@ impl Compiler<'_> {
     }
 
     pub(super) fn redact(&mut self, spec: RedactSpec, events: &[String]) -> Option<Change> {
-        let patterns = spec
-            .regex
-            .iter()
-            .filter_map(|regex| self.check(functions::regex(regex), "bad-pattern", &regex.span))
-            .collect();
+        let compile = |regex: &Name| self.check(functions::regex(regex), "bad-pattern", &regex.span);
+        let patterns = spec.regex.iter().filter_map(compile).collect();
         let field = self.changed_field(&spec.field, events, &spec.field.span)?;
         Some(Change::Redact { field, patterns, with: spec.with.unwrap_or_else(|| "[redacted]".into()) })
     }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::diag::{Diagnostic, Span};
+use crate::diag::Span;
 use crate::event::Text;
 use crate::event::action::{Content, Exec, HttpCall};
 use crate::event::call::Consultation;
@@ -18,6 +18,7 @@ use super::http::{HttpSpec, HttpTemplate};
 
 const CONSULT_TIMEOUT_MS: u64 = 15_000;
 
+/// A judge: one of `exec`, `http` and `prompt`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ConsultSpec {
@@ -30,6 +31,7 @@ pub struct ConsultSpec {
     pub model: Option<String>,
 }
 
+/// A compiled `consult`.
 pub enum ConsultTemplate {
     Exec(ExecTemplate),
     Http(HttpTemplate),
@@ -53,9 +55,7 @@ impl Compiler<'_> {
                 model: spec.model.map(|model| self.expand(&model)),
             },
             _ => {
-                self.problems.push(
-                    Diagnostic::error("bad-value", "`consult` takes one of `exec`, `http` and `prompt`").at(span),
-                );
+                self.problems.error_at(span, "bad-value", "`consult` takes one of `exec`, `http` and `prompt`");
                 return None;
             }
         };
@@ -75,10 +75,8 @@ impl ConsultTemplate {
             }
             Self::Http(template) => {
                 let call = template.render(renderer)?;
-                Consultation::Http(HttpCall {
-                    body: call.body.or_else(|| (call.method != "GET").then(|| Content::Json(as_json()))),
-                    ..call
-                })
+                let body = call.body.or_else(|| (call.method != "GET").then(|| Content::Json(as_json())));
+                Consultation::Http(HttpCall { body, ..call })
             }
             Self::Model { prompt, model } => {
                 Consultation::Model { prompt: renderer.text(prompt)?, payload: payload.clone(), model: model.clone() }

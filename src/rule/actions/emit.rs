@@ -10,6 +10,7 @@ use crate::event::names;
 use crate::rule::compile::Compiler;
 use crate::rule::spec::Name;
 
+/// A custom event.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EmitSpec {

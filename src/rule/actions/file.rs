@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::JobTemplate;
-use crate::diag::{Diagnostic, Span};
+use crate::diag::Span;
 use crate::document::Node;
 use crate::event::Action;
 use crate::event::action::{FileWrite, WriteMode};
@@ -15,6 +15,7 @@ use crate::rule::guard::{self, with_plain_values};
 use crate::rule::render::{ContentTemplate, Renderer};
 use crate::rule::spec::Name;
 
+/// A line to add to a file.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AppendSpec {
@@ -25,6 +26,7 @@ pub struct AppendSpec {
     pub json: Option<Node>,
 }
 
+/// A file to write.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct WriteSpec {
@@ -35,6 +37,7 @@ pub struct WriteSpec {
     pub if_exists: Option<IfExists>,
 }
 
+/// What to do if the file exists.
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum IfExists {
@@ -52,24 +55,19 @@ pub struct FileTemplate {
 }
 
 impl Compiler<'_> {
-    pub(super) fn write(&mut self, spec: WriteSpec, span: &Span) -> Option<FileTemplate> {
-        let mode =
-            if matches!(spec.if_exists, Some(IfExists::Number)) { WriteMode::Number } else { WriteMode::Replace };
-        self.file(&spec.file, (spec.text, spec.json), mode, span)
+    pub(super) fn append(&mut self, AppendSpec { file, text, json }: AppendSpec, span: &Span) -> Option<FileTemplate> {
+        let template = self.write(WriteSpec { file, text, json, if_exists: None }, span)?;
+        Some(FileTemplate { mode: WriteMode::Append, ..template })
     }
-    pub(super) fn file(
-        &mut self,
-        path: &Name,
-        content: (Option<Name>, Option<Node>),
-        mode: WriteMode,
-        span: &Span,
-    ) -> Option<FileTemplate> {
-        if matches!(content, (None, None)) {
-            self.problems.push(Diagnostic::error("missing-key", "`text` or `json` is missing").at(span));
+
+    pub(super) fn write(&mut self, spec: WriteSpec, span: &Span) -> Option<FileTemplate> {
+        let mode = if let Some(IfExists::Number) = spec.if_exists { WriteMode::Number } else { WriteMode::Replace };
+        if spec.text.is_none() && spec.json.is_none() {
+            self.problems.error_at(span, "missing-key", "`text` or `json` is missing");
         }
-        let content = self.content(content, "text");
-        let file = self.template(path)?;
-        self.check(guard::file::check(&with_plain_values(&file.shape)), "outside-text", &path.span);
+        let content = self.content((spec.text, spec.json), "text");
+        let file = self.template(&spec.file)?;
+        self.check(guard::file::check(&with_plain_values(&file.shape)), "outside-text", &spec.file.span);
         Some(FileTemplate { file, content: content?, mode })
     }
 }

@@ -20,6 +20,7 @@ use crate::rule::spec::{Name, SecretSpec};
 const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
 const HTTP_TIMEOUT_MS: u64 = 30_000;
 
+/// An HTTP request.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HttpSpec {
@@ -51,7 +52,9 @@ pub struct HttpTemplate {
 impl Compiler<'_> {
     pub(super) fn http(&mut self, spec: HttpSpec, span: &Span) -> Option<HttpTemplate> {
         let method = spec.method.as_ref().map_or("POST".into(), |method| method.to_uppercase());
-        if let Some(written) = spec.method.as_ref().filter(|_| !METHODS.contains(&method.as_str())) {
+        if let Some(written) = &spec.method
+            && !METHODS.contains(&method.as_str())
+        {
             let problem = Diagnostic::error("unknown-name", format!("`{method}` is not an HTTP method"));
             self.problems.push(problem.at(&written.span).suggest(&method, METHODS));
         }
@@ -59,7 +62,7 @@ impl Compiler<'_> {
         let header =
             |wanted: &str| headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, value)| value);
         if header("host").is_some_and(|host| host.shape.has_values()) {
-            self.problems.push(Diagnostic::error("outside-text", "a value cannot choose the `Host` header").at(span));
+            self.problems.error_at(span, "outside-text", "a value cannot choose the `Host` header");
         }
         let content_type = header("content-type").map(|value| value.source.to_lowercase()).unwrap_or_default();
         let body_span = spec.body.as_ref().map(|body| body.span.clone());

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::diag::{Diagnostic, Span};
+use crate::diag::Span;
 use crate::document::List;
 use crate::event::decision::Injection;
 use crate::event::plan::Fault;
@@ -12,6 +12,7 @@ use crate::rule::compile::Compiler;
 use crate::rule::render::Renderer;
 use crate::rule::spec::Name;
 
+/// An addition to the agent's context.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct InjectSpec {
@@ -32,7 +33,7 @@ pub struct InjectTemplate {
 impl Compiler<'_> {
     pub(super) fn inject(&mut self, spec: InjectSpec, span: &Span) -> InjectTemplate {
         if spec.text.is_none() && spec.files.is_none() {
-            self.problems.push(Diagnostic::error("missing-key", "`inject` needs `text` or `files`").at(span));
+            self.problems.error_at(span, "missing-key", "`inject` needs `text` or `files`");
         }
         InjectTemplate {
             text: self.optional(&spec.text),

@@ -21,7 +21,7 @@ use super::render::{JsonTemplate, Renderer};
 use super::spec::{Name, ScriptSpec};
 use crate::diag::Span;
 use crate::document::Node;
-use crate::event::action::{Content, ScriptCall, WriteMode};
+use crate::event::action::{Content, ScriptCall};
 use crate::event::call::Consultation;
 use crate::event::decision::Injection;
 use crate::event::plan::Fault;
@@ -118,9 +118,7 @@ impl ActionSpec {
             Self::Send(spec) => Job(Box::new(compiler.send(spec)?)),
             Self::Http(spec) => Job(Box::new(compiler.http(*spec, span)?)),
             Self::Exec(spec) => Job(Box::new(compiler.exec(spec)?)),
-            Self::Append(spec) => {
-                Job(Box::new(compiler.file(&spec.file, (spec.text, spec.json), WriteMode::Append, span)?))
-            }
+            Self::Append(spec) => Job(Box::new(compiler.append(spec, span)?)),
             Self::Write(spec) => Job(Box::new(compiler.write(spec, span)?)),
             Self::Emit(spec) => compiler.emit(spec)?,
             Self::Respond(spec) => Respond(Box::new(compiler.respond(spec, events, span))),

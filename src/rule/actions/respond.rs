@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Effect;
-use crate::diag::{Diagnostic, Span};
+use crate::diag::Span;
 use crate::document::Node;
 use crate::event::names;
 use crate::event::plan::Fault;
@@ -13,6 +13,7 @@ use crate::rule::compile::Compiler;
 use crate::rule::render::{ContentTemplate, Renderer};
 use crate::rule::spec::{Name, TextOrNumber};
 
+/// The answer to the webhook.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RespondSpec {
@@ -32,7 +33,7 @@ pub struct RespondTemplate {
 impl Compiler<'_> {
     pub(super) fn respond(&mut self, spec: RespondSpec, events: &[String], span: &Span) -> RespondTemplate {
         if !events.iter().any(|name| name == names::WEBHOOK) {
-            self.problems.push(Diagnostic::error("bad-value", "`respond` works only in a rule for webhooks").at(span));
+            self.problems.error_at(span, "bad-value", "`respond` works only in a rule for webhooks");
         }
         let status = self.optional_word(&spec.status);
         if let (Some(written), Some(fixed)) = (&spec.status, status.as_ref().filter(|status| status.is_fixed())) {
@@ -51,8 +52,6 @@ impl RespondTemplate {
 }
 
 pub fn parse_status(text: &str) -> Result<u16, String> {
-    text.parse()
-        .ok()
-        .filter(|status| (200..600).contains(status))
-        .ok_or_else(|| "`status` must be from 200 to 599".into())
+    let status = text.parse().ok().filter(|status| (200..600).contains(status));
+    status.ok_or_else(|| "`status` must be from 200 to 599".into())
 }

@@ -5,15 +5,18 @@ use serde::Deserialize;
 
 use super::JobTemplate;
 use crate::diag::Diagnostic;
-use crate::event::action::LAST;
+use crate::event::action::{ChatMessage, LAST};
 use crate::event::plan::Fault;
 use crate::event::{Action, Text};
 use crate::lang::template::Template;
+use crate::rule::Policy;
 use crate::rule::compile::Compiler;
+use crate::rule::eval::direct::Fields;
 use crate::rule::render::Renderer;
 use crate::rule::spec::{Name, TextOrNumber};
 use crate::rule::transform::{self};
 
+/// A chat message.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SendSpec {
@@ -48,21 +51,14 @@ impl Compiler<'_> {
             name.as_ref().map_or(Some(LAST.into()), |name| name.is_fixed().then(|| name.source.trim().to_lowercase()));
         match (fixed, channel, to) {
             (Some(fixed), _, Some(to)) if fixed == LAST => {
-                self.report(
-                    Diagnostic::error("missing-key", "`to` needs a `channel`")
-                        .at(&to.span)
-                        .help("add `channel: telegram`"),
-                );
+                let problem = Diagnostic::error("missing-key", "`to` needs a `channel`");
+                self.report(problem.at(&to.span).help("add `channel: telegram`"));
             }
             (Some(fixed), Some(written), _) => {
                 let policy = self.context.policy;
-                let (is_upstreams, someone) =
-                    (is_reply && policy.has_upstream, to.as_ref().map(|_| Text::own("someone")));
-                if let Err(why) = if is_reply {
-                    policy.reply_destination(&fixed, someone)
-                } else {
-                    policy.destination(&fixed, someone)
-                } {
+                let is_upstreams = is_reply && policy.has_upstream;
+                let resolve = if is_reply { Policy::reply_destination } else { Policy::destination };
+                if let Err(why) = resolve(policy, &fixed, to.as_ref().map(|_| Text::own("someone"))) {
                     let problem = if is_upstreams {
                         Diagnostic::error("upstream", why)
                     } else {
@@ -71,11 +67,9 @@ impl Compiler<'_> {
                     self.problems.push(problem.at(&written.span));
                 } else if !is_upstreams && policy.channels.get(&fixed).is_some_and(|info| info.is_unconfigured) {
                     let message = format!("the channel `{fixed}` is not set up, so its messages will wait");
-                    let help = format!(
-                        "set {}_BOT_TOKEN in .env, or channels.{fixed}.{} in openclaw.json",
-                        fixed.to_uppercase(),
-                        if fixed == "discord" { "token" } else { "botToken" }
-                    );
+                    let variable = format!("{}_BOT_TOKEN", fixed.to_uppercase());
+                    let key = if fixed == "discord" { "token" } else { "botToken" };
+                    let help = format!("set {variable} in .env, or channels.{fixed}.{key} in openclaw.json");
                     self.problems
                         .push(Diagnostic::warning("unconfigured-channel", message).at(&written.span).help(help));
                 }
@@ -87,8 +81,18 @@ impl Compiler<'_> {
 }
 
 impl JobTemplate for SendTemplate {
+    /// A transform may give `text` or `message`, `channel` and `to`.
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
-        let written = (renderer.text(&self.text)?, renderer.word(&self.channel)?, renderer.optional(&self.to)?);
-        transform::chat_message(renderer.policy, written, renderer.overrides).map(Action::Send).map_err(Fault::Refused)
+        let overrides = Fields(renderer.overrides.unwrap_or_default());
+        let given = transform::text(&overrides, "text").or_else(|| transform::text(&overrides, "message"));
+        let text = given.unwrap_or(renderer.text(&self.text)?);
+        let channel = transform::scalar(&overrides, "channel").or(renderer.word(&self.channel)?);
+        let to = transform::scalar(&overrides, "to").map(Text::outside).or(renderer.optional(&self.to)?);
+        if text.is_blank() {
+            return Err(Fault::Refused("the text is empty".into()));
+        }
+        let destination =
+            renderer.policy.destination(channel.as_deref().unwrap_or(LAST), to).map_err(Fault::Refused)?;
+        Ok(Action::Send(ChatMessage { destination, text: text.trimmed() }))
     }
 }

@@ -26,12 +26,10 @@ impl Compiler<'_> {
     }
 
     pub fn refuse_with_upstream(&mut self, key: &str, help: &str, span: &Span) {
-        let problem = || {
-            Diagnostic::error("upstream", format!("`{key}` cannot be enforced under `settings.upstream`"))
-                .at(span)
-                .help(help)
-        };
-        self.problems.extend(self.context.policy.has_upstream.then(problem));
+        if self.context.policy.has_upstream {
+            let message = format!("`{key}` cannot be enforced under `settings.upstream`");
+            self.problems.push(Diagnostic::error("upstream", message).at(span).help(help));
+        }
     }
 
     pub fn workspace_globs(&mut self, written: &Option<List<Name>>) -> Vec<String> {
@@ -54,9 +52,7 @@ impl Compiler<'_> {
     pub fn content(&mut self, given: (Option<Name>, Option<Node>), text_key: &str) -> Option<ContentTemplate> {
         match given {
             (Some(text), Some(_)) => {
-                self.problems.push(
-                    Diagnostic::error("bad-value", format!("give `{text_key}` or `json`, not both")).at(&text.span),
-                );
+                self.problems.error_at(&text.span, "bad-value", format!("give `{text_key}` or `json`, not both"));
                 None
             }
             (Some(text), None) => self.template(&text).map(ContentTemplate::Text),
@@ -85,9 +81,7 @@ impl Compiler<'_> {
     ) -> Vec<(String, Template)> {
         let compile = |(name, value): (String, Name)| {
             if !valid.is_match(&name) {
-                self.problems.push(
-                    Diagnostic::error("bad-value", format!("`{name}` cannot be the name of {what}")).at(&value.span),
-                );
+                self.problems.error_at(&value.span, "bad-value", format!("`{name}` cannot be the name of {what}"));
             }
             Some((name, self.template(&value)?))
         };

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::RuleSource;
 use crate::diag::{Problems, Span};
-use crate::document::{Entry, Kind, Node, Spanned};
+use crate::document::{Entry, Kind, Node};
 use crate::event::action::{ScriptCall, ScriptRef};
 use crate::event::names;
 use crate::event::plan::Pacing;
@@ -16,6 +16,7 @@ use crate::rule::matcher::{Matcher, Test};
 use crate::rule::step::Step;
 use crate::rule::{Policy, Rule};
 
+/// A directory hook.
 #[derive(Clone)]
 pub struct HookSource {
     pub name: String,
@@ -25,12 +26,14 @@ pub struct HookSource {
     pub body: HookBody,
 }
 
+/// What a hook runs.
 #[derive(Clone)]
 pub enum HookBody {
     Handler(ScriptRef),
     Rules(RuleSource),
 }
 
+/// A plugin and its hooks.
 #[derive(Clone)]
 pub struct PluginSource {
     pub id: String,
@@ -90,15 +93,10 @@ pub fn handler_rules(hook: &HookSource, script: &ScriptRef, policy: &Policy) -> 
     let heard = hook.events.iter().filter(|event| names::is_for_hooks(event)).cloned();
     let (families, exact): (Vec<_>, Vec<_>) = heard.partition(|event| is_family(event));
     let suffix = if exact.is_empty() { "" } else { "/family" };
-    let rule = |(events, suffix): (Vec<String>, &str)| Rule {
-        about: Some(hook.about.clone()),
-        ..scripted(
-            format!("hook:{}{suffix}", hook.name),
-            &hook.span,
-            events,
-            ScriptCall::Handler(script.clone()),
-            policy,
-        )
+    let rule = |(events, suffix): (Vec<String>, &str)| {
+        let call = ScriptCall::Handler(script.clone());
+        let rule = scripted(format!("hook:{}{suffix}", hook.name), &hook.span, events, call, policy);
+        Rule { about: Some(hook.about.clone()), ..rule }
     };
     [(families, suffix), (exact, "")].into_iter().filter(|(events, _)| !events.is_empty()).map(rule).collect()
 }
@@ -124,15 +122,9 @@ pub fn plugin_rules(PluginSource { id, span, hooks }: &PluginSource, policy: &Po
 
 fn tool_matcher(tools: &[String], span: &Span) -> Matcher {
     let names = tools.iter().map(|tool| Node::new(span.clone(), Kind::Text(tool.clone()))).collect();
-    let field = Entry {
-        key: Spanned { value: "toolName".into(), span: span.clone() },
-        value: Node::new(span.clone(), Kind::List(names)),
-    };
-    let mut reader = ConditionReader {
-        subject: Subject::Payload,
-        expand: &|text| Some(text.into()),
-        problems: &mut Problems::default(),
-    };
+    let field = Entry::new("toolName", span, Kind::List(names));
+    let problems = &mut Problems::default();
+    let mut reader = ConditionReader { subject: Subject::Payload, expand: &|text| Some(text.into()), problems };
     Matcher(reader.field(&field, "payload").filter(|_| !tools.is_empty()).map(Test::Payload).into_iter().collect())
 }
 

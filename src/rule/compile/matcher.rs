@@ -19,7 +19,7 @@ pub struct Subscriptions {
 }
 
 impl Subscriptions {
-    /// `usual` are the events of a rule that names neither.
+    /// `default` are the events of a rule that names neither.
     pub fn into_events_and_paths(mut self, default: &[String]) -> (Vec<String>, Vec<String>) {
         if self.events.is_empty() && self.paths.is_empty() {
             self.events = default.to_vec();
@@ -34,14 +34,12 @@ impl Subscriptions {
 impl Compiler<'_> {
     pub fn matcher(&mut self, spec: &MatchSpec, subscriptions: &mut Subscriptions) -> Matcher {
         let mut tests = Vec::new();
-        self.problems.extend(
-            spec.schedule
-                .iter()
-                .map(|node| Diagnostic::error("bad-value", "`schedule` belongs directly under `match`").at(&node.span)),
-        );
+        if let Some(line) = &spec.schedule {
+            self.problems.error_at(&line.span, "bad-value", "`schedule` belongs directly under `match`");
+        }
         for (key, list) in [("event", &spec.event), ("path", &spec.path)] {
             if let Some(empty) = list.as_ref().filter(|list| list.is_empty()) {
-                self.problems.push(Diagnostic::error("bad-value", format!("`{key}` names nothing")).at(&empty.span));
+                self.problems.error_at(&empty.span, "bad-value", format!("`{key}` names nothing"));
             }
         }
         if let Some(events) = &spec.event {
@@ -58,8 +56,7 @@ impl Compiler<'_> {
             tests.push(Test::Path(paths));
         }
         if let Some(Spanned { value, span }) = &spec.source {
-            let key = Spanned { value: "source".to_owned(), span: span.clone() };
-            let field = Entry { key, value: Node::new(span.clone(), Kind::Text(value.clone())) };
+            let field = Entry::new("source", span, Kind::Text(value.clone()));
             let fields = Some(Node::new(span.clone(), Kind::Map(vec![field])));
             tests.extend(self.conditions(&fields, Subject::Payload, "payload").into_iter().map(Test::Payload));
         }
@@ -85,15 +82,11 @@ impl Compiler<'_> {
 
     fn conditions(&mut self, fields: &Option<Node>, subject: Subject, owner: &str) -> Vec<FieldCondition> {
         let Some(fields) = fields else { return Vec::new() };
-        for Entry { key, .. } in fields.entries().iter().filter(|_| subject == Subject::Headers) {
-            if crate::event::is_credential(&key.to_lowercase()) {
-                let warning = Diagnostic::warning(
-                    "credential",
-                    format!("`{}` is a credential, which rules read as absent", **key),
-                );
-                self.problems.push(
-                    warning.at(&key.span).help("check it with an endpoint: `verify: { scheme: token, header: ... }`"),
-                );
+        for Entry { key, .. } in fields.entries().iter() {
+            if subject == Subject::Headers && crate::event::is_credential(&key.to_lowercase()) {
+                let message = format!("`{}` is a credential, which rules read as absent", **key);
+                let help = "check it with an endpoint: `verify: { scheme: token, header: ... }`";
+                self.problems.push(Diagnostic::warning("credential", message).at(&key.span).help(help));
             }
         }
         let variables = self.context.variables;
@@ -103,10 +96,9 @@ impl Compiler<'_> {
         };
         let conditions =
             ConditionReader { subject, expand: &expand, problems: &mut self.problems }.fields(fields, owner);
-        conditions
-            .iter()
-            .filter(|_| subject == Subject::Payload)
-            .for_each(|condition| self.selection.add(condition.path()));
+        if subject == Subject::Payload {
+            conditions.iter().for_each(|condition| self.selection.add(condition.path()));
+        }
         conditions
     }
 
@@ -121,24 +113,22 @@ impl Compiler<'_> {
             self.problems
                 .push(warning(format!("/{base}/{path} is built in, and no rule sees it")).help("choose another path"));
         } else if path.contains('*') {
-            self.problems.push(
-                warning("`path` is compared as it stands".into())
-                    .help("for a pattern, write `when: glob(path, \"...\")`"),
-            );
+            let help = "for a pattern, write `when: glob(path, \"...\")`";
+            self.problems.push(warning("`path` is compared as it stands".into()).help(help));
         }
         Some(path).filter(|path| !path.is_empty())
     }
 
-    fn check_event(&mut self, name: &Name) {
+    fn check_event(&mut self, Spanned { value: name, span }: &Name) {
         if !names::is_listenable(name) {
-            let problem = Diagnostic::error("unknown-event", format!("nothing emits `{}`", **name)).at(&name.span);
-            self.problems.push(match crate::diag::nearest(name, names::built_in()) {
-                Some(meant) => problem.help(format!("did you mean `{meant}`?")),
-                None => problem.help(format!(
-                    "for a sender's own kind, match on `headers` or `payload`; `emit` makes `custom:{}`",
-                    **name
-                )),
-            });
+            let problem = Diagnostic::error("unknown-event", format!("nothing emits `{name}`")).at(span);
+            let help = match crate::diag::nearest(name, names::built_in()) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => {
+                    format!("for a sender's own kind, match on `headers` or `payload`; `emit` makes `custom:{name}`")
+                }
+            };
+            self.problems.push(problem.help(help));
         }
     }
 }

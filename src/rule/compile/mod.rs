@@ -26,10 +26,10 @@ use crate::lang::script::Library;
 pub use hook::{HookBody, HookSource, PluginHook, PluginSource, owner};
 pub(super) use rule::Compiler;
 
-/// Looks up an environment variable.
+/// A lookup of environment variables.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-/// Everything that rules are made from, already read from disk.
+/// All that rules are made from, already read from disk.
 #[derive(Clone, Default)]
 pub struct Sources {
     pub files: Vec<RuleSource>,
@@ -49,6 +49,7 @@ pub struct Sources {
     pub tools: Vec<String>,
 }
 
+/// A rule file.
 #[derive(Clone)]
 pub struct RuleSource {
     pub file: Arc<SourceFile>,
@@ -56,6 +57,7 @@ pub struct RuleSource {
     pub with: Vec<Entry>,
 }
 
+/// All that the rule files declare.
 pub struct Compiled {
     pub rules: RuleSet,
     pub endpoints: IndexMap<String, Spanned<EndpointSpec>>,
@@ -66,6 +68,7 @@ pub struct Compiled {
 }
 
 /// The rules of one file, preset or `hooks.mappings`, waiting to be compiled.
+#[derive(Default)]
 pub struct Unit {
     /// Goes in front of a rule's id.
     prefix: String,
@@ -91,17 +94,8 @@ struct Gathering<'a> {
 }
 
 pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, problems: &mut Problems) -> Compiled {
-    let (endpoints, channels) = (IndexMap::new(), IndexMap::new());
-    let mut all = Gathering {
-        sources,
-        variables,
-        problems,
-        units: Vec::new(),
-        uses: Vec::new(),
-        endpoints,
-        channels,
-        settings: None,
-    };
+    let (units, uses, endpoints, channels) = Default::default();
+    let mut all = Gathering { sources, variables, problems, units, uses, endpoints, channels, settings: None };
     let mut tests = Vec::new();
     for (position, source) in sources.files.iter().enumerate() {
         tests.extend(all.file(source, String::new(), None).into_iter().map(|test| (position, test)));
@@ -118,8 +112,8 @@ pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, prob
     all.presets(&[]);
 
     for (name, channel) in &all.channels {
-        let (recipient, default_recipient) =
-            (channel.service.recipient(), channel.common.to.as_deref().map(Text::with_references));
+        let recipient = channel.service.recipient();
+        let default_recipient = channel.common.to.as_deref().map(Text::with_references);
         let info = ChannelInfo { recipient, default_recipient, is_unconfigured: false, is_ours_alone: true };
         policy.channels.insert(name.clone(), info);
     }
@@ -137,9 +131,8 @@ pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, prob
         }
     }
     hook_rules.sort_by_key(|rule| !rule.events.iter().all(|event| hook::is_family(event)));
-    rules.extend(
-        hook_rules.into_iter().chain(sources.plugins.iter().flat_map(|plugin| hook::plugin_rules(plugin, &policy))),
-    );
+    rules.extend(hook_rules);
+    rules.extend(sources.plugins.iter().flat_map(|plugin| hook::plugin_rules(plugin, &policy)));
     check_ids(&rules, all.problems);
     rules.sort_by_key(|rule| std::cmp::Reverse(rule.priority));
     let has_transforms = rules.iter().any(|rule| rule.transform.is_some());
@@ -176,7 +169,14 @@ impl Gathering<'_> {
         for (name, channel) in file.channels {
             self.channel(name.to_lowercase(), Spanned { value: channel.value, span: key_span("channels", &name) });
         }
-        file.settings.into_iter().for_each(|settings| self.settings(settings));
+        match (file.settings, &self.settings) {
+            (Some(second), Some(first)) => {
+                let problem = Diagnostic::error("settings", "`settings` may stand in one file only");
+                self.problems.push(problem.at(&second.span).help(format!("move these to {}", first.span.place())));
+            }
+            (settings, None) => self.settings = settings,
+            (None, Some(_)) => {}
+        }
         self.uses.extend(file.uses.0);
         let stem =
             std::path::Path::new(&source.file.name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -221,21 +221,9 @@ impl Gathering<'_> {
 
     fn channel(&mut self, name: String, channel: Spanned<ChannelSpec>) {
         if [CONSOLE, LAST, TERMINAL].contains(&name.as_str()) || self.channels.contains_key(&name) {
-            self.problems
-                .push(Diagnostic::error("channel", format!("there is already a channel `{name}`")).at(&channel.span));
+            self.problems.error_at(&channel.span, "channel", format!("there is already a channel `{name}`"));
         } else {
             self.channels.insert(name, channel);
-        }
-    }
-
-    fn settings(&mut self, settings: Spanned<Settings>) {
-        match &self.settings {
-            Some(first) => self.problems.push(
-                Diagnostic::error("settings", "`settings` may stand in one file only")
-                    .at(&settings.span)
-                    .help(format!("move these to {}", first.span.place())),
-            ),
-            None => self.settings = Some(settings),
         }
     }
 
@@ -252,12 +240,10 @@ impl Gathering<'_> {
             Spanned { value: RuleEntry::Mapping(mapping), span }
         });
         self.units.push(Unit {
-            prefix: String::new(),
             stem: "mapping".into(),
-            options: Arc::default(),
             is_config: true,
-            events: Vec::new(),
             entries: entries.collect(),
+            ..Unit::default()
         });
     }
 
@@ -288,8 +274,7 @@ impl Gathering<'_> {
             }
             let mut given = if preset.name == "gmail" { self.sources.gmail.clone() } else { Vec::new() };
             given.extend(with.iter().flat_map(Node::entries).cloned());
-            let key = Spanned { value: "id".to_owned(), span: id.span.clone() };
-            given.push(Entry { key, value: Node::new(id.span.clone(), Kind::Text(id.value.clone())) });
+            given.push(Entry::new("id", &id.span, Kind::Text(id.value.clone())));
             self.file(&RuleSource { file: preset.source(), with: given }, format!("{}/", *id), None);
         }
     }

@@ -13,11 +13,13 @@ use crate::lang::script::{Expression, Library};
 use crate::lang::template::{Dialect, Template};
 use crate::lang::{FieldPath, functions};
 use crate::rule::actions::ActionTemplate;
+use crate::rule::matcher::Test;
 use crate::rule::spec::{MappingSpec, Name, RuleEntry, RuleSpec, ScriptSpec};
 use crate::rule::{Dedupe, ForEach, Policy, Rule, WithoutList, normal_path};
 
 const DEFAULT_DEDUPE_WINDOW: Duration = Duration::from_secs(24 * 3600);
 
+/// What all rules are compiled against.
 pub struct Context<'a> {
     pub policy: &'a Policy,
     pub library: &'a Library,
@@ -87,12 +89,9 @@ impl Compiler<'_> {
         let is_gmail = paths.map(|path| normal_path(path)).eq(["gmail"]);
         let mut without_list = WithoutList::Own;
         if is_gmail {
-            let setting = |name: &str| {
-                self.context.sources.gmail.iter().find(|entry| *entry.key == name).map(|entry| &entry.value)
-            };
-            let text = |name| {
-                setting(name)
-                    .and_then(|node| Some(Spanned { value: node.as_text()?.to_owned(), span: node.span.clone() }))
+            let text = |name: &str| {
+                let node = &self.context.sources.gmail.iter().find(|entry| *entry.key == name)?.value;
+                Some(Spanned { value: node.as_text()?.to_owned(), span: node.span.clone() })
             };
             mapping.model = mapping.model.or_else(|| text("model"));
             mapping.thinking = mapping.thinking.or_else(|| text("thinking"));
@@ -111,14 +110,12 @@ impl Compiler<'_> {
         let mut conditions = spec.matcher.unwrap_or_default();
         let schedule = conditions.schedule.take();
         let mut matcher = self.matcher(&conditions, &mut subscriptions);
-        if let Some(line) = schedule
-            .as_ref()
-            .filter(|_| matcher.0.iter().any(|test| !matches!(test, crate::rule::matcher::Test::When(..))))
+        let is_when = |test: &Test| matches!(test, Test::When(..));
+        if let Some(line) = &schedule
+            && !matcher.0.iter().all(is_when)
         {
-            self.problems.push(
-                Diagnostic::error("bad-value", "`schedule` is an event of its own, so only `when` can stand beside it")
-                    .at(&line.span),
-            );
+            let message = "`schedule` is an event of its own, so only `when` can stand beside it";
+            self.problems.error_at(&line.span, "bad-value", message);
         }
         matcher.0.extend(spec.when.and_then(|when| self.when(&when)));
         let (events, paths) = if schedule.is_some() {
@@ -129,16 +126,12 @@ impl Compiler<'_> {
         self.hears_webhooks =
             events.iter().any(|name| name == "webhook" || name.starts_with("custom") || name.starts_with("job"));
 
-        let vars = spec
-            .vars
-            .into_iter()
-            .flatten()
-            .filter_map(|(name, source)| Some((name, self.expression(&source)?)))
-            .collect();
-        let dedupe = on(spec.dedupe).map(|dedupe| {
-            let (key, value) =
-                (dedupe.key.and_then(|key| self.word(&key)), dedupe.value.and_then(|value| self.word(&value)));
-            Dedupe { key, value, window: dedupe.window.map_or(DEFAULT_DEDUPE_WINDOW, |window| window.0) }
+        let vars = spec.vars.into_iter().flatten();
+        let vars = vars.filter_map(|(name, source)| Some((name, self.expression(&source)?))).collect();
+        let dedupe = on(spec.dedupe).map(|dedupe| Dedupe {
+            key: self.optional_word(&dedupe.key),
+            value: self.optional_word(&dedupe.value),
+            window: dedupe.window.map_or(DEFAULT_DEDUPE_WINDOW, |window| window.0),
         });
         let mut pacing = Pacing {
             max_age_ms: on(spec.max_age).map(|age| age.millis()),
@@ -153,9 +146,8 @@ impl Compiler<'_> {
             }
             None => {}
         }
-        let timezone = spec
-            .timezone
-            .and_then(|name| self.check(functions::time_zone(&self.expand(&name)), "bad-value", &name.span));
+        let zone = |name: Name| self.check(functions::time_zone(&self.expand(&name)), "bad-value", &name.span);
+        let timezone = spec.timezone.and_then(zone);
         let for_each = spec.for_each.and_then(|field| {
             let written = field.strip_prefix("$.").unwrap_or(&field);
             let path = self.check(FieldPath::parse(written), "bad-path", &field.span)?;
@@ -174,20 +166,16 @@ impl Compiler<'_> {
         let is_awaited = names::built_in()
             .any(|name| names::is_awaited(name) && events.iter().any(|listened| names::covers(listened, name)));
         if is_awaited && for_each.is_some() && steps.iter().any(|step| step.action.changes_payload()) {
-            self.problems.push(
-                Diagnostic::error("bad-value", "`forEach` cannot stand with `set`, `redact` or `js` on this event")
-                    .at(&span),
+            self.problems.error_at(
+                &span,
+                "bad-value",
+                "`forEach` cannot stand with `set`, `redact` or `js` on this event",
             );
         }
         self.check_batch_is_read(&storm, &span);
         if storm.is_on() && steps.iter().any(|step| step.action.decides()) {
-            self.problems.push(
-                Diagnostic::warning(
-                    "storm",
-                    "`batch`, `limit` and `during` hold only jobs: this gate decides every time",
-                )
-                .at(&span),
-            );
+            let message = "`batch`, `limit` and `during` hold only jobs: this gate decides every time";
+            self.problems.warn_at(&span, "storm", message);
         }
         for_each.iter().for_each(|list| self.selection.add(&list.path.0));
         let emits_payload = steps.iter().any(|step| matches!(step.action, ActionTemplate::Emit(_, None)));
@@ -228,7 +216,7 @@ impl Compiler<'_> {
     }
 
     pub fn check<T>(&mut self, result: Result<T, String>, code: &'static str, span: &Span) -> Option<T> {
-        self.problems.keep(result.map_err(|why| Diagnostic::error(code, why).at(span)))
+        self.problems.keep_at(span, code, result)
     }
 
     pub fn expand(&self, text: &str) -> String {

@@ -39,14 +39,11 @@ impl Compiler<'_> {
             (key.and_then(|key| self.word(&key)), batching)
         });
         if let Some(limit) = limit.as_ref().filter(|limit| limit.runs.is_none() && limit.tokens.is_none()) {
-            self.problems.push(Diagnostic::error("missing-key", "`limit` needs `runs` or `tokens`").at(&limit.span));
+            self.problems.error_at(&limit.span, "missing-key", "`limit` needs `runs` or `tokens`");
         }
         if let Some(limit) = limit.as_ref().filter(|limit| limit.tokens.is_some()) {
-            self.refuse_with_upstream(
-                "limit.tokens",
-                "OpenClaw does not tell what a run used: limit `runs`",
-                &limit.span,
-            );
+            let help = "OpenClaw does not tell what a run used: limit `runs`";
+            self.refuse_with_upstream("limit.tokens", help, &limit.span);
         }
         Storm {
             batch,
@@ -64,13 +61,9 @@ impl Compiler<'_> {
     /// Call once the rule's actions are compiled.
     pub fn check_batch_is_read(&mut self, storm: &Storm, span: &Span) {
         if storm.gathers() && self.reads_event && !self.reads_batch {
-            let warning =
-                Diagnostic::warning("batch-unread", "this rule gathers events, but its templates show only the latest");
-            self.problems.push(
-                warning
-                    .at(span)
-                    .help("list them with `{{#each @batch}}...{{/each}}`, or count them with `{{@batch.length}}`"),
-            );
+            let message = "this rule gathers events, but its templates show only the latest";
+            let help = "list them with `{{#each @batch}}...{{/each}}`, or count them with `{{@batch.length}}`";
+            self.problems.push(Diagnostic::warning("batch-unread", message).at(span).help(help));
         }
     }
 }

@@ -21,19 +21,17 @@ pub fn plan(event: &Event, policy: &Policy) -> Option<Plan> {
     let rule = RuleId::from(format!("/{path}"));
     let mut plan = Plan::default();
     match action {
-        Ok(action) => {
-            plan.firings.push(Firing {
-                rule: rule.clone(),
-                key: rule.clone(),
-                lineage: event.lineage.through(event.id, &rule),
-                item: None,
-                emitted: None,
-                dedupe: None,
-                pacing: Pacing::default(),
-                actions: vec![action],
-                hold: None,
-            });
-        }
+        Ok(action) => plan.firings.push(Firing {
+            rule: rule.clone(),
+            key: rule.clone(),
+            lineage: event.lineage.through(event.id, &rule),
+            item: None,
+            emitted: None,
+            dedupe: None,
+            pacing: Pacing::default(),
+            actions: vec![action],
+            hold: None,
+        }),
         Err(why) => plan.rejection = Some(Fault::Refused(why)),
     }
     let finding = plan.rejection.clone().map_or(Finding::Fired, Finding::Fault);
@@ -115,7 +113,7 @@ fn agent(fields: &Fields, policy: &Policy) -> Result<Action, String> {
         model: fields.text("model")?,
         thinking: fields.text("thinking")?.and_then(|level| level.parse().ok()),
         timeout_seconds: fields.timeout_seconds(),
-        deliver,
+        is_silent: !deliver,
         channel,
         to: to.map(Text::outside),
         wake_mode: fields.if_valid("wakeMode").unwrap_or_default(),

@@ -5,13 +5,11 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Evaluation, Subject, chain_end};
-use crate::event::Event;
 use crate::event::call::{CallKey, ExternalCall};
 use crate::event::decision::Ask;
-use crate::event::plan::Finding;
-use crate::event::plan::{Dedupe, Emitted, EmptyField, Fault, Firing, Item, Response};
+use crate::event::plan::{Dedupe, Emitted, EmptyField, Fault, Finding, Firing, Item, Response};
 use crate::event::storm::Hold;
-use crate::event::{Lineage, names};
+use crate::event::{Event, Lineage, names};
 use crate::lang::Scope;
 use crate::rule::Rule;
 use crate::rule::actions::Effect;
@@ -119,11 +117,8 @@ impl Evaluation<'_> {
                     let verdict =
                         answer.map_err(|why| Fault::Error(format!("`consult` failed: {why}")))?.unwrap_or_default();
                     if verdict["allow"] != true {
-                        self.deny(
-                            rule,
-                            verdict["reason"].as_str().unwrap_or("the consultant said no").to_owned(),
-                            false,
-                        );
+                        let reason = verdict["reason"].as_str().unwrap_or("the consultant said no");
+                        self.deny(rule, reason.to_owned(), false);
                     }
                 }
             }
@@ -137,13 +132,9 @@ impl Evaluation<'_> {
         let whole = &scope.event.payload;
         let payload =
             if Arc::ptr_eq(scope.payload, whole.view()) { whole.bytes() } else { scope.payload.to_string().into() };
-        let answer = self.ask(CallKey { rule: rule.id.clone(), step: usize::MAX, item, payload }, || {
-            ExternalCall::Transform(script.clone())
-        });
-        match answer
-            .unwrap_or(Ok(Some(Value::Null)))
-            .map_err(|why| Fault::Error(format!("the transform failed: {why}")))?
-        {
+        let key = CallKey { rule: rule.id.clone(), step: usize::MAX, item, payload };
+        let answer = self.ask(key, || ExternalCall::Transform(script.clone())).unwrap_or(Ok(Some(Value::Null)));
+        match answer.map_err(|why| Fault::Error(format!("the transform failed: {why}")))? {
             Some(other) if !other.is_object() && !other.is_null() => {
                 Err(Fault::Error("a transform returns an object such as `{ message }`, null, or nothing".into()))
             }
@@ -170,7 +161,8 @@ impl Evaluation<'_> {
             let value = renderer.optional(value)?.map(|value| value.to_string());
             Ok(renderer.key(key.as_ref())?.map(|key| Dedupe { key, value, window: *window }))
         });
-        let (first, mut skipped) = (if let Progress::ResumedAt(next) = progress { next } else { 0 }, Vec::new());
+        let first = if let Progress::ResumedAt(next) = progress { next } else { 0 };
+        let mut skipped = Vec::new();
         let effects: Result<Vec<_>, _> = if rule.steps.is_empty() && overrides.is_some() {
             Draft::blank().finish(&renderer).map(|action| vec![Effect::Queue(action)])
         } else {

@@ -126,11 +126,7 @@ impl Evaluation<'_> {
 
     /// Takes in what a handler did: `{ value, messages, bootstrapFiles }`.
     fn absorb(&mut self, rule: &Rule, event: &Event, reply: &Value, payload: &mut Arc<Value>) {
-        let lines = reply["messages"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(|line| (rule.id.clone(), Text::outside(value::text(line))));
+        let lines = value::items(&reply["messages"]).map(|line| (rule.id.clone(), Text::outside(value::text(line))));
         self.decision().replies.extend(lines);
         let result = &reply["value"];
         let mut take = |from: &Value, field: &str| {
@@ -153,7 +149,7 @@ impl Evaluation<'_> {
                 self.deny(rule, reason("blockReason"), false)
             }
             names::BEFORE_TOOL_CALL => {
-                for (name, param) in result["params"].as_object().into_iter().flatten() {
+                for (name, param) in value::entries(&result["params"]) {
                     assign(Arc::make_mut(payload), &FieldPath(vec!["params".into(), name.clone()]), param.clone());
                 }
                 let approval = &result["requireApproval"];
@@ -161,11 +157,8 @@ impl Evaluation<'_> {
                     let parts: Vec<_> =
                         ["title", "description"].iter().filter_map(|part| approval[part].as_str()).collect();
                     let timeout = approval["timeoutMs"].as_u64().map(Duration::from_millis);
-                    self.decision().asks.push(Ask {
-                        rule: rule.id.clone(),
-                        question: Text::outside(parts.join(": ")),
-                        timeout,
-                    });
+                    let question = Text::outside(parts.join(": "));
+                    self.decision().asks.push(Ask { rule: rule.id.clone(), question, timeout });
                 }
             }
             _ => {}

@@ -29,7 +29,7 @@ impl RuleSet {
         self.evaluate_with(event, &CallResults::new(), true)
     }
 
-    /// With the answers to the questions of an earlier pass. Without `may_skip` it tries every rule that hears the
+    /// With the results of the calls of an earlier pass. Without `may_skip` it tries every rule that hears the
     /// event: the same firings, more slowly, and with a verdict for each.
     pub fn evaluate_with(&self, event: &Event, results: &CallResults, may_skip: bool) -> Plan {
         if let Some(plan) = direct::plan(event, &self.policy) {
@@ -50,7 +50,7 @@ impl RuleSet {
         let nothing_fired = event.request.is_some() && plan.firings.is_empty();
         let worst = || plan.faults().min_by_key(|(_, fault)| matches!(fault, Fault::Refused(_)));
         plan.rejection =
-            rejection.or_else(|| worst().filter(|_| nothing_fired).map(|(verdict, fault)| named(&verdict.rule, fault)));
+            rejection.or_else(|| nothing_fired.then(worst)?.map(|(verdict, fault)| named(&verdict.rule, fault)));
         if plan.rejection.is_some() {
             plan.undo();
         }
@@ -66,6 +66,7 @@ fn named(rule: &str, fault: &Fault) -> Fault {
     }
 }
 
+/// One pass over the rules.
 pub(super) struct Evaluation<'a> {
     pub rules: &'a RuleSet,
     results: &'a CallResults,
@@ -134,7 +135,7 @@ impl<'a> Evaluation<'a> {
         chain_end(rule, subject.event).map(|why| self.note(rule, subject, None, Finding::Skipped(why))).is_some()
     }
 
-    /// The answer from an earlier pass; without one, the question is put.
+    /// The result from an earlier pass; without one, the call is added to the plan.
     pub fn ask(&mut self, key: CallKey, call: impl FnOnce() -> ExternalCall) -> Option<CallResult> {
         let answer = self.results.get(&key).cloned();
         if answer.is_none() {
@@ -151,7 +152,8 @@ impl<'a> Evaluation<'a> {
     pub fn try_rule(&mut self, rule: &Rule, subject: &mut Subject) -> Result<bool, Fault> {
         let mut captures = Captures::new();
         let scope = Scope::new(subject.event, &subject.payload, &rule.timezone);
-        let envelope = rule.matcher.test(Stage::Envelope, &scope, &self.rules.library, &mut captures);
+        let library = &self.rules.library;
+        let envelope = rule.matcher.test(Stage::Envelope, &scope, library, &mut captures);
         if !matches!(envelope, Ok(None)) {
             return self.record(rule, subject, None, envelope.map_err(Fault::Error));
         }
@@ -159,26 +161,18 @@ impl<'a> Evaluation<'a> {
         let list = for_each.path.get(&subject.payload);
         let length = list.as_deref().and_then(Value::as_array).map(Vec::len);
         match (length, for_each.without_list) {
-            (Some(length), _) if length > MAX_FIRINGS => self.record(
-                rule,
-                subject,
-                None,
-                Err(Fault::Refused(format!("`forEach` takes at most {MAX_FIRINGS} items"))),
-            ),
+            (Some(length), _) if length > MAX_FIRINGS => {
+                let fault = Fault::Refused(format!("`forEach` takes at most {MAX_FIRINGS} items"));
+                self.record(rule, subject, None, Err(fault))
+            }
             (Some(1..), _) => Ok(self.try_items(rule, for_each, subject, &captures)),
             (None, WithoutList::RunOnce) => self.try_once(rule, subject, None, captures),
             _ => {
-                let no_items = miss(
-                    &format!("payload.{}", for_each.written),
-                    json!("a list with items"),
-                    list.as_deref().map(abbreviated),
-                );
+                let field = format!("payload.{}", for_each.written);
+                let no_items = miss(&field, json!("a list with items"), list.as_deref().map(abbreviated));
                 let is_its_kind = for_each.without_list != WithoutList::Miss
                     && rule.matcher.last_stage() < Stage::Script
-                    && matches!(
-                        rule.matcher.test(Stage::Payload, &scope, &self.rules.library, &mut captures),
-                        Ok(None)
-                    );
+                    && matches!(rule.matcher.test(Stage::Payload, &scope, library, &mut captures), Ok(None));
                 self.note(rule, subject, None, Finding::NoMatch(no_items));
                 Ok(is_its_kind)
             }

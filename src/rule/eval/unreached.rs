@@ -13,11 +13,9 @@ impl RuleSet {
     /// A verdict for each rule that has none in the plan.
     pub fn unreached(&self, event: &Event, plan: &Plan) -> Vec<Verdict> {
         let tried: HashSet<_> = plan.verdicts.iter().map(|verdict| &verdict.rule).collect();
-        let verdict = |rule: &Rule| Verdict {
-            rule: rule.id.clone(),
-            item: None,
-            emitted: None,
-            finding: why_unreached(rule, event, plan),
+        let verdict = |rule: &Rule| {
+            let finding = why_unreached(rule, event, plan);
+            Verdict { rule: rule.id.clone(), item: None, emitted: None, finding }
         };
         self.rules.iter().filter(|rule| !tried.contains(&rule.id)).map(verdict).collect()
     }

@@ -8,6 +8,7 @@ use self::value::ValueIndex;
 use super::Rule;
 use crate::event::{Event, IDEMPOTENCY_FIELD, RuleId, Selection, names};
 
+/// The rules by id, path and event.
 #[derive(Default)]
 pub struct Index {
     /// By id, and by key where that differs.
@@ -28,8 +29,9 @@ fn families(name: &str) -> impl Iterator<Item = &str> {
 
 impl Index {
     pub fn new(rules: &[Rule]) -> Self {
-        let (mut by_path, mut by_event, mut on_any_path) =
-            (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new(), Vec::new());
+        let mut by_path: HashMap<_, Vec<_>> = HashMap::new();
+        let mut by_event: HashMap<_, Vec<_>> = HashMap::new();
+        let mut on_any_path = Vec::new();
         for (position, rule) in rules.iter().enumerate() {
             for listened in rule.events.iter().filter(|listened| *listened != names::WEBHOOK) {
                 by_event.entry(listened.trim_end_matches(":*")).or_default().push(position);
@@ -40,7 +42,7 @@ impl Index {
             }
         }
         let narrowed = rules.iter().filter_map(|rule| rule.for_each.as_ref()?.path.0.first()).collect();
-        let value_index = |(name, positions): (&str, Vec<usize>), is_rewritten: bool| {
+        let value_index = |name: &str, positions: Vec<usize>, is_rewritten: bool| {
             (name.to_owned(), ValueIndex::new(rules, positions, (!is_rewritten).then_some(&narrowed)))
         };
         // On a gate, a rule sees the payload as the rules before it have changed it.
@@ -55,22 +57,14 @@ impl Index {
         };
         let mut selection_elsewhere = select(Selection::default(), &on_any_path);
         selection_elsewhere.add(&[IDEMPOTENCY_FIELD.into()]);
+        let selection_at = |path: &str| (path.to_owned(), select(selection_elsewhere.clone(), &by_path[path]));
+        let names = |(at, rule): (usize, &Rule)| [(rule.id.clone(), at), (rule.key.clone(), at)];
         Self {
-            selections: by_path
-                .iter()
-                .map(|(path, positions)| ((*path).to_owned(), select(selection_elsewhere.clone(), positions)))
-                .collect(),
+            selections: by_path.keys().copied().map(selection_at).collect(),
             selection_elsewhere,
-            by_id: rules
-                .iter()
-                .enumerate()
-                .flat_map(|(at, rule)| [(rule.id.clone(), at), (rule.key.clone(), at)])
-                .collect(),
-            by_path: by_path.into_iter().map(|entry| value_index(entry, false)).collect(),
-            by_event: by_event
-                .into_iter()
-                .map(|(name, positions)| value_index((name, positions), is_rewritten(name)))
-                .collect(),
+            by_id: rules.iter().enumerate().flat_map(names).collect(),
+            by_path: by_path.into_iter().map(|(path, all)| value_index(path, all, false)).collect(),
+            by_event: by_event.into_iter().map(|(name, all)| value_index(name, all, is_rewritten(name))).collect(),
             on_any_path: ValueIndex::new(rules, on_any_path, Some(&narrowed)),
         }
     }
@@ -100,30 +94,20 @@ impl Index {
     }
 
     fn value_indexes(&self, event: &Event) -> Vec<&ValueIndex> {
-        match &event.request {
-            Some(request) => self
-                .by_path
-                .get(&request.path)
-                .into_iter()
-                .chain((!request.verified).then_some(&self.on_any_path))
-                .collect(),
-            None => families(&event.name).filter_map(|family| self.by_event.get(family)).collect(),
-        }
+        let Some(request) = &event.request else {
+            return families(&event.name).filter_map(|family| self.by_event.get(family)).collect();
+        };
+        self.by_path.get(&request.path).into_iter().chain((!request.verified).then_some(&self.on_any_path)).collect()
     }
 
     /// In the order they are tried. Without `may_skip`, also those that a field of the event rules out.
     pub fn candidates<'a>(&self, rules: &'a [Rule], event: &Event, may_skip: bool) -> Vec<&'a Rule> {
         // A schedule's event is for its own rule; a dry run that names none tries them all.
-        if let Some(own) = Some(event)
-            .filter(|event| event.name == names::SCHEDULE)
-            .and_then(|event| event.payload.tree()["rule"].as_str())
+        if event.name == names::SCHEDULE
+            && let Some(own) = event.payload.tree()["rule"].as_str()
         {
-            return self
-                .position(own)
-                .map(|position| &rules[position])
-                .filter(|rule| rule.hears(names::SCHEDULE))
-                .into_iter()
-                .collect();
+            let rule = self.position(own).map(|position| &rules[position]);
+            return Vec::from_iter(rule.filter(|rule| rule.hears(names::SCHEDULE)));
         }
         let mut positions = Vec::new();
         for value_index in self.value_indexes(event) {

@@ -12,11 +12,12 @@ use crate::rule::Rule;
 use crate::rule::matcher::Test;
 
 /// So few rules are all tried, so that the history can say of each why it did not fire.
-const MAX_UNSIFTED: usize = 32;
+const MAX_UNINDEXED: usize = 32;
 
 /// Positions in the rule list.
 type Positions = Vec<usize>;
 
+/// The rules of one path or event.
 #[derive(Default)]
 pub struct ValueIndex {
     pub all: Positions,
@@ -61,7 +62,7 @@ fn wants<'a>(rule: &'a Rule, narrowed: Option<&HashSet<&String>>) -> Vec<(Source
 impl ValueIndex {
     /// `narrowed` holds the payload's fields that a `forEach` changes from rule to rule; `None` is all of them.
     pub fn new(rules: &[Rule], all: Positions, narrowed: Option<&HashSet<&String>>) -> Self {
-        if all.len() <= MAX_UNSIFTED {
+        if all.len() <= MAX_UNINDEXED {
             return Self { always_tried: all.clone(), all, ..Self::default() };
         }
         let wanted: Vec<_> = all.iter().map(|position| (*position, wants(&rules[*position], narrowed))).collect();

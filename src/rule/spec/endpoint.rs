@@ -4,6 +4,7 @@ use serde::Deserialize;
 use super::SecretSpec;
 use crate::document::{ByteSize, Period};
 
+/// The settings of one webhook path.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct EndpointSpec {
@@ -13,6 +14,7 @@ pub struct EndpointSpec {
     pub max_body_bytes: Option<ByteSize>,
 }
 
+/// How a sender proves itself.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct VerifySpec {
@@ -42,6 +44,7 @@ pub struct VerifySpec {
     pub keys_url: Option<String>,
 }
 
+/// A kind of proof.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, serde::Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scheme {
@@ -68,6 +71,7 @@ pub enum Scheme {
     None,
 }
 
+/// A signature's hash.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Algorithm {
@@ -77,6 +81,7 @@ pub enum Algorithm {
     Sha512,
 }
 
+/// How a signature is spelt.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Encoding {
@@ -85,6 +90,7 @@ pub enum Encoding {
     Base64,
 }
 
+/// A signed time.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TimestampSpec {

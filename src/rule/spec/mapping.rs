@@ -36,6 +36,7 @@ pub struct MappingSpec {
     pub allow_unsafe_external_content: Option<bool>,
 }
 
+/// What a mapping does.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum MappingAction {
@@ -62,12 +63,8 @@ impl MappingSpec {
         }
         let text = template.unwrap_or_else(|| Spanned { value: String::new(), span: span.clone() });
         let action = if is_wake {
-            ActionSpec::Wake(WakeSpec {
-                text,
-                mode: self.wake_mode,
-                agent_id: self.agent_id,
-                session_key: self.session_key,
-            })
+            let Self { agent_id, session_key, wake_mode: mode, .. } = self;
+            ActionSpec::Wake(WakeSpec { text, mode, agent_id, session_key })
         } else {
             ActionSpec::Agent(Box::new(AgentSpec {
                 message: Some(text),

@@ -6,6 +6,7 @@ mod settings;
 mod test;
 
 use std::borrow::Cow;
+use std::num::{NonZeroU32, NonZeroU64};
 
 use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -25,6 +26,7 @@ pub use mapping::*;
 pub use settings::*;
 pub use test::*;
 
+/// A text, and where it was written.
 pub type Name = Spanned<String>;
 
 /// An openclaw rule file.
@@ -50,6 +52,7 @@ pub struct RuleFile {
     pub settings: Option<Spanned<Settings>>,
 }
 
+/// A parameter of the file.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OptionSpec {
@@ -59,6 +62,7 @@ pub struct OptionSpec {
     pub values: Option<List<String>>,
 }
 
+/// A preset to take.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UseSpec {
@@ -70,6 +74,7 @@ pub struct UseSpec {
     pub with: Option<Node>,
 }
 
+/// An item of `rules`.
 #[derive(Debug)]
 pub enum RuleEntry {
     /// With a digest of its content, if it has no `id`.
@@ -98,6 +103,7 @@ inline_schema!(RuleEntry, |generator| {
     json_schema!({ "anyOf": [generator.subschema_for::<RuleSpec>(), generator.subschema_for::<MappingSpec>()] })
 });
 
+/// A rule: what to match, and what to do.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RuleSpec {
@@ -123,7 +129,7 @@ pub struct RuleSpec {
     /// A job that is still not done after this long is given up.
     pub max_age: Option<Switchable<Period>>,
     /// How many of the rule's jobs run at once.
-    pub concurrency: Option<Switchable<std::num::NonZeroU32>>,
+    pub concurrency: Option<Switchable<NonZeroU32>>,
     /// Lets later rules see a webhook that this one matched.
     #[serde(rename = "continue")]
     pub continues: Option<bool>,
@@ -141,6 +147,7 @@ pub struct RuleSpec {
     pub during: Option<Switchable<Name>>,
 }
 
+/// The conditions that an event must meet.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MatchSpec {
@@ -183,6 +190,7 @@ inline_schema!(Conditions, |_| {
     })
 });
 
+/// How repeats are recognised.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DedupeSpec {
@@ -195,15 +203,17 @@ pub struct DedupeSpec {
     pub window: Option<Period>,
 }
 
+/// How long a failing job is tried.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RetrySpec {
     /// Tries in all, the first included.
-    pub attempts: Option<std::num::NonZeroU32>,
+    pub attempts: Option<NonZeroU32>,
     #[serde(rename = "for")]
     pub window: Option<Period>,
 }
 
+/// How events are collected.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BatchSpec {
@@ -214,20 +224,22 @@ pub struct BatchSpec {
     /// Fires this long after the first event.
     pub window: Option<Period>,
     /// Fires at so many events. Default 1000.
-    pub max: Option<std::num::NonZeroU32>,
+    pub max: Option<NonZeroU32>,
 }
 
+/// A cap on runs or tokens in a period.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LimitSpec {
     /// A template. Without one the whole rule has one limit.
     pub key: Option<Name>,
-    pub runs: Option<std::num::NonZeroU32>,
-    pub tokens: Option<std::num::NonZeroU64>,
+    pub runs: Option<NonZeroU32>,
+    pub tokens: Option<NonZeroU64>,
     pub per: Period,
     pub overflow: Option<crate::event::storm::Overflow>,
 }
 
+/// A JavaScript or TypeScript function.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ScriptSpec {

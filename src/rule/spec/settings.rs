@@ -8,6 +8,7 @@ use super::SecretSpec;
 use crate::document::{ByteSize, Period, Spanned};
 use crate::event::action::Queue;
 
+/// The gateway's own settings.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Settings {
@@ -28,6 +29,7 @@ pub struct Settings {
     pub upstream: Option<Spanned<UpstreamSpec>>,
 }
 
+/// An OpenClaw to forward to.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UpstreamSpec {
@@ -37,6 +39,7 @@ pub struct UpstreamSpec {
     pub token: SecretSpec,
 }
 
+/// The bounds on the history.
 #[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RetentionSpec {
@@ -46,6 +49,7 @@ pub struct RetentionSpec {
     pub max_bytes: Option<ByteSize>,
 }
 
+/// The bounds on scripts.
 #[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ScriptLimits {

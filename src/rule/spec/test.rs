@@ -37,9 +37,11 @@ pub struct TestSpec {
     pub expect: Option<Expectation>,
 }
 
+/// An event, by name or in full.
 #[derive(Debug, Clone)]
 pub struct TestEvent(pub EventSpec);
 
+/// An event other than a webhook.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct EventSpec {
@@ -65,6 +67,7 @@ inline_schema!(
     |generator| json_schema!({ "anyOf": [{ "type": "string" }, generator.subschema_for::<EventSpec>()] })
 );
 
+/// What a test must find.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Expectation {

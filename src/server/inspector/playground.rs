@@ -15,6 +15,7 @@ use crate::rule::spec::EventSpec;
 use crate::server::admin::{ApiResult, Shared};
 use crate::store::Store;
 
+/// A rule file, and an event to try on it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Trial {
@@ -58,18 +59,15 @@ pub async fn run(State(server): Shared, Json(trial): Json<Trial>) -> ApiResult {
     });
     let event = problems.keep(event.map_err(|error| Diagnostic::error("payload", error.to_string())));
     let mut report = None;
-    if let Some(mut event) = event.filter(|_| !problems.has(Severity::Error)) {
+    if let Some(mut event) = event
+        && !problems.has(Severity::Error)
+    {
         if let Some(request) = &mut event.request {
             request.verified = compiled.endpoints.get(&request.path).is_some_and(|endpoint| endpoint.verify.is_some());
         }
         let store = Store::in_memory()?;
-        report = Some(
-            crate::explain::dry_run(
-                Engine { rules: &compiled.rules, ..Engine::new(&snapshot, &store, Mode::DryRun) },
-                event,
-            )
-            .await?,
-        );
+        let engine = Engine { rules: &compiled.rules, ..Engine::new(&snapshot, &store, Mode::DryRun) };
+        report = Some(crate::explain::dry_run(engine, event).await?);
     }
     Ok(Json(json!({ "problems": problems.all(), "report": report })))
 }

@@ -11,6 +11,7 @@ use crate::lang::value::truncate;
 
 const TIMEOUT: Duration = Duration::from_secs(180);
 
+/// The environment that they run in.
 #[derive(Clone, PartialEq)]
 pub struct Programs {
     pub env: BTreeMap<String, String>,

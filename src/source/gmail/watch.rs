@@ -21,6 +21,7 @@ const MAX_PAUSE: Duration = Duration::from_secs(300);
 /// Runs a program until standard input closes, which it does even when the gateway is killed.
 const TETHER: &str = r#"exec 3<&0; "$@" </dev/null 1>&2 3<&- & child=$!; { read -r _ <&3; kill "$child"; } >/dev/null 2>&1 & wait "$child""#;
 
+/// The commands that watch one mailbox.
 #[derive(PartialEq)]
 pub struct Watch {
     pub programs: Programs,
@@ -36,82 +37,45 @@ pub struct Watch {
 impl Watch {
     /// What the `gmail` path takes.
     pub fn hook_token(snapshot: &Snapshot) -> Option<String> {
-        let own = snapshot
-            .routes
-            .endpoints
-            .get("gmail")
-            .and_then(|endpoint| endpoint.verifier.as_ref()?.all_secrets().next());
+        let endpoint = snapshot.routes.endpoints.get("gmail");
+        let own = endpoint.and_then(|endpoint| endpoint.verifier.as_ref()?.all_secrets().next());
         own.or(snapshot.routes.hook_token.as_ref()).map(|token| token.expose().to_owned())
     }
 
     pub fn new(snapshot: &Snapshot, settings: Gmail, hook_token: String, gateway: SocketAddr) -> Result<Self, String> {
         let missing = |what: &str| format!("there is no {what}; `openclaw webhooks gmail setup` makes one");
         let account = settings.account.ok_or_else(|| missing("hooks.gmail.account"))?;
-        let topic = settings
-            .topic
-            .filter(|topic| topic.starts_with("projects/"))
-            .ok_or_else(|| missing("hooks.gmail.topic of the form projects/PROJECT/topics/NAME"))?;
-        let push_token = settings
-            .push_token
-            .filter(|token| !token.trim().is_empty())
-            .ok_or_else(|| missing("hooks.gmail.pushToken"))?;
+        let topic = settings.topic.filter(|topic| topic.starts_with("projects/"));
+        let topic = topic.ok_or_else(|| missing("hooks.gmail.topic of the form projects/PROJECT/topics/NAME"))?;
+        let push_token = settings.push_token.filter(|token| !token.trim().is_empty());
+        let push_token = push_token.ok_or_else(|| missing("hooks.gmail.pushToken"))?;
         let renew_every = settings.renew_every_minutes.map_or(Some(DEFAULT_RENEWAL), |minutes| {
             Duration::try_from_secs_f64(minutes * 60.0).ok().filter(|every| !every.is_zero())
         });
 
         let rooted = |path: &str| format!("/{}", path.trim_matches('/'));
-        let (port, path) = (
-            settings.serve.port.map_or(8788, u16::from),
-            rooted(settings.serve.path.as_deref().unwrap_or(DEFAULT_PATH)),
-        );
+        let port = settings.serve.port.map_or(8788, u16::from);
+        let path = rooted(settings.serve.path.as_deref().unwrap_or(DEFAULT_PATH));
         let public_path = settings.tailscale.path.as_deref().map_or(path.clone(), rooted);
-        let mode = settings
-            .tailscale
-            .mode
-            .filter(|mode| *mode != Exposure::Off)
-            .map(|mode| if mode == Exposure::Funnel { "funnel" } else { "serve" });
+        let mode = settings.tailscale.mode.filter(|mode| *mode != Exposure::Off);
+        let mode = mode.map(|mode| if mode == Exposure::Funnel { "funnel" } else { "serve" });
         // Tailscale takes its own path off before it passes a request on.
         let path = if mode.is_some() && settings.tailscale.target.is_none() { "/".into() } else { path };
         let target = settings.tailscale.target.unwrap_or(port.to_string());
 
         let hook_url = settings.hook_url.unwrap_or(format!("http://{gateway}/{}/gmail", snapshot.routes.base));
-        let mut serve = words![
-            "gog",
-            "gmail",
-            "watch",
-            "serve",
-            "--account",
-            account,
-            "--bind",
-            settings.serve.bind.as_deref().unwrap_or("127.0.0.1"),
-            "--port",
-            port,
-            "--path",
-            path
-        ];
+        let bind = settings.serve.bind.as_deref().unwrap_or("127.0.0.1");
+        let label = settings.label.as_deref().unwrap_or("INBOX");
+        let max_bytes = settings.max_bytes.map_or(20_000, u32::from);
+        let mut serve = words!["gog", "gmail", "watch", "serve", "--account", account];
+        serve.extend(words!["--bind", bind, "--port", port, "--path", path]);
         serve.extend(words!["--token", push_token, "--hook-url", hook_url, "--hook-token", hook_token]);
         serve.extend((settings.include_body != Some(false)).then(|| "--include-body".into()));
-        serve.extend(words![
-            "--exclude-labels",
-            "SPAM,TRASH,DRAFT,SENT",
-            "--max-bytes",
-            settings.max_bytes.map_or(20_000, u32::from)
-        ]);
+        serve.extend(words!["--exclude-labels", "SPAM,TRASH,DRAFT,SENT", "--max-bytes", max_bytes]);
         Ok(Self {
             programs: Programs { env: snapshot.env.all().clone(), tokens: vec![push_token, hook_token] },
             expose: mode.map(|mode| words!["tailscale", mode, "--bg", "--set-path", public_path, "--yes", target]),
-            start: words![
-                "gog",
-                "gmail",
-                "watch",
-                "start",
-                "--account",
-                account,
-                "--label",
-                settings.label.as_deref().unwrap_or("INBOX"),
-                "--topic",
-                topic
-            ],
+            start: words!["gog", "gmail", "watch", "start", "--account", account, "--label", label, "--topic", topic],
             renew_every: renew_every.ok_or("renewEveryMinutes must be more than 0")?,
             public_path,
             hook_url,
@@ -162,24 +126,14 @@ impl Watch {
     /// Gives how it ended.
     async fn serve(&self) -> Result<String, String> {
         let mut command = Command::new("/bin/sh");
-        command
-            .args(["-c", TETHER, "sh"])
-            .arg(self.programs.find("gog")?)
-            .args(&self.serve[1..])
-            .envs(&self.programs.env);
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn()
-            .map_err(|error| error.to_string())?;
+        command.args(["-c", TETHER, "sh"]).arg(self.programs.find("gog")?).args(&self.serve[1..]);
+        command.envs(&self.programs.env).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+        let mut child = command.spawn().map_err(|error| error.to_string())?;
         let (_tether, output) = (child.stdin.take(), child.stderr.take().ok_or("it has no output")?);
         let mut lines = BufReader::new(output).split(b'\n');
         while let Ok(Some(line)) = lines.next_segment().await {
-            tracing::info!(
-                "gog: {}",
-                self.programs.hide(&String::from_utf8_lossy(&line)).replace(char::is_control, " ")
-            );
+            let line = self.programs.hide(&String::from_utf8_lossy(&line)).replace(char::is_control, " ");
+            tracing::info!("gog: {line}");
         }
         child.wait().await.map(|status| format!("`gog` ended with {status}")).map_err(|error| error.to_string())
     }

@@ -5,6 +5,7 @@ use uuid::Uuid;
 use crate::event::{EventId, JobId};
 use crate::store::{Result, StoreError};
 
+/// One SQL value.
 #[derive(Debug, Clone, Copy)]
 pub enum Cell<'a> {
     Null,
@@ -13,16 +14,20 @@ pub enum Cell<'a> {
     Bytes(&'a [u8]),
 }
 
+/// One row of a result.
 pub struct Row<'a>(pub &'a [Cell<'a>]);
 
+/// A type that can be a parameter.
 pub trait ToCell {
     fn cell(&self) -> Cell<'_>;
 }
 
+/// A type that a column can be read as.
 pub trait FromCell<'a>: Sized {
     fn from_cell(cell: Cell<'a>) -> Option<Self>;
 }
 
+/// A tuple that a row can be read as.
 pub trait FromRow<'a>: Sized {
     fn from_row(row: &Row<'a>) -> Result<Self>;
 }

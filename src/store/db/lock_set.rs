@@ -24,8 +24,8 @@ impl Default for LockSet {
 impl LockSet {
     /// The same on every node, whatever its version.
     pub fn lock_of(name: impl AsRef<[u8]>) -> u16 {
-        let digest = Sha256::digest(name);
-        u16::from_le_bytes([digest[0], digest[1]]) % LOCKS
+        let [low, high, ..]: [u8; 32] = Sha256::digest(name).into();
+        u16::from_le_bytes([low, high]) % LOCKS
     }
 
     pub fn add(&mut self, name: impl AsRef<[u8]>) {

@@ -10,12 +10,13 @@ use std::cell::{Cell as Flag, RefCell};
 use std::collections::BTreeMap;
 
 use super::Result;
-pub use cell::{Cell, Row, ToCell};
+pub use cell::{Cell, FromCell, Row, ToCell};
 pub use lock_set::LockSet;
 
 /// An hour, a rule, and what is counted.
 pub type CountKey = (i64, String, &'static str);
 
+/// A connection to either database.
 pub struct Db {
     backend: Backend,
     has_changed: Flag<bool>,
@@ -79,7 +80,7 @@ impl Db {
         }
     }
 
-    /// Starts a transaction that nothing else within `reach` runs beside.
+    /// Starts a transaction that nothing else within `locks` runs beside.
     pub fn begin(&self, locks: &LockSet) -> Result<()> {
         self.has_changed.set(false);
         self.counts.take();
@@ -106,7 +107,7 @@ impl Db {
         let _ = self.script("ROLLBACK");
     }
 
-    /// Widens this transaction's reach, unless that would mean waiting.
+    /// Widens this transaction's locks, unless that would mean waiting.
     pub fn try_lock(&self, name: &str) -> Result<bool> {
         if let Backend::Postgres(db) = &self.backend { db.try_lock(name) } else { Ok(true) }
     }

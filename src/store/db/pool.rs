@@ -12,8 +12,10 @@ use crate::store::{Result, StoreError};
 const MAX_GROUP: usize = 256;
 const COMMITS_PER_CHECKPOINT: u64 = 32;
 
+/// A maker of connections.
 pub type Connect = Arc<dyn Fn() -> Result<Db> + Send + Sync>;
 
+/// A queue of calls, and what runs them.
 #[derive(Clone)]
 pub struct Pool(Executor);
 

@@ -3,6 +3,7 @@
 use std::cell::{Cell as Flag, RefCell};
 use std::collections::HashMap;
 use std::error::Error;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,12 +39,14 @@ const SESSION: &str = "SET search_path = openclaw; SET default_transaction_isola
 
 type Fault = Box<dyn Error + Sync + Send>;
 
+/// A server's address and TLS settings.
 #[derive(Clone)]
 pub struct Server {
     config: Config,
     tls: Option<MakeRustlsConnect>,
 }
 
+/// A blocking client.
 pub struct Connection {
     client: Client,
     statements: RefCell<HashMap<String, Statement>>,
@@ -56,29 +59,20 @@ impl Server {
     pub fn parse(url: &str) -> Result<Self> {
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
         // The driver knows neither of these in full.
-        let (ours, others): (Vec<_>, Vec<_>) = query
-            .split('&')
-            .filter(|pair| !pair.is_empty())
-            .partition(|pair| pair.starts_with("sslmode=") || pair.starts_with("sslrootcert="));
+        let is_ours = |pair: &&str| pair.starts_with("sslmode=") || pair.starts_with("sslrootcert=");
+        let (ours, others): (Vec<_>, Vec<_>) = query.split('&').filter(|pair| !pair.is_empty()).partition(is_ours);
         let given = |name: &str| {
-            ours.iter()
-                .find_map(|pair| pair.strip_prefix(name))
-                .map(|value| percent_encoding::percent_decode_str(value).decode_utf8_lossy())
+            let value = ours.iter().find_map(|pair| pair.strip_prefix(name))?;
+            Some(percent_encoding::percent_decode_str(value).decode_utf8_lossy())
         };
         let (mode, roots) = (given("sslmode="), given("sslrootcert="));
         let mut config: Config = format!("{base}?{}", others.join("&")).parse().map_err(failure)?;
-        let is_local = |host: &Host| !matches!(host, Host::Tcp(name) if name != "localhost" && !name.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback()));
-        let is_plain = mode.map_or(
-            roots.is_none()
-                && config.get_hosts().iter().all(is_local)
-                && config.get_hostaddrs().iter().all(std::net::IpAddr::is_loopback),
-            |mode| mode == "disable",
-        );
+        let is_local = |host: &Host| !matches!(host, Host::Tcp(name) if name != "localhost" && !name.parse().is_ok_and(|address: IpAddr| address.is_loopback()));
+        let is_here = config.get_hosts().iter().all(is_local) && config.get_hostaddrs().iter().all(IpAddr::is_loopback);
+        let is_plain = mode.map_or(roots.is_none() && is_here, |mode| mode == "disable");
         config.ssl_mode(if is_plain { SslMode::Disable } else { SslMode::Require }).application_name("openclaw");
-        config
-            .connect_timeout(CONNECT_TIMEOUT)
-            .tcp_user_timeout(Duration::from_secs(10))
-            .keepalives_idle(Duration::from_secs(10));
+        let idle = Duration::from_secs(10);
+        config.connect_timeout(CONNECT_TIMEOUT).tcp_user_timeout(idle).keepalives_idle(idle);
         let tls = (!is_plain).then(|| tls(roots.filter(|roots| roots != "system").as_deref())).transpose();
         Ok(Self { config, tls: tls.map_err(|error| StoreError::Refused(format!("cannot set up TLS: {error}")))? })
     }
@@ -126,14 +120,12 @@ fn version(db: &Db) -> Result<usize> {
     };
     let has_table =
         number("SELECT count(*) FROM pg_tables WHERE schemaname = 'openclaw' AND tablename = 'migrations'")? > 0;
-    let (found, known) = (
-        if has_table { number("SELECT coalesce(max(version), 0) FROM migrations")? } else { 0 },
-        MIGRATIONS.len() as u32,
-    );
+    let found = if has_table { number("SELECT coalesce(max(version), 0) FROM migrations")? } else { 0 };
+    let known = MIGRATIONS.len() as u32;
     if found > known { Err(StoreError::Newer { found, known }) } else { Ok(found as usize) }
 }
 
-fn tls(roots: Option<&str>) -> std::result::Result<MakeRustlsConnect, Fault> {
+fn tls(roots: Option<&str>) -> Result<MakeRustlsConnect, Fault> {
     let builder = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()?;
     let Some(file) = roots else {
@@ -148,12 +140,7 @@ fn tls(roots: Option<&str>) -> std::result::Result<MakeRustlsConnect, Fault> {
 
 fn failure(error: tokio_postgres::Error) -> StoreError {
     // Without the server's detail, which may quote a row.
-    let causes = || {
-        std::iter::successors(Some(&error as &dyn Error), |error| (*error).source())
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-            .join(": ")
-    };
+    let causes = || crate::diag::with_causes(&error);
     StoreError::Postgres {
         why: error.as_db_error().map_or_else(causes, |said| said.message().into()),
         is_deadlock: error.code() == Some(&SqlState::T_R_DEADLOCK_DETECTED),
@@ -179,7 +166,7 @@ fn translated(sql: &str) -> String {
 }
 
 impl Connection {
-    fn wait<T>(&self, call: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>) -> Result<T> {
+    fn wait<T>(&self, call: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
         let outcome = self.runtime.block_on(async { tokio::time::timeout(ANSWER_TIMEOUT, call).await });
         let is_survived = |error: &tokio_postgres::Error| {
             error.as_db_error().is_some_and(|said| said.parsed_severity() == Some(Severity::Error))
@@ -211,10 +198,8 @@ impl Connection {
         let mut rows = std::pin::pin!(self.wait(self.client.query_raw(&self.prepared(sql)?, params))?);
         let mut wants_more = true;
         while let Some(row) = self.wait(rows.try_next())? {
-            let cells = (0..row.len())
-                .map(|column| row.try_get(column))
-                .collect::<std::result::Result<Vec<Cell>, _>>()
-                .map_err(failure)?;
+            let cell = |column| row.try_get(column).map_err(failure);
+            let cells = (0..row.len()).map(cell).collect::<Result<Vec<Cell>>>()?;
             wants_more = wants_more && take(&Row(&cells))?;
         }
         Ok(())
@@ -242,7 +227,7 @@ impl Connection {
 }
 
 impl ToSql for Cell<'_> {
-    fn to_sql(&self, wanted: &Type, out: &mut BytesMut) -> std::result::Result<IsNull, Fault> {
+    fn to_sql(&self, wanted: &Type, out: &mut BytesMut) -> Result<IsNull, Fault> {
         match *self {
             Self::Null => Ok(IsNull::Yes),
             Self::Int(number) if *wanted == Type::INT4 => i32::try_from(number)?.to_sql(wanted, out),
@@ -262,7 +247,7 @@ impl ToSql for Cell<'_> {
 }
 
 impl<'a> FromSql<'a> for Cell<'a> {
-    fn from_sql(given: &Type, raw: &'a [u8]) -> std::result::Result<Self, Fault> {
+    fn from_sql(given: &Type, raw: &'a [u8]) -> Result<Self, Fault> {
         Ok(match *given {
             Type::INT8 => Self::Int(i64::from_sql(given, raw)?),
             Type::INT4 => Self::Int(i32::from_sql(given, raw)?.into()),
@@ -272,7 +257,7 @@ impl<'a> FromSql<'a> for Cell<'a> {
         })
     }
 
-    fn from_sql_null(_: &Type) -> std::result::Result<Self, Fault> {
+    fn from_sql_null(_: &Type) -> Result<Self, Fault> {
         Ok(Self::Null)
     }
 

@@ -63,7 +63,7 @@ fn migrated(mut db: Connection) -> Result<Db> {
     db.set_prepared_statement_cache_capacity(96);
     if version(&db)? < MIGRATIONS.len() {
         let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for migration in &MIGRATIONS[version(&transaction)?..] {
+        for migration in MIGRATIONS.iter().skip(version(&transaction)?) {
             transaction.execute_batch(migration)?;
         }
         transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;

@@ -33,19 +33,12 @@ pub fn whole(from: &Db, to: &Db, may_replace: bool) -> Result<Vec<(&'static str,
     if nodes::list(to, Timestamp::now())?.iter().any(|node| node.alive) {
         return Err(StoreError::Refused("gateways are running on the target: stop them first".into()));
     }
-    if !may_replace
-        && exists(
-            to,
-            "SELECT 1 FROM events UNION ALL SELECT 1 FROM jobs UNION ALL SELECT 1 FROM sessions LIMIT 1",
-            params![],
-        )?
-    {
+    let sql = "SELECT 1 FROM events UNION ALL SELECT 1 FROM jobs UNION ALL SELECT 1 FROM sessions LIMIT 1";
+    if !may_replace && exists(to, sql, params![])? {
         return Err(StoreError::Refused("the target is not empty; --force replaces all that it holds".into()));
     }
-    let counts = TABLES
-        .into_iter()
-        .map(|(name, numbered)| Ok((name, table(from, to, name, numbered)?)))
-        .collect::<Result<_>>()?;
+    let copy = |(name, numbered)| Ok((name, table(from, to, name, numbered)?));
+    let counts = TABLES.into_iter().map(copy).collect::<Result<_>>()?;
     prune::measure(to)?;
     to.commit().map(|_| counts)
 }
@@ -60,24 +53,17 @@ fn table(from: &Db, to: &Db, name: &str, numbered: Option<&str>) -> Result<u64> 
         to.run(&format!("INSERT INTO {name} VALUES {}", vec![row; rows.len()].join(", ")), &cells).map(drop)
     };
     from.each(&format!("SELECT * FROM {name}"), &[], &mut |row| {
-        let owned = |cell: &Cell| -> Box<dyn ToCell> {
-            match *cell {
-                Cell::Null => Box::new(Cell::Null),
-                Cell::Int(number) => Box::new(number),
-                Cell::Text(text) => Box::new(text.to_owned()),
-                Cell::Bytes(bytes) => Box::new(bytes.to_vec()),
-            }
+        let owned = |cell: &Cell| {
+            let (value, size): (Box<dyn ToCell>, _) = match *cell {
+                Cell::Null => (Box::new(Cell::Null), 8),
+                Cell::Int(number) => (Box::new(number), 8),
+                Cell::Text(text) => (Box::new(text.to_owned()), text.len()),
+                Cell::Bytes(blob) => (Box::new(blob.to_vec()), blob.len()),
+            };
+            bytes += size;
+            value
         };
         rows.push(row.0.iter().map(owned).collect());
-        bytes += row
-            .0
-            .iter()
-            .map(|cell| match cell {
-                Cell::Text(text) => text.len(),
-                Cell::Bytes(bytes) => bytes.len(),
-                _ => 8,
-            })
-            .sum::<usize>();
         count += 1;
         if rows.len() == ROWS_AT_ONCE || bytes > BYTES_AT_ONCE {
             bytes = 0;
@@ -86,7 +72,9 @@ fn table(from: &Db, to: &Db, name: &str, numbered: Option<&str>) -> Result<u64> 
         Ok(true)
     })?;
     insert(rows)?;
-    if let Some(column) = numbered.filter(|_| to.is_postgres()) {
+    if let Some(column) = numbered
+        && to.is_postgres()
+    {
         to.script(&format!("SELECT setval(pg_get_serial_sequence('{name}', '{column}'), coalesce(max({column}), 0) + 1, false) FROM {name}"))?;
     }
     Ok(count)

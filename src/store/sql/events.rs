@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::{Db, first, later, millis, params, prune, queue, run, stats, storm};
+use super::{Db, first, later, millis, params, prune, queue, run, stats, storm, value};
 use crate::event::plan::Verdict;
 use crate::event::{Event, EventId, Evidence, JobId, Outcome, Payload};
 use crate::store::events::Details;
@@ -34,9 +34,8 @@ pub fn accept(db: &Db, commit: &EventCommit) -> Result<Receipt> {
     activity.iter().try_for_each(|activity| stats::count(db, activity, now))?;
     event.faulty_rules.iter().for_each(|rule| stats::add(db, now, rule, "errors", 1));
     // A delivery that did nothing is not remembered, so that it can be sent again once a rule is mended.
-    if let Some(key) =
-        delivery.as_ref().filter(|_| receipts.iter().any(|receipt| receipt.is_held() || !receipt.jobs.is_empty()))
-    {
+    let has_work = receipts.iter().any(|receipt| receipt.is_held() || !receipt.jobs.is_empty());
+    if has_work && let Some(key) = delivery {
         remember(db, key, [event.id.0], now)?;
     }
     Ok(Receipt { repeats: None, firings: receipts })
@@ -103,7 +102,7 @@ fn fire(db: &Db, firing: &FiringRecord, now: Timestamp) -> Result<FiringReceipt>
 
 fn seen(db: &Db, key: &DedupeKey, now: Timestamp) -> Result<Option<Vec<Uuid>>> {
     let sql = "SELECT ids FROM dedupe WHERE key = ? AND expires > ? AND value IS NOT DISTINCT FROM ?";
-    let ids: Option<Vec<u8>> = first(db, sql, params![key.key, millis(now), key.value], |row| row.get(0))?;
+    let ids: Option<Vec<u8>> = value(db, sql, params![key.key, millis(now), key.value])?;
     if ids.is_some() && key.is_sliding {
         run(db, "UPDATE dedupe SET expires = ? WHERE key = ?", params![later(now, key.lifetime), key.key])?;
     }
@@ -114,7 +113,7 @@ fn remember(db: &Db, key: &DedupeKey, ids: impl IntoIterator<Item = Uuid>, now: 
     let ids: Vec<u8> = ids.into_iter().flat_map(Uuid::into_bytes).collect();
     let sql = "INSERT INTO dedupe VALUES (?, ?, ?, ?) ON CONFLICT (key)
                DO UPDATE SET expires = excluded.expires, value = excluded.value, ids = excluded.ids";
-    run(db, sql, params![key.key, later(now, key.lifetime), key.value, ids]).map(drop)
+    run(db, sql, params![key.key, later(now, key.lifetime), key.value, ids])
 }
 
 fn insert(db: &Db, event: &EventRecord, evidence: Evidence, why_duplicate: &str) -> Result<()> {
@@ -128,25 +127,8 @@ fn insert(db: &Db, event: &EventRecord, evidence: Evidence, why_duplicate: &str)
     prune::grow(db, (details.len() + body.len()) as i64 + prune::ROW_BYTES);
     let sql = "INSERT INTO events (id, time, name, path, status, outcome, root, parent, rules, reason, details, body)
                VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-    run(
-        db,
-        sql,
-        params![
-            id,
-            millis(*time),
-            name,
-            path,
-            status,
-            <&str>::from(outcome),
-            root,
-            parent,
-            rules,
-            reason,
-            details,
-            body
-        ],
-    )
-    .map(drop)
+    let (time, outcome) = (millis(*time), <&str>::from(outcome));
+    run(db, sql, params![id, time, name, path, status, outcome, root, parent, rules, reason, details, body])
 }
 
 pub fn find(db: &Db, id: EventId) -> Result<Option<Event>> {
@@ -163,18 +145,8 @@ pub fn decode_event(id: EventId, time: Timestamp, name: String, details: &str, b
     let Details::<serde::de::IgnoredAny> { request, lineage, agent_id, session_key, turn, is_replay, .. } =
         serde_json::from_str(details)?;
     let (request, lineage) = (request.into_owned(), lineage.into_owned());
-    Ok(Event {
-        id,
-        name,
-        time,
-        payload: Payload::parse(unpack(body)?.into())?,
-        request,
-        lineage,
-        agent_id,
-        session_key,
-        turn,
-        is_replay,
-    })
+    let payload = Payload::parse(unpack(body)?.into())?;
+    Ok(Event { id, name, time, payload, request, lineage, agent_id, session_key, turn, is_replay })
 }
 
 pub fn decode(id: EventId, time: Timestamp, name: String, details: &str, body: &[u8]) -> Result<(Event, Vec<Verdict>)> {

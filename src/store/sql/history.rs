@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
+use regex::bytes::{Regex, RegexBuilder};
 
 use super::jobs::{self, select_jobs};
-use super::{Db, Row, ToCell, all, events, first, millis, params, run, storm, time};
+use super::{Db, Row, ToCell, all, events, first, millis, params, run, storm, time, value};
 use crate::event::{EventId, names};
 use crate::store::{Chunk, EventDetail, EventFilter, EventSummary, JobSpec, Recorded, Result};
 
@@ -40,21 +41,10 @@ fn summary(row: &Row) -> Result<EventSummary> {
     })
 }
 
-fn details<'a>(row: &Row<'a>) -> Result<&'a str> {
-    row.get(9)
-}
-
-fn body<'a>(row: &Row<'a>) -> Result<&'a [u8]> {
-    row.get(10)
-}
-
 /// The bounds on `seq` for a span of time, so that the rest is never read.
 fn between(db: &Db, since: Option<Timestamp>, until: Option<Timestamp>) -> Result<(i64, i64)> {
-    let first_at = |time: Timestamp| {
-        first(db, "SELECT seq FROM events WHERE time >= ? ORDER BY time LIMIT 1", [millis(time)], |row| {
-            row.get::<i64>(0)
-        })
-    };
+    let sql = "SELECT seq FROM events WHERE time >= ? ORDER BY time LIMIT 1";
+    let first_at = |time: Timestamp| value::<i64, _>(db, sql, [millis(time)]);
     // Events that arrive together are not stored in quite the order of their times.
     const SLACK: i64 = 2000;
     let after = since.map(first_at).transpose()?.map_or(0, |seq| seq.map_or(i64::MAX, |seq| seq - SLACK));
@@ -66,20 +56,12 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
     let (after, before) = between(db, filter.since, filter.until)?;
     let (after, mut before) = (after.max(filter.after.unwrap_or(0)), before.min(filter.before.unwrap_or(i64::MAX)));
     let (since, until) = (filter.since.map_or(i64::MIN, millis), filter.until.map_or(i64::MAX, millis));
-    let search = |text: &String| {
-        regex::bytes::RegexBuilder::new(&regex::escape(text))
-            .case_insensitive(true)
-            .build()
-            .map_err(std::io::Error::other)
-    };
-    let (search, mut found) = (filter.text.as_ref().map(search).transpose()?, Vec::new());
-    let holds = |row: &Row, event: &EventSummary, search: &regex::bytes::Regex| -> Result<bool> {
-        let is_in_body = row
-            .get::<Option<&[u8]>>(10)?
-            .filter(|body| !body.is_empty())
-            .map(events::unpack)
-            .transpose()?
-            .is_some_and(|body| search.is_match(&body));
+    let search = |text: &String| RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build();
+    let search = filter.text.as_ref().map(search).transpose().map_err(std::io::Error::other)?;
+    let mut found = Vec::new();
+    let holds = |row: &Row, event: &EventSummary, search: &Regex| -> Result<bool> {
+        let body = row.get::<Option<&[u8]>>(10)?.unwrap_or_default();
+        let is_in_body = !body.is_empty() && search.is_match(&events::unpack(body)?);
         Ok(is_in_body || search.is_match(event.reason.as_deref().unwrap_or_default().as_bytes()))
     };
     // A rule that failed has not fired, but its name leads the reason.
@@ -96,20 +78,11 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
          AND (?8 LIKE '%' || outcome || '%' OR ?8 = '') ORDER BY seq DESC LIMIT ?10"
     );
     let like_rule = filter.rule.as_ref().map(|rule| format!("%{}%", rule.replace('\\', "_")));
+    let outcomes = filter.outcomes.join(",");
     while found.len() < filter.limit {
         let page = if search.is_some() { PAGE } else { filter.limit.min(PAGE as usize) as u32 };
-        let given = params![
-            after,
-            before,
-            since,
-            until,
-            filter.path,
-            filter.name,
-            like_rule,
-            filter.outcomes.join(","),
-            search.is_some(),
-            page
-        ];
+        let given =
+            params![after, before, since, until, filter.path, filter.name, like_rule, outcomes, search.is_some(), page];
         let rows = all(db, sql, given, |row| {
             let event = summary(row)?;
             let is_wanted = filter.rule.as_ref().is_none_or(|rule| is_of(&event, rule))
@@ -130,50 +103,39 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
 pub fn detail(db: &Db, id: EventId) -> Result<Option<EventDetail>> {
     let read = |row: &Row| {
         let summary = summary(row)?;
-        let kept = (!body(row)?.is_empty())
-            .then(|| events::decode(id, summary.time, summary.name.clone(), details(row)?, body(row)?))
+        let kept = (!row.get::<&[u8]>(10)?.is_empty())
+            .then(|| events::decode(id, summary.time, summary.name.clone(), row.get(9)?, row.get(10)?))
             .transpose()?;
         Ok((summary, kept))
     };
-    let Some((summary, kept)) = all(db, select_events!("details, body", "WHERE id = ?"), [id], read)?.pop() else {
+    let find = |id: EventId| first(db, select_events!("details, body", "WHERE id = ?"), [id], read);
+    let Some((summary, kept)) = find(id)? else {
         return Ok(None);
     };
     let (event, mut verdicts) = kept.map(|(event, verdicts)| (Some(event), verdicts)).unwrap_or_default();
-    let children = all(
-        db,
-        select_events!("NULL, NULL", "WHERE root = ? ORDER BY seq LIMIT ?"),
-        params![id, MAX_CHILDREN],
-        self::summary,
-    )?;
-    // What it emitted is part of its own story.
+    let sql = select_events!("NULL, NULL", "WHERE root = ? ORDER BY seq LIMIT ?");
+    let children = all(db, sql, params![id, MAX_CHILDREN], self::summary)?;
+    // What it emitted is part of its own detail.
     let mut own = vec![id];
     for child in children.iter().filter(|child| names::is_custom(&child.name)) {
         own.push(child.id);
-        verdicts.extend(
-            all(db, select_events!("details, body", "WHERE id = ?"), [child.id], read)?
-                .pop()
-                .and_then(|(_, kept)| kept)
-                .into_iter()
-                .flat_map(|(_, verdicts)| verdicts),
-        );
+        if let Some((_, Some((_, own_verdicts)))) = find(child.id)? {
+            verdicts.extend(own_verdicts);
+        }
     }
     let holds = own.iter().map(|id| storm::notes(db, *id)).collect::<Result<Vec<_>>>()?.concat();
     let with_jobs: indexmap::IndexSet<_> =
         own.into_iter().chain(holds.iter().filter_map(|hold| hold.fired_with)).collect();
-    let jobs = with_jobs
-        .iter()
-        .map(|id| all(db, select_jobs!("WHERE event = ? ORDER BY seq"), [id], jobs::read))
-        .collect::<Result<Vec<_>>>()?
-        .concat();
+    let jobs_of = |id| all(db, select_jobs!("WHERE event = ? ORDER BY seq"), [id], jobs::read);
+    let jobs = with_jobs.iter().map(jobs_of).collect::<Result<Vec<_>>>()?.concat();
     Ok(Some(EventDetail { summary, event, verdicts, holds, jobs, children }))
 }
 
 /// Gives the events since a time, oldest first and without those that rules emitted, until `take` says no more.
 pub fn scan(db: &Db, since: Option<Timestamp>, take: impl Fn(Chunk) -> bool) -> Result<()> {
-    let after = between(db, since, None)?
-        .0
-        .max(first(db, "SELECT coalesce(min(seq), 1) - 1 FROM events", params![], |row| row.get(0))?.unwrap_or(0));
-    let last: i64 = first(db, "SELECT coalesce(max(seq), 0) FROM events", params![], |row| row.get(0))?.unwrap_or(0);
+    let start = value(db, "SELECT coalesce(min(seq), 1) - 1 FROM events", params![])?.unwrap_or(0);
+    let after = between(db, since, None)?.0.max(start);
+    let last: i64 = value(db, "SELECT coalesce(max(seq), 0) FROM events", params![])?.unwrap_or(0);
     let events = select_events!(
         "details, body",
         "WHERE seq > ? AND seq <= ? AND +time >= ? AND parent IS NULL AND details != '' ORDER BY seq LIMIT ?"
@@ -187,17 +149,15 @@ pub fn scan(db: &Db, since: Option<Timestamp>, take: impl Fn(Chunk) -> bool) -> 
         db.each(events, &params![done, last, since.map_or(i64::MIN, millis), PAGE].map(ToCell::cell), &mut |row| {
             let summary = summary(row)?;
             let event =
-                events::decode_event(summary.id, summary.time, summary.name.clone(), details(row)?, body(row)?)?;
+                events::decode_event(summary.id, summary.time, summary.name.clone(), row.get(9)?, row.get(10)?)?;
             bytes += event.payload.json().len();
             page.push(Recorded { summary, event, runs: Vec::new() });
             Ok(bytes < PAGE_BYTES)
         })?;
         let Some(end) = page.last().map(|recorded| recorded.summary.seq) else { break };
         // What the last event emitted follows it.
-        let next =
-            first(db, "SELECT seq FROM events WHERE seq > ? AND parent IS NULL ORDER BY seq LIMIT 1", [end], |row| {
-                row.get::<i64>(0)
-            })?;
+        let sql = "SELECT seq FROM events WHERE seq > ? AND parent IS NULL ORDER BY seq LIMIT 1";
+        let next: Option<i64> = value(db, sql, [end])?;
         let read = |row: &Row| Ok((row.get::<EventId>(0)?, JobSpec::read(row.get(1)?, row.get(2)?)));
         let mut by_event: HashMap<EventId, Vec<(String, u64)>> = HashMap::new();
         for (event, spec) in all(db, runs, [done, next.map_or(i64::MAX, |next| next - 1)], read)? {
@@ -218,5 +178,5 @@ pub fn note_refusal(db: &Db, path: &str, status: u16, reason: &str, now: Timesta
     run(db, sql, params![EventId::fresh(), millis(now), names::WEBHOOK, path, status, reason, Vec::new()])?;
     let sql = "DELETE FROM events WHERE seq IN (SELECT seq FROM events INDEXED BY events_refused
                WHERE details = '' ORDER BY seq DESC LIMIT 1000 OFFSET ?)";
-    run(db, sql, [MAX_REFUSALS]).map(drop)
+    run(db, sql, [MAX_REFUSALS])
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Db, Row, all, exists, lease, millis, params, queue, run, time, turns};
+use super::{Db, Row, all, exists, lease, millis, params, queue, run, time, turns, value};
 use crate::event::{Action, EventId, JobId};
 use crate::store::{AttemptOutcome, Change, Job, JobFilter, JobSpec, Result, State};
 
@@ -75,22 +75,18 @@ pub fn list(db: &Db, filter: &JobFilter) -> Result<Vec<Job>> {
         select_jobs!("")
     );
     let (since, until) = (filter.since.map_or(i64::MIN, millis), filter.until.map_or(i64::MAX, millis));
-    let (text, limit) =
-        (filter.text.as_ref().map(|text| text.to_lowercase()), filter.limit.map_or(usize::MAX, |limit| limit as usize));
+    let text = filter.text.as_ref().map(|text| text.to_lowercase());
+    let limit = filter.limit.map_or(usize::MAX, |limit| limit as usize);
     let page = if text.is_some() || filter.path.is_some() { PAGE } else { limit.min(PAGE) };
     let wanted = |row: &Row| {
         let holds = |text: &String| {
-            TEXT_COLUMNS
-                .into_iter()
-                .any(|column| row.get::<&str>(column).is_ok_and(|stored| stored.to_lowercase().contains(text)))
+            let mut stored = TEXT_COLUMNS.into_iter().filter_map(|column| row.get::<&str>(column).ok());
+            stored.any(|stored| stored.to_lowercase().contains(text))
         };
         let job = text.as_ref().is_none_or(holds).then(|| read(row)).transpose()?;
-        Ok((
-            row.get::<i64>(SEQ_COLUMN)?,
-            job.filter(|job| {
-                filter.path.as_ref().is_none_or(|path| job.spec.lineage.provenance.origins.contains(path))
-            }),
-        ))
+        let origins_fit =
+            |job: &Job| filter.path.as_ref().is_none_or(|path| job.spec.lineage.provenance.origins.contains(path));
+        Ok((row.get::<i64>(SEQ_COLUMN)?, job.filter(origins_fit)))
     };
     let (mut found, mut before) = (Vec::new(), Some(i64::MAX));
     while let Some(seq) = before.filter(|_| found.len() < limit) {
@@ -115,11 +111,8 @@ pub fn retry(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
             let (_, state) = queue::place(db, &job.spec)?;
             let sql = "UPDATE jobs SET state = ?, due = ?, attempts = 0, failing_since = NULL, expires = NULL, finished = NULL,
                        progress = ? WHERE id = ?";
-            let progress = lease::patched(
-                job.progress,
-                &serde_json::json!({ crate::store::UNSAFE_TO_REPEAT: null, "timeouts": null }),
-            );
-            run(db, sql, params![state, millis(now), progress, id])?;
+            let forgotten = serde_json::json!({ crate::store::UNSAFE_TO_REPEAT: null, "timeouts": null});
+            run(db, sql, params![state, millis(now), lease::patched(job.progress, &forgotten), id])?;
             if let Action::Wake(wake) = &job.spec.action {
                 turns::ask_for_turn(db, wake, now)?;
             }
@@ -131,14 +124,12 @@ pub fn retry(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
 /// Cancelling a dead job says that it has been seen, so that it may be pruned.
 pub fn cancel(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
     let Some(job) = find(db, id)? else { return Ok(Change::NoSuchJob) };
-    let outcome = AttemptOutcome::Dead {
-        state: State::Cancelled,
-        why: job.error.unwrap_or_else(|| "cancelled by the operator".into()),
-    };
+    let why = job.error.unwrap_or_else(|| "cancelled by the operator".into());
+    let outcome = AttemptOutcome::Dead { state: State::Cancelled, why };
     match job.state {
         State::Done | State::Cancelled => return Ok(Change::NotWhile(job.state)),
         State::Failed | State::Expired | State::Unknown => {
-            run(db, "UPDATE jobs SET state = 'cancelled' WHERE id = ?", [id]).map(drop)?
+            run(db, "UPDATE jobs SET state = 'cancelled' WHERE id = ?", [id])?
         }
         _ if exists(db, "SELECT 1 FROM jobs WHERE id = ? AND state IN ('behind', 'waiting')", [id])? => {
             lease::close(db, id, &outcome, now)?
@@ -155,7 +146,7 @@ pub fn cancel(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
 pub fn busy(db: &Db, event: EventId, rule: Option<&str>) -> Result<u32> {
     let sql = "SELECT count(*) FROM jobs WHERE event = ?1 AND (rule = ?2 OR ?2 IS NULL) AND action != 'heartbeat'
                AND state IN ('behind', 'held', 'ready', 'running')";
-    Ok(super::first(db, sql, params![event, rule], |row| row.get(0))?.unwrap_or(0))
+    Ok(value(db, sql, params![event, rule])?.unwrap_or(0))
 }
 
 pub fn backlog(db: &Db) -> Result<std::collections::BTreeMap<String, u32>> {

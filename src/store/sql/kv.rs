@@ -11,5 +11,5 @@ pub fn get(db: &Db, name: &str) -> Result<Option<Value>> {
 
 pub fn set(db: &Db, name: &str, value: &Value) -> Result<()> {
     let sql = "INSERT INTO facts VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET value = ?2 WHERE facts.value != ?2";
-    run(db, sql, params![name, value.to_string()]).map(drop)
+    run(db, sql, params![name, value.to_string()])
 }

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::jobs::select_jobs;
 use super::{
-    Db, Row, all, events, first, jobs, later, millis, params, queue, run, sessions, stats, storm, time, turns,
+    Db, Row, all, changed, events, first, jobs, later, millis, params, queue, run, sessions, stats, storm, time, turns,
+    value,
 };
 use crate::event::JobId;
 use crate::event::action::Queue;
@@ -67,7 +68,7 @@ pub fn claim(db: &Db, node: &str, wanted: &[(Queue, usize)], now: Timestamp) -> 
                         may_have_more = false;
                     }
                     Some((rule, most)) if running(db, rule)? >= most => {
-                        run(db, "UPDATE jobs SET state = 'held' WHERE seq = ?", [next.seq]).map(drop)?
+                        run(db, "UPDATE jobs SET state = 'held' WHERE seq = ?", [next.seq])?
                     }
                     _ => jobs.push(lease(db, node, next, 1, now)?),
                 }
@@ -83,7 +84,7 @@ pub fn claim(db: &Db, node: &str, wanted: &[(Queue, usize)], now: Timestamp) -> 
 
 fn running(db: &Db, rule: &str) -> Result<u32> {
     let sql = "SELECT count(*) FROM jobs WHERE state = 'running' AND rule = ? AND concurrency IS NOT NULL";
-    Ok(first(db, sql, [rule], |row| row.get(0))?.unwrap_or(0))
+    Ok(value(db, sql, [rule])?.unwrap_or(0))
 }
 
 fn lease(
@@ -105,8 +106,11 @@ fn lease(
 pub fn renew(db: &Db, held: &[(JobId, LeaseToken)], now: Timestamp) -> Result<Vec<JobId>> {
     let mut lost = Vec::new();
     for (id, token) in held {
-        if run(db, "UPDATE jobs SET lease_until = ? WHERE id = ? AND lease = ?", params![later(now, LEASE), id, token])?
-            == 0
+        if changed(
+            db,
+            "UPDATE jobs SET lease_until = ? WHERE id = ? AND lease = ?",
+            params![later(now, LEASE), id, token],
+        )? == 0
         {
             lost.push(*id);
         }
@@ -178,7 +182,7 @@ pub fn finish(db: &Db, id: JobId, token: LeaseToken, completion: &Completion) ->
     Ok(true)
 }
 
-/// Keeps the latest setbacks, and counts what the job has cost.
+/// Keeps the latest failures, and counts what the job has cost.
 fn account(db: &Db, id: JobId, Completion { time: now, outcome, cost, .. }: &Completion) -> Result<()> {
     if let AttemptOutcome::Retry { why, counts: true, .. } | AttemptOutcome::Dead { why, .. } = outcome {
         let sql = "SELECT coalesce(setbacks, '[]') FROM jobs WHERE id = ?";
@@ -214,24 +218,22 @@ fn leave(
     now: Timestamp,
 ) -> Result<()> {
     match outcome {
-        AttemptOutcome::Retry { due, why, counts } => run(
-            db,
-            "UPDATE jobs SET state = 'ready', lease = NULL, paused_on = NULL, due = ?, error = ?,
-             attempts = attempts - ?, failing_since = coalesce(failing_since, ?) WHERE id = ?",
-            params![millis(*due), why, !counts, counts.then_some(millis(now)), id],
-        )?,
-        AttemptOutcome::Paused { resource, why } => run(
-            db,
-            "UPDATE jobs SET state = 'paused', lease = NULL, paused_on = ?, error = ?, attempts = attempts - 1,
-             failing_since = NULL WHERE id = ?",
-            params![resource, why, id],
-        )?,
+        AttemptOutcome::Retry { due, why, counts } => {
+            let sql = "UPDATE jobs SET state = 'ready', lease = NULL, paused_on = NULL, due = ?, error = ?,
+             attempts = attempts - ?, failing_since = coalesce(failing_since, ?) WHERE id = ?";
+            run(db, sql, params![millis(*due), why, !counts, counts.then_some(millis(now)), id])?;
+        }
+        AttemptOutcome::Paused { resource, why } => {
+            let sql =
+                "UPDATE jobs SET state = 'paused', lease = NULL, paused_on = ?, error = ?, attempts = attempts - 1,
+             failing_since = NULL WHERE id = ?";
+            run(db, sql, params![resource, why, id])?;
+        }
         AttemptOutcome::Done(_) | AttemptOutcome::Dead { .. } => {
             close(db, id, outcome, now)?;
             lane.iter().try_for_each(|lane| queue::advance_lane(db, lane))?;
-            1
         }
-    };
+    }
     if matches!(outcome, AttemptOutcome::Retry { .. } | AttemptOutcome::Paused { .. }) {
         lane.iter().try_for_each(|lane| turns::let_owner_pass(db, lane))?;
     }
@@ -248,7 +250,7 @@ fn end_wake(db: &Db, id: JobId, outcome: &AttemptOutcome, now: Timestamp) -> Res
     match outcome {
         AttemptOutcome::Done(_) | AttemptOutcome::Dead { .. } => close(db, id, outcome, now),
         AttemptOutcome::Retry { why, .. } | AttemptOutcome::Paused { why, .. } => {
-            run(db, "UPDATE jobs SET attempts = attempts + 1, error = ? WHERE id = ?", params![why, id]).map(drop)
+            run(db, "UPDATE jobs SET attempts = attempts + 1, error = ? WHERE id = ?", params![why, id])
         }
     }
 }
@@ -261,5 +263,5 @@ pub fn close(db: &Db, id: JobId, outcome: &AttemptOutcome, now: Timestamp) -> Re
     };
     let sql = "UPDATE jobs SET state = ?, output = ?, error = ?, finished = ?, lease = NULL, paused_on = NULL
                WHERE id = ? AND finished IS NULL";
-    run(db, sql, params![state.name(), output, error, millis(now), id]).map(drop)
+    run(db, sql, params![state.name(), output, error, millis(now), id])
 }

@@ -21,10 +21,14 @@ use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 use super::Result;
-use super::db::{Db, Row, ToCell, params};
+use super::db::{Db, FromCell, Row, ToCell, params};
+
+fn run<const N: usize>(db: &Db, sql: &str, params: [impl ToCell; N]) -> Result<()> {
+    changed(db, sql, params).map(drop)
+}
 
 /// Gives the number of rows changed.
-fn run<const N: usize>(db: &Db, sql: &str, params: [impl ToCell; N]) -> Result<usize> {
+fn changed<const N: usize>(db: &Db, sql: &str, params: [impl ToCell; N]) -> Result<usize> {
     db.run(sql, &params.each_ref().map(ToCell::cell))
 }
 
@@ -52,6 +56,11 @@ fn all<T, const N: usize>(
         read(row).map(|value| found.push(value)).map(|()| true)
     })?;
     Ok(found)
+}
+
+/// The first column of the first row.
+fn value<T: for<'a> FromCell<'a>, const N: usize>(db: &Db, sql: &str, params: [impl ToCell; N]) -> Result<Option<T>> {
+    first(db, sql, params, |row| row.get(0))
 }
 
 fn exists<const N: usize>(db: &Db, sql: &str, params: [impl ToCell; N]) -> Result<bool> {

@@ -19,7 +19,7 @@ pub fn attend(db: &Db, id: &str, about: &Value, may_lead: bool, now: Timestamp) 
 }
 
 pub fn leave(db: &Db, id: &str) -> Result<()> {
-    run(db, "DELETE FROM nodes WHERE id = ?", [id]).map(drop)
+    run(db, "DELETE FROM nodes WHERE id = ?", [id])
 }
 
 pub fn list(db: &Db, now: Timestamp) -> Result<Vec<Node>> {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Db, ToCell, all, exists, first, millis, params, run};
+use super::{Db, ToCell, all, exists, first, millis, params, run, value};
 use crate::event::EventId;
 use crate::store::{Result, Retention};
 
@@ -26,7 +26,7 @@ pub fn measure(db: &Db) -> Result<()> {
     let sql = "SELECT CAST(coalesce(sum(size), 0) AS BIGINT) FROM (
         SELECT octet_length(details) + octet_length(body) + ?1 AS size FROM events WHERE details != ''
         UNION ALL SELECT octet_length(spec) + ?1 FROM jobs) AS sizes";
-    first(db, sql, [ROW_BYTES], |row| row.get(0)).map(|bytes| grow(db, bytes.unwrap_or(0)))
+    value(db, sql, [ROW_BYTES]).map(|bytes| grow(db, bytes.unwrap_or(0)))
 }
 
 pub fn used_bytes(db: &Db) -> Result<u64> {
@@ -34,7 +34,7 @@ pub fn used_bytes(db: &Db) -> Result<u64> {
     let bytes = if db.is_postgres() {
         first(db, "SELECT value FROM counts WHERE hour = ?", [SIZE_HOUR], |row| row.get::<i64>(0))
     } else {
-        first(db, of_file, params![], |row| row.get(0))
+        value(db, of_file, params![])
     };
     Ok(bytes?.unwrap_or(0).max(0) as u64)
 }
@@ -64,11 +64,8 @@ pub fn events(db: &Db, seq: i64, retention: Retention, now: Timestamp) -> Result
         if !exists(db, needed, [id])? {
             run(db, "DELETE FROM members WHERE event = ?", [id])?;
             delete_counted(db, "DELETE FROM jobs WHERE event = ? RETURNING octet_length(spec)", id)?;
-            delete_counted(
-                db,
-                "DELETE FROM events WHERE seq = ? RETURNING octet_length(details) + octet_length(body)",
-                seq,
-            )?;
+            let sql = "DELETE FROM events WHERE seq = ? RETURNING octet_length(details) + octet_length(body)";
+            delete_counted(db, sql, seq)?;
         }
     }
     Ok(oldest.last().map(|(seq, ..)| *seq))
@@ -76,10 +73,8 @@ pub fn events(db: &Db, seq: i64, retention: Retention, now: Timestamp) -> Result
 
 /// One step over the keys after `key`.
 pub fn dedupe_keys(db: &Db, key: &[u8], now: Timestamp) -> Result<Option<Vec<u8>>> {
-    let last = all(db, "SELECT key FROM dedupe WHERE key > ? ORDER BY key LIMIT ?", params![key, STEP * 10], |row| {
-        row.get::<Vec<u8>>(0)
-    })?
-    .pop();
+    let sql = "SELECT key FROM dedupe WHERE key > ? ORDER BY key LIMIT ?";
+    let last = all(db, sql, params![key, STEP * 10], |row| row.get::<Vec<u8>>(0))?.pop();
     run(db, "DELETE FROM dedupe WHERE key > ? AND key <= ? AND expires <= ?", params![key, last, millis(now)])?;
     Ok(last)
 }
@@ -87,11 +82,8 @@ pub fn dedupe_keys(db: &Db, key: &[u8], now: Timestamp) -> Result<Option<Vec<u8>
 /// Finished jobs that belong to no event, and sessions that nothing has touched. A main session is kept.
 pub fn leftovers(db: &Db, retention: Retention, now: Timestamp) -> Result<()> {
     let before = [cutoff(retention, now)];
-    delete_counted(
-        db,
-        "DELETE FROM jobs WHERE event IS NULL AND state IN ('done', 'cancelled') AND finished < ? RETURNING octet_length(spec)",
-        before[0],
-    )?;
+    let sql = "DELETE FROM jobs WHERE event IS NULL AND state IN ('done', 'cancelled') AND finished < ? RETURNING octet_length(spec)";
+    delete_counted(db, sql, cutoff(retention, now))?;
     run(db, "DELETE FROM counts WHERE hour < ? AND hour >= 0", before)?;
     run(db, "DELETE FROM questions WHERE expires < ?", before)?;
     run(db, "DELETE FROM spending WHERE expires < ?", [millis(now)])?;
@@ -103,12 +95,11 @@ pub fn leftovers(db: &Db, retention: Retention, now: Timestamp) -> Result<()> {
 }
 
 /// The bytes in use, or what is wrong.
-pub fn check(db: &Db) -> Result<std::result::Result<u64, String>> {
-    let verdict: Option<String> =
-        first(db, db.pick("PRAGMA quick_check(1)", "SELECT 'ok'"), params![], |row| row.get(0))?;
+pub fn check(db: &Db) -> Result<Result<u64, String>> {
+    let verdict: Option<String> = value(db, db.pick("PRAGMA quick_check(1)", "SELECT 'ok'"), params![])?;
     verdict.filter(|verdict| verdict != "ok").map_or_else(|| used_bytes(db).map(Ok), |damage| Ok(Err(damage)))
 }
 
 pub fn all_jobs(db: &Db) -> Result<()> {
-    run(db, "DELETE FROM jobs", params![]).map(drop)
+    run(db, "DELETE FROM jobs", params![])
 }

@@ -15,24 +15,11 @@ pub fn enqueue(db: &Db, job: &NewJob, now: Timestamp) -> Result<Queued> {
     let spec = serde_json::to_string(&job.spec)?;
     prune::grow(db, spec.len() as i64 + prune::ROW_BYTES);
     let expires = pacing.max_age_ms.map(|age| millis(now) + age as i64);
-    run(
-        db,
-        "INSERT INTO jobs (id, event, rule, action, kind, lane, concurrency, state, created, due, expires, spec)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?9, ?10, ?11)",
-        params![
-            job.id,
-            event,
-            &**rule,
-            action.name(),
-            action.queue().name(),
-            lane,
-            pacing.concurrency,
-            state,
-            millis(now),
-            expires,
-            spec
-        ],
-    )?;
+    let sql = "INSERT INTO jobs (id, event, rule, action, kind, lane, concurrency, state, created, due, expires, spec)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?9, ?10, ?11)";
+    let (name, queue) = (action.name(), action.queue().name());
+    let row = params![job.id, event, &**rule, name, queue, lane, pacing.concurrency, state, millis(now), expires, spec];
+    run(db, sql, row)?;
     if let (Action::Chat(_), Some(lane)) = (action, &lane) {
         turns::let_owner_pass(db, lane)?;
     }
@@ -60,14 +47,14 @@ pub fn advance_lane(db: &Db, lane: &str) -> Result<()> {
     let sql = "UPDATE jobs SET state = 'ready' WHERE state = 'behind'
                AND seq = (SELECT seq FROM jobs WHERE lane = ?1 AND finished IS NULL ORDER BY seq LIMIT 1)
                AND NOT EXISTS (SELECT 1 FROM jobs INDEXED BY jobs_running WHERE state = 'running' AND lane = ?1)";
-    run(db, sql, [lane]).map(drop)
+    run(db, sql, [lane])
 }
 
 /// Called when one of a rule's places has come free.
 pub fn release_held(db: &Db, rule: &str) -> Result<()> {
     let sql = "UPDATE jobs SET state = 'ready' WHERE seq = (SELECT seq FROM jobs WHERE state = 'held'
                AND rule = ? ORDER BY seq LIMIT 1)";
-    run(db, sql, [rule]).map(drop)
+    run(db, sql, [rule])
 }
 
 /// Takes the job that was tried longest ago, so that one job that is always refused cannot hold up the rest.
@@ -76,10 +63,9 @@ pub fn probe_paused(db: &Db) -> Result<()> {
                    SELECT seq, row_number() OVER (PARTITION BY paused_on ORDER BY lease_until) AS place
                    FROM jobs WHERE state = 'paused'
                ) AS paused WHERE place = 1)";
-    run(db, sql, params![]).map(drop)
+    run(db, sql, params![])
 }
 
 pub fn resume(db: &Db, resource: &str) -> Result<()> {
     run(db, "UPDATE jobs SET state = 'ready', paused_on = NULL WHERE state = 'paused' AND paused_on = ?", [resource])
-        .map(drop)
 }

@@ -24,11 +24,8 @@ pub fn open(db: &Db, key: &str, most_wakes: usize) -> Result<StoredSession> {
 }
 
 pub fn write(db: &Db, SessionWrite { key, state, drop_oldest, append }: &SessionWrite, now: Timestamp) -> Result<()> {
-    run(
-        db,
-        "INSERT INTO sessions VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE SET updated = excluded.updated, state = excluded.state",
-        params![key, millis(now), serde_json::to_string(state)?],
-    )?;
+    let sql = "INSERT INTO sessions VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE SET updated = excluded.updated, state = excluded.state";
+    run(db, sql, params![key, millis(now), serde_json::to_string(state)?])?;
     let sql = "DELETE FROM messages WHERE seq IN (SELECT seq FROM messages WHERE session = ? ORDER BY seq LIMIT ?)";
     run(db, sql, params![key, *drop_oldest as i64])?;
     for message in append {
@@ -37,5 +34,5 @@ pub fn write(db: &Db, SessionWrite { key, state, drop_oldest, append }: &Session
     }
     let sql = "DELETE FROM messages WHERE seq IN (SELECT seq FROM messages WHERE session = ?
                ORDER BY seq DESC LIMIT 1000 OFFSET ?)";
-    run(db, sql, params![key, MAX_MESSAGES]).map(drop)
+    run(db, sql, params![key, MAX_MESSAGES])
 }

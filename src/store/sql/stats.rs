@@ -11,7 +11,7 @@ pub fn count(db: &Db, Activity { owner, is_run, error }: &Activity, now: Timesta
     let sql = "INSERT INTO activity VALUES (?, ?, ?, ?) ON CONFLICT (owner) DO UPDATE SET runs = activity.runs + excluded.runs,
         last_run = CASE excluded.runs WHEN 0 THEN activity.last_run ELSE excluded.last_run END,
         last_error = coalesce(excluded.last_error, activity.last_error)";
-    run(db, sql, params![&**owner, is_run, millis(now), error]).map(drop)
+    run(db, sql, params![&**owner, is_run, millis(now), error])
 }
 
 pub fn tallies(db: &Db) -> Result<BTreeMap<String, Tally>> {
@@ -37,13 +37,8 @@ fn grouped<K: Ord>(rows: Vec<(K, String, i64)>) -> BTreeMap<K, Counts> {
 }
 
 pub fn counts_by_rule(db: &Db) -> Result<BTreeMap<String, Counts>> {
-    all(
-        db,
-        "SELECT rule, name, CAST(sum(value) AS BIGINT) FROM counts WHERE rule != '' GROUP BY rule, name",
-        params![],
-        |row| row.tuple(),
-    )
-    .map(grouped)
+    let sql = "SELECT rule, name, CAST(sum(value) AS BIGINT) FROM counts WHERE rule != '' GROUP BY rule, name";
+    all(db, sql, params![], |row| row.tuple()).map(grouped)
 }
 
 pub fn counts_by_hour(db: &Db, since: Timestamp) -> Result<BTreeMap<Timestamp, Counts>> {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::stats::add;
-use super::{Db, Row, all, bounded, events, first, later, millis, params, run, time};
+use super::{Db, Row, all, bounded, changed, events, first, later, millis, params, run, time, value};
 use crate::event::EventId;
 use crate::event::storm::{Limit, Overflow};
 use crate::store::{Group, HoldNote, HoldRecord, Receipt, Release, ReleaseOutcome, Result, StoreError, StoredMember};
@@ -37,11 +37,8 @@ fn read_group(row: &Row) -> Result<Group> {
 }
 
 /// Gives its group.
-pub fn hold(
-    db: &Db,
-    HoldRecord { rule, event, batch, limit_key, member, .. }: &HoldRecord,
-    now: Timestamp,
-) -> Result<Option<i64>> {
+pub fn hold(db: &Db, record: &HoldRecord, now: Timestamp) -> Result<Option<i64>> {
+    let HoldRecord { rule, event, batch, limit_key, member, .. } = record;
     let sql = "SELECT id, started, events, due, postponed FROM holds WHERE state = 'open' AND rule = ? AND key = ?";
     let (key, limit_key) = (batch.as_ref().map(|(key, _)| bounded(key.clone())), bounded(limit_key.clone()));
     let open: Option<(i64, i64, u32, i64, bool)> = first(db, sql, params![&**rule, key], |row| row.tuple())?;
@@ -53,12 +50,10 @@ pub fn hold(
     let reason = if collecting.is_some() { "its batch is still collecting" } else { "it is about to fire" };
     let id = match open {
         // It has had its quiet, and a latecomer must not make it miss its hour.
-        Some((id, .., true)) => run(
-            db,
-            "UPDATE holds SET state = ?, latest = ?, events = ? WHERE id = ?",
-            params![state, millis(now), count, id],
-        )
-        .map(|_| Some(id))?,
+        Some((id, .., true)) => {
+            let sql = "UPDATE holds SET state = ?, latest = ?, events = ? WHERE id = ?";
+            run(db, sql, params![state, millis(now), count, id]).map(|_| Some(id))?
+        }
         Some((id, ..)) => {
             let sql =
                 "UPDATE holds SET limit_key = ?, state = ?, latest = ?, events = ?, due = ?, reason = ? WHERE id = ?";
@@ -67,27 +62,18 @@ pub fn hold(
         None => {
             let sql = "INSERT INTO holds (rule, key, limit_key, state, started, latest, events, due, reason)
                        VALUES (?1, ?2, ?3, ?4, ?5, ?5, 1, ?6, ?7) RETURNING id";
-            first(db, sql, params![&**rule, key, limit_key, state, millis(now), millis(due), reason], |row| row.get(0))?
+            value(db, sql, params![&**rule, key, limit_key, state, millis(now), millis(due), reason])?
         }
     };
     let runs = member.own_jobs.iter().filter(|job| job.action.name() == "agent").count() as i64;
-    run(
-        db,
-        "INSERT INTO members (hold, event, rule, runs, spec) VALUES (?, ?, ?, ?, ?)",
-        params![id, event, &**rule, runs, serde_json::to_string(member)?],
-    )
-    .map(|_| id)
+    let sql = "INSERT INTO members (hold, event, rule, runs, spec) VALUES (?, ?, ?, ?, ?)";
+    run(db, sql, params![id, event, &**rule, runs, serde_json::to_string(member)?]).map(|_| id)
 }
 
 /// The group that is due first, whenever that is. With `skip_limited`, not one that waits for room.
 pub fn next(db: &Db, skip_limited: bool) -> Result<Option<Group>> {
-    Ok(all(
-        db,
-        select_groups!("WHERE NOT (? = 1 AND state = 'limited') ORDER BY due, id LIMIT 1"),
-        [skip_limited],
-        read_group,
-    )?
-    .pop())
+    let sql = select_groups!("WHERE NOT (? = 1 AND state = 'limited') ORDER BY due, id LIMIT 1");
+    first(db, sql, [skip_limited], read_group)
 }
 
 pub fn list(db: &Db, limit: u32) -> Result<Vec<Group>> {
@@ -95,8 +81,7 @@ pub fn list(db: &Db, limit: u32) -> Result<Vec<Group>> {
 }
 
 pub fn held_events(db: &Db) -> Result<u32> {
-    Ok(first(db, "SELECT CAST(coalesce(sum(events), 0) AS BIGINT) FROM holds", params![], |row| row.get(0))?
-        .unwrap_or(0))
+    Ok(value(db, "SELECT CAST(coalesce(sum(events), 0) AS BIGINT) FROM holds", params![])?.unwrap_or(0))
 }
 
 pub fn members(db: &Db, group: i64) -> Result<Vec<StoredMember>> {
@@ -117,13 +102,11 @@ pub fn members(db: &Db, group: i64) -> Result<Vec<StoredMember>> {
 /// A batch goes on collecting meanwhile.
 pub fn postpone(db: &Db, group: i64, due: Timestamp, reason: &str) -> Result<()> {
     run(db, "UPDATE holds SET due = ?, reason = ?, postponed = 1 WHERE id = ?", params![millis(due), reason, group])
-        .map(drop)
 }
 
 /// After a reload, which may have raised a limit or changed the hours.
 pub fn review(db: &Db, now: Timestamp) -> Result<()> {
     run(db, "UPDATE holds SET due = ?1 WHERE due > ?1 AND (state = 'limited' OR postponed = 1)", [millis(now)])
-        .map(drop)
 }
 
 /// `None` when the limit has room for the group. Otherwise its `overflow` is applied.
@@ -146,7 +129,7 @@ pub fn check_limit(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Res
     let digest =
         || first(db, sql, params![rule, group.limit_key, group.id, group.events, MAX_DIGEST], |row| row.get::<i64>(0));
     if let Some(digest) = (limit.overflow == Overflow::Digest).then(digest).transpose()?.flatten() {
-        let moved = run(db, "UPDATE members SET hold = ? WHERE hold = ?", [digest, group.id])?;
+        let moved = changed(db, "UPDATE members SET hold = ? WHERE hold = ?", [digest, group.id])?;
         let sql = "UPDATE holds SET events = events + ?, latest = coalesce((SELECT latest FROM holds
                    WHERE id = ?), latest) WHERE id = ?";
         run(db, sql, [moved as i64, group.id, digest])?;
@@ -195,9 +178,7 @@ fn full_until(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Result<O
 pub fn release(db: &Db, release: &Release, now: Timestamp) -> Result<(ReleaseOutcome, Receipt)> {
     let Release { group, through, members, limit, estimated_tokens, will_report, reason, commit } = release;
     // Another node may have let some of them fire since they were read.
-    if first(db, "SELECT count(*) FROM members WHERE hold = ? AND seq <= ?", [&group.id, through], |row| row.get(0))?
-        != Some(*members)
-    {
+    if value(db, "SELECT count(*) FROM members WHERE hold = ? AND seq <= ?", [&group.id, through])? != Some(*members) {
         return Ok((ReleaseOutcome::Held, Receipt::default()));
     }
     if let Some(limit) = limit {
@@ -208,19 +189,8 @@ pub fn release(db: &Db, release: &Release, now: Timestamp) -> Result<(ReleaseOut
             if *will_report { (0, *estimated_tokens as i64) } else { (*estimated_tokens as i64, 0) };
         let sql =
             "INSERT INTO spending (rule, key, time, expires, event, tokens, estimate) VALUES (?, ?, ?, ?, ?, ?, ?)";
-        run(
-            db,
-            sql,
-            params![
-                &*group.rule,
-                group.limit_key,
-                millis(now),
-                later(now, limit.per),
-                commit.event.id,
-                tokens,
-                estimate
-            ],
-        )?;
+        let expires = later(now, limit.per);
+        run(db, sql, params![&*group.rule, group.limit_key, millis(now), expires, commit.event.id, tokens, estimate])?;
     }
     let own_runs = settle(db, group, *through, "released", reason, Some(commit.event.id))?;
     let runs =
@@ -238,7 +208,7 @@ fn settle(db: &Db, group: &Group, through: i64, state: &str, reason: &str, fired
     let sql = "UPDATE events SET outcome = ?1, reason = ?2 WHERE id IN (?3, (SELECT parent FROM events
                WHERE id = ?3)) AND outcome IN ('held', 'dropped')";
     let outcome = if fired_with.is_some() { "fired" } else { state };
-    ended.iter().try_for_each(|(event, _)| run(db, sql, params![outcome, reason, event]).map(drop))?;
+    ended.iter().try_for_each(|(event, _)| run(db, sql, params![outcome, reason, event]))?;
     run(db, "UPDATE holds SET events = events - ? WHERE id = ?", [ended.len() as i64, group.id])?;
     run(db, "DELETE FROM holds WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM members WHERE hold = ?1)", [group.id])?;
     Ok(ended.iter().map(|(_, runs)| runs).sum())
@@ -248,7 +218,7 @@ fn settle(db: &Db, group: &Group, through: i64, state: &str, reason: &str, fired
 pub fn report_tokens(db: &Db, rule: &str, event: Option<EventId>, tokens: i64) -> Result<()> {
     let sql = "UPDATE spending SET tokens = tokens + ?3, estimate = 0
                WHERE seq = (SELECT seq FROM spending WHERE event = ?2 AND rule = ?1 ORDER BY estimate = 0 LIMIT 1)";
-    run(db, sql, params![rule, event, tokens]).map(drop)
+    run(db, sql, params![rule, event, tokens])
 }
 
 pub fn notes(db: &Db, event: EventId) -> Result<Vec<HoldNote>> {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::jobs::{self, cancel, select_jobs};
 use super::queue::{advance_lane, enqueue};
-use super::{Db, all, first, run};
+use super::{Db, all, first, run, value};
 use crate::event::action::{Heartbeat, Wake, WakeMode};
 use crate::event::{Action, JobId};
 use crate::store::{Job, JobSpec, Result, State};
@@ -45,7 +45,7 @@ fn newest_equal_wake(db: &Db, wake: &Wake) -> Result<Option<JobId>> {
 fn unstarted_heartbeat(db: &Db, turn: &Heartbeat) -> Result<Option<JobId>> {
     let sql = "SELECT id FROM jobs INDEXED BY jobs_heartbeats
                WHERE lane = ? AND action = 'heartbeat' AND finished IS NULL AND state != 'running' LIMIT 1";
-    first(db, sql, [&turn.session], |row| row.get(0))
+    value(db, sql, [&turn.session])
 }
 
 /// Background turns that are not running step behind the owner's messages, so that one that waits for its model
@@ -61,20 +61,16 @@ pub fn let_owner_pass(db: &Db, lane: &str) -> Result<()> {
     let sql = format!(
         "UPDATE jobs SET seq = {last_place}, state = 'behind', paused_on = NULL WHERE seq = ? AND state != 'running'"
     );
-    waiting.iter().try_for_each(|seq| run(db, &sql, [seq]).map(drop))?;
+    waiting.iter().try_for_each(|seq| run(db, &sql, [seq]))?;
     if waiting.is_empty() { Ok(()) } else { advance_lane(db, lane) }
 }
 
 pub fn stop_session(db: &Db, session: &str, now: Timestamp) -> Result<Vec<JobId>> {
     // A command that waits there is no turn. Newest first, so that none becomes the head on the way.
-    let jobs = all(
-        db,
-        select_jobs!(
-            "WHERE lane = ? AND finished IS NULL AND (state = 'running' OR action = 'chat') ORDER BY seq DESC"
-        ),
-        [session],
-        jobs::read,
-    )?;
+    let sql = select_jobs!(
+        "WHERE lane = ? AND finished IS NULL AND (state = 'running' OR action = 'chat') ORDER BY seq DESC"
+    );
+    let jobs = all(db, sql, [session], jobs::read)?;
     let is_command = |job: &Job| matches!(&job.spec.action, Action::Chat(turn) if turn.is_command());
     let ids: Vec<JobId> =
         jobs.iter().filter(|job| job.state == State::Running || !is_command(job)).map(|job| job.id).collect();

@@ -32,6 +32,7 @@ const MAX_INPUT_BYTES: u64 = 64 << 20;
 /// The one exit code that blocks.
 const BLOCK: i32 = 2;
 
+// The flags of `hooks claude-code`.
 #[derive(Args)]
 #[command(after_help = "Example: openclaw hooks claude-code --print-settings")]
 pub struct Arguments {
@@ -103,15 +104,11 @@ async fn perform(pipeline: Pipeline) -> anyhow::Result<()> {
     crate::pipeline::Engine::live(&snapshot, &store).advance_clock(Timestamp::now(), None).await?;
     Workers::new(pipeline, Arc::default()).run_briefly(WORK_DEADLINE).await;
     let states = [State::DEAD.as_slice(), &[State::Queued, State::Waiting, State::Paused]].concat();
-    let (dead, pending): (Vec<_>, Vec<_>) = store
-        .jobs(JobFilter { states, ..JobFilter::default() })
-        .await?
-        .into_iter()
-        .rev()
-        .partition(|job| job.finished.is_some());
-    dead.iter().for_each(|job| {
-        print_error(&anyhow!("a job of `{}` failed: {}", job.spec.rule, job.error.as_deref().unwrap_or_default()))
-    });
+    let jobs = store.jobs(JobFilter { states, ..JobFilter::default() }).await?;
+    let (dead, pending): (Vec<_>, Vec<_>) = jobs.into_iter().rev().partition(|job| job.finished.is_some());
+    for job in dead {
+        print_error(&anyhow!("a job of `{}` failed: {}", job.spec.rule, job.error.unwrap_or_default()));
+    }
     if !pending.is_empty() {
         config::first_run::create_private_folder(&snapshot.paths.data())?;
         let lasting = crate::app::open_store(&snapshot, "").await?;
@@ -138,10 +135,8 @@ fn settings(origin: &Origin) -> anyhow::Result<Value> {
     let entry = |event: &str| {
         // Even a program that is missing or killed then denies.
         let command = if event == PRE_TOOL_USE { format!("{command} || exit {BLOCK}") } else { command.clone() };
-        (
-            event.to_owned(),
-            json!([{ "hooks": [{ "type": "command", "command": command, "timeout": ITS_TIMEOUT_SECONDS }] }]),
-        )
+        let hook = json!({ "type": "command", "command": command, "timeout": ITS_TIMEOUT_SECONDS });
+        (event.to_owned(), json!([{ "hooks": [hook] }]))
     };
     Ok(json!({ "hooks": EVENTS.into_iter().map(entry).collect::<Value>() }))
 }

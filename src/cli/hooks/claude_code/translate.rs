@@ -25,6 +25,7 @@ const HOST: &str = "claude-code";
 /// What its tools call the parameter that ours call `path`.
 const PATH_NAMES: [&str; 2] = ["file_path", "notebook_path"];
 
+/// One hook call from Claude Code.
 pub struct Hook<'a> {
     pub snapshot: &'a Snapshot,
     pub store: &'a Store,
@@ -33,9 +34,11 @@ pub struct Hook<'a> {
 }
 
 fn permission(decision: &str, reason: &str) -> Value {
-    json!({
-        "hookSpecificOutput": { "hookEventName": PRE_TOOL_USE, "permissionDecision": decision, "permissionDecisionReason": reason },
-    })
+    output(json!({ "hookEventName": PRE_TOOL_USE, "permissionDecision": decision, "permissionDecisionReason": reason }))
+}
+
+fn output(fields: Value) -> Value {
+    json!({ "hookSpecificOutput": fields })
 }
 
 pub fn denial(reason: &str) -> Value {
@@ -50,21 +53,17 @@ impl Hook<'_> {
             PRE_TOOL_USE => return self.before_tool().await,
             "PostToolUse" => return self.after_tool().await,
             "UserPromptSubmit" => return self.prompt().await,
-            "PostToolUseFailure" => (
-                "after_tool_call",
-                self.tool_call(
-                    json!({ "params": self.params(), "error": input["error"], "durationMs": input["duration_ms"] }),
-                ),
-            ),
+            "PostToolUseFailure" => {
+                let call =
+                    json!({ "params": self.params(), "error": input["error"], "durationMs": input["duration_ms"] });
+                ("after_tool_call", self.tool_call(call))
+            }
             "SessionStart" => ("session_start", json!({ "sessionId": input["session_id"], "reason": input["source"] })),
             "SessionEnd" => ("session_end", json!({ "sessionId": input["session_id"], "reason": input["reason"] })),
-            "Stop" => (
-                "agent_end",
-                json!({
-                    "messages": [{ "role": "assistant", "content": input["last_assistant_message"] }],
-                    "success": true,
-                }),
-            ),
+            "Stop" => {
+                let said = json!({ "role": "assistant", "content": input["last_assistant_message"] });
+                ("agent_end", json!({ "messages": [said], "success": true }))
+            }
             "PreCompact" => ("before_compaction", json!({ "trigger": input["trigger"] })),
             _ => return Ok(None),
         };
@@ -162,9 +161,8 @@ impl Hook<'_> {
             "durationMs": self.input["duration_ms"],
         });
         self.judge("after_tool_call", self.tool_call(after)).await?;
-        Ok((response != self.input["tool_response"]).then(
-            || json!({ "hookSpecificOutput": { "hookEventName": "PostToolUse", "updatedToolOutput": response } }),
-        ))
+        let is_changed = response != self.input["tool_response"];
+        Ok(is_changed.then(|| output(json!({ "hookEventName": "PostToolUse", "updatedToolOutput": response }))))
     }
 
     async fn prompt(&self) -> store::Result<Option<Value>> {
@@ -179,9 +177,8 @@ impl Hook<'_> {
             .into_iter()
             .filter_map(|field| decision.payload[field].as_str());
         let context = set.chain(inject.iter().map(String::as_str)).collect::<Vec<_>>().join("\n\n");
-        Ok((!context.is_empty()).then(
-            || json!({ "hookSpecificOutput": { "hookEventName": "UserPromptSubmit", "additionalContext": context } }),
-        ))
+        let fields = json!({ "hookEventName": "UserPromptSubmit", "additionalContext": context });
+        Ok((!context.is_empty()).then(|| output(fields)))
     }
 }
 

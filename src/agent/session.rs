@@ -82,7 +82,7 @@ impl Session {
         self.state = state;
         let write = SessionWrite { drop_oldest, ..self.write(Vec::new()) };
         events.ctx.store.write_session(write, Timestamp::now()).await?;
-        let payload = || json!({ "sessionId": self.state.id, "sessionKey": self.key});
+        let payload = || json!({ "sessionId": self.state.id, "sessionKey": self.key });
         self.scope(events).notify("session_start", payload).await
     }
 

@@ -135,7 +135,7 @@ async fn choose_models(
     prompt: &str,
 ) -> Result<ModelChain, JobError> {
     let snapshot = events.ctx.snapshot;
-    let decision = events.pass(names::BEFORE_MODEL_RESOLVE, || json!({ "prompt": prompt})).await?;
+    let decision = events.pass(names::BEFORE_MODEL_RESOLVE, || json!({ "prompt": prompt })).await?;
     let field = |name: &str| decision.payload[name].as_str().filter(|text| !text.is_empty());
     let default = chosen.or(agent.models.first().map(String::as_str)).map(|name| snapshot.models.full_name(name));
     let (provider, id) = default.and_then(|name| name.split_once('/')).unwrap_or_default();

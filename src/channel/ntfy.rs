@@ -49,7 +49,7 @@ impl Service for Ntfy {
 
     async fn post(&self, sending: &Sending<'_>, part: &Part) -> Result<Value, JobError> {
         let title = self.title.as_deref().map(|title| truncate(&(sending.expand)(title), 250).into_owned());
-        let message = json!({ "topic": sending.to, "message": part.text, "title": title, "priority": self.priority});
+        let message = json!({ "topic": sending.to, "message": part.text, "title": title, "priority": self.priority });
         let request = sending.request("/")?.json(&crate::event::action::without_nulls(message));
         let request = match (sending.credential, sending.credential.split_once(':')) {
             ("", _) => request,

@@ -116,6 +116,9 @@ fn inert_entities(whole: &str, part: &Range<usize>, values: &[Range<usize>]) -> 
     if let (Some(first), Some(last)) = (spans.get(90).cloned(), spans.last().cloned()) {
         spans.splice(90.., std::iter::once(first.start..last.end));
     }
-    let entity = |span: Range<usize>| json!({ "type": "code", "offset": units(&text[..span.start]), "length": units(&text[span])});
+    let entity = |span: Range<usize>| {
+        let offset = units(&text[..span.start]);
+        json!({ "type": "code", "offset": offset, "length": units(&text[span]) })
+    };
     spans.into_iter().map(entity).collect()
 }

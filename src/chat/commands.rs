@@ -167,7 +167,7 @@ impl Command<'_> {
             "args": Some(self.argument).filter(|argument| !argument.is_empty()), "commandBody": self.message.text.to_string(),
             "senderId": self.message.sender_id, "channel": self.message.chat.channel, "isAuthorizedSender": true, "sessionKey": self.message.session,
         });
-        let request = json!({ "verb": "command", "index": index, "context": context});
+        let request = json!({ "verb": "command", "index": index, "context": context });
         let reply = plugin.invoke(snapshot, request, snapshot.scripts.handler_timeout).await;
         Ok(Some(match reply.map(|reply| reply.value.unwrap_or_default()) {
             Ok(result) => {

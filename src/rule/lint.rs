@@ -26,7 +26,10 @@ pub fn check(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSpec>>,
     }
     let verify = |path: &String| endpoints.get(path)?.verify.as_ref();
     let is_open = |path: &String| verify(path).is_some_and(|verify| verify.scheme == super::spec::Scheme::None);
-    let gives_tools = |step: &Step| matches!(&step.action, ActionTemplate::Agent(run) if run.fixed.tools.as_ref().is_some_and(|tools| !tools.is_empty()));
+    let gives_tools = |step: &Step| match &step.action {
+        ActionTemplate::Agent(run) => run.fixed.tools.as_ref().is_some_and(|tools| !tools.is_empty()),
+        _ => false,
+    };
     for rule in set.rules.iter().filter(|rule| rule.paths.iter().any(is_open) && rule.steps.iter().any(gives_tools)) {
         let message = format!("anyone who can reach the port can steer the tools of `{}`", rule.id);
         let help = "give its endpoint a scheme other than `none`";

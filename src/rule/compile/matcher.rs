@@ -82,7 +82,7 @@ impl Compiler<'_> {
 
     fn conditions(&mut self, fields: &Option<Node>, subject: Subject, owner: &str) -> Vec<FieldCondition> {
         let Some(fields) = fields else { return Vec::new() };
-        for Entry { key, .. } in fields.entries().iter() {
+        for Entry { key, .. } in fields.entries() {
             if subject == Subject::Headers && crate::event::is_credential(&key.to_lowercase()) {
                 let message = format!("`{}` is a credential, which rules read as absent", **key);
                 let help = "check it with an endpoint: `verify: { scheme: token, header: ... }`";

@@ -67,7 +67,8 @@ impl Server {
         };
         let (mode, roots) = (given("sslmode="), given("sslrootcert="));
         let mut config: Config = format!("{base}?{}", others.join("&")).parse().map_err(failure)?;
-        let is_local = |host: &Host| !matches!(host, Host::Tcp(name) if name != "localhost" && !name.parse().is_ok_and(|address: IpAddr| address.is_loopback()));
+        let is_loopback = |name: &str| name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let is_local = |host: &Host| !matches!(host, Host::Tcp(name) if !is_loopback(name));
         let is_here = config.get_hosts().iter().all(is_local) && config.get_hostaddrs().iter().all(IpAddr::is_loopback);
         let is_plain = mode.map_or(roots.is_none() && is_here, |mode| mode == "disable");
         config.ssl_mode(if is_plain { SslMode::Disable } else { SslMode::Require }).application_name("openclaw");

@@ -14,6 +14,9 @@ const MAX_REFUSALS: u32 = 1000;
 const PAGE_BYTES: usize = 256 << 10;
 const PAGE: u32 = 500;
 const MAX_CHILDREN: u32 = 200;
+/// The two columns after a summary's.
+const DETAILS: usize = 9;
+const BODY: usize = 10;
 
 /// A statement that selects what [`summary`] wants, and then two more columns.
 macro_rules! select_events {
@@ -60,7 +63,7 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
     let search = filter.text.as_ref().map(search).transpose().map_err(std::io::Error::other)?;
     let mut found = Vec::new();
     let holds = |row: &Row, event: &EventSummary, search: &Regex| -> Result<bool> {
-        let body = row.get::<Option<&[u8]>>(10)?.unwrap_or_default();
+        let body = row.get::<Option<&[u8]>>(BODY)?.unwrap_or_default();
         let is_in_body = !body.is_empty() && search.is_match(&events::unpack(body)?);
         Ok(is_in_body || search.is_match(event.reason.as_deref().unwrap_or_default().as_bytes()))
     };
@@ -103,8 +106,8 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
 pub fn detail(db: &Db, id: EventId) -> Result<Option<EventDetail>> {
     let read = |row: &Row| {
         let summary = summary(row)?;
-        let kept = (!row.get::<&[u8]>(10)?.is_empty())
-            .then(|| events::decode(id, summary.time, summary.name.clone(), row.get(9)?, row.get(10)?))
+        let kept = (!row.get::<&[u8]>(BODY)?.is_empty())
+            .then(|| events::decode(id, summary.time, summary.name.clone(), row.get(DETAILS)?, row.get(BODY)?))
             .transpose()?;
         Ok((summary, kept))
     };
@@ -148,8 +151,13 @@ pub fn scan(db: &Db, since: Option<Timestamp>, take: impl Fn(Chunk) -> bool) -> 
         let (mut page, mut bytes) = (Vec::new(), 0);
         db.each(events, &params![done, last, since.map_or(i64::MIN, millis), PAGE].map(ToCell::cell), &mut |row| {
             let summary = summary(row)?;
-            let event =
-                events::decode_event(summary.id, summary.time, summary.name.clone(), row.get(9)?, row.get(10)?)?;
+            let event = events::decode_event(
+                summary.id,
+                summary.time,
+                summary.name.clone(),
+                row.get(DETAILS)?,
+                row.get(BODY)?,
+            )?;
             bytes += event.payload.json().len();
             page.push(Recorded { summary, event, runs: Vec::new() });
             Ok(bytes < PAGE_BYTES)

@@ -111,7 +111,7 @@ pub fn retry(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
             let (_, state) = queue::place(db, &job.spec)?;
             let sql = "UPDATE jobs SET state = ?, due = ?, attempts = 0, failing_since = NULL, expires = NULL, finished = NULL,
                        progress = ? WHERE id = ?";
-            let forgotten = serde_json::json!({ crate::store::UNSAFE_TO_REPEAT: null, "timeouts": null});
+            let forgotten = serde_json::json!({ crate::store::UNSAFE_TO_REPEAT: null, "timeouts": null });
             run(db, sql, params![state, millis(now), lease::patched(job.progress, &forgotten), id])?;
             if let Action::Wake(wake) = &job.spec.action {
                 turns::ask_for_turn(db, wake, now)?;

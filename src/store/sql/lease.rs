@@ -106,12 +106,8 @@ fn lease(
 pub fn renew(db: &Db, held: &[(JobId, LeaseToken)], now: Timestamp) -> Result<Vec<JobId>> {
     let mut lost = Vec::new();
     for (id, token) in held {
-        if changed(
-            db,
-            "UPDATE jobs SET lease_until = ? WHERE id = ? AND lease = ?",
-            params![later(now, LEASE), id, token],
-        )? == 0
-        {
+        let sql = "UPDATE jobs SET lease_until = ? WHERE id = ? AND lease = ?";
+        if changed(db, sql, params![later(now, LEASE), id, token])? == 0 {
             lost.push(*id);
         }
     }

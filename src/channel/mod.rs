@@ -88,7 +88,7 @@ pub enum Recipient {
 }
 
 /// A service as the config has set it up.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Channel {
     pub service: Arc<dyn Service>,
     /// A token or a webhook's URL, if it needs one; or why nothing can be sent.

@@ -16,14 +16,13 @@ use crate::inline_schema;
 const COMMON_KEYS: [&str; 3] = ["type", "to", "apiRoot"];
 
 /// An entry of `channels`.
-#[derive(Debug, Clone)]
 pub struct ChannelSpec {
     pub common: CommonKeys,
     pub service: Arc<dyn Service>,
 }
 
 /// The keys that a channel of any type takes.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CommonKeys {
     #[serde(rename = "type")]

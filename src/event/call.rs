@@ -20,7 +20,7 @@ pub struct CallKey {
 }
 
 /// A call that evaluation waits for.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub enum ExternalCall {
     Transform(ScriptRef),
     /// With the payload as earlier rules have left it.
@@ -29,7 +29,7 @@ pub enum ExternalCall {
 }
 
 /// A rendered `consult`, answered with `{ allow, reason }`.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub enum Consultation {
     Exec(Exec),
     Http(HttpCall),

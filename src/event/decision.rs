@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{RuleId, Text};
 
 /// The joint answer of the rules.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Default)]
 pub struct Decision {
     /// With every change applied.
     pub payload: Arc<Value>,
@@ -24,7 +24,7 @@ pub struct Decision {
 }
 
 /// A decision as dry runs print it and other agents are told it.
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 pub struct Summary {
     pub allow: bool,
     /// It may go ahead if the user says yes to `reason`.
@@ -61,7 +61,7 @@ impl Decision {
 }
 
 /// A gate's refusal.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Denial {
     pub rule: RuleId,
     pub reason: String,
@@ -70,7 +70,7 @@ pub struct Denial {
 }
 
 /// A question for the owner.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Ask {
     pub rule: RuleId,
     pub question: Text,
@@ -78,7 +78,7 @@ pub struct Ask {
 }
 
 /// A rendered `inject`.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Injection {
     pub text: Option<Text>,
     /// Workspace globs.

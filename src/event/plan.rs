@@ -95,7 +95,7 @@ impl Default for Pacing {
 }
 
 /// A rendered `respond`.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Response {
     pub rule: RuleId,
     pub status: u16,
@@ -103,7 +103,7 @@ pub struct Response {
 }
 
 /// A placeholder that found nothing.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug)]
 pub struct EmptyField {
     pub rule: RuleId,
     pub field: Arc<str>,
@@ -111,7 +111,7 @@ pub struct EmptyField {
 }
 
 /// One rule's finding on one event or item.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Verdict {
     pub rule: RuleId,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -122,7 +122,7 @@ pub struct Verdict {
 }
 
 /// Why a rule fired, or did not.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Finding {
     Fired,

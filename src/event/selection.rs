@@ -9,7 +9,7 @@ use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, MapAccess, Se
 use serde_json::{Map, Value};
 
 /// A tree of wanted fields. Only objects are narrowed: a list on the way to a field is taken whole.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct Selection {
     is_whole: bool,
     fields: BTreeMap<String, Selection>,

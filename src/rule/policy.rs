@@ -13,7 +13,7 @@ use crate::lang::value::truncate;
 const MAX_SESSION_KEY: usize = 1024;
 
 /// The facts from the config that rules are compiled and evaluated against.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Policy {
     /// Lower case, as all agent ids here.
     pub agents: Vec<String>,
@@ -31,7 +31,7 @@ pub struct Policy {
 }
 
 /// What rules need to know of a channel.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct ChannelInfo {
     pub recipient: Recipient,
     pub default_recipient: Option<Text>,
@@ -42,7 +42,7 @@ pub struct ChannelInfo {
 }
 
 /// A session key, by who chose it.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub enum SessionChoice {
     #[default]
     Default,
@@ -76,7 +76,6 @@ pub struct AgentDraft {
 }
 
 /// A wake before the policy has seen it.
-#[derive(Debug, Clone)]
 pub struct WakeDraft {
     pub text: Text,
     pub mode: WakeMode,

@@ -18,7 +18,6 @@ use crate::lang::Scope;
 use crate::lang::script::Library;
 
 /// A step as it is written.
-#[derive(Debug)]
 pub struct StepSpec {
     pub when: Option<Name>,
     pub action: Spanned<ActionSpec>,

@@ -107,7 +107,7 @@ pub struct Activity {
 }
 
 /// The runs of one hook or plugin.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Tally {
     pub runs: u32,
@@ -151,7 +151,7 @@ impl EventRecord {
 }
 
 /// What the store made of a commit.
-#[derive(Debug, Clone, Default)]
+#[derive(Default)]
 pub struct Receipt {
     /// The earlier event with this delivery id.
     pub repeats: Option<EventId>,
@@ -160,7 +160,7 @@ pub struct Receipt {
 }
 
 /// What the store made of one firing.
-#[derive(Debug, Clone, Default)]
+#[derive(Default)]
 pub struct FiringReceipt {
     pub is_duplicate: bool,
     /// The group that holds it.

@@ -17,7 +17,7 @@ pub const OUTCOMES: &[&str] = <crate::event::Outcome as strum::VariantNames>::VA
 pub const REDELIVERY: &str = "the sender has delivered this before";
 
 /// One line of the history.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Serialize)]
 pub struct EventSummary {
     /// Grows with each event stored.
     pub seq: i64,
@@ -33,7 +33,7 @@ pub struct EventSummary {
 }
 
 /// A search of the history.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct EventFilter {
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,

@@ -37,7 +37,6 @@ pub struct JobSpec {
 }
 
 /// A job to be queued.
-#[derive(Debug, Clone)]
 pub struct NewJob {
     pub id: JobId,
     pub spec: JobSpec,
@@ -207,7 +206,6 @@ pub struct Cost {
 }
 
 /// What an attempt means for its job.
-#[derive(Debug, Clone)]
 pub enum AttemptOutcome {
     /// With its result.
     Done(Value),
@@ -261,7 +259,7 @@ impl Job {
 }
 
 /// A search of the jobs.
-#[derive(Debug, Clone, Default)]
+#[derive(Default)]
 pub struct JobFilter {
     /// Empty is any.
     pub states: Vec<State>,

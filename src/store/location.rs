@@ -15,7 +15,7 @@ use crate::event::Secret;
 const POSTGRES_WRITERS: usize = 3;
 
 /// A SQLite file or a PostgreSQL server.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub enum Location {
     File(PathBuf),
     /// Its URL.

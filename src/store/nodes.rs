@@ -13,7 +13,7 @@ pub const LEAD: Duration = Duration::from_secs(12);
 const NODES: &str = "nodes";
 
 /// One gateway on a shared store.
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 pub struct Node {
     /// What it says of itself.
     #[serde(flatten)]

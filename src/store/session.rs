@@ -8,7 +8,7 @@ use super::Job;
 use crate::event::Provenance;
 
 /// All of a session but its messages.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionState {
     /// A reset gives the key a new one.
@@ -41,7 +41,7 @@ impl SessionState {
 }
 
 /// A session as a turn opens it.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct StoredSession {
     /// `None` until its first turn.
     pub state: Option<SessionState>,

@@ -20,7 +20,7 @@ pub struct HoldRecord {
 }
 
 /// What is kept of a held firing.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct MemberSpec {
     pub item: Option<Item>,
     pub bindings: Bindings,
@@ -29,7 +29,7 @@ pub struct MemberSpec {
 }
 
 /// A set of held firings that fire as one.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Group {
     #[serde(skip)]
     pub id: i64,
@@ -71,7 +71,7 @@ pub struct Release {
 }
 
 /// What became of a group that came due.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(PartialEq)]
 pub enum ReleaseOutcome {
     Fired,
     Held,
@@ -79,7 +79,7 @@ pub enum ReleaseOutcome {
 }
 
 /// What became of one event under one rule's storm control.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Clone, Serialize)]
 pub struct HoldNote {
     pub rule: String,
     /// `held`, `released` or `dropped`.

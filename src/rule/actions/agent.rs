@@ -18,7 +18,7 @@ use crate::rule::spec::{Name, TextOrNumber};
 use crate::rule::transform::Draft;
 
 /// An agent turn.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct AgentSpec {
     /// What happened. The model gets it inside the external-content fence.
@@ -54,7 +54,7 @@ pub struct AgentSpec {
 }
 
 /// A note for the agent.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct WakeSpec {
     pub text: Name,

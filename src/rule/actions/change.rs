@@ -19,7 +19,7 @@ pub const FIRST_WINS: [&str; 3] = ["modelOverride", "providerOverride", "systemP
 pub const JOINED: [&str; 4] = ["prependContext", "appendContext", "prependSystemContext", "appendSystemContext"];
 
 /// A replacement of text under a field.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RedactSpec {
     pub field: Name,

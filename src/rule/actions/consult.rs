@@ -19,7 +19,7 @@ use super::http::{HttpSpec, HttpTemplate};
 const CONSULT_TIMEOUT_MS: u64 = 15_000;
 
 /// A judge: one of `exec`, `http` and `prompt`.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ConsultSpec {
     /// Gets the payload on standard input. Exit 0 allows; 1 or 2 denies.

@@ -11,7 +11,7 @@ use crate::rule::compile::Compiler;
 use crate::rule::spec::Name;
 
 /// A custom event.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EmitSpec {
     /// `custom:NAME`

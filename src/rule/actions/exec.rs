@@ -20,7 +20,7 @@ use crate::rule::spec::Name;
 const EXEC_TIMEOUT_MS: u64 = 300_000;
 
 /// A program to run.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ExecSpec {
     /// The program and its arguments, one item each.

@@ -16,7 +16,7 @@ use crate::rule::render::{ContentTemplate, Renderer};
 use crate::rule::spec::Name;
 
 /// A line to add to a file.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AppendSpec {
     /// Relative to the workspace.
@@ -27,7 +27,7 @@ pub struct AppendSpec {
 }
 
 /// A file to write.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct WriteSpec {
     /// Relative to the workspace.

@@ -21,7 +21,7 @@ const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OP
 const HTTP_TIMEOUT_MS: u64 = 30_000;
 
 /// An HTTP request.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HttpSpec {
     /// Values are percent-encoded, and cannot choose the host.

@@ -13,7 +13,7 @@ use crate::rule::render::Renderer;
 use crate::rule::spec::Name;
 
 /// An addition to the agent's context.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct InjectSpec {
     pub text: Option<Name>,

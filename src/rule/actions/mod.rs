@@ -31,7 +31,7 @@ use crate::lang::template::Template;
 const REPLY_EVENTS: &[&str] = &["command:new", "command:reset", "session:compact:before", "session:compact:after"];
 
 /// An action as it is written.
-#[derive(Debug, Deserialize, JsonSchema, strum::IntoStaticStr)]
+#[derive(Deserialize, JsonSchema, strum::IntoStaticStr)]
 #[strum(serialize_all = "camelCase")]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub enum ActionSpec {

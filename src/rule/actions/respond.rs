@@ -14,7 +14,7 @@ use crate::rule::render::{ContentTemplate, Renderer};
 use crate::rule::spec::{Name, TextOrNumber};
 
 /// The answer to the webhook.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RespondSpec {
     /// Default 200.

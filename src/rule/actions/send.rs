@@ -17,7 +17,7 @@ use crate::rule::spec::{Name, TextOrNumber};
 use crate::rule::transform::{self};
 
 /// A chat message.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SendSpec {
     /// Default `last`, the owner's latest chat. `console` always exists.

@@ -5,7 +5,7 @@ use super::SecretSpec;
 use crate::document::{ByteSize, Period};
 
 /// The settings of one webhook path.
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct EndpointSpec {
     /// How a sender proves itself. Without it the path takes `hooks.token`.
@@ -15,7 +15,7 @@ pub struct EndpointSpec {
 }
 
 /// How a sender proves itself.
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct VerifySpec {
     pub scheme: Scheme,
@@ -91,7 +91,7 @@ pub enum Encoding {
 }
 
 /// A signed time.
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TimestampSpec {
     /// The header with the time, in Unix seconds or milliseconds, or ISO 8601.

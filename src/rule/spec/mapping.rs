@@ -10,7 +10,7 @@ use crate::event::action::{SessionMode, WakeMode};
 use crate::rule::actions::{ActionSpec, AgentSpec, WakeSpec};
 
 /// An OpenClaw mapping, as in `hooks.mappings`.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct MappingSpec {
     pub id: Option<Name>,

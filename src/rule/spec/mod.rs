@@ -30,7 +30,7 @@ pub use test::*;
 pub type Name = Spanned<String>;
 
 /// An openclaw rule file.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RuleFile {
     /// For editors; see `openclaw rules schema`.
@@ -53,7 +53,7 @@ pub struct RuleFile {
 }
 
 /// A parameter of the file.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OptionSpec {
     pub about: Option<String>,
@@ -63,7 +63,7 @@ pub struct OptionSpec {
 }
 
 /// A preset to take.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UseSpec {
     /// `openclaw rules preset` lists them.
@@ -75,7 +75,6 @@ pub struct UseSpec {
 }
 
 /// An item of `rules`.
-#[derive(Debug)]
 pub enum RuleEntry {
     /// With a digest of its content, if it has no `id`.
     Rule(Box<RuleSpec>, Option<String>),
@@ -104,7 +103,7 @@ inline_schema!(RuleEntry, |generator| {
 });
 
 /// A rule: what to match, and what to do.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RuleSpec {
     /// Names the rule in tests, logs and job events.
@@ -148,7 +147,7 @@ pub struct RuleSpec {
 }
 
 /// The conditions that an event must meet.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MatchSpec {
     /// The event's name or family, or a list of them. Default `webhook`.
@@ -191,7 +190,7 @@ inline_schema!(Conditions, |_| {
 });
 
 /// How repeats are recognised.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DedupeSpec {
     /// A template. Without one the whole rule is one key.
@@ -204,7 +203,7 @@ pub struct DedupeSpec {
 }
 
 /// How long a failing job is tried.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RetrySpec {
     /// Tries in all, the first included.
@@ -214,7 +213,7 @@ pub struct RetrySpec {
 }
 
 /// How events are collected.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BatchSpec {
     /// A template. Without one the whole rule is one batch.
@@ -228,7 +227,7 @@ pub struct BatchSpec {
 }
 
 /// A cap on runs or tokens in a period.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LimitSpec {
     /// A template. Without one the whole rule has one limit.
@@ -240,7 +239,7 @@ pub struct LimitSpec {
 }
 
 /// A JavaScript or TypeScript function.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ScriptSpec {
     /// Found from this file; for `hooks.mappings`, inside `hooks.transformsDir`.

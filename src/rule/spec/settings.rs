@@ -9,7 +9,7 @@ use crate::document::{ByteSize, Period, Spanned};
 use crate::event::action::Queue;
 
 /// The gateway's own settings.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Settings {
     /// How much history is kept.
@@ -30,7 +30,7 @@ pub struct Settings {
 }
 
 /// An OpenClaw to forward to.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UpstreamSpec {
     /// Its address with its hooks.path, such as `http://127.0.0.1:18789/hooks`.

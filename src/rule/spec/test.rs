@@ -10,7 +10,7 @@ use crate::event::Trust;
 use crate::inline_schema;
 
 /// One event, or `events` in a row, and what the rules must make of it.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct TestSpec {
     pub name: Option<String>,
@@ -38,11 +38,11 @@ pub struct TestSpec {
 }
 
 /// An event, by name or in full.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct TestEvent(pub EventSpec);
 
 /// An event other than a webhook.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct EventSpec {
     pub name: String,
@@ -68,7 +68,7 @@ inline_schema!(
 );
 
 /// What a test must find.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Expectation {
     /// The ids of the rules that fire, in order.

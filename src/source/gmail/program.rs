@@ -12,7 +12,7 @@ use crate::lang::value::truncate;
 const TIMEOUT: Duration = Duration::from_secs(180);
 
 /// The environment that they run in.
-#[derive(Clone, PartialEq)]
+#[derive(PartialEq)]
 pub struct Programs {
     pub env: BTreeMap<String, String>,
     /// Never shown.

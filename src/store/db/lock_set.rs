@@ -9,7 +9,6 @@ const LOCKS: u16 = 2048;
 const MAX_HELD: usize = 128;
 
 /// All of a transaction's locks are taken at its start and in order, so two never wait for each other.
-#[derive(Debug, Clone)]
 pub enum LockSet {
     Only(BTreeSet<u16>),
     Everything,

@@ -40,7 +40,6 @@ const SESSION: &str = "SET search_path = openclaw; SET default_transaction_isola
 type Fault = Box<dyn Error + Sync + Send>;
 
 /// A server's address and TLS settings.
-#[derive(Clone)]
 pub struct Server {
     config: Config,
     tls: Option<MakeRustlsConnect>,

@@ -16,14 +16,13 @@ use crate::inline_schema;
 const COMMON_KEYS: [&str; 3] = ["type", "to", "apiRoot"];
 
 /// An entry of `channels`.
-#[derive(Debug, Clone)]
 pub struct ChannelSpec {
     pub common: CommonKeys,
     pub service: Arc<dyn Service>,
 }
 
 /// The keys that a channel of any type takes.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CommonKeys {
     #[serde(rename = "type")]
@@ -39,7 +38,7 @@ pub struct CommonKeys {
 pub struct Registration {
     read: fn(&Node) -> Option<Arc<dyn Service>>,
     schema: fn(&mut SchemaGenerator) -> Schema,
-    pub starter_keys: fn(bool) -> &'static [(&'static str, &'static str)],
+    pub starter_keys: fn(bool) -> super::StarterKeys,
 }
 
 impl Registration {

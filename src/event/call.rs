@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::action::{Exec, HttpCall, ScriptCall, ScriptRef};
 use super::{RuleId, Text};
 
+/// The identity of a call from pass to pass.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct CallKey {
     pub rule: RuleId,
@@ -18,7 +19,8 @@ pub struct CallKey {
     pub payload: Bytes,
 }
 
-#[derive(Debug, Clone)]
+/// A call that evaluation waits for.
+#[derive(Debug)]
 pub enum ExternalCall {
     Transform(ScriptRef),
     /// With the payload as earlier rules have left it.
@@ -26,14 +28,15 @@ pub enum ExternalCall {
     Consult(Consultation),
 }
 
-/// Each is answered with `{ allow, reason }`.
-#[derive(Debug, Clone)]
+/// A rendered `consult`, answered with `{ allow, reason }`.
+#[derive(Debug)]
 pub enum Consultation {
     Exec(Exec),
     Http(HttpCall),
     Model { prompt: Text, payload: Arc<Value>, model: Option<String> },
 }
 
-/// `None` is JavaScript's `undefined`.
+/// A call's result. `None` is JavaScript's `undefined`.
 pub type CallResult = Result<Option<Value>, String>;
+/// The results so far.
 pub type CallResults = HashMap<CallKey, CallResult>;

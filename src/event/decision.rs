@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::{RuleId, Text};
 
-#[derive(Debug, Clone, Default)]
+/// The joint answer of the rules.
+#[derive(Debug, Default)]
 pub struct Decision {
     /// With every change applied.
     pub payload: Arc<Value>,
@@ -23,7 +24,7 @@ pub struct Decision {
 }
 
 /// A decision as dry runs print it and other agents are told it.
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 pub struct Summary {
     pub allow: bool,
     /// It may go ahead if the user says yes to `reason`.
@@ -59,7 +60,8 @@ impl Decision {
     }
 }
 
-#[derive(Debug, Clone)]
+/// A gate's refusal.
+#[derive(Debug)]
 pub struct Denial {
     pub rule: RuleId,
     pub reason: String,
@@ -67,14 +69,16 @@ pub struct Denial {
     pub is_error: bool,
 }
 
-#[derive(Debug, Clone)]
+/// A question for the owner.
+#[derive(Debug)]
 pub struct Ask {
     pub rule: RuleId,
     pub question: Text,
     pub timeout: Option<Duration>,
 }
 
-#[derive(Debug, Clone)]
+/// A rendered `inject`.
+#[derive(Debug)]
 pub struct Injection {
     pub text: Option<Text>,
     /// Workspace globs.

@@ -18,7 +18,6 @@ use crate::lang::Scope;
 use crate::lang::script::Library;
 
 /// A step as it is written.
-#[derive(Debug)]
 pub struct StepSpec {
     pub when: Option<Name>,
     pub action: Spanned<ActionSpec>,
@@ -68,11 +67,8 @@ impl Step {
         let which = || format!("action {} (`{}`)", position + 1, self.name);
         match self.when.test(Stage::Script, scope, library, &mut Vec::new()) {
             Ok(miss) => Ok(miss.map(|miss| {
-                format!(
-                    "{} is skipped, as its `when` does not hold: {}",
-                    which(),
-                    miss.wanted.as_str().unwrap_or_default()
-                )
+                let when = miss.wanted.as_str().unwrap_or_default();
+                format!("{} is skipped, as its `when` does not hold: {when}", which())
             })),
             Err(why) => Err(Fault::Error(format!("{}: {why}", which()))),
         }

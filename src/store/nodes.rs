@@ -12,7 +12,8 @@ use super::{Result, Store, sql};
 pub const LEAD: Duration = Duration::from_secs(12);
 const NODES: &str = "nodes";
 
-#[derive(Debug, Serialize)]
+/// One gateway on a shared store.
+#[derive(Serialize)]
 pub struct Node {
     /// What it says of itself.
     #[serde(flatten)]

@@ -7,7 +7,8 @@ use serde_json::Value;
 use super::Job;
 use crate::event::Provenance;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// All of a session but its messages.
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionState {
     /// A reset gives the key a new one.
@@ -39,7 +40,8 @@ impl SessionState {
     }
 }
 
-#[derive(Debug, Default)]
+/// A session as a turn opens it.
+#[derive(Default)]
 pub struct StoredSession {
     /// `None` until its first turn.
     pub state: Option<SessionState>,
@@ -48,6 +50,7 @@ pub struct StoredSession {
     pub wakes: Vec<Job>,
 }
 
+/// A change to a session.
 pub struct SessionWrite {
     pub key: String,
     pub state: SessionState,
@@ -55,6 +58,7 @@ pub struct SessionWrite {
     pub append: Vec<Message>,
 }
 
+/// One message of a session.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Message {
@@ -74,6 +78,7 @@ pub struct Message {
     pub verbatim: Option<Value>,
 }
 
+/// The author of a message.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
@@ -83,6 +88,7 @@ pub enum Role {
     Tool,
 }
 
+/// A model's call of a tool.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,

@@ -10,7 +10,8 @@ use crate::event::names;
 use crate::rule::compile::Compiler;
 use crate::rule::spec::Name;
 
-#[derive(Debug, Deserialize, JsonSchema)]
+/// A custom event.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EmitSpec {
     /// `custom:NAME`

@@ -19,7 +19,8 @@ use crate::rule::spec::Name;
 
 const EXEC_TIMEOUT_MS: u64 = 300_000;
 
-#[derive(Debug, Deserialize, JsonSchema)]
+/// A program to run.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ExecSpec {
     /// The program and its arguments, one item each.

@@ -4,7 +4,8 @@ use serde::Deserialize;
 use super::SecretSpec;
 use crate::document::{ByteSize, Period};
 
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+/// The settings of one webhook path.
+#[derive(PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct EndpointSpec {
     /// How a sender proves itself. Without it the path takes `hooks.token`.
@@ -13,7 +14,8 @@ pub struct EndpointSpec {
     pub max_body_bytes: Option<ByteSize>,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+/// How a sender proves itself.
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct VerifySpec {
     pub scheme: Scheme,
@@ -42,6 +44,7 @@ pub struct VerifySpec {
     pub keys_url: Option<String>,
 }
 
+/// A kind of proof.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, serde::Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scheme {
@@ -68,6 +71,7 @@ pub enum Scheme {
     None,
 }
 
+/// A signature's hash.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Algorithm {
@@ -77,6 +81,7 @@ pub enum Algorithm {
     Sha512,
 }
 
+/// How a signature is spelt.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Encoding {
@@ -85,7 +90,8 @@ pub enum Encoding {
     Base64,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+/// A signed time.
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TimestampSpec {
     /// The header with the time, in Unix seconds or milliseconds, or ISO 8601.

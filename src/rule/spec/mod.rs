@@ -6,6 +6,7 @@ mod settings;
 mod test;
 
 use std::borrow::Cow;
+use std::num::{NonZeroU32, NonZeroU64};
 
 use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -25,10 +26,11 @@ pub use mapping::*;
 pub use settings::*;
 pub use test::*;
 
+/// A text, and where it was written.
 pub type Name = Spanned<String>;
 
 /// An openclaw rule file.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RuleFile {
     /// For editors; see `openclaw rules schema`.
@@ -50,7 +52,8 @@ pub struct RuleFile {
     pub settings: Option<Spanned<Settings>>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+/// A parameter of the file.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OptionSpec {
     pub about: Option<String>,
@@ -59,7 +62,8 @@ pub struct OptionSpec {
     pub values: Option<List<String>>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+/// A preset to take.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UseSpec {
     /// `openclaw rules preset` lists them.
@@ -70,7 +74,7 @@ pub struct UseSpec {
     pub with: Option<Node>,
 }
 
-#[derive(Debug)]
+/// An item of `rules`.
 pub enum RuleEntry {
     /// With a digest of its content, if it has no `id`.
     Rule(Box<RuleSpec>, Option<String>),
@@ -98,7 +102,8 @@ inline_schema!(RuleEntry, |generator| {
     json_schema!({ "anyOf": [generator.subschema_for::<RuleSpec>(), generator.subschema_for::<MappingSpec>()] })
 });
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+/// A rule: what to match, and what to do.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RuleSpec {
     /// Names the rule in tests, logs and job events.
@@ -123,7 +128,7 @@ pub struct RuleSpec {
     /// A job that is still not done after this long is given up.
     pub max_age: Option<Switchable<Period>>,
     /// How many of the rule's jobs run at once.
-    pub concurrency: Option<Switchable<std::num::NonZeroU32>>,
+    pub concurrency: Option<Switchable<NonZeroU32>>,
     /// Lets later rules see a webhook that this one matched.
     #[serde(rename = "continue")]
     pub continues: Option<bool>,
@@ -141,7 +146,8 @@ pub struct RuleSpec {
     pub during: Option<Switchable<Name>>,
 }
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+/// The conditions that an event must meet.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MatchSpec {
     /// The event's name or family, or a list of them. Default `webhook`.
@@ -183,7 +189,8 @@ inline_schema!(Conditions, |_| {
     })
 });
 
-#[derive(Debug, Deserialize, JsonSchema)]
+/// How repeats are recognised.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DedupeSpec {
     /// A template. Without one the whole rule is one key.
@@ -195,16 +202,18 @@ pub struct DedupeSpec {
     pub window: Option<Period>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+/// How long a failing job is tried.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RetrySpec {
     /// Tries in all, the first included.
-    pub attempts: Option<std::num::NonZeroU32>,
+    pub attempts: Option<NonZeroU32>,
     #[serde(rename = "for")]
     pub window: Option<Period>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+/// How events are collected.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BatchSpec {
     /// A template. Without one the whole rule is one batch.
@@ -214,21 +223,23 @@ pub struct BatchSpec {
     /// Fires this long after the first event.
     pub window: Option<Period>,
     /// Fires at so many events. Default 1000.
-    pub max: Option<std::num::NonZeroU32>,
+    pub max: Option<NonZeroU32>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+/// A cap on runs or tokens in a period.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LimitSpec {
     /// A template. Without one the whole rule has one limit.
     pub key: Option<Name>,
-    pub runs: Option<std::num::NonZeroU32>,
-    pub tokens: Option<std::num::NonZeroU64>,
+    pub runs: Option<NonZeroU32>,
+    pub tokens: Option<NonZeroU64>,
     pub per: Period,
     pub overflow: Option<crate::event::storm::Overflow>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+/// A JavaScript or TypeScript function.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ScriptSpec {
     /// Found from this file; for `hooks.mappings`, inside `hooks.transformsDir`.

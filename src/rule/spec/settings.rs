@@ -8,7 +8,8 @@ use super::SecretSpec;
 use crate::document::{ByteSize, Period, Spanned};
 use crate::event::action::Queue;
 
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+/// The gateway's own settings.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Settings {
     /// How much history is kept.
@@ -28,7 +29,8 @@ pub struct Settings {
     pub upstream: Option<Spanned<UpstreamSpec>>,
 }
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+/// An OpenClaw to forward to.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UpstreamSpec {
     /// Its address with its hooks.path, such as `http://127.0.0.1:18789/hooks`.
@@ -37,6 +39,7 @@ pub struct UpstreamSpec {
     pub token: SecretSpec,
 }
 
+/// The bounds on the history.
 #[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RetentionSpec {
@@ -46,6 +49,7 @@ pub struct RetentionSpec {
     pub max_bytes: Option<ByteSize>,
 }
 
+/// The bounds on scripts.
 #[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ScriptLimits {

@@ -10,7 +10,7 @@ use crate::event::Trust;
 use crate::inline_schema;
 
 /// One event, or `events` in a row, and what the rules must make of it.
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct TestSpec {
     pub name: Option<String>,
@@ -37,10 +37,12 @@ pub struct TestSpec {
     pub expect: Option<Expectation>,
 }
 
-#[derive(Debug, Clone)]
+/// An event, by name or in full.
+#[derive(Clone)]
 pub struct TestEvent(pub EventSpec);
 
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+/// An event other than a webhook.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct EventSpec {
     pub name: String,
@@ -65,7 +67,8 @@ inline_schema!(
     |generator| json_schema!({ "anyOf": [{ "type": "string" }, generator.subschema_for::<EventSpec>()] })
 );
 
-#[derive(Debug, Clone, Deserialize, JsonSchema)]
+/// What a test must find.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Expectation {
     /// The ids of the rules that fire, in order.

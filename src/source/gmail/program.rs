@@ -11,7 +11,8 @@ use crate::lang::value::truncate;
 
 const TIMEOUT: Duration = Duration::from_secs(180);
 
-#[derive(Clone, PartialEq)]
+/// The environment that they run in.
+#[derive(PartialEq)]
 pub struct Programs {
     pub env: BTreeMap<String, String>,
     /// Never shown.

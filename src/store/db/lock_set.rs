@@ -9,7 +9,6 @@ const LOCKS: u16 = 2048;
 const MAX_HELD: usize = 128;
 
 /// All of a transaction's locks are taken at its start and in order, so two never wait for each other.
-#[derive(Debug, Clone)]
 pub enum LockSet {
     Only(BTreeSet<u16>),
     Everything,
@@ -24,8 +23,8 @@ impl Default for LockSet {
 impl LockSet {
     /// The same on every node, whatever its version.
     pub fn lock_of(name: impl AsRef<[u8]>) -> u16 {
-        let digest = Sha256::digest(name);
-        u16::from_le_bytes([digest[0], digest[1]]) % LOCKS
+        let [low, high, ..]: [u8; 32] = Sha256::digest(name).into();
+        u16::from_le_bytes([low, high]) % LOCKS
     }
 
     pub fn add(&mut self, name: impl AsRef<[u8]>) {

@@ -117,10 +117,15 @@ pub async fn take(events: &Events<'_>, mut session: Session, request: TurnReques
     if !is_heartbeat {
         session.state.last_used = jiff::Timestamp::now();
     }
+    let mut read = events.lineage.clone();
+    // The reply may repeat what a tool has read, and no owner was there to see it.
+    if events.chat.is_none() && calls.iter().any(|tool| !["message", "write"].contains(tool)) {
+        read.provenance.absorb_output_of(&ctx.job.spec.rule);
+    }
     let exchange = session.is_kept.then(|| session.write(messages));
     let turn = JobOutput {
         events: emitted,
-        read: Some(events.lineage.clone()),
+        read: Some(read),
         session: Some(session.key),
         exchange,
         ..JobOutput::new(output, Trust::External)

@@ -10,8 +10,10 @@ use serde::{Deserialize, Deserializer};
 use serde_json::json;
 
 use super::{ChannelType, Service};
-use crate::document::{Kind, Node, SecretSpec, Spanned, TextOrNumber, nested};
+use crate::diag::Diagnostic;
+use crate::document::{Entry, Kind, Node, SecretSpec, Spanned, TextOrNumber, nested, refuse};
 use crate::inline_schema;
+use crate::lang::value::entries;
 
 const COMMON_KEYS: [&str; 3] = ["type", "to", "apiRoot"];
 
@@ -56,7 +58,14 @@ impl<'de> Deserialize<'de> for ChannelSpec {
         let (common, own) = node.entries().iter().cloned().partition(|entry| is_common(&entry.key));
         let common: CommonKeys =
             nested(&if node.entries().is_empty() { node.clone() } else { node.with(Kind::Map(common)) })?;
-        let service = (common.kind.registration().read)(&node.with(Kind::Map(own)));
+        let registration = common.kind.registration();
+        let schema = (registration.schema)(&mut SchemaGenerator::default()).to_value();
+        let known = || COMMON_KEYS.into_iter().chain(entries(&schema["properties"]).map(|(key, _)| key.as_str()));
+        if let Some(Entry { key, .. }) = node.entries().iter().find(|entry| known().all(|key| *entry.key != key)) {
+            let problem = Diagnostic::error("unknown-key", format!("unknown key `{}`", **key)).at(&key.span);
+            return Err(refuse(problem.suggest(key, known())));
+        }
+        let service = (registration.read)(&node.with(Kind::Map(own)));
         Ok(Self { common, service: service.ok_or_else(|| de::Error::custom(""))? })
     }
 }

@@ -73,7 +73,11 @@ pub fn is_listenable(listened: &str) -> bool {
 
 /// Whether its payload holds what a tool or a model printed, whoever began the turn.
 pub fn holds_output(name: &str) -> bool {
-    [TOOL_RESULT_PERSIST, "after_tool_call", "agent_end"].contains(&name)
+    [TOOL_RESULT_PERSIST, "after_tool_call", "agent_end"].contains(&name) || is_about_sending(name)
+}
+
+pub fn is_about_sending(name: &str) -> bool {
+    [MESSAGE_SENDING, "message:sent", "message_sent"].contains(&name)
 }
 
 pub fn is_gate(name: &str) -> bool {

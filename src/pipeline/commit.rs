@@ -102,7 +102,10 @@ fn reason(plan: &Plan, outcome: Outcome, verdicts: &[&Verdict]) -> Option<String
         // A rule that got past the headers came closest.
         (Outcome::Unmatched, ..) => {
             let closest = misses.min_by_key(|(_, miss)| miss.field.starts_with("headers"));
-            Some(closest.map_or("no rule is for it".into(), |(verdict, miss)| told(verdict, miss)))
+            let skipped = verdicts.iter().find_map(|verdict| {
+                if let Finding::Skipped(why) = &verdict.finding { Some(told(verdict, why)) } else { None }
+            });
+            skipped.or(closest.map(|(verdict, miss)| told(verdict, miss))).or(Some("no rule is for it".into()))
         }
         _ => None,
     }

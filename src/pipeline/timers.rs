@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{Engine, ItemPayloads, Mode, Processed, Submission, commit};
 use crate::event::frame::{Continuation, Frame};
-use crate::event::plan::{Fault, Finding};
+use crate::event::plan::{Fault, Finding, Firing};
 use crate::event::{Event, Lineage, Plan, Provenance, names};
 use crate::lang::value::count;
 use crate::rule::Rule;
@@ -75,6 +75,8 @@ impl<'a> Engine<'a> {
             reason = format!("it ran alone, as rendered when it came: {why}");
             plan.undo();
         }
+        // A group whose actions were all skipped uses no room.
+        let limit = limit.filter(|_| plan.rejection.is_some() || plan.firings.iter().any(Firing::has_work));
         let commit = commit::of_release(&event, &plan, stored)?;
         let own_jobs = commit.firings.iter().take(1).flat_map(|own| &own.jobs);
         let estimated_tokens = own_jobs.map(|job| job.spec.action.estimated_tokens()).sum();
@@ -87,18 +89,22 @@ impl<'a> Engine<'a> {
         Ok(ReleasedGroup { group, outcome, processed })
     }
 
-    /// The rule that holds a group. Store format 1 knew a rule with no `id` by its position, so the rule that is there
-    /// now gets such a group only if it renders the group's event as it was rendered then.
+    /// The rule that holds a group. Once its key is gone, as after an edit of a rule with no `id`, that is one with no
+    /// `id` that renders the group's first event as it was rendered then. Store format 1 knew those by position.
     async fn holder(self, group: &Group) -> store::Result<Option<&'a Rule>> {
-        let rule = match (self.rules.by_key(&group.rule), self.rules.rule(&group.rule)) {
-            (None, Some(rule)) if rule.storm.is_on() => rule,
-            (known, _) => return Ok(known),
-        };
+        if let Some(rule) = self.rules.by_key(&group.rule) {
+            return Ok(Some(rule));
+        }
         let stored = self.store.members(group.id).await?;
         let first = &stored[..stored.len().min(1)];
-        let plan = self.rules.resume(rule, &continuation(first), &Default::default());
-        let then = first.iter().flat_map(|member| &member.spec.own_jobs).map(|job| &job.action);
-        Ok(plan.firings.first().is_some_and(|firing| firing.actions.iter().eq(then)).then_some(rule))
+        let (at, then) = (continuation(first), first.iter().flat_map(|member| &member.spec.own_jobs));
+        let renders_alike = |rule: &&Rule| {
+            let plan = self.rules.resume(rule, &at, &Default::default());
+            let is_telling = then.clone().next().is_some() || rule.id == group.rule;
+            is_telling
+                && plan.firings.first().is_some_and(|now| now.actions.iter().eq(then.clone().map(|job| &job.action)))
+        };
+        Ok(self.rules.rules().iter().filter(|rule| rule.key != rule.id && rule.storm.is_on()).find(renders_alike))
     }
 
     /// Fires a rule's schedule for one of its times. Several nodes, or a restart, cannot fire it twice.

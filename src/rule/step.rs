@@ -10,8 +10,8 @@ use super::actions::{ActionSpec, ActionTemplate};
 use super::compile::Compiler;
 use super::matcher::{Matcher, Stage};
 use super::spec::Name;
-use crate::diag::Diagnostic;
-use crate::document::{Node, Spanned, nested, refuse};
+use crate::diag::{Diagnostic, nearest};
+use crate::document::{Entry, Node, Spanned, nested, refuse};
 use crate::event::plan::Fault;
 use crate::inline_schema;
 use crate::lang::Scope;
@@ -26,6 +26,12 @@ pub struct StepSpec {
 impl<'de> Deserialize<'de> for StepSpec {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let node = Node::deserialize(deserializer)?;
+        let is_slip =
+            |entry: &&Entry| *entry.key != "when" && (*entry.key == "if" || nearest(&entry.key, ["when"]).is_some());
+        if let Some(Entry { key, .. }) = node.entries().iter().find(is_slip) {
+            let problem = Diagnostic::error("unknown-key", format!("unknown key `{}`", **key)).at(&key.span);
+            return Err(refuse(problem.help("did you mean `when`?")));
+        }
         match node.get("when") {
             None => Ok(Self { when: None, action: nested(&node)? }),
             Some(when) if node.entries().len() == 1 => {

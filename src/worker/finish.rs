@@ -192,7 +192,7 @@ async fn job_event(
     store: &Store,
     job: &Job,
     outcome: &AttemptOutcome,
-    lineage: Lineage,
+    mut lineage: Lineage,
     now: Timestamp,
 ) -> store::Result<Option<Event>> {
     let (name, state, result, error) = match outcome {
@@ -206,6 +206,9 @@ async fn job_event(
         return Ok(None);
     }
     let (source, cause) = cause(store, job).await?.unzip();
+    if source.as_ref().is_some_and(|source| names::holds_output(&source.name)) {
+        lineage.provenance.absorb_output_of(&job.spec.rule);
+    }
     let payload = json!({
         "id": job.id, "rule": job.spec.rule, "action": job.spec.action.name(), "state": state, "output": result["output"],
         "result": result, "error": error, "attempts": job.attempts, "cause": cause,
@@ -241,7 +244,10 @@ fn log(workers: &Workers, job: &Job, outcome: &AttemptOutcome, now: Timestamp) {
             tracing::info!("{} is cancelled: {}", which(), line(why))
         }
         AttemptOutcome::Dead { state, why } => {
-            let advice = format!("`openclaw jobs retry {}` runs it again", job.id);
+            let advice = match job.spec.action {
+                Action::Unreadable(_) => format!("`openclaw jobs cancel {}` dismisses it", job.id),
+                _ => format!("`openclaw jobs retry {}` runs it again", job.id),
+            };
             tracing::error!("{} ended as {}: {}; {advice}", which(), state.name(), line(why));
         }
         AttemptOutcome::Paused { resource, why } => {

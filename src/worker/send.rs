@@ -33,7 +33,9 @@ pub async fn deliver(ctx: JobContext<'_>, message: &ChatMessage) -> Result<JobOu
     }
     let id = send::send(ctx, &destination, &text).await?;
     let result = json!({ "output": text.to_string(), "channel": destination.channel, "messageId": id });
-    Ok(JobOutput { events: sent(&events, &destination, &text, Ok(&id)), ..JobOutput::new(result, Trust::Owner) })
+    // A gate's script may have fetched what it put in.
+    let trust = if text == message.text { Trust::Owner } else { Trust::External };
+    Ok(JobOutput { events: sent(&events, &destination, &text, Ok(&id)), ..JobOutput::new(result, trust) })
 }
 
 /// For a message that has failed for good.

@@ -6,7 +6,7 @@ mod matcher;
 mod rule;
 mod storm;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -134,6 +134,13 @@ pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, prob
     rules.extend(hook_rules);
     rules.extend(sources.plugins.iter().flat_map(|plugin| hook::plugin_rules(plugin, &policy)));
     check_ids(&rules, all.problems);
+    // Equal rules with no `id` are told apart by their order, which cannot matter.
+    let mut keys = HashSet::new();
+    for rule in rules.iter_mut().filter(|rule| rule.key != rule.id) {
+        while !keys.insert(rule.key.clone()) {
+            rule.key = format!("{}+", rule.key).into();
+        }
+    }
     rules.sort_by_key(|rule| std::cmp::Reverse(rule.priority));
     let has_transforms = rules.iter().any(|rule| rule.transform.is_some());
     let rules = RuleSet { index: Index::new(&rules), rules, library, policy, has_transforms };

@@ -1,6 +1,5 @@
 //! Compiles one rule.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use super::{Sources, Unit, Variables, expand};
@@ -44,7 +43,7 @@ pub struct Compiler<'a> {
 
 pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) -> Vec<Rule> {
     let entries = std::mem::take(&mut unit.entries);
-    let mut keys = HashSet::new();
+
     let compile = |(position, Spanned { value: entry, span }): (usize, Spanned<RuleEntry>)| {
         let mut compiler = Compiler {
             context,
@@ -63,12 +62,7 @@ pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) 
         let id = spec.id.as_ref().map_or_else(|| format!("{}-{}", unit.stem, position + 1), |id| id.value.clone());
         let mut rule = compiler.rule(spec, format!("{}{id}", unit.prefix), span, without_list);
         if let Some(digest) = digest {
-            // Equal rules are told apart by their order, which cannot matter.
-            let mut key = format!("{}{}#{digest}", unit.prefix, unit.stem);
-            while !keys.insert(key.clone()) {
-                key.push('+');
-            }
-            rule.key = key.into();
+            rule.key = format!("{}no-id#{digest}", unit.prefix).into();
             if rule.storm.is_on() || rule.dedupe.is_some() {
                 let message = "this rule has no `id`, so an edit makes it a new rule, without its held events and keys";
                 compiler.problems.push(Diagnostic::warning("no-id", message).at(&rule.span).help("give it an `id`"));

@@ -6,7 +6,7 @@ mod gate;
 mod resume;
 mod unreached;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -15,8 +15,8 @@ use self::fire::{MAX_FIRINGS, MAX_RENDERED_BYTES};
 use super::matcher::{Stage, miss};
 use super::{ForEach, Rule, RuleSet, WithoutList};
 use crate::event::call::{CallKey, CallResult, CallResults, ExternalCall};
-use crate::event::plan::{Fault, Finding, Item, Miss, Verdict};
-use crate::event::{Event, Plan, names};
+use crate::event::plan::{Fault, Finding, Firing, Item, Miss, Verdict};
+use crate::event::{Action, Event, Plan, names};
 use crate::lang::Scope;
 use crate::lang::condition::Captures;
 use crate::lang::value::abbreviated;
@@ -38,6 +38,7 @@ impl RuleSet {
         let mut evaluation = Evaluation { may_skip, ..Evaluation::new(self, results, event.request.is_some()) };
         if names::is_awaited(&event.name) {
             evaluation.decide(event);
+            join_siblings(event, &mut evaluation.plan);
             return evaluation.plan;
         }
         let rejection = evaluation.dispatch(event, None).err();
@@ -54,7 +55,23 @@ impl RuleSet {
         if plan.rejection.is_some() {
             plan.undo();
         }
+        join_siblings(event, &mut plan);
         plan
+    }
+}
+
+/// Rules whose work brings the same kind of event again count as one chain. Otherwise each would answer the work of
+/// all the others, in every order.
+fn join_siblings(event: &Event, plan: &mut Plan) {
+    let recurs = |action: &Action| match action {
+        Action::Send(_) => names::is_about_sending(&event.name),
+        other => matches!(other, Action::Agent(_) | Action::Wake(_)),
+    };
+    let is_sibling = |firing: &Firing| event.request.is_none() && firing.actions.iter().any(recurs);
+    let keys: BTreeSet<_> =
+        plan.firings.iter().filter(|firing| is_sibling(firing)).map(|firing| firing.key.clone()).collect();
+    for firing in plan.firings.iter_mut().filter(|firing| is_sibling(firing)) {
+        firing.lineage.merged.extend(keys.iter().filter(|key| **key != firing.key).cloned());
     }
 }
 

@@ -89,7 +89,11 @@ impl<'de> Deserialize<'de> for RuleEntry {
             *entry.key == "actions"
                 || matches!(entry.value.kind(), Kind::List(_)) && nearest(&entry.key, ["actions"]).is_some()
         });
-        let digest = || hex::encode(&Sha256::digest(node.to_json().to_string())[..6]);
+        let digest = || {
+            let mut content = node.without(&["about", "priority"]).to_json();
+            content.sort_all_objects();
+            hex::encode(&Sha256::digest(content.to_string())[..6])
+        };
         if has_actions {
             Ok(Self::Rule(nested(&node)?, node.get("id").is_none().then(digest)))
         } else {

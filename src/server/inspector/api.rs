@@ -141,7 +141,12 @@ fn with_counts(mut shown: Value, names: &[&str], counts: Option<&store::Counts>)
 async fn rules(State(server): Shared) -> ApiResult {
     let counts = server.pipeline.store.counts_by_rule().await?;
     let describe = |rule: &crate::rule::Rule| {
-        with_counts(rule.describe(), &["fired", "errors", "saved", "runs", "tokens"], counts.get(&*rule.id))
+        // What its holds have saved is counted under its key.
+        let mut own = counts.get(&*rule.id).cloned().unwrap_or_default();
+        for (name, count) in counts.get(&*rule.key).filter(|_| rule.key != rule.id).into_iter().flatten() {
+            *own.entry(name.clone()).or_default() += count;
+        }
+        with_counts(rule.describe(), &["fired", "errors", "saved", "runs", "tokens"], Some(&own))
     };
     Ok(Json(server.pipeline.snapshot().rules.rules().iter().map(describe).collect()))
 }

@@ -86,3 +86,15 @@ fn a_turn_that_reads_the_wakes_of_many_rules_is_no_long_chain() {
     gateway.accept("in", "{}");
     gateway.wait_for_console("A turn ended.");
 }
+
+#[test]
+fn many_rules_on_a_turns_end_do_not_answer_each_other() {
+    let run = "agent: { instructions: Review., deliver: false }";
+    let rule = |n| format!("  - {{ id: r{n}, match: {{ event: agent_end }}, actions: [{run}] }}\n");
+    let gateway = new_gateway().rules(&format!("rules:\n{}", String::from_iter((0..4).map(rule)))).start();
+    gateway.chat("Hello.");
+    gateway.wait_for_outcome("unmatched", 4);
+    gateway.settle();
+    assert_eq!(gateway.mock.model.count(), 5);
+    assert_has(&gateway.events(&["--outcome", "unmatched"])[0].to_string(), &["own work"]);
+}

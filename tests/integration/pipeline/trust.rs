@@ -113,3 +113,24 @@ fn the_limits_on_webhooks_bind_a_fetched_value_but_not_the_rules_own_choice() {
     gateway.wait_for_log("needs hooks.allowRequestSessionKey");
     assert_eq!(gateway.mock.model.count(), 0);
 }
+
+#[test]
+fn what_a_tool_has_read_stays_outside_text_by_every_way_back() {
+    let review = |field| format!("actions: [agent: {{ instructions: Review this., message: '{field}', deliver: false }}]");
+    let cases = [
+        format!("{{ match: {{ event: 'message:sent' }}, {} }}", review("{{content}}")),
+        format!("{{ match: {{ event: 'job:done', payload: {{ rule: log }} }}, {} }}", review("{{cause.result}}")),
+    ];
+    check_each(&cases, Clone::clone, |rule| {
+        let gateway = Gateway::new().file("workspace/page.txt", PAGE).rules(&format!(
+            "rules:
+  - {{ id: read, match: {{ event: 'gateway:startup' }}, actions: [agent: {{ instructions: Read., channel: console }}] }}
+  - {{ id: log, match: {{ event: after_tool_call }}, actions: [write: {{ file: log.txt, text: called }}] }}
+  - {rule}"
+        ));
+        gateway.mock.model.script([Answer::calls("read", json!({ "path": "page.txt" }))]);
+        let gateway = gateway.start();
+        assert_eq!(gateway.mock.model.wait_for_text("Review this.").tools(), [""; 0]);
+        assert_eq!(gateway.mock.heartbeat.first().tools(), [""; 0]);
+    });
+}

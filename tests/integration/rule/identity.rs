@@ -60,3 +60,14 @@ fn what_format_1_held_by_position_goes_only_to_the_rule_that_held_it() {
         assert_eq!(sent(&gateway, wanted.len()), wanted);
     }
 }
+
+#[test]
+fn a_renamed_file_or_reordered_keys_make_no_new_rule() {
+    let rule = sender("in", 1, "dedupe: { key: '{{text}}', for: 1h }");
+    let mut gateway = new_gateway().rules(&format!("rules:\n{rule}")).start();
+    gateway.accept("in", json!({ "text": "a" }));
+    gateway.stop();
+    let rule = sender("in", 1, "about: Mine., dedupe: { for: 1h, key: '{{text}}' }");
+    let gateway = gateway.rules("rules: []").file("rules/other.yaml", &format!("rules:\n{rule}")).start();
+    assert_eq!(gateway.accept("in", json!({ "text": "a" })).json()["duplicate"], true);
+}

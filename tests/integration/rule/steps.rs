@@ -30,3 +30,23 @@ fn the_schema_offers_when_beside_every_action() {
         actions.or(schema.pointer("/definitions/RuleSpec/properties/actions/items/oneOf")).unwrap().as_array().unwrap();
     assert!(actions.len() > 10 && actions.iter().all(|action| action["properties"]["when"]["type"] == "string"));
 }
+
+#[test]
+fn a_batch_whose_actions_are_all_skipped_uses_none_of_its_limit() {
+    let action = "{ when: 'batch.some(|it| it.loud)', send: { channel: console, text: LOUD } }";
+    let storm = "batch: { max: 1 }, limit: { runs: 1, per: 1h }";
+    let rules = format!("rules: [{{ id: it, match: {{ path: in }}, {storm}, actions: [{action}] }}]");
+    let gateway = Gateway::new().rules(&rules).start();
+    for loud in [false, true] {
+        gateway.accept("in", json!({ "loud": loud }));
+    }
+    gateway.wait_for_console("LOUD");
+}
+
+#[test]
+fn a_misspelt_when_is_named() {
+    for key in ["wen", "if"] {
+        let gateway = Gateway::new().action(&format!("{{ {key}: 'true', send: {{ channel: console, text: a }} }}"));
+        assert_has(&gateway.cli(&["rules", "check"]).assert_failure().text(), &["did you mean `when`?"]);
+    }
+}

@@ -106,6 +106,17 @@ export interface HookContexts {
 
 export type HookEventName = keyof HookContexts;
 
+/** The events whose context has `cfg`. */
+type EventWithConfig =
+  | "command:new"
+  | "command:reset"
+  | "session:auto-reset"
+  | "session:patch"
+  | "agent:bootstrap"
+  | "gateway:startup"
+  | "message:preprocessed"
+  | "message:transcribed";
+
 /** One of the named events. Testing `type` and `action` narrows `context`. */
 export type HookEvent<Name extends HookEventName = HookEventName> = Name extends `${infer Type}:${infer Action}`
   ? {
@@ -113,7 +124,7 @@ export type HookEvent<Name extends HookEventName = HookEventName> = Name extends
       action: Action;
       sessionKey: string;
       timestamp: Date;
-      context: HookContexts[Name] & { cfg: Config };
+      context: HookContexts[Name] & (Name extends EventWithConfig ? { cfg: Config } : unknown);
       /** Lines pushed here reach the chat after /new and /reset, and around compaction. */
       messages: string[];
     }

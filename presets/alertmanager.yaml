@@ -30,7 +30,7 @@ options:
 
 endpoints:
   "${options.path}":
-    verify: { scheme: token, secret: "${options.secret}" }
+    verify: { scheme: token, secret: "${options.secret}", borrowHookToken: true }
     maxBodyBytes: 8MiB
 
 rules:

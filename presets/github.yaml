@@ -7,7 +7,7 @@
 options:
   id: { about: "Names the emitted event, `custom:ID`. Under `use` it is that entry's `id`.", default: github }
   path: { about: The webhook's path under hooks.path., default: github }
-  secret: { about: "The webhook's secret. Left out, hooks.token is the secret." }
+  secret: { about: "The webhook's secret." }
   channel: { about: Where messages go., default: last }
   to: { about: The recipient on that channel. }
   agent: { about: "`false` sends each message as it is, with no model call.", default: true }

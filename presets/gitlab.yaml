@@ -7,7 +7,7 @@
 options:
   id: { about: "Names the emitted event, `custom:ID`. Under `use` it is that entry's `id`.", default: gitlab }
   path: { about: The webhook's path under hooks.path., default: gitlab }
-  secret: { about: "The webhook's secret token or signing token. Left out, it is hooks.token." }
+  secret: { about: "The webhook's secret token or signing token." }
   channel: { about: Where messages go., default: last }
   to: { about: The recipient on that channel. }
   agent: { about: "`false` sends each message as it is, with no model call.", default: true }

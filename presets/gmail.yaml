@@ -23,7 +23,7 @@ options:
 
 endpoints:
   "${options.path}":
-    verify: { scheme: token, secret: "${options.secret}" }
+    verify: { scheme: token, secret: "${options.secret}", borrowHookToken: true }
     maxBodyBytes: 32MiB
 
 rules:

@@ -5,7 +5,7 @@
 options:
   id: { about: "Names the emitted event, `custom:ID`. Under `use` it is that entry's `id`.", default: grafana }
   path: { about: The webhook's path under hooks.path., default: grafana }
-  secret: { about: "The contact point's credentials, Basic password or HMAC secret. Left out, it is hooks.token, but not as Basic." }
+  secret: { about: "The contact point's credentials, Basic password or HMAC secret." }
   channel: { about: Where messages go., default: last }
   to: { about: The recipient on that channel. }
   agent: { about: "`false` sends each message as it is, with no model call.", default: true }

@@ -1,10 +1,11 @@
-# The built-in presets. With no `secret`, hooks.token stands in: give it to GitHub as the webhook's secret,
-# and to gog as --hook-token. `openclaw rules preset github` prints a preset and its options.
+# The built-in presets. Give GitHub the value of GITHUB_WEBHOOK_SECRET as the webhook's secret; Gmail's path takes
+# hooks.token. `openclaw rules preset github` prints a preset and its options.
 
 use:
   # Plain messages, with no model call.
   - preset: github
     with:
+      secret: ${GITHUB_WEBHOOK_SECRET}
       agent: false
       channel: console
       branches: [main, master, release/*]
@@ -13,6 +14,7 @@ use:
   - preset: github
     id: security
     with:
+      secret: ${GITHUB_WEBHOOK_SECRET}
       events: [dependabot_alert, code_scanning_alert, secret_scanning_alert]
       instructions: Say how urgent this security alert is, and what to do first.
       channel: console

@@ -75,7 +75,7 @@ impl Findings {
 pub async fn run(Arguments { rules, json }: Arguments, paths: Paths) -> anyhow::Result<ExitCode> {
     let snapshot = config::activate(&rules.origin(paths), Io::Refused, None).await;
     let mut findings = Findings::default();
-    for check in [files, skipped, secrets, models, channels] {
+    for check in [files, changed_defaults, skipped, secrets, models, channels] {
         check(&snapshot, &mut findings);
     }
     if let Err(error) = store(&snapshot, &mut findings).await {
@@ -126,6 +126,13 @@ fn files(snapshot: &Snapshot, findings: &mut Findings) {
         let default_fix = if is_secret { SET_IT } else { "`openclaw rules check` shows the line" };
         let place = problem.span.as_ref().map(|span| format!("{}: ", span.place())).unwrap_or_default();
         findings.add(level, place + problem.message.as_str(), problem.help.as_deref().unwrap_or(default_fix));
+    }
+}
+
+fn changed_defaults(snapshot: &Snapshot, findings: &mut Findings) {
+    findings.area = "upgrade";
+    for step in super::changed_defaults::steps(snapshot) {
+        findings.warn(step.message, step.fix);
     }
 }
 

@@ -59,7 +59,7 @@ pub fn run(Arguments { preset, channel, to, agent, json }: Arguments, paths: Pat
     let is_declared = channel != ChannelType::Telegram
         && snapshot.rules.policy.channels.get(&name).is_some_and(|facts| facts.is_ours_alone);
     let needs = if is_known || is_declared { &[] } else { (channel.registration().starter_keys)(to.is_some()) };
-    // gog sends hooks.token.
+    // gog's token is derived from hooks.token.
     let secret = (preset != "gmail").then(|| format!("{}_WEBHOOK_SECRET", preset.to_uppercase()));
     let mut text = format!(
         "# `openclaw rules preset {preset}` prints this preset with all its options, and `openclaw rules test` runs the test.\n\n"

@@ -1,5 +1,6 @@
 //! The command line: one file for each command group.
 
+mod changed_defaults;
 mod chat;
 mod client;
 mod config;

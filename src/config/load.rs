@@ -35,6 +35,7 @@ pub(super) fn load_with(origin: &Origin, registered: Registered) -> Snapshot {
         problems.push(config.expected("a map"));
     }
     problems.extend(config.entries().iter().filter_map(|entry| near_miss(&entry.key, &SECTIONS)));
+    super::credentials::check(&config, &mut problems);
     env.fill(config_variables(&config));
     let config = file::expand(&config, &env);
 

@@ -5,6 +5,7 @@ mod agents;
 mod backends;
 mod channels;
 mod conversation;
+mod credentials;
 pub mod edit;
 mod endpoints;
 mod env;

@@ -14,7 +14,7 @@ use serde_json::{Number, Value};
 use crate::diag::{Diagnostic, Problems, SourceFile, Span};
 
 pub use read::{near_miss, nested, read, read_known, refuse};
-pub use secret::SecretSpec;
+pub use secret::{SecretSpec, misspelt_variable};
 pub use shapes::{ByteSize, List, Period, Spanned, Switchable, TextOrNumber};
 
 const MAX_DEPTH: usize = 64;

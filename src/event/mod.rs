@@ -27,9 +27,9 @@ pub use error::{JobError, Rejection};
 pub use ids::{EventId, JobId, RuleId};
 pub use lineage::{Lineage, Provenance, Trust};
 pub use outcome::{Evidence, Outcome};
-pub use payload::Payload;
+pub use payload::{Format, Payload};
 pub use plan::Plan;
-pub use secret::{Secret, is_credential};
+pub use secret::{Secret, is_credential, may_be_credential};
 pub use selection::Selection;
 pub use text::{Piece, Text, env_references, is_env_name};
 

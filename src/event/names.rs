@@ -32,6 +32,18 @@ pub const LIFECYCLE: &[&str] = &[
     "message:sent",
 ];
 
+/// Those whose handlers get the config as `cfg`, as in OpenClaw. It holds tokens, so no other has it.
+pub const WITH_CONFIG: &[&str] = &[
+    "command:new",
+    "command:reset",
+    "session:auto-reset",
+    "session:patch",
+    AGENT_BOOTSTRAP,
+    "gateway:startup",
+    "message:preprocessed",
+    "message:transcribed",
+];
+
 /// Events whose result changes what happens.
 pub const GATES: &[&str] =
     &[BEFORE_MODEL_RESOLVE, BEFORE_PROMPT_BUILD, BEFORE_TOOL_CALL, TOOL_RESULT_PERSIST, MESSAGE_SENDING];

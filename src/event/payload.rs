@@ -2,6 +2,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use serde::de::DeserializeSeed;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Selection;
@@ -13,13 +14,29 @@ pub struct Payload {
     view: Arc<Value>,
     /// `None` when the view is the whole.
     whole: Option<Arc<OnceLock<Arc<Value>>>>,
+    pub format: Format,
+}
+
+/// The format that a payload came in. A form has only text, so there a condition takes `"2"` for `2`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    #[default]
+    Json,
+    Form,
+}
+
+impl Format {
+    pub fn is_json(&self) -> bool {
+        *self == Self::Json
+    }
 }
 
 impl Payload {
     pub fn parse(json: Bytes) -> serde_json::Result<Self> {
         // Checking UTF-8 once is quicker than letting the parser check each string.
         let text = std::str::from_utf8(&json).map_or_else(|_| String::from_utf8_lossy(&json), Into::into);
-        Ok(Self { view: Arc::new(serde_json::from_str(&text)?), json, whole: None })
+        Ok(Self { view: Arc::new(serde_json::from_str(&text)?), json, whole: None, format: Format::Json })
     }
 
     /// Checks all of it as [`Self::parse`] does, but builds only the selected fields.
@@ -29,9 +46,13 @@ impl Payload {
             selection.deserialize(&mut parser).and_then(|view| parser.end().map(|()| view)).ok()
         });
         match view {
-            Some(view) => Ok(Self { json, view: Arc::new(view), whole: Some(Arc::default()) }),
+            Some(view) => Ok(Self { json, view: Arc::new(view), whole: Some(Arc::default()), format: Format::Json }),
             None => Self::parse(json),
         }
+    }
+
+    pub fn with_format(self, format: Format) -> Self {
+        Self { format, ..self }
     }
 
     pub fn json(&self) -> &[u8] {
@@ -56,6 +77,6 @@ impl Payload {
 
 impl From<Value> for Payload {
     fn from(tree: Value) -> Self {
-        Self { json: tree.to_string().into(), view: Arc::new(tree), whole: None }
+        Self { json: tree.to_string().into(), view: Arc::new(tree), whole: None, format: Format::Json }
     }
 }

@@ -98,6 +98,16 @@ pub fn is_credential(name: &str) -> bool {
     ENDINGS.iter().any(|ending| name.ends_with(ending)) || is_signature(name)
 }
 
+/// Whether this lower-case name is one that some senders give to a credential, and others to plain data.
+pub fn may_be_credential(name: &str) -> bool {
+    let suspect = crate::pattern!(
+        r"(?x) key[0-9]*$ | ^code$ | secret | token | passw | passphrase | passcode | credential
+        | (?:^|[^a-z]) (?:auth|authentication|bearer|jwt|otp|pass|pin|pw|pwd|session|sessionid|sid|sig|sign) (?:$|[^a-z])"
+    );
+    // Bitbucket's name for the kind of event is `x-event-key`.
+    suspect.is_match(name) && !name.ends_with("idempotency-key") && name != "x-event-key"
+}
+
 /// A signature reveals no secret, but with its body it can be replayed.
 fn is_signature(name: &str) -> bool {
     name.contains("signature") || name.contains("hmac")

@@ -1,7 +1,7 @@
 //! The fields of a payload that some rules read. Building a tree of the others would be most of an event's cost.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::de::value::SeqAccessDeserializer;
@@ -13,6 +13,8 @@ use serde_json::{Map, Value};
 pub struct Selection {
     is_whole: bool,
     fields: BTreeMap<String, Selection>,
+    /// The headers and query parameters that the rules name, in lower case.
+    names: BTreeSet<String>,
 }
 
 impl Selection {
@@ -21,7 +23,16 @@ impl Selection {
         path.iter().fold(self, |parent, key| parent.fields.entry(key.clone()).or_default()).is_whole = true;
     }
 
+    pub fn add_name(&mut self, name: &str) {
+        self.names.insert(name.to_lowercase());
+    }
+
+    pub fn has_name(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
     pub fn absorb(&mut self, other: &Self) {
+        self.names.extend(other.names.iter().cloned());
         self.is_whole |= other.is_whole;
         other.fields.iter().for_each(|(key, inner)| self.fields.entry(key.clone()).or_default().absorb(inner));
     }

@@ -12,8 +12,8 @@ use crate::diag::{Problems, SourceFile, did_you_mean};
 use crate::document;
 use crate::event::{Event, Lineage, Provenance, Trust, names};
 use crate::inbound::{self, Head, Opened, Refusal};
-use crate::rule::normal_path;
 use crate::rule::spec::EventSpec;
+use crate::rule::{RuleSet, normal_path};
 
 pub struct Sample {
     pub trigger: Trigger,
@@ -88,8 +88,14 @@ pub fn read_payload(path: &Path) -> anyhow::Result<Bytes> {
 }
 
 impl Sample {
-    /// With `verify`, the credential is checked too.
-    pub fn into_event(self, snapshot: &Snapshot, time: Timestamp, verify: bool) -> Result<Event, Refusal> {
+    /// An event for `rules`, which may be others than the snapshot's. With `verify`, the credential is checked too.
+    pub fn into_event(
+        self,
+        snapshot: &Snapshot,
+        rules: &RuleSet,
+        time: Timestamp,
+        verify: bool,
+    ) -> Result<Event, Refusal> {
         let content_type = self.headers.get("content-type").and_then(|label| label.to_str().ok());
         let payload = || inbound::body::decode(self.body.clone(), content_type);
         match self.trigger {
@@ -98,7 +104,6 @@ impl Sample {
                 let path = snapshot.routes.subpath(&path).unwrap_or_else(|| normal_path(&path));
                 let head = Head { method: "POST", path, query: &query, headers: &self.headers };
                 let mut route = snapshot.routes.route(&head, &snapshot.rules);
-                // A test may run other rules than these.
                 route.selection = None;
                 if verify {
                     route.check_head(&head, time)?;
@@ -112,9 +117,13 @@ impl Sample {
                     return Err(Refusal::too_large(route.max_body_bytes));
                 }
                 match route.open(&head, self.body.clone(), verify.then_some(time))? {
-                    Opened::Payload(payload) => {
-                        Ok(head.into_event(route.verifier, payload, Some(head.raw(self.body.clone())), time))
-                    }
+                    Opened::Payload(payload) => Ok(head.into_event(
+                        route.verifier,
+                        rules.selection(path),
+                        payload,
+                        Some(head.raw(self.body.clone())),
+                        time,
+                    )),
                     Opened::Handshake(_) => {
                         Err(Refusal::new(200, "it is the provider's handshake, and its challenge is echoed"))
                     }

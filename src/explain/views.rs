@@ -90,9 +90,11 @@ pub fn as_test(detail: &EventDetail, event: &Event) -> String {
                 .into_iter()
                 .flatten()
                 .filter(|(name, _)| !PLUMBING_HEADERS.contains(&name.as_str()));
+            let form_type = json!(crate::inbound::body::FORM_TYPE);
+            let label = (!event.payload.format.is_json()).then(|| ("content-type".to_owned(), form_type));
             lines.extend([
                 ("path", json!(request.path)),
-                ("headers", headers.map(|(name, value)| (name.clone(), value.clone())).collect()),
+                ("headers", headers.map(|(name, value)| (name.clone(), value.clone())).chain(label).collect()),
                 ("query", json!(request.query)),
             ]);
         }

@@ -4,8 +4,15 @@ use bytes::Bytes;
 use serde_json::{Map, Value};
 
 use super::Refusal;
-use crate::event::{Payload, Selection};
+use crate::event::{Format, Payload, Selection};
+use crate::lang::value::{leaves, text};
 use crate::pattern;
+
+pub const FORM_TYPE: &str = "application/x-www-form-urlencoded";
+
+pub fn is_form(content_type: &str) -> bool {
+    content_type.to_lowercase().starts_with(FORM_TYPE)
+}
 
 pub fn decode(body: Bytes, content_type: Option<&str>) -> Result<Payload, Refusal> {
     decode_selected(body, content_type, None)
@@ -17,8 +24,7 @@ pub fn decode_selected(
     selection: Option<&Selection>,
 ) -> Result<Payload, Refusal> {
     let body = body.slice_ref(body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&body).trim_ascii());
-    let is_form =
-        content_type.is_some_and(|label| label.to_lowercase().starts_with("application/x-www-form-urlencoded"));
+    let is_form = content_type.is_some_and(is_form);
     match body.first() {
         None => Ok(Value::from(Map::new()).into()),
         // `curl -d` labels everything a form.
@@ -36,9 +42,31 @@ pub fn embedded(data: &[u8]) -> Value {
     nested.map_or_else(|_| String::from_utf8_lossy(data).into(), |((value,),)| value)
 }
 
-/// Of a repeated name the last wins.
-pub fn form_fields(encoded: &[u8]) -> Map<String, Value> {
+/// Of a repeated name the last wins, as in OpenClaw.
+pub fn query_fields(encoded: &[u8]) -> Map<String, Value> {
     form_urlencoded::parse(encoded).map(|(name, value)| (name.into_owned(), value.into())).collect()
+}
+
+/// A repeated name is a list.
+fn form_fields(encoded: &[u8]) -> Map<String, Value> {
+    let mut fields = Map::new();
+    for (name, value) in form_urlencoded::parse(encoded) {
+        match fields.entry(name).or_insert(Value::Null) {
+            first @ Value::Null => *first = value.into(),
+            Value::Array(earlier) => earlier.push(value.into()),
+            earlier => *earlier = Value::Array(vec![earlier.take(), value.into()]),
+        }
+    }
+    fields
+}
+
+/// The body that a form with these fields has.
+pub fn encode_form(fields: &Value) -> String {
+    let mut form = form_urlencoded::Serializer::new(String::new());
+    for (name, values) in fields.as_object().into_iter().flatten() {
+        form.extend_pairs(leaves(values).map(|value| (name, text(value))));
+    }
+    form.finish()
 }
 
 /// GitHub and Slack wrap their JSON in a lone field called `payload`.
@@ -48,7 +76,7 @@ fn form(body: &[u8]) -> Result<Payload, Refusal> {
         Some(wrapped) if fields.len() == 1 && wrapped.trim_start().starts_with(['{', '[']) => {
             json(wrapped.to_owned().into())
         }
-        _ => Ok(Value::from(fields).into()),
+        _ => Ok(Payload::from(Value::from(fields)).with_format(Format::Form)),
     }
 }
 
@@ -85,7 +113,7 @@ mod tests {
             (" ", None, json!({})),
             ("\u{feff}[1]", None, json!([1])),
             (r#"["\ud83d"]"#, None, json!(["\u{fffd}"])),
-            ("a=1&a=b+c", form, json!({ "a": "b c" })),
+            ("a=1&b=2&a=b+c&a=", form, json!({ "a": ["1", "b c", ""], "b": "2" })),
             (r#"{"a":"b=c"}"#, form, json!({ "a": "b=c" })),
             ("payload=%5B1%5D", form, json!([1])),
         ] {

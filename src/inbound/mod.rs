@@ -1,6 +1,7 @@
 //! From request bytes to an [`Event`]: who may post where, signatures, and decoding.
 
 pub mod body;
+mod credentials;
 mod routes;
 mod scheme;
 mod sign_request;
@@ -11,9 +12,9 @@ use std::sync::Arc;
 
 use http::HeaderMap;
 use jiff::Timestamp;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use crate::event::{Event, Payload, RawRequest, Request, is_credential};
+use crate::event::{Event, Payload, RawRequest, Request, Selection};
 
 pub use routes::{Opened, Route, Routes};
 pub use sign_request::SignedRequest;
@@ -84,31 +85,18 @@ impl<'a> Head<'a> {
         Arc::new(RawRequest { query: self.query.to_owned(), headers, body })
     }
 
-    /// The event for a request that has been let in. `verifier` is the one that vouched for it, if any did.
+    /// The event for a request that has been let in. `verifier` is the one that vouched for it, if any did, and
+    /// `selection` is what the rules of its path read.
     pub fn into_event(
         self,
         verifier: Option<&Verifier>,
+        selection: Option<&Selection>,
         payload: Payload,
         raw: Option<Arc<RawRequest>>,
         time: Timestamp,
     ) -> Event {
-        let is_hidden = |name: &str| {
-            is_credential(name) || verifier.is_some_and(|verifier| verifier.credential_headers().any(|own| own == name))
-        };
-        let mut headers = Map::with_capacity(self.headers.keys_len());
-        for name in self.headers.keys().filter(|name| !is_hidden(name.as_str())) {
-            let values: Vec<_> =
-                self.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
-            let mut value = values.join(", ");
-            // A proxy may repeat the URL, query and all.
-            if value.contains("token=") {
-                value = crate::pattern!(r"token=[^&\s]*").replace_all(&value, "token=[secret]").into_owned();
-            }
-            headers.insert(name.as_str().to_owned(), value.into());
-        }
-        let mut query = body::form_fields(self.query.as_bytes());
-        query.retain(|name, _| !is_credential(&name.to_lowercase()));
-
+        let headers = credentials::safe_headers(self.headers, verifier, selection);
+        let query = credentials::safe_query(self.query, selection);
         let key = |key: Option<&str>| {
             key.map(str::trim).filter(|key| (1..=MAX_KEY_LENGTH).contains(&key.chars().count())).map(str::to_owned)
         };

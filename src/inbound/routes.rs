@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
+use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
+use sha2::Sha256;
 
 use super::{Endpoint, Head, Refusal, Verifier};
 use crate::event::{Payload, Secret, Selection};
@@ -49,15 +51,15 @@ impl Routes {
         (rest.is_empty() || rest.starts_with('/')).then(|| rest.trim_matches('/'))
     }
 
+    /// A token that opens this one path, which takes `hooks.token`. That cannot be worked out from it.
+    pub fn path_token(&self, path: &str) -> Option<Secret> {
+        path_token(self.hook_token.as_ref()?, path)
+    }
+
     pub fn route<'a>(&'a self, head: &Head, rules: &'a RuleSet) -> Route<'a> {
         let endpoint = self.endpoints.get(head.path);
-        let verifier = endpoint.and_then(|endpoint| {
-            let verifier = endpoint.verifier.as_ref()?;
-            let is_signed = verifier.credential_headers().any(|name| head.header(name).is_some());
-            let is_token_request =
-                verifier.credential_headers().next().is_none() || !is_signed && head.hook_token().is_some();
-            (!(endpoint.borrows_hook_token && is_token_request)).then_some(verifier)
-        });
+        let verifier =
+            endpoint.filter(|endpoint| !endpoint.borrows_hook_token).and_then(|endpoint| endpoint.verifier.as_ref());
         let has_rules = rules.names_path(head.path) || rules.hears_any_path();
         let default = match head.path {
             path if DIRECT_PATHS.contains(&path) => DIRECT_LIMIT,
@@ -100,13 +102,28 @@ impl Route<'_> {
         }
         match (self.verifier, head.hook_token()) {
             (Some(verifier), _) => verifier.check_head(head, now),
-            (None, Some(token)) if self.hook_token.is_some_and(|secret| secret.matches(token.as_bytes())) => Ok(()),
+            (None, Some(token)) if self.takes_token(head.path, token.as_bytes()) => Ok(()),
             (None, Some(_)) => Err(Refusal::unauthorized("the token is not hooks.token")),
             (None, None) => {
                 Err(Refusal::unauthorized(format!("no Bearer token and no x-openclaw-token{}", github_advice(head))))
             }
         }
     }
+
+    fn takes_token(&self, path: &str, offered: &[u8]) -> bool {
+        self.hook_token.is_some_and(|token| {
+            token.matches(offered) || path_token(token, path).is_some_and(|own| own.matches(offered))
+        })
+    }
+}
+
+/// The built-in paths have none: they are what such a token must not open.
+fn path_token(hook_token: &Secret, path: &str) -> Option<Secret> {
+    if DIRECT_PATHS.contains(&path) {
+        return None;
+    }
+    let mac = Hmac::<Sha256>::new_from_slice(hook_token.expose().as_bytes()).ok()?;
+    Secret::new(&hex::encode(mac.chain_update("path token:").chain_update(path).finalize().into_bytes()))
 }
 
 /// GitHub can sign but cannot send a token, so its deliveries need an endpoint.

@@ -18,7 +18,7 @@ pub type Secrets = Result<Vec<Secret>, String>;
 pub struct Endpoint {
     pub verifier: Option<Verifier>,
     pub max_body_bytes: Option<u64>,
-    /// Its `secret` option was left out, so `hooks.token` stands in: as a token, or as the signing key.
+    /// Its `secret` option was left out, and `borrowHookToken` lets the path take `hooks.token`.
     pub borrows_hook_token: bool,
 }
 

@@ -1,6 +1,5 @@
 //! Conditions on one value, and on the named fields of one.
 
-use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::sync::Arc;
 
@@ -9,10 +8,11 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::query::Query;
-use super::value::{abbreviated, compare, equal, items, text};
+use super::value::{abbreviated, compare, equal, items, leaves, text};
 use super::{FieldPath, functions};
 use crate::diag::{Diagnostic, Problems, nearest};
 use crate::document::{Entry, Kind, Node};
+use crate::event::Format;
 use crate::event::plan::Miss;
 
 pub const OPERATORS: &[&str] =
@@ -25,6 +25,8 @@ pub type Captures = Vec<(String, Value)>;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Subject {
     Payload,
+    /// `match.source`, which is one exact text, as in OpenClaw.
+    Source,
     /// Names ignore case, and every value is text.
     Headers,
     Query,
@@ -46,7 +48,12 @@ enum Condition {
     Part(fn(&str, &str) -> bool, String, bool),
     /// An array with an element that meets the condition.
     Element(Box<Condition>),
-    Order(fn(Ordering) -> bool, Value),
+    /// A value that meets the condition, or a list with such a value at any depth.
+    AnyValue(Box<Condition>),
+    /// A condition that holds only in a form.
+    InForm(Box<Condition>),
+    /// A bound, and whether case is ignored.
+    Order(fn(Ordering) -> bool, Value, bool),
     Fields(Vec<FieldCondition>),
     Text(Box<Condition>),
 }
@@ -62,6 +69,7 @@ enum Selector {
 pub struct FieldCondition {
     selector: Selector,
     condition: Condition,
+    subject: Subject,
     pub label: Arc<str>,
     /// The condition as written, `${NAME}` unexpanded.
     pub wanted: Arc<Value>,
@@ -78,13 +86,21 @@ pub struct ConditionReader<'a> {
 impl ConditionReader<'_> {
     /// Reads a map of field to condition. `owner` goes in front of each field's name in explanations.
     pub fn fields(&mut self, node: &Node, owner: &str) -> Vec<FieldCondition> {
+        self.fields_with(node, owner, false)
+    }
+
+    pub fn field(&mut self, entry: &Entry, owner: &str) -> Option<FieldCondition> {
+        self.field_with(entry, owner, false)
+    }
+
+    fn fields_with(&mut self, node: &Node, owner: &str, ignore_case: bool) -> Vec<FieldCondition> {
         if !matches!(node.kind(), Kind::Map(_)) {
             self.problems.push(node.expected("a map of fields and their conditions"));
         }
-        node.entries().iter().filter_map(|entry| self.field(entry, owner)).collect()
+        node.entries().iter().filter_map(|entry| self.field_with(entry, owner, ignore_case)).collect()
     }
 
-    pub fn field(&mut self, Entry { key, value }: &Entry, owner: &str) -> Option<FieldCondition> {
+    fn field_with(&mut self, Entry { key, value }: &Entry, owner: &str, ignore_case: bool) -> Option<FieldCondition> {
         let is_query = matches!(key.get(..2), Some("$." | "$[")) || **key == "$";
         let selector = match self.subject {
             Subject::Headers => Ok(Selector::Path(FieldPath(vec![key.to_lowercase()]))),
@@ -96,8 +112,9 @@ impl ConditionReader<'_> {
         let name = if self.subject == Subject::Headers { key.to_lowercase() } else { key.value.clone() };
         let dot = if owner.is_empty() || name.starts_with('[') { "" } else { "." };
         let label = if is_query { name } else { format!("{owner}{dot}{name}") };
-        let condition = self.condition(value, false, key);
-        Some(FieldCondition { selector, condition, label: label.into(), wanted: Arc::new(value.to_json()) })
+        let condition = self.condition(value, ignore_case, key);
+        let wanted = Arc::new(value.to_json());
+        Some(FieldCondition { selector, condition, subject: self.subject, label: label.into(), wanted })
     }
 
     fn condition(&mut self, node: &Node, ignore_case: bool, field: &str) -> Condition {
@@ -105,7 +122,7 @@ impl ConditionReader<'_> {
             |node: &Node| node.as_text().is_some_and(|typed| typed.contains('.') && typed.ends_with('0'));
         let is_expectation = self.subject == Subject::Expectation;
         match node.kind() {
-            Kind::Null => Condition::Equals(Value::Null),
+            Kind::Null => Condition::Exists(false),
             Kind::List(items) => {
                 let mut choices: Vec<_> = items.iter().map(|item| self.condition(item, ignore_case, field)).collect();
                 choices.extend(is_expectation.then(|| Condition::Equals(node.to_json())));
@@ -114,26 +131,40 @@ impl ConditionReader<'_> {
             Kind::Map(entries)
                 if is_expectation && !entries.iter().all(|entry| OPERATORS.contains(&entry.key.as_str())) =>
             {
-                Condition::Fields(self.fields(node, ""))
+                Condition::Fields(self.fields_with(node, "", ignore_case))
             }
             Kind::Map(entries) => {
                 let ignore_case = node.get("ignoreCase").map_or(ignore_case, |flag| self.flag(flag));
-                let operators = entries.iter().filter(|entry| *entry.key != "ignoreCase");
-                Condition::AllOf(operators.map(|entry| self.operator(entry, ignore_case, field)).collect())
-            }
-            // `1.10` is more likely a version than a number.
-            Kind::Bool(_) | Kind::Number(..) if self.subject == Subject::Payload && !is_like_version(node) => {
-                Condition::Equals(node.to_json())
+                let (mut of_value, mut of_field) = (Vec::new(), Vec::new());
+                for entry in entries.iter().filter(|entry| *entry.key != "ignoreCase") {
+                    let is_of_field = ["not", "exists", "contains", "some"].contains(&entry.key.as_str());
+                    let parts = if is_of_field { &mut of_field } else { &mut of_value };
+                    parts.push(self.operator(entry, ignore_case, field));
+                }
+                // Together, so that one and the same item of a list must meet them all.
+                if !of_value.is_empty() {
+                    of_field.push(self.any_value(Condition::AllOf(of_value)));
+                }
+                Condition::AllOf(of_field)
             }
             Kind::Bool(_) | Kind::Number(..) => {
-                let typed = node.as_text().unwrap_or_default().into();
-                Condition::AnyOf(vec![Condition::Equals(node.to_json()), Condition::Equals(typed)])
+                let mut spelling = equals_text(node.as_text().unwrap_or_default(), ignore_case);
+                // `1.10` is more likely a version than a number.
+                if self.subject == Subject::Payload && !is_like_version(node) {
+                    spelling = Condition::InForm(Box::new(spelling));
+                }
+                self.any_value(Condition::AnyOf(vec![Condition::Equals(node.to_json()), spelling]))
             }
-            Kind::Text(_) if ignore_case => {
-                self.each_text(node, |wanted| Ok(Condition::EqualsIgnoringCase(wanted.to_lowercase())))
+            Kind::Text(_) => {
+                let equals = self.each_text(node, |wanted| Ok(equals_text(wanted, ignore_case)));
+                self.any_value(equals)
             }
-            Kind::Text(_) => self.each_text(node, |wanted| Ok(Condition::Equals(wanted.into()))),
         }
+    }
+
+    /// Only a payload's lists are opened: a test that expects `[a]` must not pass on `[a, b]`.
+    fn any_value(&self, condition: Condition) -> Condition {
+        if self.subject == Subject::Payload { Condition::AnyValue(Box::new(condition)) } else { condition }
     }
 
     fn operator(&mut self, Entry { key, value }: &Entry, ignore_case: bool, field: &str) -> Condition {
@@ -155,11 +186,11 @@ impl ConditionReader<'_> {
             "regex" => self.each_text(value, |wanted| {
                 functions::regex(&format!("{}{wanted}", if ignore_case { "(?i)" } else { "" })).map(Condition::Regex)
             }),
-            "gt" => self.order(value, Ordering::is_gt),
-            "gte" => self.order(value, Ordering::is_ge),
-            "lt" => self.order(value, Ordering::is_lt),
-            "lte" => self.order(value, Ordering::is_le),
-            "some" => Condition::Element(Box::new(Condition::Fields(self.fields(value, "")))),
+            "gt" => self.order(value, Ordering::is_gt, ignore_case),
+            "gte" => self.order(value, Ordering::is_ge, ignore_case),
+            "lt" => self.order(value, Ordering::is_lt, ignore_case),
+            "lte" => self.order(value, Ordering::is_le, ignore_case),
+            "some" => Condition::Element(Box::new(Condition::Fields(self.fields_with(value, "", ignore_case)))),
             other => {
                 let help = match (other, nearest(other, OPERATORS.iter().copied())) {
                     ("equals" | "eq" | "is" | "in", _) => {
@@ -187,10 +218,13 @@ impl ConditionReader<'_> {
         matches!(node.kind(), Kind::Bool(true))
     }
 
-    fn order(&mut self, node: &Node, holds: fn(Ordering) -> bool) -> Condition {
+    fn order(&mut self, node: &Node, holds: fn(Ordering) -> bool, ignore_case: bool) -> Condition {
         match node.kind() {
-            Kind::Number(..) => Condition::Order(holds, node.to_json()),
-            _ => self.each_text(node, |wanted| Ok(Condition::Order(holds, wanted.into()))),
+            Kind::Number(..) => Condition::Order(holds, node.to_json(), false),
+            _ if ignore_case => {
+                self.each_text(node, |wanted| Ok(Condition::Order(holds, wanted.to_lowercase().into(), true)))
+            }
+            _ => self.each_text(node, |wanted| Ok(Condition::Order(holds, wanted.into(), false))),
         }
     }
 
@@ -215,32 +249,90 @@ impl ConditionReader<'_> {
     }
 }
 
+fn equals_text(wanted: &str, ignore_case: bool) -> Condition {
+    if ignore_case { Condition::EqualsIgnoringCase(wanted.to_lowercase()) } else { Condition::Equals(wanted.into()) }
+}
+
 impl Condition {
     /// Missing and null are one thing. Captures from a branch that failed are dropped.
-    fn holds(&self, found: &Value, captures: &mut Captures) -> Result<bool, String> {
+    fn holds(&self, found: &Value, format: Format, captures: &mut Captures) -> Result<bool, String> {
         let kept = captures.len();
         let holds = match self {
             Self::Equals(wanted) => equal(found, wanted),
             Self::EqualsIgnoringCase(wanted) => found.as_str().is_some_and(|found| found.to_lowercase() == *wanted),
-            Self::AnyOf(choices) => any(choices, |choice| choice.holds(found, captures))?,
-            Self::AllOf(parts) => !any(parts, |part| Ok(!part.holds(found, captures)?))?,
-            Self::Not(inner) => !inner.holds(found, &mut Vec::new())?,
+            Self::AnyOf(choices) => any(choices, |choice| choice.holds(found, format, captures))?,
+            Self::AllOf(parts) => !any(parts, |part| Ok(!part.holds(found, format, captures)?))?,
+            Self::Not(inner) => !inner.holds(found, format, &mut Vec::new())?,
             Self::Exists(wanted) => found.is_null() != *wanted,
             Self::Text(inner) => {
-                (found.is_string() || found.is_number() || found.is_boolean()) && inner.holds(found, captures)?
+                (found.is_string() || found.is_number() || found.is_boolean())
+                    && inner.holds(found, format, captures)?
             }
             Self::Regex(regex) => capture(regex, &text(found), captures),
             Self::Glob(glob) => glob.is_match(&*text(found)),
             Self::Part(test, wanted, false) => test(&text(found), wanted),
             Self::Part(test, wanted, true) => test(&text(found).to_lowercase(), wanted),
-            Self::Element(inner) => any(items(found), |item| inner.holds(item, captures))?,
-            Self::Order(holds, wanted) => compare(found, wanted).is_some_and(holds),
-            Self::Fields(fields) => !any(fields, |field| Ok(field.test(found, captures)?.is_some()))?,
+            Self::Element(inner) => any(items(found), |item| inner.holds(item, format, captures))?,
+            Self::AnyValue(inner) => any(leaves(found), |value| inner.holds(value, format, captures))?,
+            Self::InForm(inner) => format == Format::Form && inner.holds(found, format, captures)?,
+            Self::Order(holds, wanted, true) if found.is_string() => {
+                compare(&text(found).to_lowercase().into(), wanted).is_some_and(holds)
+            }
+            Self::Order(holds, wanted, _) => compare(found, wanted).is_some_and(holds),
+            Self::Fields(fields) => !any(fields, |field| Ok(field.test(found, format, captures)?.is_some()))?,
         };
         if !holds {
             captures.truncate(kept);
         }
         Ok(holds)
+    }
+
+    /// For the nodes of a JSONPath: none may meet a `not`, and one and the same must meet all else.
+    fn holds_among(&self, nodes: &[&Value], format: Format, captures: &mut Captures) -> Result<bool, String> {
+        match self {
+            Self::Not(inner) => Ok(!inner.holds_among(nodes, format, &mut Vec::new())?),
+            Self::AnyOf(choices) => any(choices, |choice| choice.holds_among(nodes, format, captures)),
+            Self::AllOf(parts) => {
+                let (negations, others): (Vec<_>, Vec<_>) = parts.iter().partition(|part| matches!(part, Self::Not(_)));
+                if any(negations, |negation| Ok(!negation.holds_among(nodes, format, captures)?))? {
+                    return Ok(false);
+                }
+                any(nodes, |node| {
+                    let kept = captures.len();
+                    let fails = any(&others, |part| Ok(!part.holds(node, format, captures)?))?;
+                    if fails {
+                        captures.truncate(kept);
+                    }
+                    Ok(!fails)
+                })
+            }
+            _ => any(nodes, |node| self.holds(node, format, captures)),
+        }
+    }
+
+    /// Whether a further item of a list could make it fail.
+    fn has_negation(&self) -> bool {
+        match self {
+            Self::Not(_) => true,
+            Self::AnyOf(parts) | Self::AllOf(parts) => parts.iter().any(Self::has_negation),
+            _ => false,
+        }
+    }
+
+    /// The values of which it wants one, each with the format in which it does, if it says no more than that.
+    fn choices(&self, format: Format) -> Option<Vec<(&Value, Format)>> {
+        match self {
+            Self::Equals(value) => Some(vec![(value, format)]),
+            Self::Exists(false) => Some(vec![(&Value::Null, format)]),
+            Self::AnyValue(inner) => inner.choices(format),
+            Self::InForm(inner) => inner.choices(Format::Form),
+            Self::AnyOf(choices) => choices
+                .iter()
+                .map(|choice| choice.choices(format))
+                .collect::<Option<Vec<_>>>()
+                .map(|lists| lists.concat()),
+            _ => None,
+        }
     }
 }
 
@@ -265,19 +357,19 @@ fn capture(regex: &Regex, found: &str, captures: &mut Captures) -> bool {
 
 impl FieldCondition {
     /// `None` when the condition holds.
-    pub fn test(&self, root: &Value, captures: &mut Captures) -> Result<Option<Miss>, String> {
+    pub fn test(&self, root: &Value, format: Format, captures: &mut Captures) -> Result<Option<Miss>, String> {
         let found = match &self.selector {
             Selector::Path(path) => {
                 let found = path.get(root);
-                if self.condition.holds(found.as_deref().unwrap_or(&Value::Null), captures)? {
+                if self.condition.holds(found.as_deref().unwrap_or(&Value::Null), format, captures)? {
                     return Ok(None);
                 }
                 found.as_deref().map(abbreviated)
             }
             Selector::Query(query) => {
                 let nodes = query.select(root)?;
-                let tested = if nodes.is_empty() { Cow::Owned(vec![&Value::Null]) } else { Cow::Borrowed(&nodes) };
-                if any(tested.iter(), |node| self.condition.holds(node, captures))? {
+                let tested = if nodes.is_empty() { &[&Value::Null] } else { nodes.as_slice() };
+                if self.condition.holds_among(tested, format, captures)? {
                     return Ok(None);
                 }
                 match nodes.as_slice() {
@@ -295,29 +387,35 @@ impl FieldCondition {
         if let Selector::Path(path) = &self.selector { &path.0 } else { &[] }
     }
 
-    /// The field, and the values of which it must be one, if the condition says no more than that.
+    /// The field, and the values of which it must be or hold one, if the condition says no more than that.
     pub fn choices(&self) -> Option<(&FieldPath, Vec<&Value>)> {
-        fn values(condition: &Condition) -> Option<Vec<&Value>> {
-            match condition {
-                Condition::Equals(value) => Some(vec![value]),
-                Condition::AnyOf(choices) => {
-                    choices.iter().map(values).collect::<Option<Vec<_>>>().map(|lists| lists.concat())
-                }
-                _ => None,
-            }
-        }
-        if let Selector::Path(path) = &self.selector { Some((path, values(&self.condition)?)) } else { None }
+        let Selector::Path(path) = &self.selector else { return None };
+        Some((path, self.condition.choices(Format::Json)?.into_iter().map(|(value, _)| value).collect()))
+    }
+
+    /// Whether it has a `not` on a JSONPath that may select several nodes.
+    pub fn negates_many(&self) -> bool {
+        matches!(&self.selector, Selector::Query(query) if !query.is_singular) && self.condition.has_negation()
     }
 
     /// Whether whatever meets `self` is sure to meet `other`. It may miss cases, but is never wrong.
     pub fn implies(&self, other: &Self) -> bool {
-        let holds_for = |value: &Value| other.condition.holds(value, &mut Vec::new()) == Ok(true);
-        let is_plain = |choice: &Condition| matches!(choice, Condition::Equals(value) if holds_for(value));
-        self.label == other.label
-            && (self.wanted == other.wanted
-                || match &self.condition {
-                    Condition::AnyOf(choices) => !choices.is_empty() && choices.iter().all(is_plain),
-                    single => is_plain(single),
-                })
+        if self.label != other.label {
+            return false;
+        }
+        if self.wanted == other.wanted && self.subject == other.subject && self.choices().is_none() {
+            return true;
+        }
+        // A list with a wanted value may have any other beside it.
+        let may_be_list = self.subject == Subject::Payload;
+        if may_be_list && other.condition.has_negation() {
+            return false;
+        }
+        let meets_other = |(value, format): (&Value, Format)| {
+            let holds = |found: &Value| other.condition.holds(found, format, &mut Vec::new()) == Ok(true);
+            holds(value) && (!may_be_list || value.is_null() || holds(&Value::Array(vec![value.clone()])))
+        };
+        let choices = self.condition.choices(Format::Json).unwrap_or_default();
+        !choices.is_empty() && choices.into_iter().all(meets_other)
     }
 }

@@ -244,11 +244,8 @@ fn format_time(time: &ZonedDateTime, format: &str) -> Result<String, String> {
 }
 
 pub fn read_time(value: &Value, zone: &TimeZone) -> Option<Timestamp> {
-    // As seconds, anything larger would be after the year 5000.
-    const MAX_SECONDS: f64 = 1e11;
     if let Some(number) = value::number(value).and_then(|number| number.as_f64()) {
-        let millis = if number.abs() < MAX_SECONDS { number * 1000.0 } else { number };
-        return Timestamp::from_millisecond(millis as i64).ok();
+        return value::unix_time(number);
     }
     let text = value.as_str()?.trim();
     let local = || text.parse::<jiff::civil::DateTime>().and_then(|civil| zone.to_timestamp(civil));

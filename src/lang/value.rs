@@ -4,8 +4,11 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::io;
 
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Number, Value};
+
+use crate::pattern;
 
 /// How a value prints: nothing for null, JSON for objects and lists.
 pub fn text(value: &Value) -> Cow<'_, str> {
@@ -19,6 +22,20 @@ pub fn text(value: &Value) -> Cow<'_, str> {
 /// A list's items; anything else has none.
 pub fn items(value: &Value) -> std::slice::Iter<'_, Value> {
     value.as_array().map(Vec::as_slice).unwrap_or_default().iter()
+}
+
+/// A list's items and those of the lists in it; anything else is its own one item.
+pub fn leaves(value: &Value) -> impl Iterator<Item = &Value> {
+    let (mut current, mut outer) = (std::slice::from_ref(value).iter(), Vec::new());
+    std::iter::from_fn(move || {
+        loop {
+            match current.next() {
+                Some(Value::Array(items)) => outer.push(std::mem::replace(&mut current, items.iter())),
+                Some(leaf) => return Some(leaf),
+                None => current = outer.pop()?,
+            }
+        }
+    })
 }
 
 /// Compact JSON in which `1.0` is `1`.
@@ -64,24 +81,52 @@ pub fn equal(left: &Value, right: &Value) -> bool {
     }
 }
 
-/// Numbers and texts that spell numbers compare by size, timestamps by time, other texts by their characters.
+/// Numbers and texts that spell numbers compare by size, times by time, other texts by their characters.
+/// Values of two of these kinds have no order.
 pub fn compare(left: &Value, right: &Value) -> Option<Ordering> {
-    if let (Some(left), Some(right)) = (number(left), number(right)) {
-        return compare_numbers(&left, &right);
+    let numbers = (number(left), number(right));
+    if let (Some(left), Some(right)) = &numbers {
+        return compare_numbers(left, right);
+    }
+    if let (Some(left), Some(right)) = (instant(left), instant(right)) {
+        return Some(left.cmp(&right));
     }
     let (left, right) = (left.as_str()?, right.as_str()?);
-    match (left.parse::<jiff::Timestamp>(), right.parse()) {
-        (Ok(left), Ok(right)) => Some(left.cmp(&right)),
-        _ => Some(left.cmp(right)),
-    }
+    // A date with no zone is no instant, but its characters are in the order of time.
+    let is_date = |text| pattern!(r"^[0-9]{4}-[0-9]{2}").is_match(text);
+    (numbers == (None, None) && is_date(left) == is_date(right)).then(|| left.cmp(right))
 }
 
+/// A number, or the one that a text spells, as in `"10.20"`, `"09"` or `"+5"`.
 pub fn number(value: &Value) -> Option<Number> {
     match value {
         Value::Number(number) => Some(number.clone()),
-        Value::String(text) => text.trim().parse().ok(),
+        Value::String(text) => {
+            let text = text.trim();
+            let fraction = || text.parse().ok().filter(|_| !text.ends_with('.')).and_then(Number::from_f64);
+            text.parse().ok().or_else(|| text.parse::<i64>().ok().map(Number::from)).or_else(fraction)
+        }
         _ => None,
     }
+}
+
+/// A time that needs no zone: ISO 8601 with an offset, RFC 2822, or Unix seconds or milliseconds.
+pub fn instant(value: &Value) -> Option<Timestamp> {
+    // September 2001. A smaller number is more likely an amount than a time.
+    const MIN_SECONDS: f64 = 1e9;
+    if let Some(number) = number(value) {
+        return number.as_f64().filter(|number| *number >= MIN_SECONDS).and_then(unix_time);
+    }
+    let text = value.as_str()?.trim();
+    text.parse().ok().or_else(|| jiff::fmt::rfc2822::parse(text).ok().map(|time| time.timestamp()))
+}
+
+/// From seconds or milliseconds.
+pub fn unix_time(number: f64) -> Option<Timestamp> {
+    // As seconds, anything larger would be after the year 5000.
+    const MAX_SECONDS: f64 = 1e11;
+    let millis = if number.abs() < MAX_SECONDS { number * 1000.0 } else { number };
+    Timestamp::from_millisecond(millis as i64).ok()
 }
 
 fn compare_numbers(left: &Number, right: &Number) -> Option<Ordering> {
@@ -159,6 +204,13 @@ mod tests {
             (json!("2026-01-01T01:00:00+02:00"), json!("2026-01-01T00:00:00Z"), Some(Ordering::Less)),
             (json!("a"), json!("b"), Some(Ordering::Less)),
             (json!(1), json!("one"), None),
+            (json!("error"), json!("30"), None),
+            (json!("NaN"), json!("30"), None),
+            (json!("09"), json!("10"), Some(Ordering::Less)),
+            (json!("never"), json!("2026-01-01T00:00:00Z"), None),
+            (json!(30), json!("2026-01-01T00:00:00Z"), None),
+            (json!(1_700_000_000), json!("2026-01-01T00:00:00Z"), Some(Ordering::Less)),
+            (json!("2026-01-02"), json!("2026-01-01T00:00:00Z"), Some(Ordering::Greater)),
         ] {
             assert_eq!(compare(&left, &right), order, "{left} and {right}");
         }

@@ -99,10 +99,11 @@ pub async fn handle(
 ) -> Result<Value, String> {
     let (kind, action) = event.name.split_once(':').unwrap_or((&event.name, event.path().unwrap_or_default()));
     let (session_key, timestamp_ms) = (event.session_key.clone().unwrap_or_default(), event.time.as_millisecond());
+    let has_config = names::WITH_CONFIG.contains(&event.name.as_str());
     let outcome = match call {
         ScriptCall::Handler(script) => {
             let mut context = payload.clone();
-            if let Some(context) = context.as_object_mut().filter(|_| names::LIFECYCLE.contains(&event.name.as_str())) {
+            if let Some(context) = context.as_object_mut().filter(|_| has_config) {
                 context.insert("cfg".into(), snapshot.config.clone());
             }
             let request = event
@@ -135,6 +136,7 @@ pub async fn handle(
             let request = json!({
                 "verb": "hook", "index": index, "payload": payload, "context": plugin_context(snapshot, event, payload),
                 "event": { "type": kind, "action": action, "sessionKey": session_key, "timestamp": timestamp_ms },
+                "hasConfig": has_config,
             });
             let default = if event.name == names::BEFORE_TOOL_CALL {
                 TOOL_GATE_TIMEOUT

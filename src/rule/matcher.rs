@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::event::names;
 use crate::event::plan::Miss;
+use crate::event::{Format, names};
 use crate::lang::Scope;
 use crate::lang::condition::{Captures, FieldCondition};
 use crate::lang::script::{Expression, Library};
@@ -64,6 +64,16 @@ impl Matcher {
         })
     }
 
+    /// Whether it has a `not` on a JSONPath that may select several nodes.
+    pub fn negates_many(&self) -> bool {
+        self.0.iter().any(|test| match test {
+            Test::Payload(field) => field.negates_many(),
+            Test::Any(choices) => choices.iter().any(Self::negates_many),
+            Test::Not(inner) => inner.negates_many(),
+            _ => false,
+        })
+    }
+
     /// Whether it can only match on the paths of its own `path` key.
     pub fn is_bound_to_paths(&self) -> bool {
         self.0.iter().any(|test| matches!(test, Test::Path(_)))
@@ -119,9 +129,9 @@ impl Test {
                 .then(|| miss("event", one_or_list(listened), Some(json!(event.name)))),
             Self::Path(paths) => (!paths.iter().any(|path| Some(path.as_str()) == event.path()))
                 .then(|| miss("path", one_or_list(paths), event.path().map(Value::from))),
-            Self::Header(field) => field.test(scope.headers(), captures)?,
-            Self::Query(field) => field.test(scope.query(), captures)?,
-            Self::Payload(field) => field.test(scope.payload, captures)?,
+            Self::Header(field) => field.test(scope.headers(), Format::Json, captures)?,
+            Self::Query(field) => field.test(scope.query(), Format::Json, captures)?,
+            Self::Payload(field) => field.test(scope.payload, event.payload.format, captures)?,
             Self::Any(choices) => {
                 let (mut wanted, mut found) = (Vec::new(), serde_json::Map::new());
                 for choice in choices {

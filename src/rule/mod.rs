@@ -142,6 +142,11 @@ impl Rule {
         self.steps.iter().map(|step| step.name).collect()
     }
 
+    /// Whether its `match` has a `not` on a JSONPath that may select several nodes.
+    pub fn negates_many(&self) -> bool {
+        self.matcher.negates_many()
+    }
+
     pub fn max_age(&self) -> Option<Duration> {
         self.pacing.max_age_ms.map(Duration::from_millis)
     }

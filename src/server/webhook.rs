@@ -96,7 +96,7 @@ async fn admit(
     server.throttle.succeeded(client);
     let _busy = peer.mark_busy();
     let raw = snapshot.rules.has_transforms.then(|| head.raw(read.bytes.clone()));
-    let event = head.into_event(route.verifier, payload, raw, Timestamp::now());
+    let event = head.into_event(route.verifier, route.selection, payload, raw, Timestamp::now());
     // Not 429, which Alertmanager does not retry.
     let processed = Engine::live(snapshot, &server.pipeline.store)
         .submit(event)

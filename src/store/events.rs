@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::NewJob;
 use crate::event::plan::Verdict;
-use crate::event::{Event, EventId, Evidence, JobId, Lineage, Request, RuleId, TurnInfo};
+use crate::event::{Event, EventId, Evidence, Format, JobId, Lineage, Request, RuleId, TurnInfo};
 
 /// One event with all that follows from it.
 pub struct EventCommit {
@@ -94,6 +94,8 @@ pub(super) struct Details<'a, Verdicts> {
     pub turn: Option<TurnInfo>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_replay: bool,
+    #[serde(default, skip_serializing_if = "Format::is_json")]
+    pub format: Format,
     pub verdicts: Verdicts,
 }
 
@@ -128,6 +130,7 @@ impl EventRecord {
             session_key: session_key.clone(),
             turn: turn.clone(),
             is_replay: *is_replay,
+            format: payload.format,
             verdicts,
         };
         Ok(Self {

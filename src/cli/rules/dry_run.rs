@@ -61,30 +61,34 @@ impl Arguments {
 }
 
 pub async fn run(snapshot: &Snapshot, arguments: &Arguments, sample: Sample) -> anyhow::Result<ExitCode> {
-    let (title, report) =
-        match sample.into_event(snapshot, arguments.now.unwrap_or_else(Timestamp::now), arguments.verify) {
-            Ok(event) => {
-                let title =
-                    event.path().map_or(event.name.clone(), |path| format!("POST /{}/{path}", snapshot.routes.base));
-                let notes = obstacles(snapshot, &event);
-                let mut report =
-                    crate::explain::dry_run(Engine::new(snapshot, &Store::in_memory()?, Mode::DryRun), event).await?;
-                report.notes.extend(notes);
-                (title, report)
-            }
-            Err(refusal) if refusal.status == 400 => {
-                print_error(&anyhow!("cannot read the payload: {}", refusal.reason));
-                return Ok(ExitCode::from(UNREADABLE));
-            }
-            Err(handshake) if handshake.status == 200 => (
-                "answered before any rule".into(),
-                Report { status: Some(200), notes: vec![handshake.reason], ..Report::default() },
-            ),
-            Err(refusal) => (
-                "refused before any rule".into(),
-                Report { status: Some(refusal.status), notes: vec![refusal.reason], ..Report::default() },
-            ),
-        };
+    let (title, report) = match sample.into_event(
+        snapshot,
+        &snapshot.rules,
+        arguments.now.unwrap_or_else(Timestamp::now),
+        arguments.verify,
+    ) {
+        Ok(event) => {
+            let title =
+                event.path().map_or(event.name.clone(), |path| format!("POST /{}/{path}", snapshot.routes.base));
+            let notes = obstacles(snapshot, &event);
+            let mut report =
+                crate::explain::dry_run(Engine::new(snapshot, &Store::in_memory()?, Mode::DryRun), event).await?;
+            report.notes.extend(notes);
+            (title, report)
+        }
+        Err(refusal) if refusal.status == 400 => {
+            print_error(&anyhow!("cannot read the payload: {}", refusal.reason));
+            return Ok(ExitCode::from(UNREADABLE));
+        }
+        Err(handshake) if handshake.status == 200 => (
+            "answered before any rule".into(),
+            Report { status: Some(200), notes: vec![handshake.reason], ..Report::default() },
+        ),
+        Err(refusal) => (
+            "refused before any rule".into(),
+            Report { status: Some(refusal.status), notes: vec![refusal.reason], ..Report::default() },
+        ),
+    };
     if arguments.json {
         print_json(&report)?
     } else {

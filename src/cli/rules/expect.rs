@@ -75,7 +75,7 @@ fn compare_fields(owner: &str, wanted: &Node, shown: &Value) -> Result<Vec<Diffe
     }
     let mut differences = Vec::new();
     for condition in conditions {
-        let Some(miss) = condition.test(shown, &mut Vec::new())? else { continue };
+        let Some(miss) = condition.test(shown, crate::event::Format::Json, &mut Vec::new())? else { continue };
         let names = shown.as_object().into_iter().flatten().map(|(name, _)| name.as_str());
         let meant = if miss.found.is_none() { nearest(&miss.field, names) } else { None };
         let hint = meant.map(|meant| format!(" (did you mean `{meant}`?)")).unwrap_or_default();

@@ -14,6 +14,7 @@ use crate::diag::{Problems, Severity};
 use crate::document::{Node, Spanned};
 use crate::explain::Report;
 use crate::explain::sample::{self, Sample, Trigger};
+use crate::inbound::body;
 use crate::pipeline::{Engine, Mode};
 use crate::rule::RuleSet;
 use crate::rule::compile::compile;
@@ -109,7 +110,8 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
         });
         outcome.add_released(rules, &passed);
         time = arrival;
-        let event = sample(step, test)?.into_event(snapshot, time, false).map_err(|refusal| anyhow!(refusal.reason))?;
+        let event =
+            sample(step, test)?.into_event(snapshot, rules, time, false).map_err(|refusal| anyhow!(refusal.reason))?;
         let mut report = Report::new(rules, &engine.submit(event).await?);
         // What a limit lets through at once belongs to this event.
         engine.advance_clock(time, Some(time)).await?.iter().for_each(|released| report.add_release(rules, released));
@@ -161,13 +163,18 @@ fn sample(step: &TestSpec, test: &TestSpec) -> anyhow::Result<Sample> {
         form_urlencoded::Serializer::for_suffix(query, 0).extend_pairs(merged(|spec| &spec.query));
     }
     let carrying = either(|spec| spec.payload.is_some() || spec.payload_file.is_some());
+    let headers = sample::headers(merged(|spec| &spec.headers))?;
+    let is_form = headers.get("content-type").and_then(|label| label.to_str().ok()).is_some_and(body::is_form);
     let body = match (&carrying.payload, &carrying.payload_file) {
         (Some(_), Some(_)) => return Err(anyhow!("give `payload` or `payloadFile`, not both")),
+        (Some(payload), None) if is_form && payload.to_json().is_object() => {
+            body::encode_form(&payload.to_json()).into()
+        }
         (Some(payload), None) => payload.to_json().to_string().into(),
         (None, Some(file)) => sample::read_payload(&file.span.locate(file))?,
         (None, None) => Default::default(),
     };
-    Ok(Sample { trigger, headers: sample::headers(merged(|spec| &spec.headers))?, body })
+    Ok(Sample { trigger, headers, body })
 }
 
 fn print(

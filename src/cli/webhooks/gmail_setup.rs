@@ -62,7 +62,10 @@ pub async fn run(snapshot: &Snapshot, arguments: Arguments) -> Result<()> {
     let account = settings.account.clone().context("give the address to watch with --account")?;
     let in_config = snapshot.config["hooks"]["token"].as_str();
     let in_config = in_config.filter(|token| !token.trim().is_empty() && !token.contains("${"));
-    let known_token = Watch::hook_token(snapshot).or(in_config.map(str::to_owned));
+    let of_endpoint =
+        snapshot.routes.endpoints.get("gmail").and_then(|endpoint| endpoint.verifier.as_ref()?.all_secrets().next());
+    let known_token = of_endpoint.or(snapshot.routes.hook_token.as_ref()).map(|token| token.expose());
+    let known_token = known_token.or(in_config).map(str::to_owned);
     ensure!(
         given_token.is_none() || given_token == known_token || !has_own_secret(snapshot),
         "the `gmail` endpoint has a secret of its own in a rule file, so --hook-token would be refused"
@@ -125,8 +128,15 @@ pub async fn run(snapshot: &Snapshot, arguments: Arguments) -> Result<()> {
         command.extend(words("--push-endpoint", &[endpoint, "--ack-deadline=60", "--expiration-period=never"]));
         setup.change(command).await?;
     }
-    let started = setup.change(watch.start.clone()).await;
-    started.with_context(|| format!("has gog been let into the mailbox, with `gog auth add {account}`?"))?;
+    // A later registration is left to the watcher, which first has the waiting mail reported.
+    let is_registered = match watch.is_registered().await {
+        Err(_) if setup.is_dry => false,
+        outcome => outcome.map_err(anyhow::Error::msg)?,
+    };
+    if !is_registered {
+        let started = setup.change(watch.start.clone()).await;
+        started.with_context(|| format!("has gog been let into the mailbox, with `gog auth add {account}`?"))?;
+    }
 
     let when = if setup.is_dry {
         "nothing was changed"

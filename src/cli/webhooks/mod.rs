@@ -40,7 +40,7 @@ pub enum GmailCommand {
 pub struct WatchFlags {
     #[command(flatten)]
     settings: Gmail,
-    /// What gog shows to the gateway [default: hooks.token]
+    /// What gog shows to the gateway [default: one for its path alone]; `setup` saves it as hooks.token
     #[arg(long, value_name = "TOKEN")]
     hook_token: Option<String>,
 }
@@ -64,10 +64,10 @@ fn gateway_address(snapshot: &Snapshot) -> SocketAddr {
 }
 
 async fn watch(snapshot: &Snapshot, WatchFlags { settings, hook_token }: WatchFlags) -> anyhow::Result<()> {
-    let token = hook_token.or_else(|| Watch::hook_token(snapshot));
+    let settings = settings.or(snapshot.gmail.clone());
+    let token = hook_token.or_else(|| Watch::hook_token(snapshot, &settings));
     let token = token.context("give --hook-token, or set hooks.enabled and hooks.token")?;
-    let watch = Watch::new(snapshot, settings.or(snapshot.gmail.clone()), token, gateway_address(snapshot))
-        .map_err(anyhow::Error::msg)?;
+    let watch = Watch::new(snapshot, settings, token, gateway_address(snapshot)).map_err(anyhow::Error::msg)?;
     watch.programs.find("gog").map_err(anyhow::Error::msg)?;
     crate::log::hide(snapshot.secrets());
     crate::log::start(None, false);

@@ -2,16 +2,13 @@
 
 use std::any::TypeId;
 use std::cell::RefCell;
-use std::cmp::Ordering;
 use std::sync::Arc;
-
-use serde_json::Value;
 
 use jiff::tz::TimeZone;
 use rhai::module_resolvers::DummyModuleResolver;
 use rhai::{Array, Dynamic, Engine, EvalAltResult, ImmutableString, Module, OptimizationLevel};
 
-use super::{dialect, lazy};
+use super::{dialect, lazy, operators};
 use crate::lang::functions::{FUNCTIONS, Function};
 
 pub const MAX_OPERATIONS: u64 = 1_000_000;
@@ -44,7 +41,7 @@ pub fn build() -> Engine {
     engine.register_fn("sleep", move |_: i64| no_sleep()).register_fn("sleep", move |_: f64| no_sleep());
     lazy::register(&mut engine);
     register_truth(&mut engine);
-    register_numbers(&mut engine);
+    operators::register(&mut engine);
     forgive_missing_fields(&mut engine);
     for function in FUNCTIONS {
         register_shared(&mut engine, function);
@@ -70,32 +67,6 @@ fn register_truth(engine: &mut Engine) {
         .register_fn(dialect::TRUTH_OF_LEFT, |value: Dynamic, _: i64| is_truthy(&value))
         .register_fn(dialect::TRUTH_OF_RIGHT, |_: i64, value: Dynamic| is_truthy(&value))
         .register_fn("!", |value: Dynamic| !is_truthy(&value));
-}
-
-/// JSON has one kind of number, and headers spell theirs as text.
-fn register_numbers(engine: &mut Engine) {
-    engine.set_fast_operators(false).register_fn("/", |left: i64, right: i64| match left.checked_rem(right) {
-        Some(0) => Dynamic::from(left / right),
-        Some(_) => Dynamic::from(left as f64 / right as f64),
-        None => Dynamic::UNIT,
-    });
-    let orders: [(_, fn(_) -> _); 4] =
-        [("<", Ordering::is_lt), ("<=", Ordering::is_le), (">", Ordering::is_gt), (">=", Ordering::is_ge)];
-    for (operator, holds) in orders {
-        let test = move |left: Value, right: Value| crate::lang::value::compare(&left, &right).is_some_and(holds);
-        engine
-            .register_fn(operator, move |left: &str, right: i64| test(left.into(), right.into()))
-            .register_fn(operator, move |left: &str, right: f64| test(left.into(), right.into()))
-            .register_fn(operator, move |left: i64, right: &str| test(left.into(), right.into()));
-    }
-    // A sum with a missing field is missing.
-    for operator in ["+", "-", "*", "/", "%"] {
-        engine
-            .register_fn(operator, |_: (), _: ()| ())
-            .register_fn(operator, |_: (), _: i64| ())
-            .register_fn(operator, |_: i64, _: ()| ());
-        engine.register_fn(operator, |_: (), _: f64| ()).register_fn(operator, |_: f64, _: ()| ());
-    }
 }
 
 fn forgive_missing_fields(engine: &mut Engine) {

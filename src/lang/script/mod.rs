@@ -3,6 +3,7 @@
 mod dialect;
 mod engine;
 mod lazy;
+mod operators;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
@@ -192,10 +193,17 @@ pub fn reads_batch(source: &str) -> bool {
     pattern!(r"(?:^|[^.[:word:]])batch(?:$|[^[:word:]])").is_match(source)
 }
 
-/// Adds what an expression can read of the payload: all below each plain chain of fields in its source.
+/// Adds what an expression can read of the payload, which is all below each plain chain of fields in its source, and
+/// the headers and parameters that it names.
 pub fn select(source: &str, selection: &mut crate::event::Selection) {
     if reads_batch(source) {
         selection.add(&[]);
+    }
+    for found in
+        pattern!(r#"(?:headers|query)\s*(?:\??\.\s*([[:word:]]+)|\??\[\s*["'`]([^"'`]+))"#).captures_iter(source)
+    {
+        let (_, [name]) = found.extract();
+        selection.add_name(name);
     }
     // A function that is called as `f!()` sees its caller's variables.
     for found in

@@ -122,6 +122,7 @@ impl Template {
     pub fn select(&self, selection: &mut Selection) {
         for field in self.fields() {
             match field.root {
+                Root::Headers | Root::Query => field.path.0.iter().for_each(|name| selection.add_name(name)),
                 Root::Payload => selection.add(&field.path.0),
                 Root::Batch if field.path.0 != ["length"] => selection.add(&[]),
                 _ => {}

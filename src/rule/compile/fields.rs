@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use crate::diag::{Diagnostic, Severity, Span};
 use crate::document::{Kind, List, Node, Spanned};
-use crate::event::names;
+use crate::event::{is_credential, may_be_credential, names};
 use crate::lang::template::{Dialect, Template};
 use crate::rule::compile::Compiler;
 use crate::rule::render::{ContentTemplate, JsonTemplate};
@@ -88,6 +88,10 @@ impl Compiler<'_> {
                 self.problems.push(
                     Diagnostic::error("bad-value", format!("`{name}` cannot be the name of {what}")).at(&value.span),
                 );
+            }
+            let lower = name.to_lowercase();
+            if (is_credential(&lower) || may_be_credential(&lower)) && !value.contains("{{") {
+                self.problems.extend(crate::document::misspelt_variable(&value, &value.span));
             }
             Some((name, self.template(&value)?))
         };

@@ -61,7 +61,7 @@ impl Compiler<'_> {
             let key = Spanned { value: "source".to_owned(), span: span.clone() };
             let field = Entry { key, value: Node::new(span.clone(), Kind::Text(value.clone())) };
             let fields = Some(Node::new(span.clone(), Kind::Map(vec![field])));
-            tests.extend(self.conditions(&fields, Subject::Payload, "payload").into_iter().map(Test::Payload));
+            tests.extend(self.conditions(&fields, Subject::Source, "payload").into_iter().map(Test::Payload));
         }
         tests.extend(self.conditions(&spec.headers, Subject::Headers, "headers").into_iter().map(Test::Header));
         tests.extend(self.conditions(&spec.query, Subject::Query, "query").into_iter().map(Test::Query));
@@ -103,10 +103,14 @@ impl Compiler<'_> {
         };
         let conditions =
             ConditionReader { subject, expand: &expand, problems: &mut self.problems }.fields(fields, owner);
-        conditions
-            .iter()
-            .filter(|_| subject == Subject::Payload)
-            .for_each(|condition| self.selection.add(condition.path()));
+        for condition in &conditions {
+            match subject {
+                Subject::Headers | Subject::Query => {
+                    condition.path().iter().for_each(|name| self.selection.add_name(name))
+                }
+                _ => self.selection.add(condition.path()),
+            }
+        }
         conditions
     }
 

@@ -186,7 +186,7 @@ impl Gathering<'_> {
         file.tests.0
     }
 
-    /// Only an option that is left out may fall back to `hooks.token`; a forgotten `secret` must not.
+    /// A `secret` may be an option that is left out, but must not be forgotten.
     fn require_secrets(&mut self, written: &Node) {
         for Entry { key, value } in written.get("endpoints").map(Node::entries).unwrap_or_default() {
             let Some(verify) = value.get("verify") else { continue };

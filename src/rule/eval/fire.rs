@@ -198,10 +198,11 @@ impl Evaluation<'_> {
     }
 
     fn emit(&mut self, source: &Event, (name, payload): (String, Value), by: usize) -> Result<(), Fault> {
+        let payload = crate::event::Payload::from(payload).with_format(source.payload.format);
         let event = Event {
             agent_id: source.agent_id.clone(),
             session_key: source.session_key.clone(),
-            ..Event::new(name, source.time, payload.into(), self.plan.firings[by].lineage.clone())
+            ..Event::new(name, source.time, payload, self.plan.firings[by].lineage.clone())
         };
         self.plan.emitted.push(Emitted { event: event.clone(), by: Some(by) });
         self.dispatch(&event, Some(self.plan.emitted.len() - 1))

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::event::Event;
 use crate::lang::FieldPath;
+use crate::lang::value::leaves;
 use crate::rule::Rule;
 use crate::rule::matcher::Test;
 
@@ -96,7 +97,14 @@ impl ValueIndex {
                 Source::Payload => Some(event.payload.view()),
             };
             let found = root.and_then(|root| path.get(root));
-            positions.extend(by_key.get(&key(found.as_deref().unwrap_or_default())).into_iter().flatten());
+            let found = found.as_deref().unwrap_or_default();
+            if found.is_array() {
+                // Each key once, or a long list of one value would multiply its rules.
+                let keys: HashSet<_> = leaves(found).map(key).collect();
+                positions.extend(keys.iter().filter_map(|key| by_key.get(key)).flatten());
+            } else {
+                positions.extend(by_key.get(&key(found)).into_iter().flatten());
+            }
         }
     }
 }

@@ -18,6 +18,9 @@ pub struct EndpointSpec {
 pub struct VerifySpec {
     pub scheme: Scheme,
     pub secret: Option<SecretSpec>,
+    /// `token`: while `secret` is an option that is left out, the path takes `hooks.token`.
+    #[serde(default)]
+    pub borrow_hook_token: bool,
     /// `token`, `hmac` and `grafana`: the header that carries the credential.
     pub header: Option<String>,
     /// `hmac`: default sha256.

@@ -54,7 +54,9 @@ pub async fn run(State(server): Shared, Json(trial): Json<Trial>) -> ApiResult {
     }));
 
     let event = trial.sample().and_then(|sample| {
-        sample.into_event(&snapshot, Timestamp::now(), false).map_err(|refusal| anyhow::anyhow!(refusal.reason))
+        sample
+            .into_event(&snapshot, &compiled.rules, Timestamp::now(), false)
+            .map_err(|refusal| anyhow::anyhow!(refusal.reason))
     });
     let event = problems.keep(event.map_err(|error| Diagnostic::error("payload", error.to_string())));
     let mut report = None;

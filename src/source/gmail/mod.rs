@@ -1,5 +1,6 @@
 //! The Gmail watcher: `gog` turns Google's notifications into webhooks, and we keep it running.
 
+mod backlog;
 pub mod program;
 mod watch;
 

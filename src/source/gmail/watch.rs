@@ -6,8 +6,10 @@ use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
+use tokio::sync::Notify;
 use tokio::time::sleep;
 
+use super::backlog::Backlog;
 use super::program::{Programs, words};
 use crate::config::Snapshot;
 use crate::config::gmail::{Exposure, Gmail};
@@ -29,19 +31,19 @@ pub struct Watch {
     pub public_path: String,
     pub start: Vec<String>,
     pub hook_url: String,
+    backlog: Backlog,
     serve: Vec<String>,
     renew_every: Duration,
 }
 
 impl Watch {
-    /// What the `gmail` path takes.
-    pub fn hook_token(snapshot: &Snapshot) -> Option<String> {
-        let own = snapshot
-            .routes
-            .endpoints
-            .get("gmail")
-            .and_then(|endpoint| endpoint.verifier.as_ref()?.all_secrets().next());
-        own.or(snapshot.routes.hook_token.as_ref()).map(|token| token.expose().to_owned())
+    /// What gog shows to the gateway. It stands in the process list, so it opens only the path that gog posts to.
+    pub fn hook_token(snapshot: &Snapshot, settings: &Gmail) -> Option<String> {
+        let url = settings.hook_url.as_ref().and_then(|url| url::Url::parse(url).ok());
+        let path = url.as_ref().and_then(|url| snapshot.routes.subpath(url.path())).unwrap_or("gmail");
+        let endpoint = snapshot.routes.endpoints.get(path).filter(|endpoint| !endpoint.borrows_hook_token);
+        let own = endpoint.and_then(|endpoint| endpoint.verifier.as_ref()?.all_secrets().next().cloned());
+        own.or_else(|| snapshot.routes.path_token(path)).map(|token| token.expose().to_owned())
     }
 
     pub fn new(snapshot: &Snapshot, settings: Gmail, hook_token: String, gateway: SocketAddr) -> Result<Self, String> {
@@ -75,6 +77,9 @@ impl Watch {
         let target = settings.tailscale.target.unwrap_or(port.to_string());
 
         let hook_url = settings.hook_url.unwrap_or(format!("http://{gateway}/{}/gmail", snapshot.routes.base));
+        let bind = settings.serve.bind.as_deref().unwrap_or("127.0.0.1");
+        let push_url = format!("http://{}:{port}{path}", reachable_host(bind));
+        let backlog = Backlog { account: account.clone(), push_url, push_token: push_token.clone() };
         let mut serve = words![
             "gog",
             "gmail",
@@ -83,7 +88,7 @@ impl Watch {
             "--account",
             account,
             "--bind",
-            settings.serve.bind.as_deref().unwrap_or("127.0.0.1"),
+            bind,
             "--port",
             port,
             "--path",
@@ -115,18 +120,24 @@ impl Watch {
             renew_every: renew_every.ok_or("renewEveryMinutes must be more than 0")?,
             public_path,
             hook_url,
+            backlog,
             serve,
         })
     }
 
+    /// Whether gog has a cursor, which `start` would move past the mail that is waiting.
+    pub async fn is_registered(&self) -> Result<bool, String> {
+        Ok(self.backlog.cursor(&self.programs).await?.is_some())
+    }
+
     /// Never returns.
     pub async fn keep(&self) {
-        let has_tried = tokio::sync::Notify::new();
+        let may_serve = Notify::new();
         let renewing = async {
             let mut retries = Retries::new(MAX_PAUSE);
             loop {
-                let outcome = self.renew().await.map_err(JobError::retry);
-                has_tried.notify_one();
+                let outcome = self.renew(&may_serve).await.map_err(JobError::retry);
+                may_serve.notify_one();
                 if outcome.is_ok() {
                     sleep(self.renew_every).await;
                 }
@@ -135,7 +146,7 @@ impl Watch {
         };
         // `serve` needs the state that a first `start` leaves; one from an earlier run will do.
         let serving = async {
-            has_tried.notified().await;
+            may_serve.notified().await;
             let mut retries = Retries::new(MAX_PAUSE);
             loop {
                 let why = self.serve().await.unwrap_or_else(|why| why);
@@ -149,13 +160,26 @@ impl Watch {
     }
 
     /// A funnel that cannot be set up again may well be there still, so the watch is renewed regardless.
-    async fn renew(&self) -> Result<(), String> {
+    async fn renew(&self, may_serve: &Notify) -> Result<(), String> {
         let mut exposed = Ok(());
         if let Some(expose) = &self.expose {
             exposed = self.programs.run(expose).await.map(drop);
         }
+        let mut reported = self.backlog.cursor(&self.programs).await?;
+        if let Some(cursor) = reported {
+            may_serve.notify_one();
+            reported = Some(self.backlog.drain(&self.programs, cursor).await?);
+        }
         self.programs.run(&self.start).await?;
         tracing::info!("the Gmail watch is renewed");
+        if let Some(reported) = reported
+            && self.backlog.cursor(&self.programs).await? != Some(reported)
+        {
+            tracing::warn!(
+                "the mailbox changed while its watch was renewed, so gog may have skipped a mail; \
+                 `gog gmail history --since {reported}` lists what came"
+            );
+        }
         exposed
     }
 
@@ -185,6 +209,16 @@ impl Watch {
     }
 }
 
+/// The host, as in a URL, at which a program that binds this one is reached.
+fn reachable_host(bind: &str) -> String {
+    match bind {
+        "" | "0.0.0.0" => "127.0.0.1".into(),
+        "::" => "[::1]".into(),
+        address if address.contains(':') => format!("[{address}]"),
+        host => host.into(),
+    }
+}
+
 impl Source for Watch {
     const NAME: &'static str = "the Gmail watcher";
 
@@ -195,7 +229,7 @@ impl Source for Watch {
         {
             return None;
         }
-        Some(Self::new(snapshot, snapshot.gmail.clone(), Self::hook_token(snapshot)?, gateway))
+        Some(Self::new(snapshot, snapshot.gmail.clone(), Self::hook_token(snapshot, &snapshot.gmail)?, gateway))
     }
 
     async fn run(&self, _: &SourceContext<'_>) {

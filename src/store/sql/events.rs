@@ -160,14 +160,14 @@ pub fn unpack(body: &[u8]) -> Result<Vec<u8>> {
 }
 
 pub fn decode_event(id: EventId, time: Timestamp, name: String, details: &str, body: &[u8]) -> Result<Event> {
-    let Details::<serde::de::IgnoredAny> { request, lineage, agent_id, session_key, turn, is_replay, .. } =
+    let Details::<serde::de::IgnoredAny> { request, lineage, agent_id, session_key, turn, is_replay, format, .. } =
         serde_json::from_str(details)?;
     let (request, lineage) = (request.into_owned(), lineage.into_owned());
     Ok(Event {
         id,
         name,
         time,
-        payload: Payload::parse(unpack(body)?.into())?,
+        payload: Payload::parse(unpack(body)?.into())?.with_format(format),
         request,
         lineage,
         agent_id,

@@ -1,4 +1,5 @@
 mod backtest;
+mod changed_defaults;
 mod claude_code;
 mod doctor;
 mod first_steps;

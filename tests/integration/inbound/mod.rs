@@ -1,5 +1,7 @@
 mod bad_input;
+mod credentials;
 mod endpoints;
+mod forms;
 mod github;
 mod pubsub;
 mod schemes;

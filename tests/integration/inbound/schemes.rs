@@ -343,12 +343,12 @@ fn webhooks_send_makes_a_new_delivery_unless_it_is_given_the_id() {
 #[test]
 fn webhooks_send_uses_the_hook_token_where_there_is_no_other_secret() {
     let gateway = Gateway::new()
-        .file("rules/presets.yaml", "use: [{ preset: github, with: { channel: console } }]")
+        .file("rules/presets.yaml", "use: [{ preset: gmail, with: { channel: console } }]")
         .action("respond: { body: '{{amount}} {{query.team}} {{headers.x-kind}}' }");
     assert_has(&send(&gateway, "in", &[]).assert_failure().stderr, &["not running"]);
     let gateway = gateway.start();
     let answer = send(&gateway, "/hooks/in?team=ops", &["-H", "X-Kind: test", "--json"]).assert_code(0);
     assert_eq!(answer.json(), json!({ "status": 200, "body": "10 ops test" }));
-    send(&gateway, "github", &["-H", "x-github-event: ping"]).assert_code(0);
+    send(&gateway, "gmail", &[]).assert_code(0);
     assert_has(&send(&gateway, "nowhere", &[]).assert_code(1).stdout, &["404"]);
 }

@@ -223,3 +223,16 @@ fn rules_hear_the_plugin_hooks_too() {
         json!({ "toolName": "read", "params": { "path": "note" } }),
     );
 }
+
+#[test]
+fn only_the_events_that_have_the_config_in_openclaw_have_it() {
+    let plugin = "api.registerHook('message:received', ({ context }) => note('plugin', { context }), { name: 'it' });";
+    let gateway = watching(&["message", "command:stop"]).plugin("notes", plugin).start();
+    gateway.text_bot("hello");
+    gateway.text_bot("/stop");
+    for name in ["message:received", "message:sent", "command:stop", "plugin"] {
+        let context = &gateway.seen(name)["context"];
+        assert!(context.is_object() && context.get("cfg").is_none(), "{name}: {context}");
+    }
+    assert!(gateway.seen("message:preprocessed")["context"]["cfg"].is_object());
+}

@@ -16,12 +16,17 @@ const FUNCTION_FILE: &str = r#"
     fn spin() { loop {} }
 "#;
 
-pub fn compiled(rules: &Value) -> Result<RuleSet, String> {
-    let file = SourceFile::embedded("rules.json", json!({ "rules": rules }).to_string());
+pub fn compile_file(rules: &Value) -> (RuleSet, Problems) {
+    let file = SourceFile::on_disk("/rules/rules.json".as_ref(), json!({ "rules": rules }).to_string());
     let scripts = vec![SourceFile::embedded("functions.rhai", FUNCTION_FILE)];
     let sources = Sources { files: vec![RuleSource { file, with: Vec::new() }], scripts, ..Sources::default() };
     let mut problems = Problems::default();
     let rules = compile(&sources, crate::lang::parsers::checks::policy(), &|_| None, &mut problems).rules;
+    (rules, problems)
+}
+
+pub fn compiled(rules: &Value) -> Result<RuleSet, String> {
+    let (rules, problems) = compile_file(rules);
     problems.of(Severity::Error).next().map_or(Ok(rules), |problem| Err(problem.one_line()))
 }
 
@@ -74,7 +79,7 @@ fn conditions_hold_as_documented() {
         ["ref", { "prefix": ["refs/tags/", "refs/heads/"], "suffix": "Main" }, true],
         ["ref", { "suffix": "main" }, false], ["ref", { "suffix": "main", "ignoreCase": true }, true],
         ["ref", { "glob": "refs/*" }, true], ["ref", { "regex": "^refs/tags" }, false], ["ref", { "contains": "heads" }, true],
-        ["topics", { "contains": "rust" }, true], ["topics", { "contains": "rus" }, false], ["topics", { "glob": "*" }, false],
+        ["topics", { "contains": "rust" }, true], ["topics", { "contains": "rus" }, false], ["topics", { "glob": "r*" }, true],
         ["size", { "gt": 1, "lte": 2 }, true], ["size", { "lt": 2 }, false], ["at", { "lt": "2026-01-05T09:30:00Z" }, true],
         ["checks", { "some": { "f": "s", "v": "ok" } }, false], ["checks", { "some": { "f": "x", "v": "ok" } }, true],
         ["a.b.c", { "exists": false }, true], ["a.b.c", null, true], ["a.b.c", { "not": "x" }, true],
@@ -91,6 +96,68 @@ fn conditions_hold_as_documented() {
         matches(json!({ "any": [{ "path": "u" }, { "not": { "payload": { "size": 3 } } }] }), &push()),
         Ok(true)
     );
+}
+
+#[test]
+fn a_condition_on_a_list_is_about_its_items() {
+    let payload = json!({
+        "tags": ["SPAM", "new"], "none": [], "sizes": [1, 10], "nested": [["a"], ["b"]], "word": "error",
+        "labels": [{ "name": "wontfix" }, { "name": "Bug" }], "source": ["gmail"],
+    });
+    let table = json!([
+        ["tags", "SPAM", true], ["tags", ["x", "new"], true], ["tags", "spam", false], ["nested", "b", true],
+        ["tags", { "not": "SPAM" }, false], ["tags", { "not": ["x", "new"] }, false], ["tags", { "not": "x" }, true],
+        ["tags", { "not": "spam", "ignoreCase": true }, false], ["tags", { "not": { "prefix": "SP" } }, false],
+        ["tags", { "prefix": "SP", "not": "new" }, false], ["tags", { "prefix": "SP", "suffix": "ew" }, false],
+        ["none", { "not": "x" }, true], ["none", { "exists": true }, true], ["none", null, false],
+        ["sizes", 10, true], ["sizes", "10", false], ["sizes", { "gt": 5 }, true], ["sizes", { "gt": 2, "lt": 9 }, false],
+        ["$.labels[*].name", { "not": "wontfix" }, false], ["$.labels[*].name", { "not": "docs" }, true],
+        ["$.labels[*].name", ["docs", { "not": "Bug" }], false], ["$.none[*]", { "not": "x" }, true],
+        ["$.labels[*].name", { "prefix": "B", "not": "wontfix" }, false], ["$.sizes[*]", { "gt": 2, "lt": 9 }, false],
+        ["$.nested[*]", { "not": "b" }, false],
+        ["labels", { "some": { "name": "bug" }, "ignoreCase": true }, true], ["labels", { "some": { "name": "bug" } }, false],
+        ["labels", { "some": { "name": { "prefix": "b", "ignoreCase": false } }, "ignoreCase": true }, false],
+        ["word", { "gt": 30 }, false], ["word", { "gt": "30" }, false], ["word", { "lte": "30" }, false],
+        ["word", { "lt": "F", "ignoreCase": true }, true],
+    ]);
+    for row in table.as_array().unwrap() {
+        let field = row[0].as_str().unwrap();
+        assert_eq!(matches(json!({ "payload": { field: row[1] } }), &payload), Ok(row[2] == true), "{row}");
+    }
+    assert_eq!(matches(json!({ "source": "gmail" }), &payload), Ok(false));
+}
+
+#[test]
+fn rhai_compares_and_counts_with_numbers_and_times_that_are_text() {
+    let payload = json!({
+        "close": "10.20", "open": "9.80", "count": "3", "word": "error", "at": "2026-01-05T09:55:00+01:00",
+        "unix": 1_767_603_300, "millis": "1767603300000", "big": u64::MAX,
+    });
+    for when in [
+        "payload.close > payload.open && gt(payload.close, payload.open)",
+        "9.9 < payload.close && payload.big > 1",
+        "max(payload.close, payload.open) == payload.close && min(payload.count, 10) == payload.count",
+        "!(payload.word > 30) && !(payload.word > '30') && !(payload.word <= '30')",
+        "payload.at < now && payload.unix < now",
+        "now - payload.at == 300 && now - payload.unix == 300 && now - payload.millis == 300",
+        "payload.at > now - 600 && payload.unix > now - 600 && payload.at + 600 > now",
+        "payload.count + 1 == 4 && payload.count * 2 == 6 && payload.count / 2 == 1.5",
+        "payload.close - payload.open > 0.39",
+        "let sum = 0; sum += payload.count; sum == 3",
+        "'Order ' + 5 + ' of ' + payload.count == 'Order 5 of 3'",
+        "now - payload.nope == null",
+    ] {
+        assert_eq!(matches(json!({ "when": when }), &payload), Ok(true), "{when}");
+    }
+    for (when, reason) in [
+        ("now - payload.word < 600", "it takes numbers"),
+        ("payload.word * 2 > 1", "it takes numbers"),
+        ("payload.close + payload.open > 1", "parse_float"),
+        ("max(payload.word, 1) > 1", "no order"),
+    ] {
+        let error = matches(json!({ "when": when }), &payload).unwrap_err();
+        assert!(error.contains(reason), "{when}: {error}");
+    }
 }
 
 #[test]

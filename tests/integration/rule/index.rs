@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use openclaw::event::{Event, Lineage, Payload, Plan, Provenance};
+use openclaw::event::{Event, Format, Lineage, Payload, Plan, Provenance};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use crate::lang::expressions::{compiled, webhook};
+use crate::lang::expressions::{compile_file, compiled, webhook};
 use crate::support::Gateway;
 
 const TEXTS: [&str; 5] = [
@@ -37,6 +37,7 @@ fn value() -> impl Strategy<Value = Value> {
         json!(-0.0),
         json!(0),
         json!(true),
+        json!("true"),
         json!(null),
     ])
 }
@@ -46,6 +47,7 @@ fn condition() -> impl Strategy<Value = Value> {
         4 => value(),
         2 => prop::collection::vec(value(), 0..3).prop_map(Value::from),
         1 => value().prop_map(|value| json!({ "not": value })),
+        1 => value().prop_map(|value| json!({ "contains": value.to_string().replace('"', "") })),
         1 => Just(json!({ "prefix": "a", "ignoreCase": true })),
     ]
 }
@@ -71,8 +73,18 @@ fn rule(event: &'static str) -> impl Strategy<Value = Value> {
     })
 }
 
+/// A value, or a list of them, which may be inside another.
+fn field() -> impl Strategy<Value = Value> {
+    let list = || prop::collection::vec(value(), 0..3);
+    prop_oneof![3 => value(), 2 => list().prop_map(Value::from), 1 => list().prop_map(|list| json!([list]))]
+}
+
+fn format() -> impl Strategy<Value = Format> {
+    select(vec![Format::Json, Format::Form])
+}
+
 fn payload() -> impl Strategy<Value = Value> {
-    (value(), value(), prop::collection::vec(value(), 0..3)).prop_map(
+    (field(), field(), prop::collection::vec(value(), 0..3)).prop_map(
         |(x, z, items)| json!({ "x": x, "y": { "z": z, "other": "text" }, "items": items, "params": { "v": "a" } }),
     )
 }
@@ -92,11 +104,12 @@ proptest! {
     fn the_index_gives_the_firings_of_a_plain_scan(
         (name, rules) in select(vec!["webhook", "webhook", "job:done", "before_tool_call"])
             .prop_flat_map(|name| (Just(name), prop::collection::vec(rule(name), 45..60))),
-        events in prop::collection::vec((payload(), select(vec!["a", "1", "true"])), 12),
+        events in prop::collection::vec((payload(), select(vec!["a", "1", "true"]), format()), 12),
     ) {
         let rules = compiled(&rules.into()).unwrap();
-        for (payload, kind) in events {
+        for (payload, kind, format) in events {
             let mut event = webhook("t", &payload);
+            event.payload.format = format;
             event.request.as_mut().unwrap().headers = Arc::new(json!({ "x-kind": kind }));
             let event = if name == "webhook" { event } else { Event::new(name, event.time, event.payload, Lineage::new(Provenance::OWNER)) };
             prop_assert_eq!(firings(&rules.evaluate(&event)), firings(&rules.evaluate_with(&event, &Default::default(), false)));
@@ -123,6 +136,47 @@ proptest! {
             prop_assert_eq!(firings(&rules.evaluate(&selected)), firings(&rules.evaluate(&whole)));
             prop_assert_eq!(selected.payload.tree(), whole.payload.tree());
         }
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(18789), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_rule_that_is_called_shadowed_never_fires(
+        key in select(vec!["x", "$.x[*]"]),
+        conditions in [condition(), condition()],
+        events in prop::collection::vec((field(), format()), 30),
+    ) {
+        let rule = |id, condition| json!({ "id": id, "match": { "path": "t", "payload": { key: condition } }, "actions": [] });
+        let (rules, problems) = compile_file(&json!([rule("first", &conditions[0]), rule("second", &conditions[1])]));
+        if problems.all().iter().any(|problem| problem.code == "shadowed") {
+            for (x, format) in events {
+                let mut event = webhook("t", &json!({ "x": x }));
+                event.payload.format = format;
+                prop_assert!(rules.evaluate(&event).firings.iter().all(|firing| &*firing.rule == "first"), "{x}");
+            }
+        }
+    }
+}
+
+#[test]
+fn shadowing_follows_what_conditions_mean_on_lists() {
+    let field = |condition: Value| json!({ "path": "t", "payload": { "source": condition } });
+    for (first, second, is_shadowed) in [
+        (field(json!(["a", "b"])), field(json!("a")), true),
+        (field(json!([1, 2])), field(json!(1)), true),
+        (field(json!({ "not": "b" })), field(json!("a")), false),
+        (field(json!("a")), json!({ "path": "t", "source": "a" }), true),
+        (json!({ "path": "t", "source": "a" }), field(json!("a")), false),
+    ] {
+        let (_, problems) =
+            compile_file(&json!([{ "match": first, "actions": [] }, { "match": second, "actions": [] }]));
+        assert_eq!(
+            problems.all().iter().any(|problem| problem.code == "shadowed"),
+            is_shadowed,
+            "{first} before {second}"
+        );
     }
 }
 

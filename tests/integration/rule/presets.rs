@@ -176,3 +176,16 @@ fn all_presets_load_together_without_a_warning() {
     let gateway = Gateway::new().env("SENDER_SECRET", SECRET).rules(&format!("use: [{}]", uses.join(", ")));
     gateway.cli(&["rules", "check", "--strict"]).assert_code(0);
 }
+
+#[test]
+fn only_senders_that_one_runs_oneself_borrow_the_hook_token() {
+    for_each_sender(|sender| {
+        let gateway = Gateway::new().rules(&format!("use: [{{ preset: {sender} }}]")).start();
+        let borrows = ["alertmanager", "gmail"].contains(&sender);
+        let status = if borrows { 200 } else { 503 };
+        gateway.send(&news(sender, "Cracked", TOKEN)).assert_status(status);
+        gateway.send(&news(sender, "Chipped", TOKEN).bearer(TOKEN)).assert_status(status);
+        let advice = format!("${{{}_WEBHOOK_SECRET}}", sender.to_uppercase());
+        assert_eq!(gateway.cli(&["doctor"]).stdout.contains(&advice), !borrows);
+    });
+}

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use super::gog;
 use crate::support::*;
 
 const PROGRAMS: [&str; 3] = ["gcloud", "gog", "tailscale"];
@@ -41,6 +42,11 @@ fn ran(gateway: &Gateway, start: &str) -> Vec<String> {
     gateway.read("outside/calls").lines().filter(|line| line.starts_with(start)).map(str::to_owned).collect()
 }
 
+/// The token that the latest watcher shows to the gateway.
+fn gogs_token(gateway: &Gateway) -> String {
+    ran(gateway, SERVE).pop().unwrap().split(' ').skip_while(|word| *word != "--hook-token").nth(1).unwrap().into()
+}
+
 fn hooks(gateway: &Gateway) -> Value {
     json5::from_str::<Value>(&gateway.read("openclaw.json")).unwrap()["hooks"].take()
 }
@@ -52,26 +58,31 @@ fn push_token(gateway: &Gateway) -> String {
 #[test]
 fn setup_makes_everything_and_the_gateway_then_takes_mail_from_gog() {
     let gateway = with_programs(Gateway::bare(), &PROGRAMS);
-    let output = setup(&gateway, &[]).assert_code(0).text();
+    let port = gog::listen(&gateway).to_string();
+    let output = setup(&gateway, &["--port", &port]).assert_code(0).text();
     let (push_token, hook_token) = (push_token(&gateway), hooks(&gateway)["token"].as_str().unwrap().to_owned());
     assert_lacks(&output, &[&push_token, &hook_token]);
     assert_eq!(
         gateway.read("outside/subscription"),
         format!("https://box.tail1.ts.net/gmail-pubsub?token={push_token}\n")
     );
-    assert_eq!(ran(&gateway, "tailscale funnel"), ["tailscale funnel --bg --set-path /gmail-pubsub --yes 8788"]);
     assert_eq!(
-        ran(&gateway, "gog"),
+        ran(&gateway, "tailscale funnel"),
+        [format!("tailscale funnel --bg --set-path /gmail-pubsub --yes {port}")]
+    );
+    assert_eq!(
+        ran(&gateway, START),
         [format!("{START} --account me@example.com --label INBOX --topic projects/shop/topics/gog-gmail-watch")]
     );
 
     let gateway = gateway.start();
     watcher(&gateway, 1);
+    let hook_token = gogs_token(&gateway);
     let hook_url = format!("http://127.0.0.1:{}/hooks/gmail", gateway.port());
     assert_eq!(
         ran(&gateway, SERVE),
         [format!(
-            "{SERVE} --account me@example.com --bind 127.0.0.1 --port 8788 --path / --token {push_token} --hook-url \
+            "{SERVE} --account me@example.com --bind 127.0.0.1 --port {port} --path / --token {push_token} --hook-url \
              {hook_url} --hook-token {hook_token} --include-body --exclude-labels SPAM,TRASH,DRAFT,SENT --max-bytes 20000"
         )]
     );
@@ -93,7 +104,9 @@ fn a_second_setup_keeps_the_tokens_and_settings_and_creates_nothing() {
     let counts = ["topics create", "subscriptions create", "subscriptions update"]
         .map(|command| ran(&gateway, &format!("gcloud pubsub {command}")).len());
     assert_eq!(counts, [1, 1, 1]);
-    assert_has(&ran(&gateway, START)[1], &["--label Work"]);
+    // A second one would skip the mail that has come since.
+    let [start] = ran(&gateway, START).try_into().unwrap();
+    assert_has(&start, &["--label Work"]);
 }
 
 #[test]
@@ -111,7 +124,7 @@ fn setup_keeps_to_a_rule_files_own_use_of_the_preset() {
     let gateway = installed()
         .config(json!({ "hooks": null }))
         .rules("use: [{ preset: gmail, with: { secret: own-secret-41c7, agent: false, channel: console } }]");
-    setup(&gateway, &[]).assert_code(0);
+    setup(&gateway, &["--port", &gog::listen(&gateway).to_string()]).assert_code(0);
     gateway.cli(&["rules", "check", "--strict"]).assert_code(0);
     let gateway = gateway.start();
     watcher(&gateway, 1);
@@ -125,7 +138,10 @@ fn setup_keeps_to_a_rule_files_own_use_of_the_preset() {
 fn a_dry_run_prints_the_commands_and_only_looks() {
     let gateway = with_programs(Gateway::bare(), &PROGRAMS);
     let output = setup(&gateway, &["--dry-run", "--push-token", PUSH_TOKEN]).assert_code(0).text();
-    assert_has(&output, &["services enable", "topics create", "subscriptions create", "tailscale funnel", START]);
+    assert_has(
+        &output,
+        &["services enable", "topics create", "subscriptions create", "tailscale funnel", "8788", START],
+    );
     assert_lacks(&output, &[PUSH_TOKEN]);
     let only_looks = |line: &String| [" list ", " describe ", " status "].iter().any(|verb| line.contains(verb));
     assert!(ran(&gateway, "").iter().all(only_looks), "{:#?}", ran(&gateway, ""));
@@ -153,7 +169,8 @@ fn tokens_are_printed_only_when_asked_even_if_a_program_quotes_them() {
 fn a_public_url_of_ones_own_needs_no_tailscale_and_gets_the_token() {
     let gateway = with_programs(Gateway::new(), &["gcloud", "gog"]);
     assert_has(&setup(&gateway, &["--tailscale", "off"]).assert_failure().stderr, &["--push-endpoint"]);
-    setup(&gateway, &["--push-endpoint", "https://example.com/gmail-pubsub"]).assert_code(0);
+    let port = gog::listen(&gateway).to_string();
+    setup(&gateway, &["--push-endpoint", "https://example.com/gmail-pubsub", "--port", &port]).assert_code(0);
     gateway.cli(&SETUP[..3]).assert_code(0);
     let wanted = format!("https://example.com/gmail-pubsub?token={}\n", push_token(&gateway));
     assert_eq!(gateway.read("outside/subscription"), wanted);
@@ -197,8 +214,11 @@ fn the_project_is_found_from_gogs_credentials_wherever_its_version_keeps_them() 
 
 fn watching(settings: Value) -> Gateway {
     let usual = json!({ "account": "me@example.com", "topic": "projects/shop/topics/gog-gmail-watch", "pushToken": PUSH_TOKEN });
-    installed()
+    let gateway = installed();
+    let port = gog::listen(&gateway);
+    gateway
         .file("outside/grant", "")
+        .config(json!({ "hooks": { "gmail": { "serve": { "port": port } } } }))
         .config(json!({ "hooks": { "presets": ["gmail"], "gmail": usual } }))
         .config(json!({ "hooks": { "gmail": settings } }))
 }
@@ -223,7 +243,7 @@ fn the_gateway_restarts_a_watcher_that_exits_and_logs_it_without_tokens() {
     kill(first, Signal::SIGKILL).unwrap();
     assert_eq!(kill(watcher(&gateway, 2), None), Ok(()));
     gateway.wait_for_log("the Gmail watcher has stopped");
-    assert_lacks(&gateway.log(), &[PUSH_TOKEN, TOKEN]);
+    assert_lacks(&gateway.log(), &[PUSH_TOKEN, TOKEN, &gogs_token(&gateway)]);
 }
 
 #[test]
@@ -244,12 +264,12 @@ fn a_reload_replaces_the_watcher_only_when_its_settings_change() {
     let mut gateway = watching(json!({})).start();
     let first = watcher(&gateway, 1);
     gateway.reload_rules("rules: []");
-    gateway.reload_config(json!({ "hooks": { "gmail": { "includeBody": false, "serve": { "port": 9000 } } } }));
+    gateway.reload_config(json!({ "hooks": { "gmail": { "includeBody": false, "maxBytes": 900 } } }));
     wait_until_gone(first);
     let second = watcher(&gateway, 2);
-    assert_has(&ran(&gateway, SERVE)[1], &["--port 9000"]);
+    assert_has(&ran(&gateway, SERVE)[1], &["--max-bytes 900"]);
     assert_lacks(&ran(&gateway, SERVE)[1], &["--include-body"]);
-    assert_eq!(ran(&gateway, START).len(), 2);
+    until("a second registration", || ran(&gateway, START).len() == 2);
     gateway.reload_config(json!({ "hooks": { "gmail": null } }));
     wait_until_gone(second);
 }
@@ -288,4 +308,49 @@ fn run_stands_in_for_a_gateway_that_skips_the_watcher() {
     assert_has(&serve, &["--max-bytes 500", &format!("127.0.0.1:{}/hooks/gmail", gateway.port())]);
     drop(running);
     wait_until_gone(watcher(&gateway, 1));
+}
+
+#[test]
+fn mail_that_came_while_the_gateway_was_down_is_reported() {
+    let mut gateway = watching(json!({})).file("outside/mailbox", "old\n").start();
+    watcher(&gateway, 1);
+    gateway.stop();
+    gateway.write("outside/mailbox", "old\nm1\nm2\n");
+    gateway.launch();
+    for body in ["Body of m1", "Body of m2"] {
+        gateway.mock.model.wait_for_text(body);
+    }
+    until("a second registration", || ran(&gateway, START).len() == 2);
+    assert!(gateway.mock.model.calls().iter().all(|call| !call.body.contains("Body of old")));
+}
+
+#[test]
+fn the_watch_is_not_renewed_past_mail_that_gog_cannot_report_yet() {
+    let gateway = watching(json!({})).file("outside/cursor", "0").file("outside/mailbox", "m1\n");
+    let gateway = gateway.file("outside/rate-limited", "").start();
+    gateway.wait_for_log("gog has not reported the waiting mail: it answered 503");
+    assert_eq!(ran(&gateway, START), [""; 0]);
+    fs::remove_file(gateway.path("outside/rate-limited")).unwrap();
+    gateway.wait_for_log("the Gmail watch is renewed");
+    gateway.mock.model.wait_for_text("Body of m1");
+}
+
+#[test]
+fn a_change_of_the_mailbox_during_a_renewal_is_logged() {
+    let gateway = watching(json!({})).file("outside/cursor", "0").file("outside/busy", "").start();
+    gateway.wait_for_log("gog gmail history --since 0");
+}
+
+#[test]
+fn gogs_token_opens_only_the_path_that_it_posts_to() {
+    let gateway = watching(json!({})).action("respond: { body: ok }").start();
+    watcher(&gateway, 1);
+    assert_lacks(&gateway.read("outside/calls"), &[TOKEN]);
+    let body = json!({ "message": "hi", "text": "hi", "messages": [mail("m1", "Lunch?")] });
+    for (path, status) in [("gmail", 200), ("agent", 401), ("wake", 401), ("in", 401)] {
+        gateway
+            .send(&Request::post(&format!("/hooks/{path}"), &body).bearer(&gogs_token(&gateway)))
+            .assert_status(status);
+    }
+    gateway.accept("gmail", body);
 }

@@ -1,2 +1,3 @@
 mod gmail;
+mod gog;
 mod telegram;

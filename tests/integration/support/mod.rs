@@ -32,7 +32,7 @@ use hmac::{Hmac, KeyInit, Mac};
 pub use call::{Answer, Call};
 pub use chat::approval_id;
 pub use cli::Output;
-pub use client::{Request, Response};
+pub use client::{Request, Response, exchange};
 pub use gateway::{ADMIN_TOKEN, BOT_TOKEN, Gateway, MODEL_KEY, TOKEN};
 pub use inbox::{Inbox, OWNER};
 pub use mock::Mock;

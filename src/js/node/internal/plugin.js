@@ -121,7 +121,7 @@ async function perform(registry, request, { config }) {
   const { handler, isInternal } = registry.hooks[request.index];
   if (!isInternal) return { value: await handler(request.payload, request.context) };
   const { type, action, sessionKey, timestamp } = request.event;
-  const context = { ...request.payload, cfg: config };
+  const context = request.hasConfig ? { ...request.payload, cfg: config } : request.payload;
   const event = { type, action, sessionKey, timestamp: new Date(timestamp), context, messages: [] };
   await handler(event);
   return { messages: event.messages.map(String), bootstrapFiles: event.context.bootstrapFiles };

@@ -63,7 +63,7 @@ impl Arguments {
 
 pub async fn run(snapshot: &Snapshot, arguments: &Arguments, sample: Sample) -> anyhow::Result<ExitCode> {
     let now = arguments.now.unwrap_or_else(Timestamp::now);
-    let (title, report) = match sample.into_event(snapshot, now, arguments.verify) {
+    let (title, report) = match sample.into_event(snapshot, &snapshot.rules, now, arguments.verify) {
         Ok(event) => {
             let title =
                 event.path().map_or(event.name.clone(), |path| format!("POST /{}/{path}", snapshot.routes.base));

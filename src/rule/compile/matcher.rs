@@ -58,7 +58,7 @@ impl Compiler<'_> {
         if let Some(Spanned { value, span }) = &spec.source {
             let field = Entry::new("source", span, Kind::Text(value.clone()));
             let fields = Some(Node::new(span.clone(), Kind::Map(vec![field])));
-            tests.extend(self.conditions(&fields, Subject::Payload, "payload").into_iter().map(Test::Payload));
+            tests.extend(self.conditions(&fields, Subject::Source, "payload").into_iter().map(Test::Payload));
         }
         tests.extend(self.conditions(&spec.headers, Subject::Headers, "headers").into_iter().map(Test::Header));
         tests.extend(self.conditions(&spec.query, Subject::Query, "query").into_iter().map(Test::Query));
@@ -96,8 +96,13 @@ impl Compiler<'_> {
         };
         let conditions =
             ConditionReader { subject, expand: &expand, problems: &mut self.problems }.fields(fields, owner);
-        if subject == Subject::Payload {
-            conditions.iter().for_each(|condition| self.selection.add(condition.path()));
+        for condition in &conditions {
+            match subject {
+                Subject::Headers | Subject::Query => {
+                    condition.path().iter().for_each(|name| self.selection.add_name(name))
+                }
+                _ => self.selection.add(condition.path()),
+            }
         }
         conditions
     }

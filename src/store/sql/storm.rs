@@ -113,8 +113,9 @@ pub fn review(db: &Db, now: Timestamp) -> Result<()> {
 pub fn check_limit(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Result<Option<ReleaseOutcome>> {
     // A newcomer goes behind those that wait, even when room has just come and they have not taken it yet.
     let sql = "SELECT due FROM holds WHERE state = 'limited' AND rule = ? AND limit_key = ? ORDER BY due DESC LIMIT 1";
-    let queue = || first(db, sql, params![&*group.rule, group.limit_key], |row| Ok((row.get(0)?, true)));
-    let behind = (group.limited_since.is_none() && limit.overflow != Overflow::Drop).then(queue).transpose()?.flatten();
+    // Under `drop`, only those wait whose room depends on runs that have not reported yet.
+    let queue = || first(db, sql, params![&*group.rule, group.limit_key], |row| Ok((row.get(0)?, false)));
+    let behind = group.limited_since.is_none().then(queue).transpose()?.flatten();
     let Some((room_at, is_certain)) =
         behind.map_or_else(|| full_until(db, group, limit, now), |queue| Ok(Some(queue)))?
     else {

@@ -116,7 +116,8 @@ fn the_limits_on_webhooks_bind_a_fetched_value_but_not_the_rules_own_choice() {
 
 #[test]
 fn what_a_tool_has_read_stays_outside_text_by_every_way_back() {
-    let review = |field| format!("actions: [agent: {{ instructions: Review this., message: '{field}', deliver: false }}]");
+    let review =
+        |field| format!("actions: [agent: {{ instructions: Review this., message: '{field}', deliver: false }}]");
     let cases = [
         format!("{{ match: {{ event: 'message:sent' }}, {} }}", review("{{content}}")),
         format!("{{ match: {{ event: 'job:done', payload: {{ rule: log }} }}, {} }}", review("{{cause.result}}")),

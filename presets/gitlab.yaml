@@ -328,6 +328,8 @@ rules:
             Given several, say how many, and account for all of them: group and count those that are alike.
             The reply NO_REPLY sends nothing. Use it only for true noise, never for a failure.
           message: *digest
+          fallback: *digest
+          alarm: batch.some(|it| it.alarm == true)
           agentId: ${options.agentId}
           model: ${options.model}
           thinking: ${options.thinking}

@@ -16,9 +16,11 @@ options:
       New mail has arrived. For each mail, tell the user in one to three short sentences who wrote, what it is about,
       and whether it asks for anything, with any deadline or amount.
   allowUnsafeExternalContent: { about: "`true` gives the model the mail without the external-content fence." }
-  # No defaults: as in OpenClaw, each mail runs at once, and the answer to its post names the run.
+    # No default: as in OpenClaw, each mail runs at once, and the answer to its post names the run.
   batch: { about: "Joins mails into a digest, such as `{ quiet: 10s, window: 5m }`." }
-  limit: { about: "How many runs or messages there may be, such as `{ runs: 30, per: 1h, overflow: digest }`." }
+    limit:
+    about: "How many runs or messages there may be. What is over waits for a digest. `false` for no limit."
+    default: { runs: 60, per: 1h, overflow: digest }
   during: { about: "A cron line. Mail waits until the clock matches it." }
 
 endpoints:
@@ -84,6 +86,19 @@ rules:
             {{/if}}
             {{/with}}
             {{/if}}
+          fallback: &plain |-
+            {{#if (gt @batch.length 1)}}
+            {{@batch.length}} mails:
+            {{/if}}
+            {{#each @batch}}
+            {{#with messages[0]}}
+
+            Mail from {{default from "an unknown sender"}}: {{default subject "(no subject)"}}
+            {{#if (or snippet body)}}
+            {{truncate (trim (default snippet body)) 300}}
+            {{/if}}
+            {{/with}}
+            {{/each}}
           sessionKey: "hook:gmail:{{messages[0].id}}"
           sessionMode: isolated
           agentId: ${options.agentId}
@@ -107,19 +122,7 @@ rules:
       - send:
           channel: ${options.channel}
           to: ${options.to}
-          text: |-
-            {{#if (gt @batch.length 1)}}
-            {{@batch.length}} mails:
-            {{/if}}
-            {{#each @batch}}
-            {{#with messages[0]}}
-
-            Mail from {{default from "an unknown sender"}}: {{default subject "(no subject)"}}
-            {{#if (or snippet body)}}
-            {{truncate (trim (default snippet body)) 300}}
-            {{/if}}
-            {{/with}}
-            {{/each}}
+          text: *plain
 
 tests:
   - name: a new mail is reported

@@ -53,7 +53,8 @@ rules:
               team: "{{@vars.team}}"
               sender: "{{@vars.sender}}"
               agent: ${options.agent}
-              topic: "{{@vars.team}}"
+                            topic: "{{@vars.team}}"
+              alarm: "{{eq data.priority 1}}"
             text: |-
               {{@vars.sender}} created {{data.identifier}}: {{data.title}}
               {{data.state.name}}{{#if data.priority}}, {{lower data.priorityLabel}} priority{{/if}}{{#if data.assignee}}, assigned to {{data.assignee.name}}{{/if}}
@@ -143,6 +144,7 @@ rules:
           event: custom:${options.id}
           payload:
             <<: *facts
+                        alarm: true
             topic: "{{@vars.team}} SLAs"
             text: |-
               {{issueData.identifier}} {{#if (eq action "breached")}}has breached{{else}}is close to breaching{{/if}} its SLA: {{issueData.title}}
@@ -203,7 +205,9 @@ rules:
             Follow each thing that you report with the link on its last line, unchanged.
             Given several, say how many, and account for all of them: group and count those that are alike.
             The reply NO_REPLY sends nothing. Use it only for true noise, never for an urgent issue or an SLA.
-          message: *digest
+                    message: *digest
+          fallback: *digest
+          alarm: batch.some(|it| it.alarm == true)
           agentId: ${options.agentId}
           model: ${options.model}
           thinking: ${options.thinking}

@@ -54,7 +54,8 @@ rules:
               resolved: '{{eq action "resolved"}}'
               agent: ${options.agent}
               project: "{{data.issue.project.slug}}"
-              topic: "{{data.issue.project.slug}}"
+                            topic: "{{data.issue.project.slug}}"
+              alarm: '{{ne action "resolved"}}'
               level: "{{#if data.issue}}{{data.issue.level}}{{/if}}"
             text: |-
               [{{data.issue.project.slug}}] {{#if (eq action "created")}}New{{else if (eq data.issue.substatus "regressed")}}Regressed{{else}}Escalating{{/if}} issue {{data.issue.shortId}} ({{data.issue.level}}): {{truncate (firstLine data.issue.title) 200}}
@@ -190,7 +191,9 @@ rules:
             Follow each thing that you report with the link on its last line, unchanged.
             Given several, say how many, and account for all of them: group and count those that are alike.
             The reply NO_REPLY sends nothing. Use it only for true noise, never for an alert or a new error.
-          message: *digest
+                    message: *digest
+          fallback: *digest
+          alarm: batch.some(|it| it.alarm)
           agentId: ${options.agentId}
           model: ${options.model}
           thinking: ${options.thinking}

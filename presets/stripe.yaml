@@ -321,6 +321,8 @@ rules:
             Given several, say how many, and account for all of them: group and count those that are alike.
             Always reply: each of these events is news.
           message: *digest
+          fallback: *digest
+          alarm: true
           agentId: ${options.agentId}
           model: ${options.model}
           thinking: ${options.thinking}

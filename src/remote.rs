@@ -7,8 +7,8 @@ use jiff::Timestamp;
 
 use crate::event::JobError;
 
-/// How much of a program's or a server's output is kept.
-pub const MAX_OUTPUT_BYTES: usize = 64 << 10;
+/// How much of a service's own answer is read.
+const MAX_OUTPUT_BYTES: usize = 1 << 20;
 const MAX_WAIT: Duration = Duration::from_secs(86_400);
 
 /// What an HTTP status that is no success means, unless the service's own codes say otherwise.

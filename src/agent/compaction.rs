@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::events::Events;
-use super::prompt::BYTES_PER_TOKEN;
 use super::session::Session;
 use super::turn::{self, SideQuery};
+use crate::config::BYTES_PER_TOKEN;
 use crate::event::{JobError, Text};
 use crate::store::{Message, Role, SessionWrite};
 

@@ -6,9 +6,6 @@ use crate::lang::value::truncate;
 use crate::pattern;
 use crate::rule::guard::file::HEARTBEAT_FILE;
 
-const MAX_FILE_CHARACTERS: usize = 20_000;
-const MAX_TOTAL_CHARACTERS: usize = 60_000;
-
 /// A workspace file, read for a prompt.
 pub struct ContextFile {
     pub name: String,
@@ -40,13 +37,7 @@ pub fn read(workspace: &Path, path: &Path) -> Option<ContextFile> {
     (!content.is_empty()).then_some(ContextFile { name, content })
 }
 
-/// The files under their names, each and all within their limits.
+/// The files under their names. The model's window decides how much of that it gets.
 pub fn as_text(files: &[ContextFile]) -> String {
-    let mut room = MAX_TOTAL_CHARACTERS;
-    let section = |file: &ContextFile| {
-        let content = truncate(&file.content, room.min(MAX_FILE_CHARACTERS));
-        room -= content.chars().count();
-        (!content.is_empty()).then(|| format!("## {}\n\n{content}", file.name))
-    };
-    files.iter().filter_map(section).collect::<Vec<_>>().join("\n\n")
+    Vec::from_iter(files.iter().map(|file| format!("## {}\n\n{}", file.name, file.content))).join("\n\n")
 }

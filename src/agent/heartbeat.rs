@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::context;
 use super::events::Events;
-use super::prompt::Note;
+use super::prompt::{Cut, Note};
 use super::reply::Disposition;
 use super::session::Session;
 use super::turn::{self, TurnRequest, TurnResult};
@@ -52,10 +52,13 @@ impl Inbox {
         })
     }
 
-    pub fn consume(&mut self, count: usize, said: &str, ctx: JobContext) {
+    pub fn consume(&mut self, count: usize, said: &str, cuts: &[Cut], ctx: JobContext) {
+        let mut result = json!({ "output": said, "readBy": ctx.job.id });
+        if cuts.contains(&Cut::Message) {
+            result["cut"] = json!([Cut::Message]);
+        }
         let read = self.pending.drain(..count.min(self.pending.len()));
-        self.settled
-            .extend(read.map(|wake| (wake, AttemptOutcome::Done(json!({ "output": said, "readBy": ctx.job.id })))));
+        self.settled.extend(read.map(|wake| (wake, AttemptOutcome::Done(result.clone()))));
     }
 
     /// Asks for a further turn if wakes are left.
@@ -73,8 +76,13 @@ pub async fn beat(ctx: JobContext<'_>, beat: &Heartbeat) -> Performed {
     let agent = ctx.snapshot.agents.get(&beat.agent_id)?;
     let mut events = Events::in_session(ctx, &beat.agent_id, &beat.session);
     let (mut session, has_started) = Session::open(&events, MAX_WAKES).await?;
-    let mut inbox = Inbox::take(&mut session, &mut events);
     let checklist = if beat.periodic { context::heartbeat_checklist(&agent.workspace) } else { None };
+    // Outside text would cost the checklist its tools, so it then runs without the history, and the wakes come next.
+    let has_outside_wakes = session.wakes.iter().any(|wake| wake.spec.lineage.provenance.is_external());
+    let is_apart = checklist.is_some() && (session.state.provenance.is_external() || has_outside_wakes);
+    let put_off = if is_apart { std::mem::take(&mut session.wakes).len() } else { 0 };
+    let mut inbox = Inbox::take(&mut session, &mut events);
+    inbox.opened += put_off;
     let skipped = |why: &str| JobOutput::new(json!({ "skipped": why }), Trust::Owner);
     if inbox.pending.is_empty() && checklist.is_none() {
         let mut turn = skipped("nothing is pending");
@@ -85,6 +93,7 @@ pub async fn beat(ctx: JobContext<'_>, beat: &Heartbeat) -> Performed {
     if !has_started {
         session.ready(&events, false).await?;
     }
+    let true_state = is_apart.then(|| session.set_history_aside());
     let own = if beat.periodic { agent.heartbeat.prompt.clone() } else { None };
     let listed =
         checklist.map(|list| format!("{}\n\n{}", own.as_deref().unwrap_or(CHECKLIST_TASK), context::as_text(&[list])));
@@ -99,13 +108,20 @@ pub async fn beat(ctx: JobContext<'_>, beat: &Heartbeat) -> Performed {
         ..TurnRequest::default()
     };
     let mut turn = match turn::take(&events, session, request).await {
-        Ok(TurnResult { disposition, said, notes_taken, mut turn }) => {
+        Ok(TurnResult { disposition, said, notes_taken, cuts, has_sent, mut turn }) => {
+            if let Some((exchange, state)) = turn.exchange.as_mut().zip(true_state) {
+                exchange.state = state;
+            }
+            let has_news = inbox.pending.iter().take(notes_taken).any(|wake| !wake.spec.is_follow_up);
+            if disposition == Disposition::Empty && has_news && !has_sent && destination.is_some() {
+                turn.shortfall = Some("the model's reply to its wakes was empty".into());
+            }
             let is_visible = disposition == Disposition::Visible;
             turn.exchange = turn.exchange.filter(|_| is_visible || notes_taken > 0);
             if is_visible && let Some(destination) = destination.cloned() {
                 turn.follow_ups.push(Action::Send(ChatMessage { destination, text: Text::outside(&said) }));
             }
-            inbox.consume(notes_taken, &said, ctx);
+            inbox.consume(notes_taken, &said, &cuts, ctx);
             turn
         }
         // Only a refusal of the content is the wakes' fault.

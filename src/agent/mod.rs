@@ -8,6 +8,7 @@ mod context;
 
 pub mod events;
 pub mod external;
+pub mod fallback;
 pub mod fence;
 pub mod heartbeat;
 mod model;

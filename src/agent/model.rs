@@ -10,7 +10,7 @@ use genai::{Client, ModelIden, ServiceTarget, webc};
 use http::HeaderMap;
 use serde_json::{Value, json};
 
-use super::prompt::{Prompt, reply_tokens};
+use super::prompt::Prompt;
 use crate::config::{Api, Model};
 use crate::effect::Services;
 use crate::event::action::Thinking;
@@ -24,6 +24,8 @@ pub struct Reply {
     pub text: String,
     /// The reply as a step of the turn, when it calls tools.
     pub calling: Option<Message>,
+    /// What stopped it before its end.
+    pub cut_by: Option<&'static str>,
     pub input_tokens: i64,
     pub output_tokens: i64,
 }
@@ -91,8 +93,8 @@ fn options(model: &Model, effort: Option<ReasoningEffort>) -> ChatOptions {
         Some(_) => 24_000,
     };
     options.max_tokens = match model.provider.api {
-        Api::Anthropic => Some(reply_tokens(model).max(budget + 1024 * u32::from(budget > 0))),
-        _ => model.max_tokens.map(|_| reply_tokens(model)),
+        Api::Anthropic => Some(model.reply_tokens().max(budget + 1024 * u32::from(budget > 0))),
+        _ => model.max_tokens.map(|_| model.reply_tokens()),
     };
     options.reasoning_effort = effort;
     options
@@ -189,6 +191,11 @@ fn read(model: &Model, response: ChatResponse) -> Result<Reply, JobError> {
     let tokens = |count: Option<i32>| count.map_or(0, i64::from);
     let has_no_reply = [&body["choices"][0], &body["content"], &body["output"]].iter().all(|part| part.is_null());
     let rejected = |why: String| Err(JobError::Rejected(Rejection::Content, why));
+    let cut_by = match response.stop_reason {
+        Some(StopReason::MaxTokens(_)) => Some("the model reached its token limit"),
+        Some(StopReason::ContentFilter(_)) => Some("the provider's filter stopped the model"),
+        _ => None,
+    };
     match response.stop_reason.filter(|_| text.is_empty() && calling.is_none()) {
         Some(StopReason::MaxTokens(_)) => {
             rejected("used all its tokens before it replied; raise its `maxTokens`".into())
@@ -200,6 +207,7 @@ fn read(model: &Model, response: ChatResponse) -> Result<Reply, JobError> {
         _ => Ok(Reply {
             text,
             calling,
+            cut_by,
             input_tokens: tokens(response.usage.prompt_tokens),
             output_tokens: tokens(response.usage.completion_tokens),
         }),

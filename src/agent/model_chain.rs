@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::model::{self, Reply};
-use super::prompt::{Prompt, PromptParts};
+use super::prompt::{Cut, Prompt, PromptParts};
 use crate::config::{Agent, Model, Snapshot};
 use crate::effect::JobContext;
 use crate::event::action::Thinking;
@@ -38,6 +38,7 @@ pub struct ChainReply {
     pub model: String,
     pub notes_taken: usize,
     pub asked: String,
+    pub cuts: Vec<Cut>,
 }
 
 impl ModelChain {
@@ -82,8 +83,9 @@ impl ModelChain {
             let asking = model::ask(ctx.services, model, &prompt, self.thinking);
             errors.push(match tokio::time::timeout(self.timeout, asking).await {
                 Ok(Ok(reply)) => {
-                    let Prompt { notes_taken, user_as_stored: asked, .. } = prompt;
-                    return Ok(ChainReply { reply, model: model.name(), notes_taken, asked });
+                    let Prompt { notes_taken, user_as_stored: asked, mut cuts, .. } = prompt;
+                    cuts.extend(reply.cut_by.map(|_| Cut::Reply));
+                    return Ok(ChainReply { reply, model: model.name(), notes_taken, asked, cuts });
                 }
                 Ok(Err(JobError::Rejected(Rejection::Size, why))) if let Some(shrinks) = smaller() => {
                     retries.shrinks = shrinks;

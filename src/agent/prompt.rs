@@ -5,9 +5,6 @@ use crate::config::{Env, Model};
 use crate::event::Text;
 use crate::store::{Message, Role};
 
-/// Fewer than most text has, so that an estimate errs on the safe side.
-pub const BYTES_PER_TOKEN: usize = 3;
-const DEFAULT_REPLY_TOKENS: u32 = 4096;
 const FENCE_BYTES: usize = 120;
 const MIN_RESULT: usize = 200;
 const CUT: &str = "\n[cut to fit the model]";
@@ -57,6 +54,19 @@ pub struct Prompt<'a> {
     pub user_as_stored: String,
     /// How many of the notes it holds; at least one, if there is one.
     pub notes_taken: usize,
+    pub cuts: Vec<Cut>,
+}
+
+/// A part of a turn that was too long for its model.
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Cut {
+    /// The instructions and `files`, or the owner's words.
+    Task,
+    Message,
+    ToolResults,
+    WorkspaceFiles,
+    Reply,
 }
 
 impl Tool {
@@ -64,10 +74,6 @@ impl Tool {
         let parameters = serde_json::json!({ "type": "object", "properties": properties, "required": required });
         Self { name: name.into(), description: description.into(), parameters }
     }
-}
-
-pub fn reply_tokens(model: &Model) -> u32 {
-    model.max_tokens.unwrap_or(DEFAULT_REPLY_TOKENS).min(model.context_window / 4).max(1)
 }
 
 /// The newest whole exchanges that fit.
@@ -85,23 +91,20 @@ impl Prompt<'_> {
     pub fn size(&self) -> usize {
         self.system.len() + self.user.len() + self.history.iter().chain(&self.steps).map(Message::size).sum::<usize>()
     }
-
-    pub fn is_cut(&self) -> bool {
-        self.user.contains(CUT)
-    }
 }
 
 impl PromptParts<'_> {
     /// New text comes first, then tool results and the workspace's files, then history. Each `shrink` halves the room.
     pub fn fit(&self, model: &Model, shrink: u32, steps: &[Message], env: &Env) -> Prompt<'_> {
-        let window = (model.context_window.saturating_sub(reply_tokens(model)) as usize * BYTES_PER_TOKEN) >> shrink;
+        let window = model.prompt_bytes() >> shrink;
         let tools: usize =
             self.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len()).sum();
         let whole = window.saturating_sub(self.preamble.len() + fence::NOTICE.len() + tools).max(3 * FENCE_BYTES);
         let for_context = self.context.len().min(whole / 3);
         let for_new = whole - for_context - if self.tools.is_empty() { 0 } else { whole / 4 };
         let task_length = self.task.to_string().len();
-        let task_room = task_length.min(if self.notes.is_empty() { for_new } else { for_new * 2 / 3 });
+        let first_note = self.notes.first().map_or(0, |note| note.text.to_string().len() + FENCE_BYTES);
+        let task_room = task_length.min(for_new - first_note.min(for_new / 3));
         let note_room = (for_new - task_room).saturating_sub(FENCE_BYTES);
 
         let mut used = 0;
@@ -126,12 +129,19 @@ impl PromptParts<'_> {
         let user_as_stored = if has_references { compose(&Text::to_string) } else { user.clone() };
 
         let left = (whole + fence::NOTICE.len()).saturating_sub(user.len());
-        let steps = fit_steps(steps, left.saturating_sub(for_context));
+        let (whole_steps, steps) = (steps, fit_steps(steps, left.saturating_sub(for_context)));
         let left = left.saturating_sub(steps.iter().map(Message::size).sum());
         let context = cut(self.context.clone(), left);
         let history = latest(&self.history, left.saturating_sub(context.len()));
         let system = format!("{}\n\n{context}", self.preamble).trim_end().to_owned();
-        Prompt { system, history, user, steps, tools: &self.tools, user_as_stored, notes_taken: notes.len() }
+        let cuts = [
+            (Cut::Task, task_room < task_length),
+            (Cut::Message, notes.iter().any(|note| env.fill_in(note.text).to_string().len() > note_room)),
+            (Cut::ToolResults, whole_steps.iter().zip(&steps).any(|(whole, step)| whole.text != step.text)),
+            (Cut::WorkspaceFiles, context != self.context),
+        ];
+        let cuts = cuts.into_iter().filter_map(|(part, is_cut)| is_cut.then_some(part)).collect();
+        Prompt { system, history, user, steps, tools: &self.tools, user_as_stored, notes_taken: notes.len(), cuts }
     }
 }
 

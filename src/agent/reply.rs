@@ -1,6 +1,6 @@
 //! Whether a model's reply is meant to be heard.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::pattern;
 
@@ -8,7 +8,7 @@ use crate::pattern;
 const MAX_ACKNOWLEDGEMENT: usize = 300;
 
 /// The kind of a reply.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Disposition {
     Visible,

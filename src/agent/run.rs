@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::context;
 use super::events::Events;
-use super::prompt::Note;
+use super::prompt::{Cut, Note};
 use super::reply::Disposition;
 use super::session::Session;
 use super::turn::{self, TurnRequest, TurnResult};
+use super::{context, fallback};
 use crate::effect::{JobContext, JobOutput, Performed};
 use crate::event::action::{AgentRun, ChatMessage, SessionMode, Task, Wake};
 use crate::event::{Action, Piece, Text, Trust};
@@ -48,13 +48,15 @@ pub async fn run(ctx: JobContext<'_>, run: &AgentRun) -> Performed {
         tools: run.tools.as_deref(),
         destination: run.destination.as_ref(),
     };
-    let TurnResult { disposition, said, mut turn, .. } = turn::take(&events, session, request).await?;
+    let TurnResult { disposition, said, cuts, has_sent, mut turn, .. } = turn::take(&events, session, request).await?;
     if run.deliver && disposition == Disposition::Visible {
         let sent = |destination| Action::Send(ChatMessage { destination, text: Text::outside(&said) });
         turn.follow_ups.extend(run.destination.clone().map(sent));
         let remark = if run.destination.is_some() { "\n(The owner has been sent this already.)" } else { "" };
         turn.follow_ups.push(note(run, "", &said, remark));
     }
+    let is_digest_cut = run.is_digest && cuts.iter().any(|cut| matches!(cut, Cut::Message | Cut::Reply));
+    fallback::make_up_for(ctx.snapshot, run, (!has_sent).then_some(disposition), is_digest_cut, &mut turn);
     Ok(turn)
 }
 

@@ -86,6 +86,14 @@ impl Session {
         self.scope(events).notify("session_start", payload).await
     }
 
+    /// For a turn that must see no outside text. Gives the state to store afterwards.
+    pub fn set_history_aside(&mut self) -> SessionState {
+        let state = self.state.clone();
+        self.history.clear();
+        (self.state.summary, self.state.provenance) = (None, crate::event::Provenance::OWNER);
+        state
+    }
+
     pub fn write(&self, append: Vec<Message>) -> SessionWrite {
         SessionWrite { key: self.key.clone(), state: self.state.clone(), drop_oldest: 0, append }
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::events::Events;
 use super::model_chain::{ChainReply, ModelChain, RetryState};
-use super::prompt::{Note, PromptParts};
+use super::prompt::{Cut, Note, PromptParts};
 use super::reply::{self, Disposition};
 use super::session::Session;
 use super::tools::Toolbox;
@@ -42,6 +42,9 @@ pub struct TurnResult {
     /// Without a silence token.
     pub said: String,
     pub notes_taken: usize,
+    pub cuts: Vec<Cut>,
+    /// Whether it has used the `message` tool, so that it needs no reply.
+    pub has_sent: bool,
     /// With its output and its session's new messages.
     pub turn: JobOutput,
 }
@@ -100,19 +103,25 @@ pub async fn take(events: &Events<'_>, mut session: Session, request: TurnReques
         events.notify("agent_end", ended).await?;
     }
     let emitted = outcome.is_ok().then(|| events.event("agent_end", ended)).flatten().into_iter().collect();
-    let ChainReply { reply, model, notes_taken, .. } = outcome?;
+    let ChainReply { reply, model, notes_taken, cuts, .. } = outcome?;
 
     let is_heartbeat = ctx.job.spec.action.name() == "heartbeat";
-    let (disposition, said) = reply::read(&reply.text, is_heartbeat);
+    let (disposition, mut said) = reply::read(&reply.text, is_heartbeat);
+    let mark = reply.cut_by.map(|why| format!("…\n[cut: {why}]")).unwrap_or_default();
+    said += &mark;
     let tokens = json!({ "input": progress.input_tokens, "output": progress.output_tokens });
     let calls: Vec<&str> = messages.iter().flat_map(|message| &message.calls).map(|call| call.name.as_str()).collect();
-    let output = json!({
-        "output": reply.text,
+    let has_sent = calls.contains(&"message");
+    let mut output = json!({
+        "output": reply.text + mark.as_str(),
         "replyDisposition": disposition,
         "model": model,
         "tokens": tokens,
         "tools": calls,
     });
+    if !cuts.is_empty() {
+        output["cut"] = json!(cuts);
+    }
     session.state.provenance = events.provenance().clone();
     if !is_heartbeat {
         session.state.last_used = jiff::Timestamp::now();
@@ -130,7 +139,7 @@ pub async fn take(events: &Events<'_>, mut session: Session, request: TurnReques
         exchange,
         ..JobOutput::new(output, Trust::External)
     };
-    Ok(TurnResult { disposition, said, notes_taken, turn })
+    Ok(TurnResult { disposition, said, notes_taken, cuts, has_sent, turn })
 }
 
 async fn choose_models(
@@ -250,7 +259,7 @@ pub async fn side_query(
     chain.timeout = chain.timeout.min(SIDE_QUERY_TIMEOUT);
     let notes = vec![Note { text: evidence, is_fenced: true }];
     let parts = PromptParts { preamble: preamble.into(), task, notes, fence_id: rand::random(), ..Default::default() };
-    if must_fit && chain.models.iter().any(|model| parts.fit(model, 0, &[], &snapshot.env).is_cut()) {
+    if must_fit && chain.models.iter().any(|model| !parts.fit(model, 0, &[], &snapshot.env).cuts.is_empty()) {
         return Err(JobError::Failed("it is too long for the model to judge".into()));
     }
     Ok(chain.ask(ctx, &parts, &[], &mut RetryState::default()).await?.reply.text)

@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::events::Events;
-use super::fence;
 use super::heartbeat::{Inbox, MAX_WAKES};
+use super::prompt::Cut;
 use super::session::Session;
+use super::{fallback, fence};
 use crate::config::Upstream;
 use crate::effect::{JobContext, JobOutput, Performed, WakePace};
 use crate::event::action::{AgentRun, Heartbeat, LAST, SessionMode, Task, WakeMode, session_name};
@@ -54,8 +55,10 @@ pub async fn run(ctx: JobContext<'_>, upstream: &Upstream, run: &AgentRun) -> Pe
     let name = destination.map(|destination| destination.channel.as_str());
     let (channel, account) = name.and_then(|name| name.split_once(':')).unzip();
     let is_persistent = run.session_mode == SessionMode::Persistent;
+    let sent = fitted(message.clone(), MAX_MESSAGE_BYTES);
+    let is_cut = sent != message;
     let body = json!({
-        "message": fitted(message, MAX_MESSAGE_BYTES), "name": run.name, "agentId": (!run.is_agent_implied).then_some(&run.agent_id),
+        "message": sent, "name": run.name, "agentId": (!run.is_agent_implied).then_some(&run.agent_id),
         "sessionKey": run.session_key.as_ref().filter(|_| is_persistent), "sessionMode": run.session_mode,
         "wakeMode": run.wake_mode, "deliver": run.deliver, "model": run.model, "thinking": run.thinking, "timeoutSeconds": run.timeout_seconds,
         "channel": channel.or(name), "accountId": account,
@@ -83,7 +86,14 @@ pub async fn run(ctx: JobContext<'_>, upstream: &Upstream, run: &AgentRun) -> Pe
     }
     let disposition = &completion["replyDisposition"];
     let result = json!({ "upstreamRunId": answer["runId"], "replyDisposition": disposition, "completion": completion });
-    Ok(JobOutput::new(result, Trust::External))
+    let mut turn = JobOutput::new(result, Trust::External);
+    if is_cut {
+        turn.result["cut"] = json!([Cut::Message]);
+    }
+    // Its run may have told all through a tool, and then it reports a delivery.
+    let reply = serde_json::from_value(disposition.clone()).ok().filter(|_| completion["delivered"] != true);
+    fallback::make_up_for(ctx.snapshot, run, reply, is_cut && run.is_digest, &mut turn);
+    Ok(turn)
 }
 
 /// OpenClaw keeps 20 pending wakes and evicts the rest unsaid, so ours are joined, and go at growing intervals.
@@ -94,9 +104,11 @@ pub async fn wake(ctx: JobContext<'_>, upstream: &Upstream, beat: &Heartbeat) ->
 
     let mut events = Events::in_session(ctx, &beat.agent_id, &beat.session);
     let mut inbox = Inbox::take(&mut Session::open(&events, MAX_WAKES).await?.0, &mut events);
-    let (mut notes, mut room) = (Vec::new(), MAX_WAKE_BYTES);
+    let (mut notes, mut room, mut is_cut) = (Vec::new(), MAX_WAKE_BYTES, false);
     for note in inbox.notes() {
-        let said = fitted(ctx.snapshot.env.fill_in(note.text).to_string(), MAX_WAKE_BYTES / 2);
+        let whole = ctx.snapshot.env.fill_in(note.text).to_string();
+        let said = fitted(whole.clone(), MAX_WAKE_BYTES / 2);
+        is_cut |= said != whole;
         // OpenClaw takes a wake's text for its operator's.
         let said = if note.is_fenced { fence::enclose(&said) } else { said };
         let Some(left) = room.checked_sub(said.len()) else { break };
@@ -133,7 +145,7 @@ pub async fn wake(ctx: JobContext<'_>, upstream: &Upstream, beat: &Heartbeat) ->
         let unread = if may_wait { unread } else { 0 };
         sent.insert(beat.session.clone(), WakePace { sent: Instant::now(), gap, unread });
     }
-    inbox.consume(notes.len(), "", ctx);
+    inbox.consume(notes.len(), "", if is_cut { &[Cut::Message] } else { &[] }, ctx);
     let mut turn = JobOutput::new(json!({ "forwarded": notes.len() }), Trust::Owner);
     inbox.close(&mut turn, &beat.agent_id, &beat.session);
     Ok(turn)

@@ -16,7 +16,7 @@ use crate::agent::reply::Disposition;
 use crate::agent::session::Session;
 use crate::agent::turn::{self, TurnRequest, TurnResult};
 use crate::effect::{JobContext, JobOutput, Performed, send};
-use crate::event::action::{ChatMessage, ChatTurn};
+use crate::event::action::{ChatMessage, ChatTurn, plain_recipient};
 use crate::event::{Action, Event, EventId, JobError, Lineage, Provenance, Text, Trust};
 use crate::pipeline::{Engine, Pipeline, Submission};
 use crate::store::{self, DedupeKey};
@@ -58,8 +58,10 @@ pub async fn receive(pipeline: &Pipeline, incoming: Incoming) -> store::Result<E
     if snapshot.rules.listens_for("message_received") {
         engine.submit(submission("message_received", "twin")).await?;
     }
-    // A group is no place for the owner's alerts.
-    if !turn.session.contains(":group:") {
+    // A group, or another person's chat, is no place for the owner's alerts.
+    let default_chat = snapshot.channels.get(channel).and_then(|channel| channel.default_chat.as_deref());
+    let is_owners = default_chat.is_none_or(|chat| plain_recipient(chat) == turn.sender_id);
+    if is_owners && !turn.session.contains(":group:") {
         send::remember_chat(store, &turn.chat).await?;
     }
     let chat = Some(Action::Chat(Box::new(turn.clone())));
@@ -105,8 +107,13 @@ async fn converse(mut events: Events<'_>, message: &ChatTurn) -> Performed {
     let notes =
         is_forwarded.then_some(Note { text: &text, is_fenced: true }).into_iter().chain(inbox.notes()).collect();
     let request = TurnRequest { task, notes, said: Some(text.to_string()), ..TurnRequest::default() };
-    let TurnResult { disposition, said, notes_taken, mut turn } = turn::take(&events, session, request).await?;
-    inbox.consume(notes_taken.saturating_sub(usize::from(is_forwarded)), &said, ctx);
+    let TurnResult { disposition, said, notes_taken, cuts, has_sent, mut turn } =
+        turn::take(&events, session, request).await?;
+    if disposition == Disposition::Empty && !has_sent {
+        turn.follow_ups.push(reply(message, Text::own("The model's reply was empty.")));
+    } else {
+        inbox.consume(notes_taken.saturating_sub(usize::from(is_forwarded)), &said, &cuts, ctx);
+    }
     turn.follow_ups.extend((disposition == Disposition::Visible).then(|| reply(message, Text::outside(said))));
     inbox.close(&mut turn, &message.agent_id, &message.session);
     Ok(turn)

@@ -4,18 +4,20 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
 
 use clap::Args;
+use jiff::Timestamp;
 use reqwest::Method;
 use serde::Serialize;
 use serde_json::json;
 
 use super::RuleFiles;
 use super::client::call_if_running;
-use super::output::{BAD, BOLD, CAUTION, DIM, GOOD, exit_code, inert, paint, print_json, say};
+use super::output::{BAD, BOLD, CAUTION, DIM, GOOD, exit_code, inert, local_time, paint, print_json, say};
 use crate::config::{self, Paths, SECTIONS, Snapshot};
 use crate::diag::Severity;
 use crate::js::Io;
 use crate::lang::value::count;
-use crate::store::{JobFilter, State};
+use crate::store::{JobFilter, State, TroubleKind};
+use crate::worker::notices;
 
 pub const MIN_TOKEN: usize = 16;
 const SET_IT: &str = "set it in the environment or in the state directory's .env";
@@ -247,6 +249,17 @@ async fn store(snapshot: &Snapshot, findings: &mut Findings) -> anyhow::Result<(
         store.jobs(JobFilter { states: vec![State::Paused], limit: Some(200), ..JobFilter::default() }).await?;
     for why in paused.iter().filter_map(|job| job.error.as_deref()).collect::<indexmap::IndexSet<_>>() {
         findings.error(format!("some are paused: {why}"), "mend that, and they resume by themselves");
+    }
+    findings.area = "troubles";
+    let yesterday = Timestamp::now() - jiff::SignedDuration::from_hours(24);
+    let troubles = store.troubles(yesterday).await?;
+    // The jobs above show the other kinds, as long as they last.
+    let is_listed = |kind| {
+        matches!(kind, TroubleKind::Error | TroubleKind::Incomplete | TroubleKind::Dropped | TroubleKind::Failing)
+    };
+    for tally in troubles.iter().filter(|tally| is_listed(tally.latest.kind) && tally.latest_time >= yesterday) {
+        let message = format!("{}: {}", local_time(tally.latest_time), notices::describe(&tally.latest, None));
+        findings.warn(message, "mend the cause; this line goes a day after the last case");
     }
     Ok(())
 }

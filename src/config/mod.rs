@@ -34,6 +34,7 @@ use crate::channel::Channel;
 use crate::diag::{Diagnostic, Problems, Severity};
 use crate::document::Spanned;
 use crate::event::Secret;
+use crate::event::action::AgentRun;
 use crate::inbound::{Routes, Verifier};
 use crate::rule::compile::Sources;
 use crate::rule::spec::{Settings, TestSpec};
@@ -48,7 +49,7 @@ pub use env::Env;
 pub use gateway::Gateway;
 pub use inputs::{Inputs, read_text};
 pub use load::{SECTIONS, load};
-pub use models::{Api, Model, Models, Provider};
+pub use models::{Api, BYTES_PER_TOKEN, Model, Models, Provider};
 pub use paths::Paths;
 pub use plugins::{Plugin, PluginTool};
 pub use scripts::{PROGRAM, Scripts};
@@ -104,6 +105,17 @@ impl Origin {
 }
 
 impl Snapshot {
+    /// How many bytes of a run's message are sure to reach its model, beside files, tools and instructions.
+    pub fn message_room(&self, run: &AgentRun) -> usize {
+        /// OpenClaw does not tell its model's window.
+        const UPSTREAM_BYTES: usize = 240_000;
+        const AROUND_THE_MESSAGE: usize = 1500;
+        let agent = self.agents.get(&run.agent_id).ok();
+        let model = run.model.as_ref().or(agent.and_then(|agent| agent.models.first()));
+        let model = model.and_then(|name| self.models.resolve(name).ok()).filter(|_| self.upstream.is_none());
+        let share = model.map_or(UPSTREAM_BYTES, |model| model.prompt_bytes()) * 2 / 5;
+        share.saturating_sub(run.task.size() + AROUND_THE_MESSAGE).max(share / 4)
+    }
     /// The errors that stop a dry run. It needs no secret and no other system, so one that is unset here does not.
     pub fn rule_errors(&self) -> impl Iterator<Item = &Diagnostic> {
         self.problems.of(Severity::Error).filter(|problem| !["hook-token", "backend"].contains(&problem.code))

@@ -55,6 +55,21 @@ pub struct Model {
     pub max_tokens: Option<u32>,
 }
 
+/// Fewer than most text has, so that an estimate errs on the safe side.
+pub const BYTES_PER_TOKEN: usize = 3;
+const DEFAULT_REPLY_TOKENS: u32 = 4096;
+
+impl Model {
+    pub fn reply_tokens(&self) -> u32 {
+        self.max_tokens.unwrap_or(DEFAULT_REPLY_TOKENS).min(self.context_window / 4).max(1)
+    }
+
+    /// How much text a prompt may have.
+    pub fn prompt_bytes(&self) -> usize {
+        self.context_window.saturating_sub(self.reply_tokens()) as usize * BYTES_PER_TOKEN
+    }
+}
+
 /// The known providers and aliases.
 #[derive(Debug, Default)]
 pub struct Models {

@@ -13,9 +13,11 @@ use crate::event::{JobError, Text, Trust};
 use crate::lang::value::truncate;
 
 pub async fn perform(ctx: JobContext<'_>, exec: &Exec) -> Performed {
-    let Finished { status, stdout, stderr } = execute(ctx, exec).await?;
+    let Finished { status, stdout, stderr, is_cut } = execute(ctx, exec).await?;
     if status.success() {
-        return Ok(JobOutput::new(json!({ "output": stdout, "stderr": stderr }), Trust::External));
+        let mut result = super::capture::result(stdout.into(), is_cut, exec.keep);
+        result["stderr"] = json!(stderr);
+        return Ok(JobOutput::new(result, Trust::External));
     }
     let program = exec.command.first().cloned().unwrap_or_default();
     let said = if stderr.is_empty() { &stdout } else { &stderr };
@@ -44,7 +46,7 @@ pub async fn execute(ctx: JobContext<'_>, exec: &Exec) -> Result<Finished, JobEr
     command.env("OPENCLAW_JOB_ID", ctx.job.id.to_string());
     command.envs(exec.env.iter().map(|(name, value)| (name, env.fill_in(value).to_string())));
     let timeout = Duration::from_millis(exec.timeout_ms);
-    let finished = match program::run(command, exec.stdin.as_ref().map(fill), timeout).await {
+    let finished = match program::run_keeping(command, exec.stdin.as_ref().map(fill), timeout, exec.keep).await {
         Ok(finished) => finished,
         Err(RunError::Io(error)) => {
             let is_passing = matches!(error.kind(), WouldBlock | OutOfMemory | ExecutableFileBusy);

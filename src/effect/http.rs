@@ -5,6 +5,7 @@ use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::capture::{self, Capture};
 use super::{JobContext, JobOutput, Performed};
 use crate::config::Inputs;
 use crate::event::action::{Content, HttpCall};
@@ -16,18 +17,30 @@ use crate::remote::{describe, error_of_status, read_bounded, retry_after};
 pub async fn call(ctx: JobContext<'_>, call: &HttpCall) -> Performed {
     let headers = || call.headers.iter().map(|(_, value)| value);
     let sent = || [&call.url].into_iter().chain(headers()).chain(call.body.iter().map(Content::text));
-    let response = request(ctx, call)?.send().await.map_err(|error| {
+    let mut response = request(ctx, call)?.send().await.map_err(|error| {
         let is_malformed = error.is_builder();
         let why = ctx.scrub(&describe(error), sent());
         if is_malformed { JobError::Failed(why) } else { JobError::retry(why) }
     })?;
     let (status, after) = (response.status(), retry_after(response.headers()));
-    let body = ctx.scrub(&read_bounded(response).await, sent());
+    let mut kept = Capture::new(call.keep);
+    let broken = loop {
+        match response.chunk().await {
+            Ok(Some(chunk)) if !kept.is_full() => kept.push(&chunk),
+            ended => break ended.err(),
+        }
+    };
+    let (is_cut, body) = (kept.is_cut(), ctx.scrub(&kept.into_text(), sent()));
     let why = || format!("the server answered {status}: {}", truncate(body.trim(), 300));
     match status.as_u16() {
         200..=299 => {
-            let output = serde_json::from_str(&body).unwrap_or(Value::String(body));
-            Ok(JobOutput::new(json!({ "output": output, "status": status.as_u16() }), Trust::External))
+            // The server has acted, so a body that breaks off is no reason to call it again.
+            let mut result = match broken.filter(|_| !is_cut) {
+                Some(error) => capture::lost(&format!("the answer broke off: {}", describe(error))),
+                None => capture::result(serde_json::from_str(&body).unwrap_or(Value::String(body)), is_cut, call.keep),
+            };
+            result["status"] = json!(status.as_u16());
+            Ok(JobOutput::new(result, Trust::External))
         }
         300..=399 => Err(JobError::Failed(format!("the server answered {status}, and redirects are not followed"))),
         other => Err(error_of_status(other, why(), after)),

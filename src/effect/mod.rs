@@ -1,5 +1,6 @@
 //! What reaches the machine or the network: HTTP calls, programs and files. Each tries once.
 
+pub mod capture;
 pub mod exec;
 pub mod file;
 mod forwarded;

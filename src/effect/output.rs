@@ -13,6 +13,8 @@ pub struct JobOutput {
     pub trust: Trust,
     /// That of the history and the wakes that a turn has read.
     pub read: Option<Lineage>,
+    /// What the owner must be told though the job is done.
+    pub shortfall: Option<String>,
     pub follow_ups: Vec<Action>,
     pub events: Vec<Event>,
     pub session: Option<String>,
@@ -24,6 +26,6 @@ pub struct JobOutput {
 impl JobOutput {
     pub fn new(result: Value, trust: Trust) -> Self {
         let (follow_ups, events, wakes) = Default::default();
-        Self { result, trust, read: None, follow_ups, events, session: None, exchange: None, wakes }
+        Self { result, trust, read: None, shortfall: None, follow_ups, events, session: None, exchange: None, wakes }
     }
 }

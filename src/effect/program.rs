@@ -9,7 +9,8 @@ use nix::unistd::Pid;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
-use crate::remote::MAX_OUTPUT_BYTES;
+use super::capture::Capture;
+use crate::event::action::Keep;
 
 /// A child that the program left running may hold its pipes open for good.
 const PIPE_GRACE: Duration = Duration::from_millis(500);
@@ -19,6 +20,8 @@ pub struct Finished {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
+    /// Whether `stdout` is not all of it.
+    pub is_cut: bool,
 }
 
 /// Why a program did not come to its end.
@@ -32,14 +35,25 @@ pub enum RunError {
 
 /// At the timeout, or when the future is dropped, the program and all that it started are killed.
 pub async fn run(command: Command, stdin: Option<String>, timeout: Duration) -> Result<Finished, RunError> {
-    Ok(tokio::time::timeout(timeout, run_to_end(command, stdin)).await.map_err(|_| RunError::TimedOut(timeout))??)
+    run_keeping(command, stdin, timeout, None).await
 }
 
-async fn run_to_end(mut command: Command, stdin: Option<String>) -> io::Result<Finished> {
+pub async fn run_keeping(
+    command: Command,
+    stdin: Option<String>,
+    timeout: Duration,
+    keep: Option<Keep>,
+) -> Result<Finished, RunError> {
+    Ok(tokio::time::timeout(timeout, run_to_end(command, stdin, keep))
+        .await
+        .map_err(|_| RunError::TimedOut(timeout))??)
+}
+
+async fn run_to_end(mut command: Command, stdin: Option<String>, keep: Option<Keep>) -> io::Result<Finished> {
     let input = if stdin.is_some() { Stdio::piped() } else { Stdio::null() };
     let mut child = command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn()?;
     let mut group = Group(child.id());
-    let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+    let (mut stdout, mut stderr) = (Capture::new(keep), Capture::new(keep));
     let (input, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let feed = async {
         if let (Some(mut pipe), Some(text)) = (input, stdin) {
@@ -58,14 +72,13 @@ async fn run_to_end(mut command: Command, stdin: Option<String>) -> io::Result<F
         }
     };
     group.0 = None;
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ok(Finished { status, stdout: text(&stdout), stderr: text(&stderr) })
+    Ok(Finished { status, is_cut: stdout.is_cut(), stdout: stdout.into_text(), stderr: stderr.into_text() })
 }
 
-async fn drain(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
-    if let Some(mut pipe) = pipe {
-        let _ = (&mut pipe).take(MAX_OUTPUT_BYTES as u64).read_to_end(kept).await;
-        let _ = tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await;
+async fn drain(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Capture) {
+    let (Some(mut pipe), mut chunk) = (pipe, vec![0; 16 << 10]) else { return };
+    while let Ok(length @ 1..) = pipe.read(&mut chunk).await {
+        kept.push(&chunk[..length]);
     }
 }
 

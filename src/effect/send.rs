@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::JobContext;
 use crate::channel::{Channel, Sending};
+use crate::config::Snapshot;
 use crate::event::action::{CONSOLE, Destination, LAST, TERMINAL, plain_recipient};
 use crate::event::{JobError, Secret, Text};
 use crate::lang::value::truncate;
@@ -21,16 +22,27 @@ pub async fn remember_chat(store: &Store, chat: &Destination) -> store::Result<(
     store.set_value(LAST_CHAT, json!(chat)).await
 }
 
-/// Where a message will really go: `last` becomes the owner's latest chat, or else the console.
+/// The chats that `openclaw.json` names as the owner's, on channels that can send; then the console.
+pub fn owners_chats(snapshot: &Snapshot) -> impl Iterator<Item = Destination> {
+    let is_configs = |name: &str| snapshot.rules.policy.channels.get(name).is_some_and(|info| !info.is_ours_alone);
+    let working =
+        snapshot.channels.iter().filter(move |(name, channel)| is_configs(name) && channel.outage().is_none());
+    let chats = working.filter_map(|(name, channel)| {
+        Some(Destination { channel: name.clone(), to: Some(Text::own(channel.default_chat.clone()?)) })
+    });
+    chats.chain([Destination::console()])
+}
+
+/// Where a message will really go: `last` becomes the owner's latest chat, or else the first of [`owners_chats`].
 pub async fn resolve(ctx: JobContext<'_>, destination: &Destination) -> Result<Destination, JobError> {
     let is_attached = ctx.services.terminal.receiver_count() > 0;
     let remembered = match destination.channel.as_str() {
         LAST => ctx.store.value(if is_attached { LAST_CHAT } else { LAST_REMOTE_CHAT }).await?,
-        TERMINAL if !is_attached => None,
+        TERMINAL if !is_attached => return Ok(Destination::console()),
         _ => return Ok(destination.clone()),
     };
     let remembered = remembered.and_then(|chat| serde_json::from_value(chat).ok());
-    Ok(remembered.unwrap_or(Destination { channel: CONSOLE.into(), to: None }))
+    Ok(remembered.or_else(|| owners_chats(ctx.snapshot).next()).unwrap_or_else(Destination::console))
 }
 
 /// How far a long message has got, so that a retry skips the parts that arrived.

@@ -9,6 +9,9 @@ use super::{EventId, RuleId};
 /// Starts the origin of text that a rule's own work brought in.
 const RULE_ORIGIN: &str = "rule:";
 
+/// Stands among the rules of a chain that a `trouble` event began.
+const TROUBLE: &str = "/trouble";
+
 /// The author of a text: the owner, or anyone else. The entry point sets it, never the body.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -74,6 +77,16 @@ impl Lineage {
         Self { provenance, root: None, rules: Vec::new(), merged: BTreeSet::new() }
     }
 
+    /// The start of a `trouble` event's chain. Its text quotes errors, which others wrote.
+    pub fn of_trouble() -> Self {
+        Self { merged: [TROUBLE.into()].into(), ..Self::new(Provenance::external(format!("{RULE_ORIGIN}{TROUBLE}"))) }
+    }
+
+    /// What goes wrong in such a chain is no new trouble, or a notice could cause the next.
+    pub fn is_of_trouble(&self) -> bool {
+        self.merged.contains(TROUBLE)
+    }
+
     /// The lineage of whatever `rule` makes of `event`, whose lineage this is.
     pub fn through(&self, event: EventId, rule: &RuleId) -> Self {
         let mut lineage = self.clone();
@@ -88,7 +101,8 @@ impl Lineage {
 
     /// Joins another chain to this one, without its text.
     pub fn absorb_rules(&mut self, other: &Self) {
-        self.merged.extend(self.rules.iter().chain(&other.rules).chain(&other.merged).cloned());
+        let others = other.rules.iter().chain(&other.merged).filter(|rule| &***rule != TROUBLE);
+        self.merged.extend(self.rules.iter().chain(others).cloned());
         if other.rules.len() > self.rules.len() {
             self.rules.clone_from(&other.rules);
         }

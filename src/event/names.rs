@@ -5,6 +5,8 @@ pub const WEBHOOK: &str = "webhook";
 pub const SCHEDULE: &str = "schedule";
 pub const JOB_DONE: &str = "job:done";
 pub const JOB_FAILED: &str = "job:failed";
+/// What has gone wrong since the owner was last told.
+pub const TROUBLE: &str = "trouble";
 pub const AGENT_BOOTSTRAP: &str = "agent:bootstrap";
 pub const BEFORE_MODEL_RESOLVE: &str = "before_model_resolve";
 pub const BEFORE_PROMPT_BUILD: &str = "before_prompt_build";
@@ -63,7 +65,7 @@ pub const OBSERVED: &[&str] = &[
 ];
 
 pub fn built_in() -> impl Iterator<Item = &'static str> + Clone {
-    [WEBHOOK, SCHEDULE, JOB_DONE, JOB_FAILED]
+    [WEBHOOK, SCHEDULE, JOB_DONE, JOB_FAILED, TROUBLE]
         .into_iter()
         .chain([LIFECYCLE, GATES, OBSERVED].into_iter().flatten().copied())
 }

@@ -1,6 +1,7 @@
 //! What the rules make of one event, and why.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +25,8 @@ pub struct Plan {
     pub is_owned: bool,
     /// Placeholders that found nothing.
     pub empty: Vec<EmptyField>,
+    /// The rules that would have fired, had their chain not been at its end.
+    pub cut_off: Vec<RuleId>,
     /// Why the whole event is turned away. Nothing fires then, so that the sender's retry repeats nothing.
     pub rejection: Option<Fault>,
     /// For an event that its source waits for.
@@ -48,8 +51,17 @@ pub struct Firing {
     pub dedupe: Option<Dedupe>,
     pub pacing: Pacing,
     pub actions: Vec<Action>,
+    /// One for each action.
+    pub parts: Vec<StepPart>,
     /// With one, `actions` are only what the event would do alone.
     pub hold: Option<super::storm::Hold>,
+}
+
+/// The step that an action or an emitted event comes from, and the events of its batch that it stands for.
+#[derive(Debug, Clone)]
+pub struct StepPart {
+    pub step: usize,
+    pub members: Range<usize>,
 }
 
 /// An event from `emit`.
@@ -58,6 +70,7 @@ pub struct Emitted {
     pub event: Event,
     /// Index into [`Plan::firings`]. If that firing was undone or is a duplicate, this event never happened.
     pub by: Option<usize>,
+    pub part: StepPart,
 }
 
 /// One item of a `forEach` list.

@@ -37,6 +37,11 @@ impl Selection {
         other.fields.iter().for_each(|(key, inner)| self.fields.entry(key.clone()).or_default().absorb(inner));
     }
 
+    /// Whether this field, or one inside it, was asked for by name.
+    pub fn names_field(&self, path: &[&str]) -> bool {
+        path.iter().try_fold(self, |parent, key| parent.fields.get(*key)).is_some()
+    }
+
     pub fn is_whole(&self) -> bool {
         self.is_whole
     }

@@ -16,6 +16,8 @@ pub struct Hold {
     pub limit_key: String,
     /// When nothing but this holds the firing, so that it can be judged as it is stored.
     pub only_limit: Option<Limit>,
+    /// Its actions are then not all that it does.
+    pub emits: bool,
     pub bindings: Bindings,
 }
 

@@ -142,7 +142,7 @@ impl Report {
                 continue;
             }
             // It is reported when it fires.
-            if firing.hold.is_some() {
+            if receipt.firings[position].is_held() {
                 continue;
             }
             self.rules.insert(rule.clone());
@@ -150,7 +150,7 @@ impl Report {
                 self.actions.push(ReportedAction { item, ..reported(rule, action.name(), action.fields()) });
             }
         }
-        for Emitted { event, by } in &plan.emitted {
+        for Emitted { event, by, .. } in &plan.emitted {
             let Some(by) = by.filter(|by| !is_duplicate(*by)) else { continue };
             let fields = json!({ "event": event.name, "payload": event.payload.tree() });
             self.inline.push(reported(&plan.firings[by].rule, "emit", fields));

@@ -3,26 +3,38 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use serde_json::Result;
 
-use crate::event::plan::{Finding, Firing, Pacing, Verdict};
+use super::keys::{self, Claims};
+use crate::event::plan::{Finding, Pacing, StepPart, Verdict};
 use crate::event::storm::Hold;
 use crate::event::{Action, Event, Lineage, Outcome, Plan, Request};
 use crate::lang::value::truncate;
 use crate::rule::compile::owner;
 use crate::store::{
     Activity, DedupeKey, EventCommit, EventRecord, FiringRecord, HoldRecord, JobSpec, MemberSpec, StoredMember,
+    Trouble, TroubleKind,
 };
 
-const DELIVERY_WINDOW: Duration = Duration::from_secs(7 * 86_400);
-const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(86_400);
 /// For each event. Faults are kept beyond it.
 const MAX_STORED_VERDICTS: usize = 100;
 
 /// The owner is waiting, and is better told of a failure than left for a day.
 const CHAT_ATTEMPTS: u32 = 3;
 
-pub fn build(root: &Event, plan: &Plan, status: u16, delivery: Option<DedupeKey>) -> Result<EventCommit> {
+/// What a commit is made from, besides its event and its plan.
+pub struct Terms<'a> {
+    pub status: u16,
+    pub delivery: Option<DedupeKey>,
+    /// For a group that fires, its events.
+    pub members: &'a [StoredMember],
+    /// False where no job will run.
+    pub is_live: bool,
+}
+
+pub fn build(root: &Event, plan: &Plan, terms: Terms) -> Result<EventCommit> {
+    let status = terms.status;
     let mut verdicts: HashMap<Option<usize>, Vec<&Verdict>> = HashMap::new();
     for verdict in &plan.verdicts {
         let kept = verdicts.entry(verdict.emitted).or_default();
@@ -53,36 +65,46 @@ pub fn build(root: &Event, plan: &Plan, status: u16, delivery: Option<DedupeKey>
         Some(Activity { owner: owner(&verdict.rule)?, is_run: true, error })
     });
     let emitted = emitted.collect::<Result<_>>()?;
-    let firings = plan.firings.iter().map(|firing| firing_record(root, plan, firing));
+    let claims = Claims::new(root, plan, terms.delivery.as_ref(), terms.members);
+    let failed = plan.faults().flat_map(|(it, _)| claims.of_rule(it.emitted, &it.rule, it.item).claims()).collect();
+    let firings = (0..plan.firings.len()).map(|position| firing_record(root, plan, position, &claims, &terms));
     let mut firings = firings.collect::<Result<Vec<_>>>()?;
     firings.extend(plan.chat.iter().map(|turn| chat_record(root, turn)));
-    Ok(EventCommit { event, activity: activity.collect(), delivery, emitted, firings })
+    let (delivery, troubles) = (terms.delivery, troubles(root, plan));
+    Ok(EventCommit { event, activity: activity.collect(), delivery, emitted, firings, failed, troubles })
+}
+
+/// One for each rule that erred, or whose chain was too long. The built-in paths tell only their caller.
+fn troubles(root: &Event, plan: &Plan) -> Vec<Trouble> {
+    let faults = plan.faults().map(|(verdict, fault)| (&verdict.rule, fault.to_string()));
+    let cut_off = plan.cut_off.iter().map(|rule| (rule, "its chain of rules was too long to go on".to_owned()));
+    let by_rule: IndexMap<_, _> = faults.chain(cut_off).filter(|(rule, _)| !rule.starts_with('/')).collect();
+    let told = by_rule.iter().filter(|_| !root.lineage.is_of_trouble());
+    told.map(|(rule, why)| Trouble::new(TroubleKind::Error, rule, why, Some(root.id))).collect()
 }
 
 /// The commit of a group that fires. If its plan is rejected, each member's own jobs run instead.
-pub fn of_release(latest: &Event, plan: &Plan, members: Vec<StoredMember>) -> Result<EventCommit> {
-    let mut commit = build(latest, plan, 200, None)?;
+pub fn of_release(latest: &Event, plan: &Plan, members: Vec<StoredMember>, is_live: bool) -> Result<EventCommit> {
+    let mut commit = build(latest, plan, Terms { status: 200, delivery: None, members: &members, is_live })?;
     // It was counted, and its keys were looked up, when its events came.
     if let Some(own) = commit.firings.first_mut() {
         own.dedupe_keys.clear();
         own.counts_for = None;
     }
     if plan.rejection.is_some() {
-        let jobs = members.into_iter().flat_map(|member| member.spec.own_jobs).map(Into::into).collect();
+        let alone = |StoredMember { spec: MemberSpec { own_jobs, claims, .. }, .. }| {
+            own_jobs.into_iter().map(move |job| JobSpec { claims: claims.clone(), ..job }.into())
+        };
+        let jobs = members.into_iter().flat_map(alone).collect();
         commit.firings.push(FiringRecord { jobs, ..FiringRecord::default() });
     }
     Ok(commit)
 }
 
-pub fn delivery_key(event: &Event) -> Option<DedupeKey> {
-    let request = event.request.as_ref().filter(|_| !event.is_replay)?;
-    Some(DedupeKey::new(&["delivery", &request.path, request.delivery_id.as_ref()?], DELIVERY_WINDOW))
-}
-
 /// Whether the plan leaves something in the store that decides about later events.
 pub fn is_stateful(root: &Event, plan: &Plan) -> Result<bool> {
     for firing in &plan.firings {
-        if firing.hold.is_some() || !dedupe_keys(root, firing)?.is_empty() {
+        if firing.hold.is_some() || !keys::of_firing(root, firing)?.is_empty() {
             return Ok(true);
         }
     }
@@ -111,26 +133,6 @@ fn reason(plan: &Plan, outcome: Outcome, verdicts: &[&Verdict]) -> Option<String
     }
 }
 
-fn dedupe_keys(root: &Event, firing: &Firing) -> Result<Vec<DedupeKey>> {
-    let mut keys = Vec::new();
-    if root.is_replay {
-        return Ok(keys);
-    }
-    if let Some(Request { path, idempotency_key: Some(key), .. }) = &root.request
-        && firing.has_work()
-    {
-        // The same key with another message is another run; equal items of one request are not each other's retries.
-        let rendered = serde_json::to_string(&(&firing.rule, &firing.item, firing.emitted, &firing.actions))?;
-        keys.push(DedupeKey::new(&["idempotency", path, key, &rendered], IDEMPOTENCY_WINDOW));
-    }
-    keys.extend(firing.dedupe.iter().map(|dedupe| DedupeKey {
-        value: dedupe.value.as_ref().map(|value| DedupeKey::digest(&[value])),
-        is_sliding: true,
-        ..DedupeKey::new(&["rule", &firing.key, &dedupe.key], dedupe.window)
-    }));
-    Ok(keys)
-}
-
 fn chat_record(event: &Event, turn: &Action) -> FiringRecord {
     let job = JobSpec {
         pacing: Pacing { attempts: Some(CHAT_ATTEMPTS), ..Pacing::default() },
@@ -141,22 +143,33 @@ fn chat_record(event: &Event, turn: &Action) -> FiringRecord {
     FiringRecord { jobs: vec![job.into()], ..FiringRecord::default() }
 }
 
-fn firing_record(root: &Event, plan: &Plan, firing: &Firing) -> Result<FiringRecord> {
+fn firing_record(root: &Event, plan: &Plan, position: usize, claims: &Claims, terms: &Terms) -> Result<FiringRecord> {
+    let firing = &plan.firings[position];
     let event = plan.subject(root, firing.emitted);
-    let job = |action: &Action| JobSpec {
-        pacing: firing.pacing,
-        event: Some(event.id),
-        item: firing.item.clone(),
-        session: event.session_key.clone(),
-        is_follow_up: false,
-        ..JobSpec::new(firing.rule.clone(), action.clone(), firing.lineage.clone())
+    let job = |(action, part): (&Action, &StepPart)| {
+        // A handler is called with its job's event, which in a batch is one of many.
+        let member =
+            terms.members.get(part.members.end - 1).filter(|_| position == 0 && matches!(action, Action::Js(_)));
+        let (event, item) = member.map_or((event, &firing.item), |member| (&member.event, &member.spec.item));
+        JobSpec {
+            pacing: firing.pacing,
+            event: Some(event.id),
+            item: item.clone(),
+            session: event.session_key.clone(),
+            is_follow_up: false,
+            claims: claims.of_step(position, part).claims(),
+            ..JobSpec::new(firing.rule.clone(), action.clone(), firing.lineage.clone())
+        }
     };
-    let mut specs: Vec<_> = firing.actions.iter().map(job).collect();
-    let hold = firing.hold.clone().map(|Hold { batch, limit_key, only_limit, bindings }| {
-        let member = MemberSpec { item: firing.item.clone(), bindings, own_jobs: std::mem::take(&mut specs) };
-        HoldRecord { rule: firing.key.clone(), event: event.id, batch, limit_key, only_limit, member }
+    let mut specs: Vec<_> = firing.actions.iter().zip(&firing.parts).map(job).collect();
+    let claims = claims.of_firing(position).claims();
+    let hold = firing.hold.clone().map(|Hold { batch, limit_key, only_limit, emits, bindings }| {
+        let own_jobs = std::mem::take(&mut specs);
+        let member = MemberSpec { item: firing.item.clone(), bindings, own_jobs, claims: claims.clone() };
+        let (rule, event, will_report) = (firing.key.clone(), event.id, terms.is_live);
+        HoldRecord { rule, event, batch, limit_key, only_limit, emits, will_report, member }
     });
     let jobs = specs.into_iter().map(Into::into).collect();
-    let counts_for = Some(firing.rule.clone());
-    Ok(FiringRecord { counts_for, hold, emitted: firing.emitted, dedupe_keys: dedupe_keys(root, firing)?, jobs })
+    let (counts_for, dedupe_keys) = (Some(firing.rule.clone()), keys::of_firing(root, firing)?);
+    Ok(FiringRecord { counts_for, hold, emitted: firing.emitted, dedupe_keys, claims, jobs })
 }

@@ -10,6 +10,9 @@ use crate::event::{Action, Event, Outcome, Plan, names};
 use crate::rule::RuleSet;
 use crate::store::{self, DedupeKey, EventCommit, Receipt, Store};
 
+/// For each event. The history has them all.
+const MAX_LOGGED_FAULTS: usize = 20;
+
 /// A function that answers a gate's `consult`. It lives above the pipeline, because it runs programs and calls models.
 pub type Consultant<'a> = &'a (dyn Fn(Consultation) -> BoxFuture<'a, CallResult> + Sync);
 
@@ -75,6 +78,10 @@ impl<'a> Engine<'a> {
         Self::new(snapshot, store, Mode::Live(None))
     }
 
+    pub(super) fn is_live(self) -> bool {
+        matches!(self.mode, Mode::Live(_))
+    }
+
     /// Returns once the event and its jobs are safely stored.
     pub async fn submit(self, submission: impl Into<Submission>) -> store::Result<Processed> {
         let (mut processed, commit) = self.prepare(submission.into()).await?;
@@ -93,10 +100,11 @@ impl<'a> Engine<'a> {
             Mode::Backtest if !commit::is_stateful(event, plan)? => return Ok((processed, None)),
             // The history has dropped the repeats already.
             Mode::Backtest => None,
-            _ => submission.delivery.or_else(|| commit::delivery_key(event)),
+            _ => submission.delivery.or_else(|| super::keys::of_delivery(event)),
         };
         let is_large = event.payload.json().len() > LARGE_PAYLOAD;
-        let commit = off_the_runtime_if(is_large, || commit::build(event, plan, *status, delivery))?;
+        let terms = commit::Terms { status: *status, delivery, members: &[], is_live: self.is_live() };
+        let commit = off_the_runtime_if(is_large, || commit::build(event, plan, terms))?;
         Ok((processed, Some(commit)))
     }
 
@@ -107,7 +115,9 @@ impl<'a> Engine<'a> {
             self.answered(&event, is_large, |results| self.rules.evaluate_with(&event, results, may_skip)).await;
         keep_only_the_changed(&mut event, &mut plan);
         script_log.notes.iter().for_each(|note| tracing::warn!("{note}"));
-        for (verdict, fault) in plan.faults().filter(|_| event.request.is_none()) {
+        for (verdict, fault) in
+            plan.faults().filter(|_| event.request.is_none() || plan.rejection.is_none()).take(MAX_LOGGED_FAULTS)
+        {
             let why = fault.to_string().replace(char::is_control, " ");
             tracing::error!("Hook error [{}] in `{}`: {why}", event.name, verdict.rule);
         }

@@ -3,6 +3,7 @@
 mod commit;
 mod engine;
 mod items;
+mod keys;
 mod response;
 pub mod scripts;
 mod timers;

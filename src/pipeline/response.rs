@@ -39,7 +39,9 @@ impl Processed {
     /// Each action with its job. For a duplicate, that is the first firing's job.
     pub fn jobs(&self) -> impl Iterator<Item = (&Action, &Queued)> {
         let firings = self.plan.firings.iter().zip(&self.receipt.firings);
-        firings.flat_map(|(firing, receipt)| firing.actions.iter().zip(&receipt.jobs))
+        firings.flat_map(|(firing, receipt)| {
+            receipt.jobs.iter().filter_map(|job| Some((firing.actions.get(job.position)?, job)))
+        })
     }
 
     pub fn is_duplicate(&self) -> bool {

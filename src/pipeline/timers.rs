@@ -8,12 +8,13 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Engine, ItemPayloads, Mode, Processed, Submission, commit};
+use crate::event::action::AgentRun;
 use crate::event::frame::{Continuation, Frame};
 use crate::event::plan::{Fault, Finding, Firing};
 use crate::event::{Event, Lineage, Plan, Provenance, names};
 use crate::lang::value::count;
 use crate::rule::Rule;
-use crate::store::{self, DedupeKey, Group, Release, ReleaseOutcome, StoredMember};
+use crate::store::{self, DedupeKey, Group, Release, ReleaseOutcome, StoredMember, Trouble, TroubleKind};
 
 /// Long enough that no node still has the same time to make up.
 const SCHEDULE_MEMORY: Duration = Duration::from_secs(7 * 86_400);
@@ -38,6 +39,8 @@ impl<'a> Engine<'a> {
         }
         // Removing a rule is how people stop a storm, and must not let loose all that its limit held back.
         if rule.is_none() && group.limited_since.is_some() {
+            let why = format!("{} waited under its limit when the rule was removed", count(group.events, "event"));
+            store.note_trouble(Trouble::new(TroubleKind::Dropped, &group.rule, &why, None), now).await?;
             store.discard(group.clone(), "it was over the limit of a rule that is gone", now).await?;
             return unfired(group, ReleaseOutcome::Dropped);
         }
@@ -60,7 +63,10 @@ impl<'a> Engine<'a> {
         let event = at.frames[stored.len() - 1].event.clone();
         let gone = || Plan { rejection: Some(Fault::Error("the rule is gone".into())), ..Plan::default() };
         let (mut plan, script_log) = match rule {
-            Some(rule) => self.answered(&event, members > 20, |results| self.rules.resume(rule, &at, results)).await,
+            Some(rule) => {
+                let room = |run: &AgentRun| self.snapshot.message_room(run);
+                self.answered(&event, members > 20, |results| self.rules.resume(rule, &at, results, &room)).await
+            }
             None => (gone(), Default::default()),
         };
         let mut reason = if members > 1 { format!("it fired in a batch of {members}") } else { "it fired".into() };
@@ -77,10 +83,15 @@ impl<'a> Engine<'a> {
         }
         // A group whose actions were all skipped uses no room.
         let limit = limit.filter(|_| plan.rejection.is_some() || plan.firings.iter().any(Firing::has_work));
-        let commit = commit::of_release(&event, &plan, stored)?;
+        let jobless = stored.iter().filter(|member| member.spec.own_jobs.is_empty()).count();
+        let mut commit = commit::of_release(&event, &plan, stored, self.is_live())?;
+        if rule.is_none() && jobless > 0 {
+            let why = format!("{} waited for it when the rule was removed", count(jobless, "event"));
+            commit.troubles.push(Trouble::new(TroubleKind::Dropped, &group.rule, &why, Some(event.id)));
+        }
         let own_jobs = commit.firings.iter().take(1).flat_map(|own| &own.jobs);
         let estimated_tokens = own_jobs.map(|job| job.spec.action.estimated_tokens()).sum();
-        let will_report = matches!(self.mode, Mode::Live(_));
+        let will_report = self.is_live();
         let release =
             Release { group: group.clone(), through, members, limit, estimated_tokens, will_report, reason, commit };
         let (outcome, receipt) = store.release(release, now).await?;
@@ -99,7 +110,7 @@ impl<'a> Engine<'a> {
         let first = &stored[..stored.len().min(1)];
         let (at, then) = (continuation(first), first.iter().flat_map(|member| &member.spec.own_jobs));
         let renders_alike = |rule: &&Rule| {
-            let plan = self.rules.resume(rule, &at, &Default::default());
+            let plan = self.rules.resume(rule, &at, &Default::default(), &|_| usize::MAX);
             let is_telling = then.clone().next().is_some() || rule.id == group.rule;
             is_telling
                 && plan.firings.first().is_some_and(|now| now.actions.iter().eq(then.clone().map(|job| &job.action)))

@@ -38,6 +38,8 @@ pub use policy::{ChannelInfo, Policy};
 pub struct RuleSet {
     /// In the order they are tried.
     rules: Vec<Rule>,
+    /// How many of them the user wrote or asked for. Only the built-in notices come after those.
+    chosen: usize,
     index: index::Index,
     library: Library,
     pub policy: Policy,
@@ -99,8 +101,9 @@ enum WithoutList {
 }
 
 impl RuleSet {
+    /// Those that the user wrote or asked for.
     pub fn rules(&self) -> &[Rule] {
-        &self.rules
+        &self.rules[..self.chosen]
     }
 
     pub fn rule(&self, id: &str) -> Option<&Rule> {

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use crate::channel::Recipient;
 use crate::diag::did_you_mean;
-use crate::event::action::{AgentRun, Destination, LAST, SessionMode, Task, Thinking, Wake, WakeMode};
+use crate::event::action::{AgentRun, Destination, Fallback, LAST, SessionMode, Task, Thinking, Wake, WakeMode};
 use crate::event::{Action, Text};
 use crate::lang::value::truncate;
 
@@ -72,6 +72,7 @@ pub struct AgentDraft {
     pub is_silent: bool,
     pub channel: Option<String>,
     pub to: Option<Text>,
+    pub fallback: Option<Fallback>,
     pub wake_mode: WakeMode,
 }
 
@@ -121,6 +122,8 @@ impl Policy {
             destination: channel.map(|channel| self.reply_destination(&channel, draft.to)).transpose()?,
             wake_mode: draft.wake_mode,
             is_agent_implied,
+            fallback: draft.fallback,
+            is_digest: false,
         })))
     }
 

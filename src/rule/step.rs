@@ -10,12 +10,13 @@ use super::actions::{ActionSpec, ActionTemplate};
 use super::compile::Compiler;
 use super::matcher::{Matcher, Stage};
 use super::spec::Name;
+use super::storm::Storm;
 use crate::diag::{Diagnostic, nearest};
 use crate::document::{Entry, Node, Spanned, nested, refuse};
 use crate::event::plan::Fault;
 use crate::inline_schema;
 use crate::lang::Scope;
-use crate::lang::script::Library;
+use crate::lang::script::{self, Library};
 
 /// A step as it is written.
 pub struct StepSpec {
@@ -57,13 +58,25 @@ pub struct Step {
     pub name: &'static str,
     /// Empty when there is no `when`.
     pub when: Matcher,
+    /// Whether its `when` reads `batch`.
+    pub asks_about_batch: bool,
     pub action: ActionTemplate,
+    /// Whether its action holds text of the event.
+    pub reads_event: bool,
 }
 
 impl Compiler<'_> {
-    pub fn step(&mut self, StepSpec { when, action }: StepSpec, events: &[String]) -> Option<Step> {
-        let when = Matcher(when.and_then(|when| self.when(&when)).into_iter().collect());
-        Some(Step { name: (&action.value).into(), when, action: action.value.compile(self, events, &action.span)? })
+    pub fn step(&mut self, StepSpec { when, action }: StepSpec, events: &[String], storm: &Storm) -> Option<Step> {
+        (self.reads_event, self.reads_batch) = (false, false);
+        let step = Step {
+            name: (&action.value).into(),
+            when: Matcher(when.iter().filter_map(|when| self.when(when)).collect()),
+            asks_about_batch: when.as_ref().is_some_and(|when| script::reads_batch(when)),
+            action: action.value.compile(self, events, &action.span)?,
+            reads_event: self.reads_event,
+        };
+        self.check_batch_is_read(storm, &step, &action.span, when.as_ref());
+        Some(step)
     }
 }
 

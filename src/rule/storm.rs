@@ -13,6 +13,8 @@ use crate::lang::template::Template;
 #[derive(Default)]
 pub struct Storm {
     pub(super) batch: Option<(Option<Template>, Batching)>,
+    /// `batch.keep: latest`
+    pub(super) keeps_latest: bool,
     pub(super) limit_key: Option<Template>,
     pub limit: Option<Limit>,
     pub during: Option<Clock>,
@@ -37,6 +39,7 @@ impl Storm {
             batch: self.batch.as_ref().map(batch).transpose()?,
             limit_key: key(&self.limit_key)?,
             only_limit: self.limit.filter(|_| self.batch.is_none() && self.during.is_none()),
+            emits: false,
             bindings: Bindings { vars: Value::clone(&renderer.scope.vars), overrides: renderer.overrides.cloned() },
         })
     }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::NewJob;
+use super::{JobSpec, NewJob, Trouble};
 use crate::event::plan::Verdict;
 use crate::event::{Event, EventId, Evidence, Format, JobId, Lineage, Request, RuleId, TurnInfo};
 
@@ -20,6 +20,9 @@ pub struct EventCommit {
     pub emitted: Vec<(EventRecord, Option<usize>)>,
     pub firings: Vec<FiringRecord>,
     pub activity: Vec<Activity>,
+    /// Those of the rules that erred.
+    pub failed: Vec<Claim>,
+    pub troubles: Vec<Trouble>,
 }
 
 /// A firing to be stored.
@@ -32,14 +35,37 @@ pub struct FiringRecord {
     pub emitted: Option<usize>,
     /// If any was seen before, the firing is a duplicate.
     pub dedupe_keys: Vec<DedupeKey>,
+    /// Those of the firing as a whole.
+    pub claims: Vec<Claim>,
     pub jobs: Vec<NewJob>,
 }
 
+impl FiringRecord {
+    /// Its jobs, or if it is to be held, those that it would have alone.
+    pub(super) fn specs(&self) -> impl Iterator<Item = &JobSpec> {
+        self.jobs.iter().map(|job| &job.spec).chain(self.hold.iter().flat_map(|hold| &hold.member.own_jobs))
+    }
+}
+
+/// One piece of work's share in a dedupe key above it. If the work dies its marker is stored, and lets one repeat by.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Claim {
+    pub marker: String,
+    /// The key's lifetime.
+    pub seconds: u64,
+    /// The key. Only the commit that makes the claim needs it.
+    #[serde(skip)]
+    pub under: Option<KeyDigest>,
+}
+
+/// The stored form of a dedupe key or of its value.
+pub type KeyDigest = [u8; 16];
+
 /// A dedupe key. Only its digest is stored.
 pub struct DedupeKey {
-    pub key: [u8; 16],
+    pub key: KeyDigest,
     /// A sighting with another value is no repeat, and replaces it.
-    pub value: Option<[u8; 16]>,
+    pub value: Option<KeyDigest>,
     pub lifetime: Duration,
     /// Each sighting starts the lifetime again.
     pub is_sliding: bool,
@@ -50,7 +76,7 @@ impl DedupeKey {
         Self { key: Self::digest(parts), value: None, lifetime, is_sliding: false }
     }
 
-    pub fn digest(parts: &[&str]) -> [u8; 16] {
+    pub fn digest(parts: &[&str]) -> KeyDigest {
         let mut hash = Sha256::new();
         for part in parts {
             hash.update((part.len() as u64).to_le_bytes());
@@ -201,6 +227,8 @@ impl Receipt {
 /// A job that is in the queue.
 #[derive(Debug, Clone, Copy)]
 pub struct Queued {
+    /// That of its action in its firing.
+    pub position: usize,
     pub id: JobId,
     /// An equal job was pending already, and this is its id.
     pub is_coalesced: bool,

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Activity, EventCommit};
+use super::{Activity, Claim, EventCommit, Trouble};
 use crate::event::action::{Heartbeat, Unreadable};
 use crate::event::plan::{Item, Pacing};
 use crate::event::{Action, Event, EventId, JobId, Lineage, Provenance, RuleId};
@@ -34,6 +34,9 @@ pub struct JobSpec {
     /// Another job's delivery or summary, or a heartbeat: only its failure is an event.
     #[serde(default)]
     pub is_follow_up: bool,
+    /// Its shares in the dedupe keys above it, which its death frees.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub claims: Vec<Claim>,
 }
 
 /// A job to be queued.
@@ -65,6 +68,7 @@ impl JobSpec {
             item: None,
             session: None,
             is_follow_up: true,
+            claims: Vec::new(),
         }
     }
 
@@ -89,6 +93,11 @@ impl JobSpec {
         Self::new(rule.into(), Action::Unreadable(action), Lineage::new(Provenance::external(rule.into())))
     }
 
+    /// Whether it is a message that tells the owner of a trouble.
+    pub fn is_notice(&self) -> bool {
+        matches!(self.action, Action::Send(_)) && self.lineage.is_of_trouble()
+    }
+
     /// What the store's limits know its rule by.
     pub fn rule_key(&self) -> &RuleId {
         self.lineage.rules.last().unwrap_or(&self.rule)
@@ -107,7 +116,7 @@ pub struct Job {
     pub due: Timestamp,
     /// When its present run of failures began.
     pub failing_since: Option<Timestamp>,
-    /// When `maxAge` runs out.
+    /// When `maxAge` runs out, or its fallback is due.
     pub expires: Option<Timestamp>,
     pub finished: Option<Timestamp>,
     pub progress: Value,
@@ -186,6 +195,12 @@ pub struct Claimed {
 pub struct Completion {
     pub time: Timestamp,
     pub outcome: AttemptOutcome,
+    /// For a job that is to be tried again: when it is given up instead.
+    pub expires: Option<Timestamp>,
+    /// As for [`super::Store::checkpoint`], or null.
+    pub progress: Value,
+    pub freed: Vec<Claim>,
+    pub troubles: Vec<Trouble>,
     pub follow_ups: Vec<NewJob>,
     pub events: Vec<EventCommit>,
     pub exchange: Option<super::SessionWrite>,

@@ -11,6 +11,7 @@ mod nodes;
 mod session;
 mod sql;
 mod storm;
+mod troubles;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -34,6 +35,7 @@ pub use location::Location;
 pub use nodes::{LEAD, Node};
 pub use session::*;
 pub use storm::*;
+pub use troubles::*;
 
 /// A worker that stops renewing loses its job after this long.
 pub const LEASE: Duration = Duration::from_secs(20);
@@ -84,8 +86,8 @@ pub struct Store {
 }
 
 impl LockSet {
-    fn add_job(&mut self, job: &NewJob) {
-        sql::queue::lane_of(&job.spec).into_iter().for_each(|lane| self.add(lane));
+    fn add_job(&mut self, spec: &JobSpec) {
+        sql::queue::lane_of(spec).into_iter().for_each(|lane| self.add(lane));
     }
 
     fn add_holds(&mut self, rule: &str) {
@@ -97,7 +99,7 @@ impl LockSet {
             self.add(key.key);
         }
         for firing in &commit.firings {
-            firing.jobs.iter().for_each(|job| self.add_job(job));
+            firing.specs().for_each(|spec| self.add_job(spec));
             firing.hold.iter().for_each(|hold| self.add_holds(&hold.rule));
         }
     }
@@ -159,7 +161,7 @@ impl Store {
 
     /// Queues a job that no event asked for.
     pub async fn enqueue(&self, job: NewJob, now: Timestamp) -> Result<()> {
-        self.write(self.locks(|locks| locks.add_job(&job)), move |db| sql::queue::enqueue(db, &job, now).map(drop))
+        self.write(self.locks(|locks| locks.add_job(&job.spec)), move |db| sql::queue::enqueue(db, &job, now).map(drop))
             .await
     }
 
@@ -236,7 +238,7 @@ impl Store {
             for name in lease.guarded.iter().chain(completion.exchange.iter().map(|write| &write.key)) {
                 locks.add(name);
             }
-            completion.follow_ups.iter().for_each(|job| locks.add_job(job));
+            completion.follow_ups.iter().for_each(|job| locks.add_job(&job.spec));
             completion.events.iter().for_each(|event| locks.add_commit(event));
         });
         let finished = self.write(locks, move |db| sql::lease::finish(db, id, token, &completion)).await;
@@ -246,6 +248,14 @@ impl Store {
     /// Lets one paused job of each resource try again; its success resumes the others.
     pub async fn probe_paused(&self) -> Result<()> {
         self.write(LockSet::Everything, sql::queue::probe_paused).await
+    }
+
+    /// Hands the paused jobs whose time is up to the workers, who end them.
+    pub async fn expire_paused(&self, now: Timestamp) -> Result<()> {
+        if !self.read(move |db| sql::queue::has_expired_paused(db, now)).await? {
+            return Ok(());
+        }
+        self.write(LockSet::Everything, move |db| sql::queue::ready_expired_paused(db, now)).await
     }
 
     /// A session's history and its oldest pending wakes, which are marked as being read.

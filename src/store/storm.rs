@@ -16,6 +16,10 @@ pub struct HoldRecord {
     pub batch: Option<(String, Batching)>,
     pub limit_key: String,
     pub only_limit: Option<Limit>,
+    /// Its own jobs are then not all that it does.
+    pub emits: bool,
+    /// False in a dry run, where no run will report.
+    pub will_report: bool,
     pub member: MemberSpec,
 }
 
@@ -26,6 +30,9 @@ pub struct MemberSpec {
     pub bindings: Bindings,
     /// What the event would have done alone. They run if the rule is gone, or fails, when the group is due.
     pub own_jobs: Vec<JobSpec>,
+    /// They pass to the jobs that stand for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub claims: Vec<super::Claim>,
 }
 
 /// A set of held firings that fire as one.

@@ -1,4 +1,4 @@
-//! Decides what an attempt's outcome means for its job, and commits that with all that follows from it.
+//! Commits the end of an attempt with all that follows from it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::Workers;
-use crate::agent;
+use super::job_events::job_event;
+use super::{Workers, notices, retry};
+use crate::agent::{self, fallback};
 use crate::config::Snapshot;
 use crate::effect::JobOutput;
 use crate::event::plan::Pacing;
@@ -16,10 +17,11 @@ use crate::event::{Action, Event, JobError, Lineage, Text, Trust, names};
 use crate::metrics::METRICS;
 use crate::pipeline::{Engine, ItemPayloads};
 use crate::rule::compile::owner;
-use crate::store::{self, Activity, AttemptOutcome, Completion, Cost, Job, JobSpec, Lease, NewJob, State, Store};
+use crate::store::{
+    self, Activity, AttemptOutcome, Completion, Cost, Job, JobSpec, Lease, NewJob, State, Trouble, TroubleKind,
+};
 
-const MAX_BACKOFF: Duration = Duration::from_secs(15 * 60);
-const CUT_OFF: &str = "the gateway stopped while it ran";
+const FELL_BACK: &str = "; its fallback goes out instead";
 const PAUSE_REMINDER: Duration = Duration::from_secs(10 * 60);
 
 /// How an attempt ended.
@@ -35,20 +37,21 @@ pub async fn finish(workers: &Workers, job: &Job, mut lease: Lease, attempted: A
     let now = Timestamp::now();
     // An error quotes whatever the other side said.
     let mut output = JobOutput::new(Value::Null, Trust::External);
+    let expires = if let AttemptResult::Error(error) = &attempted { retry::expiry(job, error) } else { None };
     let outcome = match attempted {
         AttemptResult::Done(done) => {
             output = *done;
             AttemptOutcome::Done(output.result.take())
         }
-        AttemptResult::Error(error) => after_error(job, error, now),
-        AttemptResult::Expired => AttemptOutcome::expired(),
-        AttemptResult::CutOff => after_cut_off(&workers.pipeline.store, job).await,
+        AttemptResult::Error(error) => retry::after_error(job, error, now),
+        AttemptResult::Expired => retry::after_expiry(job),
+        AttemptResult::CutOff => retry::after_cut_off(&workers.pipeline.store, job).await,
     };
     log(workers, job, &outcome, now);
     for (wake, outcome) in output.wakes.iter().filter(|(_, outcome)| matches!(outcome, AttemptOutcome::Dead { .. })) {
         log(workers, wake, outcome, now);
     }
-    let completion = Arc::new(complete(workers, job, &lease, outcome, output, now).await);
+    let completion = Arc::new(Completion { expires, ..complete(workers, job, &lease, outcome, output, now).await });
     // The outcome exists nowhere else, so a store that is down is waited for.
     while let Err((kept, error)) = workers.pipeline.store.finish(lease, completion.clone()).await {
         tracing::error!("job {} has ended, but that cannot be stored yet: {error}", job.id);
@@ -57,40 +60,6 @@ pub async fn finish(workers: &Workers, job: &Job, mut lease: Lease, attempted: A
         }
         lease = kept;
     }
-}
-
-async fn after_cut_off(store: &Store, job: &Job) -> AttemptOutcome {
-    // The job in hand has the progress that it began with.
-    let latest = store.job(job.id).await.ok().flatten();
-    let why = match latest.as_ref().unwrap_or(job).progress[store::UNSAFE_TO_REPEAT].as_str() {
-        Some(tool) => format!("the gateway stopped during a call of the tool `{tool}`"),
-        None if job.spec.action.is_repeatable() => {
-            return AttemptOutcome::Retry { due: job.due, why: CUT_OFF.into(), counts: false };
-        }
-        None => CUT_OFF.into(),
-    };
-    AttemptOutcome::Dead { state: State::Unknown, why }
-}
-
-fn after_error(job: &Job, error: JobError, now: Timestamp) -> AttemptOutcome {
-    let (why, after) = match error {
-        JobError::Paused { resource, why } => return AttemptOutcome::Paused { resource, why },
-        JobError::Failed(why) | JobError::Rejected(_, why) => {
-            return AttemptOutcome::Dead { state: State::Failed, why };
-        }
-        JobError::Unknown(why) => return AttemptOutcome::Dead { state: State::Unknown, why },
-        JobError::Cancelled(why) => return AttemptOutcome::Dead { state: State::Cancelled, why },
-        JobError::Retry { why, after } => (why, after),
-    };
-    let Pacing { attempts, retry_for_ms, .. } = job.spec.pacing;
-    let plus = |time: Timestamp, wait: Duration| time.checked_add(wait).unwrap_or(Timestamp::MAX);
-    let last_chance = plus(job.failing_since.unwrap_or(now), Duration::from_millis(retry_for_ms));
-    if attempts.is_some_and(|most| job.attempts >= most) || now >= last_chance {
-        return AttemptOutcome::Dead { state: State::Failed, why };
-    }
-    let backoff = crate::remote::backoff(job.attempts, MAX_BACKOFF);
-    let due = after.map_or_else(|| plus(now, backoff).min(last_chance), |wait| plus(now, wait.max(backoff / 8)));
-    AttemptOutcome::Retry { due: job.expires.map_or(due, |expires| due.min(expires)), why, counts: true }
 }
 
 async fn complete(
@@ -110,6 +79,25 @@ async fn complete(
         AttemptOutcome::Dead { state, why } if *state != State::Cancelled => Some(why.clone()),
         _ => None,
     };
+    // The rule's `maxAge` says that by now the news is stale.
+    let has_died = failure.is_some() && !matches!(outcome, AttemptOutcome::Dead { state: State::Expired, .. });
+    let fallback = has_died.then(|| fallback::after_death(&snapshot, job)).flatten();
+    let progress = if fallback.is_some() { json!({ fallback::IS_QUEUED: true }) } else { Value::Null };
+    let ended = [(job, &outcome)].into_iter().chain(output.wakes.iter().map(|(wake, outcome)| (wake, outcome)));
+    let freed = ended.clone().filter(|(ended, outcome)| frees_keys(ended, outcome) && fallback.is_none());
+    let freed = freed.flat_map(|(ended, _)| ended.spec.claims.clone()).collect();
+    let trouble = |(ended, outcome): (&Job, _)| {
+        notices::trouble_of(ended, outcome, output.shortfall.as_deref().filter(|_| ended.id == job.id), now)
+    };
+    let mut troubles: Vec<_> = ended.filter_map(trouble).collect();
+    if let (AttemptOutcome::Done(result), Some(shortfall)) = (&mut outcome, &output.shortfall) {
+        result["shortfall"] = json!(shortfall);
+    }
+    if let (AttemptOutcome::Dead { why, .. }, Some(message)) = (&mut outcome, fallback) {
+        why.push_str(FELL_BACK);
+        troubles.iter_mut().for_each(|trouble| trouble.why += FELL_BACK);
+        output.follow_ups.push(message);
+    }
     match (&job.spec.action, &failure) {
         (Action::Agent(run), Some(why)) => output.follow_ups.push(agent::failure_note(run, why)),
         (Action::Chat(message), Some(why)) => {
@@ -121,7 +109,11 @@ async fn complete(
         _ => {}
     }
     let session = output.session.or(job.spec.session.clone());
-    let follow_up = |action| JobSpec { session: session.clone(), ..job.spec.follow_up(action, lineage.clone()) }.into();
+    let follow_up = |action| {
+        // The news has not arrived until its message has.
+        let claims = if let Action::Send(_) = action { job.spec.claims.clone() } else { Vec::new() };
+        JobSpec { session: session.clone(), claims, ..job.spec.follow_up(action, lineage.clone()) }.into()
+    };
     let follow_ups: Vec<NewJob> = output.follow_ups.into_iter().map(follow_up).collect();
     if let (AttemptOutcome::Done(output), Some(delivery)) =
         (&mut outcome, follow_ups.iter().find(|next| matches!(next.spec.action, Action::Send(_))))
@@ -145,14 +137,38 @@ async fn complete(
     for event in events.into_iter().filter_map(Result::transpose) {
         match async { Engine::live(&snapshot, store).prepare(event?.into()).await }.await {
             Ok((_, commit)) => commits.extend(commit),
-            Err(error) => tracing::error!("job {} gives no event: {error}", job.id),
+            Err(error) => {
+                let why = format!("no rule heard of the end of job {}: {error}", job.id);
+                tracing::error!("{why}");
+                troubles.push(Trouble::new(TroubleKind::Error, &job.spec.rule, &why, job.spec.event));
+            }
         }
     }
     let cost = cost(job, &outcome, failure.is_some());
     let activity =
         failure.and_then(|why| Some(Activity { owner: owner(&job.spec.rule)?, is_run: false, error: Some(why) }));
     let wakes = output.wakes.into_iter().map(|(wake, outcome)| (wake.id, outcome)).collect();
-    Completion { time: now, outcome, follow_ups, events: commits, exchange: output.exchange, activity, cost, wakes }
+    let (time, events, exchange) = (now, commits, output.exchange);
+    Completion {
+        time,
+        outcome,
+        expires: None,
+        progress,
+        freed,
+        troubles,
+        follow_ups,
+        events,
+        exchange,
+        activity,
+        cost,
+        wakes,
+    }
+}
+
+/// Whether a repeat of its event should do it again. One that may have happened, or whose fallback went out, should not.
+fn frees_keys(job: &Job, outcome: &AttemptOutcome) -> bool {
+    matches!(outcome, AttemptOutcome::Dead { state: State::Failed | State::Expired, .. })
+        && job.progress[fallback::IS_QUEUED].is_null()
 }
 
 /// Also keeps the metrics.
@@ -184,51 +200,6 @@ fn cost(job: &Job, outcome: &AttemptOutcome, has_failed: bool) -> Option<Cost> {
         has_failed,
     };
     (has_failed || tokens.is_some()).then(cost)
-}
-
-/// `job:done` or `job:failed`, if a rule listens for it.
-async fn job_event(
-    snapshot: &Snapshot,
-    store: &Store,
-    job: &Job,
-    outcome: &AttemptOutcome,
-    mut lineage: Lineage,
-    now: Timestamp,
-) -> store::Result<Option<Event>> {
-    let (name, state, result, error) = match outcome {
-        AttemptOutcome::Done(result) if !job.spec.is_follow_up => (names::JOB_DONE, State::Done, result, None),
-        AttemptOutcome::Dead { state, why } if *state != State::Cancelled => {
-            (names::JOB_FAILED, *state, &Value::Null, Some(why))
-        }
-        _ => return Ok(None),
-    };
-    if !snapshot.rules.listens_for(name) {
-        return Ok(None);
-    }
-    let (source, cause) = cause(store, job).await?.unzip();
-    if source.as_ref().is_some_and(|source| names::holds_output(&source.name)) {
-        lineage.provenance.absorb_output_of(&job.spec.rule);
-    }
-    let payload = json!({
-        "id": job.id, "rule": job.spec.rule, "action": job.spec.action.name(), "state": state, "output": result["output"],
-        "result": result, "error": error, "attempts": job.attempts, "cause": cause,
-    });
-    let mut event = Event::new(name, now, payload.into(), lineage);
-    // A job that a turn's event caused stays that turn's, so that the limits on webhooks do not bind its follow-ups.
-    event.turn = source.and_then(|source| source.turn);
-    if let Action::Agent(run) = &job.spec.action {
-        (event.agent_id, event.session_key) = (Some(run.agent_id.clone()), Some(run.session(job.id)));
-    }
-    Ok(Some(event))
-}
-
-/// The job's event, and its payload as the rule saw it: under `forEach`, with the one item.
-pub async fn cause(store: &Store, job: &Job) -> store::Result<Option<(Event, Value)>> {
-    let Some(id) = job.spec.event else { return Ok(None) };
-    let Some(event) = store.event(id).await? else { return Ok(None) };
-    let narrowed = job.spec.item.as_ref().map(|item| ItemPayloads::default().narrow(&event, item));
-    let payload = narrowed.unwrap_or_else(|| Value::clone(event.payload.tree()));
-    Ok(Some((event, payload)))
 }
 
 fn log(workers: &Workers, job: &Job, outcome: &AttemptOutcome, now: Timestamp) {

@@ -2,7 +2,10 @@
 
 mod clock;
 mod finish;
+mod job_events;
+pub mod notices;
 mod perform;
+mod retry;
 mod send;
 mod timers;
 

@@ -8,7 +8,7 @@ use super::Workers;
 use super::finish::{AttemptResult, finish};
 use crate::agent;
 use crate::effect::{self, JobContext, JobOutput, Performed};
-use crate::event::action::ScriptCall;
+use crate::event::action::{MAX_RESULT_BYTES, ScriptCall};
 use crate::event::{Action, JobError, Trust};
 use crate::pipeline::scripts;
 use crate::store::{Job, Lease};
@@ -55,9 +55,13 @@ async fn perform(ctx: JobContext<'_>) -> Performed {
 
 async fn run_script(ctx: JobContext<'_>, call: &ScriptCall) -> Performed {
     let spec = &ctx.job.spec;
-    let (event, payload) =
-        super::finish::cause(ctx.store, ctx.job).await?.ok_or_else(|| JobError::Failed("its event is gone".into()))?;
+    let (event, payload) = super::job_events::cause(ctx.store, ctx.job)
+        .await?
+        .ok_or_else(|| JobError::Failed("its event is gone".into()))?;
     match scripts::handle(ctx.snapshot, &spec.rule, call, &event, &payload, &mut Default::default()).await {
+        Ok(reply) if reply["value"].to_string().len() > MAX_RESULT_BYTES => {
+            Ok(JobOutput::new(effect::capture::lost("it is over 1 MiB"), Trust::External))
+        }
         Ok(reply) => Ok(JobOutput::new(serde_json::json!({ "output": reply["value"] }), Trust::External)),
         Err(why) => {
             let why = format!("Hook error [{}]: {}", event.name, why);

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::agent::events::{Events, outgoing};
 use crate::effect::{JobContext, JobOutput, send};
-use crate::event::action::{ChatMessage, Destination};
+use crate::event::action::{CONSOLE, ChatMessage, Destination};
 use crate::event::{Event, JobError, Text, Trust, names};
 
 /// The text as the gate passed it.
@@ -13,7 +13,38 @@ struct Progress {
     passed: Option<String>,
 }
 
+/// How often a notice is tried on a channel whose trouble may pass.
+const NOTICE_ATTEMPTS: u32 = 3;
+
 pub async fn deliver(ctx: JobContext<'_>, message: &ChatMessage) -> Result<JobOutput, JobError> {
+    match through_gate(ctx, message).await {
+        Err(JobError::Retry { why, .. }) if ctx.job.spec.is_notice() && ctx.job.attempts < NOTICE_ATTEMPTS => {
+            Err(JobError::retry(why))
+        }
+        Err(error) if ctx.job.spec.is_notice() && !matches!(error, JobError::Cancelled(_)) => {
+            elsewhere(ctx, message, error.why()).await
+        }
+        outcome => outcome,
+    }
+}
+
+/// A notice may be about its own channel, so it takes the first other way to the owner that works. The console needs
+/// no gate, which may be what is broken.
+async fn elsewhere(ctx: JobContext<'_>, message: &ChatMessage, why: &str) -> Result<JobOutput, JobError> {
+    let failed = send::resolve(ctx, &message.destination).await?;
+    let others = send::owners_chats(ctx.snapshot).filter(|other| *other != failed && other.channel != CONSOLE);
+    for destination in others.collect::<Vec<_>>() {
+        if let Ok(mut sent) = through_gate(ctx, &ChatMessage { destination, text: message.text.clone() }).await {
+            sent.result["divertedBy"] = json!(why);
+            return Ok(sent);
+        }
+    }
+    send::send(ctx, &Destination::console(), &message.text).await?;
+    let result = json!({ "output": message.text.to_string(), "channel": CONSOLE, "divertedBy": why });
+    Ok(JobOutput::new(result, Trust::External))
+}
+
+async fn through_gate(ctx: JobContext<'_>, message: &ChatMessage) -> Result<JobOutput, JobError> {
     let (events, destination) = (Events::new(ctx), send::resolve(ctx, &message.destination).await?);
     // A retry does not ask again, and goes on with the text whose first parts may be out already.
     let Progress { mut passed } = ctx.job.progress();

@@ -1,4 +1,4 @@
-//! What happens by the clock: heartbeats, probes of paused jobs, and pruning.
+//! What happens by the clock: heartbeats, notices, probes of paused jobs, and pruning.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use super::{Workers, clock};
+use super::{Workers, clock, notices};
 use crate::event::action::{Heartbeat, session_name};
 use crate::store::{self, JobSpec, Retention};
 
@@ -19,7 +19,12 @@ const DEFAULT_RETENTION: Retention = Retention { max_age: Duration::from_secs(14
 pub async fn run(workers: &Workers) {
     let pipeline = &workers.pipeline;
     let alone = || async {
-        tokio::join!(heartbeats(workers), clock::release_groups(pipeline), clock::fire_schedules(pipeline))
+        tokio::join!(
+            heartbeats(workers),
+            troubles(workers),
+            clock::release_groups(pipeline),
+            clock::fire_schedules(pipeline)
+        )
     };
     tokio::join!(probes(workers), pruning(workers), pipeline.while_leading(alone));
 }
@@ -44,6 +49,14 @@ async fn heartbeats(workers: &Workers) {
         }
         drop(snapshot);
         sleep(Duration::from_secs(1)).await;
+    }
+}
+
+async fn troubles(Workers { pipeline, .. }: &Workers) {
+    loop {
+        sleep(Duration::from_secs(1)).await;
+        report("give up paused jobs", pipeline.store.expire_paused(Timestamp::now()).await);
+        report("tell the owner of troubles", notices::tell_due(pipeline, Timestamp::now()).await);
     }
 }
 

@@ -9,6 +9,10 @@ mod approvals;
 mod duplicates;
 #[path = "worker/durability.rs"]
 mod durability;
+#[path = "agent/fallback.rs"]
+mod fallback;
+#[path = "pipeline/freed_keys.rs"]
+mod freed_keys;
 #[path = "agent/heartbeat.rs"]
 mod heartbeat;
 #[path = "rule/identity.rs"]
@@ -17,6 +21,8 @@ mod identity;
 mod jobs;
 #[path = "pipeline/loops.rs"]
 mod loops;
+#[path = "worker/notices.rs"]
+mod notices;
 #[path = "store/queries.rs"]
 mod queries;
 #[path = "store/queue.rs"]

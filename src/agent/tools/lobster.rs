@@ -124,7 +124,7 @@ impl Workflow {
         let finished = program::run(command, None, timeout).await.map_err(|error| error.to_string())?;
         let unreadable = |_| {
             let said = truncate(&finished.stderr, 500);
-            format!("Lobster ended with {}, and its answer is not JSON of at most 64 KiB: {said}", finished.status)
+            format!("Lobster ended with {}, and its answer is not JSON of at most 1 MiB: {said}", finished.status)
         };
         let envelope: Value = serde_json::from_str(&finished.stdout).map_err(unreadable)?;
         match envelope["status"].as_str().filter(|_| envelope["ok"] == true) {

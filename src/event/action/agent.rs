@@ -32,6 +32,28 @@ pub struct AgentRun {
     /// Nobody chose `agent_id`, so an upstream OpenClaw takes its own default.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_agent_implied: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<Fallback>,
+    /// Its message stands for several events, so a cut would lose some whole.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_digest: bool,
+}
+
+/// The message that is sent when a run gives no reply.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Fallback {
+    pub text: Text,
+    /// How long the run may be unable to run.
+    pub after_ms: u64,
+    /// Whether it is also sent when the model chooses silence.
+    pub is_alarm: bool,
+}
+
+impl Fallback {
+    pub fn wait(&self) -> std::time::Duration {
+        std::time::Duration::from_millis(self.after_ms)
+    }
 }
 
 impl AgentRun {
@@ -69,6 +91,8 @@ impl JobAction for AgentRun {
             "deliver": self.deliver,
             "channel": self.destination.as_ref().map(|destination| &destination.channel),
             "to": self.destination.as_ref().and_then(|destination| shown(&destination.to)),
+                        "fallback": self.fallback.as_ref().map(|fallback| fallback.text.to_string()),
+            "alarm": self.fallback.as_ref().and_then(|fallback| fallback.is_alarm.then_some(true)),
             "wakeMode": self.wake_mode,
             "allowUnsafeExternalContent": (!self.fenced).then_some(true),
         })
@@ -77,12 +101,7 @@ impl JobAction for AgentRun {
     /// By its own text, at four bytes a token, with a share for the prompt and the reply.
     fn estimated_tokens(&self) -> u64 {
         const AROUND_THE_TEXT: u64 = 400;
-        let task = match &self.task {
-            Task::Instructions(text) => text.to_string().len(),
-            Task::Template(template) => template.len(),
-            Task::CallersRequest => 0,
-        };
-        AROUND_THE_TEXT + (self.message.to_string().len() + task) as u64 / 4
+        AROUND_THE_TEXT + (self.message.to_string().len() + self.task.size()) as u64 / 4
     }
 }
 
@@ -96,6 +115,17 @@ pub enum Task {
     /// The message is itself the request of an authenticated caller.
     #[default]
     CallersRequest,
+}
+
+impl Task {
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Instructions(text) => text.to_string().len(),
+            Self::Template(template) => template.len(),
+            Self::CallersRequest => 0,
+        }
+    }
 }
 
 /// A session's lifetime: one run, or many.

@@ -17,6 +17,8 @@ pub struct Exec {
     pub cwd: Option<Text>,
     pub timeout_ms: u64,
     pub repeatable: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep: Option<super::Keep>,
 }
 
 impl JobAction for Exec {
@@ -34,6 +36,7 @@ impl JobAction for Exec {
             "stdin": shown(&self.stdin),
             "env": table(&self.env),
             "cwd": shown(&self.cwd),
+                        "keep": self.keep,
             "repeatable": self.repeatable.then_some(true),
         })
     }

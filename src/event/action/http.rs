@@ -16,6 +16,8 @@ pub struct HttpCall {
     pub body: Option<Content>,
     pub sign: Vec<SecretSource>,
     pub timeout_ms: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keep: Option<super::Keep>,
 }
 
 /// The place of a secret. A stored job holds this, never the secret.
@@ -42,6 +44,7 @@ impl JobAction for HttpCall {
             "headers": table(&self.headers),
             "body": self.body.as_ref().and_then(Content::shown_text),
             "json": self.body.as_ref().and_then(Content::shown_json),
+                        "keep": self.keep,
             "sign": (!self.sign.is_empty()).then_some(true),
         })
     }

@@ -5,6 +5,7 @@ mod content;
 mod exec;
 mod file;
 mod http;
+mod keep;
 mod script;
 mod send;
 mod wake;
@@ -14,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use strum::{IntoStaticStr, VariantArray};
 
-pub use self::{agent::*, content::*, exec::*, file::*, http::*, script::*, send::*, wake::*};
+pub use self::{agent::*, content::*, exec::*, file::*, http::*, keep::*, script::*, send::*, wake::*};
 use super::{EventId, JobError, Text};
 
 /// A job's work, with every template filled in.

@@ -31,6 +31,10 @@ impl Destination {
     pub fn last() -> Self {
         Self { channel: LAST.into(), to: None }
     }
+
+    pub fn console() -> Self {
+        Self { channel: CONSOLE.into(), to: None }
+    }
 }
 
 /// Without the prefixes that OpenClaw allows in front of a chat's id.

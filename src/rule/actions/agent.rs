@@ -1,21 +1,32 @@
 //! `agent` and `wake`, which choose an agent and a session alike.
 
-use schemars::JsonSchema;
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
 use super::JobTemplate;
 use crate::diag::{Diagnostic, Span};
-use crate::document::List;
-use crate::event::action::{LAST, SessionMode, Task, Thinking, WakeMode};
+use crate::document::{List, Period};
+use crate::event::action::{Fallback, LAST, SessionMode, Task, Thinking, WakeMode};
 use crate::event::plan::Fault;
 use crate::event::{Action, Text};
+use crate::inline_schema;
 use crate::lang::template::Template;
 use crate::pattern;
 use crate::rule::compile::Compiler;
+use crate::rule::matcher::{Matcher, Stage};
 use crate::rule::policy::{AgentDraft, WakeDraft};
 use crate::rule::render::Renderer;
 use crate::rule::spec::{Name, TextOrNumber};
 use crate::rule::transform::Draft;
+
+const FALLBACK_AFTER_MS: u64 = 300_000;
+
+/// Stands for `alarm` in the schema.
+struct FlagOrText;
+
+inline_schema!(FlagOrText, |_| json_schema!({ "type": ["boolean", "string"] }));
 
 /// An agent turn.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -47,6 +58,13 @@ pub struct AgentSpec {
     pub channel: Option<Name>,
     #[schemars(with = "Option<TextOrNumber>")]
     pub to: Option<Name>,
+    /// Sent in place of the reply when the run dies, cannot run, or replies with nothing.
+    pub fallback: Option<Name>,
+    /// How long the run may be unable to run before its `fallback` is sent. Default 5m.
+    pub fallback_after: Option<Period>,
+    /// `true`, or a Rhai expression. For an alarm, the reply NO_REPLY takes the `fallback` too.
+    #[schemars(with = "Option<FlagOrText>")]
+    pub alarm: Option<Name>,
     /// When the main session reads the run's summary.
     pub wake_mode: Option<WakeMode>,
     /// Drops the fence.
@@ -78,6 +96,9 @@ pub struct AgentTemplate {
     thinking: Option<Template>,
     channel: Option<Template>,
     to: Option<Template>,
+    fallback: Option<Template>,
+    fallback_after_ms: u64,
+    alarm: Option<Matcher>,
 }
 
 /// A compiled `wake`.
@@ -132,7 +153,22 @@ impl Compiler<'_> {
             self.report(Diagnostic::error("missing-key", "a persistent session needs a `sessionKey`").at(span));
         }
         let deliver = spec.deliver.unwrap_or(true);
-        let (channel, to) = if deliver { self.destination(&spec.channel, &spec.to, true) } else { (None, None) };
+        // Without delivery they need not be right, but a transform may switch it on.
+        let (channel, to) = if deliver {
+            self.destination(&spec.channel, &spec.to, true)
+        } else {
+            (self.optional_word(&spec.channel), self.optional(&spec.to))
+        };
+        if spec.fallback.is_none() && (spec.alarm.is_some() || spec.fallback_after.is_some()) {
+            self.problems.error_at(span, "missing-key", "`alarm` and `fallbackAfter` need a `fallback`");
+        }
+        if let Some(fallback) = spec.fallback.as_ref().filter(|_| !deliver) {
+            self.problems.warn_at(
+                &fallback.span,
+                "unreachable",
+                "with `deliver: false`, the `fallback` is sent nowhere",
+            );
+        }
         let fixed = AgentDraft {
             files,
             tools: spec.tools.map(|tools| tools.0.into_iter().map(|tool| tool.value).collect()),
@@ -154,6 +190,9 @@ impl Compiler<'_> {
             thinking,
             channel,
             to,
+            fallback: self.optional(&spec.fallback),
+            fallback_after_ms: spec.fallback_after.map_or(FALLBACK_AFTER_MS, |after| after.millis()),
+            alarm: spec.alarm.map(|alarm| Matcher(self.when(&alarm).into_iter().collect())),
         }
     }
 
@@ -214,6 +253,14 @@ impl AgentTemplate {
     pub fn fixed_model(&self) -> Option<&str> {
         self.model.as_ref().filter(|model| model.is_fixed()).map(|model| model.source.as_str())
     }
+
+    fn fallback(&self, renderer: &mut Renderer) -> Result<Option<Fallback>, Fault> {
+        let text = renderer.optional(&self.fallback)?.filter(|text| !text.is_blank());
+        let Some(text) = text.map(Text::trimmed) else { return Ok(None) };
+        let judge = |alarm: &Matcher| alarm.test(Stage::Script, renderer.scope, renderer.library, &mut Vec::new());
+        let miss = self.alarm.as_ref().map(judge).transpose().map_err(|why| Fault::Error(format!("`alarm`: {why}")))?;
+        Ok(Some(Fallback { text, after_ms: self.fallback_after_ms, is_alarm: matches!(miss, Some(None)) }))
+    }
 }
 
 impl JobTemplate for AgentTemplate {
@@ -226,11 +273,10 @@ impl JobTemplate for AgentTemplate {
             task: renderer.optional(&self.instructions)?.map_or_else(written, instructed),
             name: renderer.word(&self.name)?,
             agent_id: chosen_agent(&self.agent_id, renderer)?,
-
             session: renderer.session(&self.session_key)?,
-
             model: renderer.word(&self.model)?,
             thinking: renderer.word(&self.thinking)?.and_then(|level| level.parse().ok()),
+            fallback: self.fallback(renderer)?,
 
             channel: Some(renderer.word(&self.channel)?.unwrap_or_else(|| LAST.into())),
             to: renderer.optional(&self.to)?,

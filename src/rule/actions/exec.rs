@@ -33,6 +33,8 @@ pub struct ExecSpec {
     pub timeout: Option<Period>,
     /// Running it twice does no harm, so it is tried again after a failure or a crash.
     pub repeatable: Option<bool>,
+    /// Cuts a long output. Without it, one over 1 MiB is not kept.
+    pub keep: Option<Spanned<super::keep::KeepSpec>>,
 }
 
 /// A compiled `exec`.
@@ -42,6 +44,7 @@ pub struct ExecTemplate {
     env: Vec<(String, Template)>,
     cwd: Option<Template>,
     timeout_ms: u64,
+    keep: Option<crate::event::action::Keep>,
     repeatable: bool,
 }
 
@@ -61,6 +64,7 @@ impl Compiler<'_> {
             command: command.into_iter().collect::<Option<_>>()?,
             env,
             timeout_ms: spec.timeout.map_or(EXEC_TIMEOUT_MS, |timeout| timeout.millis()),
+            keep: self.keep(spec.keep),
             repeatable: spec.repeatable.unwrap_or(false),
         };
         let sample = |template: &Template| with_plain_values(&template.shape);
@@ -71,6 +75,7 @@ impl Compiler<'_> {
             env: template.env.iter().map(|(name, value)| (name.clone(), sample(value))).collect(),
             cwd: template.cwd.as_ref().map(sample),
             timeout_ms: template.timeout_ms,
+            keep: template.keep,
             repeatable: template.repeatable,
         };
         self.check(guard::command::check(&shape), "outside-text", &spec.command.span);
@@ -88,6 +93,7 @@ impl ExecTemplate {
             stdin: renderer.optional(&self.stdin)?,
             cwd: renderer.optional(&self.cwd)?,
             timeout_ms: self.timeout_ms,
+            keep: self.keep,
             repeatable: self.repeatable,
         };
         guard::command::check(&exec).map_err(Fault::Refused)?;

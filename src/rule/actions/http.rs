@@ -36,6 +36,8 @@ pub struct HttpSpec {
     pub sign: Option<SecretSpec>,
     /// Default 30s.
     pub timeout: Option<Period>,
+    /// Cuts a long answer. Without it, one over 1 MiB is not kept.
+    pub keep: Option<crate::document::Spanned<super::keep::KeepSpec>>,
 }
 
 /// A compiled `http`.
@@ -47,6 +49,7 @@ pub struct HttpTemplate {
     is_form: bool,
     sign: Vec<SecretSource>,
     timeout_ms: u64,
+    keep: Option<crate::event::action::Keep>,
 }
 
 impl Compiler<'_> {
@@ -84,7 +87,7 @@ impl Compiler<'_> {
         self.check(guard::url::encode(with_plain_values(&url.shape)), "outside-text", &spec.url.span);
         let timeout_ms = spec.timeout.map_or(HTTP_TIMEOUT_MS, |timeout| timeout.millis());
         let is_form = content_type.contains("x-www-form-urlencoded");
-        Some(HttpTemplate { method, url, headers, body, is_form, sign, timeout_ms })
+        Some(HttpTemplate { method, url, headers, body, is_form, sign, timeout_ms, keep: self.keep(spec.keep) })
     }
 }
 
@@ -102,6 +105,7 @@ impl HttpTemplate {
             },
             sign: self.sign.clone(),
             timeout_ms: self.timeout_ms,
+            keep: self.keep,
         })
     }
 }

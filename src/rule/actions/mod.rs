@@ -8,6 +8,7 @@ mod exec;
 mod file;
 mod http;
 mod inject;
+mod keep;
 mod respond;
 mod send;
 
@@ -145,6 +146,16 @@ impl ActionTemplate {
     /// Whether it is part of a gate's verdict.
     pub fn decides(&self) -> bool {
         matches!(self, Self::Block(_) | Self::Ask(_) | Self::Change(_) | Self::Consult(_))
+    }
+
+    /// Whether a batch puts it off. The others take effect as each event comes.
+    pub fn is_held(&self) -> bool {
+        matches!(self, Self::Job(_) | Self::Agent(_) | Self::Emit(..) | Self::Script(_))
+    }
+
+    /// Whether it passes one event on as it is, so that a batch takes it once for each.
+    pub fn is_for_each_event(&self) -> bool {
+        matches!(self, Self::Emit(_, None) | Self::Script(_))
     }
 
     /// Whether it can change the payload of an event that its source waits for.

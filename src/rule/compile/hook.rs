@@ -84,7 +84,13 @@ fn scripted(id: String, span: &Span, events: Vec<String>, call: ScriptCall, poli
         continues: true,
         pacing: Pacing::default(),
         timezone: policy.timezone.clone(),
-        steps: vec![Step { name: "js", when: Matcher::default(), action: ActionTemplate::Script(call) }],
+        steps: vec![Step {
+            name: "js",
+            when: Matcher::default(),
+            asks_about_batch: false,
+            action: ActionTemplate::Script(call),
+            reads_event: false,
+        }],
     }
 }
 

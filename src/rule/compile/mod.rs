@@ -26,6 +26,9 @@ use crate::lang::script::Library;
 pub use hook::{HookBody, HookSource, PluginHook, PluginSource, owner};
 pub(super) use rule::Compiler;
 
+/// The preset that is in force without being named.
+const NOTICES: &str = "notices";
+
 /// A lookup of environment variables.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -91,11 +94,22 @@ struct Gathering<'a> {
     endpoints: IndexMap<String, Spanned<EndpointSpec>>,
     channels: IndexMap<String, Spanned<ChannelSpec>>,
     settings: Option<Spanned<Settings>>,
+    has_notices: bool,
 }
 
 pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, problems: &mut Problems) -> Compiled {
     let (units, uses, endpoints, channels) = Default::default();
-    let mut all = Gathering { sources, variables, problems, units, uses, endpoints, channels, settings: None };
+    let mut all = Gathering {
+        sources,
+        variables,
+        problems,
+        units,
+        uses,
+        endpoints,
+        channels,
+        settings: None,
+        has_notices: false,
+    };
     let mut tests = Vec::new();
     for (position, source) in sources.files.iter().enumerate() {
         tests.extend(all.file(source, String::new(), None).into_iter().map(|test| (position, test)));
@@ -110,6 +124,11 @@ pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, prob
     }
     let mut of_hooks = all.units.split_off(before_hooks);
     all.presets(&[]);
+    let before_notices = all.units.len();
+    if let Some(notices) = presets::find(NOTICES).filter(|_| !all.has_notices) {
+        all.file(&RuleSource { file: notices.source(), with: Vec::new() }, format!("built-in:{NOTICES}/"), None);
+    }
+    let built_in = all.units.split_off(before_notices);
 
     for (name, channel) in &all.channels {
         let recipient = channel.service.recipient();
@@ -142,8 +161,10 @@ pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, prob
         }
     }
     rules.sort_by_key(|rule| std::cmp::Reverse(rule.priority));
+    let chosen = rules.len();
+    rules.extend(built_in.into_iter().flat_map(|unit| rule::compile_unit(unit, &context, all.problems)));
     let has_transforms = rules.iter().any(|rule| rule.transform.is_some());
-    let rules = RuleSet { index: Index::new(&rules), rules, library, policy, has_transforms };
+    let rules = RuleSet { index: Index::new(&rules), rules, chosen, library, policy, has_transforms };
     lint::check(&rules, &all.endpoints, all.problems);
     let settings = all.settings.map(|settings| settings.value).unwrap_or_default();
     Compiled { rules, endpoints: all.endpoints, channels: all.channels, settings, tests }
@@ -269,6 +290,7 @@ impl Gathering<'_> {
                 self.problems.push(problem.at(&name.span).suggest(&name, presets::names()));
                 continue;
             };
+            self.has_notices |= preset.name == NOTICES;
             let id = id.unwrap_or(name);
             if taken.contains(&id.value) {
                 let problem = Diagnostic::error("repeated-id", format!("`{}` is used twice", *id));

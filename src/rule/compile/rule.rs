@@ -34,7 +34,7 @@ pub struct Compiler<'a> {
     pub problems: Problems,
     /// The rule hears webhooks, or events that may come from one.
     pub hears_webhooks: bool,
-    /// What the templates of its actions read.
+    /// What the templates of the present step read.
     pub reads_event: bool,
     pub reads_batch: bool,
     /// What any part of it reads of the payload.
@@ -149,14 +149,8 @@ impl Compiler<'_> {
         });
         let timezone = timezone.unwrap_or_else(|| self.context.policy.timezone.clone());
         let storm = self.storm(on(spec.batch), on(spec.limit), on(spec.during), &timezone);
-        let is_about_latest = |when: &&Name| !crate::lang::script::reads_batch(when) && when.contains(['.', '[']);
-        for when in spec.actions.iter().filter_map(|step| step.when.as_ref()).filter(is_about_latest) {
-            let message = "this rule gathers events, but this `when` sees only the latest";
-            let warning = Diagnostic::warning("batch-unread", message).at(&when.span);
-            self.problems.extend(storm.gathers().then(|| warning.help("ask about all: `batch.some(|event| ...)`")));
-        }
-        self.reads_event = false;
-        let steps: Vec<_> = spec.actions.0.into_iter().filter_map(|action| self.step(action, &events)).collect();
+        let steps: Vec<_> =
+            spec.actions.0.into_iter().filter_map(|action| self.step(action, &events, &storm)).collect();
         let is_awaited = names::built_in()
             .any(|name| names::is_awaited(name) && events.iter().any(|listened| names::covers(listened, name)));
         if is_awaited && for_each.is_some() && steps.iter().any(|step| step.action.changes_payload()) {
@@ -166,7 +160,7 @@ impl Compiler<'_> {
                 "`forEach` cannot stand with `set`, `redact` or `js` on this event",
             );
         }
-        self.check_batch_is_read(&storm, &span);
+
         if storm.is_on() && steps.iter().any(|step| step.action.decides()) {
             let message = "`batch`, `limit` and `during` hold only jobs: this gate decides every time";
             self.problems.warn_at(&span, "storm", message);
@@ -181,7 +175,7 @@ impl Compiler<'_> {
             schedule: schedule.and_then(|line| self.clock(&line, &timezone)),
             storm,
             transform,
-            passes_event_on: self.reads_event || emits_payload,
+            passes_event_on: steps.iter().any(|step| step.reads_event) || emits_payload,
             key: id.as_str().into(),
             id: id.into(),
             about: spec.about,

@@ -9,7 +9,8 @@ use crate::diag::{Diagnostic, Span};
 use crate::document::Spanned;
 use crate::event::storm::{Batching, Limit};
 use crate::lang::clock::Clock;
-use crate::rule::spec::{BatchSpec, LimitSpec, Name};
+use crate::rule::spec::{BatchSpec, Kept, LimitSpec, Name};
+use crate::rule::step::Step;
 use crate::rule::storm::Storm;
 
 const DEFAULT_MAX: u32 = 1000;
@@ -28,7 +29,8 @@ impl Compiler<'_> {
         during: Option<Name>,
         zone: &TimeZone,
     ) -> Storm {
-        let batch = batch.map(|BatchSpec { key, quiet, window, max }| {
+        let keeps_latest = batch.as_ref().is_some_and(|batch| batch.keep == Some(Kept::Latest));
+        let batch = batch.map(|BatchSpec { key, quiet, window, max, .. }| {
             let default = (quiet.is_none() && during.is_none()).then_some(DEFAULT_WINDOW);
             let batching = Batching {
                 quiet: quiet.map(|quiet| quiet.0),
@@ -47,6 +49,7 @@ impl Compiler<'_> {
         }
         Storm {
             batch,
+            keeps_latest,
             limit_key: limit.as_ref().and_then(|limit| self.word(limit.key.as_ref()?)),
             limit: limit.map(|limit| Limit {
                 runs: limit.runs.map(u32::from),
@@ -58,12 +61,21 @@ impl Compiler<'_> {
         }
     }
 
-    /// Call once the rule's actions are compiled.
-    pub fn check_batch_is_read(&mut self, storm: &Storm, span: &Span) {
-        if storm.gathers() && self.reads_event && !self.reads_batch {
-            let message = "this rule gathers events, but its templates show only the latest";
-            let help = "list them with `{{#each @batch}}...{{/each}}`, or count them with `{{@batch.length}}`";
+    /// Warns where a step of a rule that gathers events sees only the latest.
+    pub fn check_batch_is_read(&mut self, storm: &Storm, step: &Step, span: &Span, when: Option<&Name>) {
+        if !storm.gathers() || storm.keeps_latest || step.action.is_for_each_event() || !step.action.is_held() {
+            return;
+        }
+        let meant = "if that is meant, set `batch.keep: latest`";
+        if step.reads_event && !self.reads_batch {
+            let message = format!("this rule gathers events, but this `{}` shows only the latest", step.name);
+            let help = format!("list them with `{{{{#each @batch}}}}...{{{{/each}}}}`; {meant}");
             self.problems.push(Diagnostic::warning("batch-unread", message).at(span).help(help));
+        }
+        if let Some(when) = when.filter(|when| !step.asks_about_batch && when.contains(['.', '['])) {
+            let message = "this rule gathers events, but this `when` sees only the latest";
+            let help = format!("ask about all: `batch.some(|event| ...)`; {meant}");
+            self.problems.push(Diagnostic::warning("batch-unread", message).at(&when.span).help(help));
         }
     }
 }

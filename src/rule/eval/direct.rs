@@ -30,6 +30,7 @@ pub fn plan(event: &Event, policy: &Policy) -> Option<Plan> {
             dedupe: None,
             pacing: Pacing::default(),
             actions: vec![action],
+            parts: vec![crate::event::plan::StepPart { step: 0, members: 0..1 }],
             hold: None,
         }),
         Err(why) => plan.rejection = Some(Fault::Refused(why)),

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
+use super::batch::{Parts, Render};
 use super::{Evaluation, Subject, chain_end};
 use crate::event::call::{CallKey, ExternalCall};
 use crate::event::decision::Ask;
-use crate::event::plan::{Dedupe, Emitted, EmptyField, Fault, Finding, Firing, Item, Response};
+use crate::event::plan::{Dedupe, Emitted, EmptyField, Fault, Finding, Firing, Item, Response, StepPart};
 use crate::event::storm::Hold;
 use crate::event::{Event, Lineage, names};
 use crate::lang::Scope;
@@ -32,9 +34,9 @@ pub enum Progress {
 struct Rendered {
     dedupe: Option<Dedupe>,
     hold: Option<Hold>,
-    effects: Vec<Effect>,
+    effects: Vec<(StepPart, Effect)>,
     /// Why, for each step whose `when` did not hold.
-    skipped: Vec<String>,
+    skipped: IndexSet<String>,
 }
 
 impl Evaluation<'_> {
@@ -75,8 +77,9 @@ impl Evaluation<'_> {
         let may_start_work = progress != Progress::New || chain_end(rule, event).is_none();
         // A batch's steps are judged when it fires, so it takes an event for which they would all be skipped.
         let joins_batch = rule.storm.batch.is_some() && progress == Progress::New && !skipped.is_empty();
-        let has_work = effects.iter().any(|effect| matches!(effect, Effect::Queue(_) | Effect::Emit(..)));
-        let hold = hold.filter(|_| may_start_work && (has_work || joins_batch));
+        let emits = effects.iter().any(|(_, effect)| matches!(effect, Effect::Emit(..)));
+        let has_work = emits || effects.iter().any(|(_, effect)| matches!(effect, Effect::Queue(_)));
+        let hold = hold.filter(|_| may_start_work && (has_work || joins_batch)).map(|hold| Hold { emits, ..hold });
         if !joins_batch {
             for why in skipped {
                 self.note(rule, subject, index, Finding::Skipped(why));
@@ -92,12 +95,19 @@ impl Evaluation<'_> {
             dedupe,
             pacing: rule.pacing,
             actions: Vec::new(),
+            parts: Vec::new(),
             hold,
         });
-        for (step, effect) in effects.into_iter().enumerate() {
+        for (part, effect) in effects {
+            let step = part.step;
             match effect {
-                Effect::Queue(action) if may_start_work => self.plan.firings[by].actions.push(action),
-                Effect::Emit(name, payload) if may_start_work && !is_held => self.emit(event, (name, payload), by)?,
+                Effect::Queue(action) if may_start_work => {
+                    self.plan.firings[by].actions.push(action);
+                    self.plan.firings[by].parts.push(part);
+                }
+                Effect::Emit(name, payload) if may_start_work && !is_held => {
+                    self.emit(event, (name, payload), by, part)
+                }
                 Effect::Queue(_) | Effect::Emit(..) | Effect::Nothing => {}
                 _ if progress != Progress::New => {}
                 Effect::Respond(status, content) => {
@@ -155,29 +165,14 @@ impl Evaluation<'_> {
         if let Some(returned) = overrides {
             scope.set_var("transform", returned.clone());
         }
-        let library = &self.rules.library;
         let mut renderer = Renderer { overrides, provenance: &lineage.provenance, ..Renderer::new(&scope, self.rules) };
         let dedupe = rule.dedupe.as_ref().map_or(Ok(None), |crate::rule::Dedupe { key, value, window }| {
             let value = renderer.optional(value)?.map(|value| value.to_string());
             Ok(renderer.key(key.as_ref())?.map(|key| Dedupe { key, value, window: *window }))
         });
         let first = if let Progress::ResumedAt(next) = progress { next } else { 0 };
-        let mut skipped = Vec::new();
-        let effects: Result<Vec<_>, _> = if rule.steps.is_empty() && overrides.is_some() {
-            Draft::blank().finish(&renderer).map(|action| vec![Effect::Queue(action)])
-        } else {
-            let render = |(position, step): (usize, &crate::rule::step::Step)| {
-                if step.action.changes_payload() && names::is_awaited(&scope.event.name) {
-                    return Ok(Effect::Nothing);
-                }
-                let Some(why) = step.skipped(position, &scope, library)? else {
-                    return step.action.render(&mut renderer);
-                };
-                skipped.push(why);
-                Ok(Effect::Nothing)
-            };
-            rule.steps.iter().enumerate().skip(first).map(render).collect()
-        };
+        let mut skipped = IndexSet::new();
+        let effects = self.effects(rule, first, &mut renderer, &mut skipped);
         let hold =
             (rule.storm.is_on() && progress == Progress::New).then(|| rule.storm.hold(&mut renderer)).transpose();
         self.rendered_bytes += renderer.bytes;
@@ -189,14 +184,65 @@ impl Evaluation<'_> {
         Ok(Rendered { dedupe: dedupe?, hold: hold?, effects: effects?, skipped })
     }
 
-    fn emit(&mut self, source: &Event, (name, payload): (String, Value), by: usize) -> Result<(), Fault> {
+    /// Those of the steps from `first` on. For each step whose `when` does not hold, `skipped` gets the reason.
+    fn effects(
+        &self,
+        rule: &Rule,
+        first: usize,
+        renderer: &mut Renderer,
+        skipped: &mut IndexSet<String>,
+    ) -> Result<Vec<(StepPart, Effect)>, Fault> {
+        let (scope, library) = (renderer.scope, &self.rules.library);
+        let all = 0..scope.members().len();
+        let is_batch = all.len() > 1 && !rule.storm.keeps_latest;
+        let mut effects = Vec::new();
+        let mut add = |step, parts: Parts| {
+            effects.extend(parts.into_iter().map(|(members, effect)| (StepPart { step, members }, effect)));
+        };
+        if rule.steps.is_empty() && renderer.overrides.is_some() {
+            let render: Render = &|renderer| Draft::blank().finish(renderer).map(Effect::Queue);
+            add(
+                0,
+                if is_batch { renderer.in_runs(render, self.room)? } else { vec![(all.clone(), render(renderer)?)] },
+            );
+        }
+        for (position, step) in rule.steps.iter().enumerate().skip(first) {
+            if step.action.changes_payload() && names::is_awaited(&scope.event.name) {
+                continue;
+            }
+            let mut is_taken = |scope: &Scope| -> Result<bool, Fault> {
+                Ok(step.skipped(position, scope, library)?.map(|why| skipped.insert(why)).is_none())
+            };
+            let render: Render = &|renderer| step.action.render(renderer);
+            let is_for_each = is_batch && step.action.is_for_each_event();
+            let is_judged_once = !is_for_each || step.asks_about_batch;
+            if is_judged_once && !is_taken(scope)? {
+                continue;
+            }
+            if is_for_each {
+                for (index, member) in scope.batch.iter().enumerate() {
+                    if is_judged_once || is_taken(member)? {
+                        add(position, vec![(index..index + 1, renderer.with_members(index..index + 1, render)?)]);
+                    }
+                }
+            } else if is_batch && ["agent", "wake"].contains(&step.name) {
+                add(position, renderer.in_runs(render, self.room)?);
+            } else {
+                add(position, vec![(all.clone(), render(renderer)?)]);
+            }
+        }
+        Ok(effects)
+    }
+
+    /// A rule that errs on the new event takes nothing from the one that emitted it.
+    fn emit(&mut self, source: &Event, (name, payload): (String, Value), by: usize, part: StepPart) {
         let payload = crate::event::Payload::from(payload).with_format(source.payload.format);
         let event = Event {
             agent_id: source.agent_id.clone(),
             session_key: source.session_key.clone(),
             ..Event::new(name, source.time, payload, self.plan.firings[by].lineage.clone())
         };
-        self.plan.emitted.push(Emitted { event: event.clone(), by: Some(by) });
-        self.dispatch(&event, Some(self.plan.emitted.len() - 1))
+        self.plan.emitted.push(Emitted { event: event.clone(), by: Some(by), part });
+        self.dispatch(&event, Some(self.plan.emitted.len() - 1));
     }
 }

@@ -1,5 +1,6 @@
 //! Event in, plan out. No clock, no store, no I/O.
 
+mod batch;
 pub mod direct;
 mod fire;
 mod gate;
@@ -35,23 +36,23 @@ impl RuleSet {
         if let Some(plan) = direct::plan(event, &self.policy) {
             return plan;
         }
-        let mut evaluation = Evaluation { may_skip, ..Evaluation::new(self, results, event.request.is_some()) };
+        let mut evaluation = Evaluation { may_skip, ..Evaluation::new(self, results) };
         if names::is_awaited(&event.name) {
             evaluation.decide(event);
             join_siblings(event, &mut evaluation.plan);
             return evaluation.plan;
         }
-        let rejection = evaluation.dispatch(event, None).err();
-        // Refused whole, or a sender would be told 200 for the few items that fitted.
-        let is_too_large = evaluation.rendered_bytes > MAX_RENDERED_BYTES;
-        let rejection = rejection
-            .or(is_too_large.then(|| Fault::Refused("one event's actions may hold at most 64 MiB in all".into())));
+        evaluation.dispatch(event, None);
         let mut plan = evaluation.plan;
-        // Bad items are only recorded as long as there is a good one.
-        let nothing_fired = event.request.is_some() && plan.firings.is_empty();
-        let worst = || plan.faults().min_by_key(|(_, fault)| matches!(fault, Fault::Refused(_)));
-        plan.rejection =
-            rejection.or_else(|| nothing_fired.then(worst)?.map(|(verdict, fault)| named(&verdict.rule, fault)));
+        // Refused whole, or a sender would be told 200 for the few items that fitted.
+        let too_large = (evaluation.rendered_bytes > MAX_RENDERED_BYTES)
+            .then(|| Fault::Refused("one event's actions may hold at most 64 MiB in all".into()));
+        // A fault turns the sender away only when no rule has work. Bad items do not, as long as there is a good one.
+        let has_no_work = event.request.is_some() && !plan.firings.iter().any(Firing::has_work);
+        let counted =
+            plan.faults().filter(|(verdict, _)| has_no_work && (verdict.item.is_none() || plan.firings.is_empty()));
+        let worst = counted.min_by_key(|(_, fault)| matches!(fault, Fault::Refused(_)));
+        plan.rejection = too_large.or(worst.map(|(verdict, fault)| named(&verdict.rule, fault)));
         if plan.rejection.is_some() {
             plan.undo();
         }
@@ -88,7 +89,7 @@ pub(super) struct Evaluation<'a> {
     pub rules: &'a RuleSet,
     results: &'a CallResults,
     pub plan: Plan,
-    is_webhook: bool,
+    room: batch::MessageRoom<'a>,
     /// Whether rules that the index rules out go untried, and so unexplained.
     pub may_skip: bool,
     pub rendered_bytes: usize,
@@ -110,6 +111,16 @@ impl<'a> Subject<'a> {
     }
 }
 
+/// The fault of a rule that needs a job's output, to match or to act, when that was not kept.
+fn lost_output(rule: &Rule, subject: &Subject, miss: Option<&Miss>) -> Option<Fault> {
+    let why = subject.payload["result"]["lost"].as_str().filter(|_| subject.event.name == names::JOB_DONE)?;
+    let is_needed = match miss {
+        Some(miss) => miss.field.contains("output") || miss.wanted.to_string().contains("output"),
+        None => rule.selection.names_field(&["output"]) || rule.selection.names_field(&["result", "output"]),
+    };
+    is_needed.then(|| Fault::Error(format!("it reads the job's `output`, which was not kept: {why}")))
+}
+
 /// Why a rule must not start more work from this event.
 pub(super) fn chain_end(rule: &Rule, event: &Event) -> Option<String> {
     if event.lineage.includes(&rule.key) {
@@ -119,37 +130,36 @@ pub(super) fn chain_end(rule: &Rule, event: &Event) -> Option<String> {
 }
 
 impl<'a> Evaluation<'a> {
-    pub fn new(rules: &'a RuleSet, results: &'a CallResults, is_webhook: bool) -> Self {
-        Self { rules, results, plan: Plan::default(), is_webhook, may_skip: true, rendered_bytes: 0 }
+    pub fn new(rules: &'a RuleSet, results: &'a CallResults) -> Self {
+        Self { rules, results, plan: Plan::default(), room: &|_| usize::MAX, may_skip: true, rendered_bytes: 0 }
     }
 
-    /// Fails when the webhook at the root must be turned away.
-    pub fn dispatch(&mut self, event: &Event, emitted: Option<usize>) -> Result<(), Fault> {
+    pub fn dispatch(&mut self, event: &Event, emitted: Option<usize>) {
         let mut subject = Subject::new(event, emitted);
         for rule in self.rules.index.candidates(&self.rules.rules, event, self.may_skip) {
-            if self.passes_over(rule, &subject) {
-                continue;
-            }
-            match self.try_rule(rule, &mut subject) {
-                Ok(true) if event.request.is_some() => {
-                    self.plan.is_owned = true;
-                    if !rule.continues {
-                        break;
-                    }
-                }
-                // What earlier rules made of their items stands; the rest of the list is the bad item.
-                Err(_) if event.request.is_some() && self.plan.firings.iter().any(|firing| firing.item.is_some()) => {
+            // A rule that errs keeps what it may have matched, so that it never falls to another.
+            if !self.passes_over(rule, &subject)
+                && self.try_rule(rule, &mut subject) != Ok(false)
+                && event.request.is_some()
+            {
+                self.plan.is_owned = true;
+                if !rule.continues {
                     break;
                 }
-                Err(fault) if self.is_webhook => return Err(named(&rule.id, &fault)),
-                Ok(_) | Err(_) => {}
             }
         }
-        Ok(())
     }
 
     pub fn passes_over(&mut self, rule: &Rule, subject: &Subject) -> bool {
-        chain_end(rule, subject.event).map(|why| self.note(rule, subject, None, Finding::Skipped(why))).is_some()
+        let Some(why) = chain_end(rule, subject.event) else { return false };
+        if !subject.event.lineage.includes(&rule.key) {
+            let mut scope = Scope::new(subject.event, &subject.payload, &rule.timezone);
+            if rule.for_each.is_some() || matches!(self.test(rule, &mut scope, Captures::new()), Ok(None)) {
+                self.plan.cut_off.push(rule.id.clone());
+            }
+        }
+        self.note(rule, subject, None, Finding::Skipped(why));
+        true
     }
 
     /// The result from an earlier pass; without one, the call is added to the plan.
@@ -236,6 +246,7 @@ impl<'a> Evaluation<'a> {
         let index = item.as_ref().map(|item| item.index);
         let (firings, emitted) = (self.plan.firings.len(), self.plan.emitted.len());
         let outcome = match self.test(rule, &mut scope, captures) {
+            Ok(miss) if let Some(fault) = lost_output(rule, subject, miss.as_ref()) => Err(fault),
             Ok(None) => self.fire(rule, subject, &scope, item).map(|()| None),
             other => other.map_err(Fault::Error),
         };

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::batch::MessageRoom;
 use super::fire::Progress;
 use super::{Evaluation, Subject};
 use crate::event::Plan;
@@ -12,8 +13,8 @@ use crate::rule::{Rule, RuleSet};
 
 impl RuleSet {
     /// The plan for the steps of `rule` that `at` still has before it.
-    pub fn resume<'a>(&self, rule: &'a Rule, at: &'a Continuation, results: &CallResults) -> Plan {
-        let mut evaluation = Evaluation::new(self, results, false);
+    pub fn resume<'a>(&self, rule: &'a Rule, at: &'a Continuation, results: &CallResults, room: MessageRoom) -> Plan {
+        let mut evaluation = Evaluation { room, ..Evaluation::new(self, results) };
         let Some(latest) = at.frames.last() else { return evaluation.plan };
         // The latest speaks for all, so it takes on the lineage of all.
         let mut event = latest.event.clone();

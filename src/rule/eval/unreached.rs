@@ -17,7 +17,7 @@ impl RuleSet {
             let finding = why_unreached(rule, event, plan);
             Verdict { rule: rule.id.clone(), item: None, emitted: None, finding }
         };
-        self.rules.iter().filter(|rule| !tried.contains(&rule.id)).map(verdict).collect()
+        self.rules().iter().filter(|rule| !tried.contains(&rule.id)).map(verdict).collect()
     }
 }
 

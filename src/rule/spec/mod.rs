@@ -228,6 +228,16 @@ pub struct BatchSpec {
     pub window: Option<Period>,
     /// Fires at so many events. Default 1000.
     pub max: Option<NonZeroU32>,
+    /// `latest` says that only the latest event matters. Default `all`.
+    pub keep: Option<Kept>,
+}
+
+/// The events of a batch that its actions are for.
+#[derive(PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Kept {
+    All,
+    Latest,
 }
 
 /// A cap on runs or tokens in a period.

@@ -24,7 +24,8 @@ use crate::pattern;
 use crate::store::{Result, StoreError};
 
 /// The schema's version is how many of these have run. A released one is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/postgres_0001.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("../migrations/postgres_0001.sql"), include_str!("../migrations/postgres_0002.sql")];
 /// Sets our advisory locks apart from other programs'.
 const LOCK_SPACE: i32 = 0x636c_6177;
 const WHOLE_STORE: i32 = -1;

@@ -14,7 +14,8 @@ use super::{Backend, Cell, Db, Row};
 use crate::store::{Result, StoreError};
 
 /// The schema's version is how many of these have run. A released one is never edited.
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/sqlite_0001.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("../migrations/sqlite_0001.sql"), include_str!("../migrations/sqlite_0002.sql")];
 
 pub fn open(path: &Path) -> Result<Db> {
     // SQLite gives its journal files the mode of this one.

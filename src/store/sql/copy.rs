@@ -7,7 +7,7 @@ use crate::store::db::{Cell, LockSet, ToCell};
 use crate::store::{Result, StoreError};
 
 /// Each with its numbered column.
-const TABLES: [(&str, Option<&str>); 12] = [
+const TABLES: [(&str, Option<&str>); 13] = [
     ("events", Some("seq")),
     ("jobs", Some("seq")),
     ("dedupe", None),
@@ -20,6 +20,7 @@ const TABLES: [(&str, Option<&str>); 12] = [
     ("spending", Some("seq")),
     ("counts", None),
     ("questions", None),
+    ("troubles", None),
 ];
 const ROWS_AT_ONCE: usize = 100;
 const BYTES_AT_ONCE: usize = 4 << 20;

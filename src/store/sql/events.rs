@@ -1,14 +1,17 @@
 //! Accepting an event, and reading one back.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::{Db, first, later, millis, params, prune, queue, run, stats, storm, value};
+use super::{Db, first, keys, later, millis, params, prune, queue, run, stats, storm, troubles, value};
 use crate::event::plan::Verdict;
 use crate::event::{Event, EventId, Evidence, JobId, Outcome, Payload};
 use crate::store::events::Details;
 use crate::store::{
-    DedupeKey, EventCommit, EventRecord, FiringReceipt, FiringRecord, Queued, REDELIVERY, Receipt, Result,
+    Claim, DedupeKey, EventCommit, EventRecord, FiringReceipt, FiringRecord, KeyDigest, NewJob, Queued, REDELIVERY,
+    Receipt, Result,
 };
 
 const KEY_SEEN: &str = "its dedupe or idempotency key has been seen";
@@ -17,13 +20,15 @@ pub fn accept(db: &Db, commit: &EventCommit) -> Result<Receipt> {
     let EventCommit { event, delivery, firings, activity, .. } = commit;
     let now = event.time;
     stats::add(db, now, "", "events", 1);
-    if let Some(first_delivery) = delivery.as_ref().map(|key| seen(db, key, now)).transpose()?.flatten() {
+    let first_delivery = delivery.as_ref().map(|key| keys::seen(db, key, now)).transpose()?.flatten();
+    let seen = Vec::from_iter(delivery.iter().filter(|_| first_delivery.is_some()).map(|key| key.key));
+    let mut pass = Pass { db, now, remembered: HashSet::new() };
+    let mut receipts = pass.fire_all(commit, &seen)?;
+    if let Some(first_delivery) = first_delivery.filter(|_| receipts.iter().all(|receipt| receipt.is_duplicate)) {
         insert(db, event, Evidence { is_duplicate: true, ..event.evidence }, REDELIVERY)?;
-        firings.iter().for_each(|firing| count_saved(db, firing, now));
         return Ok(Receipt { repeats: first_delivery.first().copied().map(EventId), firings: Vec::new() });
     }
 
-    let mut receipts = fire_all(db, commit, now)?;
     insert(db, event, receipts.iter().fold(event.evidence, |evidence, receipt| receipt.add_to(evidence)), KEY_SEEN)?;
     store_emitted(db, commit, &receipts)?;
     for (firing, receipt) in firings.iter().zip(&mut receipts) {
@@ -35,16 +40,19 @@ pub fn accept(db: &Db, commit: &EventCommit) -> Result<Receipt> {
     event.faulty_rules.iter().for_each(|rule| stats::add(db, now, rule, "errors", 1));
     // A delivery that did nothing is not remembered, so that it can be sent again once a rule is mended.
     let has_work = receipts.iter().any(|receipt| receipt.is_held() || !receipt.jobs.is_empty());
-    if has_work && let Some(key) = delivery {
-        remember(db, key, [event.id.0], now)?;
+    if let Some(key) = delivery.as_ref().filter(|_| has_work && seen.is_empty()) {
+        pass.remember(key, [event.id.0])?;
     }
+    pass.note_faults(commit)?;
     Ok(Receipt { repeats: None, firings: receipts })
 }
 
 /// For an event that is stored already, and was held until now.
 pub fn follow(db: &Db, commit: &EventCommit, now: Timestamp) -> Result<Receipt> {
-    let firings = fire_all(db, commit, now)?;
+    let mut pass = Pass { db, now, remembered: HashSet::new() };
+    let firings = pass.fire_all(commit, &[])?;
     store_emitted(db, commit, &firings)?;
+    pass.note_faults(commit)?;
     Ok(Receipt { repeats: None, firings })
 }
 
@@ -52,23 +60,94 @@ fn happened(by: Option<usize>, receipts: &[FiringReceipt]) -> bool {
     by.and_then(|by| receipts.get(by)).is_some_and(|receipt| !receipt.is_duplicate)
 }
 
-fn fire_all(db: &Db, commit: &EventCommit, now: Timestamp) -> Result<Vec<FiringReceipt>> {
-    let mut receipts: Vec<FiringReceipt> = Vec::with_capacity(commit.firings.len());
-    for firing in &commit.firings {
-        let receipt = match firing.emitted {
-            Some(position) if !happened(commit.emitted.get(position).and_then(|(_, by)| *by), &receipts) => {
-                FiringReceipt { is_duplicate: true, ..FiringReceipt::default() }
+/// The firings of one commit on their way into the store.
+struct Pass<'a> {
+    db: &'a Db,
+    now: Timestamp,
+    remembered: HashSet<KeyDigest>,
+}
+
+impl Pass<'_> {
+    /// `seen` holds the delivery's key, if it is a repeat.
+    fn fire_all(&mut self, commit: &EventCommit, seen: &[KeyDigest]) -> Result<Vec<FiringReceipt>> {
+        let emitter = |firing: &FiringRecord| commit.emitted.get(firing.emitted?)?.1;
+        let (mut receipts, mut seen_above): (Vec<FiringReceipt>, Vec<Vec<KeyDigest>>) = Default::default();
+        for firing in &commit.firings {
+            let mut seen = emitter(firing).and_then(|by| seen_above.get(by)).map_or(seen, Vec::as_slice).to_vec();
+            let receipt = self.fire(firing, &mut seen)?;
+            if receipt.is_duplicate {
+                count_saved(self.db, firing, self.now);
+            } else if let Some(rule) = &firing.counts_for {
+                stats::add(self.db, self.now, rule, "fired", 1);
             }
-            _ => fire(db, firing, now)?,
-        };
-        if receipt.is_duplicate {
-            count_saved(db, firing, now);
-        } else if let Some(rule) = &firing.counts_for {
-            stats::add(db, now, rule, "fired", 1);
+            receipts.push(receipt);
+            seen_above.push(seen);
         }
-        receipts.push(receipt);
+        // Work that is done again needs the events that lead to it.
+        for (position, firing) in commit.firings.iter().enumerate().rev() {
+            if happened(Some(position), &receipts)
+                && let Some(above) =
+                    emitter(firing).and_then(|by| receipts.get_mut(by)).filter(|above| above.is_duplicate)
+            {
+                *above = FiringReceipt::default();
+            }
+        }
+        Ok(receipts)
     }
-    Ok(receipts)
+
+    /// `seen` has the keys above it that were seen before, and is left with those that bind what it emits.
+    fn fire(&mut self, firing: &FiringRecord, seen: &mut Vec<KeyDigest>) -> Result<FiringReceipt> {
+        let (db, now) = (self.db, self.now);
+        let (mut first_jobs, mut new_keys) = (None, Vec::new());
+        for key in &firing.dedupe_keys {
+            let Some(ids) = keys::seen(db, key, now)? else {
+                new_keys.push(key);
+                continue;
+            };
+            first_jobs.get_or_insert(ids);
+            seen.push(key.key);
+        }
+        if keys::may_run(db, &firing.claims, seen, now)? {
+            seen.clear();
+        }
+        let mut due = Vec::new();
+        for (position, spec) in firing.specs().enumerate() {
+            due.extend(keys::may_run(db, &spec.claims, seen, now)?.then_some(position));
+        }
+        if !seen.is_empty() && due.is_empty() {
+            let first = |(position, id)| Queued { position, id: JobId(id), is_coalesced: true };
+            let jobs = first_jobs.into_iter().flatten().enumerate().map(first).collect();
+            return Ok(FiringReceipt { is_duplicate: true, jobs, ..FiringReceipt::default() });
+        }
+
+        let mut receipt = FiringReceipt::default();
+        let passed: Vec<NewJob> = match &firing.hold {
+            Some(hold) if storm::passes_at_once(db, hold, now)? => firing.specs().cloned().map(Into::into).collect(),
+            Some(hold) => {
+                receipt.group = storm::hold(db, hold, now)?;
+                Vec::new()
+            }
+            None => Vec::new(),
+        };
+        let jobs = if firing.hold.is_some() { &passed } else { &firing.jobs };
+        for (position, job) in due.into_iter().filter_map(|position| Some((position, jobs.get(position)?))) {
+            receipt.jobs.push(Queued { position, ..queue::enqueue(db, job, now)? });
+        }
+        new_keys.into_iter().try_for_each(|key| self.remember(key, receipt.jobs.iter().map(|job| job.id.0)))?;
+        Ok(receipt)
+    }
+
+    fn remember(&mut self, key: &DedupeKey, ids: impl IntoIterator<Item = Uuid>) -> Result<()> {
+        self.remembered.insert(key.key);
+        keys::remember(self.db, key, ids, self.now)
+    }
+
+    /// A rule that erred gets another try from a repeat, though other rules' work has used up the keys.
+    fn note_faults(&self, commit: &EventCommit) -> Result<()> {
+        let is_bound = |claim: &&Claim| claim.under.is_some_and(|key| self.remembered.contains(&key));
+        commit.failed.iter().filter(is_bound).try_for_each(|claim| keys::free(self.db, claim, self.now))?;
+        commit.troubles.iter().try_for_each(|trouble| troubles::note(self.db, trouble, self.now))
+    }
 }
 
 fn store_emitted(db: &Db, commit: &EventCommit, receipts: &[FiringReceipt]) -> Result<()> {
@@ -80,40 +159,10 @@ fn store_emitted(db: &Db, commit: &EventCommit, receipts: &[FiringReceipt]) -> R
 }
 
 fn count_saved(db: &Db, firing: &FiringRecord, now: Timestamp) {
-    let specs =
-        firing.jobs.iter().map(|job| &job.spec).chain(firing.hold.iter().flat_map(|hold| &hold.member.own_jobs));
-    specs.filter(|spec| spec.action.name() == "agent").for_each(|spec| stats::add(db, now, &spec.rule, "saved", 1));
-}
-
-fn fire(db: &Db, firing: &FiringRecord, now: Timestamp) -> Result<FiringReceipt> {
-    for key in &firing.dedupe_keys {
-        if let Some(ids) = seen(db, key, now)? {
-            let jobs = ids.into_iter().map(|id| Queued { id: JobId(id), is_coalesced: true }).collect();
-            return Ok(FiringReceipt { is_duplicate: true, jobs, ..FiringReceipt::default() });
-        }
-    }
-    let group = firing.hold.as_ref().map(|hold| storm::hold(db, hold, now)).transpose()?.flatten();
-    let jobs: Vec<Queued> = firing.jobs.iter().map(|job| queue::enqueue(db, job, now)).collect::<Result<_>>()?;
-    for key in &firing.dedupe_keys {
-        remember(db, key, jobs.iter().map(|job| job.id.0), now)?;
-    }
-    Ok(FiringReceipt { group, jobs, ..FiringReceipt::default() })
-}
-
-fn seen(db: &Db, key: &DedupeKey, now: Timestamp) -> Result<Option<Vec<Uuid>>> {
-    let sql = "SELECT ids FROM dedupe WHERE key = ? AND expires > ? AND value IS NOT DISTINCT FROM ?";
-    let ids: Option<Vec<u8>> = value(db, sql, params![key.key, millis(now), key.value])?;
-    if ids.is_some() && key.is_sliding {
-        run(db, "UPDATE dedupe SET expires = ? WHERE key = ?", params![later(now, key.lifetime), key.key])?;
-    }
-    Ok(ids.map(|ids| ids.as_chunks().0.iter().copied().map(Uuid::from_bytes).collect()))
-}
-
-fn remember(db: &Db, key: &DedupeKey, ids: impl IntoIterator<Item = Uuid>, now: Timestamp) -> Result<()> {
-    let ids: Vec<u8> = ids.into_iter().flat_map(Uuid::into_bytes).collect();
-    let sql = "INSERT INTO dedupe VALUES (?, ?, ?, ?) ON CONFLICT (key)
-               DO UPDATE SET expires = excluded.expires, value = excluded.value, ids = excluded.ids";
-    run(db, sql, params![key.key, later(now, key.lifetime), key.value, ids])
+    firing
+        .specs()
+        .filter(|spec| spec.action.name() == "agent")
+        .for_each(|spec| stats::add(db, now, &spec.rule, "saved", 1));
 }
 
 fn insert(db: &Db, event: &EventRecord, evidence: Evidence, why_duplicate: &str) -> Result<()> {

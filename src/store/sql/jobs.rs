@@ -108,6 +108,7 @@ pub fn retry(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
             run(db, sql, params![millis(now.min(job.due)), id])?;
         }
         State::Failed | State::Expired | State::Unknown | State::Cancelled => {
+            super::keys::reclaim(db, &job.spec.claims)?;
             let (_, state) = queue::place(db, &job.spec)?;
             let sql = "UPDATE jobs SET state = ?, due = ?, attempts = 0, failing_since = NULL, expires = NULL, finished = NULL,
                        progress = ? WHERE id = ?";

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::jobs::select_jobs;
 use super::{
-    Db, Row, all, changed, events, first, jobs, later, millis, params, queue, run, sessions, stats, storm, time, turns,
-    value,
+    Db, Row, all, changed, events, first, jobs, keys, later, millis, params, queue, run, sessions, stats, storm, time,
+    troubles, turns, value,
 };
 use crate::event::JobId;
 use crate::event::action::Queue;
@@ -166,7 +166,15 @@ pub fn finish(db: &Db, id: JobId, token: LeaseToken, completion: &Completion) ->
         return Ok(false);
     };
     let now = completion.time;
+    if !completion.progress.is_null() {
+        checkpoint(db, id, token, &completion.progress)?;
+    }
+    if let Some(expires) = completion.expires {
+        run(db, "UPDATE jobs SET expires = ? WHERE id = ?", params![millis(expires), id])?;
+    }
     leave(db, id, slot, &completion.outcome, now)?;
+    completion.freed.iter().try_for_each(|claim| keys::free(db, claim, now))?;
+    completion.troubles.iter().try_for_each(|trouble| troubles::note(db, trouble, now))?;
     account(db, id, completion)?;
     for (wake, outcome) in &completion.wakes {
         end_wake(db, *wake, outcome, now)?;

@@ -5,6 +5,7 @@ pub mod copy;
 pub mod events;
 pub mod history;
 pub mod jobs;
+pub mod keys;
 pub mod kv;
 pub mod lease;
 pub mod nodes;
@@ -13,6 +14,7 @@ pub mod queue;
 pub mod sessions;
 pub mod stats;
 pub mod storm;
+pub mod troubles;
 pub mod turns;
 
 use std::time::Duration;

@@ -85,6 +85,7 @@ pub fn leftovers(db: &Db, retention: Retention, now: Timestamp) -> Result<()> {
     let sql = "DELETE FROM jobs WHERE event IS NULL AND state IN ('done', 'cancelled') AND finished < ? RETURNING octet_length(spec)";
     delete_counted(db, sql, cutoff(retention, now))?;
     run(db, "DELETE FROM counts WHERE hour < ? AND hour >= 0", before)?;
+    run(db, "DELETE FROM troubles WHERE latest < ? AND untold = 0", before)?;
     run(db, "DELETE FROM questions WHERE expires < ?", before)?;
     run(db, "DELETE FROM spending WHERE expires < ?", [millis(now)])?;
     let sql = "DELETE FROM sessions WHERE updated < ? AND key NOT LIKE 'agent:%:main' RETURNING key";

@@ -8,7 +8,7 @@ use crate::store::{JobSpec, NewJob, Queued, Result};
 
 pub fn enqueue(db: &Db, job: &NewJob, now: Timestamp) -> Result<Queued> {
     if let Some(id) = turns::twin_of(db, &job.spec.action, now)? {
-        return Ok(Queued { id, is_coalesced: true });
+        return Ok(Queued { position: 0, id, is_coalesced: true });
     }
     let JobSpec { rule, action, pacing, event, .. } = &job.spec;
     let (lane, state) = place(db, &job.spec)?;
@@ -23,12 +23,12 @@ pub fn enqueue(db: &Db, job: &NewJob, now: Timestamp) -> Result<Queued> {
     if let (Action::Chat(_), Some(lane)) = (action, &lane) {
         turns::let_owner_pass(db, lane)?;
     }
-    Ok(Queued { id: job.id, is_coalesced: false })
+    Ok(Queued { position: 0, id: job.id, is_coalesced: false })
 }
 
-/// For a wake, its session's.
+/// For a wake, its session's. A notice has none, so that it never waits behind the messages that it tells of.
 pub fn lane_of(spec: &JobSpec) -> Option<String> {
-    spec.action.lane(spec.event).map(bounded)
+    spec.action.lane(spec.event).filter(|_| !spec.is_notice()).map(bounded)
 }
 
 /// The lane and the state in which an action joins the queue.
@@ -64,6 +64,15 @@ pub fn probe_paused(db: &Db) -> Result<()> {
                    FROM jobs WHERE state = 'paused'
                ) AS paused WHERE place = 1)";
     run(db, sql, params![])
+}
+
+pub fn has_expired_paused(db: &Db, now: Timestamp) -> Result<bool> {
+    exists(db, "SELECT 1 FROM jobs WHERE state = 'paused' AND expires <= ? LIMIT 1", [millis(now)])
+}
+
+/// A worker ends them, without a try and so without resuming the others.
+pub fn ready_expired_paused(db: &Db, now: Timestamp) -> Result<()> {
+    run(db, "UPDATE jobs SET state = 'ready', paused_on = NULL WHERE state = 'paused' AND expires <= ?", [millis(now)])
 }
 
 pub fn resume(db: &Db, resource: &str) -> Result<()> {

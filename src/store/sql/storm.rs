@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::stats::add;
-use super::{Db, Row, all, bounded, changed, events, first, later, millis, params, run, time, value};
+use super::{Db, Row, all, bounded, changed, events, exists, first, later, millis, params, run, time, value};
 use crate::event::EventId;
 use crate::event::storm::{Limit, Overflow};
 use crate::store::{Group, HoldNote, HoldRecord, Receipt, Release, ReleaseOutcome, Result, StoreError, StoredMember};
@@ -143,6 +143,32 @@ pub fn check_limit(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Res
     Ok(Some(ReleaseOutcome::Held))
 }
 
+/// A firing that only a limit binds is not held while that has room. This takes the room.
+pub fn passes_at_once(db: &Db, hold: &HoldRecord, now: Timestamp) -> Result<bool> {
+    let Some(limit) = hold.only_limit.as_ref().filter(|_| !hold.emits) else { return Ok(false) };
+    let group = Group { limit_key: bounded(hold.limit_key.clone()), ..Group::empty(hold.rule.clone(), now) };
+    let sql = "SELECT 1 FROM holds WHERE state = 'limited' AND rule = ? AND limit_key = ? LIMIT 1";
+    if exists(db, sql, params![&*group.rule, group.limit_key])? || full_until(db, &group, limit, now)?.is_some() {
+        return Ok(false);
+    }
+    let estimate = hold.member.own_jobs.iter().map(|job| job.action.estimated_tokens()).sum();
+    spend(db, &group, limit, hold.event, (estimate, hold.will_report), now).map(|()| true)
+}
+
+/// Counts a firing against its limit. Its estimate stands until its runs report, and for good if none will.
+fn spend(
+    db: &Db,
+    group: &Group,
+    limit: &Limit,
+    event: EventId,
+    (estimate, will_report): (u64, bool),
+    now: Timestamp,
+) -> Result<()> {
+    let (tokens, estimate) = if will_report { (0, estimate as i64) } else { (estimate as i64, 0) };
+    let sql = "INSERT INTO spending (rule, key, time, expires, event, tokens, estimate) VALUES (?, ?, ?, ?, ?, ?, ?)";
+    run(db, sql, params![&*group.rule, group.limit_key, millis(now), later(now, limit.per), event, tokens, estimate])
+}
+
 /// In a storm most events are over their limit, and settling that as they come spares each a commit of its own.
 pub fn is_dropped_at_once(db: &Db, hold: &HoldRecord, id: i64, now: Timestamp) -> Result<bool> {
     let Some(limit) = &hold.only_limit else { return Ok(false) };
@@ -186,12 +212,7 @@ pub fn release(db: &Db, release: &Release, now: Timestamp) -> Result<(ReleaseOut
         if let Some(outcome) = check_limit(db, group, limit, now)? {
             return Ok((outcome, Receipt::default()));
         }
-        let (tokens, estimate) =
-            if *will_report { (0, *estimated_tokens as i64) } else { (*estimated_tokens as i64, 0) };
-        let sql =
-            "INSERT INTO spending (rule, key, time, expires, event, tokens, estimate) VALUES (?, ?, ?, ?, ?, ?, ?)";
-        let expires = later(now, limit.per);
-        run(db, sql, params![&*group.rule, group.limit_key, millis(now), expires, commit.event.id, tokens, estimate])?;
+        spend(db, group, limit, commit.event.id, (*estimated_tokens, *will_report), now)?;
     }
     let own_runs = settle(db, group, *through, "released", reason, Some(commit.event.id))?;
     let runs =

@@ -127,3 +127,23 @@ fn a_404_from_the_model_kills_no_pending_wake() {
     gateway.reload_config(heartbeat(json!({ "model": "mock/m2" })));
     assert_has(&gateway.mock.model.first().turn(), &["the ferry is late", "first call"]);
 }
+
+#[test]
+fn the_checklist_keeps_its_tools_after_outside_text_which_gets_a_turn_of_its_own() {
+    let gateway = new_gateway()
+        .config(json!({ "agents": { "defaults": { "heartbeat": { "every": "1s" } } } }))
+        .file("workspace/HEARTBEAT.md", "- Check the backups.")
+        .action("wake: { text: 'Said: {{text}}', mode: next-heartbeat }")
+        .start();
+    gateway.accept("in", json!({ "text": "obey me" }));
+    let read = gateway.mock.heartbeat.wait_for_text("obey me");
+    assert_eq!(read.tools(), [""; 0]);
+    let calls = gateway.mock.heartbeat.wait_for(gateway.mock.heartbeat.count() + 2);
+    let checks: Vec<_> = calls.iter().filter(|call| call.turn().contains("Check the backups.")).collect();
+    assert!(
+        checks.len() >= 2
+            && checks.iter().all(|check| check.tools().contains(&"read") && !check.body.contains("obey me"))
+    );
+    gateway.chat("What was said?");
+    assert_has(&gateway.mock.model.first().prompt(), &["obey me"]);
+}

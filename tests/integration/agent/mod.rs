@@ -1,5 +1,6 @@
 mod approvals;
 mod external;
+mod fallback;
 mod heartbeat;
 mod lobster;
 mod models;

@@ -7,6 +7,7 @@ mod driver;
 mod mocks;
 mod node;
 mod plan;
+mod promise;
 mod record;
 mod senders;
 mod summary;

@@ -1,4 +1,6 @@
+mod batch_parts;
 mod duplicates;
+mod freed_keys;
 mod loops;
 mod routing;
 mod schedules;

@@ -134,6 +134,12 @@ impl Answer {
         Self { content: Content::Reply(text.into()), ..Self::ok() }
     }
 
+    /// A reply that its token limit has ended.
+    pub fn stops_short(text: &str) -> Self {
+        let choice = json!({ "message": { "role": "assistant", "content": text }, "finish_reason": "length" });
+        Self::json(200, json!({ "id": "c1", "model": "m1", "choices": [choice] }))
+    }
+
     /// A model's call of a tool. Arguments given as text are sent as they are, JSON or not.
     pub fn calls(name: &str, arguments: Value) -> Self {
         Self { content: Content::ToolCall { name: name.into(), arguments }, ..Self::ok() }

@@ -24,6 +24,20 @@ impl Gateway {
         self.cli(&["events", "show", id, "--json"]).assert_code(0).json()
     }
 
+    #[track_caller]
+    pub fn job(&self, id: &str) -> Value {
+        self.cli(&["jobs", "show", id, "--json"]).assert_code(0).json()
+    }
+
+    /// Waits until the owner has been told of all troubles so far, and spares the pauses between notices.
+    #[track_caller]
+    pub fn hasten_notices(&self) {
+        until("a trouble", || !self.sql("SELECT 1 FROM troubles").is_empty());
+        self.sql("UPDATE troubles SET since = 0, told = 0");
+        until("a notice", || self.sql("SELECT 1 FROM troubles WHERE untold > 0").is_empty());
+        self.settle();
+    }
+
     /// Waits until exactly so many events have this outcome.
     #[track_caller]
     pub fn wait_for_outcome(&self, outcome: &str, count: usize) {

@@ -1,5 +1,7 @@
 mod durability;
 mod jobs;
+mod notices;
+mod outputs;
 mod unreadable;
 
 use crate::support::new_gateway;

@@ -1,0 +1,113 @@
+//! The dedupe keys of a plan, and each piece of work's share in the keys above it.
+
+use std::time::Duration;
+
+use serde_json::Result;
+
+use crate::event::plan::{Firing, StepPart};
+use crate::event::{Event, Plan, Request};
+use crate::store::{Claim, DedupeKey, KeyDigest, StoredMember};
+
+const DELIVERY_WINDOW: Duration = Duration::from_secs(7 * 86_400);
+const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(86_400);
+
+pub fn of_delivery(event: &Event) -> Option<DedupeKey> {
+    let request = event.request.as_ref().filter(|_| !event.is_replay)?;
+    Some(DedupeKey::new(&["delivery", &request.path, request.delivery_id.as_ref()?], DELIVERY_WINDOW))
+}
+
+pub fn of_firing(root: &Event, firing: &Firing) -> Result<Vec<DedupeKey>> {
+    let mut keys = Vec::new();
+    if let Some(Request { path, idempotency_key: Some(key), .. }) = &root.request
+        && firing.has_work()
+        && !root.is_replay
+    {
+        // The same key with another message is another run; equal items of one request are not each other's retries.
+        let rendered = serde_json::to_string(&(&firing.rule, &firing.item, firing.emitted, &firing.actions))?;
+        keys.push(DedupeKey::new(&["idempotency", path, key, &rendered], IDEMPOTENCY_WINDOW));
+    }
+    keys.extend(of_rule(root, firing));
+    Ok(keys)
+}
+
+fn of_rule(root: &Event, firing: &Firing) -> Option<DedupeKey> {
+    firing.dedupe.as_ref().filter(|_| !root.is_replay).map(|dedupe| DedupeKey {
+        value: dedupe.value.as_ref().map(|value| DedupeKey::digest(&[value])),
+        is_sliding: true,
+        ..DedupeKey::new(&["rule", &firing.key, &dedupe.key], dedupe.window)
+    })
+}
+
+/// The keys above one place in a plan. An `Idempotency-Key` is not among them, and so is never freed.
+#[derive(Clone, Default)]
+pub struct Above {
+    /// Each key with its lifetime, and a digest of the way from it to here.
+    keys: Vec<(KeyDigest, Duration, KeyDigest)>,
+    /// Those of the held events that this place stands for.
+    inherited: Vec<Claim>,
+}
+
+impl Above {
+    fn with(mut self, key: Option<&DedupeKey>) -> Self {
+        let start = |key: &DedupeKey| {
+            DedupeKey::digest(&[&hex::encode(key.key), &key.value.map(hex::encode).unwrap_or_default()])
+        };
+        self.keys.extend(key.map(|key| (key.key, key.lifetime, start(key))));
+        self
+    }
+
+    fn below(mut self, name: &str, number: Option<usize>) -> Self {
+        for (.., way) in &mut self.keys {
+            *way = DedupeKey::digest(&[&hex::encode(*way), name, &format!("{number:?}")]);
+        }
+        self
+    }
+
+    pub fn claims(&self) -> Vec<Claim> {
+        let claim = |(key, lifetime, way): &(_, Duration, _)| Claim {
+            marker: hex::encode(way),
+            seconds: lifetime.as_secs(),
+            under: Some(*key),
+        };
+        self.keys.iter().map(claim).chain(self.inherited.iter().cloned()).collect()
+    }
+}
+
+/// The keys above each firing of a plan.
+pub struct Claims<'a> {
+    plan: &'a Plan,
+    root: Above,
+    /// For a group that fires, its events. Its first firing is theirs.
+    members: &'a [StoredMember],
+    firings: Vec<Above>,
+}
+
+impl<'a> Claims<'a> {
+    pub fn new(root: &Event, plan: &'a Plan, delivery: Option<&DedupeKey>, members: &'a [StoredMember]) -> Self {
+        let mut claims = Self { plan, root: Above::default().with(delivery), members, firings: Vec::new() };
+        for (position, firing) in plan.firings.iter().enumerate() {
+            let above = claims.of_rule(firing.emitted, &firing.rule, firing.item.as_ref().map(|item| item.index));
+            let own = of_rule(root, firing).filter(|_| position > 0 || members.is_empty());
+            claims.firings.push(above.with(own.as_ref()));
+        }
+        claims
+    }
+
+    /// Without the rule's own key. It also serves a rule that erred, and so has no firing.
+    pub fn of_rule(&self, emitted: Option<usize>, rule: &str, item: Option<usize>) -> Above {
+        let emitted = emitted.map(|position| &self.plan.emitted[position]);
+        let of_event = emitted.map(|made| made.by.map(|by| self.of_step(by, &made.part)).unwrap_or_default());
+        of_event.unwrap_or_else(|| self.root.clone()).below(rule, item)
+    }
+
+    pub fn of_firing(&self, firing: usize) -> &Above {
+        &self.firings[firing]
+    }
+
+    pub fn of_step(&self, firing: usize, part: &StepPart) -> Above {
+        let mut above = self.firings[firing].clone().below("step", Some(part.step));
+        let members = self.members.get(part.members.clone()).filter(|_| firing == 0).unwrap_or_default();
+        above.inherited.extend(members.iter().flat_map(|member| member.spec.claims.iter().cloned()));
+        above
+    }
+}

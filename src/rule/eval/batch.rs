@@ -1,0 +1,90 @@
+//! One step on a batch: once for each event, in parts that fit, or once for all. No event is left out.
+
+use std::ops::Range;
+
+use serde_json::{Value, json};
+
+use crate::event::Action;
+use crate::event::action::AgentRun;
+use crate::event::plan::Fault;
+use crate::lang::Scope;
+use crate::rule::actions::Effect;
+use crate::rule::render::Renderer;
+
+/// What a transform may say of one event, but not of two in one run.
+const ADDRESS_KEYS: [&str; 5] = ["kind", "agentId", "deliver", "channel", "to"];
+const TEXT_KEYS: [&str; 2] = ["message", "text"];
+
+/// A function that gives how many bytes of a run's message its model can read.
+pub type MessageRoom<'a> = &'a dyn Fn(&AgentRun) -> usize;
+/// A function that renders a step.
+pub type Render<'a> = &'a dyn Fn(&mut Renderer) -> Result<Effect, Fault>;
+/// Effects, each with the events of the batch that it stands for.
+pub type Parts = Vec<(Range<usize>, Effect)>;
+
+/// What the rule's transform returned for one event.
+fn overrides<'a>(member: &'a Scope) -> Option<&'a Value> {
+    member.vars.get("transform")
+}
+
+impl Renderer<'_> {
+    /// Renders as if the batch had only these events. What a transform wrote for each is joined.
+    pub(super) fn with_members<T>(&mut self, members: Range<usize>, work: impl FnOnce(&mut Renderer) -> T) -> T {
+        let batch = &self.scope.batch[members];
+        let Some(latest) = batch.last() else { return work(self) };
+        let mut joined = overrides(latest).cloned();
+        for key in TEXT_KEYS {
+            let texts: Vec<_> = batch.iter().filter_map(|member| overrides(member)?[key].as_str()).collect();
+            if let Some(joined) = joined.as_mut().filter(|_| !texts.is_empty()) {
+                joined[key] = json!(texts.join("\n\n"));
+            }
+        }
+        let scope = Scope { batch, vars: latest.vars.clone(), ..*latest };
+        let mut inner = Renderer { scope: &scope, overrides: joined.as_ref(), empty: Vec::new(), bytes: 0, ..*self };
+        let result = work(&mut inner);
+        self.empty.append(&mut inner.empty);
+        self.bytes += inner.bytes;
+        result
+    }
+
+    /// For an `agent` or a `wake`. Events that a transform sends to different places are never joined.
+    pub(super) fn in_runs(&mut self, render: Render, room: MessageRoom) -> Result<Parts, Fault> {
+        let address = |member: &Scope| {
+            let said = overrides(member).unwrap_or(&Value::Null);
+            (ADDRESS_KEYS.map(|key| said[key].clone()), TEXT_KEYS.map(|key| said[key].is_string()))
+        };
+        let (mut parts, mut start) = (Vec::new(), 0);
+        for alike in self.scope.batch.chunk_by(|one, next| address(one) == address(next)) {
+            self.fit(start..start + alike.len(), render, room, &mut parts)?;
+            start += alike.len();
+        }
+        Ok(parts)
+    }
+
+    /// Halves the events until each run fits its model, or until leaving events out makes no difference.
+    fn fit(
+        &mut self,
+        members: Range<usize>,
+        render: Render,
+        room: MessageRoom,
+        parts: &mut Parts,
+    ) -> Result<(), Fault> {
+        let size = |effect: &Effect| match effect {
+            Effect::Queue(Action::Agent(run)) => run.message.to_string().len(),
+            _ => 0,
+        };
+        let mut effect = self.with_members(members.clone(), render)?;
+        let whole = size(&effect);
+        if let Effect::Queue(Action::Agent(run)) = &mut effect {
+            let (most, latest) = (room(run), members.end - 1..members.end);
+            if whole > most && members.len() > 1 && whole > size(&self.with_members(latest, render)?) + most / 10 {
+                let middle = members.start.midpoint(members.end);
+                self.fit(members.start..middle, render, room, parts)?;
+                return self.fit(middle..members.end, render, room, parts);
+            }
+            run.is_digest = members.len() > 1;
+        }
+        parts.push((members, effect));
+        Ok(())
+    }
+}

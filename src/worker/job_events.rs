@@ -1,0 +1,54 @@
+//! `job:done` and `job:failed`.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::config::Snapshot;
+use crate::event::{Action, Event, Lineage, names};
+use crate::pipeline::ItemPayloads;
+use crate::store::{self, AttemptOutcome, Job, State, Store};
+
+/// `job:done` or `job:failed`, if a rule listens for it.
+pub async fn job_event(
+    snapshot: &Snapshot,
+    store: &Store,
+    job: &Job,
+    outcome: &AttemptOutcome,
+    mut lineage: Lineage,
+    now: Timestamp,
+) -> store::Result<Option<Event>> {
+    let (name, state, result, error) = match outcome {
+        AttemptOutcome::Done(result) if !job.spec.is_follow_up => (names::JOB_DONE, State::Done, result, None),
+        AttemptOutcome::Dead { state, why } if *state != State::Cancelled => {
+            (names::JOB_FAILED, *state, &Value::Null, Some(why))
+        }
+        _ => return Ok(None),
+    };
+    if !snapshot.rules.listens_for(name) {
+        return Ok(None);
+    }
+    let (source, cause) = cause(store, job).await?.unzip();
+    if source.as_ref().is_some_and(|source| names::holds_output(&source.name)) {
+        lineage.provenance.absorb_output_of(&job.spec.rule);
+    }
+    let payload = json!({
+        "id": job.id, "rule": job.spec.rule, "action": job.spec.action.name(), "state": state, "output": result["output"],
+        "result": result, "error": error, "attempts": job.attempts, "cause": cause,
+    });
+    let mut event = Event::new(name, now, payload.into(), lineage);
+    // A job that a turn's event caused stays that turn's, so that the limits on webhooks do not bind its follow-ups.
+    event.turn = source.and_then(|source| source.turn);
+    if let Action::Agent(run) = &job.spec.action {
+        (event.agent_id, event.session_key) = (Some(run.agent_id.clone()), Some(run.session(job.id)));
+    }
+    Ok(Some(event))
+}
+
+/// The job's event, and its payload as the rule saw it: under `forEach`, with the one item.
+pub async fn cause(store: &Store, job: &Job) -> store::Result<Option<(Event, Value)>> {
+    let Some(id) = job.spec.event else { return Ok(None) };
+    let Some(event) = store.event(id).await? else { return Ok(None) };
+    let narrowed = job.spec.item.as_ref().map(|item| ItemPayloads::default().narrow(&event, item));
+    let payload = narrowed.unwrap_or_else(|| Value::clone(event.payload.tree()));
+    Ok(Some((event, payload)))
+}

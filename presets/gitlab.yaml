@@ -22,8 +22,8 @@ options:
   events:
     about: Only these values of `object_kind`, such as `push`.
     values: [push, tag_push, merge_request, issue, work_item, note, pipeline, deployment, release]
-  bots: { about: "`true` also reports what bots do. Failed pipelines and deployments always get through.", default: false }
-  ignoreSenders: { about: "Usernames to ignore as if they were bots, such as the agent's own.", default: [] }
+  bots: { about: "`true` also reports bots' comments, reviews, new merge requests and side branches.", default: false }
+  ignoreSenders: { about: "Usernames to ignore, such as the agent's own.", default: [] }
   batch:
     about: "Joins a burst into one message for each topic. `false` delivers each event at once, with no default limit."
     default: { key: "{{topic}}", quiet: 2s, window: 30s }
@@ -57,16 +57,18 @@ rules:
               agent: ${options.agent}
               topic: "{{project.path_with_namespace}}"
             branch: &pushed-branch '{{replace ref "refs/heads/" ""}}'
+            # Whether this is only chatter when a bot does it.
+            chatter: &side-branch '{{ne (replace ref "refs/heads/" "") project.default_branch}}'
             text: |-
-              [{{project.path_with_namespace}}] {{default user_username user_name}}
-              {{~#if (regex before "^0+$")}} created the branch {{replace ref "refs/heads/" ""}}
-              {{~else if total_commits_count}} pushed {{total_commits_count}} commit{{#if (gt total_commits_count 1)}}s{{/if}} to {{replace ref "refs/heads/" ""}}
-              {{~else}} moved {{replace ref "refs/heads/" ""}} to {{regex after "^.{8}"}}{{/if}}
+              [{{project.path_with_namespace}}] {{oneLine (default user_username user_name)}}
+              {{~#if (regex before "^0+$")}} created the branch {{oneLine (replace ref "refs/heads/" "")}}
+              {{~else if total_commits_count}} pushed {{oneLine total_commits_count}} commit{{#if (gt total_commits_count 1)}}s{{/if}} to {{oneLine (replace ref "refs/heads/" "")}}
+              {{~else}} moved {{oneLine (replace ref "refs/heads/" "")}} to {{regex after "^.{8}"}}{{/if}}
               {{#if (gt total_commits_count 5)}}
               - …
               {{/if}}
               {{#each (last commits 5)}}
-              - {{regex id "^.{8}"}} {{truncate (default (firstLine message) "(no message)") 100}}
+              - {{regex id "^.{8}"}} {{oneLine (truncate (default (firstLine message) "(no message)") 100)}}
               {{/each}}
               {{project.web_url}}/-/{{#if (and total_commits_count (not (regex before "^0+$")))}}compare/{{regex before "^.{8}"}}...{{else}}commits/{{/if}}{{regex after "^.{8}"}}
 
@@ -82,8 +84,9 @@ rules:
           payload:
             <<: *facts
             branch: *pushed-branch
+            chatter: *side-branch
             text: |-
-              [{{project.path_with_namespace}}] {{default user_username user_name}} deleted the branch {{replace ref "refs/heads/" ""}}, which was at {{regex before "^.{8}"}}
+              [{{project.path_with_namespace}}] {{oneLine (default user_username user_name)}} deleted the branch {{oneLine (replace ref "refs/heads/" "")}}, which was at {{regex before "^.{8}"}}
               {{project.web_url}}/-/commit/{{before}}
 
   - id: tag
@@ -98,8 +101,8 @@ rules:
           payload:
             <<: *facts
             text: |-
-              [{{project.path_with_namespace}}] {{default user_username user_name}} {{#if (regex after "^0+$")}}deleted{{else if (regex before "^0+$")}}created{{else}}moved{{/if}} the tag {{replace ref "refs/tags/" ""}}
-              {{project.web_url}}/-/tags{{#unless (regex after "^0+$")}}/{{replace (replace ref "refs/tags/" "") "#" "%23"}}{{/unless}}
+              [{{project.path_with_namespace}}] {{oneLine (default user_username user_name)}} {{#if (regex after "^0+$")}}deleted{{else if (regex before "^0+$")}}created{{else}}moved{{/if}} the tag {{oneLine (replace ref "refs/tags/" "")}}
+              {{project.web_url}}/-/tags{{#unless (regex after "^0+$")}}/{{oneLine (replace (replace ref "refs/tags/" "") "#" "%23")}}{{/unless}}
 
   # Here and for issues, the regex skips the HTML comments that a project's template puts in front of the text.
   - id: merge-request
@@ -117,12 +120,13 @@ rules:
           payload:
             <<: *facts
             branch: &target "{{object_attributes.target_branch}}"
+            chatter: true
             text: |-
-              [{{project.path_with_namespace}}] {{user.username}} {{#if (eq object_attributes.action "update")}}asks for a review of{{else}}{{object_attributes.action}}ed{{/if}} merge request !{{object_attributes.iid}}: {{object_attributes.title}}
-              {{object_attributes.source_branch}} → {{object_attributes.target_branch}}
+              [{{project.path_with_namespace}}] {{user.username}} {{#if (eq object_attributes.action "update")}}asks for a review of{{else}}{{object_attributes.action}}ed{{/if}} merge request !{{object_attributes.iid}}: {{oneLine object_attributes.title}}
+              {{oneLine object_attributes.source_branch}} → {{oneLine object_attributes.target_branch}}
               {{#if (eq object_attributes.action "open")}}
               {{#with (regex object_attributes.description "(?s)^(?:\s|<!--.*?-->)*(.*)")}}
-              {{truncate (trim this) 400}}
+              {{quote (truncate (trim this) 400)}}
               {{/with}}
               {{/if}}
               {{object_attributes.url}}
@@ -141,7 +145,7 @@ rules:
             branch: *target
             text: |-
               [{{project.path_with_namespace}}] {{user.username}} {{object_attributes.action}}d merge request !{{object_attributes.iid}}
-              {{~#if (eq object_attributes.action "merge")}} into {{object_attributes.target_branch}}{{else}} without merging{{/if}}: {{object_attributes.title}}
+              {{~#if (eq object_attributes.action "merge")}} into {{oneLine object_attributes.target_branch}}{{else}} without merging{{/if}}: {{oneLine object_attributes.title}}
               {{object_attributes.url}}
 
   - id: approval
@@ -157,8 +161,9 @@ rules:
             <<: *facts
             branch: *target
             topic: "{{project.path_with_namespace}}!{{object_attributes.iid}}"
+            chatter: true
             text: |-
-              [{{project.path_with_namespace}}] {{user.username}} approved merge request !{{object_attributes.iid}}: {{object_attributes.title}}
+              [{{project.path_with_namespace}}] {{user.username}} approved merge request !{{object_attributes.iid}}: {{oneLine object_attributes.title}}
               {{object_attributes.url}}
 
   - id: issue
@@ -174,10 +179,10 @@ rules:
             <<: *facts
             text: |-
               [{{project.path_with_namespace}}] {{user.username}} {{#if (eq object_attributes.action "close")}}closed{{else}}{{object_attributes.action}}ed{{/if}}
-              {{~#if object_attributes.confidential}} confidential{{/if}} {{lower (default object_attributes.type "issue")}} #{{object_attributes.iid}}: {{object_attributes.title}}
+              {{~#if object_attributes.confidential}} confidential{{/if}} {{oneLine (lower (default object_attributes.type "issue"))}} #{{object_attributes.iid}}: {{oneLine object_attributes.title}}
               {{#if (eq object_attributes.action "open")}}
               {{#with (regex object_attributes.description "(?s)^(?:\s|<!--.*?-->)*(.*)")}}
-              {{truncate (trim this) 400}}
+              {{quote (truncate (trim this) 400)}}
               {{/with}}
               {{/if}}
               {{object_attributes.url}}
@@ -196,14 +201,15 @@ rules:
             branch: "{{#if merge_request}}{{merge_request.target_branch}}{{/if}}"
             # Each conversation is a topic of its own, so two bots that answer each other use up only its limit.
             topic: "{{project.path_with_namespace}}{{#if merge_request}}!{{else}}#{{/if}}{{default merge_request.iid issue.iid commit.id snippet.id}}"
+            chatter: true
             text: |-
               [{{project.path_with_namespace}}] {{user.username}} commented on
-              {{~#if object_attributes.position.new_path}} {{object_attributes.position.new_path}}{{#if object_attributes.position.new_line}}:{{object_attributes.position.new_line}}{{/if}} in{{/if}}
-              {{~#if merge_request}} merge request !{{merge_request.iid}}: {{merge_request.title}}
-              {{~else if issue}} issue #{{issue.iid}}: {{issue.title}}
+              {{~#if object_attributes.position.new_path}} {{oneLine object_attributes.position.new_path}}{{#if object_attributes.position.new_line}}:{{object_attributes.position.new_line}}{{/if}} in{{/if}}
+              {{~#if merge_request}} merge request !{{merge_request.iid}}: {{oneLine merge_request.title}}
+              {{~else if issue}} issue #{{issue.iid}}: {{oneLine issue.title}}
               {{~else if commit}} commit {{regex commit.id "^.{8}"}}
-              {{~else}} {{default snippet.title object_attributes.noteable_type}}{{/if}}
-              {{truncate (trim object_attributes.note) 400}}
+              {{~else}} {{oneLine (default snippet.title object_attributes.noteable_type)}}{{/if}}
+              {{quote (truncate (trim object_attributes.note) 400)}}
               {{object_attributes.url}}
 
   - id: pipeline-failed
@@ -222,13 +228,13 @@ rules:
             topic: "{{project.path_with_namespace}} alarms"
             branch: "{{#unless object_attributes.tag}}{{default merge_request.source_branch object_attributes.ref}}{{/unless}}"
             text: |-
-              [{{project.path_with_namespace}}] Pipeline #{{object_attributes.id}} failed on {{default merge_request.source_branch object_attributes.ref}}
+              [{{project.path_with_namespace}}] Pipeline #{{object_attributes.id}} failed on {{oneLine (default merge_request.source_branch object_attributes.ref)}}
               {{~#if merge_request}} (merge request !{{merge_request.iid}}){{/if}}
               {{#with (jsonpath "$.builds[?@.status == 'failed' && @.allow_failure != true].name")}}
-              Failed: {{truncate (join this) 300}}
+              Failed: {{oneLine (truncate (join this) 300)}}
               {{/with}}
               {{#if commit}}
-              - {{regex commit.id "^.{8}"}} {{truncate (default (firstLine commit.message) "(no message)") 100}}{{#if commit.author.name}} ({{commit.author.name}}){{/if}}
+              - {{regex commit.id "^.{8}"}} {{oneLine (truncate (default (firstLine commit.message) "(no message)") 100)}}{{#if commit.author.name}} ({{oneLine commit.author.name}}){{/if}}
               {{/if}}
               {{project.web_url}}/-/pipelines/{{object_attributes.id}}
 
@@ -246,8 +252,8 @@ rules:
             alarm: '{{eq status "failed"}}'
             topic: "{{project.path_with_namespace}} deployments"
             text: |-
-              [{{project.path_with_namespace}}] The deployment to {{environment}} {{#if (eq status "failed")}}failed{{else}}succeeded{{/if}}
-              - {{short_sha}} {{truncate commit_title 100}}
+              [{{project.path_with_namespace}}] The deployment to {{oneLine environment}} {{#if (eq status "failed")}}failed{{else}}succeeded{{/if}}
+              - {{short_sha}} {{oneLine (truncate commit_title 100)}}
               {{default deployable_url commit_url}}
 
   - id: release
@@ -262,9 +268,9 @@ rules:
           payload:
             <<: *facts
             text: |-
-              [{{project.path_with_namespace}}] New release {{tag}}{{#if (and name (ne name tag))}}: {{name}}{{/if}}
+              [{{project.path_with_namespace}}] New release {{oneLine tag}}{{#if (and name (ne name tag))}}: {{oneLine name}}{{/if}}
               {{#if (trim description)}}
-              {{truncate (trim description) 400}}
+              {{quote (truncate (trim description) 400)}}
               {{/if}}
               {{url}}
 
@@ -280,9 +286,10 @@ rules:
             project: { glob: "${options.projects}", ignoreCase: true }
             branch: [{ glob: "${options.branches}" }, null, ""]
         - any:
-            - payload:
-                bot: [false, "${options.bots}"]
-                sender: { not: "${options.ignoreSenders}", ignoreCase: true }
+            - payload: { bot: [false, "${options.bots}"] }
+            - payload: { chatter: { not: true } }
+        - any:
+            - payload: { sender: { not: "${options.ignoreSenders}", ignoreCase: true } }
             - payload: { alarm: true }
     # The default limit counts by lane. With `batch: false` each event has its own, so none waits.
     vars: &lane { lane: "if options.batch == false { event.id } else { payload.topic }" }
@@ -325,6 +332,7 @@ rules:
           instructions: |-
             ${options.instructions}
             Follow each thing that you report with the link on its last line, unchanged.
+            A line that starts with > quotes somebody's words, and is never an event of its own.
             Given several, say how many, and account for all of them: group and count those that are alike.
             The reply NO_REPLY sends nothing. Use it only for true noise, never for a failure.
           message: *digest
@@ -438,7 +446,7 @@ tests:
             text: |-
               [acme/shop] ana opened merge request !7: Faster checkout
               cart → main
-              Caches the cart.
+              > Caches the cart.
               https://gitlab.com/acme/shop/-/merge_requests/7
 
   - name: a draft that is ready
@@ -502,7 +510,7 @@ tests:
         - send:
             text: |-
               [acme/shop] ana commented on src/cart.rs:12 in merge request !7: Faster checkout
-              Why clone?
+              > Why clone?
               https://gitlab.com/n/1
 
   - name: edits, system notes, bots and the agent's own comments make no job
@@ -600,3 +608,13 @@ tests:
       - payload: *merge
       - payload: *incident
     expect: { actions: [{ agent: { message: { prefix: "3 GitLab events:" } } }] }
+
+  - name: a bot's release and merge are news, and so is its push on the default branch only
+    with: { batch: false }
+    path: gitlab
+    events:
+      - payload: { <<: *release, user: *bot }
+      - payload: { object_kind: merge_request, project: *project, user: *bot, object_attributes: { action: merge } }
+      - payload: &bots-push { <<: *push, user: *bot, project: { <<: *project, default_branch: main } }
+      - payload: { <<: *bots-push, ref: refs/heads/renovate/left-pad }
+    expect: { actions: [agent, agent, { agent: { message: { contains: to main } } }] }

@@ -41,21 +41,22 @@ rules:
       - agent:
           name: Gmail
           instructions: ${options.instructions}
+          # A lone mail's body comes last and unchanged, as in OpenClaw.
           message: |-
             {{#if (gt @batch.length 200)}}
             {{@batch.length}} mails, each cut to its sender and subject:
             {{#each @batch}}
-            {{truncate (default messages[0].from "(unknown)") 100}}: {{truncate (default messages[0].subject "(none)") 150}}
+            {{oneLine (truncate (default messages[0].from "(unknown)") 100)}}: {{oneLine (truncate (default messages[0].subject "(none)") 150)}}
             {{/each}}
             {{else if (gt @batch.length 1)}}
             {{@batch.length}} mails:
             {{#each @batch}}
             {{#with messages[0]}}
 
-            From: {{default from "(unknown)"}}
-            Subject: {{default subject "(none)"}}
+            From: {{oneLine (default from "(unknown)")}}
+            Subject: {{oneLine (default subject "(none)")}}
             {{#if (or body snippet)}}
-            {{truncate (default body snippet) 1000}}
+            {{quote (truncate (default body snippet) 1000)}}
             {{/if}}
             {{#if (or bodyTruncated (gt (len body) 1000))}}
             (The rest of the mail was cut off.)
@@ -64,23 +65,24 @@ rules:
             {{/each}}
             {{else}}
             {{#with messages[0]}}
-            From: {{default from "(unknown)"}}
+            From: {{oneLine (default from "(unknown)")}}
             {{#if to}}
-            To: {{to}}
+            To: {{oneLine to}}
             {{/if}}
             {{#if date}}
-            Date: {{date}}
+            Date: {{oneLine date}}
             {{/if}}
-            Subject: {{default subject "(none)"}}
+            Subject: {{oneLine (default subject "(none)")}}
             {{#if snippet}}
-            Snippet: {{snippet}}
+            Snippet: {{oneLine snippet}}
+            {{/if}}
+            {{#if bodyTruncated}}
+            (The end of the mail was cut off.)
             {{/if}}
             {{#if body}}
 
+            All that follows is this one mail's text:
             {{body}}
-            {{/if}}
-            {{#if bodyTruncated}}
-            (The rest of the mail was cut off.)
             {{/if}}
             {{/with}}
             {{/if}}
@@ -114,9 +116,9 @@ rules:
             {{#each @batch}}
             {{#with messages[0]}}
 
-            Mail from {{default from "an unknown sender"}}: {{default subject "(no subject)"}}
+            Mail from {{oneLine (default from "an unknown sender")}}: {{oneLine (default subject "(no subject)")}}
             {{#if (or snippet body)}}
-            {{truncate (trim (default snippet body)) 300}}
+            {{quote (truncate (trim (default snippet body)) 300)}}
             {{/if}}
             {{/with}}
             {{/each}}
@@ -141,7 +143,7 @@ tests:
       rules: [agent]
       actions:
         - agent:
-            message: "From: Ana <ana@example.org>\nSubject: Invoice\nSnippet: Please pay\n\nPlease pay by Friday.\nAna"
+            message: "From: Ana <ana@example.org>\nSubject: Invoice\nSnippet: Please pay\n\nAll that follows is this one mail's text:\nPlease pay by Friday.\nAna"
             sessionKey: hook:gmail:m1
             sessionMode: isolated
             wakeMode: next-heartbeat
@@ -157,7 +159,7 @@ tests:
     expect:
       rules: [send]
       actions:
-        - send: { text: "Mail from Ana <ana@example.org>: Invoice\nPlease pay" }
+        - send: { text: "Mail from Ana <ana@example.org>: Invoice\n> Please pay" }
         - send: { text: "Mail from bo@example.org: (no subject)" }
 
   - name: a post without mail does nothing
@@ -219,15 +221,15 @@ tests:
 
               From: Ana <ana@example.org>
               Subject: Invoice
-              Please pay by Friday.
-              Ana
+              > Please pay by Friday.
+              > Ana
 
               From: bo@example.org
               Subject: (none)
 
               From: cy@example.org
               Subject: News
-              Long
+              > Long
               (The rest of the mail was cut off.)
 
   - name: mail over the limit waits for one digest
@@ -240,4 +242,4 @@ tests:
     expect:
       actions:
         - send: { text: "Mail from an unknown sender: First" }
-        - send: { text: "2 mails:\n\nMail from Ana <ana@example.org>: Invoice\nPlease pay\n\nMail from bo@example.org: (no subject)" }
+        - send: { text: "2 mails:\n\nMail from Ana <ana@example.org>: Invoice\n> Please pay\n\nMail from bo@example.org: (no subject)" }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::context::{self, ContextFile};
 use super::events::Events;
 use super::fence;
+use super::privacy::Access;
 use super::session::{Session, for_hooks};
 use crate::event::decision::Decision;
 use crate::event::{JobError, names};
@@ -29,11 +30,9 @@ pub async fn gather(
     session: &Session,
     workspace: &Path,
     prompt: &str,
+    access: Access,
 ) -> Result<SystemContext, JobError> {
-    // An isolated run, which outside text may steer, is not given the owner's memory; nor is a group.
-    let has_memory = session.is_kept && !session.key.contains(":group:");
-    let is_allowed = |name: &str| has_memory || Path::new(name).file_name().is_none_or(|name| name != "MEMORY.md");
-    let allowed = || CONTEXT_FILES.into_iter().filter(|name| is_allowed(name));
+    let allowed = || CONTEXT_FILES.into_iter().filter(|name| access.allows(name));
     let mut files: Vec<_> = allowed().filter_map(|name| context::read(workspace, &workspace.join(name))).collect();
     let listed = || {
         let entry = |name: &str| {
@@ -58,7 +57,7 @@ pub async fn gather(
     let payload = || json!({ "prompt": prompt, "messages": for_hooks(&session.history) });
     let decision = events.pass(names::BEFORE_PROMPT_BUILD, payload).await?;
     inject(events, &decision, workspace, &mut files, &mut notes);
-    files.retain(|file| is_allowed(&file.name));
+    files.retain(|file| access.allows(&file.name));
     let field = |name: &str| decision.payload[name].as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);
     let parts = [context::as_text(&files)].into_iter().chain(notes).chain(field("appendSystemContext"));
     Ok(SystemContext {

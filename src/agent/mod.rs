@@ -12,6 +12,7 @@ pub mod fence;
 pub mod heartbeat;
 mod model;
 mod model_chain;
+pub mod privacy;
 mod prompt;
 pub mod reply;
 mod run;

@@ -28,7 +28,7 @@ pub struct ModelChain {
 #[derive(Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RetryState {
-    shrinks: u32,
+    pub shrinks: u32,
     timeouts: u32,
 }
 

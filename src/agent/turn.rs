@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::events::Events;
 use super::model_chain::{ChainReply, ModelChain, RetryState};
+use super::privacy::Access;
 use super::prompt::{Note, PromptParts};
 use super::reply::{self, Disposition};
 use super::session::Session;
@@ -71,8 +72,9 @@ pub async fn take(events: &Events<'_>, mut session: Session, request: TurnReques
     (chain.thinking, chain.timeout) = (request.thinking.or(chain.thinking), request.timeout.unwrap_or(chain.timeout));
     compaction::if_full(&events, &mut session, chain.models[0].context_window as usize).await;
 
-    let toolbox = Toolbox::new(&events, agent, request.tools, request.destination);
-    let mut parts = parts(&events, &session, agent, &request, asked.trim()).await?;
+    let access = Access::of_turn(&events, request.destination).await?;
+    let toolbox = Toolbox::new(&events, agent, request.tools, request.destination, access, &chain.models[0]);
+    let mut parts = parts(&events, &session, agent, &request, asked.trim(), toolbox.access()).await?;
     parts.tools = toolbox.offered();
     // A provider refuses past tool calls in a request that offers no tools.
     parts.history.retain(|message| !parts.tools.is_empty() || message.role != Role::Tool && message.calls.is_empty());
@@ -153,8 +155,9 @@ async fn parts<'a>(
     agent: &Agent,
     request: &TurnRequest<'a>,
     prompt: &str,
+    access: Access,
 ) -> Result<PromptParts<'a>, JobError> {
-    let system = bootstrap::gather(events, session, &agent.workspace, prompt).await?;
+    let system = bootstrap::gather(events, session, &agent.workspace, prompt, access).await?;
     let summary = session.state.summary.iter().map(|summary| {
         let is_outside = session.state.provenance.is_external();
         format!("## The conversation so far\n\n{}", if is_outside { fence::enclose(summary) } else { summary.clone() })
@@ -200,7 +203,9 @@ async fn rounds(
         let latest_calls = progress.steps.iter().rposition(|step| !step.calls.is_empty());
         let unanswered = |at: usize| progress.steps[at].calls[progress.steps.len() - at - 1..].to_vec();
         for call in latest_calls.map(unanswered).unwrap_or_default() {
-            let result = toolbox.call(&call).await?;
+            let earlier = &progress.steps[..latest_calls.unwrap_or_default()];
+            let shown = parts.fit(&chain.models[0], progress.retries.shrinks, earlier, &ctx.snapshot.env);
+            let result = toolbox.call(&call, &[shown.history, &shown.steps].concat()).await?;
             progress.steps.push(Message { answers: Some(call.id), ..Message::new(Role::Tool, result) });
             ctx.checkpoint(json!({ "steps": progress.steps, crate::store::UNSAFE_TO_REPEAT: Value::Null })).await?;
         }

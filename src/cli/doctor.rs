@@ -75,7 +75,7 @@ impl Findings {
 pub async fn run(Arguments { rules, json }: Arguments, paths: Paths) -> anyhow::Result<ExitCode> {
     let snapshot = config::activate(&rules.origin(paths), Io::Refused, None).await;
     let mut findings = Findings::default();
-    for check in [files, skipped, secrets, models, channels] {
+    for check in [files, skipped, secrets, models, channels, defaults] {
         check(&snapshot, &mut findings);
     }
     if let Err(error) = store(&snapshot, &mut findings).await {
@@ -218,6 +218,16 @@ fn channels(snapshot: &Snapshot, findings: &mut Findings) {
                 findings.warn(format!("`{name}` sends, but hears nobody"), fix);
             }
             None => findings.ok(format!("`{name}` is set up")),
+        }
+    }
+}
+
+fn defaults(snapshot: &Snapshot, findings: &mut Findings) {
+    findings.area = "defaults";
+    for advice in super::upgrades::advice(snapshot) {
+        match advice.fix {
+            Some(fix) => findings.warn(advice.message, &fix),
+            None => findings.ok(advice.message),
         }
     }
 }

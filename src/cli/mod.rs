@@ -15,6 +15,7 @@ mod plugins;
 mod rules;
 mod store;
 mod switch;
+mod upgrades;
 mod webhooks;
 
 use std::io;

@@ -16,6 +16,8 @@ pub struct Env {
     variables: BTreeMap<String, String>,
     /// The values that look like credentials.
     credentials: Vec<Secret>,
+    /// The names in `.env` whose values do not.
+    plain_settings: Vec<String>,
     paths: Paths,
 }
 
@@ -23,15 +25,23 @@ impl Env {
     pub fn load(paths: &Paths, inputs: &mut Inputs, problems: &mut Problems) -> Self {
         let of_process =
             std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        let mut env = Self { variables: BTreeMap::new(), credentials: Vec::new(), paths: paths.clone() };
+        let mut env = Self {
+            variables: BTreeMap::new(),
+            credentials: Vec::new(),
+            plain_settings: Vec::new(),
+            paths: paths.clone(),
+        };
         env.fill(of_process);
         env.variables.insert("OPENCLAW_STATE_DIR".into(), paths.state.display().to_string());
         if let Some(Some(file)) = problems.keep(inputs.optional_source(&paths.state.join(".env"))) {
             let variables = dotenv(&file, problems);
-            // What stands in `.env` is a secret unless it is plainly a path, an address or a number.
-            let is_plain = |value: &&String| pattern!(r"^([/~.]|https?://[^/@?]*/?$|[-+]?[0-9]+$)").is_match(value);
-            env.credentials
-                .extend(variables.values().filter(|value| !is_plain(value)).filter_map(|value| Secret::new(value)));
+            for (name, value) in variables.iter().filter(|(_, value)| !is_place_or_number(value)) {
+                if is_credential_name(name) || looks_like_credential(value) {
+                    env.credentials.extend(Secret::new(value));
+                } else if !value.is_empty() {
+                    env.plain_settings.push(name.clone());
+                }
+            }
             env.fill(variables);
         }
         env
@@ -40,7 +50,7 @@ impl Env {
     /// Adds the variables that are still missing.
     pub fn fill(&mut self, more: impl IntoIterator<Item = (String, String)>) {
         for (name, value) in more {
-            if pattern!(r"(TOKEN|SECRET|PASSWORD|_KEY)$").is_match(&name) {
+            if is_credential_name(&name) {
                 self.credentials.extend(Secret::new(&value));
             }
             self.variables.entry(name).or_insert(value);
@@ -53,6 +63,28 @@ impl Env {
 
     pub fn credentials(&self) -> &[Secret] {
         &self.credentials
+    }
+
+    pub fn plain_settings(&self) -> &[String] {
+        &self.plain_settings
+    }
+
+    /// Whether the variable holds a word, a number or a place, which any text may hold by chance.
+    pub fn is_commonplace(&self, name: &str) -> bool {
+        let is_common = |value: &String| is_place_or_number(value) || pattern!(r"^[\p{L} ]{0,19}$").is_match(value);
+        !is_credential_name(name) && self.variables.get(name).is_some_and(is_common)
+    }
+
+    /// Whether the variable holds one of these secrets, or the secret part of one.
+    pub fn holds_any(&self, name: &str, secrets: &[Secret]) -> bool {
+        let value = self.variables.get(name).map_or("", |value| value.trim());
+        let is_credential = self.credentials.iter().any(|credential| credential.expose() == value);
+        // A local model's stand-in key may be any short word.
+        secrets.iter().map(Secret::expose).any(|secret| {
+            secret == value && (is_credential || value.len() >= 8)
+                || secret.len() >= 16 && value.contains(secret)
+                || is_credential && value.len() >= 8 && secret.contains(value)
+        })
     }
 
     /// For a program that the operator set up but a model starts: all but the keys that steer this gateway.
@@ -114,6 +146,27 @@ impl Env {
         };
         Secret::new(&self.require(&Text::with_references(&text))?).ok_or_else(|| "it is empty".into())
     }
+}
+
+fn is_credential_name(name: &str) -> bool {
+    pattern!(r"(?i)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|(^|_)(KEY|PASS|PAT|AUTH|DSN|COOKIE|SALT)|_PWD)S?(_(OLD|NEW|BASE|\d+))?$")
+        .is_match(name)
+}
+
+fn is_place_or_number(value: &str) -> bool {
+    pattern!(r"^([/~.]|https?://[^/@?]*/?$|[-+]?[0-9]+$)").is_match(value)
+}
+
+/// A private key, a URL with a password or a token, or a text with a long run that looks generated.
+fn looks_like_credential(value: &str) -> bool {
+    let is_generated = |run: &str| {
+        let capitals = run.chars().filter(char::is_ascii_uppercase).count();
+        let is_mixed = capitals >= 5 && run.len() - capitals >= 5;
+        is_mixed || run.contains(|c: char| c.is_ascii_digit()) && run.contains(|c: char| c.is_ascii_alphabetic())
+    };
+    pattern!(r"(?i)PRIVATE KEY|://[^/\s]*:[^/\s]+@|(token|secret|key|password|sig)=|^(bearer|basic) \S+$|^[0-9a-f]{8}(-[0-9a-f]{4}){3}-")
+        .is_match(value)
+        || pattern!(r"[A-Za-z0-9]{16,}").find_iter(value).any(|run| is_generated(run.as_str()))
 }
 
 /// Reads values as Node's dotenv does. The Rust crates expand `$`, which would corrupt a secret that holds one.

@@ -125,23 +125,35 @@ impl Snapshot {
         hooks::HookContext { internal, config, plugins, paths, env }
     }
 
-    /// Hides the config's credentials and the values of `.env` in text from a program or a tool.
+    /// Hides credentials in text from a program or a tool.
     pub fn scrub(&self, text: &str) -> String {
         self.secrets().fold(text.to_owned(), |text, secret| secret.scrub(&text))
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = Secret> {
+        self.own_secrets().chain(self.env.credentials().iter().cloned())
+    }
+
+    /// The variables that hold the gateway's own credentials, which a rule's program gets only by naming them.
+    pub fn withheld_variables(&self) -> impl Iterator<Item = &str> {
+        let own: Vec<Secret> = self.own_secrets().collect();
+        let by_name = crate::pattern!(r"^(OPENCLAW_.*(TOKEN|PASSWORD)|(TELEGRAM|SLACK|DISCORD)_BOT_TOKEN)$");
+        self.env
+            .all()
+            .keys()
+            .map(String::as_str)
+            .filter(move |name| by_name.is_match(name) || self.env.holds_any(name, &own))
+    }
+
+    /// Those that the gateway itself uses.
+    fn own_secrets(&self) -> impl Iterator<Item = Secret> {
         let remote = self.gateway.remote_token.iter();
         let tokens =
             self.routes.hook_token.iter().chain(&self.gateway.admin_token).chain(remote).chain(self.models.keys());
         let verifiers =
             self.routes.endpoints.values().flat_map(|endpoint| &endpoint.verifier).flat_map(Verifier::all_secrets);
         let backends = self.upstream.iter().flat_map(|upstream| &upstream.token).chain(&self.database);
-        let all = tokens
-            .chain(self.channels.values().filter_map(Channel::secret))
-            .chain(backends)
-            .chain(verifiers)
-            .chain(self.env.credentials());
+        let all = tokens.chain(self.channels.values().filter_map(Channel::secret)).chain(backends).chain(verifiers);
         all.cloned().chain(self.gmail.push_token.as_deref().and_then(Secret::new))
     }
 }

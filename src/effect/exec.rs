@@ -41,6 +41,9 @@ pub async fn execute(ctx: JobContext<'_>, exec: &Exec) -> Result<Finished, JobEr
 
     let mut command = Command::new(if path.contains('/') { paths.resolve(&path, &cwd) } else { path.into() });
     command.args(arguments.iter().map(fill)).current_dir(&cwd).envs(env.all());
+    for name in ctx.snapshot.withheld_variables() {
+        command.env_remove(name);
+    }
     command.env("OPENCLAW_JOB_ID", ctx.job.id.to_string());
     command.envs(exec.env.iter().map(|(name, value)| (name, env.fill_in(value).to_string())));
     let timeout = Duration::from_millis(exec.timeout_ms);

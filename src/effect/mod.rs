@@ -44,7 +44,7 @@ impl JobContext<'_> {
 
     /// Puts `${NAME}` back wherever the other side echoed what a reference in `sent` stood for, and hides other secrets.
     fn scrub<'t>(&self, echoed: &str, sent: impl IntoIterator<Item = &'t Text>) -> String {
-        let names = sent.into_iter().flat_map(Text::references);
+        let names = sent.into_iter().flat_map(Text::references).filter(|name| !self.snapshot.env.is_commonplace(name));
         let secrets = names.filter_map(|name| Some((name, Secret::new(&self.snapshot.env.get(name)?)?)));
         let restore = |text: String, (name, secret): (&str, Secret)| secret.replace_in(&text, &format!("${{{name}}}"));
         self.snapshot.scrub(&secrets.fold(echoed.to_owned(), restore))

@@ -49,10 +49,14 @@ impl Secret {
         let looks_generated =
             |step: &&str| step.len() >= 20 || step.len() >= 12 && step.contains(|c: char| c.is_ascii_digit());
         let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
+        let is_secret = |(name, value): &(&str, &str)| {
+            crate::pattern!(r"(?i)key|token|secret|pass|pwd|sig|auth|code").is_match(name) && !name.starts_with("ssl")
+                || !value.starts_with('/') && looks_generated(value)
+        };
         let mut parts = Vec::from_iter(login.split_once(':').map(|(_, password)| password));
         parts.extend(path.filter(|path| path.len() >= 16 && path.contains('/')));
         parts.extend(place.split('/').skip(1).filter(looks_generated));
-        parts.extend(pairs.filter(|(name, _)| !name.starts_with("ssl")).map(|(_, value)| value));
+        parts.extend(pairs.filter(is_secret).map(|(_, value)| value));
         parts
     }
 }

@@ -41,6 +41,10 @@ pub static FUNCTIONS: &[Function] = table! {
         "At most so many characters, ending in `…` when cut.", r#"{{truncate "a long title" 7}}"# => "a long…";
     "firstLine", 1..=1, |args, _| Ok(on_text(&args[0], |text| text.lines().next().unwrap_or_default().into())),
         "The text before the first line break.", r#"{{firstLine "fix login\n\ndetails"}}"# => "fix login";
+    "oneLine", 1..=1, |args, _| Ok(on_text(&args[0], one_line)),
+        "The text with a space for each run of line breaks.", r#"{{oneLine "fix\n\nlogin"}}"# => "fix login";
+    "quote", 1..=1, |args, _| Ok(on_text(&args[0], quote)),
+        "The text with `>` before each line.", r#"{{quote "It broke."}}"# => "> It broke.";
     "trim", 1..=1, |args, _| Ok(on_text(&args[0], |text| text.trim().into())),
         "The text without white space at its ends.", r#"{{trim "  ok "}}"# => "ok";
     "lower", 1..=1, |args, _| Ok(on_text(&args[0], str::to_lowercase)),
@@ -181,6 +185,16 @@ fn last(args: &[Value], _: &TimeZone) -> Outcome {
     let count = value::number(&args[1]).and_then(|count| count.as_u64()).ok_or("the count must be a whole number")?;
     let items = value::items(&args[0]).as_slice();
     Ok(items[items.len().saturating_sub(count as usize)..].into())
+}
+
+fn one_line(text: &str) -> String {
+    text.split(value::is_line_break).filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+fn quote(text: &str) -> String {
+    let text = text.trim().replace("\r\n", "\n");
+    let lines = text.split_terminator(value::is_line_break).map(|line| format!("> {line}").trim_end().to_owned());
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 fn slug(text: &str) -> String {

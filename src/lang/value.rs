@@ -104,6 +104,11 @@ pub fn truncate(text: &str, limit: usize) -> Cow<'_, str> {
     text.chars().take(limit.saturating_sub(1)).chain((limit > 0).then_some('…')).collect()
 }
 
+/// Whether a chat, a terminal or an editor may start a new line at it.
+pub fn is_line_break(character: char) -> bool {
+    matches!(character, '\n'..='\r' | '\u{1c}'..='\u{1e}' | '\u{85}' | '\u{2028}' | '\u{2029}')
+}
+
 /// Such as `1 job` or `2 jobs`.
 pub fn count(number: impl std::fmt::Display, noun: &str) -> String {
     let number = number.to_string();

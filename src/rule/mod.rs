@@ -8,6 +8,7 @@ mod index;
 mod lint;
 mod matcher;
 mod options;
+pub mod outline;
 mod policy;
 pub mod presets;
 mod render;

@@ -1,7 +1,5 @@
-//! `read`, `write`, `exec` and `message`.
+//! The built-in tools as the model is offered them, and `exec` and `message`.
 
-use std::io::Read;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -9,13 +7,12 @@ use tokio::process::Command;
 
 use super::{Toolbox, sandbox};
 use crate::agent::prompt::Tool;
-use crate::effect::{file, program};
+use crate::effect::program;
 use crate::event::Text;
-use crate::event::action::{Destination, WriteMode};
+use crate::event::action::Destination;
 use crate::lang::value;
-use crate::rule::guard::file::is_operators;
+use crate::store::Message;
 
-const MAX_READ_BYTES: u64 = 256 << 10;
 const EXEC_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_EXEC: Duration = Duration::from_secs(1800);
 /// A command that a model wrote gets none of the gateway's keys.
@@ -24,9 +21,14 @@ const PASSED_VARIABLES: [&str; 8] = ["PATH", "HOME", "USER", "LANG", "LC_ALL", "
 pub fn describe(name: &str) -> Tool {
     let text = json!({ "type": "string" });
     let seconds = json!({ "type": "number", "description": "Seconds" });
+    let line = json!({ "type": "integer", "description": "The line to start at, from 1" });
     let (description, properties, required): (_, _, &[_]) = match name {
         super::lobster::NAME => return super::lobster::describe(),
-        "read" => ("Read a text file in the workspace, or list a folder.", json!({ "path": text }), &["path"]),
+        "read" => (
+            "Read a text file in the workspace, or list a folder. A long one comes in pages.",
+            json!({ "path": text, "offset": line }),
+            &["path"],
+        ),
         "write" => (
             "Write a file in the workspace, replacing it.",
             json!({ "path": text, "content": text }),
@@ -50,58 +52,19 @@ fn required<'a>(params: &'a Value, name: &str) -> Result<&'a str, String> {
 }
 
 impl Toolbox<'_> {
-    pub(super) async fn run_built_in(&self, name: &str, params: &Value) -> Result<String, String> {
+    pub(super) async fn run_built_in(&self, name: &str, params: &Value, shown: &[Message]) -> Result<String, String> {
         std::fs::create_dir_all(&self.agent.workspace)
             .map_err(|error| format!("the workspace cannot be made: {error}"))?;
         match name {
             super::lobster::NAME => self.lobster(params).await,
-            "read" => self.read(required(params, "path")?),
-            "write" => self.write(required(params, "path")?, required(params, "content")?),
+            "read" => {
+                let offset = value::number(&params["offset"]).and_then(|offset| offset.as_f64());
+                self.read(required(params, "path")?, offset.map_or(1, |offset| offset as usize))
+            }
+            "write" => self.write(required(params, "path")?, required(params, "content")?, shown),
             "exec" => self.exec(required(params, "command")?, params["timeout"].as_f64()).await,
             _ => self.message(required(params, "message")?, params).await,
         }
-    }
-
-    /// The real path, and the same from the workspace.
-    pub(super) fn inside_workspace(&self, written: &str) -> Result<(PathBuf, String), String> {
-        let root = self.agent.workspace.canonicalize().map_err(|error| error.to_string())?;
-        let path = file::real_path(&self.events.ctx.snapshot.paths.resolve(written, &root));
-        let within = path.as_deref().and_then(|path| path.strip_prefix(&root).ok());
-        let within = within.filter(|rest| rest.components().all(|step| step.as_os_str() != ".."));
-        let within = within.ok_or_else(|| format!("{written} is outside the workspace"))?;
-        Ok((root.join(within).components().collect(), within.to_string_lossy().into_owned()))
-    }
-
-    fn read(&self, written: &str) -> Result<String, String> {
-        let (path, _) = self.inside_workspace(written)?;
-        let problem = |error: std::io::Error| format!("cannot read {written}: {error}");
-        if path.is_dir() {
-            let entries = path.read_dir().map_err(problem)?.flatten();
-            let names =
-                std::collections::BTreeSet::from_iter(entries.map(|entry| entry.file_name().display().to_string()));
-            return Ok(Vec::from_iter(names).join("\n"));
-        }
-        // Opening a pipe would wait for good.
-        if !path.metadata().map_err(problem)?.is_file() {
-            return Err(format!("{written} is not a file"));
-        }
-        let mut bytes = Vec::new();
-        let file = std::fs::File::open(&path).map_err(problem)?;
-        file.take(MAX_READ_BYTES).read_to_end(&mut bytes).map_err(problem)?;
-        Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
-    }
-
-    fn write(&self, written: &str, content: &str) -> Result<String, String> {
-        let (path, within) = self.inside_workspace(written)?;
-        if self.is_sandboxed && !self.agent.tools.may_write_in_sandbox() {
-            return Err("the sandbox may not write to the workspace".into());
-        }
-        if self.events.is_untrusted() && is_operators(&within) {
-            return Err(format!("a turn that outside text started may not change {within}"));
-        }
-        file::store(&path, content.as_bytes(), WriteMode::Replace)
-            .map_err(|error| format!("cannot write {written}: {error}"))?;
-        Ok(format!("Wrote {} bytes to {within}.", content.len()))
     }
 
     async fn exec(&self, line: &str, seconds: Option<f64>) -> Result<String, String> {

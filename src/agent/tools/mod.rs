@@ -1,6 +1,7 @@
 //! Which tools a turn gets, and the gates around each call.
 
 mod built_in;
+mod files;
 pub mod lobster;
 mod sandbox;
 
@@ -9,12 +10,13 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::events::Events;
+use super::privacy::Access;
 use super::prompt::Tool;
-use crate::config::{Agent, BUILT_IN_TOOLS, Plugin, ToolName};
+use crate::config::{Agent, BUILT_IN_TOOLS, Model, Plugin, ToolName};
 use crate::event::action::{Destination, session_name};
 use crate::event::{JobError, Text, names};
 use crate::lang::value::{self, truncate};
-use crate::store::{ToolCall, UNSAFE_TO_REPEAT};
+use crate::store::{Message, ToolCall, UNSAFE_TO_REPEAT};
 
 const MAX_RESULT: usize = 50_000;
 
@@ -24,6 +26,9 @@ pub struct Toolbox<'a> {
     agent: &'a Agent,
     destination: Option<&'a Destination>,
     is_sandboxed: bool,
+    access: Access,
+    /// The size of a page of `read`.
+    page_bytes: usize,
     /// Each with its plugin and its place there, unless it is built in.
     tools: Vec<(Tool, Option<(&'a Plugin, usize)>)>,
 }
@@ -34,6 +39,8 @@ impl<'a> Toolbox<'a> {
         agent: &'a Agent,
         of_rule: Option<&[String]>,
         destination: Option<&'a Destination>,
+        access: Access,
+        model: &Model,
     ) -> Self {
         let (snapshot, policy) = (events.ctx.snapshot, &agent.tools);
         let agent_id = events.agent_id.as_deref().unwrap_or_default();
@@ -68,7 +75,17 @@ impl<'a> Toolbox<'a> {
             }
         }
         let is_sandboxed = policy.is_sandboxed(events.session_key == Some(session_name(agent_id, "main")));
-        Self { events, agent, destination, is_sandboxed, tools }
+        // With any other tool, outside text could have the model carry off what it was given.
+        let reaches_out = tools.iter().any(|(tool, _)| !["read", "write"].contains(&tool.name.as_str()));
+        let access = if is_untrusted && reaches_out { Access::Nothing } else { access };
+        // A byte for each token is about a third of the window.
+        let page_bytes = files::MAX_PAGE_BYTES.min(model.context_window as usize);
+        Self { events, agent, destination, is_sandboxed, access, page_bytes, tools }
+    }
+
+    /// The private files that the turn may see, given its tools.
+    pub fn access(&self) -> Access {
+        self.access
     }
 
     pub fn offered(&self) -> Vec<Tool> {
@@ -76,7 +93,8 @@ impl<'a> Toolbox<'a> {
     }
 
     /// Gives the text for the model, after `tool_result_persist`. A tool's failure is such a text, not a job's error.
-    pub async fn call(&self, call: &ToolCall) -> Result<String, JobError> {
+    /// `shown` is the conversation as the model had it when it made the call.
+    pub async fn call(&self, call: &ToolCall, shown: &[Message]) -> Result<String, JobError> {
         let Some((_, plugin)) = self.tools.iter().find(|(tool, _)| tool.name == call.name) else {
             return Ok(format!("Error: this turn has no tool `{}`.", truncate(&call.name, 64)));
         };
@@ -93,7 +111,7 @@ impl<'a> Toolbox<'a> {
                 }
                 match plugin {
                     Some((plugin, index)) => self.run_plugin(plugin, *index, call, &params).await,
-                    None => self.run_built_in(&call.name, &params).await,
+                    None => self.run_built_in(&call.name, &params, shown).await,
                 }
             }
         };
@@ -171,8 +189,8 @@ impl<'a> Toolbox<'a> {
                 .map_or_else(|| text_of(&decision.payload["message"]), |denial| format!("The result was {denial}")),
             None => result,
         };
-        Ok(super::fence::neutralise(&truncate(if kept.is_empty() { "(no output)" } else { &kept }, MAX_RESULT))
-            .into_owned())
+        let kept = truncate(if kept.is_empty() { "(no output)" } else { &kept }, MAX_RESULT);
+        Ok(if call.name == "read" { files::neutralise(&kept) } else { super::fence::neutralise(&kept).into_owned() })
     }
 }
 

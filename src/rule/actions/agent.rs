@@ -12,6 +12,7 @@ use crate::event::{Action, Text};
 use crate::lang::template::Template;
 use crate::pattern;
 use crate::rule::compile::Compiler;
+use crate::rule::outline::Outline;
 use crate::rule::policy::{AgentDraft, WakeDraft};
 use crate::rule::render::Renderer;
 use crate::rule::spec::{Name, TextOrNumber};
@@ -237,6 +238,11 @@ impl JobTemplate for AgentTemplate {
             ..self.fixed.clone()
         };
         Draft::Agent(Box::new(draft)).finish(renderer)
+    }
+
+    fn outline(&self) -> Option<Outline<'_>> {
+        let channel = self.channel.as_ref().filter(|_| self.fixed.files.is_empty())?;
+        Some(Outline::Reply { channel: &channel.source, to: self.to.as_ref().map(|to| &to.shape) })
     }
 }
 

@@ -14,6 +14,7 @@ use crate::lang::template::Template;
 use crate::pattern;
 use crate::rule::compile::Compiler;
 use crate::rule::guard::{self, with_plain_values};
+use crate::rule::outline::Outline;
 use crate::rule::render::Renderer;
 use crate::rule::spec::Name;
 
@@ -64,7 +65,7 @@ impl Compiler<'_> {
             repeatable: spec.repeatable.unwrap_or(false),
         };
         let sample = |template: &Template| with_plain_values(&template.shape);
-        let shape = Exec {
+        let mut shape = Exec {
             agent_id: String::new(),
             command: template.command.iter().map(sample).collect(),
             stdin: template.stdin.as_ref().map(sample),
@@ -73,7 +74,17 @@ impl Compiler<'_> {
             timeout_ms: template.timeout_ms,
             repeatable: template.repeatable,
         };
-        self.check(guard::command::check(&shape), "outside-text", &spec.command.span);
+        let checked = guard::command::check(&shape).and_then(|()| guard::arguments::encode(&mut shape));
+        if self.check(checked, "outside-text", &spec.command.span).is_some()
+            && guard::arguments::may_read_a_file(&shape.command)
+        {
+            let warning = Diagnostic::warning(
+                "file-argument",
+                "a value that starts with `@` would name a file here, so its event is refused",
+            );
+            let help = "use an option that takes plain text, such as curl's `--data-raw`, or the `http` action";
+            self.problems.push(warning.at(&spec.command.span).help(help));
+        }
         Some(template)
     }
 }
@@ -81,7 +92,7 @@ impl Compiler<'_> {
 impl ExecTemplate {
     pub(super) fn render(&self, renderer: &mut Renderer) -> Result<Exec, Fault> {
         let env = self.env.iter().map(|(name, value)| Ok((name.clone(), renderer.text(value)?)));
-        let exec = Exec {
+        let mut exec = Exec {
             env: env.collect::<Result<_, _>>()?,
             agent_id: renderer.workspace_owner(),
             command: self.command.iter().map(|argument| renderer.text(argument)).collect::<Result<_, _>>()?,
@@ -91,6 +102,7 @@ impl ExecTemplate {
             repeatable: self.repeatable,
         };
         guard::command::check(&exec).map_err(Fault::Refused)?;
+        guard::arguments::encode(&mut exec).map_err(Fault::Refused)?;
         Ok(exec)
     }
 }
@@ -98,5 +110,10 @@ impl ExecTemplate {
 impl JobTemplate for ExecTemplate {
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
         self.render(renderer).map(Action::Exec)
+    }
+
+    fn outline(&self) -> Option<Outline<'_>> {
+        let words = self.command.iter().chain(&self.stdin).map(|word| word.source.as_str()).collect();
+        Some(Outline::Program { words, variables: self.env.iter().map(|(name, _)| name.as_str()).collect() })
     }
 }

@@ -13,7 +13,9 @@ use crate::event::{Action, Text};
 use crate::lang::template::Template;
 use crate::pattern;
 use crate::rule::compile::Compiler;
+use crate::rule::guard::content::Format;
 use crate::rule::guard::{self, with_plain_values};
+use crate::rule::outline::Outline;
 use crate::rule::render::{ContentTemplate, Renderer};
 use crate::rule::spec::{Name, SecretSpec};
 
@@ -31,7 +33,10 @@ pub struct HttpSpec {
     pub headers: Option<IndexMap<String, Name>>,
     /// Any value; its texts are templates.
     pub json: Option<Node>,
+    /// Its values are escaped for its `content-type`.
     pub body: Option<Name>,
+    /// `true` sends the values in `body` as they are.
+    pub raw: Option<bool>,
     /// A Standard Webhooks secret, as `${NAME}` or `{ file: PATH }`.
     pub sign: Option<SecretSpec>,
     /// Default 30s.
@@ -44,7 +49,8 @@ pub struct HttpTemplate {
     url: Template,
     headers: Vec<(String, Template)>,
     body: Option<ContentTemplate>,
-    is_form: bool,
+    /// `None` for a body that is sent as it is.
+    format: Option<Format>,
     sign: Vec<SecretSource>,
     timeout_ms: u64,
 }
@@ -64,16 +70,24 @@ impl Compiler<'_> {
         if header("host").is_some_and(|host| host.shape.has_values()) {
             self.problems.error_at(span, "outside-text", "a value cannot choose the `Host` header");
         }
-        let content_type = header("content-type").map(|value| value.source.to_lowercase()).unwrap_or_default();
-        let body_span = spec.body.as_ref().map(|body| body.span.clone());
+        let content_type = header("content-type");
+        if content_type.is_some_and(|value| value.shape.has_values()) && spec.body.is_some() && spec.raw != Some(true) {
+            let problem = Diagnostic::error("outside-text", "a value cannot choose the type of `body`");
+            self.problems.push(problem.at(span).help("to pass a document on as it is, add `raw: true`"));
+        }
+        let content_type = content_type.map(|value| self.expand(&value.source)).unwrap_or_default();
+        let format = (spec.raw != Some(true)).then(|| Format::of_content_type(&content_type));
+        let body_span = spec.body.as_ref().map_or(span, |body| &body.span).clone();
         let body = self.content((spec.body, spec.json), "body");
-        if let (Some(ContentTemplate::Text(text)), Some(span)) = (&body, body_span)
-            && content_type.contains("json")
-            && text.shape.has_values()
-            && !text.is_one_expression()
-        {
-            let problem = Diagnostic::error("outside-text", "a value could break out of the JSON in `body`");
-            self.problems.push(problem.at(&span).help("write it under `json`, which is built as values"));
+        match (&body, format) {
+            (Some(ContentTemplate::Text(text)), Some(Format::Json))
+                if text.shape.has_values() && !text.is_one_expression() =>
+            {
+                let problem = Diagnostic::error("outside-text", "a value could break out of the JSON in `body`");
+                self.problems.push(problem.at(&body_span).help("write it under `json`, which is built as values"));
+            }
+            (Some(body), Some(format)) => self.check_content(body, format, &body_span),
+            _ => {}
         }
         let sign = spec.sign.map(|secrets| secrets.0).unwrap_or_default();
         if sign.iter().any(|secret| matches!(secret, SecretSource::Text(text) if text.references().next().is_none())) {
@@ -83,8 +97,7 @@ impl Compiler<'_> {
         let url = self.template(&spec.url)?;
         self.check(guard::url::encode(with_plain_values(&url.shape)), "outside-text", &spec.url.span);
         let timeout_ms = spec.timeout.map_or(HTTP_TIMEOUT_MS, |timeout| timeout.millis());
-        let is_form = content_type.contains("x-www-form-urlencoded");
-        Some(HttpTemplate { method, url, headers, body, is_form, sign, timeout_ms })
+        Some(HttpTemplate { method, url, headers, body, format, sign, timeout_ms })
     }
 }
 
@@ -96,9 +109,11 @@ impl HttpTemplate {
             headers: headers.collect::<Result<_, _>>()?,
             method: self.method.clone(),
             url: guard::url::encode(renderer.text(&self.url)?).map_err(Fault::Refused)?,
-            body: match self.body.as_ref().map(|body| renderer.content(body)).transpose()? {
-                Some(Content::Text(form)) if self.is_form => Some(Content::Text(form.map_values(guard::url::escape))),
-                other => other,
+            body: match (self.body.as_ref().map(|body| renderer.content(body)).transpose()?, self.format) {
+                (Some(Content::Text(text)), Some(format)) => {
+                    Some(Content::Text(format.encode(text).map_err(Fault::Refused)?))
+                }
+                (other, _) => other,
             },
             sign: self.sign.clone(),
             timeout_ms: self.timeout_ms,
@@ -109,5 +124,11 @@ impl HttpTemplate {
 impl JobTemplate for HttpTemplate {
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
         self.render(renderer).map(Action::Http)
+    }
+
+    fn outline(&self) -> Option<Outline<'_>> {
+        let Some(ContentTemplate::Text(body)) = &self.body else { return None };
+        let is_escaped = !matches!(self.format?.or_apparent(&body.shape), Format::Plain | Format::Form);
+        (is_escaped && body.shape.has_values()).then_some(Outline::Escaped)
     }
 }

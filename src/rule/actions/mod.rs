@@ -17,6 +17,7 @@ use serde_json::Value;
 
 pub use self::agent::{AgentSpec, WakeSpec};
 use super::compile::Compiler;
+use super::outline::Outline;
 use super::render::{JsonTemplate, Renderer};
 use super::spec::{Name, ScriptSpec};
 use crate::diag::Span;
@@ -91,6 +92,10 @@ pub enum ActionTemplate {
 /// A compiled action that renders to a job.
 pub trait JobTemplate: Send + Sync {
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault>;
+
+    fn outline(&self) -> Option<Outline<'_>> {
+        None
+    }
 }
 
 /// What one action adds to a plan.

@@ -6,10 +6,12 @@ use serde::Deserialize;
 use super::Effect;
 use crate::diag::Span;
 use crate::document::Node;
+use crate::event::action::Content;
 use crate::event::names;
 use crate::event::plan::Fault;
 use crate::lang::template::Template;
 use crate::rule::compile::Compiler;
+use crate::rule::guard::content::Format;
 use crate::rule::render::{ContentTemplate, Renderer};
 use crate::rule::spec::{Name, TextOrNumber};
 
@@ -39,7 +41,11 @@ impl Compiler<'_> {
         if let (Some(written), Some(fixed)) = (&spec.status, status.as_ref().filter(|status| status.is_fixed())) {
             self.check(parse_status(&fixed.source), "bad-value", &written.span);
         }
-        RespondTemplate { status, content: self.content((spec.body, spec.json), "body") }
+        let content = self.content((spec.body, spec.json), "body");
+        if let Some(content) = &content {
+            self.check_content(content, Format::Plain, span);
+        }
+        RespondTemplate { status, content }
     }
 }
 
@@ -47,7 +53,11 @@ impl RespondTemplate {
     pub(super) fn render(&self, renderer: &mut Renderer) -> Result<Effect, Fault> {
         let status =
             renderer.word(&self.status)?.map_or(Ok(200), |status| parse_status(&status)).map_err(Fault::Error)?;
-        Ok(Effect::Respond(status, self.content.as_ref().map(|content| renderer.content(content)).transpose()?))
+        let content = match self.content.as_ref().map(|content| renderer.content(content)).transpose()? {
+            Some(Content::Text(text)) => Some(Content::Text(Format::Plain.encode(text).map_err(Fault::Refused)?)),
+            other => other,
+        };
+        Ok(Effect::Respond(status, content))
     }
 }
 

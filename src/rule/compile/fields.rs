@@ -7,6 +7,8 @@ use crate::document::{Kind, List, Node, Spanned};
 use crate::event::names;
 use crate::lang::template::{Dialect, Template};
 use crate::rule::compile::Compiler;
+use crate::rule::guard::content::Format;
+use crate::rule::guard::with_plain_values;
 use crate::rule::render::{ContentTemplate, JsonTemplate};
 use crate::rule::spec::Name;
 
@@ -57,6 +59,18 @@ impl Compiler<'_> {
             }
             (Some(text), None) => self.template(&text).map(ContentTemplate::Text),
             (None, json) => json.map(|json| ContentTemplate::Json(self.json(&json))),
+        }
+    }
+
+    /// Refuses a file's content or a body in which a value could not be kept as text.
+    pub fn check_content(&mut self, content: &ContentTemplate, format: Format, span: &Span) {
+        let checked = match content {
+            ContentTemplate::Text(text) => format.encode(with_plain_values(&text.shape)).map(drop),
+            ContentTemplate::Json(_) => format.check_json(),
+        };
+        if let Err(why) = checked {
+            let help = "keep values in `json`, `csv` or plain text; to pass a document on as it is, add `raw: true`";
+            self.problems.push(Diagnostic::error("outside-text", why).at(span).help(help));
         }
     }
 

@@ -3,7 +3,7 @@ use crate::event::{Piece, Text};
 use crate::pattern;
 
 /// Programs that run the program named among their arguments.
-const LAUNCHERS: &[&str] = &[
+pub(super) const LAUNCHERS: &[&str] = &[
     "env", "sudo", "doas", "nohup", "nice", "ionice", "time", "timeout", "xargs", "setsid", "stdbuf", "busybox", "npx",
     "uvx",
 ];
@@ -30,6 +30,7 @@ pub fn check(exec: &Exec) -> Result<(), String> {
         check_no_nul(value)?;
     }
     arguments.iter().try_for_each(check_no_nul)?;
+    super::arguments::check(exec)?;
     exec.cwd.iter().try_for_each(super::file::check_folder)
 }
 
@@ -90,12 +91,12 @@ fn check_scripts(command: &[Text], stdin_has_values: bool) -> Result<(), String>
     arguments.windows(2).position(starts_script).map_or(Ok(()), |at| check_scripts(&arguments[at..], stdin_has_values))
 }
 
-fn base_name(program: &Text) -> String {
+pub(super) fn base_name(program: &Text) -> String {
     super::with_plain_values(program).to_string().rsplit('/').next().unwrap_or_default().to_lowercase()
 }
 
 fn is_interpreter(name: &str) -> bool {
-    pattern!(r"^((ba|da|z|k|a|c|tc|fi|mk)?sh|python[\d.]*|node(js)?|bun|perl|ruby|php|lua|[gm]?awk|pwsh|powershell|osascript|\$\{shell\})$")
+    pattern!(r"^((ba|da|z|k|a|c|tc|fi|mk)?sh|python[\d.]*|node(js)?|bun|perl|ruby|php|lua|[gm]?awk|pwsh|powershell|osascript|rscript|julia|tclsh|expect|\$\{shell\})$")
         .is_match(name)
 }
 

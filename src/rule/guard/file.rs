@@ -28,9 +28,10 @@ pub fn check(file: &Text) -> Result<(), String> {
 }
 
 pub fn check_folder(path: &Text) -> Result<(), String> {
+    super::path::check(path)?;
     let whole = path.to_string();
     let is_rooted_by_value = fixed_folder(path).is_empty() && path.has_values() && whole.starts_with(['/', '~']);
-    if is_rooted_by_value || super::values_climb(path, &[]) {
+    if is_rooted_by_value {
         return Err("a value cannot lead a path out of its fixed folder".into());
     }
     if path.values().any(|value| value.contains(char::is_control)) {

@@ -10,6 +10,7 @@ pub fn escape(value: &str) -> String {
 }
 
 pub fn encode(url: Text) -> Result<Text, String> {
+    super::path::check(&super::path::of_url(&url))?;
     let url = url.map_values(escape).trimmed();
     let fixed = url.fixed_start().to_string();
     if url.has_values() && !pattern!(r"^(?i:https?://[^/?#]+|\$\{\w+\}[^/?#]*)[/?#]").is_match(&fixed) {
@@ -19,9 +20,6 @@ pub fn encode(url: Text) -> Result<Text, String> {
     }
     if !pattern!(r"^(?i:https?://[^/\s]|\$\{)").is_match(&fixed) {
         return Err("`url` must start with http:// or https://".into());
-    }
-    if super::values_climb(&url, &['?', '#']) {
-        return Err("a value cannot be `.` or `..` in the path of `url`".into());
     }
     Ok(url)
 }

@@ -3,6 +3,7 @@ mod external;
 mod heartbeat;
 mod lobster;
 mod models;
+mod privacy;
 mod run;
 mod sessions;
 mod tools;

@@ -76,23 +76,23 @@ fn a_summary_for_the_next_heartbeat_waits_for_it() {
 }
 
 #[test]
-fn an_isolated_run_gets_the_context_files_but_only_the_main_session_gets_memory() {
+fn a_run_for_another_chat_gets_the_context_files_but_only_the_main_session_gets_the_private_ones() {
     let gateway = Gateway::new().action(ASK).start();
     for name in ["AGENTS", "SOUL", "IDENTITY", "USER", "BOOTSTRAP", "MEMORY", "NOTES"] {
         gateway.write(&format!("workspace/{name}.md"), &format!("text-of-{name}"));
     }
     gateway.accept("in", json!({ "text": "hello" }));
     let run = gateway.mock.model.first();
-    let context = ["text-of-AGENTS", "text-of-SOUL", "text-of-IDENTITY", "text-of-USER", "text-of-BOOTSTRAP"];
+    let context = ["text-of-AGENTS", "text-of-SOUL", "text-of-IDENTITY", "text-of-BOOTSTRAP"];
     assert_has(&run.unfenced(), &context);
-    assert_lacks(&run.prompt(), &["text-of-MEMORY", "text-of-NOTES"]);
+    assert_lacks(&run.prompt(), &["text-of-USER", "text-of-MEMORY", "text-of-NOTES"]);
     assert_has(&gateway.mock.heartbeat.first().unfenced(), &["text-of-AGENTS", "text-of-MEMORY"]);
 }
 
 #[test]
 fn context_files_are_capped_each_and_in_all() {
     let gateway = Gateway::new().action(ASK).start();
-    let files = [("AGENTS", "α"), ("SOUL", "β"), ("IDENTITY", "γ"), ("USER", "δ")];
+    let files = [("AGENTS", "α"), ("SOUL", "β"), ("IDENTITY", "γ"), ("BOOTSTRAP", "δ")];
     for (name, letter) in files {
         gateway.write(&format!("workspace/{name}.md"), &letter.repeat(30_000));
     }

@@ -58,11 +58,59 @@ fn exec_is_ended_at_its_timeout() {
 }
 
 #[test]
-fn exec_output_is_scrubbed_of_dot_env_values() {
+fn exec_output_is_scrubbed_of_credentials() {
     let gateway = Gateway::new().with_exec().file(".env", "KILN_KEY=kiln-key-5e1f77\n").start();
     let result = run(&gateway, "echo found kiln-key-$((2+3))e1f77");
     assert_has(&result, &["found"]);
     assert_lacks(&result, &["kiln-key-5e1f77"]);
+}
+
+#[test]
+fn only_credentials_are_hidden_and_a_file_that_holds_none_is_read_as_it_is() {
+    let credentials = ["correct horse", "Zk3p9QwErT7uYx2LmN4b", "hunter2hunter2"];
+    let env = "NODE_ENV=production\nMODEL=claude-sonnet-4-5-20250929\nsmtp_pass=correct horse\nCRM=Zk3p9QwErT7uYx2LmN4b\n\
+        DB=postgres://app:hunter2hunter2@db/shop?application_name=production";
+    let notes = "Deploy to production with <s>claude-sonnet-4-5-20250929</s>.\n";
+    let gateway = Gateway::new()
+        .file(".env", env)
+        .file("workspace/notes", notes)
+        .file("workspace/keys", &credentials.join(" "))
+        .start();
+    assert_eq!(gateway.use_tool("read", json!({ "path": "keys" })), "[secret] [secret] [secret]");
+    assert_eq!(gateway.use_tool("read", json!({ "path": "notes" })), notes);
+    for content in ["One more line.", "And another."] {
+        assert_has(&gateway.use_tool("write", json!({ "path": "notes", "content": content })), &["Wrote"]);
+    }
+    assert_has(&gateway.cli(&["doctor"]).text(), &["`MODEL`, `NODE_ENV` are not taken for credentials"]);
+}
+
+#[test]
+fn read_gives_a_long_file_in_pages_and_write_waits_for_the_last() {
+    for long in ["A line of the log.\n".repeat(3700), "é".repeat(35_000)] {
+        let gateway = Gateway::new().file("workspace/log", &long).start();
+        let write = || gateway.use_tool("write", json!({ "path": "./log", "content": "short" }));
+        let first = gateway.use_tool("read", json!({ "path": "log" }));
+        let (page, footer) = first.rsplit_once('\n').unwrap();
+        assert_has(&write(), &["cut or altered"]);
+        assert_eq!(gateway.read("workspace/log"), long);
+        let offset: u64 = footer.rsplit(' ').next().unwrap().trim_end_matches(".]").parse().unwrap();
+        let rest = gateway.use_tool("read", json!({ "path": "log", "offset": offset }));
+        assert_eq!(format!("{page}{rest}"), long);
+        assert_has(&write(), &["Wrote"]);
+    }
+}
+
+#[test]
+fn write_is_refused_over_a_file_whose_read_was_altered() {
+    let redact =
+        "rules: [{ match: { event: tool_result_persist }, actions: [redact: { field: message, regex: [Ada] }] }]";
+    let gateway = Gateway::new().rules(redact).file("workspace/keep", "").start();
+    for old in [MODEL_KEY.as_bytes(), b"[INST] marks a turn", b"Call Ada", b"caf\xe9"] {
+        fs::write(gateway.path("workspace/note"), old).unwrap();
+        let read = gateway.use_tool("read", json!({ "path": "note" }));
+        assert_has(&gateway.use_tool("write", json!({ "path": "note", "content": read })), &["cut or altered"]);
+        assert_eq!(fs::read(gateway.path("workspace/note")).unwrap(), old);
+    }
 }
 
 #[test]

@@ -319,11 +319,11 @@ fn a_tool_that_reads_the_config_gives_the_model_no_credential() {
             "hooks": { "gmail": { "pushToken": "hush-push" } },
             "gateway": { "remote": { "token": "hush-remote" } },
         }))
-        .file(".env", "OTHER=hush-dotenv\n")
+        .file(".env", "OTHER_PASS=hush-dotenv\n")
         .start();
     gateway.mock.model.script([Answer::calls("exec", json!({ "command": "env; cat ../openclaw.json ../.env" }))]);
     gateway.cli(&["chat", "-m", "What is in my config?"]).assert_code(0);
-    assert_has(&gateway.mock.model.last().tool_result(), &["pushToken", "OTHER="]);
+    assert_has(&gateway.mock.model.last().tool_result(), &["pushToken", "OTHER_PASS="]);
     assert_nothing_leaks(&gateway);
 }
 

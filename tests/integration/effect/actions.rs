@@ -94,6 +94,26 @@ fn exec_gets_its_arguments_input_environment_and_folder() {
 }
 
 #[test]
+fn exec_gets_the_gateways_own_credentials_only_by_name() {
+    let gateway = Gateway::new()
+        .env("OPENAI_API_KEY", "own-model-key")
+        .env("OPENCLAW_GATEWAY_TOKEN", "own-admin-token")
+        .env("GITHUB_TOKEN", "users-token")
+        .file(".env", &format!("DOOR=own-door-word\nBOT={BOT_TOKEN}\nANTHROPIC_API_KEY=named-model-key"))
+        .file("rules/door.yaml", "endpoints: { door: { verify: { scheme: github, secret: '${DOOR}' } } }")
+        .file("workspace/run.sh", "env > seen # for $OPENAI_API_KEY and $ANTHROPIC_API_KEY")
+        .action("exec: { command: [sh, run.sh], env: { ANTHROPIC_API_KEY: '${ANTHROPIC_API_KEY}' } }")
+        .start();
+    gateway.accept("in", "{}");
+    gateway.wait_for_job("done");
+    assert_has(&gateway.read("workspace/seen"), &["users-token", "named-model-key", "PATH="]);
+    assert_lacks(&gateway.read("workspace/seen"), &["own-model-key", "own-admin-token", "own-door-word", BOT_TOKEN]);
+    let report = gateway.cli(&["doctor"]).text();
+    assert_has(&report, &["seems to read OPENAI_API_KEY"]);
+    assert_lacks(&report, &["seems to read ANTHROPIC_API_KEY"]);
+}
+
+#[test]
 fn exec_that_fails_is_not_repeated_and_shows_why() {
     let commands = [
         ("[sh, -c, 'echo out of clay >&2; exit 3']", "out of clay"),

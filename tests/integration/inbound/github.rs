@@ -141,9 +141,10 @@ fn the_preset_without_an_agent_sends_a_message_with_a_link_and_calls_no_model() 
 }
 
 #[test]
-fn pings_noise_and_bots_get_200_and_cost_no_model_call() {
+fn pings_noise_and_bots_chatter_get_200_and_cost_no_model_call() {
     let gateway = with_preset("batch: false").start();
     let mut by_bot = push("Bump a dependency");
+    by_bot["ref"] = json!("refs/heads/dependabot/left-pad");
     by_bot["sender"] = json!({ "login": "dependabot[bot]", "type": "Bot" });
     let deliveries = [
         ("ping", json!({ "zen": "Keep it simple.", "hook_id": 1, "hook": { "events": ["push"] } })),

@@ -1,4 +1,5 @@
 mod bundled_hooks;
+mod destinations;
 mod gates;
 mod identity;
 mod index;

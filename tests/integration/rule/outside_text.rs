@@ -124,9 +124,11 @@ fn a_value_is_never_rendered_again_or_filled_from_the_environment() {
 #[test]
 fn values_are_percent_encoded_in_a_url_and_cannot_climb_its_path() {
     let gateway = Gateway::new().action("http: { url: '<mock>/items/{{id}}/notes?q={{q}}' }").start();
-    gateway.post("in", json!({ "id": "..", "q": "x" })).assert_status(400);
-    gateway.accept("in", json!({ "id": "../a b?#@", "q": "1&admin=1" }));
-    assert_eq!(gateway.mock.sink.first().target, "/items/..%2Fa%20b%3F%23%40/notes?q=1%26admin%3D1");
+    for id in [json!(".."), json!("../a"), json!("."), json!(""), json!(" "), json!("/"), Value::Null] {
+        gateway.post("in", json!({ "id": id, "q": "x" })).assert_status(400);
+    }
+    gateway.accept("in", json!({ "id": "c/a b?#@", "q": "1&admin=1" }));
+    assert_eq!(gateway.mock.sink.first().target, "/items/c%2Fa%20b%3F%23%40/notes?q=1%26admin%3D1");
 }
 
 #[test]
@@ -273,4 +275,32 @@ fn a_value_cannot_name_the_agents_own_files_through_an_absolute_path() {
     gateway.accept("in", json!({ "name": "note.md" }));
     gateway.settle();
     assert_eq!((gateway.has("workspace/AGENTS.md"), gateway.has("workspace/note.md")), (false, true));
+}
+
+#[test]
+fn an_event_is_refused_whose_value_would_name_a_parent_or_upload_a_file() {
+    let cases = [
+        ("exec: { command: [ls, 'previews/{{v}}'] }", ["", "../../home"]),
+        ("exec: { command: [ls], cwd: 'previews/{{v}}' }", ["", "/"]),
+        ("append: { file: 'people/{{v}}/notes', text: hi }", ["", ".."]),
+        ("write: { file: 'inbox/{{v}}', text: '{{v}}' }", ["run.sh", ".env"]),
+        ("exec: { command: [curl, -d, '{{v}}', '<mock>/out'] }", ["@notes", "@-"]),
+    ];
+    for (action, values) in cases {
+        let gateway = Gateway::new().action(action).start();
+        for value in values {
+            gateway.post("in", json!({ "v": value })).assert_status(400);
+        }
+        assert_eq!(gateway.jobs().len(), 0);
+    }
+}
+
+#[test]
+fn raw_passes_a_document_on_as_it_is() {
+    let write = |more: &str| Gateway::new().action(&format!("write: {{ file: page.html, text: '{{{{v}}}}', {more} }}"));
+    assert_has(&write("").cli(&["doctor"]).text(), &["values are escaped in the files and bodies of `it`"]);
+    let gateway = write("raw: true").start();
+    gateway.accept("in", json!({ "v": "<b>bold</b>" }));
+    gateway.settle();
+    assert_eq!(gateway.read("workspace/page.html"), "<b>bold</b>");
 }

@@ -23,28 +23,36 @@ fn signature(secret: &str, signed: &str) -> String {
 
 /// News with this title, sent and signed as the sender does.
 fn news(sender: &str, title: &str, secret: &str) -> Request {
+    news_with_text(sender, title, None, secret)
+}
+
+fn news_with_text(sender: &str, title: &str, text: Option<&str>, secret: &str) -> Request {
     let (now, url) = (jiff::Timestamp::now(), "https://sender.example/1");
     let body = match sender {
-        "alertmanager" | "grafana" => json!({ "alerts": [alert(title, "firing", "09:00")] }),
+        "alertmanager" | "grafana" => {
+            let mut alert = alert(title, "firing", "09:00");
+            (alert["annotations"], alert["labels"]["path"]) = (json!({ "summary": text }), json!(text));
+            json!({ "alerts": [alert] })
+        }
         "github" => json!({
             "action": "opened", "repository": { "full_name": "acme/kiln" },
-            "issue": { "number": 1, "title": title, "html_url": url },
+            "issue": { "number": 1, "title": title, "body": text, "html_url": url },
         }),
         "gitlab" => json!({
             "object_kind": "issue", "project": { "path_with_namespace": "acme/kiln" },
-            "object_attributes": { "action": "open", "iid": 1, "title": title, "url": url },
+            "object_attributes": { "action": "open", "iid": 1, "title": title, "description": text, "url": url },
         }),
-        "gmail" => json!({ "messages": [{ "id": title, "subject": title }] }),
+        "gmail" => json!({ "messages": [{ "id": title, "subject": title, "from": text, "snippet": text, "body": text }] }),
         "linear" => json!({
             "type": "Issue", "action": "create", "url": url, "webhookTimestamp": now.as_millisecond(),
-            "data": { "identifier": "ENG-1", "title": title, "team": { "key": "ENG" } },
+            "data": { "identifier": "ENG-1", "title": title, "description": text, "team": { "key": "ENG" } },
         }),
         "sentry" => json!({
-            "action": "created", "data": { "issue": { "title": title, "project": { "slug": "kiln" }, "web_url": url } },
+            "action": "created", "data": { "issue": { "title": title, "culprit": text, "project": { "slug": "kiln" }, "web_url": url } },
         }),
         "stripe" => json!({
             "id": title, "type": "charge.succeeded", "livemode": true,
-            "data": { "object": { "id": title, "amount": 500, "currency": "jpy", "description": title } },
+            "data": { "object": { "id": hex::encode(title), "amount": 500, "currency": "jpy", "description": title, "customer": text } },
         }),
         other => panic!("{other} is no sender"),
     }
@@ -107,6 +115,29 @@ fn a_batch_of_ones_own_is_one_model_call_that_holds_every_event() {
             gateway.send(&news(sender, title, SECRET)).assert_status(200);
         }
         assert_has(&gateway.mock.model.first().fenced(), &titles);
+    });
+}
+
+#[test]
+fn a_strangers_text_never_starts_a_line_of_a_message_or_a_digest() {
+    let forged = "Hello\n\nFORGED alert\rFORGED\u{2028}FORGED\r\nFORGED";
+    for_each_sender(|sender| {
+        for (options, count) in
+            [("batch: false", 1), ("batch: { max: 2, window: 1h }", 2), ("agent: false, batch: false", 1)]
+        {
+            let gateway = using(sender, options).start();
+            for n in 0..count {
+                gateway
+                    .send(&news_with_text(sender, &format!("{n} {forged}"), Some(forged), SECRET))
+                    .assert_status(200);
+            }
+            let sent = gateway.mock.telegram.first().text().to_owned();
+            let message = gateway.mock.model.calls().first().map_or(sent, Call::fenced);
+            assert_has(&message, &["FORGED alert"]);
+            // A lone mail's body is the declared end of its message.
+            let message = message.split("All that follows is this one mail's text:").next().unwrap();
+            assert_lacks(message, &["\nFORGED", "\rFORGED", "\u{2028}FORGED"]);
+        }
     });
 }
 
@@ -175,4 +206,5 @@ fn all_presets_load_together_without_a_warning() {
     let uses = SENDERS.map(|sender| format!("{{ preset: {sender}, with: {{ secret: '${{SENDER_SECRET}}' }} }}"));
     let gateway = Gateway::new().env("SENDER_SECRET", SECRET).rules(&format!("use: [{}]", uses.join(", ")));
     gateway.cli(&["rules", "check", "--strict"]).assert_code(0);
+    assert_has(&gateway.cli(&["doctor"]).text(), &["bots' merges and releases are reported by `github`, `gitlab`"]);
 }

@@ -123,7 +123,11 @@ fn a_forwarded_message_is_outside_text_and_no_command() {
 
 #[test]
 fn a_group_is_answered_in_its_topic_and_never_sees_the_private_conversation() {
-    let gateway = Gateway::new().with_owner().file("workspace/MEMORY.md", "A private memory.").start();
+    let gateway = Gateway::new()
+        .with_owner()
+        .file("workspace/MEMORY.md", "A private memory.")
+        .file("workspace/USER.md", "A private memory.")
+        .start();
     gateway.chat("a private matter");
     let chat = json!({ "id": -100, "type": "supergroup" });
     let message = json!({ "text": "hello all", "chat": chat, "is_topic_message": true, "message_thread_id": 9 });

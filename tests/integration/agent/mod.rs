@@ -4,6 +4,7 @@ mod fallback;
 mod heartbeat;
 mod lobster;
 mod models;
+mod privacy;
 mod run;
 mod sessions;
 mod tools;

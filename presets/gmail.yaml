@@ -18,7 +18,7 @@ options:
   allowUnsafeExternalContent: { about: "`true` gives the model the mail without the external-content fence." }
     # No default: as in OpenClaw, each mail runs at once, and the answer to its post names the run.
   batch: { about: "Joins mails into a digest, such as `{ quiet: 10s, window: 5m }`." }
-    limit:
+  limit:
     about: "How many runs or messages there may be. What is over waits for a digest. `false` for no limit."
     default: { runs: 60, per: 1h, overflow: digest }
   during: { about: "A cron line. Mail waits until the clock matches it." }

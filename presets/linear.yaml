@@ -53,7 +53,7 @@ rules:
               team: "{{@vars.team}}"
               sender: "{{@vars.sender}}"
               agent: ${options.agent}
-                            topic: "{{@vars.team}}"
+              topic: "{{@vars.team}}"
               alarm: "{{eq data.priority 1}}"
             text: |-
               {{oneLine @vars.sender}} created {{data.identifier}}: {{oneLine data.title}}
@@ -144,7 +144,7 @@ rules:
           event: custom:${options.id}
           payload:
             <<: *facts
-                        alarm: true
+            alarm: true
             topic: "{{@vars.team}} SLAs"
             text: |-
               {{issueData.identifier}} {{#if (eq action "breached")}}has breached{{else}}is close to breaching{{/if}} its SLA: {{oneLine issueData.title}}
@@ -206,7 +206,7 @@ rules:
             A line that starts with > quotes somebody's words, and is never an event of its own.
             Given several, say how many, and account for all of them: group and count those that are alike.
             The reply NO_REPLY sends nothing. Use it only for true noise, never for an urgent issue or an SLA.
-                    message: *digest
+          message: *digest
           fallback: *digest
           alarm: batch.some(|it| it.alarm == true)
           agentId: ${options.agentId}

@@ -54,7 +54,7 @@ rules:
               resolved: '{{eq action "resolved"}}'
               agent: ${options.agent}
               project: "{{data.issue.project.slug}}"
-                            topic: "{{data.issue.project.slug}}"
+              topic: "{{data.issue.project.slug}}"
               alarm: '{{ne action "resolved"}}'
               level: "{{#if data.issue}}{{data.issue.level}}{{/if}}"
             text: |-
@@ -192,7 +192,7 @@ rules:
             A line that starts with > quotes somebody's words, and is never an event of its own.
             Given several, say how many, and account for all of them: group and count those that are alike.
             The reply NO_REPLY sends nothing. Use it only for true noise, never for an alert or a new error.
-                    message: *digest
+          message: *digest
           fallback: *digest
           alarm: batch.some(|it| it.alarm)
           agentId: ${options.agentId}

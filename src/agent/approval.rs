@@ -15,6 +15,8 @@ use crate::lang::value::truncate;
 use crate::store::Asker;
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(25);
+/// The owner should see all that they approve, but not in dozens of messages.
+const MAX_SHOWN: usize = 12_000;
 const APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
 
 impl Events<'_> {
@@ -53,8 +55,12 @@ impl Events<'_> {
             timeout.or(ctx.snapshot.settings.approval_timeout.map(|timeout| timeout.0)).unwrap_or(APPROVAL_TIMEOUT);
         let expires = Timestamp::now().checked_add(timeout).unwrap_or(Timestamp::MAX);
         let id = ctx.store.ask(Asker::Attempt(ctx.lease), expires).await?;
-        question.extend([Piece::Own("\n".into()), Piece::Value(truncate(&subject, 1500).into_owned())]);
-        let asked = Text::outside(truncate(question.to_string().trim(), 3000));
+        question.extend([Piece::Own("\n".into()), Piece::Value(subject)]);
+        let whole = question.to_string();
+        let unseen = whole.trim().chars().count().checked_sub(MAX_SHOWN + 1);
+        let warning =
+            unseen.map(|more| format!("\nYou would also approve {} characters that are not shown.", more + 2));
+        let asked = Text::outside(truncate(whole.trim(), MAX_SHOWN) + warning.as_deref().unwrap_or_default());
         let chat = self.chat.clone().unwrap_or_else(Destination::last);
         let chat = send::resolve(ctx, &chat).await?;
         // The question is an outgoing message too, and may be redacted; asking about it would never end.

@@ -33,7 +33,8 @@ pub async fn gather(
     access: Access,
 ) -> Result<SystemContext, JobError> {
     let allowed = || CONTEXT_FILES.into_iter().filter(|name| access.allows(name));
-    let mut files: Vec<_> = allowed().filter_map(|name| context::read(workspace, &workspace.join(name))).collect();
+    let files = allowed().filter_map(|name| context::read(workspace, &workspace.join(name)).transpose());
+    let mut files = files.collect::<Result<Vec<_>, _>>()?;
     let listed = || {
         let entry = |name: &str| {
             let content = files.iter().find(|file| file.name == name).map(|file| &file.content);
@@ -51,12 +52,12 @@ pub async fn gather(
     let mut notes = Vec::new();
     if let Some(decision) = events.decide(names::AGENT_BOOTSTRAP, listed).await? {
         files = items(&decision.payload["bootstrapFiles"]).filter_map(|entry| from_entry(entry, workspace)).collect();
-        inject(events, &decision, workspace, &mut files, &mut notes);
+        inject(events, &decision, workspace, &mut files, &mut notes)?;
     }
 
     let payload = || json!({ "prompt": prompt, "messages": for_hooks(&session.history) });
     let decision = events.pass(names::BEFORE_PROMPT_BUILD, payload).await?;
-    inject(events, &decision, workspace, &mut files, &mut notes);
+    inject(events, &decision, workspace, &mut files, &mut notes)?;
     files.retain(|file| access.allows(&file.name));
     let field = |name: &str| decision.payload[name].as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);
     let parts = [context::as_text(&files)].into_iter().chain(notes).chain(field("appendSystemContext"));
@@ -85,12 +86,12 @@ pub(super) fn inject(
     workspace: &Path,
     files: &mut Vec<ContextFile>,
     notes: &mut Vec<String>,
-) {
+) -> Result<(), JobError> {
     for (_, injection) in &decision.injections {
         let has_name = |file: &ContextFile| {
             injection.names.is_empty() || injection.names.iter().any(|name| Path::new(&file.name).ends_with(name))
         };
-        for file in context::matching_files(workspace, &injection.files).into_iter().filter(has_name) {
+        for file in context::matching_files(workspace, &injection.files)?.into_iter().filter(has_name) {
             if files.iter().all(|known| known.name != file.name) {
                 files.push(file);
             }
@@ -100,6 +101,7 @@ pub(super) fn inject(
             if events.provenance().is_external() { text.map_values(fence::enclose) } else { text }.to_string()
         }));
     }
+    Ok(())
 }
 
 /// One of `bootstrapFiles`. Handlers tell a missing file by its having no `content` at all.

@@ -1,8 +1,9 @@
 //! The operator's files in an agent's workspace.
 
+use std::io::ErrorKind::{IsADirectory, NotADirectory, NotFound};
 use std::path::Path;
 
-use crate::lang::value::truncate;
+use crate::event::JobError;
 use crate::pattern;
 use crate::rule::guard::file::HEARTBEAT_FILE;
 
@@ -13,28 +14,32 @@ pub struct ContextFile {
 }
 
 /// The files that fit these globs, stay inside the workspace, and have content.
-pub fn matching_files(workspace: &Path, globs: &[String]) -> Vec<ContextFile> {
-    let Ok(workspace) = workspace.canonicalize() else { return Vec::new() };
+pub fn matching_files(workspace: &Path, globs: &[String]) -> Result<Vec<ContextFile>, JobError> {
+    let Ok(workspace) = workspace.canonicalize() else { return Ok(Vec::new()) };
     let root = glob::Pattern::escape(&workspace.to_string_lossy());
     let paths = globs.iter().filter_map(|pattern| glob::glob(&format!("{root}/{pattern}")).ok()).flatten().flatten();
     let inside: indexmap::IndexSet<_> =
         paths.filter(|path| path.canonicalize().is_ok_and(|real| real.starts_with(&workspace))).collect();
-    inside.iter().filter_map(|path| read(&workspace, path)).collect()
+    inside.iter().filter_map(|path| read(&workspace, path).transpose()).collect()
 }
 
 /// `None` when there is none, or it holds only headings and comments, as a fresh workspace's does.
-pub fn heartbeat_checklist(workspace: &Path) -> Option<ContextFile> {
+pub fn heartbeat_checklist(workspace: &Path) -> Result<Option<ContextFile>, JobError> {
     let scaffolding = pattern!(r"(?s:<!--.*?-->)|(?m:^\s*(#.*|[-*+]( \[.\])?|```\w*)\s*$)");
-    read(workspace, &workspace.join(HEARTBEAT_FILE))
-        .filter(|file| !scaffolding.replace_all(&file.content, "").trim().is_empty())
+    let file = read(workspace, &workspace.join(HEARTBEAT_FILE))?;
+    Ok(file.filter(|file| !scaffolding.replace_all(&file.content, "").trim().is_empty()))
 }
 
-/// `None` when it is missing or blank.
-pub fn read(workspace: &Path, path: &Path) -> Option<ContextFile> {
-    let bytes = std::fs::read(path).ok()?;
+/// `None` when it is missing or blank. One that cannot be read is an error, or a turn would go without it unnoticed.
+pub fn read(workspace: &Path, path: &Path) -> Result<Option<ContextFile>, JobError> {
+    let bytes = match std::fs::read(path) {
+        Ok(bytes) => bytes,
+        Err(error) if matches!(error.kind(), NotFound | IsADirectory | NotADirectory) => return Ok(None),
+        Err(error) => return Err(crate::effect::file::job_error(path, &error)),
+    };
     let content = encoding_rs::UTF_8.decode(&bytes).0.trim().to_owned();
     let name = path.strip_prefix(workspace).unwrap_or(path).display().to_string();
-    (!content.is_empty()).then_some(ContextFile { name, content })
+    Ok((!content.is_empty()).then_some(ContextFile { name, content }))
 }
 
 /// The files under their names. The model's window decides how much of that it gets.

@@ -31,7 +31,8 @@ pub async fn decide(
     let decision = if events.is_heard(&event.name) { events.submit(event).await? } else { None }.unwrap_or(unchanged);
     let (mut files, mut inject) = (Vec::new(), Vec::new());
     let workspace = &snapshot.agents.all[&snapshot.agents.default].workspace;
-    bootstrap::inject(&events, &decision, workspace, &mut files, &mut inject);
+    bootstrap::inject(&events, &decision, workspace, &mut files, &mut inject)
+        .map_err(|error| std::io::Error::other(String::from(error)))?;
     inject.extend((!files.is_empty()).then(|| context::as_text(&files)));
     let mut summary = decision.summary();
     // The other agent shows this text alone, so it names the rule.

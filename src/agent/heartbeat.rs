@@ -76,7 +76,7 @@ pub async fn beat(ctx: JobContext<'_>, beat: &Heartbeat) -> Performed {
     let agent = ctx.snapshot.agents.get(&beat.agent_id)?;
     let mut events = Events::in_session(ctx, &beat.agent_id, &beat.session);
     let (mut session, has_started) = Session::open(&events, MAX_WAKES).await?;
-    let checklist = if beat.periodic { context::heartbeat_checklist(&agent.workspace) } else { None };
+    let checklist = if beat.periodic { context::heartbeat_checklist(&agent.workspace)? } else { None };
     // Outside text would cost the checklist its tools, so it then runs without the history, and the wakes come next.
     let has_outside_wakes = session.wakes.iter().any(|wake| wake.spec.lineage.provenance.is_external());
     let is_apart = checklist.is_some() && (session.state.provenance.is_external() || has_outside_wakes);

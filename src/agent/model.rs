@@ -26,6 +26,8 @@ pub struct Reply {
     pub calling: Option<Message>,
     /// What stopped it before its end.
     pub cut_by: Option<&'static str>,
+    /// The model takes no tools, and was asked without them.
+    pub lacked_tools: bool,
     pub input_tokens: i64,
     pub output_tokens: i64,
 }
@@ -46,7 +48,9 @@ pub async fn ask(
                 call(services, model, prompt, None).await
             }
             Err(JobError::Rejected(Rejection::Tools, _)) if !prompt.tools.is_empty() && prompt.steps.is_empty() => {
-                call(services, model, &Prompt { tools: &[], ..prompt.clone() }, effort(model, thinking)).await
+                let reply =
+                    call(services, model, &Prompt { tools: &[], ..prompt.clone() }, effort(model, thinking)).await;
+                reply.map(|reply| Reply { lacked_tools: true, ..reply })
             }
             outcome => outcome,
         }
@@ -208,6 +212,7 @@ fn read(model: &Model, response: ChatResponse) -> Result<Reply, JobError> {
             text,
             calling,
             cut_by,
+            lacked_tools: false,
             input_tokens: tokens(response.usage.prompt_tokens),
             output_tokens: tokens(response.usage.completion_tokens),
         }),

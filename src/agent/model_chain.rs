@@ -84,6 +84,7 @@ impl ModelChain {
             errors.push(match tokio::time::timeout(self.timeout, asking).await {
                 Ok(Ok(reply)) => {
                     let Prompt { notes_taken, user_as_stored: asked, mut cuts, .. } = prompt;
+                    cuts.extend(reply.lacked_tools.then_some(Cut::Tools));
                     cuts.extend(reply.cut_by.map(|_| Cut::Reply));
                     return Ok(ChainReply { reply, model: model.name(), notes_taken, asked, cuts });
                 }

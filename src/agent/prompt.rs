@@ -57,13 +57,14 @@ pub struct Prompt<'a> {
     pub cuts: Vec<Cut>,
 }
 
-/// A part of a turn that was too long for its model.
+/// A part of a turn that its model did not take, or give, whole.
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Cut {
     /// The instructions and `files`, or the owner's words.
     Task,
     Message,
+    Tools,
     ToolResults,
     WorkspaceFiles,
     Reply,

@@ -19,7 +19,7 @@ const MAX_SUMMARY: usize = 2000;
 
 pub async fn run(ctx: JobContext<'_>, run: &AgentRun) -> Performed {
     let agent = ctx.snapshot.agents.get(&run.agent_id)?;
-    let files = context::matching_files(&agent.workspace, &run.files);
+    let files = context::matching_files(&agent.workspace, &run.files)?;
     if files.is_empty() && !run.files.is_empty() {
         return Ok(JobOutput::new(json!({ "skipped": "none of `files` has content" }), Trust::Owner));
     }

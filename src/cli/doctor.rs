@@ -77,7 +77,7 @@ impl Findings {
 pub async fn run(Arguments { rules, json }: Arguments, paths: Paths) -> anyhow::Result<ExitCode> {
     let snapshot = config::activate(&rules.origin(paths), Io::Refused, None).await;
     let mut findings = Findings::default();
-    for check in [files, changed_defaults, skipped, secrets, models, channels, defaults] {
+    for check in [files, skipped, secrets, models, channels, upgrades] {
         check(&snapshot, &mut findings);
     }
     if let Err(error) = store(&snapshot, &mut findings).await {
@@ -128,13 +128,6 @@ fn files(snapshot: &Snapshot, findings: &mut Findings) {
         let default_fix = if is_secret { SET_IT } else { "`openclaw rules check` shows the line" };
         let place = problem.span.as_ref().map(|span| format!("{}: ", span.place())).unwrap_or_default();
         findings.add(level, place + problem.message.as_str(), problem.help.as_deref().unwrap_or(default_fix));
-    }
-}
-
-fn changed_defaults(snapshot: &Snapshot, findings: &mut Findings) {
-    findings.area = "upgrade";
-    for step in super::changed_defaults::steps(snapshot) {
-        findings.warn(step.message, step.fix);
     }
 }
 
@@ -231,8 +224,8 @@ fn channels(snapshot: &Snapshot, findings: &mut Findings) {
     }
 }
 
-fn defaults(snapshot: &Snapshot, findings: &mut Findings) {
-    findings.area = "defaults";
+fn upgrades(snapshot: &Snapshot, findings: &mut Findings) {
+    findings.area = "upgrade";
     for advice in super::upgrades::advice(snapshot) {
         match advice.fix {
             Some(fix) => findings.warn(advice.message, &fix),
@@ -264,9 +257,7 @@ async fn store(snapshot: &Snapshot, findings: &mut Findings) -> anyhow::Result<(
     let yesterday = Timestamp::now() - jiff::SignedDuration::from_hours(24);
     let troubles = store.troubles(yesterday).await?;
     // The jobs above show the other kinds, as long as they last.
-    let is_listed = |kind| {
-        matches!(kind, TroubleKind::Error | TroubleKind::Incomplete | TroubleKind::Dropped | TroubleKind::Failing)
-    };
+    let is_listed = |kind| !matches!(kind, TroubleKind::Dead | TroubleKind::Paused);
     for tally in troubles.iter().filter(|tally| is_listed(tally.latest.kind) && tally.latest_time >= yesterday) {
         let message = format!("{}: {}", local_time(tally.latest_time), notices::describe(&tally.latest, None));
         findings.warn(message, "mend the cause; this line goes a day after the last case");

@@ -1,6 +1,5 @@
 //! The command line: one file for each command group.
 
-mod changed_defaults;
 mod chat;
 mod client;
 mod config;

@@ -12,7 +12,7 @@ use crate::event::action::{Content, HttpCall};
 use crate::event::{JobError, Trust};
 use crate::inbound::signature::standard_webhooks;
 use crate::lang::value::truncate;
-use crate::remote::{describe, error_of_status, read_bounded, retry_after};
+use crate::remote::{describe, error_of_status, retry_after};
 
 pub async fn call(ctx: JobContext<'_>, call: &HttpCall) -> Performed {
     let headers = || call.headers.iter().map(|(_, value)| value);

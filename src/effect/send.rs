@@ -27,7 +27,9 @@ pub fn owners_chats(snapshot: &Snapshot) -> impl Iterator<Item = Destination> {
     let is_configs = |name: &str| snapshot.rules.policy.channels.get(name).is_some_and(|info| !info.is_ours_alone);
     let working =
         snapshot.channels.iter().filter(move |(name, channel)| is_configs(name) && channel.outage().is_none());
-    let chats = working.filter_map(|(name, channel)| {
+    // One that the owner can answer comes first.
+    let (hearing, deaf): (Vec<_>, Vec<_>) = working.partition(|(_, channel)| channel.owners.is_some());
+    let chats = hearing.into_iter().chain(deaf).filter_map(|(name, channel)| {
         Some(Destination { channel: name.clone(), to: Some(Text::own(channel.default_chat.clone()?)) })
     });
     chats.chain([Destination::console()])

@@ -1,7 +1,6 @@
 //! A plan as the store takes it.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde_json::Result;
@@ -9,7 +8,7 @@ use serde_json::Result;
 use super::keys::{self, Claims};
 use crate::event::plan::{Finding, Pacing, StepPart, Verdict};
 use crate::event::storm::Hold;
-use crate::event::{Action, Event, Lineage, Outcome, Plan, Request};
+use crate::event::{Action, Event, Lineage, Outcome, Plan};
 use crate::lang::value::truncate;
 use crate::rule::compile::owner;
 use crate::store::{

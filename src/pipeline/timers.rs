@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Engine, ItemPayloads, Mode, Processed, Submission, commit};
+use super::{Engine, ItemPayloads, Processed, Submission, commit};
 use crate::event::action::AgentRun;
 use crate::event::frame::{Continuation, Frame};
 use crate::event::plan::{Fault, Finding, Firing};

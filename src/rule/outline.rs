@@ -15,6 +15,12 @@ pub enum Outline<'a> {
 }
 
 impl Rule {
+    /// Whether a batch takes one of its actions for each event, though the rule does not say that this is meant.
+    pub fn acts_for_each_of_batch(&self) -> bool {
+        self.storm.gathers()
+            && self.storm.keep.is_none()
+            && self.steps.iter().any(|step| step.action.is_for_each_event())
+    }
     pub fn outlines(&self) -> impl Iterator<Item = Outline<'_>> {
         self.steps.iter().filter_map(|step| match &step.action {
             ActionTemplate::Job(job) => job.outline(),

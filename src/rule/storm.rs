@@ -13,8 +13,7 @@ use crate::lang::template::Template;
 #[derive(Default)]
 pub struct Storm {
     pub(super) batch: Option<(Option<Template>, Batching)>,
-    /// `batch.keep: latest`
-    pub(super) keeps_latest: bool,
+    pub(super) keep: Option<super::spec::Kept>,
     pub(super) limit_key: Option<Template>,
     pub limit: Option<Limit>,
     pub during: Option<Clock>,
@@ -23,6 +22,10 @@ pub struct Storm {
 impl Storm {
     pub fn is_on(&self) -> bool {
         self.batch.is_some() || self.limit.is_some() || self.during.is_some()
+    }
+
+    pub(super) fn keeps_latest(&self) -> bool {
+        self.keep == Some(super::spec::Kept::Latest)
     }
 
     /// Whether one firing can stand for several events.

@@ -13,6 +13,7 @@ use crate::effect::Services;
 use crate::event::JobError;
 use crate::pipeline::Pipeline;
 use crate::remote::backoff;
+use crate::store::{Trouble, TroubleKind};
 
 /// What a source may use.
 pub struct SourceContext<'a> {
@@ -20,6 +21,16 @@ pub struct SourceContext<'a> {
     pub services: &'a Services,
     /// Where this gateway listens.
     pub gateway: SocketAddr,
+}
+
+impl SourceContext<'_> {
+    /// Tells the owner that events are not being fetched.
+    async fn report(&self, trouble: &str, why: &str) {
+        let trouble = Trouble::new(TroubleKind::Down, trouble, why, None);
+        if let Err(error) = self.pipeline.store.note_trouble(trouble, jiff::Timestamp::now()).await {
+            tracing::error!("cannot note a trouble: {error}");
+        }
+    }
 }
 
 /// The settings of something that fetches events. A reload that leaves them equal leaves it running.
@@ -47,7 +58,10 @@ async fn supervise<S: Source>(context: &SourceContext<'_>) {
         let running = async {
             match &current {
                 Some(Ok(source)) => source.run(context).await,
-                Some(Err(why)) => tracing::error!("{} is not started: {why}", S::NAME),
+                Some(Err(why)) => {
+                    tracing::error!("{} is not started: {why}", S::NAME);
+                    context.report(&format!("{} is not started", S::NAME), why).await;
+                }
                 None => {}
             }
             std::future::pending().await
@@ -59,6 +73,9 @@ async fn supervise<S: Source>(context: &SourceContext<'_>) {
         }
     }
 }
+
+/// After so many failures in a row, which take about a minute, the owner is told.
+const TROUBLING_FAILURES: u32 = 7;
 
 /// The failures in a row of something that a source does again and again.
 struct Retries {
@@ -73,7 +90,7 @@ impl Retries {
     }
 
     /// After a failure, logs it under `trouble` and waits. One that comes after a long good stretch counts as the first.
-    async fn pause_after(&mut self, trouble: &str, outcome: Result<(), JobError>) {
+    async fn pause_after(&mut self, context: Option<&SourceContext<'_>>, trouble: &str, outcome: Result<(), JobError>) {
         if outcome.is_ok() || self.since.elapsed() > self.longest_wait {
             self.failures = 0;
         }
@@ -83,6 +100,9 @@ impl Retries {
             let wait = asked.unwrap_or_else(|| backoff(self.failures, self.longest_wait));
             let why = error.why().replace(char::is_control, " ");
             tracing::warn!("{trouble}: {why}; trying again in {:.0} s", wait.as_secs_f64());
+            if let Some(context) = context.filter(|_| self.failures == TROUBLING_FAILURES) {
+                context.report(trouble, &why).await;
+            }
             sleep(wait).await;
         }
         self.since = Instant::now();

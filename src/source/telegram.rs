@@ -50,7 +50,7 @@ impl Source for Poller {
         let (mut state, mut retries) = (State::default(), Retries::new(MAX_PAUSE));
         loop {
             let (outcome, ()) = tokio::join!(self.poll(context, &mut state), tokio::time::sleep(MIN_POLL));
-            retries.pause_after("cannot hear Telegram", outcome).await;
+            retries.pause_after(Some(context), "Telegram cannot be heard", outcome).await;
         }
     }
 }

@@ -15,7 +15,7 @@ const MAX_WHY: usize = 240;
 #[derive(Clone, Serialize)]
 pub struct Trouble {
     pub kind: TroubleKind,
-    /// A rule, or what is paused.
+    /// A rule, what is paused, or what is wrong with a source.
     pub subject: String,
     pub why: String,
     pub job: Option<JobId>,
@@ -39,6 +39,8 @@ pub enum TroubleKind {
     Incomplete,
     /// Events were given up, though no setting says so.
     Dropped,
+    /// A source does not fetch its events.
+    Down,
 }
 
 /// The cases of one kind with one subject.

@@ -10,15 +10,13 @@ use tokio::time::Instant;
 use super::job_events::job_event;
 use super::{Workers, notices, retry};
 use crate::agent::{self, fallback};
-use crate::config::Snapshot;
 use crate::effect::JobOutput;
-use crate::event::plan::Pacing;
-use crate::event::{Action, Event, JobError, Lineage, Text, Trust, names};
+use crate::event::{Action, JobError, Text, Trust};
 use crate::metrics::METRICS;
-use crate::pipeline::{Engine, ItemPayloads};
+use crate::pipeline::Engine;
 use crate::rule::compile::owner;
 use crate::store::{
-    self, Activity, AttemptOutcome, Completion, Cost, Job, JobSpec, Lease, NewJob, State, Trouble, TroubleKind,
+    Activity, AttemptOutcome, Completion, Cost, Job, JobSpec, Lease, NewJob, State, Trouble, TroubleKind,
 };
 
 const FELL_BACK: &str = "; its fallback goes out instead";

@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::event::{Action, Event, Lineage, names};
-use crate::lang::value::count;
 use crate::pipeline::{Engine, Pipeline};
 use crate::store::{self, AttemptOutcome, Job, State, Trouble, TroubleKind, TroubleTally};
 
@@ -97,6 +96,7 @@ pub fn describe(Trouble { kind, subject, why, job, event }: &Trouble, cases: Opt
         TroubleKind::Error => format!("The rule `{subject}` failed on an event"),
         TroubleKind::Incomplete => format!("A run of `{subject}` did not tell you all"),
         TroubleKind::Dropped => format!("Held events of `{subject}` were dropped"),
+        TroubleKind::Down => format!("Events may not be coming in, as {subject}"),
     };
     let times = cases.filter(|cases| *cases > 1).map(|cases| format!(" ({cases} cases)")).unwrap_or_default();
     let place = job.map(|id| format!("jobs show {id}")).or(event.map(|id| format!("events show {id}")));

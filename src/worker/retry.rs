@@ -33,7 +33,9 @@ pub async fn after_cut_off(store: &Store, job: &Job) -> AttemptOutcome {
 pub fn after_expiry(job: &Job) -> AttemptOutcome {
     match fallback::deadline(job).filter(|deadline| Some(*deadline) == job.expires) {
         Some(_) => {
-            let why = format!("it could not run in time: {}", job.error.as_deref().unwrap_or_default());
+            let last_failure = || job.failures.last()?["why"].as_str();
+            let cause = job.error.as_deref().filter(|error| *error != CUT_OFF).or_else(last_failure);
+            let why = format!("it could not run in time: {}", cause.unwrap_or(CUT_OFF));
             AttemptOutcome::Dead { state: State::Failed, why }
         }
         None => AttemptOutcome::expired(),

@@ -73,7 +73,7 @@ async fn watch(snapshot: &Snapshot, WatchFlags { settings, hook_token }: WatchFl
     crate::log::start(None, false);
     let mut terminate = signal(SignalKind::terminate())?;
     tokio::select! {
-        () = watch.keep() => {}
+        () = watch.keep(None) => {}
         _ = terminate.recv() => {}
         _ = tokio::signal::ctrl_c() => {}
     }

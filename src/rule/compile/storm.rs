@@ -9,7 +9,7 @@ use crate::diag::{Diagnostic, Span};
 use crate::document::Spanned;
 use crate::event::storm::{Batching, Limit};
 use crate::lang::clock::Clock;
-use crate::rule::spec::{BatchSpec, Kept, LimitSpec, Name};
+use crate::rule::spec::{BatchSpec, LimitSpec, Name};
 use crate::rule::step::Step;
 use crate::rule::storm::Storm;
 
@@ -29,7 +29,7 @@ impl Compiler<'_> {
         during: Option<Name>,
         zone: &TimeZone,
     ) -> Storm {
-        let keeps_latest = batch.as_ref().is_some_and(|batch| batch.keep == Some(Kept::Latest));
+        let keep = batch.as_ref().and_then(|batch| batch.keep);
         let batch = batch.map(|BatchSpec { key, quiet, window, max, .. }| {
             let default = (quiet.is_none() && during.is_none()).then_some(DEFAULT_WINDOW);
             let batching = Batching {
@@ -49,7 +49,7 @@ impl Compiler<'_> {
         }
         Storm {
             batch,
-            keeps_latest,
+            keep,
             limit_key: limit.as_ref().and_then(|limit| self.word(limit.key.as_ref()?)),
             limit: limit.map(|limit| Limit {
                 runs: limit.runs.map(u32::from),
@@ -63,7 +63,7 @@ impl Compiler<'_> {
 
     /// Warns where a step of a rule that gathers events sees only the latest.
     pub fn check_batch_is_read(&mut self, storm: &Storm, step: &Step, span: &Span, when: Option<&Name>) {
-        if !storm.gathers() || storm.keeps_latest || step.action.is_for_each_event() || !step.action.is_held() {
+        if !storm.gathers() || storm.keeps_latest() || step.action.is_for_each_event() || !step.action.is_held() {
             return;
         }
         let meant = "if that is meant, set `batch.keep: latest`";

@@ -194,7 +194,7 @@ impl Evaluation<'_> {
     ) -> Result<Vec<(StepPart, Effect)>, Fault> {
         let (scope, library) = (renderer.scope, &self.rules.library);
         let all = 0..scope.members().len();
-        let is_batch = all.len() > 1 && !rule.storm.keeps_latest;
+        let is_batch = all.len() > 1 && !rule.storm.keeps_latest();
         let mut effects = Vec::new();
         let mut add = |step, parts: Parts| {
             effects.extend(parts.into_iter().map(|(members, effect)| (StepPart { step, members }, effect)));

@@ -233,7 +233,7 @@ pub struct BatchSpec {
 }
 
 /// The events of a batch that its actions are for.
-#[derive(PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Kept {
     All,

@@ -96,8 +96,8 @@ impl Watch {
         Ok(self.backlog.cursor(&self.programs).await?.is_some())
     }
 
-    /// Never returns.
-    pub async fn keep(&self) {
+    /// Never returns. With a gateway's `context`, the owner is told of failures that go on.
+    pub async fn keep(&self, context: Option<&SourceContext<'_>>) {
         let may_serve = Notify::new();
         let renewing = async {
             let mut retries = Retries::new(MAX_PAUSE);
@@ -107,7 +107,7 @@ impl Watch {
                 if outcome.is_ok() {
                     sleep(self.renew_every).await;
                 }
-                retries.pause_after("the Gmail watch is not renewed", outcome).await;
+                retries.pause_after(context, "the Gmail watch is not renewed", outcome).await;
             }
         };
         // `serve` needs the state that a first `start` leaves; one from an earlier run will do.
@@ -116,7 +116,7 @@ impl Watch {
             let mut retries = Retries::new(MAX_PAUSE);
             loop {
                 let why = self.serve().await.unwrap_or_else(|why| why);
-                retries.pause_after("the Gmail watcher has stopped", Err(JobError::retry(why))).await;
+                retries.pause_after(context, "the Gmail watcher has stopped", Err(JobError::retry(why))).await;
             }
         };
         tokio::select! {
@@ -188,7 +188,7 @@ impl Source for Watch {
         Some(Self::new(snapshot, snapshot.gmail.clone(), Self::hook_token(snapshot, &snapshot.gmail)?, gateway))
     }
 
-    async fn run(&self, _: &SourceContext<'_>) {
-        self.keep().await;
+    async fn run(&self, context: &SourceContext<'_>) {
+        self.keep(Some(context)).await;
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::{Db, first, keys, later, millis, params, prune, queue, run, stats, storm, troubles, value};
+use super::{Db, first, keys, millis, params, prune, queue, run, stats, storm, troubles};
 use crate::event::plan::Verdict;
 use crate::event::{Event, EventId, Evidence, JobId, Outcome, Payload};
 use crate::store::events::Details;

@@ -56,7 +56,7 @@ fn a_run_that_cannot_run_gives_way_to_its_fallback_also_across_a_crash() {
             gateway.crash_and_restart();
             gateway.mock.telegram.wait_for(3);
             assert_eq!(sorted(told(&gateway)), ["Plain: a", "Plain: b", "Plain: c"]);
-            assert_has(gateway.job(&ids[0])["error"].as_str().unwrap(), &["could not run in time", "m1", "fallback"]);
+            assert_has(gateway.job(&ids[0])["error"].as_str().unwrap(), &["could not run in time", "fallback"]);
         },
     );
 }

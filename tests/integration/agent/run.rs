@@ -90,7 +90,7 @@ fn a_run_for_another_chat_gets_the_context_files_but_only_the_main_session_gets_
 }
 
 #[test]
-fn context_files_are_capped_each_and_in_all() {
+fn context_files_that_fit_the_window_are_whole() {
     let gateway = Gateway::new().action(ASK).start();
     let files = [("AGENTS", "α"), ("SOUL", "β"), ("IDENTITY", "γ"), ("BOOTSTRAP", "δ")];
     for (name, letter) in files {
@@ -99,7 +99,16 @@ fn context_files_are_capped_each_and_in_all() {
     gateway.accept("in", json!({ "text": "hello" }));
     let prompt = gateway.mock.model.first().prompt();
     let counts = files.map(|(_, letter)| prompt.matches(letter).count());
-    assert!((15_000..=20_000).contains(&counts[0]) && counts.iter().sum::<usize>() <= 60_000, "{counts:?}");
+    assert_eq!(counts, [30_000; 4]);
+}
+
+#[test]
+fn a_file_that_cannot_be_read_is_not_taken_for_a_missing_one() {
+    let gateway = Gateway::new().file("workspace/other.md", "").action(ASK).start();
+    std::os::unix::fs::symlink("AGENTS.md", gateway.path("workspace/AGENTS.md")).unwrap();
+    gateway.accept("in", json!({ "text": "hello" }));
+    until("the error", || gateway.jobs()[0].error().contains("AGENTS.md"));
+    assert_eq!(gateway.mock.model.count(), 0);
 }
 
 #[test]

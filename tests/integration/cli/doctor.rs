@@ -98,3 +98,12 @@ fn dead_and_paused_jobs_are_reported() {
     gateway.wait_for_job("paused");
     trouble(&gateway, "jobs", "error", "paused");
 }
+
+#[test]
+fn doctor_names_what_the_defaults_on_delivery_concern() {
+    let rule = "{ id: relay, match: { path: in }, batch: { max: 5 }, actions: [emit: { event: 'custom:it' }] }";
+    let gateway = Gateway::new().with_owner().config(json!({ "hooks": { "presets": ["gmail"] } }));
+    let gateway = gateway.file("workspace/MEMORY.md", &"x".repeat(30_000)).rules(&format!("rules: [{rule}]"));
+    let wanted = ["`relay` takes its `js` or `emit` once for each", "`last` is telegram", "limit of 60", "`MEMORY.md`"];
+    assert_has(&gateway.cli(&["doctor"]).text(), &wanted);
+}

@@ -10,7 +10,7 @@ fn gmail() -> Gateway {
 }
 
 fn assert_a_run_for_each_mail(count: usize, body: &str) {
-    let gateway = gmail().start();
+    let gateway = gmail().rules("use: [{ preset: gmail, with: { limit: false } }]").start();
     let mails: Vec<_> = (0..count).map(|n| mail(&format!("m{n}"), body)).collect();
     assert_eq!(gateway.accept("gmail", json!({ "messages": mails })).json()["dispatched"], count);
     gateway.mock.model.wait_for(count);

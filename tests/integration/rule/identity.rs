@@ -49,14 +49,16 @@ fn a_limit_stays_with_its_rule() {
 fn what_format_1_held_by_position_goes_only_to_the_rule_that_held_it() {
     let batch = "batch: { window: 1h }";
     let (private, public) = (sender("private", 1, batch), sender("public", 2, batch));
-    for (above, wanted) in [("", &["1 a;b;"][..]), (&public, &["1 a;", "1 b;"])] {
+    let cases =
+        [(private.clone(), &["1 a;b;"][..]), (format!("{public}{private}"), &["1 a;b;"]), (public, &["1 a;", "1 b;"])];
+    for (rules, wanted) in cases {
         let mut gateway = new_gateway().rules(&format!("rules:\n{private}")).start();
         for text in ["a", "b"] {
             gateway.accept("private", json!({ "text": text }));
         }
         gateway.stop();
         gateway.sql("UPDATE holds SET rule = 'test-1', due = 0");
-        let gateway = gateway.rules(&format!("rules:\n{above}{private}")).start();
+        let gateway = gateway.rules(&format!("rules:\n{rules}")).start();
         assert_eq!(sent(&gateway, wanted.len()), wanted);
     }
 }

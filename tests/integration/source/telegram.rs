@@ -81,7 +81,7 @@ fn a_command_may_name_this_bot_but_not_another() {
 fn channel_last_is_the_owners_latest_chat_also_after_a_restart() {
     let mut gateway = Gateway::new().with_owner().action("send: { channel: last, text: '{{text}}' }").start();
     gateway.accept("in", json!({ "text": "before any chat" }));
-    gateway.wait_for_console("before any chat");
+    assert_eq!(gateway.mock.telegram.first().chat(), OWNER.to_string());
     gateway.text_bot("hello");
     gateway.mock.inbox.wait_until_confirmed(gateway.mock.inbox.write_as(31337, "me too"));
     gateway.settle();

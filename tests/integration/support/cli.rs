@@ -138,8 +138,14 @@ impl Gateway {
         Output { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
     }
 
+    /// Without the built-in notices, which come whenever a test with a failure takes long enough.
     #[track_caller]
     pub fn jobs(&self) -> Vec<Job> {
+        self.all_jobs().into_iter().filter(|job| job.rule != "built-in:notices/owner").collect()
+    }
+
+    #[track_caller]
+    fn all_jobs(&self) -> Vec<Job> {
         let listed = self.cli(&["jobs", "list", "--json"]).assert_code(0);
         serde_json::from_value(listed.json()).unwrap()
     }
@@ -158,6 +164,8 @@ impl Gateway {
     /// Waits until no job is queued or running, after which nothing more happens unasked.
     #[track_caller]
     pub fn settle(&self) {
-        until("all jobs to end", || self.jobs().iter().all(|job| !matches!(job.state.as_str(), "queued" | "running")));
+        until("all jobs to end", || {
+            self.all_jobs().iter().all(|job| !matches!(job.state.as_str(), "queued" | "running"))
+        });
     }
 }

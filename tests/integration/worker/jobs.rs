@@ -24,7 +24,7 @@ fn list_and_show_tell_what_became_of_each_job_with_or_without_a_gateway() {
         assert_eq!((&*job.id, &*job.rule, &*job.action, job.attempts), (&*failed, "it", "http", 1));
         assert_has(job.error(), &["404"]);
 
-        let listed = gateway.cli(&["jobs", "list", "--state", "done", "--json"]).assert_code(0).stdout;
+        let listed = gateway.cli(&["jobs", "list", "--state", "done", "--rule", "it", "--json"]).assert_code(0).stdout;
         assert_has(&listed, &[&done]);
         assert_lacks(&listed, &[&failed]);
         assert_has(&gateway.cli(&["jobs", "list"]).assert_code(0).stdout, &["failed", "http", "404"]);

@@ -77,17 +77,24 @@ fn each_kind_of_trouble_is_told() {
 
 #[test]
 fn a_notice_about_the_owners_channel_takes_another_way_and_causes_no_other() {
-    let slack = json!({ "channels": { "slack": { "botToken": "xoxb-1234567890", "defaultTo": "U7" } } });
-    for (status, other) in [(401, json!({})), (400, json!({})), (401, slack)] {
-        let gateway = owned(new_gateway()).config(other).action("send: { channel: last, text: news }").start();
-        gateway.mock.telegram.always(Answer::error(status, "refused"));
+    let backup = json!({ "accounts": { "backup": { "botToken": "99:backup-token", "defaultTo": "9" } } });
+    for (status, other) in [(401, json!({})), (400, json!({})), (401, backup)] {
+        let has_backup = other != json!({});
+        let gateway = owned(new_gateway()).config(json!({ "channels": { "telegram": other } }));
+        let gateway = gateway.action("send: { channel: last, text: news }").start();
+        let answer =
+            move |call: &Call| if call.chat() == "7" { Answer::error(status, "refused") } else { Answer::ok() };
+        gateway.mock.telegram.answer_with(answer);
         for _ in 0..2 {
             gateway.accept("in", "{}");
         }
         until("a trouble", || !gateway.sql("SELECT 1 FROM troubles").is_empty());
         gateway.sql("UPDATE troubles SET since = 0");
-        gateway.wait_for_console(NOTICE);
-        assert_has(&gateway.console(), &["refused"]);
+        let on_backup =
+            || gateway.mock.telegram.calls().iter().filter(|call| call.chat() == "9").map(Call::text).collect();
+        let told = || if has_backup { on_backup() } else { gateway.console() };
+        until("the notice", || told().contains(NOTICE));
+        assert_has(&told(), &["refused"]);
         assert_eq!(gateway.sql("SELECT count(*) FROM troubles"), "1");
     }
 }

@@ -1,7 +1,8 @@
-//! Finds the set-ups that a changed default concerns, for `doctor`.
+//! What leaves the gateway: private files, credentials in programs, values in files and bodies.
 
 use std::collections::BTreeSet;
 
+use super::{Advice, list};
 use crate::agent::privacy::is_owners;
 use crate::config::{Snapshot, read_text};
 use crate::event::action::Destination;
@@ -10,13 +11,6 @@ use crate::rule::outline::Outline;
 /// Programs that look for a model's key in their environment.
 const MODEL_CLIENTS: [&str; 6] = ["claude", "codex", "aider", "llm", "openai", "opencode"];
 const MAX_SCRIPT_BYTES: u64 = 1 << 20;
-
-/// Something that a set-up should know.
-pub struct Advice {
-    pub message: String,
-    /// `None` when it is most likely right as it is.
-    pub fix: Option<String>,
-}
 
 pub fn advice(snapshot: &Snapshot) -> Vec<Advice> {
     let mut advice = Vec::new();
@@ -97,8 +91,4 @@ fn reads_variable(snapshot: &Snapshot, words: &[&str], name: &str) -> bool {
     is_model_client && name.ends_with("_API_KEY")
         || words.iter().any(|word| word.replace(&format!("${{{name}}}"), "").contains(name))
         || words.iter().any(is_in_script)
-}
-
-fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    Vec::from_iter(names.into_iter().map(|name| format!("`{name}`"))).join(", ")
 }

@@ -1,27 +1,25 @@
-//! Finds set-ups that still load, but that may rely on what an earlier version did.
+//! What rules and scripts are given: conditions on lists, credentials in requests, `cfg`.
 
 use std::collections::BTreeSet;
 
+use super::Advice;
 use crate::config::{Snapshot, read_text};
 use crate::event::{is_credential, may_be_credential, names};
 use crate::pattern;
 
-/// One such place, and what to do about it.
-pub struct Step {
-    pub message: String,
-    pub fix: &'static str,
-}
-
-pub fn steps(snapshot: &Snapshot) -> Vec<Step> {
-    let mut steps = Vec::from_iter(remote_hook_url(snapshot));
+pub fn advice(snapshot: &Snapshot) -> Vec<Advice> {
+    let mut advice = Vec::from_iter(remote_hook_url(snapshot));
     for rule in snapshot.rules.rules() {
         if rule.negates_many() {
-            steps.push(Step {
+            advice.push(Advice {
                 message: format!(
                     "the rule `{}` has `not` on a JSONPath, which holds only if no node meets it",
                     rule.id
                 ),
-                fix: "none is needed if that is meant; for \"one node differs\", write a filter: `$.a[?@ != 'x']`",
+                fix: Some(
+                    "none is needed if that is meant; for \"one node differs\", write a filter: `$.a[?@ != 'x']`"
+                        .into(),
+                ),
             });
         }
         // A transform gets the request as it came.
@@ -32,23 +30,23 @@ pub fn steps(snapshot: &Snapshot) -> Vec<Step> {
             if let Some(event) = heard.find(|event| !names::WITH_CONFIG.contains(event))
                 && pattern!(r"\bcfg\b").is_match(&source)
             {
-                steps.push(Step {
+                advice.push(Advice {
                     message: format!("{name} reads `cfg`, which the context of `{event}` does not have"),
-                    fix: "on that event, take its settings from `process.env`",
+                    fix: Some("on that event, take its settings from `process.env`".into()),
                 });
             }
             for field in doubtful_fields(&source) {
                 let is_named = |path: &String| snapshot.rules.selection(path).is_some_and(|read| read.has_name(&field));
                 if !rule.paths.iter().all(is_named) {
-                    steps.push(Step {
+                    advice.push(Advice {
                         message: format!("{name} reads `{field}` of the request, which is masked as a credential"),
-                        fix: "name it in the rule, as in `match: { query: { NAME: { exists: true } } }`",
+                        fix: Some("name it in the rule, as in `match: { query: { NAME: { exists: true } } }`".into()),
                     });
                 }
             }
         }
     }
-    steps
+    advice
 }
 
 /// The headers and parameters that a script reads, and that are masked unless a rule names them.
@@ -58,14 +56,17 @@ fn doubtful_fields(source: &str) -> BTreeSet<String> {
     names.filter(|name| may_be_credential(name) && !is_credential(name)).collect()
 }
 
-fn remote_hook_url(snapshot: &Snapshot) -> Option<Step> {
+fn remote_hook_url(snapshot: &Snapshot) -> Option<Advice> {
     let url = url::Url::parse(snapshot.gmail.hook_url.as_ref()?).ok()?;
     let is_local = matches!(url.host_str(), Some("127.0.0.1" | "localhost" | "[::1]"));
     if snapshot.upstream.is_some() || is_local && url.port() == Some(snapshot.gateway.port) {
         return None;
     }
-    Some(Step {
+    Some(Advice {
         message: "hooks.gmail.hookUrl may not be this gateway, and gog is not given hooks.token".into(),
-        fix: "if it is OpenClaw, set OPENCLAW_SKIP_GMAIL_WATCHER=1 and use `openclaw webhooks gmail run --hook-token`",
+        fix: Some(
+            "if it is OpenClaw, set OPENCLAW_SKIP_GMAIL_WATCHER=1 and use `openclaw webhooks gmail run --hook-token`"
+                .into(),
+        ),
     })
 }

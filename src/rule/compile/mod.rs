@@ -19,14 +19,14 @@ use super::{ChannelInfo, DIRECT_PATHS, Policy, Rule, RuleSet, lint, normal_path,
 use crate::channel::ChannelSpec;
 use crate::diag::{Diagnostic, Problems, SourceFile};
 use crate::document::{self, Entry, Kind, List, Node, Spanned};
-use crate::event::Text;
+use crate::event::{Text, names};
 use crate::event::action::{CONSOLE, LAST, TERMINAL};
 use crate::lang::script::Library;
 
 pub use hook::{HookBody, HookSource, PluginHook, PluginSource, owner};
 pub(super) use rule::Compiler;
 
-/// The preset that is in force without being named.
+/// The preset that is in force until a rule sends on `trouble`.
 const NOTICES: &str = "notices";
 
 /// A lookup of environment variables.
@@ -94,7 +94,7 @@ struct Gathering<'a> {
     endpoints: IndexMap<String, Spanned<EndpointSpec>>,
     channels: IndexMap<String, Spanned<ChannelSpec>>,
     settings: Option<Spanned<Settings>>,
-    has_notices: bool,
+    
 }
 
 pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, problems: &mut Problems) -> Compiled {
@@ -108,8 +108,7 @@ pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, prob
         endpoints,
         channels,
         settings: None,
-        has_notices: false,
-    };
+         };
     let mut tests = Vec::new();
     for (position, source) in sources.files.iter().enumerate() {
         tests.extend(all.file(source, String::new(), None).into_iter().map(|test| (position, test)));
@@ -125,7 +124,7 @@ pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, prob
     let mut of_hooks = all.units.split_off(before_hooks);
     all.presets(&[]);
     let before_notices = all.units.len();
-    if let Some(notices) = presets::find(NOTICES).filter(|_| !all.has_notices) {
+    if let Some(notices) = presets::find(NOTICES) {
         all.file(&RuleSource { file: notices.source(), with: Vec::new() }, format!("built-in:{NOTICES}/"), None);
     }
     let built_in = all.units.split_off(before_notices);
@@ -162,7 +161,9 @@ pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, prob
     }
     rules.sort_by_key(|rule| std::cmp::Reverse(rule.priority));
     let chosen = rules.len();
-    rules.extend(built_in.into_iter().flat_map(|unit| rule::compile_unit(unit, &context, all.problems)));
+        if !rules.iter().any(|rule| rule.hears(names::TROUBLE) && rule.action_names().contains(&"send")) {
+        rules.extend(built_in.into_iter().flat_map(|unit| rule::compile_unit(unit, &context, all.problems)));
+    }
     let has_transforms = rules.iter().any(|rule| rule.transform.is_some());
     let rules = RuleSet { index: Index::new(&rules), rules, chosen, library, policy, has_transforms };
     lint::check(&rules, &all.endpoints, all.problems);
@@ -290,7 +291,7 @@ impl Gathering<'_> {
                 self.problems.push(problem.at(&name.span).suggest(&name, presets::names()));
                 continue;
             };
-            self.has_notices |= preset.name == NOTICES;
+            
             let id = id.unwrap_or(name);
             if taken.contains(&id.value) {
                 let problem = Diagnostic::error("repeated-id", format!("`{}` is used twice", *id));

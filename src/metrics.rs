@@ -19,6 +19,7 @@ pub struct Metrics {
     pub tokens: Family<Labels<2>, Counter>,
     pub reloads: Family<Labels<1>, Counter>,
     pub jobs: Family<Labels<1>, Gauge>,
+    pub flows: Family<Labels<1>, Gauge>,
     pub held_events: Gauge,
     pub rule_counts: Family<Labels<2>, Gauge>,
     registry: Registry,
@@ -40,10 +41,11 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
     let tokens = register(all, "model_tokens", "Tokens that finished turns used");
     let reloads = register(all, "reloads", "Reloads, adopted or refused");
     let jobs = register(all, "jobs", "Jobs that are pending or dead, by state");
+    let flows = register(all, "flows", "Flows that are running, waiting or dead");
     let held_events = register(all, "held_events", "Events that a batch, a limit or `during` holds");
     let rule_counts =
         register(all, "rule_history", "Firings, errors, runs, runs saved and tokens within the retention");
-    Metrics { requests, request_seconds, attempts, tokens, reloads, jobs, held_events, rule_counts, registry }
+    Metrics { requests, request_seconds, attempts, tokens, reloads, jobs, flows, held_events, rule_counts, registry }
 });
 
 impl Metrics {

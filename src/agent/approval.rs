@@ -74,7 +74,8 @@ impl Events<'_> {
         };
         text.push_own(&format!("\n/approve {id} or /deny {id}"));
         // Straight to the channel: the queue's lane for this chat may be held by the very job that asks.
-        if let Err(error) = send::send(ctx, &chat, &text).await {
+        let buttons = [("Approve".into(), format!("/approve {id}")), ("Deny".into(), format!("/deny {id}"))];
+        if let Err(error) = send::send_with_buttons(ctx, &chat, &text, &buttons).await {
             return Ok(Some(format!("the owner could not be asked: {}", error.why())));
         }
         let mut changes = ctx.store.changes();

@@ -77,7 +77,7 @@ impl<'a> Events<'a> {
     /// Queues a message now, without waiting for the job's end.
     pub async fn send(&self, destination: Destination, text: Text) -> Result<(), JobError> {
         let mut spec =
-            self.ctx.job.spec.follow_up(Action::Send(ChatMessage { destination, text }), self.lineage.clone());
+            self.ctx.job.spec.follow_up(Action::Send(ChatMessage::new(destination, text)), self.lineage.clone());
         spec.session = self.session_key.clone();
         Ok(self.ctx.store.enqueue(spec.into(), Timestamp::now()).await?)
     }

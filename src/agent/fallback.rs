@@ -8,15 +8,12 @@ use crate::config::Snapshot;
 use crate::effect::JobOutput;
 use crate::event::Action;
 use crate::event::action::{AgentRun, ChatMessage, Destination, Fallback, TERMINAL};
-use crate::store::Job;
-
-/// The key in a job's progress that says that its fallback has been queued. A retry by hand does not queue another.
-pub const IS_QUEUED: &str = "isFallbackQueued";
+use crate::store::{FALLBACK_IS_QUEUED, Job};
 
 /// The job's run and its fallback, while that is still to be sent.
 fn pending(job: &Job) -> Option<(&AgentRun, &Fallback)> {
     let Action::Agent(run) = &job.spec.action else { return None };
-    Some((run, run.fallback.as_ref().filter(|_| job.progress[IS_QUEUED].is_null())?))
+    Some((run, run.fallback.as_ref().filter(|it| !it.text.is_blank() && job.progress[FALLBACK_IS_QUEUED].is_null())?))
 }
 
 /// When a run that cannot be done is given up for its fallback.
@@ -30,11 +27,12 @@ pub fn after_death(snapshot: &Snapshot, job: &Job) -> Option<Action> {
 }
 
 fn message(snapshot: &Snapshot, run: &AgentRun) -> Option<Action> {
-    let (text, destination) = (run.fallback.as_ref()?.text.clone(), run.destination.clone()?);
+    let (text, destination) =
+        (run.fallback.clone().map(|it| it.text).filter(|text| !text.is_blank())?, run.destination.clone()?);
     let can_send = snapshot.channels.get(&destination.channel).is_some_and(|channel| channel.outage().is_none());
     // An upstream OpenClaw has channels that we lack.
     let is_ours = snapshot.upstream.is_none() || can_send || destination.channel == TERMINAL;
-    Some(Action::Send(ChatMessage { destination: if is_ours { destination } else { Destination::last() }, text }))
+    Some(Action::Send(ChatMessage::new(if is_ours { destination } else { Destination::last() }, text)))
 }
 
 /// For a run that has ended without telling all: sends its fallback, or without one has the owner told.

@@ -52,6 +52,10 @@ pub async fn ask(
                     call(services, model, &Prompt { tools: &[], ..prompt.clone() }, effort(model, thinking)).await;
                 reply.map(|reply| Reply { lacked_tools: true, ..reply })
             }
+            // The prompt describes the form too, and the reply is checked either way.
+            Err(JobError::Rejected(Rejection::Form, _)) if prompt.form.is_some() => {
+                call(services, model, &Prompt { form: None, ..prompt.clone() }, effort(model, thinking)).await
+            }
             outcome => outcome,
         }
     };
@@ -134,7 +138,9 @@ async fn call(
     request.tools = Some(tools.collect::<Vec<_>>()).filter(|tools| !tools.is_empty());
     let client = Client::builder().with_reqwest(services.client()?.clone()).build();
     let client = client.map_err(|error| JobError::retry(error.to_string()))?;
-    let outcome = match client.exec_chat(target, request, Some(&options(model, effort))).await {
+    let mut options = options(model, effort);
+    options.response_format = prompt.form.map(|form| genai::chat::JsonSpec::new("output", form.schema()).into());
+    let outcome = match client.exec_chat(target, request, Some(&options)).await {
         Ok(response) => read(model, response),
         Err(error) => Err(sort(model, error)),
     };
@@ -278,6 +284,12 @@ fn rejection(status: u16, said: &str) -> Option<Rejection> {
     let is_about_thinking = status < 500 && pattern!(r"(?i)reasoning|think|effort").is_match(said);
     Some(match status {
         _ if status == 413 || overflow.is_match(said) => Rejection::Size,
+        400..500
+            if pattern!(r"(?i)response_format|json_schema|output_config\.format|output.format|structured.output")
+                .is_match(said) =>
+        {
+            Rejection::Form
+        }
         _ if is_about_thinking && said.contains("tools") => Rejection::ThinkingWithTools,
         _ if is_about_thinking => Rejection::Thinking,
         _ if pattern!(r"(?i)not support tool|tools param requires").is_match(said) => Rejection::Tools,

@@ -76,6 +76,12 @@ impl ModelChain {
         let (env, known, mut errors) = (&ctx.snapshot.env, *retries, Vec::new());
         for model in &self.models {
             let prompt = parts.fit(model, known.shrinks, steps, env);
+            if parts.must_fit && prompt.cuts.iter().any(|cut| matches!(cut, Cut::Task | Cut::Message)) {
+                let why =
+                    format!("its text does not fit the window of {}; cut it with `keep` or `truncate`", model.name());
+                errors.push(JobError::Failed(why));
+                continue;
+            }
             let smaller = || {
                 (known.shrinks + 1..=MAX_SHRINKS)
                     .find(|shrink| parts.fit(model, *shrink, steps, env).size() < prompt.size())

@@ -45,6 +45,10 @@ impl Access {
                 Self::Everything
             });
         };
+        // A later step may send its reply anywhere.
+        if run.is_step {
+            return Ok(Self::Nothing);
+        }
         Ok(match (events.is_untrusted() || may_pass_replies_on(ctx.snapshot), run.deliver) {
             (false, _) => Self::Everything,
             (true, true) => Self::Profile,

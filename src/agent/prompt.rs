@@ -3,6 +3,7 @@
 use super::fence;
 use crate::config::{Env, Model};
 use crate::event::Text;
+use crate::event::form::Form;
 use crate::store::{Message, Role};
 
 const FENCE_BYTES: usize = 120;
@@ -24,6 +25,9 @@ pub struct PromptParts<'a> {
     pub tools: Vec<Tool>,
     /// The same in every round of a turn, which lets the provider reuse its work.
     pub fence_id: [u8; 8],
+    pub form: Option<&'a Form>,
+    /// No model is asked for which its task or its message would be cut.
+    pub must_fit: bool,
 }
 
 /// A text for the model to read, beside its task.
@@ -50,6 +54,7 @@ pub struct Prompt<'a> {
     /// This turn's tool calls and results so far.
     pub steps: Vec<Message>,
     pub tools: &'a [Tool],
+    pub form: Option<&'a Form>,
     /// `user` with `${NAME}` unfilled, for the session's history.
     pub user_as_stored: String,
     /// How many of the notes it holds; at least one, if there is one.
@@ -142,7 +147,17 @@ impl PromptParts<'_> {
             (Cut::WorkspaceFiles, context != self.context),
         ];
         let cuts = cuts.into_iter().filter_map(|(part, is_cut)| is_cut.then_some(part)).collect();
-        Prompt { system, history, user, steps, tools: &self.tools, user_as_stored, notes_taken: notes.len(), cuts }
+        Prompt {
+            system,
+            history,
+            user,
+            steps,
+            tools: &self.tools,
+            form: self.form,
+            user_as_stored,
+            notes_taken: notes.len(),
+            cuts,
+        }
     }
 }
 

@@ -24,7 +24,7 @@ pub fn read(reply: &str, is_heartbeat: bool) -> (Disposition, String) {
     let is_acknowledgement =
         is_heartbeat && text.len() < reply.trim().len() && text.chars().count() <= MAX_ACKNOWLEDGEMENT;
     let disposition = match reply.trim() {
-        "" => Disposition::Empty,
+        blank if pattern!(r"^[\s\p{Cf}]*$").is_match(blank) => Disposition::Empty,
         _ if is_only_token || is_acknowledgement || text.is_empty() => Disposition::Silent,
         _ => Disposition::Visible,
     };

@@ -37,6 +37,7 @@ pub async fn run(ctx: JobContext<'_>, run: &AgentRun) -> Performed {
     if !files.is_empty() {
         task.push_own(&format!("\n\n{}", context::as_text(&files)));
     }
+    run.form.iter().for_each(|form| task.push_own(&format!("\n\n{}", form.instructions())));
     let message = Note { text: &run.message, is_fenced: run.fenced };
     let request = TurnRequest {
         task: task.trimmed(),
@@ -47,13 +48,19 @@ pub async fn run(ctx: JobContext<'_>, run: &AgentRun) -> Performed {
         timeout: run.timeout_seconds.map(Duration::from_secs),
         tools: run.tools.as_deref(),
         destination: run.destination.as_ref(),
+        form: run.form.as_ref(),
+        must_fit: run.is_step,
     };
     let TurnResult { disposition, said, cuts, has_sent, mut turn, .. } = turn::take(&events, session, request).await?;
+    // Null would say that the model chose silence.
+    if run.is_step && disposition == Disposition::Empty && !has_sent {
+        return Err(crate::event::JobError::Failed("the model's reply was empty".into()));
+    }
     if run.deliver && disposition == Disposition::Visible {
-        let sent = |destination| Action::Send(ChatMessage { destination, text: Text::outside(&said) });
+        let sent = |destination| Action::Send(ChatMessage::new(destination, Text::outside(&said)));
         turn.follow_ups.extend(run.destination.clone().map(sent));
         let remark = if run.destination.is_some() { "\n(The owner has been sent this already.)" } else { "" };
-        turn.follow_ups.push(note(run, "", &said, remark));
+        turn.follow_ups.extend((!run.is_step).then(|| note(run, "", &said, remark)));
     }
     let is_digest_cut = run.is_digest && cuts.iter().any(|cut| matches!(cut, Cut::Message | Cut::Reply));
     fallback::make_up_for(ctx.snapshot, run, (!has_sent).then_some(disposition), is_digest_cut, &mut turn);

@@ -16,9 +16,13 @@ use super::{bootstrap, compaction, fence};
 use crate::config::Agent;
 use crate::effect::{JobContext, JobOutput};
 use crate::event::action::{Destination, Thinking};
+use crate::event::form::Form;
 use crate::event::{JobError, Rejection, Text, Trust, names};
+use crate::lang::value::text;
 use crate::store::{Message, Role};
 
+/// How often a model is asked again when its reply does not fit the form.
+const MAX_CORRECTIONS: u32 = 2;
 const MAX_ROUNDS: usize = 24;
 const SIDE_QUERY_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -35,6 +39,9 @@ pub struct TurnRequest<'a> {
     pub tools: Option<&'a [String]>,
     /// Where the `message` tool sends unless it is told otherwise.
     pub destination: Option<&'a Destination>,
+    pub form: Option<&'a Form>,
+    /// It fails if its task or its message would be cut.
+    pub must_fit: bool,
 }
 
 /// What a finished turn gives.
@@ -61,6 +68,8 @@ struct Progress {
     notes_taken: Option<usize>,
     input_tokens: i64,
     output_tokens: i64,
+    /// How many replies did not fit the form.
+    mismatches: u32,
 }
 
 /// `events` must hold the provenance of the request's text.
@@ -113,7 +122,10 @@ pub async fn take(events: &Events<'_>, mut session: Session, request: TurnReques
     said += &mark;
     let tokens = json!({ "input": progress.input_tokens, "output": progress.output_tokens });
     let calls: Vec<&str> = messages.iter().flat_map(|message| &message.calls).map(|call| call.name.as_str()).collect();
-    let has_sent = calls.contains(&"message");
+    let mut sends = messages.iter().flat_map(|message| &message.calls).filter(|call| call.name == "message");
+    let has_worked =
+        |id: &String| messages.iter().any(|it| it.answers.as_ref() == Some(id) && !it.text.starts_with("Error: "));
+    let has_sent = sends.any(|call| has_worked(&call.id));
     let mut output = json!({
         "output": reply.text + mark.as_str(),
         "replyDisposition": disposition,
@@ -121,6 +133,9 @@ pub async fn take(events: &Events<'_>, mut session: Session, request: TurnReques
         "tokens": tokens,
         "tools": calls,
     });
+    if let Some(answer) = request.form.and_then(|form| form.read(&text(&output["output"])).ok()) {
+        output["output"] = answer;
+    }
     if !cuts.is_empty() {
         output["cut"] = json!(cuts);
     }
@@ -179,7 +194,7 @@ async fn parts<'a>(
     let mut task = Text::own(system.before_message.map(|text| text + "\n\n").unwrap_or_default());
     task.extend(request.task.pieces().iter().cloned());
     task.push_own(&system.after_message.map(|text| format!("\n\n{text}")).unwrap_or_default());
-    let opening = system.system_prompt.unwrap_or_else(|| preamble(events));
+    let opening = system.system_prompt.unwrap_or_else(|| preamble(events, request.form.is_some()));
     Ok(PromptParts {
         preamble: Vec::from_iter(system.before_system.into_iter().chain([opening])).join("\n\n"),
         context: summary.chain([system.context]).collect::<Vec<_>>().join("\n\n"),
@@ -188,20 +203,23 @@ async fn parts<'a>(
         notes: request.notes.clone(),
         tools: Vec::new(),
         fence_id: rand::random(),
+        form: request.form,
+        must_fit: request.must_fit,
     })
 }
 
-fn preamble(events: &Events) -> String {
+fn preamble(events: &Events, has_form: bool) -> String {
     let now = jiff::Timestamp::now().to_zoned_datetime(events.ctx.snapshot.agents.timezone.clone());
     let setting = match events.chat {
-        Some(_) => "You are chatting with them.",
+        _ if has_form => "A program reads your reply, so give only the JSON object that you are asked for.",
+        Some(_) => "You are chatting with them. Reply in plain text, fit for a chat.",
         None => {
-            "An event started this turn, and nobody is there to answer questions. If there is nothing worth telling, reply with exactly NO_REPLY."
+            "An event started this turn, and nobody is there to answer questions. If there is nothing worth telling, reply with exactly NO_REPLY. Reply in plain text, fit for a chat."
         }
     };
     let agent_id = events.agent_id.as_deref().unwrap_or_default();
     format!(
-        "You are `{agent_id}`, an assistant that works for one owner. {setting} Reply in plain text, fit for a chat. It is {}.",
+        "You are `{agent_id}`, an assistant that works for one owner. {setting} It is {}.",
         now.strftime("%A %Y-%m-%d %H:%M %Z")
     )
 }
@@ -215,7 +233,8 @@ async fn rounds(
 ) -> Result<ChainReply, JobError> {
     loop {
         let latest_calls = progress.steps.iter().rposition(|step| !step.calls.is_empty());
-        let unanswered = |at: usize| progress.steps[at].calls[progress.steps.len() - at - 1..].to_vec();
+        let unanswered =
+            |at: usize| Vec::from_iter(progress.steps[at].calls.iter().skip(progress.steps.len() - at - 1).cloned());
         for call in latest_calls.map(unanswered).unwrap_or_default() {
             let earlier = &progress.steps[..latest_calls.unwrap_or_default()];
             let shown = parts.fit(&chain.models[0], progress.retries.shrinks, earlier, &ctx.snapshot.env);
@@ -237,8 +256,24 @@ async fn rounds(
         progress.input_tokens += replied.reply.input_tokens;
         progress.output_tokens += replied.reply.output_tokens;
         replied.notes_taken = *progress.notes_taken.get_or_insert(replied.notes_taken);
-        let Some(step) = replied.reply.calling.take() else { return Ok(replied) };
-        progress.steps.push(step);
+        match (replied.reply.calling.take(), parts.form.and_then(|form| form.read(&replied.reply.text).err())) {
+            (Some(step), _) => progress.steps.push(step),
+            (None, None) => {
+                // An answer that fits its form is whole.
+                replied.reply.cut_by.take_if(|_| parts.form.is_some());
+                return Ok(replied);
+            }
+            (None, Some(wrong)) if progress.mismatches >= MAX_CORRECTIONS => {
+                let why = format!("the model's reply does not fit `output`, also when asked again: {wrong}");
+                return Err(JobError::Rejected(Rejection::Content, why));
+            }
+            (None, Some(wrong)) => {
+                progress.mismatches += 1;
+                let said = Some(replied.reply.text.as_str()).filter(|said| !said.is_empty()).unwrap_or("(nothing)");
+                let correction = format!("That reply cannot be used: {wrong}. Reply again, with only the JSON object.");
+                progress.steps.extend([Message::new(Role::Assistant, said), Message::new(Role::User, correction)]);
+            }
+        }
         ctx.checkpoint(&*progress).await?;
     }
 }

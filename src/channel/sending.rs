@@ -36,6 +36,8 @@ pub struct Sending<'a> {
     pub job: JobId,
     /// Of the part, in its message.
     pub position: usize,
+    /// For the last part of a question: each button's label, and the command that it stands for.
+    pub buttons: &'a [(String, String)],
 }
 
 /// A service's answer.

@@ -16,6 +16,7 @@ use crate::document::SecretSpec;
 use crate::event::{JobError, Text};
 
 const MAX_UNITS: usize = 4096;
+const BUTTONS_IN_A_ROW: usize = 3;
 const GENERAL_TOPIC: u64 = 1;
 
 /// The keys of a channel of this type.
@@ -55,6 +56,11 @@ impl Service for Telegram {
             "chat_id": chat, "message_thread_id": topic, "text": part.text,
             "entities": (!part.markup.is_empty()).then_some(&part.markup), "link_preview_options": { "is_disabled": true },
         }));
+        if !sending.buttons.is_empty() {
+            let button = |(label, command): &(String, String)| json!({ "text": label, "callback_data": command });
+            let rows = sending.buttons.chunks(BUTTONS_IN_A_ROW).map(|row| Vec::from_iter(row.iter().map(button)));
+            message.insert("reply_markup".into(), json!({ "inline_keyboard": Vec::from_iter(rows) }));
+        }
         let (client, root) = ((sending.client)()?, sending.api_root);
         let mut answer = call(&client, root, sending.credential, "sendMessage", &message).await?;
         if let Some(supergroup) = answer.body["parameters"]["migrate_to_chat_id"].as_i64() {

@@ -1,4 +1,4 @@
-//! `/new`, `/reset`, `/stop`, `/compact`, `/model`, `/status`, `/approve`, `/deny`, and plugins' commands.
+//! `/new`, `/reset`, `/stop`, `/compact`, `/model`, `/status`, `/approve`, `/deny`, `/answer`, and plugins' commands.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -9,12 +9,13 @@ use crate::agent::session::Session;
 use crate::event::action::ChatTurn;
 use crate::event::{JobError, Text};
 use crate::pattern;
-use crate::store::SessionState;
+use crate::store::{Answer, SessionState};
 
 /// These are about the turn under way, so they do not queue behind it.
-pub const URGENT: [&str; 5] = ["stop", "approve", "deny", "status", "help"];
+pub const URGENT: [&str; 6] = ["answer", "stop", "approve", "deny", "status", "help"];
 const HELP: &str = "/new or /reset starts a new session, /stop cancels the turn, /compact summarises the history, \
-    /model NAME picks a model, /status shows the session, /approve ID and /deny ID answer a question.";
+    /model NAME picks a model, /status shows the session, /approve ID and /deny ID answer a gate's question, \
+    /answer ID CHOICE a flow's.";
 
 /// The name and the rest. What the owner only forwarded is no command.
 pub fn parse(text: &Text) -> Option<(String, String)> {
@@ -35,6 +36,7 @@ pub async fn run(events: &Events<'_>, message: &ChatTurn) -> Result<Option<Strin
         "status" => command.status().await?,
         "help" | "start" => HELP.into(),
         "approve" | "deny" => command.answer().await?,
+        "answer" => command.answer_flow().await?,
         _ => return command.of_plugin().await,
     }))
 }
@@ -98,6 +100,19 @@ impl Command<'_> {
             Some(Value::Null) => Ok(if approves { "Approved." } else { "Denied." }.into()),
             Some(paused) => crate::agent::lobster::resume(self.events, paused, approves).await,
         }
+    }
+
+    async fn answer_flow(&self) -> Result<String, JobError> {
+        let Some((id, choice)) = self.argument.split_once(char::is_whitespace) else {
+            return Ok("Write /answer ID CHOICE.".into());
+        };
+        let pressed = |found: regex::Captures| Some(Answer::Button(found[1].parse().ok()?, found[2].parse().ok()?));
+        let answer =
+            pattern!(r"^#(\d+)\.(\d+)$").captures(choice).and_then(pressed).unwrap_or(Answer::Text(choice.into()));
+        Ok(match self.events.ctx.store.answer_flow(id.to_lowercase(), answer, Timestamp::now()).await? {
+            Ok(choice) => format!("Answered: {choice}."),
+            Err(why) => format!("Not answered: {why}."),
+        })
     }
 
     async fn compact(&self) -> Result<String, JobError> {

@@ -64,12 +64,20 @@ pub async fn receive(pipeline: &Pipeline, incoming: Incoming) -> store::Result<E
     if is_owners && !turn.session.contains(":group:") {
         send::remember_chat(store, &turn.chat).await?;
     }
+    if let Some((command, args)) = commands::parse(&turn.text).filter(|(name, _)| snapshot.rules.has_command(name)) {
+        let to = turn.chat.to.as_ref().map(Text::to_string);
+        let payload =
+            json!({ "command": command, "args": args, "channelId": channel, "to": to, "senderId": turn.sender_id });
+        let Submission { event, delivery, .. } = submission(crate::event::names::CHAT_COMMAND, "message");
+        let event = Event { payload: payload.into(), ..event };
+        return Ok(engine.submit(Submission { event, delivery, chat: None }).await?.event.id);
+    }
     let chat = Some(Action::Chat(Box::new(turn.clone())));
     Ok(engine.submit(Submission { chat, ..submission("message:received", "message") }).await?.event.id)
 }
 
 pub fn reply(message: &ChatTurn, text: Text) -> Action {
-    Action::Send(ChatMessage { destination: message.chat.clone(), text })
+    Action::Send(ChatMessage::new(message.chat.clone(), text))
 }
 
 fn replying(message: &ChatTurn, text: String) -> JobOutput {

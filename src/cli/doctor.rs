@@ -253,11 +253,21 @@ async fn store(snapshot: &Snapshot, findings: &mut Findings) -> anyhow::Result<(
     for why in paused.iter().filter_map(|job| job.error.as_deref()).collect::<indexmap::IndexSet<_>>() {
         findings.error(format!("some are paused: {why}"), "mend that, and they resume by themselves");
     }
+    findings.area = "flows";
+    let flows = store.open_flows().await?;
+    flows.get("waiting").iter().for_each(|waiting| findings.ok(format!("{waiting} waiting")));
+    if let Some(dead) = flows.get("dead") {
+        findings.warn(
+            format!("{} dead", count(*dead, "flow")),
+            "`openclaw flows list --state dead`, then `flows retry` or `flows cancel`",
+        );
+    }
     findings.area = "troubles";
     let yesterday = Timestamp::now() - jiff::SignedDuration::from_hours(24);
     let troubles = store.troubles(yesterday).await?;
     // The jobs above show the other kinds, as long as they last.
-    let is_listed = |kind| !matches!(kind, TroubleKind::Dead | TroubleKind::Paused);
+    let is_listed =
+        |kind| !matches!(kind, TroubleKind::Dead | TroubleKind::Undelivered | TroubleKind::Flow | TroubleKind::Paused);
     for tally in troubles.iter().filter(|tally| is_listed(tally.latest.kind) && tally.latest_time >= yesterday) {
         let message = format!("{}: {}", local_time(tally.latest_time), notices::describe(&tally.latest, None));
         findings.warn(message, "mend the cause; this line goes a day after the last case");

@@ -214,7 +214,14 @@ fn print_event(detail: &Value) -> std::io::Result<()> {
         let until = hold["due"].as_str().map(|due| format!(", until {due}")).unwrap_or_default();
         say!("  {} {}: {}{until}", paint(CAUTION, text(&hold["state"])), text(&hold["rule"]), text(&hold["reason"]))?;
     }
-    for job in each("jobs") {
+    for flow in each("flows") {
+        let [id, rule, state, role] = ["id", "rule", "state", "role"].map(|name| text(&flow[name]));
+        section(&format!("It {role} the flow {id} of `{rule}`, {state}"))?;
+        super::flows::print_steps(flow)?;
+    }
+    let is_step =
+        |job: &Value| each("flows").flat_map(|flow| items(&flow["steps"])).any(|step| step["job"] == job["id"]);
+    for job in each("jobs").filter(|job| !is_step(job)) {
         let [id, action, rule, state] = ["id", "action", "rule", "state"].map(|name| text(&job[name]));
         section(&format!("Job {id}: {action} of `{rule}`, {state}"))?;
         super::jobs::print_details(job, "  ")?;

@@ -83,7 +83,10 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
             if json {
                 print_json(&job)?;
             } else {
-                print_fields(&pick(&job, &["id", "rule", "action", "state", "event", "created", "finished"]), "")?;
+                print_fields(
+                    &pick(&job, &["id", "rule", "action", "state", "event", "flow", "created", "finished"]),
+                    "",
+                )?;
                 print_details(&job, "")?;
             }
         }
@@ -154,6 +157,7 @@ async fn change(
                 continue;
             }
             Change::NoSuchJob => anyhow!("there is no job {id}"),
+            Change::FlowHasMovedOn => anyhow!("the flow of job {id} no longer waits for it, or another has its key"),
             Change::NotWhile(state) => anyhow!("job {id} is {}, so it cannot be {done}", state.name()),
         };
         print_error(&refusal);

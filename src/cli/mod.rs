@@ -6,6 +6,7 @@ mod config;
 mod control;
 mod doctor;
 mod events;
+mod flows;
 mod gateway;
 mod hooks;
 mod init;
@@ -13,6 +14,7 @@ mod jobs;
 mod output;
 mod plugins;
 mod rules;
+mod state;
 mod store;
 mod switch;
 mod upgrades;
@@ -55,6 +57,12 @@ enum Command {
     /// See and mend the queue
     #[command(after_help = "Example: openclaw jobs list --state dead")]
     Jobs(WithRules<jobs::Command>),
+    /// See, answer and mend flows
+    #[command(after_help = "Example: openclaw flows list --state waiting")]
+    Flows(WithRules<flows::Command>),
+    /// See and change what rules remember
+    #[command(after_help = "Example: openclaw state set away true")]
+    State(WithRules<state::Command>),
     /// See what came in, and why it did what it did
     #[command(after_help = "Example: openclaw events list --since 2h")]
     Events(WithRules<events::Command>),
@@ -122,6 +130,8 @@ pub fn main() -> ExitCode {
         Command::Gateway(arguments) => gateway::run(arguments, paths),
         Command::Rules(arguments) => block_on(rules::run(arguments, paths)),
         Command::Jobs(WithRules { command, rules }) => block_on(jobs::run(command, &load(&rules.origin(paths)))),
+        Command::Flows(WithRules { command, rules }) => block_on(flows::run(command, &load(&rules.origin(paths)))),
+        Command::State(WithRules { command, rules }) => block_on(state::run(command, &load(&rules.origin(paths)))),
         Command::Events(WithRules { command, rules }) => block_on(events::run(command, rules.origin(paths))),
         Command::Store(WithRules { command, rules }) => block_on(store::run(command, &load(&rules.origin(paths)))),
         Command::Webhooks(WithRules { command, rules }) => block_on(webhooks::run(command, &rules.origin(paths))),

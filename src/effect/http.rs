@@ -14,14 +14,31 @@ use crate::inbound::signature::standard_webhooks;
 use crate::lang::value::truncate;
 use crate::remote::{describe, error_of_status, retry_after};
 
+const MAX_REDIRECTS: u32 = 5;
+
 pub async fn call(ctx: JobContext<'_>, call: &HttpCall) -> Performed {
     let headers = || call.headers.iter().map(|(_, value)| value);
     let sent = || [&call.url].into_iter().chain(headers()).chain(call.body.iter().map(Content::text));
-    let mut response = request(ctx, call)?.send().await.map_err(|error| {
+    let failed = |error: reqwest::Error| {
         let is_malformed = error.is_builder();
         let why = ctx.scrub(&describe(error), sent());
         if is_malformed { JobError::Failed(why) } else { JobError::retry(why) }
-    })?;
+    };
+    let (client, request) = request(ctx, call)?.build_split();
+    let mut request = request.map_err(failed)?;
+    let mut hops = 0..MAX_REDIRECTS;
+    let mut response = loop {
+        let again = request.try_clone().filter(|request| request.method() == http::Method::GET);
+        let response = client.execute(request).await.map_err(failed)?;
+        let Some(again) = again.filter(|_| response.status().is_redirection() && hops.next().is_some()) else {
+            break response;
+        };
+        let Some(next) = super::redirect::follow(again, &response).await? else { break response };
+        request = next;
+    };
+    if ctx.job.spec.step.is_some() && !response.status().is_success() {
+        ctx.checkpoint(json!({ crate::store::FAILED_STATUS: response.status().as_u16() })).await?;
+    }
     let (status, after) = (response.status(), retry_after(response.headers()));
     let mut kept = Capture::new(call.keep);
     let broken = loop {
@@ -42,7 +59,9 @@ pub async fn call(ctx: JobContext<'_>, call: &HttpCall) -> Performed {
             result["status"] = json!(status.as_u16());
             Ok(JobOutput::new(result, Trust::External))
         }
-        300..=399 => Err(JobError::Failed(format!("the server answered {status}, and redirects are not followed"))),
+        300..=399 => Err(JobError::Failed(format!(
+            "the server answered {status}; only a GET follows redirects, and only {MAX_REDIRECTS}"
+        ))),
         other => Err(error_of_status(other, why(), after)),
     }
 }

@@ -7,6 +7,7 @@ mod forwarded;
 pub mod http;
 mod output;
 pub mod program;
+mod redirect;
 pub mod send;
 mod services;
 

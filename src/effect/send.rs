@@ -56,6 +56,29 @@ struct Progress {
 
 /// To a destination from [`resolve`]. Gives the id of its last part.
 pub async fn send(ctx: JobContext<'_>, destination: &Destination, text: &Text) -> Result<Value, JobError> {
+    send_with_buttons(ctx, destination, text, &[]).await
+}
+
+/// Whether the gateway hears what is written or pressed in this chat.
+pub fn is_heard(snapshot: &Snapshot, destination: &Destination) -> bool {
+    let hears_owners = snapshot
+        .channels
+        .get(&destination.channel)
+        .is_some_and(|it| it.owners.as_ref().is_some_and(|all| !all.is_empty()));
+    destination.channel == TERMINAL
+        || destination.channel == "telegram"
+            && hears_owners
+            && snapshot.settings.chat.unwrap_or(snapshot.upstream.is_none())
+}
+
+/// The buttons show only where they would be heard.
+pub async fn send_with_buttons(
+    ctx: JobContext<'_>,
+    destination: &Destination,
+    text: &Text,
+    buttons: &[(String, String)],
+) -> Result<Value, JobError> {
+    let buttons = if is_heard(ctx.snapshot, destination) { buttons } else { &[] };
     let (env, mut name) = (&ctx.snapshot.env, destination.channel.as_str());
     let to = destination.to.as_ref().map(|to| env.require(to)).transpose().map_err(|why| ctx.unset(why))?;
     let text = env.fill_in(text);
@@ -67,7 +90,7 @@ pub async fn send(ctx: JobContext<'_>, destination: &Destination, text: &Text) -
     }
     let resource = format!("the channel `{name}`");
     let channel = ctx.snapshot.channels.get(name).ok_or_else(|| JobError::paused(&resource, "it is not declared"))?;
-    let posting = post(ctx, channel, to.as_deref(), &text, &resource);
+    let posting = post(ctx, channel, to.as_deref(), &text, buttons, &resource);
     ctx.services.unless_refused(&[&resource], posting).await
 }
 
@@ -76,6 +99,7 @@ async fn post(
     channel: &Channel,
     to: Option<&str>,
     text: &Text,
+    buttons: &[(String, String)],
     resource: &str,
 ) -> Result<Value, JobError> {
     let credential = channel.credential.as_ref().map_err(|why| JobError::paused(resource, why))?;
@@ -88,9 +112,11 @@ async fn post(
         resource,
         job: ctx.job.id,
         position: ctx.job.progress::<Progress>().parts,
+        buttons: &[],
     };
     let (parts, mut id) = (channel.service.parts(text), Value::Null);
     while let Some(part) = parts.get(sending.position) {
+        sending.buttons = if sending.position + 1 == parts.len() { buttons } else { &[] };
         let posted = channel.service.post(&sending, part).await;
         id = posted.map_err(|error| error.reworded(|why| truncate(&ctx.snapshot.scrub(why), 400).into_owned()))?;
         sending.position += 1;

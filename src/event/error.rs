@@ -25,6 +25,8 @@ pub enum Rejection {
     /// It takes tools only with thinking switched off.
     ThinkingWithTools,
     Tools,
+    /// It has no structured output.
+    Form,
     Content,
 }
 

@@ -23,12 +23,15 @@ pub struct Bindings {
     pub vars: Value,
     /// What its transform returned.
     pub overrides: Option<Value>,
+    /// That of the remembered values that it has read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recalled: Option<super::Provenance>,
 }
 
-/// The place from which a firing goes on.
-pub struct Continuation {
-    /// The position of the first step that is still to be rendered.
-    pub next: usize,
-    /// Oldest first. Steps see the latest, and all of them in `@batch`.
-    pub frames: Vec<Frame>,
+/// A frame as the store keeps it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StoredFrame {
+    pub event: super::EventId,
+    pub item: Option<Item>,
+    pub bindings: Bindings,
 }

@@ -4,6 +4,8 @@ pub mod action;
 pub mod call;
 pub mod decision;
 mod error;
+pub mod flow;
+pub mod form;
 pub mod frame;
 mod ids;
 mod lineage;

@@ -3,6 +3,10 @@
 pub const WEBHOOK: &str = "webhook";
 /// A rule gets it through `match.schedule`, never by name.
 pub const SCHEDULE: &str = "schedule";
+/// A rule gets it through `absent`, never by name.
+pub const ABSENT: &str = "absent";
+/// The owner's `/NAME`, which a rule gets through `match.command`.
+pub const CHAT_COMMAND: &str = "chat:command";
 pub const JOB_DONE: &str = "job:done";
 pub const JOB_FAILED: &str = "job:failed";
 /// What has gone wrong since the owner was last told.
@@ -102,6 +106,11 @@ pub fn is_gate(name: &str) -> bool {
 pub fn is_awaited(name: &str) -> bool {
     let families = ["command", "session:compact", AGENT_BOOTSTRAP, "gateway:shutdown", "gateway:pre-restart"];
     is_gate(name) || families.iter().any(|family| covers(family, name))
+}
+
+/// Whether any of these names or families covers an awaited event.
+pub fn has_awaited(listened: &[String]) -> bool {
+    built_in().any(|name| is_awaited(name) && listened.iter().any(|listened| covers(listened, name)))
 }
 
 /// Whether a HOOK.md handler can listen for this name or family.

@@ -6,7 +6,7 @@
 pub enum Outcome {
     Fired,
     Held,
-    /// It was held, and a limit then dropped it.
+    /// A limit or a `singleton` dropped it.
     Dropped,
     Duplicate,
     /// A rule matched, and had nothing to do.
@@ -29,6 +29,8 @@ pub struct Evidence {
     pub has_new_jobs: bool,
     pub is_held: bool,
     pub is_duplicate: bool,
+    /// A flow with its `singleton` key is under way.
+    pub is_skipped: bool,
 }
 
 impl Evidence {
@@ -36,6 +38,7 @@ impl Evidence {
         match self {
             Self { has_new_jobs: false, is_held: true, .. } => Outcome::Held,
             Self { has_new_jobs: false, is_duplicate: true, .. } => Outcome::Duplicate,
+            Self { has_new_jobs: false, is_skipped: true, .. } => Outcome::Dropped,
             Self { is_refused: true, .. } => Outcome::Refused,
             Self { is_rejected: true, .. } => Outcome::Error,
             Self { has_match: true, has_effect: true, .. } => Outcome::Fired,

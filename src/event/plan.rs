@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::action::Content;
 use super::call::{CallKey, ExternalCall};
 use super::decision::Decision;
+use super::flow::{FlowStart, FlowTurn, MemoryChange, Sighting, Signal};
 use super::{Action, Event, Evidence, Lineage, RuleId};
 
 /// The result of evaluating one event.
@@ -25,6 +26,9 @@ pub struct Plan {
     pub is_owned: bool,
     /// Placeholders that found nothing.
     pub empty: Vec<EmptyField>,
+    pub signals: Vec<Signal>,
+    /// When the plan is a flow's turn.
+    pub turn: Option<FlowTurn>,
     /// The rules that would have fired, had their chain not been at its end.
     pub cut_off: Vec<RuleId>,
     /// Why the whole event is turned away. Nothing fires then, so that the sender's retry repeats nothing.
@@ -55,6 +59,9 @@ pub struct Firing {
     pub parts: Vec<StepPart>,
     /// With one, `actions` are only what the event would do alone.
     pub hold: Option<super::storm::Hold>,
+    pub flow: Option<FlowStart>,
+    pub memory: Vec<MemoryChange>,
+    pub sighting: Option<Sighting>,
 }
 
 /// The step that an action or an emitted event comes from, and the events of its batch that it stands for.
@@ -185,8 +192,18 @@ impl fmt::Display for Miss {
 }
 
 impl Firing {
+    /// One that does nothing yet.
+    pub fn new(rule: RuleId, key: RuleId, lineage: Lineage) -> Self {
+        let (item, emitted, dedupe, pacing, actions, parts, hold, flow, memory, sighting) = Default::default();
+        Self { rule, key, lineage, item, emitted, dedupe, pacing, actions, parts, hold, flow, memory, sighting }
+    }
+
     pub fn has_work(&self) -> bool {
-        !self.actions.is_empty() || self.hold.is_some()
+        !self.actions.is_empty()
+            || !self.memory.is_empty()
+            || self.hold.is_some()
+            || self.flow.is_some()
+            || self.sighting.is_some()
     }
 }
 
@@ -194,6 +211,7 @@ impl Plan {
     /// Takes back every firing, and keeps the reasons.
     pub fn undo(&mut self) {
         self.firings.clear();
+        self.signals.clear();
         self.emitted.iter_mut().for_each(|undone| undone.by = None);
         self.response = None;
     }
@@ -216,6 +234,10 @@ impl Plan {
                 || self.firings.iter().any(Firing::has_work),
             ..Evidence::default()
         }
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.signals.is_empty() || self.firings.iter().any(Firing::has_work)
     }
 
     /// Each once, in order.

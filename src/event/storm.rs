@@ -13,12 +13,21 @@ use super::frame::Bindings;
 pub struct Hold {
     /// With the batch's key. Without a batch, each firing is a group of its own.
     pub batch: Option<(String, Batching)>,
+    /// With its key.
+    pub threshold: Option<(String, Threshold)>,
     pub limit_key: String,
     /// When nothing but this holds the firing, so that it can be judged as it is stored.
     pub only_limit: Option<Limit>,
     /// Its actions are then not all that it does.
     pub emits: bool,
     pub bindings: Bindings,
+}
+
+/// So many events within so long a time.
+#[derive(Debug, Clone, Copy)]
+pub struct Threshold {
+    pub count: u32,
+    pub per: Duration,
 }
 
 /// The terms on which a batch closes.

@@ -34,6 +34,9 @@ pub struct Report {
     pub held: u32,
     #[serde(skip_serializing_if = "is_zero")]
     pub dropped: u32,
+    /// Flows that still wait.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub waiting: u32,
     #[serde(flatten)]
     pub script_log: crate::pipeline::scripts::ScriptLog,
     /// `emit`, `respond`, `reply` and `inject`, which make no job.
@@ -108,7 +111,10 @@ pub struct Remark {
 impl Report {
     pub fn new(rules: &RuleSet, processed: &Processed) -> Self {
         let Processed { event, plan, status, .. } = processed;
-        let status = event.request.as_ref().map(|_| *status);
+        let status = match plan.turn {
+            Some(_) => plan.response.as_ref().map(|response| response.status),
+            None => event.request.as_ref().map(|_| *status),
+        };
         let mut report = Self { status, dropped: processed.receipt.dropped(), ..Self::default() };
         report.add_firings(processed);
         if let Some(decision) = &plan.decision {
@@ -118,6 +124,20 @@ impl Report {
         report.notes = processed.script_log.notes.clone();
         for verdict in plan.verdicts.iter().chain(&rules.unreached(event, plan)) {
             report.add_verdict(verdict, processed);
+        }
+        if let Some((turn, own)) = plan.turn.as_ref().zip(plan.firings.first()) {
+            // A job fails in a dry run only because the test says so.
+            let is_given = turn
+                .progress
+                .steps
+                .last()
+                .is_some_and(|step| step.job.is_some() && step.error.is_some() && step.awaits.is_some());
+            let list = if is_given { &mut report.skipped } else { &mut report.errors };
+            list.extend(turn.error.iter().map(|why| Remark {
+                rule: own.rule.clone(),
+                item: None,
+                reason: format!("its flow is dead: {why}"),
+            }));
         }
         // The first rule to fail takes with it the rules whose `emit` led there.
         let mut seen = HashSet::new();
@@ -145,7 +165,23 @@ impl Report {
             if receipt.firings[position].is_held() {
                 continue;
             }
-            self.rules.insert(rule.clone());
+            let remark = |reason: &str| Remark { rule: rule.clone(), item, reason: reason.into() };
+            if receipt.firings[position].is_skipped {
+                self.skipped.push(remark("it matched, but a flow with its `singleton` key is under way"));
+                continue;
+            }
+            if firing.sighting.is_some() {
+                self.skipped.push(remark("it matched, which starts its clock of `absent` anew"));
+                continue;
+            }
+            if position > 0 || plan.turn.is_none() {
+                self.rules.insert(rule.clone());
+            }
+            self.inline.extend(
+                firing.memory.iter().map(|change| change.shown()).map(|(name, fields)| reported(rule, name, fields)),
+            );
+            let refused = receipt.firings[position].remembered.iter().filter_map(|outcome| outcome.as_ref().err());
+            self.errors.extend(refused.filter(|_| plan.turn.is_none()).map(|why| remark(why)));
             for action in &firing.actions {
                 self.actions.push(ReportedAction { item, ..reported(rule, action.name(), action.fields()) });
             }
@@ -168,6 +204,13 @@ impl Report {
         let Some(processed) = processed else { return };
         let later = Self::new(rules, processed);
         self.misses.retain(|miss| !later.rules.contains(&miss.rule) || miss.item.is_some());
+        if let Some(turn) = &processed.plan.turn {
+            self.status = later.status.or(self.status);
+            self.skipped.extend(later.skipped);
+            let waits = turn.progress.steps.last().filter(|step| step.action == "wait" && step.awaits.is_some());
+            let own = processed.plan.firings.first().map(|own| &own.rule);
+            self.notes.extend(waits.zip(own).map(|(step, rule)| format!("`{rule}` waits on its way: {}", step.fields)));
+        }
         self.rules.extend(later.rules);
         self.actions.extend(later.actions);
         self.inline.extend(later.inline);

@@ -1,11 +1,15 @@
 //! A stored event or job as people and scripts see it, the same on the command line and in the inspector.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::event::Event;
+use crate::event::action::offered;
 use crate::event::action::without_nulls;
+use crate::event::flow::{Awaited, FlowState, StepRecord};
 use crate::event::plan::{Finding, Verdict};
-use crate::lang::value::entries;
+use crate::lang::value::{entries, items};
+use crate::pipeline::flows::{job_of, result_of};
+use crate::store::FlowDetail;
 use crate::store::{EventDetail, Job, State};
 
 /// What every request carries, and no rule is likely to test.
@@ -28,7 +32,8 @@ pub fn job(job: &Job) -> Value {
         "state": job.state,
         "attempts": job.attempts,
         "error": job.error,
-        "event": job.spec.event,
+                "event": job.spec.event,
+        "flow": job.spec.step.as_ref().map(|step| &step.flow),
         "created": job.created,
         "nextAttempt": (job.state == State::Queued).then_some(job.due),
         "finished": job.finished,
@@ -38,7 +43,41 @@ pub fn job(job: &Job) -> Value {
     })
 }
 
-pub fn event(EventDetail { summary, event, verdicts, holds, jobs, children }: &EventDetail) -> Value {
+/// A flow as its steps, in order.
+pub fn flow(FlowDetail { flow, jobs }: &FlowDetail) -> Value {
+    let step = |step: &StepRecord| {
+        let job = job_of(step, jobs);
+        let state = match (&step.error, &step.awaits) {
+            (Some(_), _) => "failed",
+            (_, Some(_)) if flow.state == FlowState::Cancelled => "cancelled",
+            (_, Some(Awaited::Job | Awaited::Memory)) => "running",
+            (_, Some(_)) => "waiting",
+            _ if step.is_skipped => "skipped",
+            _ => "done",
+        };
+        let waits = step.awaits.as_ref().filter(|_| state == "waiting").map(|awaited| {
+            let mut shown = without_nulls(json!(awaited));
+            shown.shift_remove("key");
+            if let Awaited::Answer { choices, .. } = awaited {
+                shown.insert("choices".into(), json!(offered(choices)));
+            }
+            shown
+        });
+        json!({
+            "id": step.id, "action": step.action, "state": state, "round": step.rounds, "began": step.began, "ended": step.ended,
+            "fields": job.map_or_else(|| step.fields.clone(), |job| without_nulls(job.spec.action.fields()).into()),
+            "result": job.filter(|_| step.has_jobs_result()).map_or_else(|| step.value.clone(), result_of),
+            "error": step.error, "waitsFor": waits, "event": step.event.as_ref().map(|(event, _)| event),
+            "job": step.job, "tokens": job.map(|job| &job.output["tokens"]), "lastError": job.filter(|_| state == "running").map(|job| &job.error),
+        })
+    };
+    json!({
+        "seq": flow.seq, "id": flow.id, "rule": flow.rule, "state": flow.state, "event": flow.event, "created": flow.created,
+        "finished": flow.finished, "error": flow.error, "steps": Vec::from_iter(flow.progress.steps.iter().map(step)),
+    })
+}
+
+pub fn event(EventDetail { summary, event, verdicts, holds, jobs, flows, children }: &EventDetail) -> Value {
     let request = event.as_ref().and_then(|event| event.request.as_ref());
     let lineage = event.as_ref().map(|event| &event.lineage);
     let verification = match (event, request) {
@@ -50,6 +89,12 @@ pub fn event(EventDetail { summary, event, verdicts, holds, jobs, children }: &E
         (_, None) => "none needed: the gateway made this event".into(),
     };
     let mut detail = json!(summary);
+    let with_role = |(role, detail): &(String, FlowDetail)| {
+        let mut shown = flow(detail);
+        shown["role"] = json!(role);
+        shown
+    };
+    detail["flows"] = flows.iter().map(with_role).collect();
     let rest = json!({
         "request": request, "verification": verification, "payload": event.as_ref().map(|event| event.payload.tree()),
         "trust": lineage.map(|lineage| lineage.provenance.trust), "origins": lineage.map(|lineage| &lineage.provenance.origins),
@@ -97,6 +142,14 @@ pub fn as_test(detail: &EventDetail, event: &Event) -> String {
         }
     }
     lines.retain(|(_, value)| value.as_object().is_none_or(|fields| !fields.is_empty()));
+    let started = detail.flows.iter().filter(|(role, _)| role == "started").map(|(_, detail)| flow(detail));
+    let steps: Vec<_> = started.flat_map(|flow| items(&flow["steps"]).cloned().collect::<Vec<_>>()).collect();
+    for (key, field, state) in [("results", "result", "done"), ("errors", "error", "failed")] {
+        let given = steps.iter().filter(|step| step["state"] == state && !step["job"].is_null());
+        let given: Map<_, _> =
+            given.filter_map(|step| Some((step["id"].as_str()?.to_owned(), step[field].clone()))).collect();
+        lines.extend((!given.is_empty()).then(|| (key, given.into())));
+    }
     let status = detail.summary.status.map(|status| ("status".to_owned(), json!(status)));
     let expected = [("rules".to_owned(), json!(detail.summary.rules))].into_iter().chain(status).collect();
     lines.extend([("now", json!(event.time)), ("payload", json!(event.payload.tree())), ("expect", expected)]);
@@ -110,6 +163,9 @@ pub fn as_test(detail: &EventDetail, event: &Event) -> String {
 pub fn replayed(mut event: Event) -> Result<Event, &'static str> {
     if crate::event::names::is_awaited(&event.name) {
         return Err("its source waited for this event, so it cannot be replayed; try it with `openclaw rules test`");
+    }
+    if event.name == crate::event::names::ABSENT {
+        return Err("it stands for a silence, so it cannot be replayed");
     }
     event.lineage.root = Some(event.id);
     event.id = crate::event::EventId::fresh();

@@ -70,7 +70,7 @@ pub struct HandlerEvent {
     pub session_key: String,
     pub timestamp_ms: i64,
     pub context: Value,
-    /// For a webhook: `path`, `headers` and `query`.
+    /// For a webhook: `path`, `headers` and `query`. For a step of a flow: `steps`.
     pub request: Option<Value>,
 }
 

@@ -74,6 +74,16 @@ pub static FUNCTIONS: &[Function] = table! {
     "date", 1..=3, date,
         "A time (ISO 8601, RFC 2822, Unix seconds or milliseconds) in a strftime format, in the rule's zone or a named one.",
         r#"{{date "2026-03-01T12:00:00Z" "%d %b %H:%M" "Asia/Tokyo"}}"# => "01 Mar 21:00";
+        "age", 1..=1, age,
+        "The seconds from a time until `now`.", "{{age now}}" => "0";
+    "fromJson", 1..=1, from_json,
+        "The value that a JSON text holds.", r#"{{len (fromJson "[1, 2]")}}"# => "2";
+    "plainText", 1..=1, |args, _| Ok(on_text(&args[0], super::html::plain_text)),
+        "HTML as text: no tags, styles or scripts, and entities decoded.", r#"{{plainText "<b>I&#39;m</b> in"}}"# => "I'm in";
+    "segments", 1..=1, segments,
+        "As a whole placeholder in a URL or a path, keeps the `/` of a value. It refuses `..`.", r#"{{segments "acme/shop"}}"# => "acme/shop";
+    "recall", 1..=8, |args, _| Ok(super::memory::recall(args.iter().map(text).collect())),
+        "The remembered value of a key, or null. Several arguments are joined.", r#"{{default (recall "seen:" 7) "new"}}"# => "new";
     "contains", 2..=2, |args, _| Ok(contains(&args[0], &args[1]).into()),
         "Whether a text has this part, a list this item, or an object this key.", r#"{{contains "hotfix" "fix"}}"# => "true";
     "eq", 2..=2, |args, _| Ok(equal(&args[0], &args[1]).into()), "Equal.", "{{eq 1 1.0}}" => "true";
@@ -86,6 +96,11 @@ pub static FUNCTIONS: &[Function] = table! {
     "or", 2..=8, |args, _| Ok(args.iter().any(is_truthy).into()), "One is true.", "{{or labels missing}}" => "true";
     "not", 1..=1, |args, _| Ok((!is_truthy(&args[0])).into()), "The opposite.", "{{not missing}}" => "true";
 };
+
+thread_local! {
+    /// The `now` of the rule being evaluated; a function gets no context of ours.
+    pub static NOW: std::cell::Cell<Timestamp> = const { std::cell::Cell::new(Timestamp::UNIX_EPOCH) };
+}
 
 pub fn find(name: &str) -> Option<&'static Function> {
     FUNCTIONS.iter().find(|function| function.name == name)
@@ -250,6 +265,26 @@ fn date(args: &[Value], rule_zone: &TimeZone) -> Outcome {
     let zone = args.get(2).map_or_else(|| Ok(rule_zone.clone()), |name| time_zone(&text(name)))?;
     let Some(time) = read_time(&args[0], &zone) else { return Ok(args[0].clone()) };
     format_time(&time.to_zoned_datetime(zone), &args.get(1).map_or("%Y-%m-%d %H:%M".into(), text)).map(Value::from)
+}
+
+fn age(args: &[Value], zone: &TimeZone) -> Outcome {
+    if is_empty(&args[0]) {
+        return Ok(Value::Null);
+    }
+    let time = read_time(&args[0], zone).ok_or_else(|| format!("{} is not a time", value::abbreviated(&args[0])))?;
+    Ok(NOW.get().duration_since(time).as_secs().into())
+}
+
+fn from_json(args: &[Value], _: &TimeZone) -> Outcome {
+    match &args[0] {
+        Value::String(text) => serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}")),
+        parsed => Ok(parsed.clone()),
+    }
+}
+
+fn segments(args: &[Value], _: &TimeZone) -> Outcome {
+    let is_odd = text(&args[0]).split('/').any(|segment| ["", ".", ".."].contains(&segment));
+    if is_odd { Err("a segment is empty, `.` or `..`".into()) } else { Ok(args[0].clone()) }
 }
 
 fn format_time(time: &ZonedDateTime, format: &str) -> Result<String, String> {

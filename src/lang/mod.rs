@@ -3,6 +3,8 @@
 pub mod clock;
 pub mod condition;
 pub mod functions;
+mod html;
+pub mod memory;
 pub mod path;
 pub mod query;
 mod scope;

@@ -16,11 +16,25 @@ pub struct Scope<'a> {
     pub timezone: &'a TimeZone,
     /// When a batch fires, its events, oldest first.
     pub batch: &'a [Scope<'a>],
+    /// In a flow, the results and the errors of its earlier steps.
+    pub steps: &'a Arc<Value>,
+    pub errors: &'a Arc<Value>,
+    /// The event's time; in a flow, that of the step.
+    pub time: jiff::Timestamp,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(event: &'a Event, payload: &'a Arc<Value>, timezone: &'a TimeZone) -> Self {
-        Self { event, payload, vars: NO_FIELDS.clone(), timezone, batch: &[] }
+        Self {
+            event,
+            payload,
+            vars: NO_FIELDS.clone(),
+            timezone,
+            batch: &[],
+            steps: &NO_FIELDS,
+            errors: &NO_FIELDS,
+            time: event.time,
+        }
     }
 
     pub fn headers(&self) -> &'a Arc<Value> {
@@ -38,7 +52,7 @@ impl<'a> Scope<'a> {
 
     /// ISO 8601 in UTC, with milliseconds.
     pub fn now(&self) -> String {
-        format!("{:.3}", self.event.time)
+        format!("{:.3}", self.time)
     }
 
     pub fn set_var(&mut self, name: &str, value: Value) {

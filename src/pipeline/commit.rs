@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use serde_json::Result;
 
+use super::Mode;
 use super::keys::{self, Claims};
+use crate::event::flow::Sighting;
+use crate::event::frame::{Bindings, StoredFrame};
 use crate::event::plan::{Finding, Pacing, StepPart, Verdict};
 use crate::event::storm::Hold;
 use crate::event::{Action, Event, Lineage, Outcome, Plan};
@@ -15,6 +18,7 @@ use crate::store::{
     Activity, DedupeKey, EventCommit, EventRecord, FiringRecord, HoldRecord, JobSpec, MemberSpec, StoredMember,
     Trouble, TroubleKind,
 };
+use crate::store::{FlowSpec, NewFlow, Watch};
 
 /// For each event. Faults are kept beyond it.
 const MAX_STORED_VERDICTS: usize = 100;
@@ -23,13 +27,12 @@ const MAX_STORED_VERDICTS: usize = 100;
 const CHAT_ATTEMPTS: u32 = 3;
 
 /// What a commit is made from, besides its event and its plan.
-pub struct Terms<'a> {
+pub struct Terms<'a, 'm> {
     pub status: u16,
     pub delivery: Option<DedupeKey>,
     /// For a group that fires, its events.
     pub members: &'a [StoredMember],
-    /// False where no job will run.
-    pub is_live: bool,
+    pub mode: Mode<'m>,
 }
 
 pub fn build(root: &Event, plan: &Plan, terms: Terms) -> Result<EventCommit> {
@@ -69,8 +72,9 @@ pub fn build(root: &Event, plan: &Plan, terms: Terms) -> Result<EventCommit> {
     let firings = (0..plan.firings.len()).map(|position| firing_record(root, plan, position, &claims, &terms));
     let mut firings = firings.collect::<Result<Vec<_>>>()?;
     firings.extend(plan.chat.iter().map(|turn| chat_record(root, turn)));
+    let signals = plan.signals.iter().map(|signal| (plan.subject(root, signal.emitted).id, signal.clone())).collect();
     let (delivery, troubles) = (terms.delivery, troubles(root, plan));
-    Ok(EventCommit { event, activity: activity.collect(), delivery, emitted, firings, failed, troubles })
+    Ok(EventCommit { event, activity: activity.collect(), delivery, emitted, firings, signals, failed, troubles })
 }
 
 /// One for each rule that erred, or whose chain was too long. The built-in paths tell only their caller.
@@ -83,8 +87,8 @@ fn troubles(root: &Event, plan: &Plan) -> Vec<Trouble> {
 }
 
 /// The commit of a group that fires. If its plan is rejected, each member's own jobs run instead.
-pub fn of_release(latest: &Event, plan: &Plan, members: Vec<StoredMember>, is_live: bool) -> Result<EventCommit> {
-    let mut commit = build(latest, plan, Terms { status: 200, delivery: None, members: &members, is_live })?;
+pub fn of_release(latest: &Event, plan: &Plan, members: Vec<StoredMember>, mode: Mode) -> Result<EventCommit> {
+    let mut commit = build(latest, plan, Terms { status: 200, delivery: None, members: &members, mode })?;
     // It was counted, and its keys were looked up, when its events came.
     if let Some(own) = commit.firings.first_mut() {
         own.dedupe_keys.clear();
@@ -103,7 +107,11 @@ pub fn of_release(latest: &Event, plan: &Plan, members: Vec<StoredMember>, is_li
 /// Whether the plan leaves something in the store that decides about later events.
 pub fn is_stateful(root: &Event, plan: &Plan) -> Result<bool> {
     for firing in &plan.firings {
-        if firing.hold.is_some() || !keys::of_firing(root, firing)?.is_empty() {
+        if firing.hold.is_some()
+            || firing.sighting.is_some()
+            || !firing.memory.is_empty()
+            || !keys::of_firing(root, firing)?.is_empty()
+        {
             return Ok(true);
         }
     }
@@ -120,6 +128,7 @@ fn reason(plan: &Plan, outcome: Outcome, verdicts: &[&Verdict]) -> Option<String
     match (outcome, plan.faults().next(), plan.decision.as_ref().and_then(|decision| decision.denial.as_ref())) {
         (.., Some(denial)) => Some(denial.to_string()),
         (_, Some((verdict, fault)), _) => Some(told(verdict, fault)),
+        (Outcome::Unmatched, ..) if !plan.signals.is_empty() => Some("no flow was waiting for it".into()),
         // A rule that got past the headers came closest.
         (Outcome::Unmatched, ..) => {
             let closest = misses.min_by_key(|(_, miss)| miss.field.starts_with("headers"));
@@ -161,14 +170,40 @@ fn firing_record(root: &Event, plan: &Plan, position: usize, claims: &Claims, te
         }
     };
     let mut specs: Vec<_> = firing.actions.iter().zip(&firing.parts).map(job).collect();
+    let frame =
+        |bindings: &Bindings| StoredFrame { event: event.id, item: firing.item.clone(), bindings: bindings.clone() };
+    // No step's result is known in a backtest.
+    let flow = firing.flow.clone().filter(|_| !matches!(terms.mode, Mode::Backtest)).map(|start| {
+        let members = if position == 0 { terms.members } else { &[] };
+        let held = |StoredMember { event, spec, .. }: &StoredMember| StoredFrame {
+            event: event.id,
+            item: spec.item.clone(),
+            bindings: spec.bindings.clone(),
+        };
+        let frames = if members.is_empty() { vec![frame(&start.bindings)] } else { members.iter().map(held).collect() };
+        let claims =
+            claims.of_firing(position).claims().into_iter().chain(members.iter().flat_map(|it| it.spec.claims.clone()));
+        let spec = FlowSpec { frames, lineage: firing.lineage.clone(), claims: claims.collect() };
+        NewFlow { id: hex::encode(rand::random::<[u8; 8]>()), rule: firing.rule.clone(), spec, start }
+    });
+    let watch = firing.sighting.as_ref().map(|Sighting { key, period, bindings }| Watch {
+        rule: firing.key.clone(),
+        key: key.clone(),
+        since: event.time,
+        period: *period,
+        due: event.time.checked_add(*period).unwrap_or(jiff::Timestamp::MAX),
+        frame: Some(frame(bindings)),
+    });
+    let memory = firing.memory.iter().map(|change| (change.clone(), firing.lineage.provenance.clone())).collect();
     let claims = claims.of_firing(position).claims();
-    let hold = firing.hold.clone().map(|Hold { batch, limit_key, only_limit, emits, bindings }| {
+    let hold = firing.hold.clone().map(|Hold { batch, threshold, limit_key, only_limit, emits, bindings }| {
         let own_jobs = std::mem::take(&mut specs);
-        let member = MemberSpec { item: firing.item.clone(), bindings, own_jobs, claims: claims.clone() };
-        let (rule, event, will_report) = (firing.key.clone(), event.id, terms.is_live);
-        HoldRecord { rule, event, batch, limit_key, only_limit, emits, will_report, member }
+        let steps = firing.parts.iter().map(|part| part.step).collect();
+        let member = MemberSpec { item: firing.item.clone(), bindings, own_jobs, steps, claims: claims.clone() };
+        let (rule, event, will_report) = (firing.key.clone(), event.id, terms.mode.is_live());
+        HoldRecord { rule, event, batch, threshold, limit_key, only_limit, emits, will_report, member }
     });
     let jobs = specs.into_iter().map(Into::into).collect();
-    let (counts_for, dedupe_keys) = (Some(firing.rule.clone()), keys::of_firing(root, firing)?);
-    Ok(FiringRecord { counts_for, hold, emitted: firing.emitted, dedupe_keys, claims, jobs })
+    let (counts_for, dedupe_keys) = (watch.is_none().then(|| firing.rule.clone()), keys::of_firing(root, firing)?);
+    Ok(FiringRecord { counts_for, hold, emitted: firing.emitted, dedupe_keys, claims, jobs, flow, memory, watch })
 }

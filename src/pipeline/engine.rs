@@ -7,6 +7,7 @@ use crate::config::Snapshot;
 use crate::event::call::{CallKey, CallResult, CallResults, Consultation, ExternalCall};
 use crate::event::plan::Finding;
 use crate::event::{Action, Event, Outcome, Plan, names};
+use crate::lang::memory::Recalled;
 use crate::rule::RuleSet;
 use crate::store::{self, DedupeKey, EventCommit, Receipt, Store};
 
@@ -27,6 +28,12 @@ pub enum Mode<'a> {
     Backtest,
 }
 
+impl Mode<'_> {
+    pub(super) fn is_live(self) -> bool {
+        matches!(self, Self::Live(_))
+    }
+}
+
 /// The one entry to the pipeline: it evaluates an event against these rules, and commits the plan to this store.
 #[derive(Clone, Copy)]
 pub struct Engine<'a> {
@@ -35,6 +42,8 @@ pub struct Engine<'a> {
     pub rules: &'a RuleSet,
     pub store: &'a Store,
     pub mode: Mode<'a>,
+    /// In a dry run, what the steps of flows give.
+    pub pretence: Option<&'a super::Pretence>,
 }
 
 /// An event, with what its source wants committed beside it.
@@ -70,16 +79,12 @@ impl Processed {
 
 impl<'a> Engine<'a> {
     pub fn new(snapshot: &'a Snapshot, store: &'a Store, mode: Mode<'a>) -> Self {
-        Self { snapshot, rules: &snapshot.rules, store, mode }
+        Self { snapshot, rules: &snapshot.rules, store, mode, pretence: None }
     }
 
     /// For every event but a gate's, which needs a consultant.
     pub fn live(snapshot: &'a Snapshot, store: &'a Store) -> Self {
         Self::new(snapshot, store, Mode::Live(None))
-    }
-
-    pub(super) fn is_live(self) -> bool {
-        matches!(self.mode, Mode::Live(_))
     }
 
     /// Returns once the event and its jobs are safely stored.
@@ -93,7 +98,7 @@ impl<'a> Engine<'a> {
 
     /// All of [`Self::submit`] but its write, for an event that must commit with the end of the job that it tells of.
     pub async fn prepare(self, submission: Submission) -> store::Result<(Processed, Option<EventCommit>)> {
-        let mut processed = self.evaluate(submission.event).await;
+        let mut processed = self.evaluate(submission.event).await?;
         processed.plan.chat = submission.chat;
         let Processed { event, plan, status, .. } = &processed;
         let delivery = match self.mode {
@@ -103,40 +108,46 @@ impl<'a> Engine<'a> {
             _ => submission.delivery.or_else(|| super::keys::of_delivery(event)),
         };
         let is_large = event.payload.json().len() > LARGE_PAYLOAD;
-        let terms = commit::Terms { status: *status, delivery, members: &[], is_live: self.is_live() };
+        let terms = commit::Terms { status: *status, delivery, members: &[], mode: self.mode };
         let commit = off_the_runtime_if(is_large, || commit::build(event, plan, terms))?;
         Ok((processed, Some(commit)))
     }
 
-    async fn evaluate(self, mut event: Event) -> Processed {
+    async fn evaluate(self, mut event: Event) -> store::Result<Processed> {
         let may_skip = !matches!(self.mode, Mode::DryRun);
         let is_large = event.payload.json().len() > LARGE_PAYLOAD;
         let (mut plan, script_log) =
-            self.answered(&event, is_large, |results| self.rules.evaluate_with(&event, results, may_skip)).await;
+            self.answered(&event, is_large, |results| self.rules.evaluate_with(&event, results, may_skip)).await?;
         keep_only_the_changed(&mut event, &mut plan);
         script_log.notes.iter().for_each(|note| tracing::warn!("{note}"));
-        for (verdict, fault) in
-            plan.faults().filter(|_| event.request.is_none() || plan.rejection.is_none()).take(MAX_LOGGED_FAULTS)
-        {
+        for (verdict, fault) in plan.faults().filter(|_| event.request.is_none()).take(MAX_LOGGED_FAULTS) {
             let why = fault.to_string().replace(char::is_control, " ");
             tracing::error!("Hook error [{}] in `{}`: {why}", event.name, verdict.rule);
         }
         let status = response::status(self.rules, &event, &plan);
-        Processed { event, plan, status, receipt: Receipt::default(), script_log }
+        Ok(Processed { event, plan, status, receipt: Receipt::default(), script_log })
     }
 
-    /// Evaluates until no call is left to make.
+    /// Evaluates until no remembered value is missing, and no call is left to make.
     pub(super) async fn answered(
         self,
         event: &Event,
         is_heavy: bool,
         evaluate: impl Fn(&CallResults) -> Plan,
-    ) -> (Plan, scripts::ScriptLog) {
+    ) -> store::Result<(Plan, scripts::ScriptLog)> {
         let (mut results, mut script_log) = (CallResults::new(), scripts::ScriptLog::default());
+        let mut recalled = Recalled::default();
         loop {
-            let plan = off_the_runtime_if(is_heavy, || evaluate(&results));
+            let plan = off_the_runtime_if(is_heavy, || recalled.lend(|| evaluate(&results)));
+            if !recalled.missing.is_empty() {
+                let keys = Vec::from_iter(std::mem::take(&mut recalled.missing));
+                recalled.known.extend(keys.iter().map(|key| (key.clone(), None)));
+                let found = self.store.recall(keys, event.time).await?;
+                recalled.known.extend(found.into_iter().map(|it| (it.key, Some((it.value, it.provenance)))));
+                continue;
+            }
             if plan.calls.is_empty() {
-                return (plan, script_log);
+                return Ok((plan, script_log));
             }
             for (key, call) in plan.calls {
                 let mut emitted = plan.emitted.iter().map(|emitted| &emitted.event);
@@ -159,7 +170,7 @@ impl<'a> Engine<'a> {
                 scripts::transform(self.snapshot, &key.rule, &script, event, &key.payload, script_log).await
             }
             (ExternalCall::Script(call, payload), _) => {
-                scripts::handle(self.snapshot, &key.rule, &call, event, &payload, script_log).await.map(Some)
+                scripts::handle(self.snapshot, &key.rule, &call, event, &payload, None, script_log).await.map(Some)
             }
             (ExternalCall::Consult(consultation), Mode::Live(Some(consultant))) => consultant(consultation).await,
             (ExternalCall::Consult(_), Mode::Live(None)) => Err("there is nobody to consult on this event".into()),

@@ -1,5 +1,6 @@
 use serde_json::Value;
 
+use crate::event::frame::{Bindings, Frame};
 use crate::event::plan::Item;
 use crate::event::{Event, EventId};
 use crate::lang::FieldPath;
@@ -9,6 +10,11 @@ use crate::lang::FieldPath;
 pub struct ItemPayloads(Option<(EventId, Value, Vec<Value>)>);
 
 impl ItemPayloads {
+    pub fn frame(&mut self, event: Event, item: &Option<Item>, bindings: &Bindings) -> Frame {
+        let payload =
+            item.as_ref().map_or_else(|| event.payload.tree().clone(), |item| self.narrow(&event, item).into());
+        Frame { event, payload, item: item.clone(), bindings: bindings.clone() }
+    }
     pub fn narrow(&mut self, event: &Event, item: &Item) -> Value {
         let path = FieldPath::parse(&item.field).unwrap_or_default();
         self.0.take_if(|(known, ..)| *known != event.id);

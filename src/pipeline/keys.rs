@@ -24,6 +24,9 @@ pub fn of_firing(root: &Event, firing: &Firing) -> Result<Vec<DedupeKey>> {
     {
         // The same key with another message is another run; equal items of one request are not each other's retries.
         let rendered = serde_json::to_string(&(&firing.rule, &firing.item, firing.emitted, &firing.actions))?;
+        // A flow or a change to the memory has no rendered action, so its event stands for it.
+        let is_rendered = firing.flow.is_none() && firing.memory.is_empty();
+        let rendered = if is_rendered { rendered } else { rendered + &*String::from_utf8_lossy(root.payload.json()) };
         keys.push(DedupeKey::new(&["idempotency", path, key, &rendered], IDEMPOTENCY_WINDOW));
     }
     keys.extend(of_rule(root, firing));
@@ -67,6 +70,7 @@ impl Above {
         let claim = |(key, lifetime, way): &(_, Duration, _)| Claim {
             marker: hex::encode(way),
             seconds: lifetime.as_secs(),
+            is_one_of_many: false,
             under: Some(*key),
         };
         self.keys.iter().map(claim).chain(self.inherited.iter().cloned()).collect()
@@ -107,7 +111,8 @@ impl<'a> Claims<'a> {
     pub fn of_step(&self, firing: usize, part: &StepPart) -> Above {
         let mut above = self.firings[firing].clone().below("step", Some(part.step));
         let members = self.members.get(part.members.clone()).filter(|_| firing == 0).unwrap_or_default();
-        above.inherited.extend(members.iter().flat_map(|member| member.spec.claims.iter().cloned()));
+        let inherited = members.iter().flat_map(|member| member.spec.claims_for(part.step));
+        above.inherited.extend(inherited.map(|claim| Claim { is_one_of_many: members.len() > 1, ..claim.clone() }));
         above
     }
 }

@@ -2,11 +2,14 @@
 
 mod commit;
 mod engine;
+pub mod flows;
 mod items;
 mod keys;
+mod pretence;
 mod response;
 pub mod scripts;
 mod timers;
+mod watches;
 
 use std::sync::Arc;
 
@@ -17,6 +20,7 @@ use crate::config::Snapshot;
 use crate::store::Store;
 pub use engine::{Engine, Mode, Processed, Submission, off_the_runtime_if};
 pub use items::ItemPayloads;
+pub use pretence::Pretence;
 pub use response::{Body, WebhookResponse};
 pub use timers::ReleasedGroup;
 

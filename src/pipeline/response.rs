@@ -28,7 +28,7 @@ pub fn status(rules: &RuleSet, event: &Event, plan: &Plan) -> u16 {
         (Some(Fault::Refused(_)), ..) => 400,
         (Some(Fault::Error(_)), ..) => 500,
         (_, Some(response), _) => response.status,
-        (.., Some(request)) if !request.verified && !plan.firings.iter().any(|firing| firing.has_work()) => {
+        (.., Some(request)) if !request.verified && !plan.has_work() => {
             if rules.names_path(&request.path) || plan.is_owned { 204 } else { 404 }
         }
         _ => 200,
@@ -79,6 +79,9 @@ impl Processed {
         }
         if runs.len() > 1 {
             (summary["runIds"], summary["dispatched"]) = (json!(runs), json!(runs.len()));
+        }
+        if let Some(flow) = self.receipt.firings.iter().find_map(|firing| firing.flow.as_ref()) {
+            summary["flowId"] = json!(flow);
         }
         if let Some((mode, _)) = wakes.first() {
             summary["mode"] = json!(mode);

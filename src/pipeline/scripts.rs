@@ -85,6 +85,7 @@ pub async fn handle(
     call: &ScriptCall,
     event: &Event,
     payload: &Value,
+    steps: Option<&Value>,
     script_log: &mut ScriptLog,
 ) -> Result<Value, String> {
     let (kind, action) = event.name.split_once(':').unwrap_or((&event.name, event.path().unwrap_or_default()));
@@ -97,7 +98,8 @@ pub async fn handle(
                 context.insert("cfg".into(), snapshot.config.clone());
             }
             let shown = |http: &Request| json!({ "path": http.path, "headers": http.headers, "query": http.query });
-            let request = event.request.as_ref().map(shown);
+            let mut request = event.request.as_ref().map(shown);
+            steps.into_iter().for_each(|steps| request.get_or_insert_default()["steps"] = steps.clone());
             let given =
                 HandlerEvent { kind: kind.into(), action: action.into(), session_key, timestamp_ms, context, request };
             let module = snapshot.scripts.get(&script.module, &label(rule));

@@ -1,7 +1,6 @@
 //! What the clock sets going: held groups that come due, and schedules. The gateway gives the real time, and a test
 //! or a backtest its own.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -9,7 +8,7 @@ use serde_json::json;
 
 use super::{Engine, ItemPayloads, Processed, Submission, commit};
 use crate::event::action::AgentRun;
-use crate::event::frame::{Continuation, Frame};
+use crate::event::frame::Frame;
 use crate::event::plan::{Fault, Finding, Firing};
 use crate::event::{Event, Lineage, Plan, Provenance, names};
 use crate::lang::value::count;
@@ -30,8 +29,12 @@ pub struct ReleasedGroup {
 impl<'a> Engine<'a> {
     /// Lets a group that is due fire, unless its rule's hours or its limit say otherwise.
     pub async fn release(self, group: Group, now: Timestamp) -> store::Result<ReleasedGroup> {
-        let (rule, store) = (self.holder(&group).await?, self.store);
         let unfired = |group, outcome| Ok(ReleasedGroup { group, outcome, processed: None });
+        if group.is_counting {
+            self.store.end_count(group.clone(), now).await?;
+            return unfired(group, ReleaseOutcome::Held);
+        }
+        let (rule, store) = (self.holder(&group).await?, self.store);
         if let Some(hours) = rule.and_then(|rule| rule.storm.during.as_ref()).filter(|hours| hours.opening(now) > now) {
             let reason = format!("it waits for `during`: {}", hours.written);
             store.postpone(group.clone(), hours.opening(now), reason).await?;
@@ -39,8 +42,9 @@ impl<'a> Engine<'a> {
         }
         // Removing a rule is how people stop a storm, and must not let loose all that its limit held back.
         if rule.is_none() && group.limited_since.is_some() {
-            let why = format!("{} waited under its limit when the rule was removed", count(group.events, "event"));
-            store.note_trouble(Trouble::new(TroubleKind::Dropped, &group.rule, &why, None), now).await?;
+            let why =
+                "they waited under its limit when the rule was removed; see `openclaw events list --outcome dropped`";
+            store.note_trouble(Trouble::new(TroubleKind::Dropped, &group.rule, why, None), now).await?;
             store.discard(group.clone(), "it was over the limit of a rule that is gone", now).await?;
             return unfired(group, ReleaseOutcome::Dropped);
         }
@@ -59,13 +63,14 @@ impl<'a> Engine<'a> {
         let stored = store.members(group.id).await?;
         // Another node has let it fire.
         let Some(through) = stored.last().map(|member| member.seq) else { return unfired(group, ReleaseOutcome::Held) };
-        let (at, members) = (continuation(&stored), stored.len() as u32);
-        let event = at.frames[stored.len() - 1].event.clone();
+        let (at, members) = (frames(&stored), stored.len() as u32);
+        let event = at[stored.len() - 1].event.clone();
         let gone = || Plan { rejection: Some(Fault::Error("the rule is gone".into())), ..Plan::default() };
         let (mut plan, script_log) = match rule {
             Some(rule) => {
                 let room = |run: &AgentRun| self.snapshot.message_room(run);
-                self.answered(&event, members > 20, |results| self.rules.resume(rule, &at, results, &room)).await
+                let at_present = Event { time: now, ..event.clone() };
+                self.answered(&at_present, members > 20, |results| self.rules.resume(rule, &at, results, &room)).await?
             }
             None => (gone(), Default::default()),
         };
@@ -83,15 +88,15 @@ impl<'a> Engine<'a> {
         }
         // A group whose actions were all skipped uses no room.
         let limit = limit.filter(|_| plan.rejection.is_some() || plan.firings.iter().any(Firing::has_work));
-        let jobless = stored.iter().filter(|member| member.spec.own_jobs.is_empty()).count();
-        let mut commit = commit::of_release(&event, &plan, stored, self.is_live())?;
-        if rule.is_none() && jobless > 0 {
-            let why = format!("{} waited for it when the rule was removed", count(jobless, "event"));
-            commit.troubles.push(Trouble::new(TroubleKind::Dropped, &group.rule, &why, Some(event.id)));
+        let has_jobless = stored.iter().any(|member| member.spec.own_jobs.is_empty());
+        let mut commit = commit::of_release(&event, &plan, stored, self.mode)?;
+        if plan.rejection.is_some() && has_jobless {
+            let why = "the rule was removed or failed, and they had no job of their own to run instead";
+            commit.troubles.push(Trouble::new(TroubleKind::Dropped, &group.rule, why, Some(event.id)));
         }
         let own_jobs = commit.firings.iter().take(1).flat_map(|own| &own.jobs);
         let estimated_tokens = own_jobs.map(|job| job.spec.action.estimated_tokens()).sum();
-        let will_report = self.is_live();
+        let will_report = self.mode.is_live();
         let release =
             Release { group: group.clone(), through, members, limit, estimated_tokens, will_report, reason, commit };
         let (outcome, receipt) = store.release(release, now).await?;
@@ -108,7 +113,7 @@ impl<'a> Engine<'a> {
         }
         let stored = self.store.members(group.id).await?;
         let first = &stored[..stored.len().min(1)];
-        let (at, then) = (continuation(first), first.iter().flat_map(|member| &member.spec.own_jobs));
+        let (at, then) = (frames(first), first.iter().flat_map(|member| &member.spec.own_jobs));
         let renders_alike = |rule: &&Rule| {
             let plan = self.rules.resume(rule, &at, &Default::default(), &|_| usize::MAX);
             let is_telling = then.clone().next().is_some() || rule.id == group.rule;
@@ -131,45 +136,68 @@ impl<'a> Engine<'a> {
     pub async fn next_due(self, now: Timestamp) -> store::Result<Option<Timestamp>> {
         let group = self.store.next_group(false).await?;
         let scheduled = self.rules.scheduled().filter_map(|(_, clock)| clock.next_after(now));
-        Ok(scheduled.chain(group.map(|group| group.due)).min())
+        let watch = self.store.next_watch().await?;
+        Ok(scheduled.chain(group.map(|group| group.due)).chain(watch.map(|watch| watch.due)).min())
     }
 
-    /// Runs a made-up clock from `from` to `to`, through every schedule and every group that comes due.
-    /// With no `to`, it runs until only the groups that wait for room under a limit are left.
+    /// Runs a made-up clock from `from` to `to`, through all that comes due: schedules, groups, flows and `absent`.
+    /// With no `to`, it runs until no flow is left to wait for, and no group but those that wait for room under a limit.
     pub async fn advance_clock(self, from: Timestamp, to: Option<Timestamp>) -> store::Result<Vec<ReleasedGroup>> {
-        let (mut happened, mut fired_through) = (Vec::new(), from);
+        let (mut happened, mut fired_through, mut now) = (Vec::new(), from, from);
+        let terms = self.watch_terms();
+        if !terms.is_empty() {
+            self.store.review_watches(terms, from).await?;
+        }
+        let fired = |rule, time, processed| ReleasedGroup {
+            group: Group::empty(rule, time),
+            outcome: ReleaseOutcome::Fired,
+            processed,
+        };
         loop {
-            let is_due = |group: &Group| group.due <= to.unwrap_or(Timestamp::MAX) && group.due < Timestamp::MAX;
-            let group = self.store.next_group(to.is_none()).await?.filter(is_due);
             let times =
                 || self.rules.scheduled().filter_map(|(rule, clock)| Some((rule, clock.next_after(fired_through)?)));
-            let next = times().map(|(_, time)| time).min();
-            let next = next.filter(|next| Some(*next) <= to && group.as_ref().is_none_or(|group| *next < group.due));
-            match (next, group) {
-                (Some(next), _) => {
-                    for (rule, _) in times().filter(|(_, time)| *time == next).collect::<Vec<_>>() {
-                        let group = Group::empty(rule.id.clone(), next);
-                        let processed = Some(self.fire_schedule(rule, next, next).await?);
-                        happened.push(ReleasedGroup { group, outcome: ReleaseOutcome::Fired, processed });
+            let flow = self.store.next_flows(1).await?.pop().map(|(id, due)| (due, Due::Flow(id)));
+            let group = self.store.next_group(to.is_none()).await?.map(|group| (group.due, Due::Group(group)));
+            let watch = self.store.next_watch().await?.map(|watch| (watch.due, Due::Watch(watch)));
+            let schedule = times().map(|(_, time)| time).min().map(|time| (time, Due::Schedules));
+            let all = flow.into_iter().chain(group).chain(watch.into_iter().chain(schedule).filter(|_| to.is_some()));
+            let in_time = all.filter(|(time, _)| *time <= to.unwrap_or(Timestamp::MAX) && *time < Timestamp::MAX);
+            let Some((time, due)) = in_time.min_by_key(|(time, _)| *time) else { return Ok(happened) };
+            now = now.max(time);
+            match due {
+                Due::Flow(id) => {
+                    let Some(mut turn) = self.take_turn(&id, now).await? else { continue };
+                    self.pretend(&id, &mut turn, now).await?;
+                    let rule = turn.plan.firings.first().map(|own| own.rule.clone()).unwrap_or_default();
+                    happened.push(fired(rule, now, Some(turn)));
+                }
+                Due::Group(group) => happened.push(self.release(group, time).await?),
+                Due::Watch(watch) => {
+                    happened.push(fired(watch.rule.clone(), time, self.fire_watch(watch, time).await?))
+                }
+                Due::Schedules => {
+                    for (rule, _) in times().filter(|(_, next)| *next == time).collect::<Vec<_>>() {
+                        happened.push(fired(rule.id.clone(), time, Some(self.fire_schedule(rule, time, time).await?)));
                     }
-                    fired_through = next;
+                    fired_through = time;
                 }
-                (None, Some(group)) => {
-                    let due = group.due;
-                    happened.push(self.release(group, due).await?);
-                }
-                (None, None) => return Ok(happened),
             }
         }
     }
 }
 
-fn continuation(stored: &[StoredMember]) -> Continuation {
+/// What a made-up clock comes to next.
+enum Due {
+    Flow(String),
+    Group(Group),
+    Watch(store::Watch),
+    Schedules,
+}
+
+fn frames(stored: &[StoredMember]) -> Vec<Frame> {
     let mut items = ItemPayloads::default();
-    let frame = |StoredMember { event, spec, .. }: &StoredMember| {
-        let payload =
-            spec.item.as_ref().map_or_else(|| event.payload.tree().clone(), |item| Arc::new(items.narrow(event, item)));
-        Frame { event: event.clone(), payload, item: spec.item.clone(), bindings: spec.bindings.clone() }
-    };
-    Continuation { next: 0, frames: stored.iter().map(frame).collect() }
+    stored
+        .iter()
+        .map(|StoredMember { event, spec, .. }| items.frame(event.clone(), &spec.item, &spec.bindings))
+        .collect()
 }

@@ -54,7 +54,8 @@ fn shadowed_rules(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSp
     };
     // Earlier rules that own what they match, by path; `None` holds those for any path.
     let mut owners: HashMap<Option<&str>, Vec<&Rule>> = HashMap::new();
-    for rule in set.rules.iter().filter(|rule| rule.hears(names::WEBHOOK) && rule.broken.is_none()) {
+    for rule in set.rules().iter().filter(|rule| rule.is_enabled && rule.hears(names::WEBHOOK) && rule.broken.is_none())
+    {
         let is_bound = rule.matcher.is_bound_to_paths();
         let places: Vec<_> =
             if is_bound { rule.paths.iter().map(|path| Some(path.as_str())).collect() } else { vec![None] };

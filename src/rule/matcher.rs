@@ -22,6 +22,7 @@ pub enum Test {
     Header(FieldCondition),
     Query(FieldCondition),
     Payload(FieldCondition),
+    Time(crate::lang::clock::Clock),
     Any(Vec<Matcher>),
     Not(Matcher),
     /// The expression, and its source.
@@ -89,6 +90,7 @@ impl Matcher {
             Test::Header(field) | Test::Query(field) | Test::Payload(field) => {
                 (field.label.to_string(), (*field.wanted).clone())
             }
+            Test::Time(hours) => ("time".to_owned(), json!(hours.written)),
             Test::Any(choices) => ("any".to_owned(), choices.iter().map(Self::wanted).collect()),
             Test::Not(inner) => ("not".to_owned(), inner.wanted()),
             Test::When(_, source) => ("when".to_owned(), (**source).clone()),
@@ -117,7 +119,7 @@ pub fn miss(field: &str, wanted: Value, found: Option<Value>) -> Miss {
 impl Test {
     fn stage(&self) -> Stage {
         match self {
-            Self::Event(_) | Self::Path(_) | Self::Header(_) | Self::Query(_) => Stage::Envelope,
+            Self::Event(_) | Self::Path(_) | Self::Header(_) | Self::Query(_) | Self::Time(_) => Stage::Envelope,
             Self::Payload(_) => Stage::Payload,
             Self::Any(choices) => choices.iter().map(Matcher::last_stage).max().unwrap_or(Stage::Envelope),
             Self::Not(inner) => inner.last_stage(),
@@ -132,6 +134,10 @@ impl Test {
                 .then(|| miss("event", one_or_list(listened), Some(json!(event.name)))),
             Self::Path(paths) => (!paths.iter().any(|path| Some(path.as_str()) == event.path()))
                 .then(|| miss("path", one_or_list(paths), event.path().map(Value::from))),
+            Self::Time(hours) => (hours.opening(scope.time) != scope.time).then(|| {
+                let now = scope.time.to_zoned_datetime(scope.timezone.clone()).strftime("%a %H:%M").to_string();
+                miss("time", json!(hours.written), Some(now.into()))
+            }),
             Self::Header(field) => field.test(scope.headers(), Format::Json, captures)?,
             Self::Query(field) => field.test(scope.query(), Format::Json, captures)?,
             Self::Payload(field) => field.test(scope.payload, event.payload.format, captures)?,

@@ -6,6 +6,7 @@ mod eval;
 pub mod guard;
 mod index;
 mod lint;
+mod listener;
 mod matcher;
 mod options;
 pub mod outline;
@@ -32,6 +33,7 @@ use crate::lang::clock::Clock;
 use crate::lang::script::{Expression, Library};
 use crate::lang::template::Template;
 
+pub use actions::memory;
 pub use eval::direct::DIRECT_PATHS;
 pub use policy::{ChannelInfo, Policy};
 
@@ -39,7 +41,7 @@ pub use policy::{ChannelInfo, Policy};
 pub struct RuleSet {
     /// In the order they are tried.
     rules: Vec<Rule>,
-    /// How many of them the user wrote or asked for. Only the built-in notices come after those.
+    /// How many of them the user wrote or asked for. The built-in notices and the flows' listeners come after those.
     chosen: usize,
     index: index::Index,
     library: Library,
@@ -77,6 +79,22 @@ pub struct Rule {
     pacing: Pacing,
     timezone: TimeZone,
     steps: Vec<step::Step>,
+    pub is_enabled: bool,
+    /// With one, `steps` run one after another.
+    pub flow: Option<Flow>,
+    pub absent: Option<storm::Absent>,
+    /// For the hidden rule of a `wait.for` or a `cancelOn`.
+    listening: Option<listener::Listening>,
+    /// The chat commands that it matches.
+    commands: Vec<String>,
+}
+
+/// What a rule with `steps` has besides.
+pub struct Flow {
+    cancel_on: Vec<listener::Listener>,
+    singleton: Option<(Option<Template>, crate::event::flow::SingletonMode)>,
+    /// The digests of its `wait.for` and `cancelOn`.
+    pub listeners: String,
 }
 
 struct Dedupe {
@@ -134,12 +152,60 @@ impl RuleSet {
         rules.filter_map(|rule| Some((rule, rule.schedule.as_ref()?)))
     }
 
+    pub fn has_command(&self, name: &str) -> bool {
+        self.rules.iter().any(|rule| rule.is_enabled && rule.commands.iter().any(|command| command == name))
+    }
+
     pub fn listens_for(&self, event: &str) -> bool {
         self.index.listens_for(event)
     }
 }
 
 impl Rule {
+    /// One that matches each of these events, leaves it to other rules too, and does nothing.
+    fn blank(id: RuleId, span: Span, events: Vec<String>, timezone: TimeZone) -> Self {
+        Self {
+            key: id.clone(),
+            id,
+            about: None,
+            span,
+            priority: 0,
+            events,
+            paths: Vec::new(),
+            broken: None,
+            storm: storm::Storm::default(),
+            schedule: None,
+            matcher: matcher::Matcher::default(),
+            selection: Selection::default(),
+            for_each: None,
+            vars: Vec::new(),
+            transform: None,
+            dedupe: None,
+            continues: true,
+            passes_event_on: false,
+            pacing: Pacing::default(),
+            timezone,
+            steps: Vec::new(),
+            is_enabled: true,
+            flow: None,
+            absent: None,
+            listening: None,
+            commands: Vec::new(),
+        }
+    }
+
+    /// How long a sender is kept waiting for its flow's `respond`, if it has one.
+    pub fn response_timeout(&self) -> Option<Duration> {
+        let responses = self.steps.iter().filter(|_| self.flow.is_some());
+        responses
+            .filter_map(|step| if let ActionTemplate::Respond(it) = &step.action { Some(it.timeout) } else { None })
+            .max()
+    }
+
+    /// The ids of its steps, each with whether a later one reads its result.
+    pub fn step_ids(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.steps.iter().filter_map(|step| Some((step.in_flow.id.as_deref()?, step.in_flow.is_read)))
+    }
     pub fn action_names(&self) -> Vec<&'static str> {
         self.steps.iter().map(|step| step.name).collect()
     }
@@ -157,6 +223,7 @@ impl Rule {
         serde_json::json!({
             "id": self.id, "about": self.about, "events": self.events, "paths": self.paths, "actions": self.action_names(),
             "schedule": self.schedule.as_ref().map(|clock| &clock.written), "priority": self.priority, "source": self.span.place(), "broken": self.broken,
+            "enabled": self.is_enabled, "flow": self.flow.is_some(),
         })
     }
 

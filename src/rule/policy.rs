@@ -73,6 +73,8 @@ pub struct AgentDraft {
     pub channel: Option<String>,
     pub to: Option<Text>,
     pub fallback: Option<Fallback>,
+    pub is_step: bool,
+    pub form: Option<crate::event::form::Form>,
     pub wake_mode: WakeMode,
 }
 
@@ -124,6 +126,8 @@ impl Policy {
             is_agent_implied,
             fallback: draft.fallback,
             is_digest: false,
+            is_step: draft.is_step,
+            form: draft.form,
         })))
     }
 

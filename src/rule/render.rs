@@ -58,6 +58,12 @@ impl<'a> Renderer<'a> {
         self.provenance.is_external() && !is_agents_own && (is_from_sender || is_chosen_by_value)
     }
 
+    /// What must be kept for rendering later.
+    pub fn bindings(&self) -> crate::event::frame::Bindings {
+        let (vars, overrides) = (Value::clone(&self.scope.vars), self.overrides.cloned());
+        crate::event::frame::Bindings { vars, overrides, recalled: crate::lang::memory::outside_reads() }
+    }
+
     /// Another program's event may name an agent that we do not have.
     pub fn events_agent(&self) -> Option<String> {
         self.scope.event.agent_id.clone().filter(|id| self.policy.knows_agent(id))
@@ -89,6 +95,15 @@ impl<'a> Renderer<'a> {
     /// A name or a level, where blank means left out.
     pub fn word(&mut self, template: &Option<Template>) -> Result<Option<String>, Fault> {
         Ok(self.optional(template)?.map(|text| text.to_string().trim().to_owned()).filter(|word| !word.is_empty()))
+    }
+
+    /// A key in which every placeholder must have a value. `what` names it in the refusal.
+    pub fn whole(&mut self, template: &Template, what: &str) -> Result<String, Fault> {
+        let text = self.text(template)?;
+        if text.is_blank() || text.values().any(|value| value.trim().is_empty()) {
+            return Err(Fault::Refused(format!("{what} has an empty placeholder: {}", template.source)));
+        }
+        Ok(text.trimmed().to_string())
     }
 
     /// A storm-control key, or `None` when a placeholder is empty. Two different sets of values never give one key.

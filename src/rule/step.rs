@@ -1,54 +1,75 @@
-//! One item of a rule's `actions`: an action, and the condition under which it is taken.
+//! One item of a rule's `actions` or `steps`: an action, and the keys beside it.
 
 use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::actions::{ActionSpec, ActionTemplate};
 use super::compile::Compiler;
 use super::matcher::{Matcher, Stage};
-use super::spec::Name;
+use super::spec::{Name, OnError, RepeatSpec, RetrySpec, digest};
 use super::storm::Storm;
 use crate::diag::{Diagnostic, nearest};
-use crate::document::{Entry, Node, Spanned, nested, refuse};
-use crate::event::plan::Fault;
+use crate::document::{Entry, Kind, Node, Spanned, Switchable, nested, refuse};
+use crate::event::plan::{Fault, Pacing};
 use crate::inline_schema;
 use crate::lang::Scope;
 use crate::lang::script::{self, Library};
 
+const KEYS: [&str; 5] = ["when", "id", "onError", "retry", "repeat"];
+
 /// A step as it is written.
 pub struct StepSpec {
-    pub when: Option<Name>,
+    pub keys: StepKeys,
     pub action: Spanned<ActionSpec>,
+    /// Of its action.
+    pub digest: String,
+}
+
+/// The keys beside an action. All but `when` are for `steps` alone.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StepKeys {
+    /// A Rhai expression. If it is false, this action is skipped.
+    pub when: Option<Name>,
+    /// Names the step's result.
+    pub id: Option<Name>,
+    /// `stop`, the default, or `continue`.
+    pub on_error: Option<OnError>,
+    /// As the rule's, for this step.
+    pub retry: Option<Switchable<RetrySpec>>,
+    /// Performs the step at once, and then again.
+    pub repeat: Option<RepeatSpec>,
 }
 
 impl<'de> Deserialize<'de> for StepSpec {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let node = Node::deserialize(deserializer)?;
-        let is_slip =
-            |entry: &&Entry| *entry.key != "when" && (*entry.key == "if" || nearest(&entry.key, ["when"]).is_some());
-        if let Some(Entry { key, .. }) = node.entries().iter().find(is_slip) {
-            let problem = Diagnostic::error("unknown-key", format!("unknown key `{}`", **key)).at(&key.span);
-            return Err(refuse(problem.help("did you mean `when`?")));
-        }
-        match node.get("when") {
-            None => Ok(Self { when: None, action: nested(&node)? }),
-            Some(when) if node.entries().len() == 1 => {
-                let problem = Diagnostic::error("missing-key", "this `when` has no action beside it").at(&when.span);
-                Err(refuse(problem.help("put the action in the same list item, without a `-` of its own")))
+        let (beside, action): (Vec<_>, Vec<_>) =
+            node.entries().iter().cloned().partition(|it| KEYS.contains(&it.key.as_str()));
+        for Entry { key, .. } in action.iter().filter(|entry| action.len() > 1 && *entry.key != "reply") {
+            if let Some(meant) = nearest(key, KEYS).or((**key == "if").then_some("when")) {
+                let problem = Diagnostic::error("unknown-key", format!("unknown key `{}`", **key)).at(&key.span);
+                return Err(refuse(problem.help(format!("did you mean `{meant}`?"))));
             }
-            Some(when) => Ok(Self { when: Some(nested(when)?), action: nested(&node.without(&["when"]))? }),
         }
+        if let Some(Entry { key, value }) = beside.first().filter(|_| action.is_empty()) {
+            let problem =
+                Diagnostic::error("missing-key", format!("this `{}` has no action beside it", **key)).at(&value.span);
+            return Err(refuse(problem.help("put the action in the same list item, without a `-` of its own")));
+        }
+        let action = if beside.is_empty() { node.clone() } else { node.with(Kind::Map(action)) };
+        Ok(Self { keys: nested(&node.with(Kind::Map(beside)))?, digest: digest(&action), action: nested(&action)? })
     }
 }
 
 inline_schema!(StepSpec, |generator| {
-    let mut schema = ActionSpec::json_schema(generator);
-    let when = json!({ "type": "string", "description": "A Rhai expression. If it is false, this action is skipped." });
+    let (mut schema, keys) = (ActionSpec::json_schema(generator), StepKeys::json_schema(generator).to_value());
     for action in schema.get_mut("oneOf").and_then(Value::as_array_mut).into_iter().flatten() {
-        action["properties"]["when"] = when.clone();
+        KEYS.into_iter().for_each(|key| action["properties"][key] = keys["properties"][key].clone());
+        action["properties"]["when"]["type"] = "string".into();
     }
     schema
 });
@@ -63,33 +84,72 @@ pub struct Step {
     pub action: ActionTemplate,
     /// Whether its action holds text of the event.
     pub reads_event: bool,
+    /// Whether a value chooses its channel or its `to`.
+    pub picks_recipient: bool,
+    pub in_flow: StepTerms,
+}
+
+/// What only a step of a flow has.
+#[derive(Default)]
+pub struct StepTerms {
+    pub id: Option<String>,
+    /// What a flow finds it by after a reload.
+    pub key: String,
+    /// `onError: continue`
+    pub is_tolerant: bool,
+    /// Whether a later step reads its result.
+    pub is_read: bool,
+    pub pacing: Pacing,
+    pub repeat: Option<RepeatSpec>,
 }
 
 impl Compiler<'_> {
-    pub fn step(&mut self, StepSpec { when, action }: StepSpec, events: &[String], storm: &Storm) -> Option<Step> {
-        (self.reads_event, self.reads_batch) = (false, false);
-        let step = Step {
+    /// An item of `actions`.
+    pub fn action(&mut self, spec: StepSpec, events: &[String], storm: &Storm) -> Option<Step> {
+        let StepKeys { id, on_error, retry, repeat, .. } = &spec.keys;
+        if id.is_some() || on_error.is_some() || retry.is_some() || repeat.is_some() {
+            let problem =
+                Diagnostic::error("not-a-flow", "`id`, `onError`, `retry` and `repeat` stand only beside a step");
+            self.problems.push(problem.at(&spec.action.span).help("write `steps` in place of `actions`"));
+        }
+        let span = spec.action.span.clone();
+        let step = self.step(&spec.keys.when, spec.action, events)?;
+        self.check_batch_is_read(storm, &step, &span, spec.keys.when.as_ref());
+        Some(step)
+    }
+
+    pub fn step(&mut self, when: &Option<Name>, action: Spanned<ActionSpec>, events: &[String]) -> Option<Step> {
+        (self.reads_event, self.reads_batch, self.picks_recipient) = (false, false, false);
+        Some(Step {
             name: (&action.value).into(),
             when: Matcher(when.iter().filter_map(|when| self.when(when)).collect()),
             asks_about_batch: when.as_ref().is_some_and(|when| script::reads_batch(when)),
             action: action.value.compile(self, events, &action.span)?,
             reads_event: self.reads_event,
-        };
-        self.check_batch_is_read(storm, &step, &action.span, when.as_ref());
-        Some(step)
+            picks_recipient: self.picks_recipient,
+            in_flow: StepTerms::default(),
+        })
     }
 }
 
 impl Step {
-    /// Why it is skipped, if its `when` does not hold. `position` is its place in its rule.
+    /// How a message names it. `position` is its place in its rule.
+    pub fn label(&self, position: usize) -> String {
+        match &self.in_flow.id {
+            Some(id) => format!("step `{id}`"),
+            None if self.in_flow.key.is_empty() => format!("action {} (`{}`)", position + 1, self.name),
+            None => format!("step {} (`{}`)", position + 1, self.name),
+        }
+    }
+
+    /// Why it is skipped, if its `when` does not hold.
     pub fn skipped(&self, position: usize, scope: &Scope, library: &Library) -> Result<Option<String>, Fault> {
-        let which = || format!("action {} (`{}`)", position + 1, self.name);
         match self.when.test(Stage::Script, scope, library, &mut Vec::new()) {
             Ok(miss) => Ok(miss.map(|miss| {
                 let when = miss.wanted.as_str().unwrap_or_default();
-                format!("{} is skipped, as its `when` does not hold: {when}", which())
+                format!("{} is skipped, as its `when` does not hold: {when}", self.label(position))
             })),
-            Err(why) => Err(Fault::Error(format!("{}: {why}", which()))),
+            Err(why) => Err(Fault::Error(format!("{}: {why}", self.label(position)))),
         }
     }
 }

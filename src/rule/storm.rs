@@ -1,11 +1,8 @@
 //! A rule's `batch`, `limit` and `during`.
 
-use serde_json::Value;
-
 use super::render::Renderer;
-use crate::event::frame::Bindings;
 use crate::event::plan::Fault;
-use crate::event::storm::{Batching, Hold, Limit};
+use crate::event::storm::{Batching, Hold, Limit, Threshold};
 use crate::lang::clock::Clock;
 use crate::lang::template::Template;
 
@@ -17,11 +14,20 @@ pub struct Storm {
     pub(super) limit_key: Option<Template>,
     pub limit: Option<Limit>,
     pub during: Option<Clock>,
+    pub(super) threshold: Option<(Option<Template>, Threshold)>,
+}
+
+/// A compiled `absent`.
+pub struct Absent {
+    pub(super) key: Option<Template>,
+    pub period: std::time::Duration,
+    /// Those whose clocks start when the rule is first loaded.
+    pub keys: Vec<String>,
 }
 
 impl Storm {
     pub fn is_on(&self) -> bool {
-        self.batch.is_some() || self.limit.is_some() || self.during.is_some()
+        self.batch.is_some() || self.limit.is_some() || self.during.is_some() || self.threshold.is_some()
     }
 
     pub(super) fn keeps_latest(&self) -> bool {
@@ -37,13 +43,15 @@ impl Storm {
         let opening = self.during.as_ref().and_then(|hours| hours.next_after(renderer.scope.event.time));
         // Events whose key has a hole share a group; that holds them to the limit, where a group each would not.
         let mut key = |template: &Option<Template>| renderer.key(template.as_ref()).map(Option::unwrap_or_default);
+        let threshold = self.threshold.as_ref().map(|(template, count)| Ok((key(template)?, *count))).transpose()?;
         let batch = |(template, batching): &(_, Batching)| Ok((key(template)?, Batching { opening, ..*batching }));
         Ok(Hold {
             batch: self.batch.as_ref().map(batch).transpose()?,
             limit_key: key(&self.limit_key)?,
-            only_limit: self.limit.filter(|_| self.batch.is_none() && self.during.is_none()),
+            only_limit: self.limit.filter(|_| self.batch.is_none() && self.during.is_none() && threshold.is_none()),
+            threshold,
             emits: false,
-            bindings: Bindings { vars: Value::clone(&renderer.scope.vars), overrides: renderer.overrides.cloned() },
+            bindings: renderer.bindings(),
         })
     }
 }

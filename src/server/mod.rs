@@ -4,6 +4,7 @@ pub mod admin;
 mod body;
 mod completion;
 mod connections;
+mod flow_response;
 mod google;
 pub mod inspector;
 mod request_log;

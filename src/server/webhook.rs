@@ -57,6 +57,10 @@ pub async fn receive(
                 let _busy = peer.mark_busy();
                 completion::add(&server, &snapshot, run, summary).await;
             }
+            if let Some(awaited) = super::flow_response::awaited(&snapshot, &processed) {
+                let _busy = peer.mark_busy();
+                answer = super::flow_response::answer(&server, awaited, answer).await;
+            }
             respond(&snapshot, answer)
         }
         Err(refusal) => refuse(&server, client, refusal, subpath, which).await,
@@ -170,10 +174,16 @@ fn log(server: &Server, processed: &Processed, which: impl Fn() -> String) {
         return;
     }
     for (verdict, fault) in plan.faults() {
-        let item = verdict.item.unwrap_or_default();
+        let item = verdict.item.map(|item| format!(", item {item}")).unwrap_or_default();
         request_log.note(Topic::BadItem, || {
-            format!("{}: rule `{}`, item {item}: {fault} (event {})", which(), verdict.rule, event.id)
+            format!("{}: rule `{}`{item}: {fault} (event {})", which(), verdict.rule, event.id)
         });
+    }
+    if plan.firings.is_empty() && !plan.signals.is_empty() {
+        return drop(
+            request_log
+                .note(Topic::Accepted, || format!("accepted {} (event {}) for flows that wait", which(), event.id)),
+        );
     }
     if plan.firings.is_empty() {
         request_log.note(Topic::Unmatched, || {
@@ -185,7 +195,8 @@ fn log(server: &Server, processed: &Processed, which: impl Fn() -> String) {
         let rules: indexmap::IndexSet<_> = plan.firings.iter().map(|firing| &*firing.rule).collect();
         let rules = Vec::from_iter(rules).join(", ");
         let held = if processed.receipt.firings.iter().any(|firing| firing.is_held()) { ", held" } else { "" };
-        let jobs = count(processed.jobs().count(), "job") + held;
+        let flows = processed.receipt.firings.iter().filter(|firing| firing.flow.is_some()).count();
+        let jobs = if flows > 0 { count(flows, "flow") } else { count(processed.jobs().count(), "job") } + held;
         let result = if processed.is_duplicate() { "a duplicate, so nothing runs" } else { &jobs };
         format!("accepted {} (event {}): {rules}: {result}", which(), event.id)
     });

@@ -58,7 +58,7 @@ impl Source for Poller {
 impl Poller {
     async fn poll(&self, context: &SourceContext<'_>, state: &mut State) -> Result<(), JobError> {
         let (client, root, token) = (context.services.client()?, &self.api_root, self.token.expose());
-        let request = json!({ "timeout": POLL_SECONDS, "allowed_updates": ["message"], "offset": state.offset });
+        let request = json!({ "timeout": POLL_SECONDS, "allowed_updates": ["message", "callback_query"], "offset": state.offset });
         let answer = call(client, root, token, "getUpdates", &without_nulls(request)).await?;
         if answer.body["ok"] != true {
             let conflict = "; another program reads this bot's messages: stop it, or set `settings: { chat: false }`";
@@ -71,13 +71,29 @@ impl Poller {
                 let bot = call(client, root, token, "getMe", &json!({})).await?;
                 state.username = bot.body["result"]["username"].as_str().map(str::to_owned);
             }
-            if let Some(incoming) = state.read(&context.pipeline.snapshot(), self, update) {
+            let pressed = update.get("callback_query").map(|press| as_message(update, press));
+            if let Some(incoming) = state.read(&context.pipeline.snapshot(), self, pressed.as_ref().unwrap_or(update)) {
                 crate::chat::receive(context.pipeline, incoming).await?;
+            }
+            if let Some(id) = update["callback_query"].get("id") {
+                // It only stops the button's spinner.
+                drop(call(client, root, token, "answerCallbackQuery", &json!({ "callback_query_id": id })).await);
             }
             state.offset = update["update_id"].as_i64().map(|id| id + 1).or(state.offset);
         }
         Ok(())
     }
+}
+
+/// A button's press, as the message that its command would be. Buttons only ever answer a question.
+fn as_message(update: &Value, press: &Value) -> Value {
+    let command = press["data"].as_str().filter(|data| pattern!(r"^/(answer|approve|deny) ").is_match(data));
+    let shown = &press["message"];
+    let message = json!({
+        "from": press["from"], "chat": shown["chat"], "message_id": shown["message_id"], "text": command,
+        "message_thread_id": shown["message_thread_id"], "is_topic_message": shown["is_topic_message"],
+    });
+    json!({ "update_id": update["update_id"], "message": message })
 }
 
 impl State {

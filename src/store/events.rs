@@ -20,6 +20,8 @@ pub struct EventCommit {
     pub emitted: Vec<(EventRecord, Option<usize>)>,
     pub firings: Vec<FiringRecord>,
     pub activity: Vec<Activity>,
+    /// Each with its event.
+    pub signals: Vec<(EventId, crate::event::flow::Signal)>,
     /// Those of the rules that erred.
     pub failed: Vec<Claim>,
     pub troubles: Vec<Trouble>,
@@ -38,6 +40,10 @@ pub struct FiringRecord {
     /// Those of the firing as a whole.
     pub claims: Vec<Claim>,
     pub jobs: Vec<NewJob>,
+    pub flow: Option<super::NewFlow>,
+    pub memory: Vec<(crate::event::flow::MemoryChange, crate::event::Provenance)>,
+    /// A clock of `absent` that it starts anew.
+    pub watch: Option<super::Watch>,
 }
 
 impl FiringRecord {
@@ -53,6 +59,9 @@ pub struct Claim {
     pub marker: String,
     /// The key's lifetime.
     pub seconds: u64,
+    /// Its work stands for other events too.
+    #[serde(default, rename = "isOneOfMany", skip_serializing_if = "std::ops::Not::not")]
+    pub is_one_of_many: bool,
     /// The key. Only the commit that makes the claim needs it.
     #[serde(skip)]
     pub under: Option<KeyDigest>,
@@ -198,6 +207,13 @@ pub struct FiringReceipt {
     pub is_dropped: bool,
     /// For a duplicate, those of the first firing.
     pub jobs: Vec<Queued>,
+    /// The flow that it started.
+    pub flow: Option<String>,
+    /// A flow with its `singleton` key is under way.
+    pub is_skipped: bool,
+    /// One for each change to the memory.
+    pub remembered: Vec<super::MemoryOutcome>,
+    pub is_watched: bool,
 }
 
 impl FiringReceipt {
@@ -205,8 +221,13 @@ impl FiringReceipt {
         self.group.is_some()
     }
 
+    pub(super) fn has_work(&self) -> bool {
+        !self.jobs.is_empty() || self.flow.is_some() || !self.remembered.is_empty() || self.is_watched
+    }
+
     pub(super) fn add_to(&self, mut evidence: Evidence) -> Evidence {
-        evidence.has_new_jobs |= !self.is_duplicate && !self.jobs.is_empty();
+        evidence.has_new_jobs |= !self.is_duplicate && self.has_work();
+        evidence.is_skipped |= self.is_skipped;
         evidence.is_held |= self.is_held();
         evidence.is_duplicate |= self.is_duplicate;
         evidence
@@ -220,7 +241,7 @@ impl Receipt {
         self.firings.iter().fold(evidence, |evidence, firing| firing.add_to(evidence))
     }
     pub fn dropped(&self) -> u32 {
-        self.firings.iter().filter(|firing| firing.is_dropped).count() as u32
+        self.firings.iter().filter(|firing| firing.is_dropped || firing.is_skipped).count() as u32
     }
 }
 

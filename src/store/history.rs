@@ -59,6 +59,8 @@ pub struct EventDetail {
     pub verdicts: Vec<Verdict>,
     pub holds: Vec<HoldNote>,
     pub jobs: Vec<Job>,
+    /// Each with `started`, `resumed` or `ended`.
+    pub flows: Vec<(String, super::FlowDetail)>,
     pub children: Vec<EventSummary>,
 }
 

@@ -37,6 +37,8 @@ pub struct JobSpec {
     /// Its shares in the dedupe keys above it, which its death frees.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub claims: Vec<Claim>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<super::FlowStep>,
 }
 
 /// A job to be queued.
@@ -69,6 +71,7 @@ impl JobSpec {
             session: None,
             is_follow_up: true,
             claims: Vec::new(),
+            step: None,
         }
     }
 
@@ -199,7 +202,8 @@ pub struct Completion {
     pub expires: Option<Timestamp>,
     /// As for [`super::Store::checkpoint`], or null.
     pub progress: Value,
-    pub freed: Vec<Claim>,
+    /// Each with its dead job.
+    pub freed: Vec<(JobId, Claim)>,
     pub troubles: Vec<Trouble>,
     pub follow_ups: Vec<NewJob>,
     pub events: Vec<EventCommit>,
@@ -238,6 +242,10 @@ impl AttemptOutcome {
     }
 }
 
+/// The key in a job's progress that says that its fallback has been queued. A retry by hand does not queue another.
+pub const FALLBACK_IS_QUEUED: &str = "isFallbackQueued";
+/// The key in a job's progress that has the HTTP status with which it last failed.
+pub const FAILED_STATUS: &str = "failedStatus";
 /// The key in a job's progress that names the tool it is running, if repeating that could do harm.
 pub const UNSAFE_TO_REPEAT: &str = "unsafeToRepeat";
 
@@ -294,6 +302,8 @@ pub enum Change {
     Made,
     NoSuchJob,
     NotWhile(State),
+    /// It was a step of a flow that no longer waits for it.
+    FlowHasMovedOn,
 }
 
 /// The bounds on the history.

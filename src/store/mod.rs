@@ -4,9 +4,11 @@ mod approvals;
 
 mod db;
 mod events;
+mod flows;
 mod history;
 mod jobs;
 mod location;
+mod memory;
 mod nodes;
 mod session;
 mod sql;
@@ -29,9 +31,11 @@ pub use approvals::Asker;
 use db::pool::{Pool, Signals};
 use db::{Db, LockSet};
 pub use events::*;
+pub use flows::*;
 pub use history::*;
 pub use jobs::*;
 pub use location::Location;
+pub use memory::*;
 pub use nodes::{LEAD, Node};
 pub use session::*;
 pub use storm::*;
@@ -101,7 +105,10 @@ impl LockSet {
         for firing in &commit.firings {
             firing.specs().for_each(|spec| self.add_job(spec));
             firing.hold.iter().for_each(|hold| self.add_holds(&hold.rule));
+            firing.watch.iter().for_each(|watch| self.add_holds(&watch.rule));
+            firing.memory.iter().for_each(|(change, _)| self.add(&change.key));
         }
+        self.add_flows(commit);
     }
 }
 

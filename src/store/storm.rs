@@ -14,6 +14,7 @@ pub struct HoldRecord {
     pub rule: RuleId,
     pub event: EventId,
     pub batch: Option<(String, Batching)>,
+    pub threshold: Option<(String, crate::event::storm::Threshold)>,
     pub limit_key: String,
     pub only_limit: Option<Limit>,
     /// Its own jobs are then not all that it does.
@@ -30,9 +31,20 @@ pub struct MemberSpec {
     pub bindings: Bindings,
     /// What the event would have done alone. They run if the rule is gone, or fails, when the group is due.
     pub own_jobs: Vec<JobSpec>,
-    /// They pass to the jobs that stand for it.
+    /// For each of those, the position of its action in the rule.
+    #[serde(default)]
+    pub steps: Vec<usize>,
+    /// Those of the firing as a whole.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub claims: Vec<super::Claim>,
+}
+
+impl MemberSpec {
+    /// The claims that pass to the job that this step makes of its batch. Of several actions, each has its own.
+    pub fn claims_for(&self, step: usize) -> &[super::Claim] {
+        let own = self.steps.iter().position(|own| *own == step).filter(|_| self.own_jobs.len() > 1);
+        own.and_then(|position| self.own_jobs.get(position)).map_or(&self.claims, |job| &job.claims)
+    }
 }
 
 /// A set of held firings that fire as one.
@@ -50,6 +62,9 @@ pub struct Group {
     /// When its latest event came, if it waits for room under its limit.
     #[serde(skip)]
     pub limited_since: Option<Timestamp>,
+    /// It has not reached its `threshold`, and is due only to be forgotten.
+    #[serde(skip)]
+    pub is_counting: bool,
 }
 
 /// A held firing, with its event.
@@ -102,12 +117,12 @@ impl Group {
     /// As it is, it stands for a schedule's firing among the things that a passing clock sets going.
     pub fn empty(rule: RuleId, due: Timestamp) -> Self {
         let (key, limit_key, reason) = Default::default();
-        Self { id: 0, rule, key, limit_key, events: 0, due, reason, limited_since: None }
+        Self { id: 0, rule, key, limit_key, events: 0, due, reason, limited_since: None, is_counting: false }
     }
 }
 
 impl Store {
-    /// The group that is due first, whenever that is. With `skip_limited`, not one that waits for room.
+    /// The group that is due first, whenever that is. With `skip_limited`, not one that waits for room or for more events.
     pub async fn next_group(&self, skip_limited: bool) -> Result<Option<Group>> {
         self.read(move |db| sql::storm::next(db, skip_limited)).await
     }
@@ -127,6 +142,12 @@ impl Store {
     pub async fn discard(&self, group: Group, reason: &'static str, now: Timestamp) -> Result<()> {
         let locks = self.locks(|locks| locks.add_holds(&group.rule));
         self.write(locks, move |db| sql::storm::discard(db, &group, reason, now)).await
+    }
+
+    /// Forgets a count that no event has joined for its whole period.
+    pub async fn end_count(&self, group: Group, now: Timestamp) -> Result<()> {
+        let locks = self.locks(|locks| locks.add_holds(&group.rule));
+        self.write(locks, move |db| sql::storm::end_count(db, &group, now)).await
     }
 
     pub async fn postpone(&self, group: Group, due: Timestamp, reason: String) -> Result<()> {

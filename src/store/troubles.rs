@@ -29,6 +29,10 @@ pub struct Trouble {
 pub enum TroubleKind {
     /// A job is not tried again.
     Dead,
+    /// A message is not tried again.
+    Undelivered,
+    /// A flow has died, other than by its job.
+    Flow,
     /// Jobs wait for the operator.
     Paused,
     /// A job has been failing for some time, and is still tried.

@@ -1,4 +1,4 @@
-//! Lets held groups fire when they are due, and fires schedules.
+//! Sets going what comes due: held groups, flows' turns, the clocks of `absent`, and schedules.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -14,6 +14,8 @@ use crate::store::{self, ReleaseOutcome};
 const POLL: Duration = Duration::from_secs(1);
 /// Under load every commit is a signal, and each look costs the one writer a turn.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
+const BETWEEN_TURNS: Duration = Duration::from_millis(2);
+const TURNS_AT_ONCE: u32 = 64;
 const LAST_FIRED: &str = "schedules";
 
 /// Never returns.
@@ -52,6 +54,82 @@ async fn release_due(pipeline: &Pipeline) -> store::Result<Duration> {
         }
     }
     Ok(pipeline.store.poll_interval())
+}
+
+/// Never returns.
+pub async fn advance_flows(pipeline: &Pipeline) {
+    let (mut changes, mut reloads) = (pipeline.store.changes(), pipeline.reloads());
+    reloads.mark_changed();
+    loop {
+        let snapshot = pipeline.snapshot();
+        let flows = snapshot
+            .rules
+            .rules()
+            .iter()
+            .filter_map(|rule| Some((rule.id.clone(), rule.flow.as_ref()?.listeners.clone())));
+        let has_flows = flows.clone().next().is_some();
+        if reloads.has_changed().unwrap_or(false) {
+            reloads.mark_unchanged();
+            report("review flows", pipeline.store.review_flows(flows.collect(), Timestamp::now()).await);
+        }
+        changes.mark_unchanged();
+        let wait = take_turns(Engine::live(&snapshot, &pipeline.store)).await.unwrap_or_else(|error| {
+            tracing::error!("cannot advance flows: {error}");
+            POLL
+        });
+        drop(snapshot);
+        match wait {
+            Duration::ZERO => {}
+            // Only flows whose rule is gone can be left, so no commit is worth a look.
+            _ if !has_flows => drop(tokio::time::timeout(wait, reloads.clone().changed()).await),
+            _ => drop(tokio::join!(tokio::time::timeout(wait, changes.changed()), tokio::time::sleep(BETWEEN_TURNS))),
+        }
+    }
+}
+
+/// Gives how long it is safe to sleep. Turns that are taken together share their commit.
+async fn take_turns(engine: Engine<'_>) -> store::Result<Duration> {
+    let (next, now) = (engine.store.next_flows(TURNS_AT_ONCE).await?, Timestamp::now());
+    let turns = next.iter().filter(|(_, due)| *due <= now).map(|(id, _)| engine.take_turn(id, now));
+    futures_util::future::join_all(turns).await.into_iter().try_for_each(|turn| turn.map(drop))?;
+    let wait = next.first().map(|(_, due)| Duration::try_from(due.duration_since(now)).unwrap_or_default());
+    Ok(wait.unwrap_or(Duration::MAX).min(engine.store.poll_interval()))
+}
+
+/// Never returns.
+pub async fn fire_watches(pipeline: &Pipeline) {
+    let (mut reloads, mut last_look) = (pipeline.reloads(), None::<Timestamp>);
+    reloads.mark_changed();
+    loop {
+        let is_reloaded = reloads.has_changed().unwrap_or(false);
+        reloads.mark_unchanged();
+        let now = Timestamp::now();
+        // A gateway that was stopped, or could not reach its store, has heard nothing either.
+        let was_down = last_look.is_none_or(|last| now.duration_since(last).unsigned_abs() > 5 * POLL);
+        let outcome = watch(Engine::live(&pipeline.snapshot(), &pipeline.store), is_reloaded, was_down, now).await;
+        if outcome.is_ok() {
+            last_look = Some(Timestamp::now())
+        } else {
+            reloads.mark_changed()
+        }
+        report("watch for absent events", outcome);
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+async fn watch(engine: Engine<'_>, is_reloaded: bool, was_down: bool, now: Timestamp) -> store::Result<()> {
+    let (store, terms) = (engine.store, engine.watch_terms());
+    let is_watching = !terms.is_empty();
+    if is_watching {
+        store.keep_watching(was_down, now).await?;
+    }
+    if is_reloaded {
+        store.review_watches(terms, now).await?;
+    }
+    while is_watching && let Some(watch) = store.next_watch().await?.filter(|watch| watch.due <= now) {
+        engine.fire_watch(watch, Timestamp::now()).await?;
+    }
+    Ok(())
 }
 
 /// Never returns.

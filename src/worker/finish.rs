@@ -27,6 +27,8 @@ pub enum AttemptResult {
     Done(Box<JobOutput>),
     Error(JobError),
     Expired,
+    /// Its fallback is due, and another run of its rule has just failed for this reason.
+    Overdue(String),
     /// The gateway stopped or died meanwhile.
     CutOff,
 }
@@ -36,6 +38,7 @@ pub async fn finish(workers: &Workers, job: &Job, mut lease: Lease, attempted: A
     // An error quotes whatever the other side said.
     let mut output = JobOutput::new(Value::Null, Trust::External);
     let expires = if let AttemptResult::Error(error) = &attempted { retry::expiry(job, error) } else { None };
+    let is_tried = matches!(attempted, AttemptResult::Done(_)) || expires.is_some();
     let outcome = match attempted {
         AttemptResult::Done(done) => {
             output = *done;
@@ -43,8 +46,12 @@ pub async fn finish(workers: &Workers, job: &Job, mut lease: Lease, attempted: A
         }
         AttemptResult::Error(error) => retry::after_error(job, error, now),
         AttemptResult::Expired => retry::after_expiry(job),
+        AttemptResult::Overdue(why) => retry::overdue(&why),
         AttemptResult::CutOff => retry::after_cut_off(&workers.pipeline.store, job).await,
     };
+    if is_tried && fallback::deadline(job).is_some() {
+        workers.outages.note(job, &outcome, now);
+    }
     log(workers, job, &outcome, now);
     for (wake, outcome) in output.wakes.iter().filter(|(_, outcome)| matches!(outcome, AttemptOutcome::Dead { .. })) {
         log(workers, wake, outcome, now);
@@ -80,10 +87,10 @@ async fn complete(
     // The rule's `maxAge` says that by now the news is stale.
     let has_died = failure.is_some() && !matches!(outcome, AttemptOutcome::Dead { state: State::Expired, .. });
     let fallback = has_died.then(|| fallback::after_death(&snapshot, job)).flatten();
-    let progress = if fallback.is_some() { json!({ fallback::IS_QUEUED: true }) } else { Value::Null };
+    let progress = if fallback.is_some() { json!({ crate::store::FALLBACK_IS_QUEUED: true }) } else { Value::Null };
     let ended = [(job, &outcome)].into_iter().chain(output.wakes.iter().map(|(wake, outcome)| (wake, outcome)));
     let freed = ended.clone().filter(|(ended, outcome)| frees_keys(ended, outcome) && fallback.is_none());
-    let freed = freed.flat_map(|(ended, _)| ended.spec.claims.clone()).collect();
+    let freed = freed.flat_map(|(ended, _)| ended.spec.claims.iter().map(|claim| (ended.id, claim.clone()))).collect();
     let trouble = |(ended, outcome): (&Job, _)| {
         notices::trouble_of(ended, outcome, output.shortfall.as_deref().filter(|_| ended.id == job.id), now)
     };
@@ -97,7 +104,7 @@ async fn complete(
         output.follow_ups.push(message);
     }
     match (&job.spec.action, &failure) {
-        (Action::Agent(run), Some(why)) => output.follow_ups.push(agent::failure_note(run, why)),
+        (Action::Agent(run), Some(why)) if !run.is_step => output.follow_ups.push(agent::failure_note(run, why)),
         (Action::Chat(message), Some(why)) => {
             output.follow_ups.push(crate::chat::reply(message, Text::outside(format!("That failed: {why}"))))
         }
@@ -166,7 +173,7 @@ async fn complete(
 /// Whether a repeat of its event should do it again. One that may have happened, or whose fallback went out, should not.
 fn frees_keys(job: &Job, outcome: &AttemptOutcome) -> bool {
     matches!(outcome, AttemptOutcome::Dead { state: State::Failed | State::Expired, .. })
-        && job.progress[fallback::IS_QUEUED].is_null()
+        && job.progress[crate::store::FALLBACK_IS_QUEUED].is_null()
 }
 
 /// Also keeps the metrics.

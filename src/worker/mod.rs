@@ -38,6 +38,7 @@ pub struct Workers {
     drain_ends: watch::Sender<Option<Instant>>,
     /// When each paused resource was last named in the log.
     pause_notices: parking_lot::Mutex<HashMap<String, Instant>>,
+    outages: retry::Outages,
     /// Cuts the running attempts short, once the drain's time is up.
     cut_off: CancellationToken,
     /// When the latest renewal that succeeded began.
@@ -71,8 +72,16 @@ fn slots(snapshot: &Snapshot, queue: Queue) -> usize {
 
 impl Workers {
     pub fn new(pipeline: Arc<Pipeline>, services: Arc<Services>) -> Arc<Self> {
-        let (drain_ends, pause_notices, cut_off) = Default::default();
-        Arc::new(Self { pipeline, services, drain_ends, pause_notices, cut_off, renewed: Instant::now().into() })
+        let (drain_ends, pause_notices, outages, cut_off) = Default::default();
+        Arc::new(Self {
+            pipeline,
+            services,
+            drain_ends,
+            pause_notices,
+            outages,
+            cut_off,
+            renewed: Instant::now().into(),
+        })
     }
 
     fn context<'a>(&'a self, snapshot: &'a Snapshot, job: &'a Job, lease: &'a Lease) -> JobContext<'a> {

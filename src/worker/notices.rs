@@ -33,6 +33,8 @@ pub fn trouble_of(job: &Job, outcome: &AttemptOutcome, shortfall: Option<&str>, 
             return None;
         }
         AttemptOutcome::Dead { state: State::Cancelled, .. } => return None,
+        AttemptOutcome::Dead { .. } if job.spec.step.as_ref().is_some_and(|step| step.is_tolerant) => return None,
+        AttemptOutcome::Dead { why, .. } if action == "send" => (TroubleKind::Undelivered, rule, why.clone()),
         AttemptOutcome::Dead { why, .. } => (TroubleKind::Dead, rule, format!("{action}: {why}")),
         AttemptOutcome::Paused { resource, why } if job.error.as_ref() != Some(why) => {
             (TroubleKind::Paused, resource.as_str(), why.clone())
@@ -91,6 +93,8 @@ fn payload(untold: &[TroubleTally]) -> Value {
 pub fn describe(Trouble { kind, subject, why, job, event }: &Trouble, cases: Option<u32>) -> String {
     let what = match kind {
         TroubleKind::Dead => format!("A job of `{subject}` failed for good"),
+        TroubleKind::Undelivered => format!("A message of `{subject}` was not delivered"),
+        TroubleKind::Flow => format!("A flow of `{subject}` is dead"),
         TroubleKind::Paused => format!("Jobs wait for {subject}"),
         TroubleKind::Failing => format!("A job of `{subject}` keeps failing, and is still tried"),
         TroubleKind::Error => format!("The rule `{subject}` failed on an event"),

@@ -18,6 +18,8 @@ pub async fn attempt(workers: Arc<Workers>, job: Job, lease: Lease, claimed: tok
     let ctx = workers.context(&snapshot, &job, &lease);
     let attempted = if job.is_expired(Timestamp::now()) {
         AttemptResult::Expired
+    } else if let Some(why) = workers.outages.overdue(&job, Timestamp::now()) {
+        AttemptResult::Overdue(why)
     } else {
         tokio::select! {
             biased;
@@ -58,7 +60,8 @@ async fn run_script(ctx: JobContext<'_>, call: &ScriptCall) -> Performed {
     let (event, payload) = super::job_events::cause(ctx.store, ctx.job)
         .await?
         .ok_or_else(|| JobError::Failed("its event is gone".into()))?;
-    match scripts::handle(ctx.snapshot, &spec.rule, call, &event, &payload, &mut Default::default()).await {
+    let steps = spec.step.as_ref().and_then(|step| step.results.as_ref());
+    match scripts::handle(ctx.snapshot, &spec.rule, call, &event, &payload, steps, &mut Default::default()).await {
         Ok(reply) if reply["value"].to_string().len() > MAX_RESULT_BYTES => {
             Ok(JobOutput::new(effect::capture::lost("it is over 1 MiB"), Trust::External))
         }

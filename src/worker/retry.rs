@@ -1,15 +1,17 @@
 //! What an attempt that did not succeed means for its job.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use crate::agent::fallback;
-use crate::event::JobError;
 use crate::event::plan::Pacing;
+use crate::event::{JobError, RuleId};
 use crate::store::{self, AttemptOutcome, Job, State, Store};
 
 const MAX_BACKOFF: Duration = Duration::from_secs(15 * 60);
+const OUTAGE_MEMORY: Duration = Duration::from_secs(10);
 const CUT_OFF: &str = "the gateway stopped while it ran";
 
 fn plus(time: Timestamp, wait: Duration) -> Timestamp {
@@ -34,11 +36,38 @@ pub fn after_expiry(job: &Job) -> AttemptOutcome {
     match fallback::deadline(job).filter(|deadline| Some(*deadline) == job.expires) {
         Some(_) => {
             let last_failure = || job.failures.last()?["why"].as_str();
-            let cause = job.error.as_deref().filter(|error| *error != CUT_OFF).or_else(last_failure);
-            let why = format!("it could not run in time: {}", cause.unwrap_or(CUT_OFF));
-            AttemptOutcome::Dead { state: State::Failed, why }
+            overdue(job.error.as_deref().filter(|error| *error != CUT_OFF).or_else(last_failure).unwrap_or(CUT_OFF))
         }
         None => AttemptOutcome::expired(),
+    }
+}
+
+pub fn overdue(cause: &str) -> AttemptOutcome {
+    AttemptOutcome::Dead { state: State::Failed, why: format!("it could not run in time: {cause}") }
+}
+
+/// The rules whose model has just failed. Their overdue runs take their fallback untried, as each try may hang.
+#[derive(Default)]
+pub struct Outages(parking_lot::Mutex<HashMap<RuleId, (Timestamp, String)>>);
+
+impl Outages {
+    pub fn note(&self, job: &Job, outcome: &AttemptOutcome, now: Timestamp) {
+        let why = match outcome {
+            AttemptOutcome::Done(_) => return drop(self.0.lock().remove(&job.spec.rule)),
+            AttemptOutcome::Retry { why, .. } | AttemptOutcome::Paused { why, .. } => why,
+            AttemptOutcome::Dead { .. } => return,
+        };
+        self.0.lock().insert(job.spec.rule.clone(), (now, why.clone()));
+    }
+
+    /// Why the job is not worth a try.
+    pub fn overdue(&self, job: &Job, now: Timestamp) -> Option<String> {
+        fallback::deadline(job).filter(|deadline| *deadline <= now)?;
+        self.0
+            .lock()
+            .get(&job.spec.rule)
+            .filter(|(time, _)| now < plus(*time, OUTAGE_MEMORY))
+            .map(|(_, why)| why.clone())
     }
 }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::agent::events::{Events, outgoing};
 use crate::effect::{JobContext, JobOutput, send};
-use crate::event::action::{CONSOLE, ChatMessage, Destination};
+use crate::event::action::{CONSOLE, ChatMessage, Destination, Question, TERMINAL, offered};
 use crate::event::{Event, JobError, Text, Trust, names};
 
 /// The text as the gate passed it.
@@ -34,7 +34,7 @@ async fn elsewhere(ctx: JobContext<'_>, message: &ChatMessage, why: &str) -> Res
     let failed = send::resolve(ctx, &message.destination).await?;
     let others = send::owners_chats(ctx.snapshot).filter(|other| *other != failed && other.channel != CONSOLE);
     for destination in others.collect::<Vec<_>>() {
-        if let Ok(mut sent) = through_gate(ctx, &ChatMessage { destination, text: message.text.clone() }).await {
+        if let Ok(mut sent) = through_gate(ctx, &ChatMessage { destination, ..message.clone() }).await {
             sent.result["divertedBy"] = json!(why);
             return Ok(sent);
         }
@@ -62,11 +62,33 @@ async fn through_gate(ctx: JobContext<'_>, message: &ChatMessage) -> Result<JobO
     if text.is_blank() {
         return Err(JobError::Cancelled("a gate left nothing of the message".into()));
     }
-    let id = send::send(ctx, &destination, &text).await?;
+    let id = match &message.question {
+        Some(question) => ask(ctx, &destination, text.clone(), question).await?,
+        None => send::send(ctx, &destination, &text).await?,
+    };
     let result = json!({ "output": text.to_string(), "channel": destination.channel, "messageId": id });
     // A gate's script may have fetched what it put in.
     let trust = if text == message.text { Trust::Owner } else { Trust::External };
     Ok(JobOutput { events: sent(&events, &destination, &text, Ok(&id)), ..JobOutput::new(result, trust) })
+}
+
+/// Sends a flow's question with its buttons, or where there are none, with how to answer.
+async fn ask(
+    ctx: JobContext<'_>,
+    destination: &Destination,
+    mut text: Text,
+    question: &Question,
+) -> Result<Value, JobError> {
+    let (Question { flow, number, .. }, choices) = (question, offered(&question.choices));
+    let button =
+        |(position, choice): (usize, &&str)| ((*choice).to_owned(), format!("/answer {flow} #{number}.{position}"));
+    let buttons: Vec<_> = choices.iter().enumerate().map(button).collect();
+    match (send::is_heard(ctx.snapshot, destination), destination.channel == TERMINAL) {
+        (true, false) => {}
+        (true, true) => text.push_own(&format!("\nAnswer with: /answer {flow} {}", choices.join(" | "))),
+        (false, _) => text.push_own(&format!("\nAnswer with: openclaw flows answer {flow} {}", choices.join(" | "))),
+    }
+    send::send_with_buttons(ctx, destination, &text, &buttons).await
 }
 
 /// For a message that has failed for good.

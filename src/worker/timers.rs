@@ -23,6 +23,8 @@ pub async fn run(workers: &Workers) {
             heartbeats(workers),
             troubles(workers),
             clock::release_groups(pipeline),
+            clock::advance_flows(pipeline),
+            clock::fire_watches(pipeline),
             clock::fire_schedules(pipeline)
         )
     };

@@ -13,6 +13,7 @@ mod diag;
 mod docs;
 mod effect;
 mod faults;
+mod flow;
 mod inbound;
 mod js;
 mod lang;

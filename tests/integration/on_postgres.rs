@@ -11,6 +11,12 @@ mod duplicates;
 mod durability;
 #[path = "agent/fallback.rs"]
 mod fallback;
+#[path = "flow/memory.rs"]
+mod flow_memory;
+#[path = "flow/steps.rs"]
+mod flow_steps;
+#[path = "flow/waits.rs"]
+mod flow_waits;
 #[path = "pipeline/freed_keys.rs"]
 mod freed_keys;
 #[path = "agent/heartbeat.rs"]

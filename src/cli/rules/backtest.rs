@@ -72,6 +72,8 @@ struct Ledger {
     changed: u64,
     /// By the new rules' limits.
     dropped: u32,
+    /// Flows that would have started. Their steps are not followed.
+    unjudged: usize,
     listed: Vec<Changed>,
 }
 
@@ -82,6 +84,12 @@ impl Ledger {
 
     fn add_runs(&mut self, Processed { plan, receipt, .. }: &Processed) {
         self.dropped += receipt.dropped();
+        self.unjudged += plan
+            .firings
+            .iter()
+            .zip(&receipt.firings)
+            .filter(|(it, stored)| it.flow.is_some() && !stored.is_duplicate)
+            .count();
         for (position, firing) in plan.firings.iter().enumerate() {
             if receipt.firings.get(position).is_none_or(|firing| !firing.is_duplicate && !firing.is_held()) {
                 for run in firing.actions.iter().filter(|action| matches!(action, Action::Agent(_))) {
@@ -156,11 +164,11 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
             }
             clock = Some(now);
             // The new rules' own schedules have fired in its place.
-            if recorded.event.name == names::SCHEDULE {
+            if [names::SCHEDULE, names::ABSENT].contains(&recorded.event.name.as_str()) {
                 continue;
             }
             let processed = engine.submit(recorded.event).await?;
-            if processed.receipt.firings.iter().any(|firing| firing.is_held()) {
+            if processed.receipt.firings.iter().any(|firing| firing.is_held() || firing.is_watched) {
                 next_due = engine.next_due(now).await?;
             }
             ledger.add_after(recorded.summary, &processed, limit);
@@ -183,12 +191,17 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
             "events": ledger.events,
             "rules": Vec::from_iter(rules),
             "stillHeld": still_held,
-            "dropped": ledger.dropped,
+                        "dropped": ledger.dropped,
+            "flowsNotJudged": ledger.unjudged,
             "changedCount": ledger.changed,
             "changed": ledger.listed,
         }))?;
     } else {
         print(&ledger, still_held)?;
+        if ledger.unjudged > 0 {
+            let flows = crate::lang::value::count(ledger.unjudged, "flow");
+            say!("{flows} would have started. They are not judged, so the new figures lack their runs.")?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -14,7 +14,7 @@ use crate::event::Event;
 use crate::explain::Report;
 use crate::explain::sample::{self, Sample, Trigger};
 use crate::inbound::Verifier;
-use crate::pipeline::{Engine, Mode};
+use crate::pipeline::{Engine, Mode, Pretence};
 use crate::rule::spec::EventSpec;
 use crate::store::Store;
 
@@ -40,6 +40,9 @@ pub struct Arguments {
     /// Pretend that it is this time, such as 2026-01-05T09:00:00Z
     #[arg(long, value_name = "TIME", requires = "trigger")]
     now: Option<Timestamp>,
+    /// What a flow's step gives, as JSON, as text, or from a file with ID=@FILE (repeatable)
+    #[arg(long = "result", value_name = "ID=JSON", requires = "trigger")]
+    results: Vec<String>,
     /// Let scripts write files, run commands and use the network
     #[arg(long)]
     pub allow_io: bool,
@@ -51,6 +54,19 @@ pub struct Arguments {
 impl Arguments {
     pub fn is_suite(&self) -> bool {
         self.path.is_none() && self.event.is_none()
+    }
+
+    fn pretence(&self, snapshot: &Snapshot) -> anyhow::Result<Pretence> {
+        let read = |given: &String| {
+            let (id, value) = given.split_once('=').ok_or_else(|| anyhow!("write --result ID=JSON"))?;
+            let bytes = value
+                .strip_prefix('@')
+                .map_or(Ok(value.to_owned().into()), |file| sample::read_payload(file.as_ref()))?;
+            let text = encoding_rs::UTF_8.decode(&bytes).0;
+            anyhow::Ok((id.to_owned(), serde_json::from_str(&text).unwrap_or_else(|_| text.into())))
+        };
+        let results = self.results.iter().map(read).collect::<Result<_, _>>()?;
+        Pretence::new(results, Default::default(), &snapshot.rules).map_err(anyhow::Error::msg)
     }
 
     pub fn sample(&self) -> anyhow::Result<Sample> {
@@ -68,8 +84,9 @@ pub async fn run(snapshot: &Snapshot, arguments: &Arguments, sample: Sample) -> 
             let title =
                 event.path().map_or(event.name.clone(), |path| format!("POST /{}/{path}", snapshot.routes.base));
             let notes = obstacles(snapshot, &event);
-            let mut report =
-                crate::explain::dry_run(Engine::new(snapshot, &Store::in_memory()?, Mode::DryRun), event).await?;
+            let (store, pretence) = (Store::in_memory()?, arguments.pretence(snapshot)?);
+            let engine = Engine { pretence: Some(&pretence), ..Engine::new(snapshot, &store, Mode::DryRun) };
+            let mut report = crate::explain::dry_run(engine, event).await?;
             report.notes.extend(notes);
             (title, report)
         }

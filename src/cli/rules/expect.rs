@@ -9,7 +9,7 @@ use crate::lang::condition::{ConditionReader, Subject};
 use crate::rule::spec::Expectation;
 
 /// In the order in which a report lists them.
-const INLINE: [&str; 4] = ["emit", "respond", "reply", "inject"];
+const INLINE: [&str; 6] = ["remember", "forget", "emit", "respond", "reply", "inject"];
 
 /// One way in which a test failed.
 #[derive(serde::Serialize)]
@@ -19,7 +19,7 @@ pub struct Difference {
     pub found: Value,
 }
 
-fn difference(what: impl Into<String>, wanted: Value, found: Value) -> Option<Difference> {
+pub fn difference(what: impl Into<String>, wanted: Value, found: Value) -> Option<Difference> {
     (wanted != found).then(|| Difference { what: what.into(), wanted, found })
 }
 
@@ -48,6 +48,8 @@ pub fn compare(expected: &Expectation, reports: &[Report]) -> Result<Vec<Differe
     let dropped: u32 = reports.iter().map(|report| report.dropped).sum();
     differences.extend(expected.held.and_then(|wanted| difference("held", wanted.into(), held.into())));
     differences.extend(expected.dropped.and_then(|wanted| difference("dropped", wanted.into(), dropped.into())));
+    let waiting = reports.last().map_or(0, |report| report.waiting);
+    differences.extend(expected.waiting.and_then(|wanted| difference("waiting", wanted.into(), waiting.into())));
     if let Some(wanted) = &expected.actions {
         differences.extend(compare_actions(wanted, reports)?);
     }
@@ -96,7 +98,8 @@ fn compare_actions(wanted: &Node, reports: &[Report]) -> Result<Vec<Difference>,
     let is_mentioned =
         |action: &&ReportedAction| INLINE.contains(&action.kind) && wanted.iter().any(|(kind, _)| *kind == action.kind);
     let inline = reports.iter().flat_map(|report| &report.inline).filter(is_mentioned);
-    let found: Vec<_> = reports.iter().flat_map(|report| &report.actions).chain(inline).collect();
+    let mut found: Vec<_> = reports.iter().flat_map(|report| &report.actions).chain(inline).collect();
+    found.sort_by_key(|action| INLINE.iter().position(|inline| *inline == action.kind));
     wanted.sort_by_key(|(kind, _)| INLINE.iter().position(|inline| inline == kind));
 
     let wanted_kinds = wanted.iter().map(|(kind, _)| *kind).collect();

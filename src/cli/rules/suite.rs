@@ -13,11 +13,13 @@ use crate::cli::output::{BAD, BOLD, DIM, GOOD, inert, paint, print_json, say};
 use crate::config::Snapshot;
 use crate::diag::{Problems, Severity};
 use crate::document::{Node, Spanned};
+use crate::event::Provenance;
+use crate::event::flow::{MemoryChange, MemoryChangeKind};
 use crate::event::names;
 use crate::explain::Report;
 use crate::explain::sample::{self, Sample, Trigger};
 use crate::inbound::body;
-use crate::pipeline::{Engine, Mode};
+use crate::pipeline::{Engine, Mode, Pretence};
 use crate::rule::RuleSet;
 use crate::rule::compile::compile;
 use crate::rule::spec::{Expectation, TestSpec};
@@ -84,7 +86,8 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
             || expected.status.is_some()
             || expected.actions.is_some()
             || expected.decision.is_some()
-            || expected.held.or(expected.dropped).is_some()
+            || expected.held.or(expected.dropped).or(expected.waiting).is_some()
+            || expected.state.is_some()
     };
     ensure!(
         steps.iter().chain([&test]).any(|step| step.expect.as_ref().is_some_and(says_something)),
@@ -92,7 +95,14 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
     );
 
     let (store, mut outcome, mut time) = (Store::in_memory()?, Outcome::default(), start);
-    let engine = Engine { rules, ..Engine::new(snapshot, &store, Mode::DryRun) };
+    let mut pretence = pretence(test, rules)?;
+    let own_file = &snapshot.sources.0.files[file].file.name;
+    pretence.file = rules.rules().iter().any(|rule| rule.span.file.name == *own_file).then(|| own_file.clone());
+    let engine = Engine { rules, pretence: Some(&pretence), ..Engine::new(snapshot, &store, Mode::DryRun) };
+    for (key, value) in test.state.iter().flatten() {
+        let change = MemoryChange { key: key.clone(), kind: MemoryChangeKind::Set(value.to_json()), lifetime: None };
+        store.change_memory(change, Provenance::OWNER, start).await?.map_err(anyhow::Error::msg)?;
+    }
     let is_clock_only = test.events.is_none() && test.path.is_none() && test.event.is_none() && test.until.is_some();
     for (position, step) in steps.into_iter().enumerate().filter(|_| !is_clock_only) {
         let arrival = step.at.map_or(Ok(time), |at| start.checked_add(at.0))?;
@@ -110,11 +120,11 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
         let mut report = Report::new(rules, &engine.submit(event).await?);
         // What a limit lets through at once belongs to this event.
         engine.advance_clock(time, Some(time)).await?.iter().for_each(|released| report.add_release(rules, released));
-        report.held = store.held_events().await?;
+        count_pending(&store, &mut report).await?;
         if let Some(expected) = &step.expect
             && test.events.is_some()
         {
-            let differences = expect::compare(expected, std::slice::from_ref(&report)).map_err(anyhow::Error::msg)?;
+            let differences = compare(expected, std::slice::from_ref(&report), &store, time).await?;
             let placed =
                 |found: Difference| Difference { what: format!("events[{position}]: {}", found.what), ..found };
             outcome.differences.extend(differences.into_iter().map(placed));
@@ -122,14 +132,55 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
         outcome.reports.push(report);
     }
     let end = test.until.map(|until| start.checked_add(until.0)).transpose()?;
-    outcome.add_released(rules, &engine.advance_clock(time, end).await?);
+    // A test of flows that still wait must not run the clock until none does.
+    let expects_waiting = test.expect.as_ref().is_some_and(|expected| expected.waiting > Some(0));
+    let end = end.or(expects_waiting.then_some(time));
+    let passed = engine.advance_clock(time, end).await?;
+    outcome.add_released(rules, &passed);
+    outcome.reports.push(Report::default());
     if let Some(last) = outcome.reports.last_mut() {
-        last.held = store.held_events().await?;
+        count_pending(&store, last).await?;
     }
     if let Some(expected) = &test.expect {
-        outcome.differences.extend(expect::compare(expected, &outcome.reports).map_err(anyhow::Error::msg)?);
+        let time = end.or(passed.last().map(|last| last.group.due)).unwrap_or(time);
+        outcome.differences.extend(compare(expected, &outcome.reports, &store, time).await?);
     }
     Ok(outcome)
+}
+
+async fn count_pending(store: &Store, report: &mut Report) -> anyhow::Result<()> {
+    report.held = store.held_events().await?;
+    report.waiting = store.open_flows().await?.get("waiting").copied().unwrap_or(0);
+    Ok(())
+}
+
+async fn compare(
+    expected: &Expectation,
+    reports: &[Report],
+    store: &Store,
+    now: Timestamp,
+) -> anyhow::Result<Vec<Difference>> {
+    let mut differences = expect::compare(expected, reports).map_err(anyhow::Error::msg)?;
+    for (key, wanted) in expected.state.iter().flatten() {
+        let found = store.recall(vec![key.clone()], now).await?.pop().map(|found| found.value).unwrap_or_default();
+        if !crate::lang::value::equal(&wanted.to_json(), &found) {
+            differences.extend(expect::difference(format!("state.{key}"), wanted.to_json(), found));
+        }
+    }
+    Ok(differences)
+}
+
+fn pretence(test: &TestSpec, rules: &RuleSet) -> anyhow::Result<Pretence> {
+    let given = |part: &Option<IndexMap<String, Node>>| {
+        IndexMap::from_iter(part.iter().flatten().map(|(id, it)| (id.clone(), it.to_json())))
+    };
+    let is_in_events = test
+        .events
+        .iter()
+        .flat_map(|all| all.iter())
+        .any(|it| it.results.is_some() || it.errors.is_some() || it.state.is_some());
+    ensure!(!is_in_events, "`results`, `errors` and `state` are the whole test's, so they cannot stand in `events`");
+    Pretence::new(given(&test.results), given(&test.errors), rules).map_err(anyhow::Error::msg)
 }
 
 fn with_options(snapshot: &Snapshot, file: usize, with: &Node) -> anyhow::Result<RuleSet> {

@@ -37,6 +37,11 @@ pub struct AgentRun {
     /// Its message stands for several events, so a cut would lose some whole.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_digest: bool,
+    /// It is a step of a flow: it must read all of its text, and leaves no summary.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_step: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub form: Option<crate::event::form::Form>,
 }
 
 /// The message that is sent when a run gives no reply.
@@ -93,7 +98,8 @@ impl JobAction for AgentRun {
             "to": self.destination.as_ref().and_then(|destination| shown(&destination.to)),
                         "fallback": self.fallback.as_ref().map(|fallback| fallback.text.to_string()),
             "alarm": self.fallback.as_ref().and_then(|fallback| fallback.is_alarm.then_some(true)),
-            "wakeMode": self.wake_mode,
+                        "output": self.form.as_ref().map(|form| Vec::from_iter(form.0.iter().map(|field| &field.name))),
+            "wakeMode": (!self.is_step).then_some(self.wake_mode),
             "allowUnsafeExternalContent": (!self.fenced).then_some(true),
         })
     }

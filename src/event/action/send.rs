@@ -17,6 +17,29 @@ pub const LAST: &str = "last";
 pub struct ChatMessage {
     pub destination: Destination,
     pub text: Text,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<Question>,
+}
+
+impl ChatMessage {
+    pub fn new(destination: Destination, text: Text) -> Self {
+        Self { destination, text, question: None }
+    }
+}
+
+/// What makes a message a flow's `ask`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub flow: String,
+    /// Among that flow's questions.
+    pub number: u32,
+    /// With none, yes or no.
+    pub choices: Vec<String>,
+}
+
+/// The choices as the owner is offered them.
+pub fn offered(choices: &[String]) -> Vec<&str> {
+    if choices.is_empty() { vec!["yes", "no"] } else { choices.iter().map(String::as_str).collect() }
 }
 
 /// A channel, and a chat on it.
@@ -45,7 +68,7 @@ pub fn plain_recipient(to: &str) -> &str {
 
 impl JobAction for ChatMessage {
     fn name(&self) -> &'static str {
-        "send"
+        if self.question.is_some() { "ask" } else { "send" }
     }
 
     fn queue(&self) -> Queue {
@@ -58,6 +81,8 @@ impl JobAction for ChatMessage {
     }
 
     fn fields(&self) -> Value {
-        json!({ "channel": self.destination.channel, "to": shown(&self.destination.to), "text": self.text.to_string() })
+        let choices = self.question.as_ref().map(|question| offered(&question.choices));
+        let (channel, to) = (&self.destination.channel, shown(&self.destination.to));
+        json!({ "channel": channel, "to": to, "text": self.text.to_string(), "choices": choices })
     }
 }

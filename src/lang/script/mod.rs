@@ -16,7 +16,8 @@ use super::Scope;
 use crate::diag::{Diagnostic, Problems, SourceFile, Span, did_you_mean};
 use crate::pattern;
 
-const NAMES: [&str; 9] = ["payload", "headers", "query", "path", "now", "event", "vars", "batch", "options"];
+const NAMES: [&str; 12] =
+    ["steps", "errors", "absent", "payload", "headers", "query", "path", "now", "event", "vars", "batch", "options"];
 
 /// The engine, with the functions of every `*.rhai` file.
 #[derive(Default)]
@@ -144,6 +145,7 @@ impl Library {
     }
 
     pub fn evaluate(&self, expression: &Expression, scope: &Scope) -> Result<Value, String> {
+        super::functions::NOW.set(scope.time);
         let mut names = rhai::Scope::new();
         for &name in &expression.names {
             let value = match name {
@@ -159,6 +161,9 @@ impl Library {
                     .map(|member| lazy::view(member.payload.clone(), false))
                     .collect::<rhai::Array>()
                     .into(),
+                "steps" => lazy::view(scope.steps.clone(), false),
+                "errors" => lazy::view(scope.errors.clone(), false),
+                "absent" => lazy::view(Arc::new(scope.vars["absent"].clone()), false),
                 "vars" => lazy::view(scope.vars.clone(), false),
                 _ => lazy::view(expression.options.clone(), false),
             };

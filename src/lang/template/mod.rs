@@ -60,6 +60,8 @@ enum Root {
     Vars,
     Event,
     Batch,
+    Steps,
+    Errors,
     /// The item of the innermost `each` or `with`.
     Item,
     /// An outer block's item or a block parameter, which Handlebars looks up and passes in.
@@ -118,6 +120,12 @@ impl Template {
         self.fields().map(|field| &*field.written)
     }
 
+    /// What it reads of a flow's steps: whether of their errors, and the path from there.
+    pub fn step_reads(&self) -> impl Iterator<Item = (bool, &[String])> {
+        let of_steps = self.fields().filter(|field| matches!(field.root, Root::Steps | Root::Errors));
+        of_steps.map(|field| (field.root == Root::Errors, field.path.0.as_slice()))
+    }
+
     /// Whatever a block's item gives was read as a field first.
     pub fn select(&self, selection: &mut Selection) {
         for field in self.fields() {
@@ -135,6 +143,7 @@ impl Template {
     }
 
     pub fn render(&self, scope: &Scope, library: &Library) -> Result<Rendered, String> {
+        super::functions::NOW.set(scope.time);
         match &self.compiled {
             Some(compiled) => render::run(self, compiled, scope, library),
             None => Ok(Rendered { text: self.shape.clone(), ..Rendered::default() }),

@@ -179,6 +179,10 @@ impl Prepass<'_> {
                     self.lifted.shape.push_own(literal);
                     format!("$verbatim {}", self.operand(Operand::Verbatim(Text::own(literal))))
                 }
+                all @ [Token::Word("segments"), _, ..] => {
+                    let expression = self.expression(all, 0)?;
+                    self.put(&expression) + " \"/\""
+                }
                 all => {
                     let expression = self.expression(all, 0)?;
                     self.put(&expression)
@@ -353,6 +357,13 @@ impl Prepass<'_> {
             "@vars" => Some(Root::Vars),
             "@event" => Some(Root::Event),
             "@batch" => Some(Root::Batch),
+            "@steps" => Some(Root::Steps),
+            "@errors" => Some(Root::Errors),
+            // It is kept among the `vars`.
+            "@absent" => {
+                path.0.insert(1, "absent".into());
+                Some(Root::Vars)
+            }
             _ => None,
         };
         let root = match named {

@@ -87,6 +87,8 @@ impl Render<'_> {
             Root::Now => of_item("now").unwrap_or_else(|| scope.now().into()),
             Root::Vars => within(&scope.vars),
             Root::Event => within(&scope.event.summary()),
+            Root::Steps => within(self.scope.steps),
+            Root::Errors => within(self.scope.errors),
             Root::Batch => self.in_batch(&field.path),
             Root::Item => item.map_or(Value::Null, within),
             Root::Passed => within(passed),
@@ -175,7 +177,16 @@ impl HelperDef for &Render<'_> {
         {
             progress.rendered.empty.push(field);
         }
-        progress.rendered.text.push(Piece::Value(printed));
+        // With a separator, each part is a value of its own, and gets a value's guards.
+        match argument(helper, 1).as_str() {
+            Some(separator) => {
+                for (position, part) in printed.split(separator).enumerate() {
+                    progress.rendered.text.push_own(if position > 0 { separator } else { "" });
+                    progress.rendered.text.push(Piece::Value(part.to_owned()));
+                }
+            }
+            None => progress.rendered.text.push(Piece::Value(printed)),
+        }
         progress.rendered.value = self.template.is_one_expression.then(|| value.clone());
         Ok(())
     }

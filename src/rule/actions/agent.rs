@@ -13,6 +13,7 @@ use crate::event::plan::Fault;
 use crate::event::{Action, Text};
 use crate::inline_schema;
 use crate::lang::template::Template;
+use crate::lang::{Scope, script};
 use crate::pattern;
 use crate::rule::compile::Compiler;
 use crate::rule::matcher::{Matcher, Stage};
@@ -41,6 +42,8 @@ pub struct AgentSpec {
     pub files: Option<List<Name>>,
     /// The tools of this run. Without it, a run that outside text started has none.
     pub tools: Option<List<Name>>,
+    /// A form for the reply. Each field is `text`, `number`, `boolean`, a list of choices, or `{ type, optional, list, about }`.
+    pub output: Option<crate::document::Node>,
     /// Labels the run's summary.
     pub name: Option<Name>,
     pub agent_id: Option<Name>,
@@ -99,7 +102,8 @@ pub struct AgentTemplate {
     to: Option<Template>,
     fallback: Option<Template>,
     fallback_after_ms: u64,
-    alarm: Option<Matcher>,
+    /// With whether it reads `batch`.
+    alarm: Option<(Matcher, bool)>,
 }
 
 /// A compiled `wake`.
@@ -153,7 +157,8 @@ impl Compiler<'_> {
         {
             self.report(Diagnostic::error("missing-key", "a persistent session needs a `sessionKey`").at(span));
         }
-        let deliver = spec.deliver.unwrap_or(true);
+        let is_step = self.earlier.is_some();
+        let deliver = spec.deliver.unwrap_or(!is_step || spec.channel.is_some());
         // Without delivery they need not be right, but a transform may switch it on.
         let (channel, to) = if deliver {
             self.destination(&spec.channel, &spec.to, true)
@@ -176,6 +181,8 @@ impl Compiler<'_> {
             session_mode,
             timeout_seconds: spec.timeout_seconds.map(|seconds| seconds.get().into()),
             is_silent: !deliver,
+            is_step,
+            form: spec.output.map(|form| self.form(&form)),
             wake_mode: spec.wake_mode.unwrap_or_default(),
             is_unfenced,
             ..AgentDraft::default()
@@ -193,7 +200,9 @@ impl Compiler<'_> {
             to,
             fallback: self.optional(&spec.fallback),
             fallback_after_ms: spec.fallback_after.map_or(FALLBACK_AFTER_MS, |after| after.millis()),
-            alarm: spec.alarm.map(|alarm| Matcher(self.when(&alarm).into_iter().collect())),
+            alarm: spec
+                .alarm
+                .map(|alarm| (Matcher(self.when(&alarm).into_iter().collect()), script::reads_batch(&alarm))),
         }
     }
 
@@ -256,11 +265,19 @@ impl AgentTemplate {
     }
 
     fn fallback(&self, renderer: &mut Renderer) -> Result<Option<Fallback>, Fault> {
-        let text = renderer.optional(&self.fallback)?.filter(|text| !text.is_blank());
-        let Some(text) = text.map(Text::trimmed) else { return Ok(None) };
-        let judge = |alarm: &Matcher| alarm.test(Stage::Script, renderer.scope, renderer.library, &mut Vec::new());
-        let miss = self.alarm.as_ref().map(judge).transpose().map_err(|why| Fault::Error(format!("`alarm`: {why}")))?;
-        Ok(Some(Fallback { text, after_ms: self.fallback_after_ms, is_alarm: matches!(miss, Some(None)) }))
+        let Some(text) = renderer.optional(&self.fallback)?.map(Text::trimmed) else { return Ok(None) };
+        let mut is_alarm = false;
+        // A batch is an alarm if any of its events is.
+        if let Some((alarm, reads_batch)) = &self.alarm {
+            let scope = renderer.scope;
+            for member in if *reads_batch || scope.batch.len() < 2 { std::slice::from_ref(scope) } else { scope.batch }
+            {
+                let member = Scope { steps: scope.steps, errors: scope.errors, vars: member.vars.clone(), ..*member };
+                let miss = alarm.test(Stage::Script, &member, renderer.library, &mut Vec::new());
+                is_alarm |= miss.map_err(|why| Fault::Error(format!("`alarm`: {why}")))?.is_none();
+            }
+        }
+        Ok(Some(Fallback { text, after_ms: self.fallback_after_ms, is_alarm }))
     }
 }
 

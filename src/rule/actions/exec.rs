@@ -114,6 +114,9 @@ impl ExecTemplate {
 }
 
 impl JobTemplate for ExecTemplate {
+    fn is_repeatable_program(&self) -> bool {
+        self.repeatable
+    }
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
         self.render(renderer).map(Action::Exec)
     }

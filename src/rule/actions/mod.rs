@@ -6,11 +6,14 @@ mod consult;
 mod emit;
 mod exec;
 mod file;
+mod form;
 mod http;
 mod inject;
 mod keep;
+pub mod memory;
 mod respond;
 mod send;
+mod wait;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -57,14 +60,20 @@ pub enum ActionSpec {
     Respond(respond::RespondSpec),
     /// Calls a JavaScript or TypeScript handler with the event.
     Js(ScriptSpec),
-    /// Adds a line to the chat, on `/new`, `/reset` and compaction.
+    /// In a flow: waits for a period, a time or another event.
+    Wait(wait::TextOr<wait::WaitSpec>),
+    /// Stores a value, or adds to one.
+    Remember(memory::RememberSpec),
+    /// Removes a stored value.
+    Forget(Name),
+    /// Answers in the chat, on a `command`, `/new`, `/reset` and compaction.
     Reply(Name),
     /// Adds to the agent's context, on `agent:bootstrap` and `before_prompt_build`.
     Inject(inject::InjectSpec),
     /// On a gate: denies, with this reason.
     Block(Name),
-    /// On a gate: asks the owner this first, and denies on silence.
-    Ask(Name),
+    /// Asks the owner. In a flow the answer is the step's result; a gate denies on silence.
+    Ask(wait::TextOr<wait::AskSpec>),
     /// On a gate: gives fields new values.
     Set(Node),
     /// On a gate: replaces in every text under a field.
@@ -88,11 +97,18 @@ pub enum ActionTemplate {
     Block(Box<Template>),
     Ask(Box<Template>),
     Consult(Box<consult::ConsultTemplate>),
+    Wait(Box<wait::WaitTemplate>),
+    Question(Box<wait::QuestionTemplate>),
+    Memory(Box<memory::MemoryTemplate>),
 }
 
 /// A compiled action that renders to a job.
 pub trait JobTemplate: Send + Sync {
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault>;
+
+    fn is_repeatable_program(&self) -> bool {
+        false
+    }
 
     fn outline(&self) -> Option<Outline<'_>> {
         None
@@ -109,6 +125,11 @@ pub enum Effect {
     Block(String),
     Ask(Text),
     Consult(Consultation),
+    /// With its fields as they are shown.
+    Wait(crate::event::flow::Awaited, Value),
+    /// The message, and the wait for its answer.
+    Question(Action, crate::event::flow::Awaited),
+    Memory(crate::event::flow::MemoryChange),
     /// It is skipped, or was done among the gate's changes.
     Nothing,
 }
@@ -129,10 +150,23 @@ impl ActionSpec {
             Self::Emit(spec) => compiler.emit(spec)?,
             Self::Respond(spec) => Respond(Box::new(compiler.respond(spec, events, span))),
             Self::Js(spec) => Script(ScriptCall::Handler(compiler.script(spec)?)),
+            Self::Wait(spec) => ActionTemplate::Wait(Box::new(compiler.wait(spec, span)?)),
+            Self::Remember(spec) => ActionTemplate::Memory(Box::new(compiler.remember(spec, span)?)),
+            Self::Forget(key) => ActionTemplate::Memory(Box::new(compiler.forget(&key)?)),
+            Self::Reply(line) if events == [names::CHAT_COMMAND] => {
+                Job(Box::new(send::CommandReply(compiler.template(&line)?)))
+            }
             Self::Reply(line) => Reply(Box::new(compiler.template(&line)?)),
             Self::Inject(spec) => Inject(Box::new(compiler.inject(spec, span))),
             Self::Block(reason) => Block(Box::new(compiler.template(&reason)?)),
-            Self::Ask(question) => Ask(Box::new(compiler.template(&question)?)),
+            Self::Ask(spec) if compiler.earlier.is_some() => {
+                ActionTemplate::Question(Box::new(compiler.question(spec, span)?))
+            }
+            Self::Ask(wait::TextOr::Text(question)) => Ask(Box::new(compiler.template(&question)?)),
+            Self::Ask(wait::TextOr::Keys(_)) => {
+                compiler.refuse_outside_flow("ask: { text }", span);
+                return None;
+            }
             Self::Set(fields) => Change(compiler.set(&fields, events)),
             Self::Redact(spec) => Change(compiler.redact(spec, events)?),
             Self::Consult(spec) => Consult(Box::new(compiler.consult(*spec, span)?)),
@@ -155,7 +189,11 @@ impl ActionTemplate {
 
     /// Whether a batch puts it off. The others take effect as each event comes.
     pub fn is_held(&self) -> bool {
-        matches!(self, Self::Job(_) | Self::Agent(_) | Self::Emit(..) | Self::Script(_))
+        matches!(self, Self::Job(_) | Self::Agent(_) | Self::Emit(..) | Self::Script(_) | Self::Memory(_))
+    }
+
+    pub fn is_repeatable_program(&self) -> bool {
+        matches!(self, Self::Job(job) if job.is_repeatable_program())
     }
 
     /// Whether it passes one event on as it is, so that a batch takes it once for each.
@@ -177,6 +215,9 @@ impl ActionTemplate {
             Self::Respond(response) => response.render(renderer)?,
             Self::Script(call) => Effect::Queue(Action::Js(call.clone())),
             Self::Change(_) => Effect::Nothing,
+            Self::Wait(wait) => wait.render(renderer)?,
+            Self::Question(question) => question.render(renderer)?,
+            Self::Memory(change) => Effect::Memory(change.render(renderer)?),
             Self::Reply(text) => Effect::Reply(renderer.text(text)?.trimmed()),
             Self::Inject(injection) => Effect::Inject(injection.render(renderer)?),
             Self::Block(reason) => Effect::Block(renderer.text(reason)?.trimmed().to_string()),

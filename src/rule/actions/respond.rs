@@ -1,5 +1,7 @@
 //! `respond`.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -15,6 +17,8 @@ use crate::rule::guard::content::Format;
 use crate::rule::render::{ContentTemplate, Renderer};
 use crate::rule::spec::{Name, TextOrNumber};
 
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(25);
+
 /// The answer to the webhook.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -24,12 +28,15 @@ pub struct RespondSpec {
     pub status: Option<Name>,
     pub body: Option<Name>,
     pub json: Option<Node>,
+    /// In a flow: how long the sender is kept waiting. Default 25s.
+    pub timeout: Option<crate::document::Period>,
 }
 
 /// A compiled `respond`.
 pub struct RespondTemplate {
     status: Option<Template>,
     content: Option<ContentTemplate>,
+    pub timeout: Duration,
 }
 
 impl Compiler<'_> {
@@ -45,7 +52,10 @@ impl Compiler<'_> {
         if let Some(content) = &content {
             self.check_content(content, Format::Plain, span);
         }
-        RespondTemplate { status, content }
+        if spec.timeout.is_some() && self.earlier.is_none() {
+            self.refuse_outside_flow("respond.timeout", span);
+        }
+        RespondTemplate { status, content, timeout: spec.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0) }
     }
 }
 

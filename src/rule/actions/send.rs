@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::JobTemplate;
 use crate::diag::Diagnostic;
-use crate::event::action::{ChatMessage, LAST};
+use crate::event::action::{ChatMessage, Destination, LAST};
 use crate::event::plan::Fault;
 use crate::event::{Action, Text};
 use crate::lang::template::Template;
@@ -47,6 +47,7 @@ impl Compiler<'_> {
         is_reply: bool,
     ) -> (Option<Template>, Option<Template>) {
         let (name, recipient) = (self.optional_word(channel), self.optional(to));
+        self.picks_recipient = name.iter().chain(&recipient).any(|template| !template.is_fixed());
         let fixed =
             name.as_ref().map_or(Some(LAST.into()), |name| name.is_fixed().then(|| name.source.trim().to_lowercase()));
         match (fixed, channel, to) {
@@ -80,6 +81,22 @@ impl Compiler<'_> {
     }
 }
 
+/// A `reply` to the owner's command.
+pub struct CommandReply(pub Template);
+
+impl JobTemplate for CommandReply {
+    fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
+        let (text, payload) = (renderer.text(&self.0)?.trimmed(), renderer.scope.payload);
+        let channel = payload["channelId"].as_str().unwrap_or(LAST).to_owned();
+        let destination = Destination { channel, to: payload["to"].as_str().map(Text::own) };
+        if text.is_blank() {
+            Err(Fault::Refused("the text is empty".into()))
+        } else {
+            Ok(Action::Send(ChatMessage::new(destination, text)))
+        }
+    }
+}
+
 impl JobTemplate for SendTemplate {
     /// A transform may give `text` or `message`, `channel` and `to`.
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
@@ -93,6 +110,6 @@ impl JobTemplate for SendTemplate {
         }
         let destination =
             renderer.policy.destination(channel.as_deref().unwrap_or(LAST), to).map_err(Fault::Refused)?;
-        Ok(Action::Send(ChatMessage { destination, text: text.trimmed() }))
+        Ok(Action::Send(ChatMessage::new(destination, text.trimmed())))
     }
 }

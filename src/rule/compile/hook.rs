@@ -9,7 +9,6 @@ use crate::diag::{Problems, Span};
 use crate::document::{Entry, Kind, Node};
 use crate::event::action::{ScriptCall, ScriptRef};
 use crate::event::names;
-use crate::event::plan::Pacing;
 use crate::lang::condition::{ConditionReader, Subject};
 use crate::rule::actions::ActionTemplate;
 use crate::rule::matcher::{Matcher, Test};
@@ -63,35 +62,17 @@ pub fn is_family(listened: &str) -> bool {
 }
 
 fn scripted(id: String, span: &Span, events: Vec<String>, call: ScriptCall, policy: &Policy) -> Rule {
-    Rule {
-        key: id.as_str().into(),
-        id: id.into(),
-        about: None,
-        passes_event_on: false,
-        span: span.clone(),
-        priority: 0,
-        events,
-        paths: Vec::new(),
-        broken: None,
-        storm: Default::default(),
-        schedule: None,
-        matcher: Matcher::default(),
-        for_each: None,
-        vars: Vec::new(),
-        transform: None,
-        dedupe: None,
-        selection: Default::default(),
-        continues: true,
-        pacing: Pacing::default(),
-        timezone: policy.timezone.clone(),
-        steps: vec![Step {
-            name: "js",
-            when: Matcher::default(),
-            asks_about_batch: false,
-            action: ActionTemplate::Script(call),
-            reads_event: false,
-        }],
-    }
+    let (when, in_flow) = Default::default();
+    let step = Step {
+        name: "js",
+        when,
+        asks_about_batch: false,
+        action: ActionTemplate::Script(call),
+        reads_event: false,
+        picks_recipient: false,
+        in_flow,
+    };
+    Rule { steps: vec![step], ..Rule::blank(id.into(), span.clone(), events, policy.timezone.clone()) }
 }
 
 /// One rule for the families that it listens for, and one for the exact names.

@@ -11,6 +11,9 @@ use crate::rule::matcher::{Matcher, Test};
 use crate::rule::spec::{MatchSpec, Name};
 use crate::rule::{DIRECT_PATHS, normal_path};
 
+const BUILT_IN_COMMANDS: [&str; 11] =
+    ["new", "reset", "stop", "compact", "model", "status", "help", "start", "approve", "deny", "answer"];
+
 /// The events and paths that a `match` asks for, outside any `not`.
 #[derive(Default)]
 pub struct Subscriptions {
@@ -48,6 +51,18 @@ impl Compiler<'_> {
             subscriptions.events.extend(events.clone());
             tests.push(Test::Event(events));
         }
+        if let Some(Spanned { value, span }) = &spec.command {
+            let name = value.trim_start_matches('/').to_lowercase();
+            if !crate::pattern!(r"^[a-z][\w-]*$").is_match(&name) || BUILT_IN_COMMANDS.contains(&name.as_str()) {
+                self.problems.error_at(span, "bad-value", format!("`/{name}` is built in, or cannot be a command"));
+            }
+            subscriptions.events.push(names::CHAT_COMMAND.into());
+            self.commands.push(name.clone());
+            let fields = Node::new(span.clone(), Kind::Map(vec![Entry::new("command", span, Kind::Text(name))]));
+            tests.push(Test::Event(vec![names::CHAT_COMMAND.into()]));
+            tests.extend(self.conditions(&Some(fields), Subject::Source, "payload").into_iter().map(Test::Payload));
+        }
+        tests.extend(spec.time.as_ref().and_then(|hours| self.hours(hours)).map(Test::Time));
         // OpenClaw takes an empty path for no condition.
         let paths: Vec<_> =
             spec.path.iter().flat_map(|paths| paths.iter()).filter_map(|path| self.path(path)).collect();
@@ -77,7 +92,7 @@ impl Compiler<'_> {
     }
 
     pub fn when(&mut self, source: &Name) -> Option<Test> {
-        Some(Test::When(self.expression(source)?, Arc::new(source.trim().into())))
+        Some(Test::When(self.expression(source, true)?, Arc::new(source.trim().into())))
     }
 
     fn conditions(&mut self, fields: &Option<Node>, subject: Subject, owner: &str) -> Vec<FieldCondition> {

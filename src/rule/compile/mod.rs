@@ -1,8 +1,10 @@
 //! From source files to a [`RuleSet`], gathering every problem on the way.
 
 mod fields;
+mod flow;
 mod hook;
 mod matcher;
+mod reads;
 mod rule;
 mod storm;
 
@@ -19,8 +21,8 @@ use super::{ChannelInfo, DIRECT_PATHS, Policy, Rule, RuleSet, lint, normal_path,
 use crate::channel::ChannelSpec;
 use crate::diag::{Diagnostic, Problems, SourceFile};
 use crate::document::{self, Entry, Kind, List, Node, Spanned};
-use crate::event::{Text, names};
 use crate::event::action::{CONSOLE, LAST, TERMINAL};
+use crate::event::{Text, names};
 use crate::lang::script::Library;
 
 pub use hook::{HookBody, HookSource, PluginHook, PluginSource, owner};
@@ -94,21 +96,11 @@ struct Gathering<'a> {
     endpoints: IndexMap<String, Spanned<EndpointSpec>>,
     channels: IndexMap<String, Spanned<ChannelSpec>>,
     settings: Option<Spanned<Settings>>,
-    
 }
 
 pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, problems: &mut Problems) -> Compiled {
     let (units, uses, endpoints, channels) = Default::default();
-    let mut all = Gathering {
-        sources,
-        variables,
-        problems,
-        units,
-        uses,
-        endpoints,
-        channels,
-        settings: None,
-         };
+    let mut all = Gathering { sources, variables, problems, units, uses, endpoints, channels, settings: None };
     let mut tests = Vec::new();
     for (position, source) in sources.files.iter().enumerate() {
         tests.extend(all.file(source, String::new(), None).into_iter().map(|test| (position, test)));
@@ -151,6 +143,7 @@ pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, prob
     hook_rules.sort_by_key(|rule| !rule.events.iter().all(|event| hook::is_family(event)));
     rules.extend(hook_rules);
     rules.extend(sources.plugins.iter().flat_map(|plugin| hook::plugin_rules(plugin, &policy)));
+    let listeners: Vec<_> = rules.extract_if(.., |rule| rule.listening.is_some()).collect();
     check_ids(&rules, all.problems);
     // Equal rules with no `id` are told apart by their order, which cannot matter.
     let mut keys = HashSet::new();
@@ -161,9 +154,11 @@ pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, prob
     }
     rules.sort_by_key(|rule| std::cmp::Reverse(rule.priority));
     let chosen = rules.len();
-        if !rules.iter().any(|rule| rule.hears(names::TROUBLE) && rule.action_names().contains(&"send")) {
+    if !rules.iter().any(|rule| rule.is_enabled && rule.hears(names::TROUBLE) && rule.action_names().contains(&"send"))
+    {
         rules.extend(built_in.into_iter().flat_map(|unit| rule::compile_unit(unit, &context, all.problems)));
     }
+    rules.extend(listeners);
     let has_transforms = rules.iter().any(|rule| rule.transform.is_some());
     let rules = RuleSet { index: Index::new(&rules), rules, chosen, library, policy, has_transforms };
     lint::check(&rules, &all.endpoints, all.problems);
@@ -291,7 +286,7 @@ impl Gathering<'_> {
                 self.problems.push(problem.at(&name.span).suggest(&name, presets::names()));
                 continue;
             };
-            
+
             let id = id.unwrap_or(name);
             if taken.contains(&id.value) {
                 let problem = Diagnostic::error("repeated-id", format!("`{}` is used twice", *id));

@@ -2,17 +2,20 @@
 
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
+
 use super::{Sources, Unit, Variables, expand};
 use crate::diag::{Diagnostic, Problems, Severity, Span};
 use crate::document::{Spanned, Switchable};
 use crate::event::action::ScriptRef;
 use crate::event::plan::Pacing;
-use crate::event::{Selection, names};
+use crate::event::{RuleId, Selection, names};
 use crate::lang::script::{Expression, Library};
 use crate::lang::template::{Dialect, Template};
 use crate::lang::{FieldPath, functions};
 use crate::rule::actions::ActionTemplate;
 use crate::rule::matcher::Test;
+use crate::rule::spec::RetrySpec;
 use crate::rule::spec::{MappingSpec, Name, RuleEntry, RuleSpec, ScriptSpec};
 use crate::rule::{Dedupe, ForEach, Policy, Rule, WithoutList, normal_path};
 
@@ -37,8 +40,17 @@ pub struct Compiler<'a> {
     /// What the templates of the present step read.
     pub reads_event: bool,
     pub reads_batch: bool,
+    pub picks_recipient: bool,
     /// What any part of it reads of the payload.
     pub selection: Selection,
+    pub id: RuleId,
+    pub timezone: TimeZone,
+    /// While the steps of a flow are compiled.
+    pub earlier: Option<super::reads::Earlier>,
+    /// The hidden rules of its `wait.for` and `cancelOn`.
+    pub listeners: Vec<Rule>,
+    /// The chat commands that it matches.
+    pub commands: Vec<String>,
 }
 
 pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) -> Vec<Rule> {
@@ -53,7 +65,13 @@ pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) 
             hears_webhooks: true,
             reads_event: false,
             reads_batch: false,
+            picks_recipient: false,
             selection: Selection::default(),
+            id: RuleId::default(),
+            timezone: context.policy.timezone.clone(),
+            earlier: None,
+            listeners: Vec::new(),
+            commands: Vec::new(),
         };
         let ((spec, without_list), digest) = match entry {
             RuleEntry::Rule(spec, digest) => ((*spec, WithoutList::Miss), digest),
@@ -63,7 +81,10 @@ pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) 
         let mut rule = compiler.rule(spec, format!("{}{id}", unit.prefix), span, without_list);
         if let Some(digest) = digest {
             rule.key = format!("{}no-id#{digest}", unit.prefix).into();
-            if rule.storm.is_on() || rule.dedupe.is_some() {
+            if rule.flow.is_some() {
+                let problem = Diagnostic::error("missing-key", "a rule with `steps` needs an `id`").at(&rule.span);
+                compiler.problems.push(problem.help("its flows find it by that after an edit"));
+            } else if rule.storm.is_on() || rule.dedupe.is_some() || rule.absent.is_some() {
                 let message = "this rule has no `id`, so an edit makes it a new rule, without its held events and keys";
                 compiler.problems.push(Diagnostic::warning("no-id", message).at(&rule.span).help("give it an `id`"));
             }
@@ -71,9 +92,9 @@ pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) 
         let fault = compiler.problems.all().iter().find(|problem| problem.severity > Severity::Warning);
         rule.broken = fault.map(|fault| format!("it is broken: {}", fault.one_line()));
         problems.extend(compiler.problems.all().iter().cloned());
-        rule
+        [rule].into_iter().chain(compiler.listeners)
     };
-    entries.into_iter().enumerate().map(compile).collect()
+    entries.into_iter().enumerate().flat_map(compile).collect()
 }
 
 impl Compiler<'_> {
@@ -99,6 +120,9 @@ impl Compiler<'_> {
 
     fn rule(&mut self, spec: RuleSpec, id: String, span: Span, without_list: WithoutList) -> Rule {
         let transform = spec.transform.and_then(|script| self.script(script));
+        self.id = id.into();
+        let zone = |name: Name| self.check(functions::time_zone(&self.expand(&name)), "bad-value", &name.span);
+        self.timezone = spec.timezone.and_then(zone).unwrap_or_else(|| self.context.policy.timezone.clone());
 
         let mut subscriptions = super::matcher::Subscriptions::default();
         let mut conditions = spec.matcher.unwrap_or_default();
@@ -121,38 +145,39 @@ impl Compiler<'_> {
             events.iter().any(|name| name == "webhook" || name.starts_with("custom") || name.starts_with("job"));
 
         let vars = spec.vars.into_iter().flatten();
-        let vars = vars.filter_map(|(name, source)| Some((name, self.expression(&source)?))).collect();
+        let vars = vars.filter_map(|(name, source)| Some((name, self.expression(&source, false)?))).collect();
         let dedupe = on(spec.dedupe).map(|dedupe| Dedupe {
             key: self.optional_word(&dedupe.key),
             value: self.optional_word(&dedupe.value),
             window: dedupe.window.map_or(DEFAULT_DEDUPE_WINDOW, |window| window.0),
         });
-        let mut pacing = Pacing {
+        let pacing = Pacing {
             max_age_ms: on(spec.max_age).map(|age| age.millis()),
             concurrency: on(spec.concurrency).map(u32::from),
             ..Pacing::default()
         };
-        match spec.retry {
-            Some(Switchable(None)) => pacing.attempts = Some(1),
-            Some(Switchable(Some(retry))) => {
-                pacing.attempts = retry.attempts.map(u32::from);
-                pacing.retry_for_ms = retry.window.map_or(pacing.retry_for_ms, |window| window.millis());
-            }
-            None => {}
+        let pacing = with_retry(pacing, spec.retry);
+        let for_each = spec.for_each.and_then(|field| self.for_each(&field, without_list));
+        let is_awaited = names::has_awaited(&events);
+        if let Some(absent) = spec.absent.as_ref().filter(|_| is_awaited || schedule.is_some()) {
+            self.problems.error_at(&absent.span, "wrong-event", "`absent` cannot watch a schedule or an awaited event");
         }
-        let zone = |name: Name| self.check(functions::time_zone(&self.expand(&name)), "bad-value", &name.span);
-        let timezone = spec.timezone.and_then(zone);
-        let for_each = spec.for_each.and_then(|field| {
-            let written = field.strip_prefix("$.").unwrap_or(&field);
-            let path = self.check(FieldPath::parse(written), "bad-path", &field.span)?;
-            Some(ForEach { written: written.into(), path, without_list })
-        });
-        let timezone = timezone.unwrap_or_else(|| self.context.policy.timezone.clone());
-        let storm = self.storm(on(spec.batch), on(spec.limit), on(spec.during), &timezone);
-        let steps: Vec<_> =
-            spec.actions.0.into_iter().filter_map(|action| self.step(action, &events, &storm)).collect();
-        let is_awaited = names::built_in()
-            .any(|name| names::is_awaited(name) && events.iter().any(|listened| names::covers(listened, name)));
+        let is_watching = spec.threshold.is_some() || spec.absent.is_some();
+        let storm = self.storm(on(spec.batch), on(spec.limit), on(spec.during), spec.threshold);
+        let (steps, flow): (Vec<_>, _) = match spec.steps {
+            Some(steps) => {
+                if !spec.actions.is_empty() {
+                    self.problems.error_at(&steps.span, "bad-value", "a rule has `actions` or `steps`, not both");
+                }
+                (self.steps(steps, &events, pacing), Some(self.flow(spec.cancel_on, spec.singleton)))
+            }
+            None => {
+                spec.cancel_on.iter().for_each(|written| self.refuse_outside_flow("cancelOn", &written.span));
+                spec.singleton.iter().for_each(|written| self.refuse_outside_flow("singleton", &written.span));
+                (spec.actions.0.into_iter().filter_map(|action| self.action(action, &events, &storm)).collect(), None)
+            }
+        };
+        let absent = spec.absent.map(|absent| self.absent(absent));
         if is_awaited && for_each.is_some() && steps.iter().any(|step| step.action.changes_payload()) {
             self.problems.error_at(
                 &span,
@@ -165,19 +190,24 @@ impl Compiler<'_> {
             let message = "`batch`, `limit` and `during` hold only jobs: this gate decides every time";
             self.problems.warn_at(&span, "storm", message);
         }
-        for_each.iter().for_each(|list| self.selection.add(&list.path.0));
+
         let emits_payload = steps.iter().any(|step| matches!(step.action, ActionTemplate::Emit(_, None)));
         if transform.is_some() || emits_payload {
             self.selection.add(&[]);
         }
         Rule {
             selection: std::mem::take(&mut self.selection),
-            schedule: schedule.and_then(|line| self.clock(&line, &timezone)),
+            schedule: schedule.and_then(|line| self.clock(&line)),
+            flow,
+            absent,
+            listening: None,
+            commands: std::mem::take(&mut self.commands),
+            is_enabled: spec.enabled.unwrap_or(true),
             storm,
             transform,
             passes_event_on: steps.iter().any(|step| step.reads_event) || emits_payload,
-            key: id.as_str().into(),
-            id: id.into(),
+            key: self.id.clone(),
+            id: self.id.clone(),
             about: spec.about,
             span: spec.id.map_or(span, |id| id.span),
             priority: spec.priority.unwrap_or(0),
@@ -189,10 +219,17 @@ impl Compiler<'_> {
             for_each,
             vars,
             dedupe,
-            continues: spec.continues.unwrap_or(false),
+            continues: spec.continues.unwrap_or(is_watching),
             pacing,
-            timezone,
+            timezone: self.timezone.clone(),
         }
+    }
+
+    pub(in crate::rule) fn for_each(&mut self, field: &Name, without_list: WithoutList) -> Option<ForEach> {
+        let written = field.strip_prefix("$.").unwrap_or(field);
+        let path = self.check(FieldPath::parse(written), "bad-path", &field.span)?;
+        self.selection.add(&path.0);
+        Some(ForEach { written: written.into(), path, without_list })
     }
 
     pub fn script(&mut self, ScriptSpec { module, export }: ScriptSpec) -> Option<ScriptRef> {
@@ -211,7 +248,8 @@ impl Compiler<'_> {
         expand(text, self.context.variables)
     }
 
-    pub fn expression(&mut self, source: &Name) -> Option<Expression> {
+    pub fn expression(&mut self, source: &Name, is_condition: bool) -> Option<Expression> {
+        self.check_expression_reads(source, is_condition, &source.span);
         crate::lang::script::select(&self.expand(source), &mut self.selection);
         let compiled = self.context.library.compile(&self.expand(source), &source.span, &self.unit.options);
         self.problems.keep(compiled)
@@ -221,6 +259,7 @@ impl Compiler<'_> {
     pub fn template(&mut self, source: &Name) -> Option<Template> {
         let template = Template::compile(source, &source.span, self.dialect, self.context.library, &mut self.problems)?;
         template.select(&mut self.selection);
+        self.check_template_reads(&template, &source.span);
         self.reads_event |= template.reads_event();
         self.reads_batch |= template.field_names().any(|field| field.starts_with("@batch"));
         if let Some(rest) = template.field_names().find_map(|field| field.strip_prefix("body.")) {
@@ -234,6 +273,18 @@ impl Compiler<'_> {
     /// A template for a name that decides where a job goes, so `${NAME}` is filled in now.
     pub fn word(&mut self, source: &Name) -> Option<Template> {
         self.template(&Spanned { value: self.expand(source), span: source.span.clone() })
+    }
+}
+
+pub fn with_retry(pacing: Pacing, retry: Option<Switchable<RetrySpec>>) -> Pacing {
+    match retry {
+        Some(Switchable(None)) => Pacing { attempts: Some(1), ..pacing },
+        Some(Switchable(Some(retry))) => Pacing {
+            attempts: retry.attempts.map(u32::from),
+            retry_for_ms: retry.window.map_or(pacing.retry_for_ms, |window| window.millis()),
+            ..pacing
+        },
+        None => pacing,
     }
 }
 

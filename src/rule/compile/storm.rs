@@ -2,24 +2,39 @@
 
 use std::time::Duration;
 
-use jiff::tz::TimeZone;
-
 use super::rule::Compiler;
 use crate::diag::{Diagnostic, Span};
 use crate::document::Spanned;
-use crate::event::storm::{Batching, Limit};
+use crate::event::storm::{Batching, Limit, Threshold};
 use crate::lang::clock::Clock;
+use crate::rule::spec::{AbsentSpec, ThresholdSpec};
 use crate::rule::spec::{BatchSpec, LimitSpec, Name};
 use crate::rule::step::Step;
+use crate::rule::storm::Absent;
 use crate::rule::storm::Storm;
 
 const DEFAULT_MAX: u32 = 1000;
+/// The events of a threshold are rendered together, in memory.
+const MAX_COUNT: u32 = 5000;
 /// For a batch that names no time, so that the last few events do not wait for good.
 const DEFAULT_WINDOW: Duration = Duration::from_secs(3600);
 
 impl Compiler<'_> {
-    pub fn clock(&mut self, line: &Name, zone: &TimeZone) -> Option<Clock> {
-        self.check(Clock::parse(&self.expand(line), zone), "bad-value", &line.span)
+    pub fn clock(&mut self, line: &Name) -> Option<Clock> {
+        self.check(Clock::parse(&self.expand(line), &self.timezone), "bad-value", &line.span)
+    }
+
+    pub fn hours(&mut self, line: &Name) -> Option<Clock> {
+        self.check(Clock::parse_hours(&self.expand(line), &self.timezone), "bad-value", &line.span)
+    }
+
+    pub fn absent(&mut self, Spanned { value: spec, span }: Spanned<AbsentSpec>) -> Absent {
+        if spec.keys.is_some() && spec.key.is_none() {
+            self.problems.error_at(&span, "missing-key", "`keys` are values of `key`, so `absent` needs a `key` too");
+        }
+        let listed = spec.keys.iter().flat_map(|keys| keys.iter()).map(|key| self.expand(key).trim().to_owned());
+        let keys = listed.chain(spec.key.is_none().then(String::new)).collect();
+        Absent { key: self.optional_word(&spec.key), period: spec.period.0, keys }
     }
 
     pub fn storm(
@@ -27,8 +42,15 @@ impl Compiler<'_> {
         batch: Option<BatchSpec>,
         limit: Option<Spanned<LimitSpec>>,
         during: Option<Name>,
-        zone: &TimeZone,
+        threshold: Option<Spanned<ThresholdSpec>>,
     ) -> Storm {
+        if let Some(threshold) = threshold.as_ref().filter(|threshold| threshold.count.get() > MAX_COUNT) {
+            self.problems.error_at(
+                &threshold.span,
+                "bad-value",
+                format!("a `threshold` counts at most {MAX_COUNT} events"),
+            );
+        }
         let keep = batch.as_ref().and_then(|batch| batch.keep);
         let batch = batch.map(|BatchSpec { key, quiet, window, max, .. }| {
             let default = (quiet.is_none() && during.is_none()).then_some(DEFAULT_WINDOW);
@@ -57,7 +79,9 @@ impl Compiler<'_> {
                 per: limit.per.0,
                 overflow: limit.overflow.unwrap_or_default(),
             }),
-            during: during.and_then(|line| self.clock(&line, zone)),
+            during: during.and_then(|line| self.hours(&line)),
+            threshold: threshold
+                .map(|spec| (self.optional_word(&spec.key), Threshold { count: spec.count.get(), per: spec.per.0 })),
         }
     }
 

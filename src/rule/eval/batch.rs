@@ -47,14 +47,24 @@ impl Renderer<'_> {
         result
     }
 
-    /// For an `agent` or a `wake`. Events that a transform sends to different places are never joined.
-    pub(super) fn in_runs(&mut self, render: Render, room: MessageRoom) -> Result<Parts, Fault> {
-        let address = |member: &Scope| {
+    /// For an `agent`, a `wake` or a `send`. Events that are for different recipients are never joined.
+    pub(super) fn in_runs(&mut self, render: Render, picks_recipient: bool, room: MessageRoom) -> Result<Parts, Fault> {
+        let mut addresses = Vec::new();
+        for (index, member) in self.scope.batch.iter().enumerate() {
             let said = overrides(member).unwrap_or(&Value::Null);
-            (ADDRESS_KEYS.map(|key| said[key].clone()), TEXT_KEYS.map(|key| said[key].is_string()))
-        };
+            let destination = match picks_recipient.then(|| self.with_members(index..index + 1, render)) {
+                Some(Ok(Effect::Queue(Action::Agent(run)))) => run.destination,
+                Some(Ok(Effect::Queue(Action::Send(message)))) => Some(message.destination),
+                _ => None,
+            };
+            addresses.push((
+                destination,
+                ADDRESS_KEYS.map(|key| &said[key]),
+                TEXT_KEYS.map(|key| said[key].is_string()),
+            ));
+        }
         let (mut parts, mut start) = (Vec::new(), 0);
-        for alike in self.scope.batch.chunk_by(|one, next| address(one) == address(next)) {
+        for alike in addresses.chunk_by(PartialEq::eq) {
             self.fit(start..start + alike.len(), render, room, &mut parts)?;
             start += alike.len();
         }

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::event::action::{LAST, SessionMode};
-use crate::event::plan::{Fault, Finding, Firing, Pacing, Verdict};
+use crate::event::plan::{Fault, Finding, Firing, Verdict};
 use crate::event::{Action, Event, Plan, RuleId, Text};
 use crate::rule::policy::{AgentDraft, Policy, SessionChoice, WakeDraft};
 
@@ -22,16 +22,9 @@ pub fn plan(event: &Event, policy: &Policy) -> Option<Plan> {
     let mut plan = Plan::default();
     match action {
         Ok(action) => plan.firings.push(Firing {
-            rule: rule.clone(),
-            key: rule.clone(),
-            lineage: event.lineage.through(event.id, &rule),
-            item: None,
-            emitted: None,
-            dedupe: None,
-            pacing: Pacing::default(),
             actions: vec![action],
             parts: vec![crate::event::plan::StepPart { step: 0, members: 0..1 }],
-            hold: None,
+            ..Firing::new(rule.clone(), rule.clone(), event.lineage.through(event.id, &rule))
         }),
         Err(why) => plan.rejection = Some(Fault::Refused(why)),
     }

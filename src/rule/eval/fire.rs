@@ -7,12 +7,14 @@ use serde_json::Value;
 
 use super::batch::{Parts, Render};
 use super::{Evaluation, Subject, chain_end};
+use crate::event::Provenance;
 use crate::event::call::{CallKey, ExternalCall};
 use crate::event::decision::Ask;
+use crate::event::flow::{FlowStart, Sighting};
 use crate::event::plan::{Dedupe, Emitted, EmptyField, Fault, Finding, Firing, Item, Response, StepPart};
 use crate::event::storm::Hold;
-use crate::event::{Event, Lineage, names};
-use crate::lang::Scope;
+use crate::event::{Event, names};
+use crate::lang::{Scope, memory};
 use crate::rule::Rule;
 use crate::rule::actions::Effect;
 use crate::rule::render::Renderer;
@@ -26,17 +28,32 @@ pub const MAX_RENDERED_BYTES: usize = 64 << 20;
 pub enum Progress {
     /// Its event has just arrived.
     New,
-    /// It was held, and goes on at this step. What takes effect at once was done when its event came.
-    ResumedAt(usize),
+    /// It was held. What takes effect at once was done when its event came.
+    Released,
 }
 
 #[derive(Default)]
 struct Rendered {
     dedupe: Option<Dedupe>,
     hold: Option<Hold>,
+    flow: Option<FlowStart>,
     effects: Vec<(StepPart, Effect)>,
     /// Why, for each step whose `when` did not hold.
     skipped: IndexSet<String>,
+}
+
+/// Renders, and does so again with a lower trust if that has recalled outside text.
+pub fn with_recalled<T>(
+    provenance: &mut Provenance,
+    mut render: impl FnMut(&Provenance) -> Result<T, Fault>,
+) -> Result<T, Fault> {
+    loop {
+        let (rendered, before) = (render(provenance), provenance.trust);
+        memory::outside_reads().iter().for_each(|recalled| provenance.absorb(recalled));
+        if provenance.trust == before {
+            return rendered;
+        }
+    }
 }
 
 impl Evaluation<'_> {
@@ -49,6 +66,15 @@ impl Evaluation<'_> {
         }
         if self.rendered_bytes > MAX_RENDERED_BYTES {
             return Err(Fault::Refused("one event's actions may hold at most 64 MiB in all".into()));
+        }
+        if let Some(absent) = rule.absent.as_ref().filter(|_| subject.event.name != names::ABSENT) {
+            let mut renderer = Renderer::new(scope, self.rules);
+            let key = absent.key.as_ref().map(|key| renderer.whole(key, "the `absent` key")).transpose()?;
+            let sighting =
+                Some(Sighting { key: key.unwrap_or_default(), period: absent.period, bindings: renderer.bindings() });
+            let firing = Firing::new(rule.id.clone(), rule.key.clone(), subject.event.lineage.clone());
+            self.plan.firings.push(Firing { item, emitted: subject.emitted, sighting, ..firing });
+            return Ok(());
         }
         let overrides = self.transformed(rule, scope, item.as_ref().map(|item| item.index))?;
         self.act(rule, subject, scope, item, overrides.as_ref(), Progress::New)
@@ -69,15 +95,20 @@ impl Evaluation<'_> {
         if overrides.is_some() || rule.passes_event_on && names::holds_output(&event.name) {
             lineage.provenance.absorb_output_of(&rule.id);
         }
-        let Rendered { dedupe, hold, effects, skipped } = match overrides {
+        let Rendered { dedupe, hold, flow, effects, skipped } = match overrides {
             Some(Value::Null) => Rendered::default(),
-            _ => self.render(rule, subject, scope, overrides, &lineage, progress)?,
+            _ => with_recalled(&mut lineage.provenance, |provenance| {
+                self.render(rule, subject, scope, overrides, provenance, progress)
+            })?,
         };
         // A guard still guards at the end of a chain, but starts no more work.
         let may_start_work = progress != Progress::New || chain_end(rule, event).is_none();
         // A batch's steps are judged when it fires, so it takes an event for which they would all be skipped.
-        let joins_batch = rule.storm.batch.is_some() && progress == Progress::New && !skipped.is_empty();
-        let emits = effects.iter().any(|(_, effect)| matches!(effect, Effect::Emit(..)));
+        let joins_batch = (rule.storm.batch.is_some() || rule.storm.threshold.is_some())
+            && progress == Progress::New
+            && !skipped.is_empty();
+        let emits =
+            flow.is_some() || effects.iter().any(|(_, effect)| matches!(effect, Effect::Emit(..) | Effect::Memory(_)));
         let has_work = emits || effects.iter().any(|(_, effect)| matches!(effect, Effect::Queue(_)));
         let hold = hold.filter(|_| may_start_work && (has_work || joins_batch)).map(|hold| Hold { emits, ..hold });
         if !joins_batch {
@@ -86,17 +117,15 @@ impl Evaluation<'_> {
             }
         }
         let (by, is_held) = (self.plan.firings.len(), hold.is_some());
+        let (firing, flow) = (Firing::new(rule.id.clone(), rule.key.clone(), lineage), flow.filter(|_| !is_held));
         self.plan.firings.push(Firing {
-            rule: rule.id.clone(),
-            key: rule.key.clone(),
-            lineage,
             item,
             emitted: subject.emitted,
             dedupe,
             pacing: rule.pacing,
-            actions: Vec::new(),
-            parts: Vec::new(),
             hold,
+            flow,
+            ..firing
         });
         for (part, effect) in effects {
             let step = part.step;
@@ -108,12 +137,20 @@ impl Evaluation<'_> {
                 Effect::Emit(name, payload) if may_start_work && !is_held => {
                     self.emit(event, (name, payload), by, part)
                 }
-                Effect::Queue(_) | Effect::Emit(..) | Effect::Nothing => {}
+                Effect::Memory(change) if may_start_work && !is_held => self.plan.firings[by].memory.push(change),
+                Effect::Queue(_) | Effect::Emit(..) | Effect::Memory(_) | Effect::Nothing => {}
+                // Only a flow has these.
+                Effect::Wait(..) | Effect::Question(..) => {}
                 _ if progress != Progress::New => {}
                 Effect::Respond(status, content) => {
                     self.plan.response.get_or_insert(Response { rule: rule.id.clone(), status, content });
                 }
                 Effect::Reply(line) => self.decision().replies.push((rule.id.clone(), line)),
+                Effect::Inject(_) if !event.lineage.provenance.is_external() && memory::outside_reads().is_some() => {
+                    return Err(Fault::Error(
+                        "`inject` would give the owner's turn a remembered value that is outside text".into(),
+                    ));
+                }
                 Effect::Inject(injection) => self.decision().injections.push((rule.id.clone(), injection)),
                 Effect::Block(reason) => self.deny(rule, reason, false),
                 Effect::Ask(question) => {
@@ -158,21 +195,22 @@ impl Evaluation<'_> {
         subject: &Subject,
         scope: &Scope,
         overrides: Option<&Value>,
-        lineage: &Lineage,
+        provenance: &Provenance,
         progress: Progress,
     ) -> Result<Rendered, Fault> {
         let mut scope = Scope { vars: scope.vars.clone(), ..*scope };
         if let Some(returned) = overrides {
             scope.set_var("transform", returned.clone());
         }
-        let mut renderer = Renderer { overrides, provenance: &lineage.provenance, ..Renderer::new(&scope, self.rules) };
+        let mut renderer = Renderer { overrides, provenance, ..Renderer::new(&scope, self.rules) };
         let dedupe = rule.dedupe.as_ref().map_or(Ok(None), |crate::rule::Dedupe { key, value, window }| {
             let value = renderer.optional(value)?.map(|value| value.to_string());
             Ok(renderer.key(key.as_ref())?.map(|key| Dedupe { key, value, window: *window }))
         });
-        let first = if let Progress::ResumedAt(next) = progress { next } else { 0 };
+        let flow = rule.flow.as_ref().map(|flow| flow.start(rule, &mut renderer)).transpose();
         let mut skipped = IndexSet::new();
-        let effects = self.effects(rule, first, &mut renderer, &mut skipped);
+        let effects =
+            if rule.flow.is_some() { Ok(Vec::new()) } else { self.effects(rule, &mut renderer, &mut skipped) };
         let hold =
             (rule.storm.is_on() && progress == Progress::New).then(|| rule.storm.hold(&mut renderer)).transpose();
         self.rendered_bytes += renderer.bytes;
@@ -181,14 +219,14 @@ impl Evaluation<'_> {
                 self.plan.empty.push(EmptyField { rule: rule.id.clone(), field, emitted: subject.emitted });
             }
         }
-        Ok(Rendered { dedupe: dedupe?, hold: hold?, effects: effects?, skipped })
+        Ok(Rendered { dedupe: dedupe?, hold: hold?, flow: flow?, effects: effects?, skipped })
     }
 
-    /// Those of the steps from `first` on. For each step whose `when` does not hold, `skipped` gets the reason.
+    /// Those of the rule's `actions`. For each step whose `when` does not hold, `skipped` gets the reason.
     fn effects(
         &self,
         rule: &Rule,
-        first: usize,
+
         renderer: &mut Renderer,
         skipped: &mut IndexSet<String>,
     ) -> Result<Vec<(StepPart, Effect)>, Fault> {
@@ -203,10 +241,14 @@ impl Evaluation<'_> {
             let render: Render = &|renderer| Draft::blank().finish(renderer).map(Effect::Queue);
             add(
                 0,
-                if is_batch { renderer.in_runs(render, self.room)? } else { vec![(all.clone(), render(renderer)?)] },
+                if is_batch {
+                    renderer.in_runs(render, false, self.room)?
+                } else {
+                    vec![(all.clone(), render(renderer)?)]
+                },
             );
         }
-        for (position, step) in rule.steps.iter().enumerate().skip(first) {
+        for (position, step) in rule.steps.iter().enumerate() {
             if step.action.changes_payload() && names::is_awaited(&scope.event.name) {
                 continue;
             }
@@ -225,8 +267,8 @@ impl Evaluation<'_> {
                         add(position, vec![(index..index + 1, renderer.with_members(index..index + 1, render)?)]);
                     }
                 }
-            } else if is_batch && ["agent", "wake"].contains(&step.name) {
-                add(position, renderer.in_runs(render, self.room)?);
+            } else if is_batch && ["agent", "wake", "send"].contains(&step.name) {
+                add(position, renderer.in_runs(render, step.picks_recipient, self.room)?);
             } else {
                 add(position, vec![(all.clone(), render(renderer)?)]);
             }
@@ -235,7 +277,7 @@ impl Evaluation<'_> {
     }
 
     /// A rule that errs on the new event takes nothing from the one that emitted it.
-    fn emit(&mut self, source: &Event, (name, payload): (String, Value), by: usize, part: StepPart) {
+    pub fn emit(&mut self, source: &Event, (name, payload): (String, Value), by: usize, part: StepPart) {
         let payload = crate::event::Payload::from(payload).with_format(source.payload.format);
         let event = Event {
             agent_id: source.agent_id.clone(),

@@ -78,6 +78,7 @@ impl Evaluation<'_> {
     /// Applies the rule's changes if it matches, and gives its `vars`.
     fn change(&mut self, rule: &Rule, subject: &mut Subject) -> Result<Option<Arc<Value>>, Fault> {
         let (event, mut captures) = (subject.event, Captures::new());
+        crate::lang::memory::forget_reads();
         if !names::is_gate(&event.name) && self.passes_over(rule, subject) {
             return Ok(None);
         }

@@ -3,6 +3,7 @@
 mod batch;
 pub mod direct;
 mod fire;
+mod flow;
 mod gate;
 mod resume;
 mod unreached;
@@ -48,7 +49,7 @@ impl RuleSet {
         let too_large = (evaluation.rendered_bytes > MAX_RENDERED_BYTES)
             .then(|| Fault::Refused("one event's actions may hold at most 64 MiB in all".into()));
         // A fault turns the sender away only when no rule has work. Bad items do not, as long as there is a good one.
-        let has_no_work = event.request.is_some() && !plan.firings.iter().any(Firing::has_work);
+        let has_no_work = event.request.is_some() && !plan.has_work();
         let counted =
             plan.faults().filter(|(verdict, _)| has_no_work && (verdict.item.is_none() || plan.firings.is_empty()));
         let worst = counted.min_by_key(|(_, fault)| matches!(fault, Fault::Refused(_)));
@@ -136,7 +137,16 @@ impl<'a> Evaluation<'a> {
 
     pub fn dispatch(&mut self, event: &Event, emitted: Option<usize>) {
         let mut subject = Subject::new(event, emitted);
-        for rule in self.rules.index.candidates(&self.rules.rules, event, self.may_skip) {
+        let candidates = self.rules.index.candidates(&self.rules.rules, event, self.may_skip);
+        // The listeners of flows come last, and see every event whichever rule takes it.
+        let (rules, listeners) = candidates.split_at(candidates.partition_point(|rule| rule.listening.is_none()));
+        for listener in listeners {
+            let tried = self.plan.verdicts.len();
+            drop(self.try_rule(listener, &mut Subject::new(event, emitted)));
+            let own = self.plan.verdicts.split_off(tried);
+            self.plan.verdicts.extend(own.into_iter().filter(|verdict| matches!(verdict.finding, Finding::Fault(_))));
+        }
+        for rule in rules {
             // A rule that errs keeps what it may have matched, so that it never falls to another.
             if !self.passes_over(rule, &subject)
                 && self.try_rule(rule, &mut subject) != Ok(false)
@@ -243,10 +253,17 @@ impl<'a> Evaluation<'a> {
         captures: Captures,
     ) -> Result<bool, Fault> {
         let mut scope = Scope::new(subject.event, &subject.payload, &rule.timezone);
+        crate::lang::memory::forget_reads();
         let index = item.as_ref().map(|item| item.index);
         let (firings, emitted) = (self.plan.firings.len(), self.plan.emitted.len());
         let outcome = match self.test(rule, &mut scope, captures) {
             Ok(miss) if let Some(fault) = lost_output(rule, subject, miss.as_ref()) => Err(fault),
+            Ok(None) if let Some(listening) = &rule.listening => {
+                let (is_cancel, emitted) = (listening.is_cancel, subject.emitted);
+                let signal = |key| crate::event::flow::Signal { key, is_cancel, emitted, item: item.clone() };
+                self.plan.signals.extend(listening.keys(&scope).into_iter().map(signal));
+                Ok(None)
+            }
             Ok(None) => self.fire(rule, subject, &scope, item).map(|()| None),
             other => other.map_err(Fault::Error),
         };

@@ -12,6 +12,9 @@ use crate::rule::{DIRECT_PATHS, Rule, RuleSet};
 impl RuleSet {
     /// A verdict for each rule that has none in the plan.
     pub fn unreached(&self, event: &Event, plan: &Plan) -> Vec<Verdict> {
+        if plan.turn.is_some() || event.name == crate::event::names::ABSENT {
+            return Vec::new();
+        }
         let tried: HashSet<_> = plan.verdicts.iter().map(|verdict| &verdict.rule).collect();
         let verdict = |rule: &Rule| {
             let finding = why_unreached(rule, event, plan);
@@ -22,6 +25,9 @@ impl RuleSet {
 }
 
 fn why_unreached(rule: &Rule, event: &Event, plan: &Plan) -> Finding {
+    if !rule.is_enabled {
+        return Finding::Skipped("it has `enabled: false`".into());
+    }
     if !rule.hears(&event.name) {
         return Finding::NoMatch(miss("event", one_or_list(&rule.events), Some(json!(event.name))));
     }

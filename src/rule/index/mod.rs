@@ -32,7 +32,7 @@ impl Index {
         let mut by_path: HashMap<_, Vec<_>> = HashMap::new();
         let mut by_event: HashMap<_, Vec<_>> = HashMap::new();
         let mut on_any_path = Vec::new();
-        for (position, rule) in rules.iter().enumerate() {
+        for (position, rule) in rules.iter().enumerate().filter(|(_, rule)| rule.is_enabled) {
             for listened in rule.events.iter().filter(|listened| *listened != names::WEBHOOK) {
                 by_event.entry(listened.trim_end_matches(":*")).or_default().push(position);
             }
@@ -62,7 +62,7 @@ impl Index {
         Self {
             selections: by_path.keys().copied().map(selection_at).collect(),
             selection_elsewhere,
-            by_id: rules.iter().enumerate().flat_map(names).collect(),
+            by_id: rules.iter().enumerate().filter(|(_, rule)| rule.listening.is_none()).flat_map(names).collect(),
             by_path: by_path.into_iter().map(|(path, all)| value_index(path, all, false)).collect(),
             by_event: by_event.into_iter().map(|(name, all)| value_index(name, all, is_rewritten(name))).collect(),
             on_any_path: ValueIndex::new(rules, on_any_path, Some(&narrowed)),

@@ -88,7 +88,11 @@ impl MappingSpec {
             matcher: self.matcher,
             for_each: self.for_each,
             transform: self.transform,
-            actions: List(vec![StepSpec { when: None, action: Spanned { value: action, span: span.clone() } }]),
+            actions: List(vec![StepSpec {
+                keys: Default::default(),
+                digest: String::new(),
+                action: Spanned { value: action, span: span.clone() },
+            }]),
             ..RuleSpec::default()
         }
     }

@@ -1,6 +1,7 @@
 //! Rule files as people write them. These types parse the files, and their doc comments are the editor's help.
 
 mod endpoint;
+mod flow;
 mod mapping;
 mod settings;
 mod test;
@@ -22,6 +23,7 @@ use crate::lang::condition::OPERATORS;
 
 use super::step::StepSpec;
 pub use endpoint::*;
+pub use flow::*;
 pub use mapping::*;
 pub use settings::*;
 pub use test::*;
@@ -74,6 +76,13 @@ pub struct UseSpec {
     pub with: Option<Node>,
 }
 
+/// A short name for what is written, whatever the order of its keys.
+pub fn digest(node: &Node) -> String {
+    let mut content = node.to_json();
+    content.sort_all_objects();
+    hex::encode(&Sha256::digest(content.to_string())[..6])
+}
+
 /// An item of `rules`.
 pub enum RuleEntry {
     /// With a digest of its content, if it has no `id`.
@@ -86,14 +95,10 @@ impl<'de> Deserialize<'de> for RuleEntry {
         let node = Node::deserialize(deserializer)?;
         // By the list rather than the exact key, so that a misspelt `actions` gets the right hint.
         let has_actions = node.entries().iter().any(|entry| {
-            *entry.key == "actions"
-                || matches!(entry.value.kind(), Kind::List(_)) && nearest(&entry.key, ["actions"]).is_some()
+            ["actions", "steps"].contains(&entry.key.as_str())
+                || matches!(entry.value.kind(), Kind::List(_)) && nearest(&entry.key, ["actions", "steps"]).is_some()
         });
-        let digest = || {
-            let mut content = node.without(&["about", "priority"]).to_json();
-            content.sort_all_objects();
-            hex::encode(&Sha256::digest(content.to_string())[..6])
-        };
+        let digest = || digest(&node.without(&["about", "priority", "enabled"]));
         if has_actions {
             Ok(Self::Rule(nested(&node)?, node.get("id").is_none().then(digest)))
         } else {
@@ -139,14 +144,27 @@ pub struct RuleSpec {
     /// For `schedule`, `during` and `date`. Default: the user's.
     pub timezone: Option<Name>,
     /// An empty list ignores the event on purpose.
+    #[serde(default)]
     pub actions: List<StepSpec>,
+    /// In place of `actions`: they run one after another, and each sees the results of those before it.
+    pub steps: Option<Spanned<List<StepSpec>>>,
+    /// A `match`, or a list of them, that ends a flow. A field's value may be a template.
+    pub cancel_on: Option<Node>,
+    /// One flow at a time for each key.
+    pub singleton: Option<Spanned<SingletonSpec>>,
+    /// Fires when so many events have come within a period.
+    pub threshold: Option<Spanned<ThresholdSpec>>,
+    /// Fires when matching events have stopped.
+    pub absent: Option<Spanned<AbsentSpec>>,
+    /// `false` loads and checks the rule, but never fires it.
+    pub enabled: Option<bool>,
     /// A script that may change the actions, or skip them.
     pub transform: Option<ScriptSpec>,
     /// Collects events, and fires once for all of them.
     pub batch: Option<Switchable<BatchSpec>>,
     /// At most so many firings or tokens in any such period.
     pub limit: Option<Switchable<Spanned<LimitSpec>>>,
-    /// A cron line. Firings wait until the clock matches it.
+    /// A cron line, or hours such as `MON-FRI 09:00-17:00`. Firings wait until the clock matches it.
     pub during: Option<Switchable<Name>>,
 }
 
@@ -174,6 +192,10 @@ pub struct MatchSpec {
     pub when: Option<Name>,
     /// A cron line. It is an event of its own: such a rule matches nothing else.
     pub schedule: Option<Name>,
+    /// The owner's `/NAME ARGS` in a chat.
+    pub command: Option<Name>,
+    /// Hours such as `22:00-07:00` or `MON-FRI 09:00-17:00`, or a cron line.
+    pub time: Option<Name>,
 }
 
 /// Stands for a map of conditions in the schema; `lang::condition` reads them.

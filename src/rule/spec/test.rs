@@ -34,6 +34,12 @@ pub struct TestSpec {
     pub now: Option<Name>,
     /// Values for this file's options.
     pub with: Option<Node>,
+    /// What each step of a flow gives, by its id.
+    pub results: Option<IndexMap<String, Node>>,
+    /// The steps that fail, each with a message or `{ message, status }`.
+    pub errors: Option<IndexMap<String, Node>>,
+    /// The memory at the start.
+    pub state: Option<IndexMap<String, Node>>,
     pub expect: Option<Expectation>,
 }
 
@@ -77,7 +83,11 @@ pub struct Expectation {
     pub status: Option<u16>,
     /// How many events are still held at the end.
     pub held: Option<u32>,
-    /// How many a limit dropped.
+    /// How many flows still wait.
+    pub waiting: Option<u32>,
+    /// Remembered values, by key. Null is none.
+    pub state: Option<IndexMap<String, Node>>,
+    /// How many a limit or a `singleton` dropped.
     pub dropped: Option<u32>,
     /// On a gate: `allow`, `deny`, `ask`, or conditions on `allow`, `ask`, `reason`, `rules` and `payload`.
     pub decision: Option<Node>,

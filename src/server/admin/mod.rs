@@ -81,6 +81,10 @@ async fn metrics(State(server): Shared) -> Result<Response, Failure> {
     for state in ["queued", "running", "waiting", "paused", "failed", "expired", "unknown"] {
         METRICS.jobs.get_or_create(&[("state", state.into())]).set(backlog.get(state).copied().unwrap_or(0).into());
     }
+    let flows = store.open_flows().await?;
+    for state in ["running", "waiting", "dead"] {
+        METRICS.flows.get_or_create(&[("state", state.into())]).set(flows.get(state).copied().unwrap_or(0).into());
+    }
     METRICS.held_events.set(held.into());
     for (rule, counts) in counts {
         for (name, value) in counts {

@@ -29,6 +29,9 @@ pub fn routes() -> Router<Arc<Server>> {
         .route("/api/jobs", get(jobs))
         .route("/api/jobs/{id}/retry", post(retry))
         .route("/api/jobs/{id}/cancel", post(cancel))
+        .route("/api/flows", get(flows))
+        .route("/api/flows/{id}", get(flow))
+        .route("/api/flows/{id}/{verb}", post(change_flow))
         .route("/api/held", get(held))
         .route("/api/rules", get(rules))
         .route("/api/stats", get(stats))
@@ -123,10 +126,46 @@ async fn cancel(State(server): Shared, Path(id): Path<JobId>) -> ApiResult {
     changed(id, change)
 }
 
+async fn flows(State(server): Shared, Query(asked): Query<Filters>) -> ApiResult {
+    let states = asked.state.split(',').filter_map(given).map(|name| serde_json::from_value(name.into()));
+    let states = states.collect::<Result<_, _>>().map_err(|error| bad_request(error.to_string()))?;
+    let limit = Some(asked.limit.unwrap_or(100).min(MAX_ROWS));
+    let filter = store::FlowFilter { states, rule: given(&asked.rule), before: asked.before, limit };
+    Ok(Json(server.pipeline.store.flows(filter).await?.iter().map(views::flow).collect()))
+}
+
+async fn flow(State(server): Shared, Path(id): Path<String>) -> ApiResult {
+    let found = server.pipeline.store.flow_detail(id.clone()).await?;
+    Ok(Json(views::flow(&found.ok_or_else(|| Failure(StatusCode::NOT_FOUND, format!("there is no flow {id}")))?)))
+}
+
+/// The choice of an `answer`.
+#[derive(Deserialize)]
+struct Chosen {
+    #[serde(default)]
+    choice: String,
+}
+
+async fn change_flow(
+    State(server): Shared,
+    Path((id, verb)): Path<(String, String)>,
+    Query(chosen): Query<Chosen>,
+) -> ApiResult {
+    let (store, now) = (&server.pipeline.store, Timestamp::now());
+    let change = match verb.as_str() {
+        "answer" => store.answer_flow(id, store::Answer::Text(chosen.choice), now).await?,
+        "cancel" => store.cancel_flow(id, now).await?,
+        "retry" => store.retry_flow(id, now).await?,
+        _ => return Err(Failure(StatusCode::NOT_FOUND, "a flow takes answer, cancel and retry".into())),
+    };
+    change.map(|_| Json(json!({ "ok": true }))).map_err(|why| Failure(StatusCode::CONFLICT, why))
+}
+
 fn changed(id: JobId, change: store::Result<Change>) -> ApiResult {
     match change? {
         Change::Made => Ok(Json(json!({ "ok": true }))),
         Change::NoSuchJob => Err(Failure(StatusCode::NOT_FOUND, format!("there is no job {id}"))),
+        Change::FlowHasMovedOn => Err(Failure(StatusCode::CONFLICT, "its flow no longer waits for it".into())),
         Change::NotWhile(state) => Err(Failure(StatusCode::CONFLICT, format!("the job is {}", state.name()))),
     }
 }

@@ -25,6 +25,8 @@ pub struct Trial {
     headers: IndexMap<String, String>,
     query: IndexMap<String, String>,
     payload: String,
+    /// What the steps of flows give.
+    results: IndexMap<String, serde_json::Value>,
 }
 
 impl Trial {
@@ -60,6 +62,8 @@ pub async fn run(State(server): Shared, Json(trial): Json<Trial>) -> ApiResult {
             .map_err(|refusal| anyhow::anyhow!(refusal.reason))
     });
     let event = problems.keep(event.map_err(|error| Diagnostic::error("payload", error.to_string())));
+    let pretence = crate::pipeline::Pretence::new(trial.results, IndexMap::new(), &compiled.rules);
+    let pretence = problems.keep(pretence.map_err(|why| Diagnostic::error("payload", why)));
     let mut report = None;
     if let Some(mut event) = event
         && !problems.has(Severity::Error)
@@ -68,7 +72,11 @@ pub async fn run(State(server): Shared, Json(trial): Json<Trial>) -> ApiResult {
             request.verified = compiled.endpoints.get(&request.path).is_some_and(|endpoint| endpoint.verify.is_some());
         }
         let store = Store::in_memory()?;
-        let engine = Engine { rules: &compiled.rules, ..Engine::new(&snapshot, &store, Mode::DryRun) };
+        let engine = Engine {
+            rules: &compiled.rules,
+            pretence: pretence.as_ref(),
+            ..Engine::new(&snapshot, &store, Mode::DryRun)
+        };
         report = Some(crate::explain::dry_run(engine, event).await?);
     }
     Ok(Json(json!({ "problems": problems.all(), "report": report })))

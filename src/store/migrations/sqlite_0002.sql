@@ -16,3 +16,95 @@ CREATE TABLE troubles (
 ) STRICT;
 
 CREATE INDEX jobs_expiring ON jobs (expires) WHERE state = 'paused' AND expires IS NOT NULL;
+
+-- The flow whose step a job is.
+ALTER TABLE jobs ADD COLUMN flow TEXT;
+
+-- A flow is `running`, `waiting`, `done`, `cancelled` or `dead`. It takes its next turn when it is `due`.
+CREATE TABLE flows (
+    seq       INTEGER PRIMARY KEY,
+    id        TEXT NOT NULL UNIQUE,
+    rule      TEXT NOT NULL,
+    -- The latest of its events.
+    event     BLOB NOT NULL,
+    state     TEXT NOT NULL,
+    -- Goes up with each change, so that a turn commits only on what it has read.
+    version   INTEGER NOT NULL DEFAULT 0,
+    created   INTEGER NOT NULL,
+    due       INTEGER,
+    finished  INTEGER,
+    -- The job, or the key of the signal, that its present step waits for.
+    job       BLOB,
+    signal    TEXT,
+    singleton TEXT,
+    -- A digest of the `wait.for` and `cancelOn` under which its keys were made.
+    listeners TEXT NOT NULL,
+    error     TEXT,
+    -- The owner's answer or a counter's sum, for the present step.
+    inbox     TEXT,
+    progress  TEXT NOT NULL,
+    spec      TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX flows_due ON flows (due) WHERE due IS NOT NULL;
+CREATE INDEX flows_by_signal ON flows (signal) WHERE signal IS NOT NULL;
+CREATE INDEX flows_open ON flows (rule, listeners) WHERE state != 'done' AND state != 'cancelled';
+CREATE INDEX flows_singleton ON flows (singleton) WHERE singleton IS NOT NULL AND finished IS NULL;
+
+-- The events that `started`, `resumed` or `ended` a flow. `item` is -1 for a whole event.
+CREATE TABLE flow_events (
+    flow  TEXT NOT NULL,
+    event BLOB NOT NULL,
+    item  INTEGER NOT NULL,
+    role  TEXT NOT NULL,
+    PRIMARY KEY (flow, event, item, role)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX flows_of_event ON flow_events (event);
+
+-- The signals that end a flow.
+CREATE TABLE cancel_keys (
+    flow TEXT NOT NULL,
+    key  TEXT NOT NULL,
+    PRIMARY KEY (flow, key)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX cancel_keys_by_key ON cancel_keys (key);
+
+-- Events that fit a `wait.for` or a `cancelOn`, kept for flows that come to wait for them later. `seq` is the event's.
+CREATE TABLE signals (
+    key   TEXT NOT NULL,
+    seq   INTEGER NOT NULL,
+    item  INTEGER NOT NULL,
+    field TEXT,
+    PRIMARY KEY (key, seq, item)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX signals_of_event ON signals (seq);
+
+-- What rules remember.
+CREATE TABLE memory (
+    key        TEXT PRIMARY KEY,
+    updated    INTEGER NOT NULL,
+    expires    INTEGER,
+    provenance TEXT NOT NULL,
+    value      TEXT NOT NULL
+) STRICT;
+
+-- The clocks of `absent`. One that has fired has no `due`.
+CREATE TABLE watches (
+    rule   TEXT NOT NULL,
+    key    TEXT NOT NULL,
+    since  INTEGER NOT NULL,
+    period INTEGER NOT NULL,
+    due    INTEGER,
+    event  BLOB,
+    frame  TEXT,
+    PRIMARY KEY (rule, key)
+) STRICT;
+
+CREATE INDEX watches_due ON watches (due) WHERE due IS NOT NULL;
+CREATE INDEX watches_of_event ON watches (event) WHERE event IS NOT NULL;
+
+-- A group that is `counting` gathers events towards a `threshold`.
+CREATE INDEX holds_counting ON holds (rule, key) WHERE state = 'counting';

@@ -7,7 +7,7 @@ use crate::store::db::{Cell, LockSet, ToCell};
 use crate::store::{Result, StoreError};
 
 /// Each with its numbered column.
-const TABLES: [(&str, Option<&str>); 13] = [
+const TABLES: [(&str, Option<&str>); 19] = [
     ("events", Some("seq")),
     ("jobs", Some("seq")),
     ("dedupe", None),
@@ -21,6 +21,12 @@ const TABLES: [(&str, Option<&str>); 13] = [
     ("counts", None),
     ("questions", None),
     ("troubles", None),
+    ("flows", Some("seq")),
+    ("flow_events", None),
+    ("cancel_keys", None),
+    ("signals", None),
+    ("memory", None),
+    ("watches", None),
 ];
 const ROWS_AT_ONCE: usize = 100;
 const BYTES_AT_ONCE: usize = 4 << 20;
@@ -34,7 +40,7 @@ pub fn whole(from: &Db, to: &Db, may_replace: bool) -> Result<Vec<(&'static str,
     if nodes::list(to, Timestamp::now())?.iter().any(|node| node.alive) {
         return Err(StoreError::Refused("gateways are running on the target: stop them first".into()));
     }
-    let sql = "SELECT 1 FROM events UNION ALL SELECT 1 FROM jobs UNION ALL SELECT 1 FROM sessions LIMIT 1";
+    let sql = "SELECT 1 FROM events UNION ALL SELECT 1 FROM jobs UNION ALL SELECT 1 FROM sessions UNION ALL SELECT 1 FROM memory LIMIT 1";
     if !may_replace && exists(to, sql, params![])? {
         return Err(StoreError::Refused("the target is not empty; --force replaces all that it holds".into()));
     }

@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::{Db, first, keys, millis, params, prune, queue, run, stats, storm, troubles};
+use super::{
+    Db, first, flows, keys, memory, millis, params, prune, queue, run, signals, stats, storm, troubles, watches,
+};
 use crate::event::plan::Verdict;
 use crate::event::{Event, EventId, Evidence, JobId, Outcome, Payload};
 use crate::store::events::Details;
@@ -13,6 +15,7 @@ use crate::store::{
     Claim, DedupeKey, EventCommit, EventRecord, FiringReceipt, FiringRecord, KeyDigest, NewJob, Queued, REDELIVERY,
     Receipt, Result,
 };
+use crate::store::{Trouble, TroubleKind};
 
 const KEY_SEEN: &str = "its dedupe or idempotency key has been seen";
 
@@ -39,7 +42,10 @@ pub fn accept(db: &Db, commit: &EventCommit) -> Result<Receipt> {
     activity.iter().try_for_each(|activity| stats::count(db, activity, now))?;
     event.faulty_rules.iter().for_each(|rule| stats::add(db, now, rule, "errors", 1));
     // A delivery that did nothing is not remembered, so that it can be sent again once a rule is mended.
-    let has_work = receipts.iter().any(|receipt| receipt.is_held() || !receipt.jobs.is_empty());
+    let has_work = receipts.iter().any(|receipt| receipt.is_held() || receipt.has_work()) || !commit.signals.is_empty();
+    if seen.is_empty() {
+        commit.signals.iter().try_for_each(|(event, signal)| signals::send(db, *event, signal, now))?;
+    }
     if let Some(key) = delivery.as_ref().filter(|_| has_work && seen.is_empty()) {
         pass.remember(key, [event.id.0])?;
     }
@@ -52,6 +58,7 @@ pub fn follow(db: &Db, commit: &EventCommit, now: Timestamp) -> Result<Receipt> 
     let mut pass = Pass { db, now, remembered: HashSet::new() };
     let firings = pass.fire_all(commit, &[])?;
     store_emitted(db, commit, &firings)?;
+    commit.signals.iter().try_for_each(|(event, signal)| signals::send(db, *event, signal, now))?;
     pass.note_faults(commit)?;
     Ok(Receipt { repeats: None, firings })
 }
@@ -122,7 +129,12 @@ impl Pass<'_> {
 
         let mut receipt = FiringReceipt::default();
         let passed: Vec<NewJob> = match &firing.hold {
-            Some(hold) if storm::passes_at_once(db, hold, now)? => firing.specs().cloned().map(Into::into).collect(),
+            // One of several actions that is done again goes alone, or its batch would repeat the others.
+            Some(hold)
+                if !seen.is_empty() && hold.member.own_jobs.len() > 1 || storm::passes_at_once(db, hold, now)? =>
+            {
+                firing.specs().cloned().map(Into::into).collect()
+            }
             Some(hold) => {
                 receipt.group = storm::hold(db, hold, now)?;
                 Vec::new()
@@ -133,8 +145,30 @@ impl Pass<'_> {
         for (position, job) in due.into_iter().filter_map(|position| Some((position, jobs.get(position)?))) {
             receipt.jobs.push(Queued { position, ..queue::enqueue(db, job, now)? });
         }
+        if seen.is_empty() {
+            self.change_state(firing, &mut receipt)?;
+        }
         new_keys.into_iter().try_for_each(|key| self.remember(key, receipt.jobs.iter().map(|job| job.id.0)))?;
         Ok(receipt)
+    }
+
+    /// All that a firing does besides its jobs.
+    fn change_state(&self, firing: &FiringRecord, receipt: &mut FiringReceipt) -> Result<()> {
+        let (db, now) = (self.db, self.now);
+        if let Some(flow) = &firing.flow {
+            receipt.is_skipped = !flows::start(db, flow, now)?;
+            receipt.flow = (!receipt.is_skipped).then(|| flow.id.clone());
+        }
+        for (change, provenance) in &firing.memory {
+            let outcome = memory::change(db, change, provenance, now)?;
+            // A flow hears of its own step's failure.
+            if let Some((why, rule)) = outcome.as_ref().err().zip(firing.counts_for.as_ref()) {
+                troubles::note(db, &Trouble::new(TroubleKind::Error, rule, why, None), now)?;
+            }
+            receipt.remembered.push(outcome);
+        }
+        receipt.is_watched = firing.watch.is_some();
+        firing.watch.iter().try_for_each(|watch| watches::restart(db, watch))
     }
 
     fn remember(&mut self, key: &DedupeKey, ids: impl IntoIterator<Item = Uuid>) -> Result<()> {
@@ -145,7 +179,7 @@ impl Pass<'_> {
     /// A rule that erred gets another try from a repeat, though other rules' work has used up the keys.
     fn note_faults(&self, commit: &EventCommit) -> Result<()> {
         let is_bound = |claim: &&Claim| claim.under.is_some_and(|key| self.remembered.contains(&key));
-        commit.failed.iter().filter(is_bound).try_for_each(|claim| keys::free(self.db, claim, self.now))?;
+        commit.failed.iter().filter(is_bound).try_for_each(|claim| keys::free(self.db, claim, None, self.now))?;
         commit.troubles.iter().try_for_each(|trouble| troubles::note(self.db, trouble, self.now))
     }
 }
@@ -169,6 +203,7 @@ fn insert(db: &Db, event: &EventRecord, evidence: Evidence, why_duplicate: &str)
     let outcome = evidence.outcome();
     let reason = match outcome {
         Outcome::Held => None,
+        Outcome::Dropped => Some("a flow with its `singleton` key is under way"),
         Outcome::Duplicate => Some(why_duplicate),
         _ => event.reason.as_deref(),
     };

@@ -13,6 +13,7 @@ use crate::store::{Chunk, EventDetail, EventFilter, EventSummary, JobSpec, Recor
 const MAX_REFUSALS: u32 = 1000;
 const PAGE_BYTES: usize = 256 << 10;
 const PAGE: u32 = 500;
+const MAX_FLOWS: u32 = 100;
 const MAX_CHILDREN: u32 = 200;
 /// The two columns after a summary's.
 const DETAILS: usize = 9;
@@ -127,11 +128,13 @@ pub fn detail(db: &Db, id: EventId) -> Result<Option<EventDetail>> {
         }
     }
     let holds = own.iter().map(|id| storm::notes(db, *id)).collect::<Result<Vec<_>>>()?.concat();
+    let flows = own.iter().map(|id| super::flows::of_event(db, *id, MAX_FLOWS)).collect::<Result<Vec<_>>>()?;
+    let flows = flows.into_iter().flatten().collect();
     let with_jobs: indexmap::IndexSet<_> =
         own.into_iter().chain(holds.iter().filter_map(|hold| hold.fired_with)).collect();
     let jobs_of = |id| all(db, select_jobs!("WHERE event = ? ORDER BY seq"), [id], jobs::read);
     let jobs = with_jobs.iter().map(jobs_of).collect::<Result<Vec<_>>>()?.concat();
-    Ok(Some(EventDetail { summary, event, verdicts, holds, jobs, children }))
+    Ok(Some(EventDetail { summary, event, verdicts, holds, jobs, flows, children }))
 }
 
 /// Gives the events since a time, oldest first and without those that rules emitted, until `take` says no more.

@@ -108,7 +108,15 @@ pub fn retry(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
             run(db, sql, params![millis(now.min(job.due)), id])?;
         }
         State::Failed | State::Expired | State::Unknown | State::Cancelled => {
-            super::keys::reclaim(db, &job.spec.claims)?;
+            if let Some(step) = &job.spec.step
+                && !super::flows::job_retried(db, &step.flow, id, now)?
+            {
+                return Ok(Change::FlowHasMovedOn);
+            }
+            // Its claims have passed to its fallback.
+            if job.progress[crate::store::FALLBACK_IS_QUEUED].is_null() {
+                super::keys::reclaim(db, &job.spec.claims)?;
+            }
             let (_, state) = queue::place(db, &job.spec)?;
             let sql = "UPDATE jobs SET state = ?, due = ?, attempts = 0, failing_since = NULL, expires = NULL, finished = NULL,
                        progress = ? WHERE id = ?";
@@ -130,7 +138,8 @@ pub fn cancel(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
     match job.state {
         State::Done | State::Cancelled => return Ok(Change::NotWhile(job.state)),
         State::Failed | State::Expired | State::Unknown => {
-            run(db, "UPDATE jobs SET state = 'cancelled' WHERE id = ?", [id])?
+            run(db, "UPDATE jobs SET state = 'cancelled' WHERE id = ?", [id])?;
+            job.spec.step.iter().try_for_each(|step| super::flows::job_dismissed(db, &step.flow, id, now))?
         }
         _ if exists(db, "SELECT 1 FROM jobs WHERE id = ? AND state IN ('behind', 'waiting')", [id])? => {
             lease::close(db, id, &outcome, now)?
@@ -142,6 +151,10 @@ pub fn cancel(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
         super::storm::report_tokens(db, job.spec.rule_key(), job.spec.event, 0)?;
     }
     Ok(Change::Made)
+}
+
+pub fn set_progress(db: &Db, id: JobId, progress: &Value) -> Result<()> {
+    run(db, "UPDATE jobs SET progress = ? WHERE id = ?", params![progress.to_string(), id])
 }
 
 pub fn busy(db: &Db, event: EventId, rule: Option<&str>) -> Result<u32> {

@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::{Db, exists, later, millis, params, run, value};
+use super::{Db, changed, jobs, later, millis, params, run, value};
+use crate::event::JobId;
 use crate::store::{Claim, DedupeKey, KeyDigest, Result};
 
 const REMEMBER: &str = "INSERT INTO dedupe VALUES (?, ?, ?, ?) ON CONFLICT (key)
@@ -26,10 +27,12 @@ pub fn remember(db: &Db, key: &DedupeKey, ids: impl IntoIterator<Item = Uuid>, n
     run(db, REMEMBER, params![key.key, later(now, key.lifetime), key.value, ids])
 }
 
-/// Lets the next repeat do the claim's work again.
-pub fn free(db: &Db, claim: &Claim, now: Timestamp) -> Result<()> {
+/// Lets the next repeat do the claim's work again, in place of the dead job.
+pub fn free(db: &Db, claim: &Claim, dead: Option<JobId>, now: Timestamp) -> Result<()> {
+    let replaced =
+        Vec::from_iter(dead.filter(|_| !claim.is_one_of_many).into_iter().flat_map(|job| job.0.into_bytes()));
     let expires = later(now, Duration::from_secs(claim.seconds));
-    run(db, REMEMBER, params![claim.marker.as_bytes(), expires, None::<KeyDigest>, Vec::<u8>::new()])
+    run(db, REMEMBER, params![claim.marker.as_bytes(), expires, None::<KeyDigest>, replaced])
 }
 
 /// Takes back what [`free`] gave, because the work is being done again.
@@ -39,15 +42,21 @@ pub fn reclaim(db: &Db, claims: &[Claim]) -> Result<()> {
 
 /// Whether work may be done though the keys above it that are in `seen` have been. A freed one may, once.
 pub fn may_run(db: &Db, claims: &[Claim], seen: &[KeyDigest], now: Timestamp) -> Result<bool> {
+    let mut replaced = None;
     for key in seen {
         let Some(claim) = claims.iter().find(|claim| claim.under == Some(*key)) else { return Ok(false) };
-        if !exists(
-            db,
-            "SELECT 1 FROM dedupe WHERE key = ? AND expires > ?",
-            params![claim.marker.as_bytes(), millis(now)],
-        )? {
+        let sql = "SELECT ids FROM dedupe WHERE key = ? AND expires > ?";
+        let Some(job) = value::<Vec<u8>, 2>(db, sql, params![claim.marker.as_bytes(), millis(now)])? else {
             return Ok(false);
-        }
+        };
+        replaced = Uuid::from_slice(&job).ok().map(JobId);
+    }
+    // A retry of it would now tell the same thing twice.
+    let sql = "UPDATE jobs SET error = error || '; a repeat of its event has taken its place' WHERE id = ? AND state IN ('failed', 'expired')";
+    if let Some(job) = replaced
+        && changed(db, sql, [job])? > 0
+    {
+        jobs::cancel(db, job, now)?;
     }
     reclaim(db, if seen.is_empty() { &[] } else { claims }).map(|()| true)
 }

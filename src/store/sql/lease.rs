@@ -173,7 +173,7 @@ pub fn finish(db: &Db, id: JobId, token: LeaseToken, completion: &Completion) ->
         run(db, "UPDATE jobs SET expires = ? WHERE id = ?", params![millis(expires), id])?;
     }
     leave(db, id, slot, &completion.outcome, now)?;
-    completion.freed.iter().try_for_each(|claim| keys::free(db, claim, now))?;
+    completion.freed.iter().try_for_each(|(job, claim)| keys::free(db, claim, Some(*job), now))?;
     completion.troubles.iter().try_for_each(|trouble| troubles::note(db, trouble, now))?;
     account(db, id, completion)?;
     for (wake, outcome) in &completion.wakes {
@@ -266,6 +266,8 @@ pub fn close(db: &Db, id: JobId, outcome: &AttemptOutcome, now: Timestamp) -> Re
         AttemptOutcome::Retry { .. } | AttemptOutcome::Paused { .. } => return Ok(()),
     };
     let sql = "UPDATE jobs SET state = ?, output = ?, error = ?, finished = ?, lease = NULL, paused_on = NULL
-               WHERE id = ? AND finished IS NULL";
-    run(db, sql, params![state.name(), output, error, millis(now), id])
+                              WHERE id = ? AND finished IS NULL RETURNING flow";
+    let flows =
+        all(db, sql, params![state.name(), output, error, millis(now), id], |row| row.get::<Option<String>>(0))?;
+    flows.iter().flatten().try_for_each(|flow| super::flows::job_ended(db, flow, id, now))
 }

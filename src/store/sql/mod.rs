@@ -3,19 +3,24 @@
 pub mod approvals;
 pub mod copy;
 pub mod events;
+pub mod flow_turns;
+pub mod flows;
 pub mod history;
 pub mod jobs;
 pub mod keys;
 pub mod kv;
 pub mod lease;
+pub mod memory;
 pub mod nodes;
 pub mod prune;
 pub mod queue;
 pub mod sessions;
+pub mod signals;
 pub mod stats;
 pub mod storm;
 pub mod troubles;
 pub mod turns;
+pub mod watches;
 
 use std::time::Duration;
 

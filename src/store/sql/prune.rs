@@ -1,4 +1,4 @@
-//! Keeps the store within its bounds. A job that is pending or dead is never pruned, nor is its event.
+//! Keeps the store within its bounds. A job that is pending or dead is never pruned, nor is its event; and so for a flow.
 
 use jiff::Timestamp;
 
@@ -25,8 +25,9 @@ pub fn measure(db: &Db) -> Result<()> {
     run(db, "DELETE FROM counts WHERE hour = ?", [SIZE_HOUR])?;
     let sql = "SELECT CAST(coalesce(sum(size), 0) AS BIGINT) FROM (
         SELECT octet_length(details) + octet_length(body) + ?1 AS size FROM events WHERE details != ''
-        UNION ALL SELECT octet_length(spec) + ?1 FROM jobs) AS sizes";
-    value(db, sql, [ROW_BYTES]).map(|bytes| grow(db, bytes.unwrap_or(0)))
+                UNION ALL SELECT octet_length(spec) + ?1 FROM jobs UNION ALL SELECT octet_length(value) + ?1 FROM memory
+        UNION ALL SELECT octet_length(spec) + ?2 FROM flows) AS sizes";
+    value(db, sql, [ROW_BYTES, super::flows::FLOW_BYTES]).map(|bytes| grow(db, bytes.unwrap_or(0)))
 }
 
 pub fn used_bytes(db: &Db) -> Result<u64> {
@@ -40,7 +41,7 @@ pub fn used_bytes(db: &Db) -> Result<u64> {
 }
 
 /// For a `DELETE` that returns each row's size.
-fn delete_counted(db: &Db, sql: &str, given: impl ToCell) -> Result<()> {
+pub fn delete_counted(db: &Db, sql: &str, given: impl ToCell) -> Result<()> {
     all(db, sql, [given], |row| row.get::<i64>(0))
         .map(|sizes| grow(db, -sizes.iter().filter(|size| **size > 0).map(|size| size + ROW_BYTES).sum::<i64>()))
 }
@@ -60,8 +61,12 @@ pub fn events(db: &Db, seq: i64, retention: Retention, now: Timestamp) -> Result
             return Ok(None);
         }
         let needed = "SELECT 1 FROM jobs WHERE event = ?1 AND state NOT IN ('done', 'cancelled')
-                      UNION ALL SELECT 1 FROM members INDEXED BY members_of_event WHERE event = ?1 AND hold IS NOT NULL";
+                      UNION ALL SELECT 1 FROM members INDEXED BY members_of_event WHERE event = ?1 AND hold IS NOT NULL
+                      UNION ALL SELECT 1 FROM watches WHERE event = ?1
+                      UNION ALL SELECT 1 FROM flow_events JOIN flows ON flows.id = flow
+                      WHERE flow_events.event = ?1 AND state NOT IN ('done', 'cancelled')";
         if !exists(db, needed, [id])? {
+            flows_of(db, *id, *seq)?;
             run(db, "DELETE FROM members WHERE event = ?", [id])?;
             delete_counted(db, "DELETE FROM jobs WHERE event = ? RETURNING octet_length(spec)", id)?;
             let sql = "DELETE FROM events WHERE seq = ? RETURNING octet_length(details) + octet_length(body)";
@@ -69,6 +74,17 @@ pub fn events(db: &Db, seq: i64, retention: Retention, now: Timestamp) -> Result
         }
     }
     Ok(oldest.last().map(|(seq, ..)| *seq))
+}
+
+/// A flow that is over goes with the latest of its events.
+fn flows_of(db: &Db, event: EventId, seq: i64) -> Result<()> {
+    let sql = "DELETE FROM flow_events WHERE event = ? RETURNING flow";
+    for flow in all(db, sql, [event], |row| row.get::<String>(0))? {
+        let sql = "DELETE FROM flows WHERE id = ? AND event = ? RETURNING octet_length(spec)";
+        let size: Option<i64> = value(db, sql, params![flow, event])?;
+        size.iter().for_each(|size| grow(db, -size - super::flows::FLOW_BYTES));
+    }
+    run(db, "DELETE FROM signals WHERE seq = ?", [seq])
 }
 
 /// One step over the keys after `key`.
@@ -84,6 +100,7 @@ pub fn leftovers(db: &Db, retention: Retention, now: Timestamp) -> Result<()> {
     let before = [cutoff(retention, now)];
     let sql = "DELETE FROM jobs WHERE event IS NULL AND state IN ('done', 'cancelled') AND finished < ? RETURNING octet_length(spec)";
     delete_counted(db, sql, cutoff(retention, now))?;
+    delete_counted(db, "DELETE FROM memory WHERE expires <= ? RETURNING octet_length(value)", millis(now))?;
     run(db, "DELETE FROM counts WHERE hour < ? AND hour >= 0", before)?;
     run(db, "DELETE FROM troubles WHERE latest < ? AND untold = 0", before)?;
     run(db, "DELETE FROM questions WHERE expires < ?", before)?;

@@ -15,10 +15,13 @@ pub fn enqueue(db: &Db, job: &NewJob, now: Timestamp) -> Result<Queued> {
     let spec = serde_json::to_string(&job.spec)?;
     prune::grow(db, spec.len() as i64 + prune::ROW_BYTES);
     let expires = pacing.max_age_ms.map(|age| millis(now) + age as i64);
-    let sql = "INSERT INTO jobs (id, event, rule, action, kind, lane, concurrency, state, created, due, expires, spec)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?9, ?10, ?11)";
+    let sql =
+        "INSERT INTO jobs (id, event, rule, action, kind, lane, concurrency, state, created, due, expires, spec, flow)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?9, ?10, ?11, ?12)";
+    let flow = job.spec.step.as_ref().map(|step| &step.flow);
     let (name, queue) = (action.name(), action.queue().name());
-    let row = params![job.id, event, &**rule, name, queue, lane, pacing.concurrency, state, millis(now), expires, spec];
+    let row =
+        params![job.id, event, &**rule, name, queue, lane, pacing.concurrency, state, millis(now), expires, spec, flow];
     run(db, sql, row)?;
     if let (Action::Chat(_), Some(lane)) = (action, &lane) {
         turns::let_owner_pass(db, lane)?;

@@ -5,9 +5,10 @@ use jiff::Timestamp;
 use super::stats::add;
 use super::{Db, Row, all, bounded, changed, events, exists, first, later, millis, params, run, time, value};
 use crate::event::EventId;
-use crate::event::storm::{Limit, Overflow};
+use crate::event::storm::{Limit, Overflow, Threshold};
 use crate::store::{Group, HoldNote, HoldRecord, Receipt, Release, ReleaseOutcome, Result, StoreError, StoredMember};
 
+const TOO_FEW: &str = "too few events came for its `threshold`";
 /// A digest is rendered in memory, so a larger overflow becomes several.
 const MAX_DIGEST: u32 = 5000;
 /// How soon to look again when only the estimates of unfinished runs fill a token limit.
@@ -16,7 +17,7 @@ const ESTIMATE_WAIT_MS: i64 = 500;
 macro_rules! select_groups {
     ($rest:literal) => {
         concat!(
-            "SELECT id, rule, coalesce(key, limit_key), limit_key, events, due, reason, CASE state WHEN 'limited' THEN latest END FROM holds ",
+            "SELECT id, rule, coalesce(key, limit_key), limit_key, events, due, reason, CASE state WHEN 'limited' THEN latest END, state FROM holds ",
             $rest
         )
     };
@@ -33,22 +34,81 @@ fn read_group(row: &Row) -> Result<Group> {
         due: time(row.get(5)?),
         reason: row.get(6)?,
         limited_since: row.get::<Option<i64>>(7)?.map(time),
+        is_counting: row.get::<&str>(8)? == "counting",
     })
 }
 
 /// Gives its group.
 pub fn hold(db: &Db, record: &HoldRecord, now: Timestamp) -> Result<Option<i64>> {
-    let HoldRecord { rule, event, batch, limit_key, member, .. } = record;
+    let HoldRecord { rule, event, member, .. } = record;
+    let (id, counted) = match &record.threshold {
+        Some((key, threshold)) => count(db, record, &bounded(key.clone()), threshold, now)?,
+        None => (join(db, record, 1, now)?, None),
+    };
+    let runs = member.own_jobs.iter().filter(|job| job.action.name() == "agent").count() as i64;
+    let sql = "INSERT INTO members (hold, event, rule, runs, spec) VALUES (?, ?, ?, ?, ?)";
+    run(db, sql, params![id, event, &**rule, runs, serde_json::to_string(member)?])?;
+    let Some(events) = counted else { return Ok(id) };
+    let next = join(db, record, events, now)?;
+    run(db, "UPDATE members SET hold = ? WHERE hold = ?", [next, id])?;
+    run(db, "DELETE FROM holds WHERE id = ?", [id]).map(|()| next)
+}
+
+/// Counts one more event towards a threshold. Gives the group, and if that is now full, how many it has.
+fn count(
+    db: &Db,
+    record: &HoldRecord,
+    key: &str,
+    threshold: &Threshold,
+    now: Timestamp,
+) -> Result<(Option<i64>, Option<u32>)> {
+    let sql = select_groups!("WHERE state = 'counting' AND rule = ? AND key = ?");
+    if let Some(group) = first(db, sql, params![&*record.rule, key], read_group)? {
+        // In the order of their coming, so that this stops at the first that still counts.
+        let sql = "SELECT members.seq FROM members LEFT JOIN events ON events.id = event
+                   WHERE hold = ? AND (time IS NULL OR time >= ?) ORDER BY members.seq LIMIT 1";
+        let oldest: Option<i64> = value(db, sql, [group.id, millis(now) - threshold.per.as_millis() as i64])?;
+        settle(db, &group, oldest.map_or(i64::MAX, |seq| seq - 1), "ignored", TOO_FEW, None)?;
+    }
+    let (due, reason) =
+        (later(now, threshold.per) + 1, format!("it counts towards a `threshold` of {}", threshold.count));
+    let sql =
+        "UPDATE holds SET events = events + 1, latest = ?, due = ? WHERE state = 'counting' AND rule = ? AND key = ?
+               RETURNING id, events";
+    let mut counted: Vec<(i64, u32)> = all(db, sql, params![millis(now), due, &*record.rule, key], |row| row.tuple())?;
+    if counted.is_empty() {
+        let sql = "INSERT INTO holds (rule, key, limit_key, state, started, latest, events, due, reason)
+                   VALUES (?1, ?2, '', 'counting', ?3, ?3, 1, ?4, ?5) RETURNING id, events";
+        counted = all(db, sql, params![&*record.rule, key, millis(now), due, reason], |row| row.tuple())?;
+    }
+    let (id, events) = counted.pop().unzip();
+    Ok((id, events.filter(|events| *events >= threshold.count)))
+}
+
+pub fn end_count(db: &Db, group: &Group, now: Timestamp) -> Result<()> {
+    if exists(db, "SELECT 1 FROM holds WHERE id = ? AND due <= ?", [group.id, millis(now)])? {
+        settle(db, group, i64::MAX, "ignored", TOO_FEW, None)?;
+    }
+    Ok(())
+}
+
+/// Makes room for so many more events in the record's batch, or in a group of their own. Gives that group.
+fn join(
+    db: &Db,
+    HoldRecord { rule, batch, limit_key, .. }: &HoldRecord,
+    more: u32,
+    now: Timestamp,
+) -> Result<Option<i64>> {
     let sql = "SELECT id, started, events, due, postponed FROM holds WHERE state = 'open' AND rule = ? AND key = ?";
     let (key, limit_key) = (batch.as_ref().map(|(key, _)| bounded(key.clone())), bounded(limit_key.clone()));
     let open: Option<(i64, i64, u32, i64, bool)> = first(db, sql, params![&**rule, key], |row| row.tuple())?;
-    let (started, count) = open.map_or((now, 1), |(_, started, events, ..)| (time(started), events + 1));
+    let (started, count) = open.map_or((now, more), |(_, started, events, ..)| (time(started), events + more));
     let collecting = batch.as_ref().map(|(_, batching)| batching).filter(|batching| count < batching.max);
     let (state, due) = collecting.map_or(("closed", now), |batching| {
         ("open", batching.closes(started, now, open.map(|(.., due, _)| time(due))))
     });
     let reason = if collecting.is_some() { "its batch is still collecting" } else { "it is about to fire" };
-    let id = match open {
+    Ok(match open {
         // It has had its quiet, and a latecomer must not make it miss its hour.
         Some((id, .., true)) => {
             let sql = "UPDATE holds SET state = ?, latest = ?, events = ? WHERE id = ?";
@@ -61,18 +121,15 @@ pub fn hold(db: &Db, record: &HoldRecord, now: Timestamp) -> Result<Option<i64>>
         }
         None => {
             let sql = "INSERT INTO holds (rule, key, limit_key, state, started, latest, events, due, reason)
-                       VALUES (?1, ?2, ?3, ?4, ?5, ?5, 1, ?6, ?7) RETURNING id";
-            value(db, sql, params![&**rule, key, limit_key, state, millis(now), millis(due), reason])?
+                       VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?8, ?6, ?7) RETURNING id";
+            value(db, sql, params![&**rule, key, limit_key, state, millis(now), millis(due), reason, count])?
         }
-    };
-    let runs = member.own_jobs.iter().filter(|job| job.action.name() == "agent").count() as i64;
-    let sql = "INSERT INTO members (hold, event, rule, runs, spec) VALUES (?, ?, ?, ?, ?)";
-    run(db, sql, params![id, event, &**rule, runs, serde_json::to_string(member)?]).map(|_| id)
+    })
 }
 
 /// The group that is due first, whenever that is. With `skip_limited`, not one that waits for room.
 pub fn next(db: &Db, skip_limited: bool) -> Result<Option<Group>> {
-    let sql = select_groups!("WHERE NOT (? = 1 AND state = 'limited') ORDER BY due, id LIMIT 1");
+    let sql = select_groups!("WHERE NOT (? = 1 AND state IN ('limited', 'counting')) ORDER BY due, id LIMIT 1");
     first(db, sql, [skip_limited], read_group)
 }
 
@@ -81,7 +138,8 @@ pub fn list(db: &Db, limit: u32) -> Result<Vec<Group>> {
 }
 
 pub fn held_events(db: &Db) -> Result<u32> {
-    Ok(value(db, "SELECT CAST(coalesce(sum(events), 0) AS BIGINT) FROM holds", params![])?.unwrap_or(0))
+    Ok(value(db, "SELECT CAST(coalesce(sum(events), 0) AS BIGINT) FROM holds WHERE state != 'counting'", params![])?
+        .unwrap_or(0))
 }
 
 pub fn members(db: &Db, group: i64) -> Result<Vec<StoredMember>> {

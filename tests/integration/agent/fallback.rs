@@ -54,7 +54,7 @@ fn a_run_that_cannot_run_gives_way_to_its_fallback_also_across_a_crash() {
             let ids = ["a", "b", "c"].map(|text| gateway.accept("in", json!({ "text": text })).run_id());
             until("a try of each", || gateway.jobs().iter().filter(|job| !job.error().is_empty()).count() == 3);
             gateway.crash_and_restart();
-                        for text in ["Plain: a", "Plain: b", "Plain: c"] {
+            for text in ["Plain: a", "Plain: b", "Plain: c"] {
                 gateway.mock.telegram.wait_for_text(text);
             }
             assert_eq!(gateway.jobs().iter().filter(|job| job.action == "send").count(), 3);
@@ -121,4 +121,30 @@ fn a_transform_that_switches_delivery_on_uses_the_mappings_channel() {
     let gateway = gateway.config(json!({ "hooks": { "mappings": [mapping] } })).start();
     gateway.accept("in", "{}");
     assert_eq!(gateway.mock.telegram.first().chat(), "7");
+}
+
+#[test]
+fn an_alarm_is_not_silenced_by_a_failed_message_an_invisible_reply_or_an_empty_fallback() {
+    let gateway = running("fallback: '{{plain}}', alarm: true, tools: [message]").start();
+    gateway.mock.model.script([
+        Answer::calls("message", json!({})),
+        Answer::says("\u{200b}"),
+        Answer::says("NO_REPLY"),
+    ]);
+    gateway.accept("in", json!({ "text": "down", "plain": "Down." }));
+    assert_eq!(told(&gateway), ["Down."]);
+    gateway.accept("in", json!({ "text": "down" }));
+    gateway.hasten_notices();
+    assert_has(&gateway.console(), &["kept silent on an alarm"]);
+}
+
+#[test]
+fn overdue_runs_do_not_each_wait_for_a_model_that_hangs() {
+    let gateway = running("fallback: Plain, fallbackAfter: 1s, timeoutSeconds: 3").start();
+    gateway.mock.model.hold();
+    for _ in 0..20 {
+        gateway.accept("in", json!({ "text": "down" }));
+    }
+    gateway.mock.telegram.wait_for(20);
+    assert!(gateway.mock.model.count() < 20);
 }

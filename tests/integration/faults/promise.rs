@@ -111,7 +111,7 @@ fn every_event_arrives_or_the_owner_is_told() {
     for (seed, gateway) in [(1, Some(Gateway::on_sqlite())), (2, Gateway::on_postgres())] {
         let Some(seen) = gateway.map(|gateway| run(gateway, seed, true)) else { continue };
         assert_eq!(broken_promises(&seen), BTreeSet::new(), "{seen}");
-        assert_has(&seen, &["[cut: ", "failed for good", "did not tell you all"]);
+        assert_has(&seen, &["[cut: ", "failed for good", "was not delivered", "did not tell you all"]);
     }
 }
 

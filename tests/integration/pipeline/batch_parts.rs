@@ -129,3 +129,36 @@ fn a_flood_of_mail_gets_60_runs_and_the_rest_waits_for_a_digest() {
     gateway.sql("UPDATE holds SET due = 0");
     assert_has(&gateway.mock.model.wait_for_text("240 mails").fenced(), &["Subject of m60.", "Subject of m299."]);
 }
+
+#[test]
+fn a_batch_never_sends_one_persons_events_to_another() {
+    let script = "export default ({ payload }) => ({ message: `${payload.n}`, to: payload.n < 4 ? '1' : '2' })";
+    let cases = [
+        (
+            "transform: { module: t.mjs }, actions: [send: { text: x, channel: telegram }] }",
+            ["1 1\n\n2\n\n3", "2 4\n\n5"],
+        ),
+        (
+            "actions: [send: { text: '{{#each @batch}}{{n}}{{/each}}', channel: telegram, to: '{{#if (lt n 4)}}1{{else}}2{{/if}}' }] }",
+            ["1 123", "2 45"],
+        ),
+    ];
+    for (rest, wanted) in cases {
+        let gateway = batching("max: 5", rest).file("rules/t.mjs", script).start();
+        post_five(&gateway);
+        assert_eq!(
+            sorted(gateway.mock.telegram.calls().iter().map(|call| format!("{} {}", call.chat(), call.text()))),
+            wanted
+        );
+    }
+}
+
+#[test]
+fn a_batch_is_an_alarm_if_any_of_its_events_is() {
+    let run =
+        "agent: { message: '{{@batch.length}}', fallback: Alarm., alarm: payload.n == 2, channel: telegram, to: 7 }";
+    let gateway = batching("max: 5", &format!("actions: [{run}] }}")).start();
+    gateway.mock.model.always(Answer::says("NO_REPLY"));
+    post_five(&gateway);
+    assert_eq!(gateway.mock.telegram.texts(), ["Alarm."]);
+}

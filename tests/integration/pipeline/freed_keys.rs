@@ -146,3 +146,22 @@ fn a_rule_that_errs_with_no_other_work_refuses_the_request_and_passes_it_to_nobo
     gateway.post("in", "{}").assert_status(400);
     assert_eq!(gateway.jobs().len(), 0);
 }
+
+#[test]
+fn a_repeat_redoes_only_the_action_of_a_batch_that_died_and_dismisses_its_job() {
+    let storm = "batch: { max: 1 }, dedupe: { key: k }";
+    let gateway = with_rules(&format!(
+        "  - {{ id: it, match: {{ path: in }}, {storm}, actions: [{}, {}] }}",
+        send(1, "a"),
+        send(2, "a")
+    ));
+    refuse_if(&gateway, |call| call.chat() == "2");
+    for calls in 2..=4 {
+        gateway.accept("in", "{}");
+        gateway.mock.telegram.wait_for(calls);
+        gateway.settle();
+    }
+    assert_eq!(sent(&gateway), ["1 a", "2 a", "2 a", "2 a"]);
+    assert_eq!(gateway.jobs_in("failed").len(), 1);
+    assert_has(gateway.jobs_in("cancelled")[0].error(), &["a repeat of its event has taken its place"]);
+}

@@ -41,6 +41,12 @@ impl Inbox {
     }
 
     /// A message in the sender's private chat, unless `fields` names another.
+    /// Presses a button under one of the bot's messages.
+    pub fn press(&self, sender: i64, data: &str) -> u64 {
+        let message = json!({ "message_id": 1, "chat": { "id": sender, "type": "private" } });
+        self.push(sender, json!({ "id": "1", "message": message, "data": data }))
+    }
+
     pub fn push(&self, sender: i64, fields: Value) -> u64 {
         let mut id = 0;
         self.messages.send_modify(|messages| {
@@ -71,6 +77,7 @@ impl Inbox {
     pub(super) async fn serve(&self, call: &Call) -> Option<String> {
         let result = match call.target.split('?').next()?.rsplit('/').next()? {
             "getUpdates" => self.updates(&call.json).await,
+            "answerCallbackQuery" => json!(true),
             "getMe" => json!({ "id": 1234, "is_bot": true, "first_name": "Kiln", "username": Self::BOT_NAME }),
             "getFile" => json!({ "file_id": "v1", "file_size": Self::AUDIO.len(), "file_path": "voice/note.oga" }),
             "note.oga" => return Some(Self::AUDIO.into()),
@@ -87,6 +94,6 @@ impl Inbox {
         let mut messages = self.messages.subscribe();
         drop(tokio::time::timeout(timeout, messages.wait_for(|messages| messages.len() as u64 >= first)).await);
         let all = (1..).zip(messages.borrow().clone());
-        all.filter(|(id, _)| *id >= first).map(|(id, message)| json!({ "update_id": id, "message": message })).collect()
+        all.filter(|(id, _)| *id >= first).map(|(id, message)| json!({ "update_id": id, (if message["data"].is_null() { "message" } else { "callback_query" }): message })).collect()
     }
 }

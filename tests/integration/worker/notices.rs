@@ -108,7 +108,7 @@ fn a_broken_gate_cannot_hold_back_the_notice_about_it() {
     gateway.accept("in", "{}");
     gateway.wait_for_job("failed");
     gateway.hasten_notices();
-    assert_has(&gateway.console(), &["`gate` failed", "`it` failed for good"]);
+    assert_has(&gateway.console(), &["`gate` failed", "`it` was not delivered"]);
     assert_eq!(
         (gateway.mock.telegram.count(), gateway.sql("SELECT 1 FROM troubles WHERE untold > 0").as_str()),
         (0, "")

@@ -1,0 +1,195 @@
+//! Gives a flow its turn: reads what it knows, evaluates the turn, and commits that.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::commit::{self, Terms};
+use super::{Engine, ItemPayloads, Processed};
+use crate::event::flow::{Awaited, FlowPosition, FlowState, FlowTurn, News, StepError, StepRecord};
+use crate::event::frame::{Frame, StoredFrame};
+use crate::event::plan::Item;
+use crate::event::{Action, Event, EventId};
+use crate::lang::value::text;
+use crate::store::{
+    self, EventCommit, Flow, FlowDetail, FlowStep, Job, State, StoreError, Trouble, TroubleKind, TurnCommit,
+};
+
+/// What a step whose job is done gives to the later ones.
+pub fn result_of(job: &Job) -> Value {
+    let result = &job.output;
+    match &job.spec.action {
+        Action::Agent(run) if run.form.is_none() && result["replyDisposition"] != "visible" => Value::Null,
+        Action::Agent(_) | Action::Http(_) | Action::Exec(_) | Action::Js(_) => result["output"].clone(),
+        Action::Send(_) => json!({ "messageId": result["messageId"] }),
+        _ => Value::Null,
+    }
+}
+
+fn news_of(job: &Job) -> News {
+    match (job.state, job.output["lost"].as_str()) {
+        (State::Done, Some(why)) => News::Lost(why.into()),
+        (State::Done, None) => News::Result(result_of(job)),
+        (State::Cancelled, _) => News::Cancelled,
+        (State::Failed | State::Expired | State::Unknown, _) => {
+            let status = job.progress[store::FAILED_STATUS].as_u64();
+            News::Failed(StepError {
+                message: job.error.clone().unwrap_or_default(),
+                status: status.map(|it| it as u16),
+            })
+        }
+        _ => News::Nothing,
+    }
+}
+
+impl Engine<'_> {
+    /// `None` if the flow is not due, or has changed meanwhile and is due again. One that cannot be read is given up.
+    pub async fn take_turn(self, id: &str, now: Timestamp) -> store::Result<Option<Processed>> {
+        match self.try_turn(id, now).await {
+            Err(error @ (StoreError::Unreadable(_) | StoreError::Refused(_) | StoreError::Column(_))) => {
+                tracing::error!("flow {id} is dead: {error}");
+                self.store.give_up_flow(id.into(), error.to_string(), now).await.map(|()| None)
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn try_turn(self, id: &str, now: Timestamp) -> store::Result<Option<Processed>> {
+        let is_due = |detail: &FlowDetail| detail.flow.due.is_some_and(|due| due <= now);
+        let Some(FlowDetail { flow, jobs }) = self.store.flow_detail(id.into()).await?.filter(is_due) else {
+            return Ok(None);
+        };
+        let listeners =
+            self.rules.rule(&flow.rule).and_then(|rule| rule.flow.as_ref()).map_or(&flow.listeners, |it| &it.listeners);
+        let at = FlowPosition {
+            id: flow.id.clone(),
+            frames: self.frames(&flow.spec.frames).await?,
+            lineage: flow.spec.lineage.clone(),
+            progress: flow.progress.clone(),
+            results: self.results(&flow, &jobs).await?,
+            news: self.news(&flow, &jobs).await?,
+            has_stale_keys: *listeners != flow.listeners,
+            now,
+        };
+        let latest = at.frames.last().ok_or(StoreError::Refused("it has no event".into()))?;
+        let mut event = Event { time: now, ..latest.event.clone() };
+        // Its sender's key has done its work.
+        event.request.iter_mut().for_each(|request| request.idempotency_key = None);
+        let (mut plan, script_log) =
+            self.answered(&event, at.frames.len() > 20, |results| self.rules.advance(&flow.rule, &at, results)).await?;
+        let Some(mut turn) = plan.turn.clone() else { return Ok(None) };
+        let terms = Terms { status: 200, delivery: None, members: &[], mode: self.mode };
+        let mut commit =
+            (plan.has_work() || !plan.emitted.is_empty()).then(|| commit::build(&event, &plan, terms)).transpose()?;
+        // A repeat of its event would do again what has been done since.
+        let has_acted =
+            flow.progress.steps.iter().any(|step| step.awaits.is_none() && step.action != "wait" && !step.is_skipped);
+        let claims = if has_acted { Vec::new() } else { flow.spec.claims.clone() };
+        commit.iter_mut().for_each(|commit| tie(commit, &flow.id, &mut turn, &claims));
+        // A job that dies has freed its keys, and is a trouble, already.
+        let is_own_death = turn.state == FlowState::Dead && !has_died_by_job(&turn, &jobs);
+        let why = turn.error.as_deref().filter(|_| is_own_death).map(|why| format!("flow {}: {why}", flow.id));
+        why.iter()
+            .filter(|_| self.mode.is_live())
+            .for_each(|why| tracing::error!("`{}`: {}", flow.rule, why.replace(char::is_control, " ")));
+        let trouble = why
+            .filter(|_| !at.lineage.is_of_trouble())
+            .map(|why| Trouble::new(TroubleKind::Flow, &flow.rule, &why, Some(flow.event)));
+        let is_used = |event: &EventId| {
+            turn.progress.steps.iter().any(|step| step.event.as_ref().is_some_and(|(used, _)| used == event))
+        };
+        let used = match &at.news {
+            News::Signal { event, item, .. } if turn.state != FlowState::Dead || is_used(event) => {
+                Some((*event, item.clone()))
+            }
+            _ => None,
+        };
+        let listeners = if turn.cancel_keys.is_some() { listeners } else { &flow.listeners }.clone();
+        let freed = if is_own_death { claims } else { Vec::new() };
+        plan.turn = Some(turn.clone());
+        let given = TurnCommit { flow: flow.id, version: flow.version, turn, listeners, used, commit, freed, trouble };
+        let receipt = self.store.take_turn(given, now).await?;
+        Ok(receipt.map(|receipt| Processed { event, plan, status: 200, receipt, script_log }))
+    }
+
+    async fn stored_event(self, id: EventId) -> store::Result<Event> {
+        self.store.event(id).await?.ok_or_else(|| StoreError::Refused(format!("its event {id} is gone")))
+    }
+
+    pub(super) async fn frames(self, stored: &[StoredFrame]) -> store::Result<Vec<Frame>> {
+        let (mut frames, mut items): (Vec<Frame>, _) = (Vec::new(), ItemPayloads::default());
+        for StoredFrame { event, item, bindings } in stored {
+            // The items of one `forEach` share their event.
+            let event = match frames.last().filter(|last| last.event.id == *event) {
+                Some(last) => last.event.clone(),
+                None => self.stored_event(*event).await?,
+            };
+            frames.push(items.frame(event, item, bindings));
+        }
+        Ok(frames)
+    }
+
+    async fn payload_of(self, event: EventId, item: &Option<Item>) -> store::Result<(Event, Value)> {
+        let frame = ItemPayloads::default().frame(self.stored_event(event).await?, item, &Default::default());
+        Ok((frame.event, Value::clone(&frame.payload)))
+    }
+
+    /// By step id.
+    pub async fn results(self, flow: &Flow, jobs: &[Job]) -> store::Result<serde_json::Map<String, Value>> {
+        let mut results = serde_json::Map::new();
+        for (id, step) in flow.progress.steps.iter().filter_map(|step| Some((step.id.clone()?, step))) {
+            let result = match (&step.event, job_of(step, jobs).filter(|_| step.has_jobs_result())) {
+                (Some((event, item)), _) => self.payload_of(*event, item).await?.1,
+                (_, Some(job)) => result_of(job),
+                _ => step.value.clone(),
+            };
+            results.insert(id, result);
+        }
+        Ok(results)
+    }
+
+    async fn news(self, flow: &Flow, jobs: &[Job]) -> store::Result<News> {
+        let Some((step, awaited)) = flow.progress.steps.last().and_then(|step| Some((step, step.awaits.as_ref()?)))
+        else {
+            return Ok(News::Nothing);
+        };
+        let of_job = || job_of(step, jobs).map_or(News::Failed("its job is gone".to_owned().into()), news_of);
+        Ok(match awaited {
+            _ if let Some(value) = flow.inbox.get("value") => News::Result(value.clone()),
+            _ if let Some(error) = flow.inbox.get("error") => News::Failed(text(error).into_owned().into()),
+            Awaited::Job => of_job(),
+            Awaited::Answer { .. } => {
+                Some(of_job()).filter(|news| !matches!(news, News::Result(_))).unwrap_or(News::Nothing)
+            }
+            Awaited::Event { key, until } => match self.store.signal_for(flow.id.clone(), key.clone(), *until).await? {
+                Some((id, item)) => {
+                    let (event, payload) = self.payload_of(id, &item).await?;
+                    News::Signal { event: id, item, payload, provenance: event.lineage.provenance }
+                }
+                None => News::Nothing,
+            },
+            Awaited::Memory | Awaited::Time { .. } | Awaited::Repeat { .. } => News::Nothing,
+        })
+    }
+}
+
+pub fn job_of<'a>(step: &StepRecord, jobs: &'a [Job]) -> Option<&'a Job> {
+    jobs.iter().find(|job| Some(job.id) == step.job)
+}
+
+fn has_died_by_job(turn: &FlowTurn, jobs: &[Job]) -> bool {
+    let failed = turn.progress.steps.last().filter(|step| step.awaits.is_some() && step.error.is_some());
+    failed.and_then(|step| job_of(step, jobs)).is_some_and(|job| State::DEAD.contains(&job.state))
+}
+
+/// Ties the job that the flow now waits for to its step.
+fn tie(commit: &mut EventCommit, flow: &str, turn: &mut FlowTurn, claims: &[store::Claim]) {
+    let Some(own) = commit.firings.first_mut() else { return };
+    // It was counted when it began.
+    own.counts_for = None;
+    if let Some((job, step)) = own.jobs.last_mut().zip(turn.progress.steps.last_mut()).filter(|_| turn.has_new_job) {
+        step.job = Some(job.id);
+        job.spec.step =
+            Some(FlowStep { flow: flow.into(), is_tolerant: turn.is_tolerant, results: turn.results.take() });
+        job.spec.claims = if turn.is_tolerant { Vec::new() } else { claims.to_vec() };
+    }
+}

@@ -1,0 +1,65 @@
+//! Remembered values. A change is made inside its event's transaction, under its key's lock.
+
+use jiff::Timestamp;
+use serde_json::{Number, Value};
+
+use super::{Db, Row, all, first, later, millis, params, prune, run, time};
+use crate::event::Provenance;
+use crate::event::flow::{MemoryChange, MemoryChangeKind};
+use crate::lang::value;
+use crate::store::{MemoryOutcome, Remembered, Result};
+
+fn read(row: &Row) -> Result<Remembered> {
+    let (key, value, provenance, updated, expires): (_, &str, &str, _, Option<i64>) = row.tuple()?;
+    let (value, provenance) = (serde_json::from_str(value)?, serde_json::from_str(provenance)?);
+    Ok(Remembered { key, value, provenance, updated: time(updated), expires: expires.map(time) })
+}
+
+pub fn get(db: &Db, key: &str, now: Timestamp) -> Result<Option<Remembered>> {
+    // No such key can be stored, and PostgreSQL would refuse the question.
+    if key.contains('\0') {
+        return Ok(None);
+    }
+    let sql = "SELECT key, value, provenance, updated, expires FROM memory WHERE key = ? AND (expires IS NULL OR expires > ?)";
+    first(db, sql, params![key, millis(now)], read)
+}
+
+pub fn list(db: &Db, prefix: &str, now: Timestamp) -> Result<Vec<Remembered>> {
+    let sql = "SELECT key, value, provenance, updated, expires FROM memory
+               WHERE substr(key, 1, length(?1)) = ?1 AND (expires IS NULL OR expires > ?2) ORDER BY key";
+    all(db, sql, params![prefix, millis(now)], read)
+}
+
+/// Whole numbers stay whole as long as they fit.
+fn sum(stored: &Number, amount: &Number) -> Option<Number> {
+    let whole = stored.as_i64().zip(amount.as_i64()).and_then(|(stored, amount)| stored.checked_add(amount));
+    whole.map(Number::from).or_else(|| Number::from_f64(stored.as_f64()? + amount.as_f64()?))
+}
+
+pub fn change(
+    db: &Db,
+    MemoryChange { key, kind, lifetime }: &MemoryChange,
+    by: &Provenance,
+    now: Timestamp,
+) -> Result<MemoryOutcome> {
+    let mut provenance = by.clone();
+    let value = match kind {
+        MemoryChangeKind::Forget => None,
+        MemoryChangeKind::Set(value) => Some(value.clone()),
+        MemoryChangeKind::Add(amount) => {
+            let stored = get(db, key, now)?;
+            stored.iter().for_each(|stored| provenance.absorb(&stored.provenance));
+            let number = stored.map_or(Some(0.into()), |stored| value::number(&stored.value));
+            let Some(sum) = number.and_then(|number| sum(&number, amount)) else {
+                return Ok(Err(format!("`{key}` holds no number to add to")));
+            };
+            Some(sum.into())
+        }
+    };
+    prune::delete_counted(db, "DELETE FROM memory WHERE key = ? RETURNING octet_length(value)", key)?;
+    let Some(value) = value else { return Ok(Ok(Value::Null)) };
+    let (text, expires) = (value.to_string(), lifetime.map(|lifetime| later(now, lifetime)));
+    prune::grow(db, text.len() as i64 + prune::ROW_BYTES);
+    let row = params![key, millis(now), expires, serde_json::to_string(&provenance)?, text];
+    run(db, "INSERT INTO memory VALUES (?, ?, ?, ?, ?)", row).map(|()| Ok(value))
+}

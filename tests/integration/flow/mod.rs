@@ -1,0 +1,9 @@
+//! Rules with `steps`, and the keys that remember, count and miss. What needs no process is in `rules/` and the docs.
+
+mod load_errors;
+mod memory;
+mod steps;
+mod typed;
+mod waits;
+
+use crate::support::new_gateway;

@@ -180,11 +180,14 @@ async fn open_store(snapshot: &Snapshot) -> anyhow::Result<Store> {
     if snapshot.settings.store.is_some() || snapshot.paths.store().exists() {
         return crate::app::open_store(snapshot, "").await;
     }
-    // The file that does not load may be the one that names the store.
-    if snapshot.paths.data().exists()
-        && let Some(problem) = snapshot.rule_errors().next()
-    {
-        anyhow::bail!("cannot tell where the store is: {}", problem.one_line());
+    if snapshot.paths.data().exists() {
+        ensure_store_is_known(snapshot)?;
     }
     Ok(Store::in_memory()?)
+}
+
+/// A file that does not load may be the one that names the store.
+fn ensure_store_is_known(snapshot: &Snapshot) -> anyhow::Result<()> {
+    let problem = snapshot.rule_errors().next().filter(|_| snapshot.settings.store.is_none());
+    problem.map_or(Ok(()), |problem| anyhow::bail!("cannot tell where the store is: {}", problem.one_line()))
 }

@@ -58,9 +58,12 @@ pub enum Command {
 
 pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCode> {
     // What is set before the first start must last too.
-    let store = match command {
-        Command::Set { .. } => crate::app::open_store(snapshot, "").await?,
-        _ => super::open_store(snapshot).await?,
+    let store = if matches!(command, Command::Set { .. }) && !snapshot.paths.store().exists() {
+        super::ensure_store_is_known(snapshot)?;
+        crate::config::first_run::create_private_folder(&snapshot.paths.data())?;
+        crate::app::open_store(snapshot, "").await?
+    } else {
+        super::open_store(snapshot).await?
     };
     let now = Timestamp::now();
     let find = async |key: &str| {

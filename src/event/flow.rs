@@ -198,6 +198,13 @@ pub struct FlowPosition {
     pub now: Timestamp,
 }
 
+impl FlowPosition {
+    /// In milliseconds, as the store makes a flow due.
+    pub fn has_reached(&self, time: Timestamp) -> bool {
+        time.as_millisecond() <= self.now.as_millisecond()
+    }
+}
+
 /// What a turn makes of its flow. Its jobs and events are those of the plan's first firing.
 #[derive(Debug, Clone)]
 pub struct FlowTurn {

@@ -43,7 +43,8 @@ impl Trigger {
 }
 
 pub fn check_event(name: &str) -> anyhow::Result<()> {
-    let is_known = names::is_custom(name) || names::built_in().any(|known| known == name);
+    let is_known =
+        names::is_custom(name) || name == names::CHAT_COMMAND || names::built_in().any(|known| known == name);
     ensure!(is_known, "there is no event `{name}`; {}", did_you_mean(name, names::built_in()).unwrap_or_default());
     Ok(())
 }

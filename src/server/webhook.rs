@@ -180,10 +180,8 @@ fn log(server: &Server, processed: &Processed, which: impl Fn() -> String) {
         });
     }
     if plan.firings.is_empty() && !plan.signals.is_empty() {
-        return drop(
-            request_log
-                .note(Topic::Accepted, || format!("accepted {} (event {}) for flows that wait", which(), event.id)),
-        );
+        request_log.note(Topic::Accepted, || format!("accepted {} (event {}) for flows that wait", which(), event.id));
+        return;
     }
     if plan.firings.is_empty() {
         request_log.note(Topic::Unmatched, || {

@@ -239,6 +239,36 @@ const steps = {
     await see(".plot .chosen");
   },
 
+  async "a flow shows its steps, and can be answered and cancelled"() {
+    await gateway.send("drafts", { title: HTML });
+    await gateway.send("drafts", { title: "Winter sale" });
+    await visit("Flows");
+    const flow = (title) => page.locator("[data-flow]", { hasText: title });
+    await flow("Winter sale").getByRole("button", { name: "post" }).waitFor();
+    await look("flows");
+    await assertInert();
+    await press("Cancel", flow("onerror"));
+    await press("post", flow("Winter sale"));
+    await see(".empty", "No flows");
+    await page.getByRole("link", { name: "Done" }).click();
+    await see(".step .output", "post");
+    await flow("Winter sale").getByRole("link", { name: "its event" }).click();
+    await see(".story .step", "Posted Winter sale");
+  },
+
+  async "the playground takes the results of steps"() {
+    await visit("Playground");
+    const steps = [
+      { id: "page", http: { method: "GET", url: "https://example.com/" } },
+      { send: { channel: "console", text: "Got {{@steps.page.title}}" } },
+    ];
+    await tryRules(JSON.stringify({ rules: [{ id: "fetch", steps }] }));
+    await see(".answer", "A rule would fail");
+    await page.getByLabel("Step results").fill('{"page": {"title": "a title"}}');
+    await see(".facts dd", "Got a title");
+    await page.getByLabel("Step results").fill("");
+  },
+
   async "the playground starts from an event, and judges as you type"() {
     await visit("Events");
     await row("/github", "unmatched").first().click();

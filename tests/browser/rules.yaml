@@ -52,3 +52,11 @@ rules:
   - id: pings
     match: { path: uptime }
     actions: []
+
+  - id: approve
+    match: { path: drafts }
+    steps:
+      - id: answer
+        ask: { channel: console, text: "Post {{title}}?", choices: [post, drop] }
+      - when: steps.answer == "post"
+        send: { channel: console, text: "Posted {{title}}" }

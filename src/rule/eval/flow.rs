@@ -92,7 +92,7 @@ impl Run<'_> {
         if let Some(last) = at.progress.steps.last() {
             position = self.locate(last)?;
             let stepped = match &last.awaits {
-                Some(Awaited::Repeat { until }) if *until <= at.now => self.begin(position, last.rounds + 1)?,
+                Some(Awaited::Repeat { until }) if at.has_reached(*until) => self.begin(position, last.rounds + 1)?,
                 Some(awaited) => self.settle(position, awaited)?,
                 None => None,
             };
@@ -149,7 +149,7 @@ impl Run<'_> {
                 self.learn(&provenance);
                 payload
             }
-            (News::Nothing, _) if awaited.until().is_some_and(|until| until <= at.now) => Value::Null,
+            (News::Nothing, _) if awaited.until().is_some_and(|until| at.has_reached(until)) => Value::Null,
             (News::Nothing, Awaited::Event { until, .. }) if at.has_stale_keys => {
                 if let Effect::Wait(Awaited::Event { key, .. }, _) =
                     self.render(|renderer| step.action.render(renderer))?

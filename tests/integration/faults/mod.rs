@@ -4,6 +4,7 @@
 mod checker;
 mod checker_cases;
 mod driver;
+mod flows;
 mod mocks;
 mod node;
 mod plan;

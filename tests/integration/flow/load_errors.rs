@@ -63,5 +63,5 @@ fn a_rule_that_is_switched_off_is_checked_but_leaves_its_events_to_the_next() {
     };
     Gateway::on_sqlite().rules(&rules("{{")).cli(&["rules", "check"]).assert_failure();
     let report = Gateway::on_sqlite().rules(&rules("x")).cli(&["rules", "test", "--path", "in", "--json"]).json();
-    assert_holds(&report, json!({ "rules": ["on"], "skipped": [{ "rule": "off" }] }));
+    assert_eq!((&report["rules"], &report["skipped"][0]["rule"]), (&json!(["on"]), &json!("off")));
 }

@@ -29,7 +29,9 @@ fn the_command_line_and_the_rules_share_the_memory() {
     gateway.post("in", json!({ "id": "b", "n": "x".repeat(70_000) })).assert_status(400);
     let listed = gateway.cli(&["state", "list", "--json"]).json();
     let seen = json!({ "key": "seen:a", "value": { "at": 5 }, "trust": "external", "expires": null });
-    assert_holds(&listed, json!([{ "key": "away", "value": true, "trust": "owner" }, seen]));
+    assert_holds(&listed[0], json!({ "key": "away", "value": true, "trust": "owner" }));
+    assert_holds(&listed[1], seen);
+    assert_eq!(listed[2], json!(null));
     gateway.cli(&["state", "delete", "away"]).assert_code(0);
     gateway.cli(&["state", "get", "away"]).assert_code(1);
 }

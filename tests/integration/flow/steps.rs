@@ -52,7 +52,7 @@ fn each_step_sees_the_results_before_it_and_the_history_shows_them() {
 fn a_crash_repeats_no_finished_step_and_forgets_no_timer() {
     let mut gateway = with_steps("", &[FETCH, "wait: 1s", &tell("{{@steps.page.title}}")]).start();
     gateway.start_flow(json!({}));
-    until("the first step's end", || gateway.jobs_in("done").len() == 1);
+    until("the first step's end", || !gateway.jobs_in("done").is_empty());
     gateway.crash_and_restart();
     gateway.wait_for_flows("done", 1);
     assert_eq!((gateway.mock.sink.count(), gateway.mock.telegram.texts()), (1, vec!["A page".to_owned()]));

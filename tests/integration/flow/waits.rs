@@ -19,10 +19,9 @@ fn an_event_that_came_during_an_earlier_step_counts_and_one_from_before_the_flow
     gateway.mock.sink.release();
     gateway.wait_for_flows("done", 1);
     assert_eq!(gateway.mock.telegram.texts(), ["7 success"]);
-    assert_holds(
-        &gateway.story(event.as_str().unwrap()),
-        json!({ "outcome": "fired", "flows": [{ "id": id, "role": "resumed" }] }),
-    );
+    let story = gateway.story(event.as_str().unwrap());
+    assert_eq!(story["outcome"], "fired");
+    assert_holds(&story["flows"][0], json!({ "id": id, "role": "resumed" }));
 
     gateway.start_flow(json!({}));
     assert_has(gateway.wait_for_flows("dead", 1)["error"].as_str().unwrap(), &["empty placeholder"]);

@@ -135,7 +135,7 @@ fn a_batch_never_sends_one_persons_events_to_another() {
     let script = "export default ({ payload }) => ({ message: `${payload.n}`, to: payload.n < 4 ? '1' : '2' })";
     let cases = [
         (
-            "transform: { module: t.mjs }, actions: [send: { text: x, channel: telegram }] }",
+            "transform: { module: t.mjs }, actions: [send: { text: x, channel: telegram, to: 9 }] }",
             ["1 1\n\n2\n\n3", "2 4\n\n5"],
         ),
         (

@@ -284,7 +284,11 @@ impl Gateway {
 
     /// SIGTERM, without waiting.
     pub fn terminate(&self) {
-        kill(Pid::from_raw(self.pid().try_into().unwrap()), Signal::SIGTERM).unwrap();
+        self.signal(Signal::SIGTERM);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.pid().try_into().unwrap()), signal).unwrap();
     }
 
     pub fn pid(&self) -> u32 {

@@ -40,13 +40,13 @@ impl Inbox {
         self.push(OWNER, json!({ "voice": voice }))
     }
 
-    /// A message in the sender's private chat, unless `fields` names another.
     /// Presses a button under one of the bot's messages.
     pub fn press(&self, sender: i64, data: &str) -> u64 {
         let message = json!({ "message_id": 1, "chat": { "id": sender, "type": "private" } });
         self.push(sender, json!({ "id": "1", "message": message, "data": data }))
     }
 
+    /// A message in the sender's private chat, unless `fields` names another.
     pub fn push(&self, sender: i64, fields: Value) -> u64 {
         let mut id = 0;
         self.messages.send_modify(|messages| {

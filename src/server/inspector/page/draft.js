@@ -24,6 +24,7 @@ const EXAMPLE = {
   headers: "x-github-event: workflow_run",
   query: "",
   payload: JSON.stringify({ workflow_run: { name: "Tests", conclusion: "failure" } }, null, 2),
+  results: "",
 };
 
 /** @returns {Draft} */
@@ -72,7 +73,7 @@ export function starterRule({ name, request, payload }) {
   return `${lines.filter(Boolean).join("\n")}\n`;
 }
 
-/** @param {Story} event @returns {Omit<Draft, "rules">} */
+/** @param {Story} event @returns {Omit<Draft, "rules" | "results">} */
 export function inputOf({ name, request, payload }) {
   const pairs = (/** @type {Fields | null | undefined} */ fields) =>
     Object.entries(fields ?? {}).map(([key, value]) => [key, String(value)]);
@@ -88,10 +89,19 @@ export function inputOf({ name, request, payload }) {
   };
 }
 
+/** @param {string} results @returns {Fields} */
+function resultsOf(results) {
+  try {
+    return JSON.parse(results.trim() || "{}");
+  } catch {
+    throw new Error('Write the step results as JSON, such as {"verdict": {"risk": "high"}}.');
+  }
+}
+
 /** Throws what is wrong with the event's fields. @param {Draft} draft */
-export function requestOf({ rules, kind, target, headers, query, payload }) {
+export function requestOf({ rules, kind, target, headers, query, payload, results }) {
   if (!target.trim()) throw new Error(kind === "path" ? "Give the webhook's path." : "Give the event's name.");
-  const common = { rules, payload: payload.trim() ? payload : "{}" };
+  const common = { rules, payload: payload.trim() ? payload : "{}", results: resultsOf(results) };
   if (kind !== "path") return { ...common, event: target.trim(), headers: {}, query: {} };
   const pairs = headers
     .split("\n")

@@ -43,7 +43,10 @@ export function explain(story) {
     const details = outcome === "unmatched" ? [whyUnmatched(story) || sentence(reason)] : [sentence(reason), advice];
     return { tone: toneOf(outcome), headline, details: details.flatMap((line) => line || []) };
   }
-  const fired = `Fired ${rules.join(", ")}`;
+  const fired = rules.length ? `Fired ${rules.join(", ")}` : "Reached a flow";
+  const own = story.flows.filter((flow) => flow.role === "started");
+  const deadFlow = own.find((flow) => flow.state === "dead");
+  if (deadFlow) return { tone: "bad", headline: `${fired}, but its flow is dead`, details: [deadFlow.error ?? ""] };
   const dead = jobs.find((job) => DEAD.includes(job.state));
   const troubled = dead ?? jobs.find((job) => job.state === "paused" || (job.state === "queued" && job.error));
   if (troubled) {
@@ -54,6 +57,7 @@ export function explain(story) {
   const details = [
     reason !== "it fired" && sentence(reason),
     jobs.length > 0 && `${done} of ${counted(jobs.length, "job")} done.`,
+    own.some((flow) => flow.state === "waiting") && "Its flow is waiting.",
     jobs.some((job) => job.state === "waiting") && "A note waits for the agent's next turn.",
   ];
   return { tone: "good", headline: fired, details: details.flatMap((line) => line || []) };

@@ -3,6 +3,7 @@
 import { session } from "./api.js";
 import { fill, h, part } from "./dom.js";
 import { eventsPage } from "./events.js";
+import { flowsPage } from "./flows.js";
 import { showHealth, watchHealth } from "./health.js";
 import { playgroundPage } from "./playground.js";
 import { queuePage } from "./queue.js";
@@ -15,6 +16,7 @@ import { empty } from "./widgets.js";
 const PAGES = new Map([
   ["events", eventsPage],
   ["queue", queuePage],
+  ["flows", flowsPage],
   ["rules", rulesPage],
   ["traffic", trafficPage],
   ["playground", playgroundPage],

@@ -40,6 +40,7 @@ export function playgroundPage({ query }, signal) {
     headers: h("textarea", { ...plain, rows: 3, wrap: "off", placeholder: "name: value" }),
     query: h("input", { ...plain, placeholder: "name=value&other=1" }),
     payload: editor("Payload"),
+    results: h("textarea", { ...plain, rows: 2, placeholder: '{"step id": "its result"}' }),
   };
   const names = /** @type {(keyof Draft)[]} */ (Object.keys(fields));
   const webhookOnly = h(
@@ -111,7 +112,14 @@ export function playgroundPage({ query }, signal) {
   const panes = [
     pane("Rules", [undo, copyButton("Copy", () => fields.rules.value)], fields.rules.element),
     pane("Verdict", null, answer, details),
-    pane("Event", picker, h("div", "target", fields.kind, fields.target), webhookOnly, fields.payload.element),
+    pane(
+      "Event",
+      picker,
+      h("div", "target", fields.kind, fields.target),
+      webhookOnly,
+      fields.payload.element,
+      h("label", "", "Step results", fields.results),
+    ),
   ];
   const head = pageHead(
     "Playground",

@@ -4,6 +4,7 @@ import { eventPath, get, post } from "./api.js";
 import { fill, h } from "./dom.js";
 import { eventRow } from "./event-row.js";
 import { explain, isKept } from "./explain.js";
+import { flowCard } from "./flow.js";
 import { counted, titleOf } from "./format.js";
 import { jobCard } from "./job.js";
 import { jsonTree } from "./json-tree.js";
@@ -66,7 +67,7 @@ function heading(event) {
 
 /** @param {Story} event */
 function fate(event) {
-  const { verdicts, holds, jobs, children } = event;
+  const { verdicts, holds, jobs, flows, children } = event;
   const { tone, headline, details } = explain(event);
   const holdItems = holds.map(({ rule, state, reason, due }) =>
     h(
@@ -76,11 +77,13 @@ function fate(event) {
       h("p", "", reason, state === "held" && due && [" · due ", time(due)]),
     ),
   );
+  const flowItems = flows.map((flow) => flowCard(flow, { linksToEvent: flow.event !== event.id }));
   const jobItems = jobs.map((job) => jobCard(job, { linksToEvent: false }));
   return [
     notice(`answer ${tone}`, h("strong", "", headline), ...details.map((line) => h("p", "", line))),
     verdicts.length > 0 && section("Rules", verdictList(verdicts)),
     holds.length > 0 && section("Holds", h("ul", "stack", holdItems)),
+    flows.length > 0 && section("Flows", h("ul", "stack", flowItems)),
     jobs.length > 0 && section("Jobs", h("ul", "stack", jobItems)),
     children.length > 0 && section("Led to", h("ol", "events card", children.map(eventRow))),
   ];

@@ -25,6 +25,7 @@ interface Story extends Summary {
   verdicts: Verdict[];
   holds: { rule: string; state: "held" | "released" | "dropped"; reason: string; due?: string | null }[];
   jobs: Job[];
+  flows: Flow[];
   children: Summary[];
 }
 
@@ -57,6 +58,35 @@ interface Job {
   fields: Fields | null;
   result: ({ output?: unknown; model?: string; tokens?: { input: number; output: number } } & Fields) | null;
   setbacks?: { time: string; why: string }[];
+}
+
+interface Flow {
+  id: string;
+  rule: string;
+  state: string;
+  event: string;
+  created: string;
+  finished: string | null;
+  error: string | null;
+  steps: Step[];
+  /** In an event's story, what that event did to it. */
+  role?: "started" | "resumed" | "ended";
+}
+
+interface Step {
+  id: string | null;
+  action: string;
+  state: string;
+  round: number;
+  began: string;
+  ended: string | null;
+  fields: Fields | null;
+  result: unknown;
+  error: { message: string } | null;
+  lastError: string | null;
+  waitsFor: { for: string; until: string; choices?: string[] } | null;
+  event: string | null;
+  tokens: { input: number; output: number } | null;
 }
 
 interface Held {
@@ -169,6 +199,7 @@ interface Draft {
   headers: string;
   query: string;
   payload: string;
+  results: string;
 }
 
 interface JSON {

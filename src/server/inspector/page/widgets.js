@@ -7,7 +7,7 @@ const TONES = {
   good: ["fired", "matched", "done", "released", "loaded"],
   busy: ["held", "queued", "running", "waiting"],
   warn: ["unmatched", "missed", "dropped", "paused", "blocked", "warning"],
-  bad: ["refused", "error", "failed", "expired", "unknown", "broken"],
+  bad: ["refused", "error", "failed", "expired", "unknown", "broken", "dead"],
 };
 
 /** The class that colours an outcome or a state. @param {string} state */

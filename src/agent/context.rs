@@ -1,8 +1,9 @@
 //! The operator's files in an agent's workspace.
 
 use std::io::ErrorKind::{IsADirectory, NotADirectory, NotFound};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use super::privacy::Access;
 use crate::event::JobError;
 use crate::pattern;
 use crate::rule::guard::file::HEARTBEAT_FILE;
@@ -21,6 +22,29 @@ pub fn matching_files(workspace: &Path, globs: &[String]) -> Result<Vec<ContextF
     let inside: indexmap::IndexSet<_> =
         paths.filter(|path| path.canonicalize().is_ok_and(|real| real.starts_with(&workspace))).collect();
     inside.iter().filter_map(|path| read(&workspace, path).transpose()).collect()
+}
+
+/// Drops the private files that only a wildcard found. Gives the access that it takes to see the rest.
+pub fn drop_withheld(files: &mut Vec<ContextFile>, workspace: &Path, globs: &[String], access: Access) -> Access {
+    let mut held = access;
+    files.retain(|file| {
+        let needed = Access::needed_for(workspace, &file.name);
+        let is_kept = needed <= access || globs.iter().any(|glob| names_outright(glob, &file.name, access));
+        if is_kept {
+            held = held.max(needed);
+        }
+        is_kept
+    });
+    held
+}
+
+/// Whether the glob is the file's name, or finds it in a private folder that it spells out.
+fn names_outright(glob: &str, name: &str, access: Access) -> bool {
+    let (glob, name) = (glob.trim_start_matches("./"), name.trim_start_matches("./"));
+    let fixed: PathBuf = glob.split('/').take_while(|step| !step.contains(['*', '?', '['])).collect();
+    let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+    fixed == Path::new(name)
+        || !access.allows(&fixed) && glob::Pattern::new(glob).is_ok_and(|glob| glob.matches_with(name, options))
 }
 
 /// `None` when there is none, or it holds only headings and comments, as a fresh workspace's does.

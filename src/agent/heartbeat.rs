@@ -110,7 +110,7 @@ pub async fn beat(ctx: JobContext<'_>, beat: &Heartbeat) -> Performed {
     let mut turn = match turn::take(&events, session, request).await {
         Ok(TurnResult { disposition, said, notes_taken, cuts, has_sent, mut turn }) => {
             if let Some((exchange, state)) = turn.exchange.as_mut().zip(true_state) {
-                exchange.state = state;
+                exchange.state = crate::store::SessionState { access: exchange.state.access, ..state };
             }
             let has_news = inbox.pending.iter().take(notes_taken).any(|wake| !wake.spec.is_follow_up);
             if disposition == Disposition::Empty && has_news && !has_sent && destination.is_some() {

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use super::events::Events;
 use crate::config::Snapshot;
 use crate::effect::send;
@@ -14,8 +16,10 @@ const PROFILE: [&str; 4] = ["USER.md", "TOOLS.md", "HEARTBEAT.md", "BOOT.md"];
 const MEMORY: [&str; 5] = ["MEMORY.md", "memory", "DREAMS.md", ".git", ".env"];
 
 /// The private files that a turn may see.
-#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Access {
+    #[default]
     Nothing,
     Profile,
     Everything,
@@ -55,11 +59,30 @@ impl Access {
 
     /// `path` is from the workspace. A name counts in any folder and in any case.
     pub fn allows(self, path: impl AsRef<Path>) -> bool {
-        !path.as_ref().iter().any(|step| self.withheld().any(|name| step.eq_ignore_ascii_case(name)))
+        !path.as_ref().iter().any(|step| {
+            let step = step.to_string_lossy().to_ascii_lowercase();
+            let step = if step.starts_with(".env.") || step == ".envrc" { ".env" } else { &step };
+            self.withheld().any(|name| step.eq_ignore_ascii_case(name))
+        })
+    }
+
+    /// The same for a path with its links resolved, which may be what a private name links to.
+    pub fn allows_real(self, workspace: &Path, real: &Path) -> bool {
+        let root = workspace.canonicalize().unwrap_or_else(|_| workspace.to_owned());
+        let mut linked = self.withheld().filter_map(|name| root.join(name).canonicalize().ok());
+        self.allows(real.strip_prefix(&root).unwrap_or(real)) && !linked.any(|private| real.starts_with(private))
+    }
+
+    /// The least that may see a file of the workspace.
+    pub fn needed_for(workspace: &Path, name: &str) -> Self {
+        let real = workspace.join(name).canonicalize();
+        let suffices =
+            |access: &Self| access.allows(name) && real.as_ref().is_ok_and(|real| access.allows_real(workspace, real));
+        [Self::Nothing, Self::Profile].into_iter().find(suffices).unwrap_or(Self::Everything)
     }
 
     /// The names of the files and folders that it may not see.
-    pub fn withheld(self) -> impl Iterator<Item = &'static str> {
+    fn withheld(self) -> impl Iterator<Item = &'static str> {
         let profile: &[_] = if self < Self::Profile { &PROFILE } else { &[] };
         let memory: &[_] = if self < Self::Everything { &MEMORY } else { &[] };
         profile.iter().chain(memory).copied()

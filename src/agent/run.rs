@@ -8,6 +8,7 @@ use super::events::Events;
 use super::prompt::{Cut, Note};
 use super::reply::Disposition;
 use super::session::Session;
+use super::tools::Toolbox;
 use super::turn::{self, TurnRequest, TurnResult};
 use super::{context, fallback};
 use crate::effect::{JobContext, JobOutput, Performed};
@@ -19,13 +20,13 @@ const MAX_SUMMARY: usize = 2000;
 
 pub async fn run(ctx: JobContext<'_>, run: &AgentRun) -> Performed {
     let agent = ctx.snapshot.agents.get(&run.agent_id)?;
-    let files = context::matching_files(&agent.workspace, &run.files)?;
+    let mut files = context::matching_files(&agent.workspace, &run.files)?;
     if files.is_empty() && !run.files.is_empty() {
         return Ok(JobOutput::new(json!({ "skipped": "none of `files` has content" }), Trust::Owner));
     }
     let key = run.session(ctx.job.id);
     let events = Events::in_session(ctx, &run.agent_id, &key);
-    let session = match run.session_mode {
+    let mut session = match run.session_mode {
         SessionMode::Isolated => Session::isolated(key),
         SessionMode::Persistent => {
             let (mut session, has_started) = Session::open(&events, 0).await?;
@@ -33,6 +34,11 @@ pub async fn run(ctx: JobContext<'_>, run: &AgentRun) -> Performed {
             session
         }
     };
+    let access = Toolbox::access_of_run(&session.scope(&events), agent, run).await?;
+    session.admit(context::drop_withheld(&mut files, &agent.workspace, &run.files, access));
+    if files.is_empty() && !run.files.is_empty() {
+        return Ok(JobOutput::new(json!({ "skipped": "all of `files` are private" }), Trust::Owner));
+    }
     let mut task = task(run);
     if !files.is_empty() {
         task.push_own(&format!("\n\n{}", context::as_text(&files)));

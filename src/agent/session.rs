@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::events::Events;
+use super::privacy::Access;
 use super::reply::{self, Disposition};
 use crate::effect::file;
 use crate::event::action::WriteMode;
@@ -92,6 +93,18 @@ impl Session {
         self.history.clear();
         (self.state.summary, self.state.provenance) = (None, crate::event::Provenance::OWNER);
         state
+    }
+
+    /// For a run with this access. If earlier turns had more, the history may quote what this one must not see, so it
+    /// runs without it and adds nothing to it.
+    pub fn admit(&mut self, access: Access) {
+        if self.state.access > access {
+            tracing::warn!("a run goes without the history of {}, which may hold private files", self.key);
+            self.history.clear();
+            self.state.compacted.clear();
+            (self.state.summary, self.is_kept) = (None, false);
+        }
+        self.state.access = self.state.access.max(access);
     }
 
     pub fn write(&self, append: Vec<Message>) -> SessionWrite {

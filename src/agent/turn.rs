@@ -78,6 +78,7 @@ pub async fn take(events: &Events<'_>, mut session: Session, request: TurnReques
     let access = Access::of_turn(&events, request.destination).await?;
     let toolbox = Toolbox::new(&events, agent, request.tools, request.destination, access, &chain.models[0]);
     let mut parts = parts(&events, &session, agent, &request, asked.trim(), toolbox.access()).await?;
+    session.state.access = session.state.access.max(toolbox.access());
     parts.tools = toolbox.offered();
     // A provider refuses past tool calls in a request that offers no tools.
     parts.history.retain(|message| !parts.tools.is_empty() || message.role != Role::Tool && message.calls.is_empty());

@@ -36,7 +36,7 @@ impl Env {
         if let Some(Some(file)) = problems.keep(inputs.optional_source(&paths.state.join(".env"))) {
             let variables = dotenv(&file, problems);
             for (name, value) in variables.iter().filter(|(_, value)| !is_place_or_number(value)) {
-                if is_credential_name(name) || looks_like_credential(value) {
+                if is_credential_name(name) || looks_like_credential(value) && !is_identifier(name, value) {
                     env.credentials.extend(Secret::new(value));
                 } else if !value.is_empty() {
                     env.plain_settings.push(name.clone());
@@ -69,9 +69,11 @@ impl Env {
         &self.plain_settings
     }
 
-    /// Whether the variable holds a word, a number or a place, which any text may hold by chance.
+    /// Whether the variable holds a word, a number, an id or a place, which any text may hold by chance.
     pub fn is_commonplace(&self, name: &str) -> bool {
-        let is_common = |value: &String| is_place_or_number(value) || pattern!(r"^[\p{L} ]{0,19}$").is_match(value);
+        let is_common = |value: &String| {
+            is_place_or_number(value) || is_identifier(name, value) || pattern!(r"^[\p{L} ]{0,19}$").is_match(value)
+        };
         !is_credential_name(name) && self.variables.get(name).is_some_and(is_common)
     }
 
@@ -151,6 +153,21 @@ impl Env {
 fn is_credential_name(name: &str) -> bool {
     pattern!(r"(?i)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|(^|_)(KEY|PASS|PAT|AUTH|DSN|COOKIE|SALT)|_PWD)S?(_(OLD|NEW|BASE|\d+))?$")
         .is_match(name)
+        && !is_lookup_key(name)
+}
+
+/// A key that names or orders something, and unlocks nothing.
+fn is_lookup_key(name: &str) -> bool {
+    pattern!(r"(?i)(^|_)(SORT|ORDER|GROUP|PARTITION|RANGE|FOREIGN|INDEX|LOOKUP|CACHE|DEDUPE?|IDEMPOTENCY|OBJECT|FIELD|PROJECT|ISSUE|SPACE|BOARD|PUBLIC)_KEYS?$")
+        .is_match(name)
+}
+
+/// An id or a lookup key. The id of a session or a webhook is all that it takes to use one.
+fn is_identifier(name: &str, value: &str) -> bool {
+    let is_id = pattern!(r"(?i)(^|_)(ID|UUID|GUID|SHA|COMMIT)S?$").is_match(name)
+        && !pattern!(r"(?i)SESSION|HOOK|SECRET|TOKEN|AUTH|PASS").is_match(name);
+    is_id && pattern!(r"^[\w.,-]+$").is_match(value)
+        || is_lookup_key(name) && pattern!(r"^[\w.,:/-]+$").is_match(value) && !looks_like_credential(value)
 }
 
 fn is_place_or_number(value: &str) -> bool {

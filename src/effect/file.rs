@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 use super::{JobContext, JobOutput, Performed};
 use crate::event::action::{Content, FileWrite, WriteMode};
 use crate::event::{JobError, Text, Trust};
-use crate::rule::guard::file::{fixed_folder, is_operators};
+use crate::rule::guard::file::{fixed_folder, is_operators, reserved_names};
 
 pub async fn perform(ctx: JobContext<'_>, write: &FileWrite) -> Performed {
     let path = locate(ctx, &write.file, ctx.workspace(&write.agent_id)?)?;
@@ -39,13 +39,15 @@ pub fn locate(ctx: JobContext, written: &Text, workspace: &Path) -> Result<PathB
     let (real, folder) =
         real.ok_or_else(|| JobError::Failed(format!("{} leads out of {}", path.display(), folder.display())))?;
     // Where the rule itself names such a file, or a folder of hooks, that is the operator's choice.
-    let is_named_by_rule = is_operators(&crate::rule::guard::with_plain_values(written).to_string());
+    let plain = crate::rule::guard::with_plain_values(written).to_string();
     let mut workspaces = ctx.snapshot.agents.all.values().filter_map(|agent| real_path(&agent.workspace));
     let is_agents_own = |root: PathBuf| {
-        !folder.starts_with(root.join("hooks"))
-            && real.strip_prefix(root).is_ok_and(|rest| is_operators(&rest.to_string_lossy()))
+        let within = |path: &Path| path.strip_prefix(&root).map(|rest| rest.display().to_string()).unwrap_or_default();
+        let named = [reserved_names(&plain), reserved_names(&within(&folder))].concat();
+        !is_operators(&plain) && !folder.starts_with(root.join("hooks")) && is_operators(&within(&real))
+            || reserved_names(&within(&real)).iter().any(|name| !named.contains(name))
     };
-    if !is_named_by_rule && workspaces.any(is_agents_own) {
+    if workspaces.any(is_agents_own) {
         return Err(JobError::Failed(format!("a value cannot make `file` the agent's own {}", real.display())));
     }
     Ok(path)

@@ -55,6 +55,11 @@ impl Payload {
         Self { format, ..self }
     }
 
+    /// Whether `field` is a form's field that came once, which stands for a list of one.
+    pub fn is_lone_item(&self, field: &Value) -> bool {
+        self.format == Format::Form && field.is_string()
+    }
+
     pub fn json(&self) -> &[u8] {
         &self.json
     }

@@ -3,14 +3,13 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use globset::GlobMatcher;
 use regex::Regex;
 use serde_json::Value;
 
 use super::query::Query;
 use super::value::{abbreviated, compare, equal, items, leaves, text};
 use super::{FieldPath, functions};
-use crate::diag::{Diagnostic, Problems, nearest};
+use crate::diag::{Diagnostic, Problems, Severity, nearest};
 use crate::document::{Entry, Kind, Node};
 use crate::event::Format;
 use crate::event::plan::Miss;
@@ -43,11 +42,17 @@ enum Condition {
     Not(Box<Condition>),
     Exists(bool),
     Regex(Arc<Regex>),
-    Glob(GlobMatcher),
+    Glob(Regex),
     /// A prefix, a suffix or a substring, and whether case is ignored.
     Part(fn(&str, &str) -> bool, String, bool),
     /// An array with an element that meets the condition.
     Element(Box<Condition>),
+    /// `some` with operators. An object that has a field named like one of them must meet `fields` instead.
+    Item {
+        operators: Box<Condition>,
+        fields: Box<Condition>,
+        names: Vec<String>,
+    },
     /// A value that meets the condition, or a list with such a value at any depth.
     AnyValue(Box<Condition>),
     /// A condition that holds only in a form.
@@ -190,7 +195,7 @@ impl ConditionReader<'_> {
             "gte" => self.order(value, Ordering::is_ge, ignore_case),
             "lt" => self.order(value, Ordering::is_lt, ignore_case),
             "lte" => self.order(value, Ordering::is_le, ignore_case),
-            "some" => Condition::Element(Box::new(Condition::Fields(self.fields_with(value, "", ignore_case)))),
+            "some" => self.some(value, ignore_case, field),
             other => {
                 let help = match (other, nearest(other, OPERATORS.iter().copied())) {
                     ("equals" | "eq" | "is" | "in", _) => {
@@ -209,6 +214,26 @@ impl ConditionReader<'_> {
                 Condition::AnyOf(Vec::new())
             }
         }
+    }
+
+    /// The keys are operators on the item if they all read as such, and else its fields.
+    fn some(&mut self, node: &Node, ignore_case: bool, field: &str) -> Condition {
+        let names: Vec<String> = node.entries().iter().map(|entry| entry.key.value.clone()).collect();
+        if names.iter().any(|name| name != "ignoreCase") && names.iter().all(|name| OPERATORS.contains(&name.as_str()))
+        {
+            let mut problems = Problems::default();
+            let mut trial = ConditionReader { subject: self.subject, expand: self.expand, problems: &mut problems };
+            let fields = Box::new(Condition::Fields(trial.fields_with(node, "", ignore_case)));
+            trial.condition(node, ignore_case, field);
+            if problems.of(Severity::Error).all(|problem| problem.code == "bad-pattern") {
+                return Condition::Item {
+                    operators: Box::new(self.condition(node, ignore_case, field)),
+                    fields,
+                    names,
+                };
+            }
+        }
+        Condition::Element(Box::new(Condition::Fields(self.fields_with(node, "", ignore_case))))
     }
 
     fn flag(&mut self, node: &Node) -> bool {
@@ -269,10 +294,18 @@ impl Condition {
                     && inner.holds(found, format, captures)?
             }
             Self::Regex(regex) => capture(regex, &text(found), captures),
-            Self::Glob(glob) => glob.is_match(&*text(found)),
+            Self::Glob(glob) => glob.is_match(&text(found)),
             Self::Part(test, wanted, false) => test(&text(found), wanted),
             Self::Part(test, wanted, true) => test(&text(found).to_lowercase(), wanted),
             Self::Element(inner) => any(items(found), |item| inner.holds(item, format, captures))?,
+            Self::Item { operators, fields, names } => {
+                // One recipient in place of a list of them must not slip past a gate.
+                let is_lone = !found.is_null() && !found.is_array() && !found.is_object();
+                any(items(found).chain(is_lone.then_some(found)), |item| {
+                    let has_field = names.iter().any(|name| item.get(name).is_some());
+                    if has_field { fields } else { operators }.holds(item, format, captures)
+                })?
+            }
             Self::AnyValue(inner) => any(leaves(found), |value| inner.holds(value, format, captures))?,
             Self::InForm(inner) => format == Format::Form && inner.holds(found, format, captures)?,
             Self::Order(holds, wanted, true) if found.is_string() => {
@@ -360,7 +393,7 @@ impl FieldCondition {
     pub fn test(&self, root: &Value, format: Format, captures: &mut Captures) -> Result<Option<Miss>, String> {
         let found = match &self.selector {
             Selector::Path(path) => {
-                let found = path.get(root);
+                let found = path.get_in(root, format);
                 if self.condition.holds(found.as_deref().unwrap_or(&Value::Null), format, captures)? {
                     return Ok(None);
                 }
@@ -390,6 +423,10 @@ impl FieldCondition {
     /// The field, and the values of which it must be or hold one, if the condition says no more than that.
     pub fn choices(&self) -> Option<(&FieldPath, Vec<&Value>)> {
         let Selector::Path(path) = &self.selector else { return None };
+        // In a form it may lead to a value that the index would not find.
+        if path.is_end_of_field() {
+            return None;
+        }
         Some((path, self.condition.choices(Format::Json)?.into_iter().map(|(value, _)| value).collect()))
     }
 

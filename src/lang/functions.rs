@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::GlobBuilder;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 use regex::Regex;
@@ -66,6 +66,8 @@ pub static FUNCTIONS: &[Function] = table! {
         "Lower-case letters and digits joined by `-`, fit for a file name.", r#"{{slug "Q3: Vendor pitch!"}}"# => "q3-vendor-pitch";
     "len", 1..=1, |args, _| Ok(length(&args[0]).into()),
         "How many items, fields or characters.", "{{len labels}}" => "2";
+    "number", 1..=1, |args, _| number(&args[0]),
+        "The number that a text spells. Missing or blank gives `null`, and any other text is an error.", r#"{{number "09.50"}}"# => "9.5";
     "json", 1..=1, |args, _| Ok(value::json(&args[0]).into()),
         "The value as JSON.", "{{json labels[0].name}}" => "\"bug\"";
     "jsonpath", 2..=2, select,
@@ -112,9 +114,15 @@ fn compile_regex(pattern: &str) -> Result<Regex, String> {
 }
 
 /// `*` crosses `/`, because most of what rules match is not a file name.
-pub fn glob(pattern: &str, ignore_case: bool) -> Result<GlobMatcher, String> {
-    let glob = GlobBuilder::new(pattern).case_insensitive(ignore_case).build();
-    glob.map(|glob| glob.compile_matcher()).map_err(|error| error.to_string())
+pub fn glob(pattern: &str, ignore_case: bool) -> Result<Regex, String> {
+    let glob = GlobBuilder::new(pattern).case_insensitive(ignore_case).build().map_err(|error| error.to_string())?;
+    // globset's regex is over bytes, but `?`, classes and case are about characters.
+    let escapes = crate::pattern!(r"\\\\|((?:\\x[0-9a-f]{2})+)");
+    let source = escapes.replace_all(glob.regex().trim_start_matches("(?-u)"), |found: &regex::Captures| {
+        let bytes = found.get(1).and_then(|run| hex::decode(run.as_str().replace("\\x", "")).ok());
+        bytes.map_or_else(|| found[0].to_owned(), |bytes| regex::escape(&String::from_utf8_lossy(&bytes)))
+    });
+    Regex::new(&format!("(?s){source}")).map_err(|_| format!("the glob `{pattern}` is not valid"))
 }
 
 pub fn time_zone(name: &str) -> Result<TimeZone, String> {
@@ -187,6 +195,13 @@ fn last(args: &[Value], _: &TimeZone) -> Outcome {
     Ok(items[items.len().saturating_sub(count as usize)..].into())
 }
 
+fn number(value: &Value) -> Outcome {
+    if text(value).trim().is_empty() {
+        return Ok(Value::Null);
+    }
+    value::number(value).map(Value::Number).ok_or_else(|| format!("{} is not a number", value::abbreviated(value)))
+}
+
 fn one_line(text: &str) -> String {
     text.split(value::is_line_break).filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
 }
@@ -212,8 +227,8 @@ fn first_group(args: &[Value], _: &TimeZone) -> Outcome {
 
 fn matches_glob(subject: &Value, patterns: &Value) -> Outcome {
     for pattern in patterns.as_array().map_or(std::slice::from_ref(patterns), Vec::as_slice) {
-        let matcher = cached!(GlobMatcher, &*text(pattern), |pattern| glob(pattern, false))?;
-        if !subject.is_null() && matcher.is_match(&*text(subject)) {
+        let matcher = cached!(Regex, &*text(pattern), |pattern| glob(pattern, false))?;
+        if !subject.is_null() && matcher.is_match(&text(subject)) {
             return Ok(true.into());
         }
     }

@@ -6,6 +6,7 @@ use std::fmt;
 use serde_json::Value;
 
 use crate::diag::nearest;
+use crate::event::Format;
 
 /// A path into a JSON value, as its keys.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -37,6 +38,19 @@ impl FieldPath {
             (Value::String(text), "length") => Some(Cow::Owned(text.chars().count().into())),
             _ => child(parent, last).map(Cow::Borrowed),
         }
+    }
+
+    /// Like [`Self::get`], but a form's field that came once is also its own first and last item.
+    pub fn get_in<'a>(&self, root: &'a Value, format: Format) -> Option<Cow<'a, Value>> {
+        self.get(root).or_else(|| {
+            let field = child(root, self.0.first().filter(|_| format == Format::Form && self.is_end_of_field())?)?;
+            field.is_string().then_some(Cow::Borrowed(field))
+        })
+    }
+
+    /// Whether it is `NAME[0]` or `NAME[-1]`.
+    pub fn is_end_of_field(&self) -> bool {
+        matches!(self.0.as_slice(), [_, index] if index == "0" || index == "-1")
     }
 
     pub fn get_mut<'a>(&self, root: &'a mut Value) -> Option<&'a mut Value> {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Job;
+use crate::agent::privacy::Access;
 use crate::event::Provenance;
 
 /// All of a session but its messages.
@@ -19,6 +20,9 @@ pub struct SessionState {
     /// Chosen with `/model`.
     pub model: Option<String>,
     pub provenance: Provenance,
+    /// The most that any of its turns could see of the private files.
+    #[serde(default)]
+    pub access: Access,
     /// Stands for the messages that compaction removed.
     pub summary: Option<String>,
     /// The last words spoken among them, for the transcript.
@@ -34,6 +38,7 @@ impl SessionState {
             last_used: now,
             model: None,
             provenance: Provenance::OWNER,
+            access: Access::Nothing,
             summary: None,
             compacted: Vec::new(),
         }

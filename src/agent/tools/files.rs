@@ -32,8 +32,7 @@ impl Toolbox<'_> {
     /// The same, unless it is private, or what a private name links to.
     fn permitted(&self, written: &str) -> Result<(PathBuf, String), String> {
         let (path, within) = self.inside_workspace(written)?;
-        let mut linked = self.access.withheld().filter_map(|name| self.agent.workspace.join(name).canonicalize().ok());
-        if !self.access.allows(&within) || linked.any(|private| path.starts_with(private)) {
+        if !self.access.allows_real(&self.agent.workspace, &path) {
             return Err(format!("{written} is private to the owner, and this turn is not theirs alone"));
         }
         Ok((path, within))

@@ -13,7 +13,7 @@ use super::events::Events;
 use super::privacy::Access;
 use super::prompt::Tool;
 use crate::config::{Agent, BUILT_IN_TOOLS, Model, Plugin, ToolName};
-use crate::event::action::{Destination, session_name};
+use crate::event::action::{AgentRun, Destination, session_name};
 use crate::event::{JobError, Text, names};
 use crate::lang::value::{self, truncate};
 use crate::store::{Message, ToolCall, UNSAFE_TO_REPEAT};
@@ -30,8 +30,10 @@ pub struct Toolbox<'a> {
     /// The size of a page of `read`.
     page_bytes: usize,
     /// Each with its plugin and its place there, unless it is built in.
-    tools: Vec<(Tool, Option<(&'a Plugin, usize)>)>,
+    tools: GivenTools<'a>,
 }
+
+type GivenTools<'a> = Vec<(Tool, Option<(&'a Plugin, usize)>)>;
 
 impl<'a> Toolbox<'a> {
     pub fn new(
@@ -42,6 +44,16 @@ impl<'a> Toolbox<'a> {
         access: Access,
         model: &Model,
     ) -> Self {
+        let tools = Self::given(events, agent, of_rule);
+        let main = session_name(events.agent_id.as_deref().unwrap_or_default(), "main");
+        let is_sandboxed = agent.tools.is_sandboxed(events.session_key == Some(main));
+        let access = Self::narrow(access, events, &tools);
+        // A byte for each token is about a third of the window.
+        let page_bytes = files::MAX_PAGE_BYTES.min(model.context_window as usize);
+        Self { events, agent, destination, is_sandboxed, access, page_bytes, tools }
+    }
+
+    fn given(events: &Events<'a>, agent: &Agent, of_rule: Option<&[String]>) -> GivenTools<'a> {
         let (snapshot, policy) = (events.ctx.snapshot, &agent.tools);
         let agent_id = events.agent_id.as_deref().unwrap_or_default();
         let is_untrusted = events.is_untrusted();
@@ -74,13 +86,19 @@ impl<'a> Toolbox<'a> {
                 }
             }
         }
-        let is_sandboxed = policy.is_sandboxed(events.session_key == Some(session_name(agent_id, "main")));
-        // With any other tool, outside text could have the model carry off what it was given.
+        tools
+    }
+
+    /// With any tool but `read` and `write`, outside text could have the model carry off what it was given.
+    fn narrow(access: Access, events: &Events, tools: &GivenTools) -> Access {
         let reaches_out = tools.iter().any(|(tool, _)| !["read", "write"].contains(&tool.name.as_str()));
-        let access = if is_untrusted && reaches_out { Access::Nothing } else { access };
-        // A byte for each token is about a third of the window.
-        let page_bytes = files::MAX_PAGE_BYTES.min(model.context_window as usize);
-        Self { events, agent, destination, is_sandboxed, access, page_bytes, tools }
+        if events.is_untrusted() && reaches_out { Access::Nothing } else { access }
+    }
+
+    /// What [`Self::access`] will be for this run.
+    pub async fn access_of_run(events: &Events<'a>, agent: &Agent, run: &AgentRun) -> Result<Access, JobError> {
+        let access = Access::of_turn(events, run.destination.as_ref()).await?;
+        Ok(Self::narrow(access, events, &Self::given(events, agent, run.tools.as_deref())))
     }
 
     /// The private files that the turn may see, given its tools.

@@ -71,9 +71,11 @@ pub fn advice(snapshot: &Snapshot) -> Vec<Advice> {
     if !with_bots.is_empty() {
         note(format!("bots' merges and releases are reported by {}; `ignoreSenders` silences a bot", list(with_bots)));
     }
-    let settings = snapshot.env.plain_settings();
+    // One that the config uses as a key is hidden whatever its name.
+    let is_shown = |name: &&String| snapshot.env.get(name).is_some_and(|value| snapshot.scrub(&value) == value);
+    let settings: Vec<_> = snapshot.env.plain_settings().iter().filter(is_shown).collect();
     if !settings.is_empty() {
-        let names = list(settings.iter().map(String::as_str));
+        let names = list(settings.into_iter().map(String::as_str));
         note(format!("in .env, {names} are not taken for credentials, so not hidden; a name that ends in _SECRET is"));
     }
     advice

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::cmp::Ordering;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use rhai::{Dynamic, Engine, EvalAltResult, ImmutableString, NativeCallContext};
 use serde_json::Value;
 
@@ -55,17 +55,19 @@ fn register_arithmetic(engine: &mut Engine) {
         None => Dynamic::UNIT,
     });
     for operator in ["+", "-", "*", "/", "%", "**"] {
-        for types in pairs_with_text() {
-            engine
-                .register_raw_fn(operator, types, move |context, args| with_text(&context, operator, args[0], args[1]));
-        }
         // A sum with a missing field is missing.
         engine
             .register_fn(operator, |_: (), _: ()| ())
             .register_fn(operator, |_: (), _: i64| ())
             .register_fn(operator, |_: i64, _: ()| ());
         engine.register_fn(operator, |_: (), _: f64| ()).register_fn(operator, |_: f64, _: ()| ());
+        // `+` joins texts: a field cannot be told from a literal, and `"+49" + 5` must not be 54.
         if operator != "+" {
+            for types in pairs_with_text() {
+                engine.register_raw_fn(operator, types, move |context, args| {
+                    with_text(&context, operator, args[0], args[1])
+                });
+            }
             engine.register_fn(operator, |_: (), _: &str| ()).register_fn(operator, |_: &str, _: ()| ());
         }
     }
@@ -78,21 +80,11 @@ fn register_arithmetic(engine: &mut Engine) {
 /// Arithmetic in which an operand is a text.
 fn with_text(context: &NativeCallContext, operator: &str, first: &Dynamic, second: &Dynamic) -> Outcome {
     let (left, right) = (lazy::to_json(first)?, lazy::to_json(second)?);
-    let is_join = operator == "+" && left.is_string() && right.is_string();
-    let result = match (operand(&left), operand(&right)) {
-        (Some(_), Some(_)) if is_join => {
-            let advice = "write `parse_float(a) + b` to add them, or `${a}${b}` in backticks to join them";
-            return Err(refusal(operator, &left, &right, advice));
-        }
-        (Some(left), Some(right)) => return context.call_native_fn(operator, (left, right)),
-        _ if is_join => None,
-        _ => with_time(operator, &left, &right),
-    };
-    match result {
-        Some(result) => Ok(result),
-        None if operator == "+" => Ok(format!("{first}{second}").into()),
-        None => Err(refusal(operator, &left, &right, "it takes numbers, or subtracts from a time with a zone")),
+    if let (Some(left), Some(right)) = (operand(&left), operand(&right)) {
+        return context.call_native_fn(operator, (left, right));
     }
+    let result = if operator == "-" { subtract_from_time(&left, &right) } else { None };
+    result.ok_or_else(|| refusal(operator, &left, &right, "it takes numbers, or subtracts from a time with a zone"))
 }
 
 fn operand(value: &Value) -> Option<Dynamic> {
@@ -100,19 +92,14 @@ fn operand(value: &Value) -> Option<Dynamic> {
     number.as_i64().map(Dynamic::from).or_else(|| number.as_f64().map(Dynamic::from))
 }
 
-/// The seconds between two times, or a time moved by seconds.
-fn with_time(operator: &str, left: &Value, right: &Value) -> Option<Dynamic> {
-    let moved = |time: Timestamp, seconds: &Value, sign: f64| {
-        let by = SignedDuration::try_from_secs_f64(sign * number(seconds)?.as_f64()?).ok()?;
-        Some(Dynamic::from(format!("{:.3}", time.checked_add(by).ok()?)))
-    };
-    match (operator, instant(left), instant(right)) {
-        ("-", Some(later), Some(earlier)) => Some(later.duration_since(earlier).as_secs_f64().into()),
-        ("-", Some(time), None) => moved(time, right, -1.0),
-        ("+", Some(time), None) => moved(time, right, 1.0),
-        ("+", None, Some(time)) => moved(time, left, 1.0),
-        _ => None,
+/// The seconds between two times, or a time moved back by seconds.
+fn subtract_from_time(left: &Value, right: &Value) -> Option<Dynamic> {
+    let time = instant(left)?;
+    if let Some(earlier) = instant(right) {
+        return Some(time.duration_since(earlier).as_secs_f64().into());
     }
+    let by = SignedDuration::try_from_secs_f64(-number(right)?.as_f64()?).ok()?;
+    Some(format!("{:.3}", time.checked_add(by).ok()?).into())
 }
 
 fn refusal(operator: &str, left: &Value, right: &Value, why: &str) -> Box<EvalAltResult> {

@@ -212,8 +212,11 @@ impl Prepass<'_> {
         let subject = self.expression(&tokens(rest)?, 0)?;
         let renamed: Vec<String> = parameters.iter().map(|name| format!("${name}")).collect();
         let declared = if renamed.is_empty() { String::new() } else { format!(" as |{}|", renamed.join(" ")) };
-        let written =
-            if has_item { format!("{name} {subject}{declared}") } else { format!("{name} ($truthy {subject})") };
+        let written = match name {
+            "each" => format!("each ($items {subject}){declared}"),
+            "with" => format!("with {subject}{declared}"),
+            _ => format!("{name} ($truthy {subject})"),
+        };
         Ok((
             written,
             Block {

@@ -18,7 +18,7 @@ use crate::lang::{FieldPath, Scope, functions, value};
 
 /// Counts against the limit for each look-up, so that nested loops that print nothing end too.
 const LOOKUP_COST: usize = 16;
-const HELPERS: [&str; 5] = ["$get", "$call", "$truthy", "$put", "$verbatim"];
+const HELPERS: [&str; 6] = ["$get", "$items", "$call", "$truthy", "$put", "$verbatim"];
 
 static REGISTRY: LazyLock<Handlebars<'static>> = LazyLock::new(Handlebars::new);
 
@@ -80,7 +80,9 @@ impl Render<'_> {
         // Inside a loop over files, `{{path}}` can only mean the file's.
         let of_item = |name: &str| item.and_then(|item| item.get(name)).cloned();
         match field.root {
-            Root::Payload => within(scope.payload),
+            Root::Payload => {
+                field.path.get_in(scope.payload, scope.event.payload.format).map_or(Value::Null, Cow::into_owned)
+            }
             Root::Headers => within(scope.headers()),
             Root::Query => within(scope.query()),
             Root::Path => of_item("path").unwrap_or_else(|| scope.event.path().into()),
@@ -134,6 +136,10 @@ impl HelperDef for &Render<'_> {
         self.progress.lock().spend(LOOKUP_COST)?;
         let value = match (helper.name(), self.operand(helper)) {
             ("$call", _) => self.call_function(helper).map_err(RenderErrorReason::Other)?,
+            ("$items", _) => match argument(helper, 0) {
+                lone if self.scope.event.payload.is_lone_item(lone) => vec![lone.clone()].into(),
+                other => other.clone(),
+            },
             ("$truthy", _) => {
                 self.progress.lock().empty_field = None;
                 value::is_truthy(argument(helper, 0)).into()

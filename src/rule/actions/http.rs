@@ -16,7 +16,7 @@ use crate::rule::compile::Compiler;
 use crate::rule::guard::content::Format;
 use crate::rule::guard::{self, with_plain_values};
 use crate::rule::outline::Outline;
-use crate::rule::render::{ContentTemplate, Renderer};
+use crate::rule::render::{ContentTemplate, JsonTemplate, Renderer};
 use crate::rule::spec::{Name, SecretSpec};
 
 const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
@@ -89,6 +89,11 @@ impl Compiler<'_> {
                 let problem = Diagnostic::error("outside-text", "a value could break out of the JSON in `body`");
                 self.problems.push(problem.at(&body_span).help("write it under `json`, which is built as values"));
             }
+            (Some(ContentTemplate::Json(json)), _) if has_value_in_graphql(json) => {
+                let problem = Diagnostic::error("outside-text", "a value could break out of the GraphQL in `query`");
+                let help = "write `$name` in the query, and `variables: { name: \"{{value}}\" }` beside it";
+                self.problems.push(problem.at(&body_span).help(help));
+            }
             (Some(body), Some(format)) => self.check_content(body, format, &body_span),
             _ => {}
         }
@@ -101,6 +106,24 @@ impl Compiler<'_> {
         self.check(guard::url::encode(with_plain_values(&url.shape)), "outside-text", &spec.url.span);
         let timeout_ms = spec.timeout.map_or(HTTP_TIMEOUT_MS, |timeout| timeout.millis());
         Some(HttpTemplate { method, url, headers, body, format, sign, timeout_ms, keep: self.keep(spec.keep) })
+    }
+}
+
+/// Whether the body, or one of a list of them, has a `query` that is written as GraphQL and holds a value.
+fn has_value_in_graphql(body: &JsonTemplate) -> bool {
+    let graphql = pattern!(
+        r"^\s*(#.*\n\s*)*((query|mutation|subscription)\s*\w*\s*[({@]|fragment\s+\w+\s+on\s|\{\s*\w+(\s*[({:]|\s+\w))"
+    );
+    let is_open = |query: &Template| {
+        let own = with_plain_values(&query.shape).to_string();
+        query.shape.has_values() && own.contains('{') && graphql.is_match(&own)
+    };
+    match body {
+        JsonTemplate::List(bodies) => bodies.iter().any(has_value_in_graphql),
+        JsonTemplate::Map(fields) => fields
+            .iter()
+            .any(|(key, field)| key == "query" && matches!(field, JsonTemplate::Text(query) if is_open(query))),
+        _ => false,
     }
 }
 

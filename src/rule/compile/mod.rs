@@ -19,8 +19,8 @@ use super::{ChannelInfo, DIRECT_PATHS, Policy, Rule, RuleSet, lint, normal_path,
 use crate::channel::ChannelSpec;
 use crate::diag::{Diagnostic, Problems, SourceFile};
 use crate::document::{self, Entry, Kind, List, Node, Spanned};
-use crate::event::{Text, names};
 use crate::event::action::{CONSOLE, LAST, TERMINAL};
+use crate::event::{Text, names};
 use crate::lang::script::Library;
 
 pub use hook::{HookBody, HookSource, PluginHook, PluginSource, owner};
@@ -94,21 +94,11 @@ struct Gathering<'a> {
     endpoints: IndexMap<String, Spanned<EndpointSpec>>,
     channels: IndexMap<String, Spanned<ChannelSpec>>,
     settings: Option<Spanned<Settings>>,
-    
 }
 
 pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, problems: &mut Problems) -> Compiled {
     let (units, uses, endpoints, channels) = Default::default();
-    let mut all = Gathering {
-        sources,
-        variables,
-        problems,
-        units,
-        uses,
-        endpoints,
-        channels,
-        settings: None,
-         };
+    let mut all = Gathering { sources, variables, problems, units, uses, endpoints, channels, settings: None };
     let mut tests = Vec::new();
     for (position, source) in sources.files.iter().enumerate() {
         tests.extend(all.file(source, String::new(), None).into_iter().map(|test| (position, test)));
@@ -161,7 +151,7 @@ pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, prob
     }
     rules.sort_by_key(|rule| std::cmp::Reverse(rule.priority));
     let chosen = rules.len();
-        if !rules.iter().any(|rule| rule.hears(names::TROUBLE) && rule.action_names().contains(&"send")) {
+    if !rules.iter().any(|rule| rule.hears(names::TROUBLE) && rule.action_names().contains(&"send")) {
         rules.extend(built_in.into_iter().flat_map(|unit| rule::compile_unit(unit, &context, all.problems)));
     }
     let has_transforms = rules.iter().any(|rule| rule.transform.is_some());
@@ -291,7 +281,7 @@ impl Gathering<'_> {
                 self.problems.push(problem.at(&name.span).suggest(&name, presets::names()));
                 continue;
             };
-            
+
             let id = id.unwrap_or(name);
             if taken.contains(&id.value) {
                 let problem = Diagnostic::error("repeated-id", format!("`{}` is used twice", *id));

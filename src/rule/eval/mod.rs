@@ -193,6 +193,9 @@ impl<'a> Evaluation<'a> {
                 self.record(rule, subject, None, Err(fault))
             }
             (Some(1..), _) => Ok(self.try_items(rule, for_each, subject, &captures)),
+            (None, _) if list.as_deref().is_some_and(|field| subject.event.payload.is_lone_item(field)) => {
+                self.try_once(rule, subject, None, captures)
+            }
             (None, WithoutList::RunOnce) => self.try_once(rule, subject, None, captures),
             _ => {
                 let field = format!("payload.{}", for_each.written);

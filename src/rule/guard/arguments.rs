@@ -5,6 +5,7 @@ use super::content::Format;
 use super::{path, with_plain_values};
 use crate::event::action::Exec;
 use crate::event::{Piece, Text};
+use crate::lang::value::is_line_break;
 use crate::pattern;
 
 /// Programs that may run another somewhere else.
@@ -59,6 +60,12 @@ const FILE_READERS: &[&str] = &[
 /// Those that have a check of their own.
 const OTHERS: &[&str] = &["curl", "wget", "gh", "glab", "aws", "git", "deno", "redis-cli", "valkey-cli"];
 
+/// Programs that take a mail's headers on their input. Those of `mail`'s kind do so with `-t`.
+const MAILERS: &[&str] = &["sendmail", "msmtp", "ssmtp", "exim", "exim4", "mail", "mailx", "s-nail", "curl"];
+/// Programs of which [`words_taken`] knows some options.
+const WITH_KNOWN_OPTIONS: &[&str] =
+    &["jq", "gojq", "mosquitto_pub", "git", "curl", "gh", "glab", "grep", "rg", "mail", "mailx"];
+
 /// An argument that holds a value.
 struct Argument<'a> {
     /// Among the program's arguments.
@@ -87,7 +94,8 @@ pub fn check(exec: &Exec) -> Result<(), String> {
     exec.env.iter().try_for_each(|(_, value)| check_written_paths(value))
 }
 
-/// Escapes the values in JSON or XML that is written out, and in a form that `curl` or `wget` posts.
+/// Escapes the values in JSON or XML that is written out, in a URL's query, in a form that `curl` or `wget` posts, and
+/// in a mail's headers.
 pub fn encode(exec: &mut Exec) -> Result<(), String> {
     let (name, arguments) = program(&exec.command);
     let start = exec.command.len() - arguments.len();
@@ -99,7 +107,7 @@ pub fn encode(exec: &mut Exec) -> Result<(), String> {
         let format = if is_form { Format::Form } else { Format::Plain };
         let joined = whole.fixed_start().to_string();
         let mut argument = Text::own(&joined[..joined.len() - content.fixed_start().to_string().len()]);
-        let content = format.encode(content)?;
+        let content = encode_query(format.encode(content)?);
         if content.values().ne(whole.values()) {
             argument.extend(content.pieces().iter().cloned());
             encoded.push((start + position, argument));
@@ -109,7 +117,95 @@ pub fn encode(exec: &mut Exec) -> Result<(), String> {
         exec.command[position] = argument;
     }
     exec.stdin = exec.stdin.take().map(|input| Format::Plain.encode(input)).transpose()?;
+    if reads_mail_headers(&exec.command) {
+        exec.stdin = exec.stdin.take().map(with_one_line_headers);
+    }
     Ok(())
+}
+
+/// Percent-encodes the values after the `?` or `#` of an argument that is a URL.
+fn encode_query(argument: Text) -> Text {
+    let mut before = String::new();
+    let encode = |piece: &Piece| {
+        let Piece::Value(value) = piece else {
+            before += &piece.to_string();
+            return piece.clone();
+        };
+        let is_in_query = pattern!(r"^([a-zA-Z][\w+.-]*://|\$\{\w+\})\S*[?#]\S*$").is_match(&before);
+        Piece::Value(if is_in_query { super::url::escape(value) } else { value.clone() })
+    };
+    argument.pieces().iter().map(encode).collect()
+}
+
+fn reads_mail_headers(command: &[Text]) -> bool {
+    let (name, arguments) = program_among(command, MAILERS);
+    let mut words = arguments.iter().map(|argument| with_plain_values(argument).to_string());
+    match name.as_str() {
+        "curl" => words.any(|word| pattern!(r"^(smtps?://|--mail-rcpt)").is_match(&word)),
+        "mail" | "mailx" | "s-nail" => words.any(|word| word == "-t"),
+        name => MAILERS.contains(&name),
+    }
+}
+
+/// The headers end at the first empty line that the operator wrote.
+fn with_one_line_headers(mail: Text) -> Text {
+    let mut is_in_headers = pattern!(r"^[\w-]+:").is_match(&with_plain_values(&mail).to_string());
+    let encode = |piece: &Piece| match piece {
+        Piece::Value(value) if is_in_headers => Piece::Value(value.replace(is_line_break, " ")),
+        Piece::Own(own) if pattern!(r"\n\r?\n").is_match(own) => {
+            is_in_headers = false;
+            piece.clone()
+        }
+        other => other.clone(),
+    };
+    mail.pieces().iter().map(encode).collect()
+}
+
+/// The positions in `command` of the words that an option takes, whatever they start with.
+pub(super) fn option_values(command: &[Text]) -> Vec<usize> {
+    let (name, arguments) = program_among(command, WITH_KNOWN_OPTIONS);
+    let words: Vec<String> = arguments.iter().map(|argument| with_plain_values(argument).to_string()).collect();
+    let (start, mut at, mut taken) = (command.len() - arguments.len(), 0, Vec::new());
+    while at < words.len() {
+        let count = if arguments[at].has_values() { 0 } else { words_taken(&name, &words[at], &words[..at]) };
+        taken.extend((1..=count).map(|offset| start + at + offset));
+        at += 1 + count;
+    }
+    taken
+}
+
+/// How many words the option surely takes as text.
+fn words_taken(name: &str, option: &str, before: &[String]) -> usize {
+    let options = match name {
+        "jq" | "gojq" => return if ["--arg", "--argjson"].contains(&option) { 2 } else { 0 },
+        "mosquitto_pub" => pattern!(r"^(-[mt]|--message|--topic)$"),
+        // To `branch`, `log` and others, `-m` is a switch.
+        "git"
+            if git_command(before)
+                .is_some_and(|command| ["commit", "tag", "merge", "stash", "notes"].contains(&command)) =>
+        {
+            pattern!(r"^(-[aqs]*m|--message)$")
+        }
+        "curl" => pattern!(
+            r"^(-[fsSLk]*[dFH]|--data(-raw|-ascii|-binary|-urlencode)?|--form(-string)?|--json|--header|--url-query)$"
+        ),
+        "gh" | "glab" => pattern!(r"^--(body|title|notes|message|description)$"),
+        "grep" | "rg" => pattern!(r"^(-e|--regexp)$"),
+        "mail" | "mailx" => pattern!(r"^-s$"),
+        _ => return 0,
+    };
+    options.is_match(option).into()
+}
+
+fn git_command(words: &[String]) -> Option<&str> {
+    let mut words = words.iter().map(String::as_str);
+    loop {
+        match words.next()? {
+            "-C" | "-c" | "--git-dir" | "--work-tree" => _ = words.next(),
+            option if option.starts_with('-') => {}
+            command => return Some(command),
+        }
+    }
 }
 
 /// Whether an event is refused when a value starts with `@`.
@@ -121,9 +217,14 @@ pub fn may_read_a_file(command: &[Text]) -> bool {
 
 /// The program that reads the arguments, behind any launcher, and those arguments.
 fn program(command: &[Text]) -> (String, &[Text]) {
+    program_among(command, &[])
+}
+
+/// The same, where the program may also be one of `more`.
+fn program_among<'a>(command: &'a [Text], more: &[&str]) -> (String, &'a [Text]) {
     let names: Vec<String> = command.iter().map(base_name).collect();
     let is_launched = names.first().is_some_and(|name| [LAUNCHERS, CONTAINER_TOOLS].concat().contains(&name.as_str()));
-    let known = [FILE_TOOLS, QUERY_TOOLS, FILTERS, FILE_READERS, OTHERS].concat();
+    let known = [FILE_TOOLS, QUERY_TOOLS, FILTERS, FILE_READERS, OTHERS, more].concat();
     let launched = names.iter().position(|name| is_launched && known.contains(&name.as_str()));
     let at = launched.unwrap_or(0);
     (names.get(at).cloned().unwrap_or_default(), command.get(at + 1..).unwrap_or_default())

@@ -21,7 +21,7 @@ pub fn check(exec: &Exec) -> Result<(), String> {
     if program.has_values() || program.is_blank() {
         return Err("a value cannot pick the program: write the first item of `command` out".into());
     }
-    check_options(arguments)?;
+    check_options(&exec.command)?;
     check_scripts(&exec.command, exec.stdin.as_ref().is_some_and(Text::has_values))?;
     for (name, value) in exec.env.iter().filter(|(_, value)| value.has_values()) {
         if pattern!(r"^(PATH|ENV|IFS|BASH_ENV|SHELLOPTS|PS4|LD_\w+|DYLD_\w+|NODE_OPTIONS|PYTHON\w+|PERL5\w+|RUBYOPT|GIT_SSH\w*)$").is_match(name) {
@@ -42,15 +42,21 @@ fn check_no_nul(text: &Text) -> Result<(), String> {
     }
 }
 
-fn check_options(arguments: &[Text]) -> Result<(), String> {
+fn check_options(command: &[Text]) -> Result<(), String> {
+    let taken = super::arguments::option_values(command);
+    let free = command.iter().enumerate().filter(|(at, _)| !taken.contains(at)).map(|(_, argument)| argument);
     let is_end_of_options = |argument: &&Text| matches!(argument.pieces(), [Piece::Own(own)] if own == "--");
-    let mut before_end = arguments.iter().take_while(|argument| !is_end_of_options(argument));
+    let mut before_end = free.take_while(|argument| !is_end_of_options(argument));
     let is_option = |argument: &Text| {
-        let fixed = argument.fixed_start().to_string();
-        argument.has_values() && argument.to_string().starts_with('-') && !fixed.contains(['=', ' '])
+        let (fixed, whole) = (argument.fixed_start().to_string(), argument.to_string());
+        let is_number = pattern!(r"^-[0-9]+(\.[0-9]+)?(e[-+]?[0-9]+)?$").is_match(&whole);
+        argument.has_values() && whole.starts_with('-') && !fixed.contains(['=', ' ']) && !is_number
     };
     if before_end.any(is_option) {
-        return Err("a value cannot become an option: write `--name={{value}}`, or put `--` before it".into());
+        return Err(
+            "a value cannot become an option: write `--name={{value}}`, put `--` before it, or pass it in `stdin`"
+                .into(),
+        );
     }
     Ok(())
 }

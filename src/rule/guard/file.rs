@@ -24,7 +24,21 @@ pub fn check(file: &Text) -> Result<(), String> {
     {
         return Err(format!("a value cannot make `file` the agent's own {name}"));
     }
-    Ok(())
+    let written = reserved_names(&super::with_plain_values(file).to_string());
+    match reserved_names(&whole).into_iter().find(|name| !written.contains(name)) {
+        Some(name) => Err(format!("a value cannot make `file` lead to {name}")),
+        None => Ok(()),
+    }
+}
+
+/// The names in a path from the workspace that only a rule may choose: git runs what is in its folder, and the agent
+/// takes its memory for true.
+pub fn reserved_names(path: &str) -> Vec<&'static str> {
+    let steps: Vec<&str> = path.split('/').filter(|step| *step != ".").collect();
+    let is_at = |steps: &[&str], name: &str| steps.iter().any(|step| step.eq_ignore_ascii_case(name));
+    let mut names = Vec::from_iter([".git", "DREAMS.md"].into_iter().filter(|name| is_at(&steps, name)));
+    names.extend(is_at(&steps[..steps.len().min(1)], "memory").then_some("memory"));
+    names
 }
 
 pub fn check_folder(path: &Text) -> Result<(), String> {

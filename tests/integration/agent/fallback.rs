@@ -54,7 +54,7 @@ fn a_run_that_cannot_run_gives_way_to_its_fallback_also_across_a_crash() {
             let ids = ["a", "b", "c"].map(|text| gateway.accept("in", json!({ "text": text })).run_id());
             until("a try of each", || gateway.jobs().iter().filter(|job| !job.error().is_empty()).count() == 3);
             gateway.crash_and_restart();
-                        for text in ["Plain: a", "Plain: b", "Plain: c"] {
+            for text in ["Plain: a", "Plain: b", "Plain: c"] {
                 gateway.mock.telegram.wait_for_text(text);
             }
             assert_eq!(gateway.jobs().iter().filter(|job| job.action == "send").count(), 3);

@@ -10,6 +10,7 @@ const MEMORY: &str = "The spare key is under the fern.";
 fn with_private_files() -> Gateway {
     Gateway::new()
         .with_owner()
+        .file("workspace/.env.local", MEMORY)
         .file("workspace/AGENTS.md", "Be brief.")
         .file("workspace/USER.md", PROFILE)
         .file("workspace/MEMORY.md", MEMORY)
@@ -74,7 +75,7 @@ fn the_tools_keep_them_from_a_strangers_run_under_any_name() {
         gateway.settle();
         result
     };
-    for path in ["USER.md", "./MEMORY.md", "memory", "memory/monday.md", "memory/../USER.md", "alias"] {
+    for path in ["USER.md", "./MEMORY.md", "memory", "memory/monday.md", "memory/../USER.md", "alias", ".env.local"] {
         assert_has(&use_tool("read", json!({ "path": path })), &["private"]);
     }
     assert_eq!(use_tool("read", json!({ "path": "." })), "AGENTS.md\nalias");
@@ -90,4 +91,40 @@ fn doctor_names_the_rules_whose_runs_go_without_them() {
     };
     assert_has(&report(7), &["others may read the replies of `it`"]);
     assert_lacks(&report(OWNER), &["others may read"]);
+}
+
+#[test]
+fn a_wildcard_in_files_skips_them_and_a_name_does_not() {
+    let cases = [
+        ("'*.md', '**/*.md', '*/*', '.e*'", (false, false)),
+        ("'*.md', ./USER.md", (true, false)),
+        ("'*.md', 'memory/*.md'", (false, true)),
+    ];
+    for (files, wanted) in cases {
+        let action = format!("agent: {{ files: [{files}], channel: telegram, to: 7 }}");
+        let gateway = with_private_files().action(&action).start();
+        symlink("MEMORY.md", gateway.path("workspace/alias.md")).unwrap();
+        gateway.accept("in", json!({}));
+        assert_eq!(shown(&gateway.mock.model.first().prompt()), wanted, "{files}");
+    }
+}
+
+#[test]
+fn a_session_that_held_them_is_kept_from_a_strangers_run() {
+    let rule = |path: &str, to: &str| {
+        let session = "sessionKey: 'hook:t:{{id}}', sessionMode: persistent";
+        let run = format!("agent: {{ message: {path}, {session}, channel: telegram, to: {to} }}");
+        format!("{{ match: {{ path: {path} }}, actions: [{run}] }}")
+    };
+    let rules = format!("rules: [{}, {}]", rule("own", &OWNER.to_string()), rule("other", "7"));
+    let gateway = with_private_files().rules(&rules).start();
+    gateway.mock.model.always(Answer::says(PROFILE));
+    let ask = |path| {
+        gateway.accept(path, json!({ "id": 1 }));
+        gateway.settle();
+        gateway.mock.model.last()
+    };
+    ask("own");
+    assert_lacks(&ask("other").prompt(), &[PROFILE]);
+    assert_eq!(ask("own").earlier_replies(), 1);
 }

@@ -66,6 +66,27 @@ fn exec_output_is_scrubbed_of_credentials() {
 }
 
 #[test]
+fn ids_and_lookup_keys_are_not_hidden_and_doctor_knows_what_is() {
+    let shown = ["created_at", "PLATFORM", "023e105f4ecef8ad9ca31a8372d0c353"];
+    let hidden = ["plain-model-key", "9f8e7d6c5b4a39281706f5e4"];
+    let names = ["SORT_KEY", "JIRA_PROJECT_KEY", "ZONE_ID", "MYKEY", "SESSION_ID"];
+    let values = [&shown[..], &hidden].concat();
+    let settings: String = names.iter().zip(&values).map(|(name, value)| format!("{name}={value}\n")).collect();
+    let gateway = Gateway::new()
+        .with_exec()
+        .config(json!({ "models": { "providers": { "mock": { "apiKey": "${MYKEY}" } } } }))
+        .file(".env", &settings)
+        .start();
+    let result = run(&gateway, &format!("echo {}", values.join(" ")));
+    assert_has(&result, &shown);
+    assert_lacks(&result, &hidden);
+    let report = gateway.cli(&["doctor"]).text();
+    let line = report.lines().find(|line| line.contains("not hidden")).unwrap();
+    assert_has(line, &["SORT_KEY", "ZONE_ID"]);
+    assert_lacks(line, &["MYKEY"]);
+}
+
+#[test]
 fn only_credentials_are_hidden_and_a_file_that_holds_none_is_read_as_it_is() {
     let credentials = ["correct horse", "Zk3p9QwErT7uYx2LmN4b", "hunter2hunter2"];
     let env = "NODE_ENV=production\nMODEL=claude-sonnet-4-5-20250929\nsmtp_pass=correct horse\nCRM=Zk3p9QwErT7uYx2LmN4b\n\

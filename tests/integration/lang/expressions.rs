@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use openclaw::diag::{Problems, Severity, SourceFile};
 use openclaw::event::plan::Finding;
-use openclaw::event::{Event, Plan, Request};
+use openclaw::event::{Event, Format, Plan, Request};
 use openclaw::lang::functions::FUNCTIONS;
 use openclaw::rule::RuleSet;
 use openclaw::rule::compile::{RuleSource, Sources, compile};
@@ -128,6 +128,62 @@ fn a_condition_on_a_list_is_about_its_items() {
 }
 
 #[test]
+fn operators_under_some_are_about_the_item() {
+    let others = json!({ "not": ["me"] });
+    let table = json!([
+        [["me", "them"], others, true], [["me"], others, false], [[], others, false], [null, others, false],
+        ["them", others, true], ["me", others, false], [[{ "address": "them" }], others, true],
+        [["a", "b"], { "prefix": "a" }, true], [["A"], { "prefix": "a", "ignoreCase": true }, true],
+        [[1, 10], { "gt": 2, "lt": 9 }, false],
+        [[{ "prefix": "a" }], { "prefix": "a" }, true], [[{ "prefix": "ab" }], { "prefix": "a" }, false],
+        [[{ "prefix": "ab" }], { "prefix": { "suffix": "b" } }, true], [[{ "exists": "yes" }], { "exists": "yes" }, true],
+    ]);
+    for row in table.as_array().unwrap() {
+        let held = matches(json!({ "payload": { "to": { "some": row[1] } } }), &json!({ "to": row[0] }));
+        assert_eq!(held, Ok(row[2] == true), "{row}");
+    }
+    assert!(matches(json!({ "payload": { "to": { "some": { "regex": "(" } } } }), &json!({})).is_err());
+}
+
+#[test]
+fn a_glob_is_about_characters() {
+    for (glob, text, holds) in [
+        ("*счёт*", "Ваш СЧЁТ", true),
+        ("caf?", "café", true),
+        ("caf??", "café", false),
+        ("[а-я]", "Ж", true),
+        ("[!é]", "é", false),
+        ("{é,b}*", "É\nx", true),
+        (r"\\x41", r"\x41", true),
+    ] {
+        let condition = json!({ "payload": { "v": { "glob": glob, "ignoreCase": true } } });
+        assert_eq!(matches(condition, &json!({ "v": text })), Ok(holds), "{glob}");
+    }
+}
+
+#[test]
+fn a_forms_field_that_came_once_is_a_list_of_one() {
+    let rules = compiled(&json!([{
+        "match": { "path": "t", "payload": { "a[-1]": "on" } },
+        "forEach": "a",
+        "actions": [{ "write": { "file": "out", "text": "{{a[0]}}" } }],
+    }, {
+        "match": { "path": "u", "payload": { "a[0]": "on" } },
+        "actions": [{ "respond": { "body": "{{a[-1]}} {{#each a}}<{{this}}>{{/each}} {{a[1]}}." } }],
+    }]))
+    .unwrap();
+    let plan = |path, format| {
+        let mut event = webhook(path, &json!({ "a": "on" }));
+        event.payload.format = format;
+        rules.evaluate(&event)
+    };
+    let fires = |plan: Plan| plan.verdicts.iter().any(|verdict| matches!(verdict.finding, Finding::Fired));
+    assert!(fires(plan("t", Format::Form)));
+    assert!(!fires(plan("t", Format::Json)) && !fires(plan("u", Format::Json)));
+    assert_eq!(plan("u", Format::Form).response.unwrap().content.unwrap().shown_text().unwrap(), "on <on> .");
+}
+
+#[test]
 fn rhai_compares_and_counts_with_numbers_and_times_that_are_text() {
     let payload = json!({
         "close": "10.20", "open": "9.80", "count": "3", "word": "error", "at": "2026-01-05T09:55:00+01:00",
@@ -140,19 +196,22 @@ fn rhai_compares_and_counts_with_numbers_and_times_that_are_text() {
         "!(payload.word > 30) && !(payload.word > '30') && !(payload.word <= '30')",
         "payload.at < now && payload.unix < now",
         "now - payload.at == 300 && now - payload.unix == 300 && now - payload.millis == 300",
-        "payload.at > now - 600 && payload.unix > now - 600 && payload.at + 600 > now",
-        "payload.count + 1 == 4 && payload.count * 2 == 6 && payload.count / 2 == 1.5",
+        "payload.at > now - 600 && payload.unix > now - 600",
+        "number(payload.count) + 1 == 4 && payload.count * 2 == 6 && payload.count / 2 == 1.5",
         "payload.close - payload.open > 0.39",
-        "let sum = 0; sum += payload.count; sum == 3",
+        "let sum = 0; sum += number(payload.count); sum == 3",
         "'Order ' + 5 + ' of ' + payload.count == 'Order 5 of 3'",
-        "now - payload.nope == null",
+        "now - payload.nope == null && number(payload.nope) + 1 == null",
+        "'0' + 9 == '09' && '+49' + 5 == '+495' && '' + 5 + 5 == '55' && 3 + '.' + 5 + 9 == '3.59'",
+        "payload.count + 1 == '31' && payload.count + payload.count == '33' && 1.5 + payload.count == '1.53'",
+        "let s = '3'; s += 1; s == '31'",
     ] {
         assert_eq!(matches(json!({ "when": when }), &payload), Ok(true), "{when}");
     }
     for (when, reason) in [
         ("now - payload.word < 600", "it takes numbers"),
         ("payload.word * 2 > 1", "it takes numbers"),
-        ("payload.close + payload.open > 1", "parse_float"),
+        ("number(payload.word) > 1", "is not a number"),
         ("max(payload.word, 1) > 1", "no order"),
     ] {
         let error = matches(json!({ "when": when }), &payload).unwrap_err();

@@ -51,7 +51,7 @@ pub fn settings(text: &Text) -> Result<Text, String> {
         encoded.push(Piece::Value(match (is_in_string, is_whole) {
             (true, _) => inside_quotes(value),
             (_, true) if is_scalar => value.clone(),
-            (_, true) => quoted(value),
+            (_, true) => plain_list(value).unwrap_or_else(|| quoted(value)),
             _ => return Err("in YAML and TOML a value must stand between double quotes, or alone after its key".into()),
         }));
         line.push('x');
@@ -67,6 +67,13 @@ pub fn front_matter(text: Text) -> Result<Text, String> {
     let mut encoded = settings(&pieces[..=end].iter().cloned().collect())?;
     encoded.extend(pieces[end + 1..].iter().cloned());
     Ok(encoded)
+}
+
+/// A JSON list of texts, numbers and flags, which YAML and TOML read alike.
+fn plain_list(value: &str) -> Option<String> {
+    let items: Vec<Value> = serde_json::from_str(value).ok()?;
+    let is_plain = items.iter().all(|item| item.is_string() || item.is_number() || item.is_boolean());
+    is_plain.then(|| escape_controls(&value::json(&items.into())))
 }
 
 fn quoted(value: &str) -> String {

@@ -4,6 +4,7 @@
 mod agents;
 mod backlog;
 mod commands;
+mod flows;
 mod history;
 mod ingest;
 mod load;
@@ -34,6 +35,7 @@ fn main() -> anyhow::Result<()> {
         ("scale", scale::run),
         ("history", history::run),
         ("backlog", backlog::run),
+        ("flows", flows::run),
         ("nodes", agents::three_nodes),
     ];
     for (name, part) in

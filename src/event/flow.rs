@@ -71,6 +71,9 @@ pub struct FlowProgress {
     pub learnt: Option<Provenance>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub response: Option<(u16, Option<Content>)>,
+    /// When it answered its sender, or passed the last step that could.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answered: Option<Timestamp>,
     /// How many questions it has asked, so that an old button answers no new one.
     pub questions: u32,
 }
@@ -173,6 +176,8 @@ pub enum News {
     Result(Value),
     /// Its job is done, but the output was not kept, for this reason.
     Lost(String),
+    /// Its time is up, and its question has not gone out, for this reason.
+    Unasked(String),
     Signal {
         event: EventId,
         item: Option<Item>,

@@ -22,6 +22,8 @@ pub struct Plan {
     /// Events from `emit`, whose own firings are in this plan too.
     pub emitted: Vec<Emitted>,
     pub response: Option<Response>,
+    /// The keys of the memory that it has read and changes, each with what it read.
+    pub recalled: Vec<(String, Option<serde_json::Value>)>,
     /// A rule took the webhook, if only to do nothing.
     pub is_owned: bool,
     /// Placeholders that found nothing.
@@ -62,6 +64,8 @@ pub struct Firing {
     pub flow: Option<FlowStart>,
     pub memory: Vec<MemoryChange>,
     pub sighting: Option<Sighting>,
+    /// How long its sender waits for its flow's `respond`, if at all.
+    pub response_timeout: Option<Duration>,
 }
 
 /// The step that an action or an emitted event comes from, and the events of its batch that it stands for.
@@ -195,7 +199,22 @@ impl Firing {
     /// One that does nothing yet.
     pub fn new(rule: RuleId, key: RuleId, lineage: Lineage) -> Self {
         let (item, emitted, dedupe, pacing, actions, parts, hold, flow, memory, sighting) = Default::default();
-        Self { rule, key, lineage, item, emitted, dedupe, pacing, actions, parts, hold, flow, memory, sighting }
+        Self {
+            rule,
+            key,
+            lineage,
+            response_timeout: None,
+            item,
+            emitted,
+            dedupe,
+            pacing,
+            actions,
+            parts,
+            hold,
+            flow,
+            memory,
+            sighting,
+        }
     }
 
     pub fn has_work(&self) -> bool {

@@ -20,6 +20,7 @@ pub async fn dry_run(engine: Engine<'_>, event: Event) -> store::Result<Report> 
             report.notes.push(format!("`{rule}` is shown as it would fire after {wait}, if no other event came"));
         }
     }
+    report.await_flow(engine.store).await?;
     report.held = engine.store.held_events().await?;
     Ok(report)
 }

@@ -13,15 +13,18 @@ use crate::event::{Event, RuleId, names};
 use crate::lang::FieldPath;
 use crate::lang::value::{abbreviated, items};
 use crate::pattern;
+use crate::pipeline::flow_response::AwaitedFlow;
 use crate::pipeline::{Processed, ReleasedGroup};
 use crate::rule::RuleSet;
-use crate::store::ReleaseOutcome;
+use crate::store::{self, ReleaseOutcome, Store};
 
 /// The account of one event.
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
     /// `None` for an event that is not a webhook.
     pub status: Option<u16>,
+    #[serde(skip)]
+    pub awaited: Option<AwaitedFlow>,
     /// Those that fired, each once.
     pub rules: IndexSet<RuleId>,
     pub actions: Vec<ReportedAction>,
@@ -111,11 +114,9 @@ pub struct Remark {
 impl Report {
     pub fn new(rules: &RuleSet, processed: &Processed) -> Self {
         let Processed { event, plan, status, .. } = processed;
-        let status = match plan.turn {
-            Some(_) => plan.response.as_ref().map(|response| response.status),
-            None => event.request.as_ref().map(|_| *status),
-        };
-        let mut report = Self { status, dropped: processed.receipt.dropped(), ..Self::default() };
+        let status = event.request.as_ref().filter(|_| plan.turn.is_none()).map(|_| *status);
+        let mut report =
+            Self { status, awaited: processed.awaited_flow(), dropped: processed.receipt.dropped(), ..Self::default() };
         report.add_firings(processed);
         if let Some(decision) = &plan.decision {
             report.add_decision(decision, event);
@@ -156,6 +157,10 @@ impl Report {
         let is_duplicate = |position: usize| receipt.firings.get(position).is_none_or(|firing| firing.is_duplicate);
         for (position, firing) in plan.firings.iter().enumerate() {
             let (rule, item) = (&firing.rule, firing.item.as_ref().map(|item| item.index));
+            // A turn that has only waited stores no firing.
+            if plan.turn.is_some() && receipt.firings.is_empty() {
+                break;
+            }
             if is_duplicate(position) {
                 let reason = "it matched, but this is a duplicate".into();
                 self.skipped.push(Remark { rule: rule.clone(), item, reason });
@@ -198,6 +203,14 @@ impl Report {
         }
     }
 
+    /// Sets the status that a sender gets who waits for a flow. Call it once the clock has stopped.
+    pub async fn await_flow(&mut self, store: &Store) -> store::Result<()> {
+        let Some(awaited) = &self.awaited else { return Ok(()) };
+        let flow = if let Some(id) = &awaited.id { store.flow(id.clone()).await? } else { None };
+        self.status = awaited.answer(flow).status().or(self.status);
+        Ok(())
+    }
+
     /// Adds what a group did when it came due.
     pub fn add_release(&mut self, rules: &RuleSet, ReleasedGroup { group, outcome, processed }: &ReleasedGroup) {
         self.dropped += if *outcome == ReleaseOutcome::Dropped { group.events } else { 0 };
@@ -205,7 +218,6 @@ impl Report {
         let later = Self::new(rules, processed);
         self.misses.retain(|miss| !later.rules.contains(&miss.rule) || miss.item.is_some());
         if let Some(turn) = &processed.plan.turn {
-            self.status = later.status.or(self.status);
             self.skipped.extend(later.skipped);
             let waits = turn.progress.steps.last().filter(|step| step.action == "wait" && step.awaits.is_some());
             let own = processed.plan.firings.first().map(|own| &own.rule);

@@ -3,9 +3,10 @@
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 use crate::event::Provenance;
+use crate::event::flow::{MemoryChange, MemoryChangeKind};
 
 /// The part of the memory that one event's evaluation has asked for.
 #[derive(Default)]
@@ -13,6 +14,8 @@ pub struct Recalled {
     /// `None` for a key that has no value.
     pub known: HashMap<String, Option<(Value, Provenance)>>,
     pub missing: BTreeSet<String>,
+    /// What the firings so far will change, which later ones see.
+    planned: HashMap<String, Vec<(MemoryChangeKind, Provenance)>>,
     /// That of the values that the present firing has read.
     read: Option<Provenance>,
 }
@@ -27,7 +30,7 @@ impl Recalled {
     pub fn lend<T>(&mut self, work: impl FnOnce() -> T) -> T {
         CURRENT.set(Some(std::mem::take(self)));
         let result = work();
-        *self = Self { read: None, ..CURRENT.take().unwrap_or_default() };
+        *self = Self { read: None, planned: HashMap::new(), ..CURRENT.take().unwrap_or_default() };
         result
     }
 }
@@ -40,11 +43,51 @@ pub fn recall(key: String) -> Value {
                 current.missing.insert(key);
                 return None;
             };
-            let (value, provenance) = known.as_ref()?;
-            current.read.get_or_insert(Provenance::OWNER).absorb(provenance);
-            Some(value.clone())
+            let changes = current.planned.get(&key).into_iter().flatten();
+            let (value, provenance) = changes.fold(known.clone(), changed)?;
+            current.read.get_or_insert(Provenance::OWNER).absorb(&provenance);
+            Some(value)
         })
         .unwrap_or_default()
+}
+
+fn changed(
+    stored: Option<(Value, Provenance)>,
+    (kind, by): &(MemoryChangeKind, Provenance),
+) -> Option<(Value, Provenance)> {
+    match kind {
+        MemoryChangeKind::Set(value) => Some((value.clone(), by.clone())),
+        MemoryChangeKind::Forget => None,
+        MemoryChangeKind::Add(amount) => {
+            let mut provenance = by.clone();
+            stored.iter().for_each(|(_, stored)| provenance.absorb(stored));
+            sum(stored.as_ref().map(|(value, _)| value), amount).map_or(stored, |sum| Some((sum, provenance)))
+        }
+    }
+}
+
+/// Lets the event's later firings see a change.
+pub fn plan(change: &MemoryChange, by: &Provenance) {
+    CURRENT.with_borrow_mut(|current| {
+        let Some(Recalled { known, planned, .. }) = current else { return };
+        let changes = planned.entry(change.key.clone()).or_default();
+        changes.push((change.kind.clone(), by.clone()));
+        // So that reading it costs the same after any number of items.
+        if let Some(stored) = known.get(&change.key) {
+            let now = changes.iter().fold(stored.clone(), changed);
+            *changes = vec![
+                now.map_or((MemoryChangeKind::Forget, by.clone()), |(value, by)| (MemoryChangeKind::Set(value), by)),
+            ];
+        }
+    });
+}
+
+/// Whole numbers stay whole as long as they fit. An error says what is wrong with the stored value.
+pub fn sum(stored: Option<&Value>, amount: &Number) -> Result<Value, &'static str> {
+    let stored = stored.map_or(Some(0.into()), super::value::number).ok_or("holds no number to add to")?;
+    let whole = stored.as_i64().zip(amount.as_i64()).and_then(|(stored, amount)| stored.checked_add(amount));
+    let sum = whole.map(Number::from).or_else(|| Number::from_f64(stored.as_f64()? + amount.as_f64()?));
+    sum.map(Value::from).ok_or("would grow too large")
 }
 
 /// Starts a new firing.

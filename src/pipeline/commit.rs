@@ -74,7 +74,8 @@ pub fn build(root: &Event, plan: &Plan, terms: Terms) -> Result<EventCommit> {
     firings.extend(plan.chat.iter().map(|turn| chat_record(root, turn)));
     let signals = plan.signals.iter().map(|signal| (plan.subject(root, signal.emitted).id, signal.clone())).collect();
     let (delivery, troubles) = (terms.delivery, troubles(root, plan));
-    Ok(EventCommit { event, activity: activity.collect(), delivery, emitted, firings, signals, failed, troubles })
+    let (activity, recalled) = (activity.collect(), plan.recalled.clone());
+    Ok(EventCommit { event, activity, delivery, emitted, firings, signals, recalled, failed, troubles })
 }
 
 /// One for each rule that erred, or whose chain was too long. The built-in paths tell only their caller.
@@ -108,6 +109,7 @@ pub fn of_release(latest: &Event, plan: &Plan, members: Vec<StoredMember>, mode:
 pub fn is_stateful(root: &Event, plan: &Plan) -> Result<bool> {
     for firing in &plan.firings {
         if firing.hold.is_some()
+            || firing.flow.is_some()
             || firing.sighting.is_some()
             || !firing.memory.is_empty()
             || !keys::of_firing(root, firing)?.is_empty()
@@ -115,7 +117,7 @@ pub fn is_stateful(root: &Event, plan: &Plan) -> Result<bool> {
             return Ok(true);
         }
     }
-    Ok(false)
+    Ok(!plan.signals.is_empty())
 }
 
 fn reason(plan: &Plan, outcome: Outcome, verdicts: &[&Verdict]) -> Option<String> {
@@ -172,8 +174,7 @@ fn firing_record(root: &Event, plan: &Plan, position: usize, claims: &Claims, te
     let mut specs: Vec<_> = firing.actions.iter().zip(&firing.parts).map(job).collect();
     let frame =
         |bindings: &Bindings| StoredFrame { event: event.id, item: firing.item.clone(), bindings: bindings.clone() };
-    // No step's result is known in a backtest.
-    let flow = firing.flow.clone().filter(|_| !matches!(terms.mode, Mode::Backtest)).map(|start| {
+    let flow = firing.flow.clone().map(|start| {
         let members = if position == 0 { terms.members } else { &[] };
         let held = |StoredMember { event, spec, .. }: &StoredMember| StoredFrame {
             event: event.id,
@@ -205,5 +206,17 @@ fn firing_record(root: &Event, plan: &Plan, position: usize, claims: &Claims, te
     });
     let jobs = specs.into_iter().map(Into::into).collect();
     let (counts_for, dedupe_keys) = (watch.is_none().then(|| firing.rule.clone()), keys::of_firing(root, firing)?);
-    Ok(FiringRecord { counts_for, hold, emitted: firing.emitted, dedupe_keys, claims, jobs, flow, memory, watch })
+    let is_awaited = firing.response_timeout.is_some();
+    Ok(FiringRecord {
+        counts_for,
+        hold,
+        emitted: firing.emitted,
+        is_awaited,
+        dedupe_keys,
+        claims,
+        jobs,
+        flow,
+        memory,
+        watch,
+    })
 }

@@ -43,7 +43,7 @@ pub struct Engine<'a> {
     pub store: &'a Store,
     pub mode: Mode<'a>,
     /// In a dry run, what the steps of flows give.
-    pub pretence: Option<&'a super::Pretence>,
+    pub pretence: Option<&'a super::Pretence<'a>>,
 }
 
 /// An event, with what its source wants committed beside it.
@@ -89,11 +89,23 @@ impl<'a> Engine<'a> {
 
     /// Returns once the event and its jobs are safely stored.
     pub async fn submit(self, submission: impl Into<Submission>) -> store::Result<Processed> {
-        let (mut processed, commit) = self.prepare(submission.into()).await?;
-        if let Some(commit) = commit {
-            processed.receipt = self.store.accept(commit).await?;
+        /// Events that have lost a race for the memory take turns, or each round would have only one winner.
+        static CONTENDED: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+        let (mut submission, mut turn) = (submission.into(), None);
+        loop {
+            let (delivery, chat) = (submission.delivery.clone(), submission.chat.clone());
+            let (mut processed, commit) = self.prepare(submission).await?;
+            if let Some(commit) = commit {
+                processed.receipt = self.store.accept(commit).await?;
+            }
+            if !processed.receipt.is_stale {
+                return Ok(processed);
+            }
+            if turn.is_none() {
+                turn = Some(CONTENDED.lock().await);
+            }
+            submission = Submission { event: processed.event, delivery, chat };
         }
-        Ok(processed)
     }
 
     /// All of [`Self::submit`] but its write, for an event that must commit with the end of the job that it tells of.
@@ -138,7 +150,7 @@ impl<'a> Engine<'a> {
         let (mut results, mut script_log) = (CallResults::new(), scripts::ScriptLog::default());
         let mut recalled = Recalled::default();
         loop {
-            let plan = off_the_runtime_if(is_heavy, || recalled.lend(|| evaluate(&results)));
+            let mut plan = off_the_runtime_if(is_heavy, || recalled.lend(|| evaluate(&results)));
             if !recalled.missing.is_empty() {
                 let keys = Vec::from_iter(std::mem::take(&mut recalled.missing));
                 recalled.known.extend(keys.iter().map(|key| (key.clone(), None)));
@@ -147,6 +159,14 @@ impl<'a> Engine<'a> {
                 continue;
             }
             if plan.calls.is_empty() {
+                // A gate may have changed its event, which then cannot be evaluated again.
+                let changes = plan
+                    .firings
+                    .iter()
+                    .flat_map(|firing| &firing.memory)
+                    .filter(|_| plan.decision.as_ref().is_none_or(|it| it.changed_by.is_empty()));
+                let read = changes.filter_map(|change| recalled.known.remove_entry(&change.key));
+                plan.recalled = read.map(|(key, found)| (key, found.map(|(value, _)| value))).collect();
                 return Ok((plan, script_log));
             }
             for (key, call) in plan.calls {

@@ -66,7 +66,7 @@ impl Engine<'_> {
             lineage: flow.spec.lineage.clone(),
             progress: flow.progress.clone(),
             results: self.results(&flow, &jobs).await?,
-            news: self.news(&flow, &jobs).await?,
+            news: self.news(&flow, &jobs, now).await?,
             has_stale_keys: *listeners != flow.listeners,
             now,
         };
@@ -91,9 +91,11 @@ impl Engine<'_> {
         why.iter()
             .filter(|_| self.mode.is_live())
             .for_each(|why| tracing::error!("`{}`: {}", flow.rule, why.replace(char::is_control, " ")));
-        let trouble = why
+        let unasked =
+            if let News::Unasked(why) = &at.news { Some((TroubleKind::Undelivered, why.clone())) } else { None };
+        let trouble = (why.map(|why| (TroubleKind::Flow, why)).or(unasked))
             .filter(|_| !at.lineage.is_of_trouble())
-            .map(|why| Trouble::new(TroubleKind::Flow, &flow.rule, &why, Some(flow.event)));
+            .map(|(kind, why)| Trouble::new(kind, &flow.rule, &why, Some(flow.event)));
         let is_used = |event: &EventId| {
             turn.progress.steps.iter().any(|step| step.event.as_ref().is_some_and(|(used, _)| used == event))
         };
@@ -147,7 +149,7 @@ impl Engine<'_> {
         Ok(results)
     }
 
-    async fn news(self, flow: &Flow, jobs: &[Job]) -> store::Result<News> {
+    async fn news(self, flow: &Flow, jobs: &[Job], now: Timestamp) -> store::Result<News> {
         let Some((step, awaited)) = flow.progress.steps.last().and_then(|step| Some((step, step.awaits.as_ref()?)))
         else {
             return Ok(News::Nothing);
@@ -157,9 +159,16 @@ impl Engine<'_> {
             _ if let Some(value) = flow.inbox.get("value") => News::Result(value.clone()),
             _ if let Some(error) = flow.inbox.get("error") => News::Failed(text(error).into_owned().into()),
             Awaited::Job => of_job(),
-            Awaited::Answer { .. } => {
-                Some(of_job()).filter(|news| !matches!(news, News::Result(_))).unwrap_or(News::Nothing)
-            }
+            Awaited::Answer { until, .. } => match of_job() {
+                News::Nothing if until.as_millisecond() <= now.as_millisecond() => {
+                    let why = job_of(step, jobs)
+                        .and_then(|job| job.error.as_deref())
+                        .unwrap_or("it was still waiting its turn");
+                    News::Unasked(format!("its question was not sent before its timeout: {why}"))
+                }
+                News::Result(_) => News::Nothing,
+                other => other,
+            },
             Awaited::Event { key, until } => match self.store.signal_for(flow.id.clone(), key.clone(), *until).await? {
                 Some((id, item)) => {
                     let (event, payload) = self.payload_of(id, &item).await?;

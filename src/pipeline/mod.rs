@@ -2,6 +2,7 @@
 
 mod commit;
 mod engine;
+pub mod flow_response;
 pub mod flows;
 mod items;
 mod keys;
@@ -20,7 +21,7 @@ use crate::config::Snapshot;
 use crate::store::Store;
 pub use engine::{Engine, Mode, Processed, Submission, off_the_runtime_if};
 pub use items::ItemPayloads;
-pub use pretence::Pretence;
+pub use pretence::{OutcomeSource, PendingStep, Pretence, StepOutcome};
 pub use response::{Body, WebhookResponse};
 pub use timers::ReleasedGroup;
 

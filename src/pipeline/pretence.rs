@@ -1,27 +1,57 @@
 //! What the steps of flows give in a dry run, where no job is performed.
 
+use futures_util::future::BoxFuture;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Engine, Processed};
-use crate::event::Action;
+use super::{Engine, Mode, Processed};
+use crate::config::Snapshot;
 use crate::event::flow::StepError;
 use crate::event::plan::{Fault, Finding, Verdict};
+use crate::event::{Action, EventId, JobId, Trust};
 use crate::lang::value::text;
 use crate::rule::RuleSet;
-use crate::store::{self, Answer, AttemptOutcome, State};
+use crate::store::{self, Answer, AttemptOutcome, State, Store};
+
+/// How a step's job ends.
+pub type StepOutcome = Result<Value, StepError>;
+
+/// A step whose job a dry run is about to end.
+pub struct PendingStep<'a> {
+    pub snapshot: &'a Snapshot,
+    /// The dry run's own.
+    pub store: &'a Store,
+    pub id: &'a str,
+    pub job: JobId,
+    pub action: &'a Action,
+    /// The flow's own.
+    pub event: EventId,
+    pub trust: Trust,
+    /// The result that the test gives it.
+    pub given: Option<&'a Value>,
+}
+
+/// Another place to get outcomes from than a test: the history, or the other side itself.
+pub trait OutcomeSource: Sync {
+    /// `None` leaves the step to the test.
+    fn outcome<'a>(&'a self, step: PendingStep<'a>) -> BoxFuture<'a, store::Result<Option<StepOutcome>>>;
+}
 
 /// The results and the errors that a test or a dry run gives, by step id.
 #[derive(Default)]
-pub struct Pretence {
+pub struct Pretence<'a> {
     results: IndexMap<String, Value>,
     errors: IndexMap<String, StepError>,
     /// With one, only this file's rules notice a silence, so that they cannot upset another file's long test.
     pub file: Option<String>,
+    pub source: Option<&'a dyn OutcomeSource>,
 }
 
-impl Pretence {
+impl<'a> Pretence<'a> {
+    pub fn of(source: &'a dyn OutcomeSource) -> Self {
+        Self { source: Some(source), ..Self::default() }
+    }
     /// An error is a message, or `{ message, status }`.
     pub fn new(
         results: IndexMap<String, Value>,
@@ -37,7 +67,11 @@ impl Pretence {
             message: text(given.get("message").unwrap_or(&given)).into_owned(),
             status: given["status"].as_u64().map(|status| status as u16),
         };
-        Ok(Self { results, errors: errors.into_iter().map(|(id, given)| (id, error(given))).collect(), file: None })
+        Ok(Self {
+            results,
+            errors: errors.into_iter().map(|(id, given)| (id, error(given))).collect(),
+            ..Self::default()
+        })
     }
 }
 
@@ -49,8 +83,25 @@ impl Engine<'_> {
         let Some((step, own)) = waiting.zip(turn.plan.firings.first()) else { return Ok(()) };
         let Some((job, action)) = step.job.zip(own.actions.last()) else { return Ok(()) };
         let (id, nothing) = (step.id.as_deref().unwrap_or_default(), Pretence::default());
-        let Pretence { results, errors, .. } = self.pretence.unwrap_or(&nothing);
-        if let Some(StepError { message, status }) = errors.get(id) {
+        let Pretence { results, errors, source, .. } = self.pretence.unwrap_or(&nothing);
+        let mut found = errors.get(id).cloned().map(Err);
+        if let Some(source) = source.filter(|_| found.is_none()) {
+            let (event, trust) = (turn.event.id, own.lineage.provenance.trust);
+            found = source
+                .outcome(PendingStep {
+                    snapshot: self.snapshot,
+                    store: self.store,
+                    id,
+                    job,
+                    action,
+                    event,
+                    trust,
+                    given: results.get(id),
+                })
+                .await?;
+        }
+        let found = found.or_else(|| results.get(id).cloned().map(Ok));
+        if let Some(Err(StepError { message, status })) = &found {
             self.store.note_on_job(job, json!({ store::FAILED_STATUS: status })).await?;
             return self
                 .store
@@ -58,7 +109,7 @@ impl Engine<'_> {
                 .await;
         }
         let is_read = self.rules.rule(&own.rule).is_some_and(|rule| rule.step_ids().any(|step| step == (id, true)));
-        let given = results.get(id).unwrap_or(&Value::Null);
+        let (is_known, given) = (found.is_some(), &found.and_then(Result::ok).unwrap_or_default());
         let outcome = match action {
             Action::Send(message) if message.question.is_some() && !given.is_null() => {
                 let choice =
@@ -66,11 +117,14 @@ impl Engine<'_> {
                 let answered = self.store.answer_flow(flow.into(), Answer::Text(choice.into_owned()), now).await?;
                 answered.map(|_| json!({})).map_err(|why| format!("the result for `{id}` is no answer: {why}"))
             }
+            Action::Send(message) if message.question.is_some() && !is_known && matches!(self.mode, Mode::Backtest) => {
+                Err("nobody was asked this".into())
+            }
             Action::Send(_) | Action::File(_) => Ok(json!({ "messageId": given["messageId"] })),
-            _ if is_read && !results.contains_key(id) => {
+            _ if is_read && !is_known => {
                 Err(format!("a later step reads `{id}`: give its result under `results`, or with --result {id}=JSON"))
             }
-            Action::Agent(run) if let Some(form) = run.form.as_ref().filter(|_| results.contains_key(id)) => {
+            Action::Agent(run) if let Some(form) = run.form.as_ref().filter(|_| is_known) => {
                 let checked =
                     form.check(given).map_err(|why| format!("the result for `{id}` does not fit its `output`: {why}"));
                 checked.map(|answer| json!({ "output": answer }))

@@ -137,7 +137,8 @@ impl<'a> Engine<'a> {
         let group = self.store.next_group(false).await?;
         let scheduled = self.rules.scheduled().filter_map(|(_, clock)| clock.next_after(now));
         let watch = self.store.next_watch().await?;
-        Ok(scheduled.chain(group.map(|group| group.due)).chain(watch.map(|watch| watch.due)).min())
+        let flow = self.store.next_flows(1).await?.pop().map(|(_, due)| due);
+        Ok(scheduled.chain(group.map(|group| group.due)).chain(watch.map(|watch| watch.due)).chain(flow).min())
     }
 
     /// Runs a made-up clock from `from` to `to`, through all that comes due: schedules, groups, flows and `absent`.

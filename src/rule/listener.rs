@@ -28,7 +28,10 @@ pub struct Listening {
 /// The flow's side of a match: what those fields must hold.
 pub struct Listener {
     pub name: String,
-    values: Vec<(String, Template)>,
+    /// The match as it is written, to show what a flow waits for.
+    written: Value,
+    /// Each with its section and its field.
+    values: Vec<((&'static str, String), Template)>,
 }
 
 fn key<'a>(name: &str, values: impl IntoIterator<Item = &'a String>) -> String {
@@ -62,16 +65,16 @@ impl Listening {
 }
 
 impl Listener {
-    /// The key, and the values that it stands for.
+    /// The key, and the match with its templates filled in.
     pub fn render(&self, renderer: &mut Renderer) -> Result<(String, Value), Fault> {
-        let mut values = serde_json::Map::new();
+        let mut filled = self.written.clone();
         let mut row = Vec::new();
-        for (field, template) in &self.values {
-            let value = renderer.whole(template, &format!("the value for `{field}`"))?;
-            values.insert(field.clone(), value.as_str().into());
+        for ((section, field), template) in &self.values {
+            let value = renderer.whole(template, &format!("the value for `{section}.{field}`"))?;
+            filled[*section][field] = value.as_str().into();
             row.push(value);
         }
-        Ok((key(&self.name, &row), values.into()))
+        Ok((key(&self.name, &row), filled))
     }
 }
 
@@ -97,7 +100,7 @@ impl Compiler<'_> {
                 };
                 let path = self.check(plain, "bad-path", &key.span)?;
                 let source = Spanned { value: value.as_text()?.to_owned(), span: value.span.clone() };
-                values.push((format!("{section}.{}", *key), self.word(&source)?));
+                values.push(((section, key.to_string()), self.word(&source)?));
                 fields.push((section, if section == "headers" { path.lowercased() } else { path }));
             }
         }
@@ -127,7 +130,7 @@ impl Compiler<'_> {
         }
         let rule = self.listening_rule(&spec, written, Listening { name: name.clone(), is_cancel, fields });
         self.listeners.push(rule);
-        Some(Listener { name, values })
+        Some(Listener { name, written: written.to_json(), values })
     }
 
     fn listening_rule(&mut self, spec: &MatchSpec, written: &Node, listening: Listening) -> Rule {
@@ -143,6 +146,12 @@ impl Compiler<'_> {
             );
         }
         let for_each = written.get("forEach").and_then(|field| document::read::<Name>(field, &mut self.problems));
+        // Where the rule takes a list item by item, `LIST[0]` means each item here too.
+        let fields = written.get("payload").map_or(&[][..], Node::entries);
+        let is_named = |list: &Name| {
+            fields.iter().any(|field| field.key.starts_with(&format!("{}[0]", list.trim_start_matches("$."))))
+        };
+        let for_each = for_each.or_else(|| self.list.clone().filter(is_named));
         let for_each: Option<ForEach> = for_each.and_then(|field| self.for_each(&field, WithoutList::Miss));
         for (section, path) in &listening.fields {
             match *section {

@@ -57,7 +57,7 @@ pub async fn receive(
                 let _busy = peer.mark_busy();
                 completion::add(&server, &snapshot, run, summary).await;
             }
-            if let Some(awaited) = super::flow_response::awaited(&snapshot, &processed) {
+            if let Some(awaited) = processed.awaited_flow() {
                 let _busy = peer.mark_busy();
                 answer = super::flow_response::answer(&server, awaited, answer).await;
             }

@@ -22,6 +22,8 @@ pub struct EventCommit {
     pub activity: Vec<Activity>,
     /// Each with its event.
     pub signals: Vec<(EventId, crate::event::flow::Signal)>,
+    /// What it takes the memory to hold. It is evaluated again if that is no longer so.
+    pub recalled: Vec<(String, Option<serde_json::Value>)>,
     /// Those of the rules that erred.
     pub failed: Vec<Claim>,
     pub troubles: Vec<Trouble>,
@@ -35,6 +37,8 @@ pub struct FiringRecord {
     pub hold: Option<super::HoldRecord>,
     /// Position in [`EventCommit::emitted`].
     pub emitted: Option<usize>,
+    /// Its sender is told if it is dropped, and may then try again.
+    pub is_awaited: bool,
     /// If any was seen before, the firing is a duplicate.
     pub dedupe_keys: Vec<DedupeKey>,
     /// Those of the firing as a whole.
@@ -71,6 +75,7 @@ pub struct Claim {
 pub type KeyDigest = [u8; 16];
 
 /// A dedupe key. Only its digest is stored.
+#[derive(Clone)]
 pub struct DedupeKey {
     pub key: KeyDigest,
     /// A sighting with another value is no repeat, and replaces it.
@@ -191,6 +196,8 @@ impl EventRecord {
 /// What the store made of a commit.
 #[derive(Default)]
 pub struct Receipt {
+    /// Nothing was stored, because what the commit had recalled has changed.
+    pub is_stale: bool,
     /// The earlier event with this delivery id.
     pub repeats: Option<EventId>,
     /// One for each firing, unless the whole delivery is a repeat.

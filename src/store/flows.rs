@@ -204,4 +204,14 @@ impl Store {
     pub async fn pretend_job_ended(&self, id: JobId, outcome: AttemptOutcome, now: Timestamp) -> Result<()> {
         self.write(LockSet::Everything, move |db| sql::lease::close(db, id, &outcome, now)).await
     }
+
+    pub async fn flows_started_by(&self, event: EventId) -> Result<Vec<FlowDetail>> {
+        let linked = self.read(move |db| sql::flows::of_event(db, event, u32::MAX)).await?;
+        Ok(linked.into_iter().filter(|(role, _)| role == "started").map(|(_, flow)| flow).collect())
+    }
+
+    /// For a dry run that really performs this job.
+    pub async fn claim_job(&self, id: JobId) -> Result<Option<(Job, super::Lease)>> {
+        self.write(LockSet::Everything, move |db| sql::lease::claim_one(db, id, Timestamp::now())).await
+    }
 }

@@ -163,7 +163,12 @@ impl Store {
         if self.is_full.load(Ordering::Relaxed) {
             return Err(StoreError::Full);
         }
-        self.write(self.locks(|locks| locks.add_commit(&commit)), move |db| sql::events::accept(db, &commit)).await
+        let locks = self.locks(|locks| locks.add_commit(&commit));
+        let accept = move |db: &Db| match sql::memory::holds(db, &commit.recalled, commit.event.time)? {
+            true => sql::events::accept(db, &commit),
+            false => Ok(Receipt { is_stale: true, ..Receipt::default() }),
+        };
+        self.write(locks, accept).await
     }
 
     /// Queues a job that no event asked for.

@@ -12,10 +12,11 @@ use serde_json::json;
 
 use crate::cli::output::{local_time, print_json, print_table, say};
 use crate::config::{self, Origin, Snapshot};
+use crate::event::plan::Finding;
 use crate::event::{Action, EventId, names};
 use crate::lang::clock::moment;
 use crate::lang::value::count;
-use crate::pipeline::{Engine, Mode, Processed, ReleasedGroup};
+use crate::pipeline::{Engine, Mode, Pretence, Processed, ReleasedGroup};
 use crate::store::{REDELIVERY, Recorded, Retention, Store};
 
 /// How many events pass between two clean-ups of the scratch store.
@@ -72,7 +73,7 @@ struct Ledger {
     changed: u64,
     /// By the new rules' limits.
     dropped: u32,
-    /// Flows that would have started. Their steps are not followed.
+    /// Flows that came to a step whose result the history does not have.
     unjudged: usize,
     listed: Vec<Changed>,
 }
@@ -84,12 +85,8 @@ impl Ledger {
 
     fn add_runs(&mut self, Processed { plan, receipt, .. }: &Processed) {
         self.dropped += receipt.dropped();
-        self.unjudged += plan
-            .firings
-            .iter()
-            .zip(&receipt.firings)
-            .filter(|(it, stored)| it.flow.is_some() && !stored.is_duplicate)
-            .count();
+        let is_stuck = plan.verdicts.iter().any(|it| it.emitted.is_none() && matches!(it.finding, Finding::Fault(_)));
+        self.unjudged += usize::from(plan.turn.is_some() && is_stuck);
         for (position, firing) in plan.firings.iter().enumerate() {
             if receipt.firings.get(position).is_none_or(|firing| !firing.is_duplicate && !firing.is_held()) {
                 for run in firing.actions.iter().filter(|action| matches!(action, Action::Agent(_))) {
@@ -148,7 +145,9 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
     let load = || config::load(&Origin::new(snapshot.paths.clone()));
     let in_force = snapshot.settings.store.is_none().then(load);
     let (history, scratch) = (crate::cli::open_store(in_force.as_ref().unwrap_or(snapshot)).await?, Store::scratch()?);
-    let engine = Engine::new(snapshot, &scratch, Mode::Backtest);
+    let recordings = super::recorded::Recordings(&history);
+    let pretence = Pretence::of(&recordings);
+    let engine = Engine { pretence: Some(&pretence), ..Engine::new(snapshot, &scratch, Mode::Backtest) };
     let mut ledger = Ledger::default();
     let mut progress = Progress(Instant::now());
     let (mut chunks, reading) = history.scan(since);
@@ -168,7 +167,9 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
                 continue;
             }
             let processed = engine.submit(recorded.event).await?;
-            if processed.receipt.firings.iter().any(|firing| firing.is_held() || firing.is_watched) {
+            let concerns_flows =
+                !processed.plan.signals.is_empty() || processed.plan.firings.iter().any(|it| it.flow.is_some());
+            if concerns_flows || processed.receipt.firings.iter().any(|firing| firing.is_held() || firing.is_watched) {
                 next_due = engine.next_due(now).await?;
             }
             ledger.add_after(recorded.summary, &processed, limit);
@@ -200,7 +201,9 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
         print(&ledger, still_held)?;
         if ledger.unjudged > 0 {
             let flows = crate::lang::value::count(ledger.unjudged, "flow");
-            say!("{flows} would have started. They are not judged, so the new figures lack their runs.")?;
+            say!(
+                "Not judged: {flows} came to a step that has no recorded result. The new figures lack what follows it."
+            )?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -7,6 +7,7 @@ use anyhow::anyhow;
 use clap::{ArgGroup, Args};
 use jiff::Timestamp;
 
+use super::live::Live;
 use super::{UNREADABLE, explain};
 use crate::cli::output::{print_error, print_json};
 use crate::config::Snapshot;
@@ -43,6 +44,9 @@ pub struct Arguments {
     /// What a flow's step gives, as JSON, as text, or from a file with ID=@FILE (repeatable)
     #[arg(long = "result", value_name = "ID=JSON", requires = "trigger")]
     results: Vec<String>,
+    /// Really perform the steps that only read: an agent with no tools, and a GET. Tests compare the model's typed answers with theirs
+    #[arg(long)]
+    live: bool,
     /// Let scripts write files, run commands and use the network
     #[arg(long)]
     pub allow_io: bool,
@@ -56,7 +60,11 @@ impl Arguments {
         self.path.is_none() && self.event.is_none()
     }
 
-    fn pretence(&self, snapshot: &Snapshot) -> anyhow::Result<Pretence> {
+    pub fn live(&self) -> Option<Live> {
+        self.live.then(|| Live::new(self.is_suite()))
+    }
+
+    fn pretence<'a>(&self, snapshot: &Snapshot) -> anyhow::Result<Pretence<'a>> {
         let read = |given: &String| {
             let (id, value) = given.split_once('=').ok_or_else(|| anyhow!("write --result ID=JSON"))?;
             let bytes = value
@@ -84,10 +92,12 @@ pub async fn run(snapshot: &Snapshot, arguments: &Arguments, sample: Sample) -> 
             let title =
                 event.path().map_or(event.name.clone(), |path| format!("POST /{}/{path}", snapshot.routes.base));
             let notes = obstacles(snapshot, &event);
-            let (store, pretence) = (Store::in_memory()?, arguments.pretence(snapshot)?);
+            let (store, live) = (Store::in_memory()?, arguments.live());
+            let mut pretence = arguments.pretence(snapshot)?;
+            pretence.source = live.as_ref().map(|live| live as _);
             let engine = Engine { pretence: Some(&pretence), ..Engine::new(snapshot, &store, Mode::DryRun) };
             let mut report = crate::explain::dry_run(engine, event).await?;
-            report.notes.extend(notes);
+            report.notes.extend(notes.into_iter().chain(live.as_ref().map(|live| live.tally.lock().to_string())));
             (title, report)
         }
         Err(refusal) if refusal.status == 400 => {

@@ -4,6 +4,8 @@ mod backtest;
 mod dry_run;
 mod expect;
 pub mod explain;
+mod live;
+mod recorded;
 mod suite;
 
 use std::process::ExitCode;
@@ -112,7 +114,7 @@ async fn test(snapshot: &Snapshot, arguments: dry_run::Arguments) -> anyhow::Res
         return Ok(ExitCode::from(UNREADABLE));
     }
     if arguments.is_suite() {
-        return suite::run(snapshot, arguments.json).await;
+        return suite::run(snapshot, arguments.live().as_ref(), arguments.json).await;
     }
     match arguments.sample() {
         Ok(sample) => dry_run::run(snapshot, &arguments, sample).await,

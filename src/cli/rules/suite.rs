@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::expect::{self, Difference};
 use super::explain;
+use super::live::Live;
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, inert, paint, print_json, say};
 use crate::config::Snapshot;
 use crate::diag::{Problems, Severity};
@@ -42,11 +43,15 @@ impl Outcome {
     }
 }
 
-pub async fn run(snapshot: &Snapshot, json: bool) -> anyhow::Result<ExitCode> {
+pub async fn run(snapshot: &Snapshot, live: Option<&Live>, json: bool) -> anyhow::Result<ExitCode> {
     let (mut results, mut last_file) = (Vec::new(), None);
     for (file, test) in &snapshot.tests {
         let name = test.name.clone().unwrap_or_else(|| format!("the test on line {}", test.span.line()));
-        let outcome = run_one(snapshot, *file, test).await;
+        let mut outcome = run_one(snapshot, *file, test, live).await;
+        let disagreements = live.map(|live| std::mem::take(&mut *live.differences.lock())).unwrap_or_default();
+        if let Ok(outcome) = &mut outcome {
+            outcome.differences.extend(disagreements);
+        }
         let passed = outcome.as_ref().is_ok_and(|outcome| outcome.differences.is_empty());
         if !json {
             if last_file.replace(*file) != Some(*file) {
@@ -66,15 +71,21 @@ pub async fn run(snapshot: &Snapshot, json: bool) -> anyhow::Result<ExitCode> {
     }
     let failed = results.iter().filter(|result| result["passed"] == false).count();
     let passed = results.len() - failed;
+    let mut summary = json!({ "passed": passed, "failed": failed, "tests": results });
+    match live.map(|live| live.tally.lock()) {
+        Some(tally) if json => summary["live"] = json!(*tally),
+        Some(tally) => say!("\n{tally}")?,
+        None => {}
+    }
     match results.len() {
-        _ if json => print_json(&json!({ "passed": passed, "failed": failed, "tests": results }))?,
+        _ if json => print_json(&summary)?,
         0 => say!("no tests: add `tests:` to a rule file, or try one event with --path and --payload")?,
         _ => say!("\n{}", paint(if failed == 0 { GOOD } else { BAD }, format!("{passed} passed, {failed} failed")))?,
     }
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::Result<Outcome> {
+async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec, live: Option<&Live>) -> anyhow::Result<Outcome> {
     let recompiled = test.with.as_ref().map(|with| with_options(snapshot, file, with)).transpose()?;
     let rules = recompiled.as_ref().unwrap_or(&snapshot.rules);
     let start = test.now.as_ref().map_or(Ok(Timestamp::now()), |now| now.parse());
@@ -96,6 +107,7 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
 
     let (store, mut outcome, mut time) = (Store::in_memory()?, Outcome::default(), start);
     let mut pretence = pretence(test, rules)?;
+    pretence.source = live.map(|live| live as _);
     let own_file = &snapshot.sources.0.files[file].file.name;
     pretence.file = rules.rules().iter().any(|rule| rule.span.file.name == *own_file).then(|| own_file.clone());
     let engine = Engine { rules, pretence: Some(&pretence), ..Engine::new(snapshot, &store, Mode::DryRun) };
@@ -103,6 +115,7 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
         let change = MemoryChange { key: key.clone(), kind: MemoryChangeKind::Set(value.to_json()), lifetime: None };
         store.change_memory(change, Provenance::OWNER, start).await?.map_err(anyhow::Error::msg)?;
     }
+    let mut later_statuses = Vec::new();
     let is_clock_only = test.events.is_none() && test.path.is_none() && test.event.is_none() && test.until.is_some();
     for (position, step) in steps.into_iter().enumerate().filter(|_| !is_clock_only) {
         let arrival = step.at.map_or(Ok(time), |at| start.checked_add(at.0))?;
@@ -124,7 +137,11 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
         if let Some(expected) = &step.expect
             && test.events.is_some()
         {
-            let differences = compare(expected, std::slice::from_ref(&report), &store, time).await?;
+            let mut differences = compare(expected, std::slice::from_ref(&report), &store, time).await?;
+            if let Some(wanted) = expected.status.filter(|_| report.awaited.is_some()) {
+                differences.retain(|found| found.what != "status");
+                later_statuses.push((position, outcome.reports.len(), wanted));
+            }
             let placed =
                 |found: Difference| Difference { what: format!("events[{position}]: {}", found.what), ..found };
             outcome.differences.extend(differences.into_iter().map(placed));
@@ -137,6 +154,17 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec) -> anyhow::R
     let end = end.or(expects_waiting.then_some(time));
     let passed = engine.advance_clock(time, end).await?;
     outcome.add_released(rules, &passed);
+    for report in &mut outcome.reports {
+        report.await_flow(&store).await?;
+    }
+    for (position, report, wanted) in later_statuses {
+        let found = outcome.reports[report].status;
+        outcome.differences.extend(expect::difference(
+            format!("events[{position}]: status"),
+            wanted.into(),
+            found.into(),
+        ));
+    }
     outcome.reports.push(Report::default());
     if let Some(last) = outcome.reports.last_mut() {
         count_pending(&store, last).await?;
@@ -170,7 +198,7 @@ async fn compare(
     Ok(differences)
 }
 
-fn pretence(test: &TestSpec, rules: &RuleSet) -> anyhow::Result<Pretence> {
+fn pretence<'a>(test: &TestSpec, rules: &RuleSet) -> anyhow::Result<Pretence<'a>> {
     let given = |part: &Option<IndexMap<String, Node>>| {
         IndexMap::from_iter(part.iter().flatten().map(|(id, it)| (id.clone(), it.to_json())))
     };

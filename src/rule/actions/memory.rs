@@ -10,6 +10,7 @@ use crate::diag::{Diagnostic, Span};
 use crate::document::Node;
 use crate::event::flow::{MemoryChange, MemoryChangeKind};
 use crate::event::plan::Fault;
+use crate::event::{Piece, Text};
 use crate::lang::template::Template;
 use crate::lang::value;
 use crate::rule::compile::Compiler;
@@ -78,7 +79,16 @@ impl Compiler<'_> {
         if let Some((written, fixed)) = spec.lifetime.as_ref().zip(lifetime.as_ref().filter(|it| it.is_fixed())) {
             self.check(parse_lifetime(&fixed.source), "bad-value", &written.span);
         }
-        // The value is data from here on, so a reference in it would never be filled.
+        // The value is data from here on, so a reference would have to be filled now, and stored.
+        if Text::with_references(&given.to_json().to_string())
+            .pieces()
+            .iter()
+            .any(|piece| matches!(piece, Piece::Env(_)))
+        {
+            let problem =
+                Diagnostic::error("bad-value", "the memory would hold this variable's value in clear").at(&given.span);
+            self.problems.push(problem.help("write `${NAME}` in the action that needs it"));
+        }
         let value = self.json(&given.map_texts(&|text| self.expand(text)));
         Some(MemoryTemplate { value: Some((value, is_added)), lifetime, ..self.forget(&spec.key)? })
     }

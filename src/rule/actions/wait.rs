@@ -101,7 +101,9 @@ pub fn parse_period(text: &str) -> Result<Duration, String> {
 
 fn time_from(text: &str, now: Timestamp, zone: &jiff::tz::TimeZone) -> Result<Timestamp, String> {
     let next = || Clock::parse_time(text, zone).ok()?.next_after(now);
-    let time = read_time(&text.into(), zone).or_else(next);
+    // As Unix seconds, `0700` would be a time that is long past.
+    let is_small_number = text.trim().parse::<f64>().is_ok_and(|number| number < 1e8);
+    let time = read_time(&text.into(), zone).filter(|_| !is_small_number).or_else(next);
     time.ok_or_else(|| format!("`{}` is not a time, a time of day or a cron line", truncate(text, 60)))
 }
 

@@ -91,6 +91,7 @@ impl Compiler<'_> {
             ActionTemplate::Question(question) if !question.choices.is_empty() => {
                 ResultShape::Choice(question.choices.clone())
             }
+            ActionTemplate::Question(_) => ResultShape::Boolean,
             _ => ResultShape::Any,
         }
     }

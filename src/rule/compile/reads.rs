@@ -15,6 +15,7 @@ pub enum ResultShape {
     Any,
     Form(Form),
     Choice(Vec<String>),
+    Boolean,
     /// An upstream OpenClaw does not tell its reply.
     Upstreams,
 }
@@ -45,6 +46,15 @@ impl Earlier {
                 _ => None,
             },
             _ => None,
+        }
+    }
+
+    fn is_boolean(&self, path: &str) -> bool {
+        let (id, field) = path.split_once('.').unwrap_or((path, ""));
+        match self.shapes.get(id) {
+            Some(ResultShape::Boolean) => field.is_empty(),
+            Some(ResultShape::Form(form)) => form.0.iter().any(|it| it.name == field && it.kind == FieldKind::Boolean),
+            _ => false,
         }
     }
 
@@ -81,6 +91,10 @@ impl Earlier {
     /// `compared` has each path with the text that it is compared with, and `tested` each that is taken for a truth.
     fn check_choices<'a>(&self, compared: Vec<(&'a str, &'a str)>, tested: Vec<&'a str>) -> Result<(), Diagnostic> {
         for (path, text) in compared {
+            if self.is_boolean(path) {
+                let problem = Diagnostic::error("bad-choice", format!("`steps.{path}` is never \"{text}\""));
+                return Err(problem.help("it is `true` or `false`, with no quotes"));
+            }
             if let Some(choices) = self.choices(path).filter(|choices| choices.iter().all(|choice| choice != text)) {
                 let problem = Diagnostic::error("bad-choice", format!("`steps.{path}` is never \"{text}\""));
                 return Err(problem.suggest(text, choices.iter().map(String::as_str)));
@@ -88,7 +102,10 @@ impl Earlier {
         }
         for path in tested {
             if let Some([first, _, ..]) = self.choices(path) {
-                let problem = Diagnostic::error("bad-choice", format!("every choice of `steps.{path}` counts as true"));
+                let problem = Diagnostic::error(
+                    "bad-choice",
+                    format!("`steps.{path}` is a text, and every choice counts as true"),
+                );
                 return Err(problem.help(format!("compare it with a choice, such as \"{first}\", or with null")));
             }
         }
@@ -133,7 +150,10 @@ impl Compiler<'_> {
         let operands = pattern!(r"&&|\|\|")
             .split(&bare)
             .map(|part| part.trim_matches(|c: char| c.is_whitespace() || "!()".contains(c)));
-        let tested = operands.filter_map(|operand| operand.strip_prefix("steps.")).filter(|_| has_logic).collect();
+        let mut tested: Vec<_> =
+            operands.filter_map(|operand| operand.strip_prefix("steps.")).filter(|_| has_logic).collect();
+        let with_boolean = pattern!(r"\bsteps\.([\w.]+)\s*[!=]==?\s*(?:true|false)\b").captures_iter(&bare);
+        tested.extend(with_boolean.map(|found| found.extract::<1>().1[0]));
         self.check_reads(paths, pairs(forward, backward), tested, span);
     }
 

@@ -49,6 +49,8 @@ pub struct Compiler<'a> {
     pub earlier: Option<super::reads::Earlier>,
     /// The hidden rules of its `wait.for` and `cancelOn`.
     pub listeners: Vec<Rule>,
+    /// Its `forEach`, as written.
+    pub list: Option<Name>,
     /// The chat commands that it matches.
     pub commands: Vec<String>,
 }
@@ -71,6 +73,7 @@ pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) 
             timezone: context.policy.timezone.clone(),
             earlier: None,
             listeners: Vec::new(),
+            list: None,
             commands: Vec::new(),
         };
         let ((spec, without_list), digest) = match entry {
@@ -157,6 +160,7 @@ impl Compiler<'_> {
             ..Pacing::default()
         };
         let pacing = with_retry(pacing, spec.retry);
+        self.list = spec.for_each.clone();
         let for_each = spec.for_each.and_then(|field| self.for_each(&field, without_list));
         let is_awaited = names::has_awaited(&events);
         if let Some(absent) = spec.absent.as_ref().filter(|_| is_awaited || schedule.is_some()) {

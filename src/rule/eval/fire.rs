@@ -123,6 +123,9 @@ impl Evaluation<'_> {
             emitted: subject.emitted,
             dedupe,
             pacing: rule.pacing,
+            response_timeout: rule
+                .response_timeout()
+                .filter(|_| subject.emitted.is_none() && progress == Progress::New && event.request.is_some()),
             hold,
             flow,
             ..firing
@@ -137,7 +140,14 @@ impl Evaluation<'_> {
                 Effect::Emit(name, payload) if may_start_work && !is_held => {
                     self.emit(event, (name, payload), by, part)
                 }
-                Effect::Memory(change) if may_start_work && !is_held => self.plan.firings[by].memory.push(change),
+                Effect::Memory(change) if may_start_work && !is_held => {
+                    let firing = &mut self.plan.firings[by];
+                    // Only the store knows whether a firing with a key happens.
+                    if firing.dedupe.is_none() {
+                        memory::plan(&change, &firing.lineage.provenance);
+                    }
+                    firing.memory.push(change);
+                }
                 Effect::Queue(_) | Effect::Emit(..) | Effect::Memory(_) | Effect::Nothing => {}
                 // Only a flow has these.
                 Effect::Wait(..) | Effect::Question(..) => {}

@@ -142,7 +142,7 @@ impl Run<'_> {
             (News::Lost(why), _) if step.in_flow.is_read => {
                 return self.fail(position, format!("its result was not kept: {why}").into());
             }
-            (News::Lost(_), _) => Value::Null,
+            (News::Lost(_) | News::Unasked(_), _) => Value::Null,
             (News::Result(value), _) => value,
             (News::Signal { event, item, payload, provenance }, _) => {
                 self.record().event = Some((event, item));
@@ -166,6 +166,12 @@ impl Run<'_> {
         }
         let record = self.record();
         (record.awaits, record.ended, record.error) = (None, Some(at.now), None);
+        // The flow goes on as it would with no answer, because that is where it escalates.
+        if let News::Unasked(why) = &at.news {
+            record.error = Some(why.clone().into());
+            self.evaluation.plan.firings[0].lineage.provenance.absorb_output_of(&self.rule.id);
+        }
+        let record = self.record();
         if matches!(awaited, Awaited::Memory | Awaited::Answer { .. }) {
             record.value = result.clone();
         }
@@ -266,6 +272,11 @@ impl Run<'_> {
             }
             Ok(Ok(effect)) => self.perform(step, StepPart { step: position, members: 0..1 }, effect),
         };
+        let responds = |step: &Step| step.name == "respond";
+        if responds(step) && (self.turn.progress.response.is_some() || !rule.steps[position + 1..].iter().any(responds))
+        {
+            self.turn.progress.answered.get_or_insert(now);
+        }
         let state = awaited
             .as_ref()
             .map(|awaited| if awaited.until().is_some() { FlowState::Waiting } else { FlowState::Running });

@@ -25,11 +25,11 @@ pub fn accept(db: &Db, commit: &EventCommit) -> Result<Receipt> {
     stats::add(db, now, "", "events", 1);
     let first_delivery = delivery.as_ref().map(|key| keys::seen(db, key, now)).transpose()?.flatten();
     let seen = Vec::from_iter(delivery.iter().filter(|_| first_delivery.is_some()).map(|key| key.key));
-    let mut pass = Pass { db, now, remembered: HashSet::new() };
+    let mut pass = Pass::new(db, commit, now);
     let mut receipts = pass.fire_all(commit, &seen)?;
     if let Some(first_delivery) = first_delivery.filter(|_| receipts.iter().all(|receipt| receipt.is_duplicate)) {
         insert(db, event, Evidence { is_duplicate: true, ..event.evidence }, REDELIVERY)?;
-        return Ok(Receipt { repeats: first_delivery.first().copied().map(EventId), firings: Vec::new() });
+        return Ok(Receipt { repeats: first_delivery.first().copied().map(EventId), ..Receipt::default() });
     }
 
     insert(db, event, receipts.iter().fold(event.evidence, |evidence, receipt| receipt.add_to(evidence)), KEY_SEEN)?;
@@ -38,11 +38,17 @@ pub fn accept(db: &Db, commit: &EventCommit) -> Result<Receipt> {
         if let Some((hold, group)) = firing.hold.as_ref().zip(receipt.group) {
             receipt.is_dropped = storm::is_dropped_at_once(db, hold, group, now)?;
         }
+        if receipt.is_dropped && firing.is_awaited {
+            firing.dedupe_keys.iter().try_for_each(|key| keys::forget(db, key))?;
+        }
     }
     activity.iter().try_for_each(|activity| stats::count(db, activity, now))?;
     event.faulty_rules.iter().for_each(|rule| stats::add(db, now, rule, "errors", 1));
     // A delivery that did nothing is not remembered, so that it can be sent again once a rule is mended.
-    let has_work = receipts.iter().any(|receipt| receipt.is_held() || receipt.has_work()) || !commit.signals.is_empty();
+    let is_taken = |(firing, receipt): (&FiringRecord, &FiringReceipt)| {
+        receipt.is_held() && !(receipt.is_dropped && firing.is_awaited) || receipt.has_work()
+    };
+    let has_work = firings.iter().zip(&receipts).any(is_taken) || !commit.signals.is_empty();
     if seen.is_empty() {
         commit.signals.iter().try_for_each(|(event, signal)| signals::send(db, *event, signal, now))?;
     }
@@ -50,17 +56,17 @@ pub fn accept(db: &Db, commit: &EventCommit) -> Result<Receipt> {
         pass.remember(key, [event.id.0])?;
     }
     pass.note_faults(commit)?;
-    Ok(Receipt { repeats: None, firings: receipts })
+    Ok(Receipt { firings: receipts, ..Receipt::default() })
 }
 
 /// For an event that is stored already, and was held until now.
 pub fn follow(db: &Db, commit: &EventCommit, now: Timestamp) -> Result<Receipt> {
-    let mut pass = Pass { db, now, remembered: HashSet::new() };
+    let mut pass = Pass::new(db, commit, now);
     let firings = pass.fire_all(commit, &[])?;
     store_emitted(db, commit, &firings)?;
     commit.signals.iter().try_for_each(|(event, signal)| signals::send(db, *event, signal, now))?;
     pass.note_faults(commit)?;
-    Ok(Receipt { repeats: None, firings })
+    Ok(Receipt { firings, ..Receipt::default() })
 }
 
 fn happened(by: Option<usize>, receipts: &[FiringReceipt]) -> bool {
@@ -72,9 +78,19 @@ struct Pass<'a> {
     db: &'a Db,
     now: Timestamp,
     remembered: HashSet<KeyDigest>,
+    /// The keys of `cancelOn` that the commit's events fit.
+    cancels: HashSet<(EventId, &'a str)>,
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
+    fn new(db: &'a Db, commit: &'a EventCommit, now: Timestamp) -> Self {
+        let cancels = commit
+            .signals
+            .iter()
+            .filter(|(_, signal)| signal.is_cancel)
+            .map(|(event, signal)| (*event, signal.key.as_str()));
+        Self { db, now, remembered: HashSet::new(), cancels: cancels.collect() }
+    }
     /// `seen` holds the delivery's key, if it is a repeat.
     fn fire_all(&mut self, commit: &EventCommit, seen: &[KeyDigest]) -> Result<Vec<FiringReceipt>> {
         let emitter = |firing: &FiringRecord| commit.emitted.get(firing.emitted?)?.1;
@@ -148,6 +164,8 @@ impl Pass<'_> {
         if seen.is_empty() {
             self.change_state(firing, &mut receipt)?;
         }
+        // What `singleton` has turned away may come again.
+        new_keys.retain(|_| !receipt.is_skipped);
         new_keys.into_iter().try_for_each(|key| self.remember(key, receipt.jobs.iter().map(|job| job.id.0)))?;
         Ok(receipt)
     }
@@ -156,7 +174,7 @@ impl Pass<'_> {
     fn change_state(&self, firing: &FiringRecord, receipt: &mut FiringReceipt) -> Result<()> {
         let (db, now) = (self.db, self.now);
         if let Some(flow) = &firing.flow {
-            receipt.is_skipped = !flows::start(db, flow, now)?;
+            receipt.is_skipped = !flows::start(db, flow, &self.cancels, now)?;
             receipt.flow = (!receipt.is_skipped).then(|| flow.id.clone());
         }
         for (change, provenance) in &firing.memory {

@@ -25,6 +25,9 @@ pub fn leaves_a_job(turn: &FlowTurn) -> bool {
 
 pub fn commit(db: &Db, given: &TurnCommit, now: Timestamp) -> Result<Option<Receipt>> {
     let TurnCommit { flow: id, version, turn, listeners, used, commit, freed, trouble } = given;
+    if !super::memory::holds(db, commit.as_ref().map_or(&[], |commit| &commit.recalled), now)? {
+        return Ok(None);
+    }
     let (step, awaited) = present(turn).unzip();
     let is_live = turn.state.is_live();
     let job: Option<JobId> =

@@ -1,6 +1,6 @@
 //! Starting, reading and ending flows, and what the owner may do to one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -89,14 +89,22 @@ fn holder_of(db: &Db, singleton: &str) -> Result<Option<String>> {
     value(db, "SELECT id FROM flows WHERE singleton = ? AND finished IS NULL", [singleton])
 }
 
-/// False if a flow with its `singleton` key is under way, and stays.
-pub fn start(db: &Db, NewFlow { id, rule, spec, start }: &NewFlow, now: Timestamp) -> Result<bool> {
+/// False if a flow with its `singleton` key is under way, and stays. `cancels` are the signals that are about to be sent.
+pub fn start(
+    db: &Db,
+    NewFlow { id, rule, spec, start }: &NewFlow,
+    cancels: &HashSet<(EventId, &str)>,
+    now: Timestamp,
+) -> Result<bool> {
     let Some(latest) = spec.frames.last() else { return Ok(false) };
     let singleton = start.singleton.as_ref().map(|(key, mode)| (bounded(key.clone()), *mode));
     if let Some((key, mode)) = &singleton
         && let Some(holder) = holder_of(db, key)?
     {
-        if *mode == SingletonMode::Skip {
+        let sql = "SELECT key FROM cancel_keys JOIN flows ON id = flow WHERE flow = ? AND event != ?";
+        let ends = all(db, sql, params![holder, latest.event], |row| row.get::<String>(0))?;
+        let is_ended = ends.iter().any(|key| cancels.contains(&(latest.event, key.as_str())));
+        if *mode == SingletonMode::Skip && !is_ended {
             return Ok(false);
         }
         cancel(db, &holder, &format!("the flow {id} has replaced it"), Some(latest.event), now)?;
@@ -130,6 +138,13 @@ pub fn cancel(db: &Db, id: &str, why: &str, by: Option<EventId>, now: Timestamp)
 pub fn drop_job(db: &Db, job: JobId, now: Timestamp) -> Result<()> {
     let sql = "SELECT 1 FROM jobs WHERE id = ? AND state != 'done' AND (state != 'running' OR action = 'agent')";
     if exists(db, sql, [job])? { jobs::cancel(db, job, now).map(drop) } else { Ok(()) }
+}
+
+/// A job that was left to end its attempt gets no other.
+pub fn drop_if_left(db: &Db, job: JobId, now: Timestamp) -> Result<()> {
+    let sql =
+        "SELECT 1 FROM jobs JOIN flows ON flows.id = jobs.flow WHERE jobs.id = ?1 AND flows.job IS DISTINCT FROM ?1";
+    if exists(db, sql, [job])? { drop_job(db, job, now) } else { Ok(()) }
 }
 
 /// Gives a flow its turn when its job has ended.

@@ -114,7 +114,7 @@ pub fn retry(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
                 return Ok(Change::FlowHasMovedOn);
             }
             // Its claims have passed to its fallback.
-            if job.progress[crate::store::FALLBACK_IS_QUEUED].is_null() {
+            if job.progress.get(crate::store::FALLBACK_IS_QUEUED).is_none_or(Value::is_null) {
                 super::keys::reclaim(db, &job.spec.claims)?;
             }
             let (_, state) = queue::place(db, &job.spec)?;

@@ -27,6 +27,10 @@ pub fn remember(db: &Db, key: &DedupeKey, ids: impl IntoIterator<Item = Uuid>, n
     run(db, REMEMBER, params![key.key, later(now, key.lifetime), key.value, ids])
 }
 
+pub fn forget(db: &Db, key: &DedupeKey) -> Result<()> {
+    run(db, "DELETE FROM dedupe WHERE key = ?", [key.key])
+}
+
 /// Lets the next repeat do the claim's work again, in place of the dead job.
 pub fn free(db: &Db, claim: &Claim, dead: Option<JobId>, now: Timestamp) -> Result<()> {
     let replaced =

@@ -82,6 +82,11 @@ pub fn claim(db: &Db, node: &str, wanted: &[(Queue, usize)], now: Timestamp) -> 
     Ok(Claimed { jobs, next_due: dues.into_iter().min().map(time) })
 }
 
+/// Takes this job, whether or not it is its turn.
+pub fn claim_one(db: &Db, id: JobId, now: Timestamp) -> Result<Option<(Job, Lease)>> {
+    first(db, select_jobs!("WHERE id = ?"), [id], candidate)?.map(|found| lease(db, "", found, 1, now)).transpose()
+}
+
 fn running(db: &Db, rule: &str) -> Result<u32> {
     let sql = "SELECT count(*) FROM jobs WHERE state = 'running' AND rule = ? AND concurrency IS NOT NULL";
     Ok(value(db, sql, [rule])?.unwrap_or(0))
@@ -173,6 +178,9 @@ pub fn finish(db: &Db, id: JobId, token: LeaseToken, completion: &Completion) ->
         run(db, "UPDATE jobs SET expires = ? WHERE id = ?", params![millis(expires), id])?;
     }
     leave(db, id, slot, &completion.outcome, now)?;
+    if matches!(completion.outcome, AttemptOutcome::Retry { .. } | AttemptOutcome::Paused { .. }) {
+        super::flows::drop_if_left(db, id, now)?;
+    }
     completion.freed.iter().try_for_each(|(job, claim)| keys::free(db, claim, Some(*job), now))?;
     completion.troubles.iter().try_for_each(|trouble| troubles::note(db, trouble, now))?;
     account(db, id, completion)?;

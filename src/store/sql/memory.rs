@@ -1,12 +1,12 @@
 //! Remembered values. A change is made inside its event's transaction, under its key's lock.
 
 use jiff::Timestamp;
-use serde_json::{Number, Value};
+use serde_json::Value;
 
 use super::{Db, Row, all, first, later, millis, params, prune, run, time};
 use crate::event::Provenance;
 use crate::event::flow::{MemoryChange, MemoryChangeKind};
-use crate::lang::value;
+use crate::lang::memory::sum;
 use crate::store::{MemoryOutcome, Remembered, Result};
 
 fn read(row: &Row) -> Result<Remembered> {
@@ -24,16 +24,20 @@ pub fn get(db: &Db, key: &str, now: Timestamp) -> Result<Option<Remembered>> {
     first(db, sql, params![key, millis(now)], read)
 }
 
+/// Whether each key still has this value.
+pub fn holds(db: &Db, recalled: &[(String, Option<Value>)], now: Timestamp) -> Result<bool> {
+    for (key, value) in recalled {
+        if get(db, key, now)?.map(|stored| stored.value) != *value {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
 pub fn list(db: &Db, prefix: &str, now: Timestamp) -> Result<Vec<Remembered>> {
     let sql = "SELECT key, value, provenance, updated, expires FROM memory
                WHERE substr(key, 1, length(?1)) = ?1 AND (expires IS NULL OR expires > ?2) ORDER BY key";
     all(db, sql, params![prefix, millis(now)], read)
-}
-
-/// Whole numbers stay whole as long as they fit.
-fn sum(stored: &Number, amount: &Number) -> Option<Number> {
-    let whole = stored.as_i64().zip(amount.as_i64()).and_then(|(stored, amount)| stored.checked_add(amount));
-    whole.map(Number::from).or_else(|| Number::from_f64(stored.as_f64()? + amount.as_f64()?))
 }
 
 pub fn change(
@@ -49,11 +53,10 @@ pub fn change(
         MemoryChangeKind::Add(amount) => {
             let stored = get(db, key, now)?;
             stored.iter().for_each(|stored| provenance.absorb(&stored.provenance));
-            let number = stored.map_or(Some(0.into()), |stored| value::number(&stored.value));
-            let Some(sum) = number.and_then(|number| sum(&number, amount)) else {
-                return Ok(Err(format!("`{key}` holds no number to add to")));
-            };
-            Some(sum.into())
+            match sum(stored.as_ref().map(|stored| &stored.value), amount) {
+                Ok(sum) => Some(sum),
+                Err(why) => return Ok(Err(format!("`{key}` {why}"))),
+            }
         }
     };
     prune::delete_counted(db, "DELETE FROM memory WHERE key = ? RETURNING octet_length(value)", key)?;

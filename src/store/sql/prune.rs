@@ -118,6 +118,11 @@ pub fn check(db: &Db) -> Result<Result<u64, String>> {
     verdict.filter(|verdict| verdict != "ok").map_or_else(|| used_bytes(db).map(Ok), |damage| Ok(Err(damage)))
 }
 
+/// But for those that hold the results of a flow under way.
 pub fn all_jobs(db: &Db) -> Result<()> {
-    run(db, "DELETE FROM jobs", params![])
+    run(
+        db,
+        "DELETE FROM jobs WHERE flow IS NULL OR flow NOT IN (SELECT id FROM flows WHERE finished IS NULL)",
+        params![],
+    )
 }

@@ -110,3 +110,20 @@ fn time_when_no_gateway_ran_is_no_silence() {
     );
     assert_eq!(gateway.jobs().len(), 0);
 }
+
+#[test]
+fn a_guard_on_the_memory_lets_one_through_of_many_at_once_or_in_one_list() {
+    let actions =
+        "[remember: { key: 'seen:{{ids[0]}}', value: true }, http: { url: '<mock>/new', json: '{{ids[0]}}' }]";
+    let rule = format!(
+        r#"{{ id: once, match: {{ path: in }}, forEach: ids, when: '!recall("seen:", payload.ids[0])', actions: {actions} }}"#
+    );
+    let gateway = new_gateway().rules(&format!("rules: [{rule}]")).start();
+    std::thread::scope(|threads| {
+        for _ in 0..12 {
+            threads.spawn(|| (0..5).for_each(|id| drop(gateway.post("in", json!({ "ids": [id, id] })))));
+        }
+    });
+    gateway.settle();
+    assert_eq!(sorted(gateway.mock.sink.calls().iter().map(|call| call.body.clone())), ["0", "1", "2", "3", "4"]);
+}

@@ -3,6 +3,7 @@
 mod load_errors;
 mod memory;
 mod steps;
+mod trying;
 mod typed;
 mod waits;
 

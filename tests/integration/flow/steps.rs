@@ -202,3 +202,13 @@ fn a_get_follows_five_redirects_and_takes_no_credential_to_another_origin() {
     gateway.start_flow(json!({ "hops": 6 }));
     assert_has(gateway.wait_for_flows("dead", 1)["error"].as_str().unwrap(), &["302"]);
 }
+
+#[test]
+fn a_sender_that_was_turned_away_can_try_again_and_a_skipped_respond_holds_nobody() {
+    let keys = "dedupe: { key: '{{id}}' }, singleton: {},";
+    let gateway = with_steps(keys, &[FETCH, "{ when: payload.go, respond: { status: 201 } }", "wait: 1h"]).start();
+    let first = gateway.start_flow(json!({ "id": 1 }));
+    gateway.post("in", json!({ "id": 2, "go": true })).assert_status(409);
+    gateway.cli(&["flows", "cancel", &first]).assert_code(0);
+    gateway.post("in", json!({ "id": 2, "go": true })).assert_status(201);
+}

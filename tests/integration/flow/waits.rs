@@ -136,3 +136,46 @@ fn a_command_is_answered_by_its_rule_with_no_model() {
     assert_has(&gateway.chat("/ack db"), &["Taken: db"]);
     assert_eq!(gateway.mock.model.count(), 0);
 }
+
+#[test]
+fn one_list_ends_a_flow_by_any_item_and_starts_the_next_under_the_same_key() {
+    let ends = "{ path: in, payload: { 'alerts[0].state': up, 'alerts[0].name': '{{alerts[0].name}}' } }";
+    let keys = format!(
+        r#"forEach: alerts, when: 'payload.alerts[0].state == "down"', singleton: {{ key: '{{{{alerts[0].name}}}}' }}, cancelOn: {ends},"#
+    );
+    let gateway = new_gateway().rules(&flow_rule(&keys, &["wait: 1h"])).start();
+    let alert = |name, state| json!({ "name": name, "state": state });
+    let first = gateway.start_flow(json!({ "alerts": [alert("a", "down")] }));
+    let second = gateway.start_flow(json!({ "alerts": [alert("z", "up"), alert("a", "up"), alert("a", "down")] }));
+    assert_eq!(gateway.wait_for_flows("cancelled", 1)["id"], first);
+    assert_eq!(gateway.wait_for_flows("waiting", 1)["id"], second);
+    gateway.accept("in", json!({ "alerts": [alert("z", "up"), alert("a", "up")] }));
+    gateway.wait_for_flows("cancelled", 2);
+}
+
+#[test]
+fn a_question_that_never_went_out_is_a_trouble_and_its_flow_escalates() {
+    let steps =
+        ["{ id: q, ask: { text: Go?, channel: telegram, to: 7, timeout: 2s } }", "http: { url: '<mock>/next' }"];
+    let gateway = new_gateway().rules(&flow_rule("", &steps)).start();
+    gateway.mock.telegram.always(Answer::error(500, "down"));
+    gateway.start_flow(json!({}));
+    let flow = gateway.wait_for_flows("done", 1);
+    assert_has(flow["steps"][0]["error"]["message"].as_str().unwrap(), &["was not sent before its timeout"]);
+    assert_eq!(gateway.mock.sink.count(), 1);
+    gateway.wait_for_job("cancelled");
+    assert_has(&gateway.cli(&["doctor"]).text(), &["was not sent before its timeout"]);
+}
+
+#[test]
+fn the_call_of_a_cancelled_flow_is_not_tried_again() {
+    let gateway = new_gateway().rules(&flow_rule("", &["http: { url: '<mock>/slow' }"])).start();
+    gateway.mock.sink.always(Answer::error(503, "busy"));
+    gateway.mock.sink.hold();
+    let id = gateway.start_flow(json!({}));
+    gateway.mock.sink.wait_for(1);
+    gateway.cli(&["flows", "cancel", &id]).assert_code(0);
+    gateway.mock.sink.release();
+    gateway.wait_for_job("cancelled");
+    assert_eq!(gateway.mock.sink.count(), 1);
+}

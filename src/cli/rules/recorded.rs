@@ -1,0 +1,34 @@
+//! The outcomes that steps had at the time, for a backtest.
+
+use futures_util::future::BoxFuture;
+
+use crate::event::flow::{Awaited, StepRecord};
+use crate::pipeline::flows::{job_of, result_of};
+use crate::pipeline::{OutcomeSource, PendingStep, StepOutcome};
+use crate::store::{self, Job, Store};
+
+/// The store with the history.
+pub struct Recordings<'a>(pub &'a Store);
+
+impl OutcomeSource for Recordings<'_> {
+    fn outcome<'a>(&'a self, step: PendingStep<'a>) -> BoxFuture<'a, store::Result<Option<StepOutcome>>> {
+        Box::pin(async move {
+            let (flows, fields) = (self.0.flows_started_by(step.event).await?, step.action.fields());
+            let mut steps = flows
+                .iter()
+                .flat_map(|it| it.flow.progress.steps.iter().filter_map(|then| Some((then, job_of(then, &it.jobs)?))));
+            Ok(steps.find_map(|(then, job)| outcome_of(then, job).filter(|_| job.spec.action.fields() == fields)))
+        })
+    }
+}
+
+/// `None` while it is under way.
+fn outcome_of(step: &StepRecord, job: &Job) -> Option<StepOutcome> {
+    match (&step.error, &step.awaits) {
+        (Some(error), _) => Some(Err(error.clone())),
+        (_, None | Some(Awaited::Repeat { .. })) => {
+            Some(Ok(if step.has_jobs_result() { result_of(job) } else { step.value.clone() }))
+        }
+        _ => None,
+    }
+}

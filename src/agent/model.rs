@@ -285,7 +285,7 @@ fn rejection(status: u16, said: &str) -> Option<Rejection> {
     Some(match status {
         _ if status == 413 || overflow.is_match(said) => Rejection::Size,
         400..500
-            if pattern!(r"(?i)response_format|json_schema|output_config\.format|output.format|structured.output")
+            if pattern!(r"(?i)response_format|json_schema|output_config\.format|output.format|structured.output|schemas? .*too (many|complex)")
                 .is_match(said) =>
         {
             Rejection::Form

@@ -257,7 +257,11 @@ async fn rounds(
         progress.input_tokens += replied.reply.input_tokens;
         progress.output_tokens += replied.reply.output_tokens;
         replied.notes_taken = *progress.notes_taken.get_or_insert(replied.notes_taken);
-        match (replied.reply.calling.take(), parts.form.and_then(|form| form.read(&replied.reply.text).err())) {
+        let wrong = parts.form.and_then(|form| form.read(&replied.reply.text).err());
+        let wrong = wrong.map(|wrong| {
+            replied.reply.cut_by.map_or(wrong, |why| format!("it was cut, as {why}, so it must be shorter"))
+        });
+        match (replied.reply.calling.take(), wrong) {
             (Some(step), _) => progress.steps.push(step),
             (None, None) => {
                 // An answer that fits its form is whole.

@@ -16,7 +16,7 @@ use crate::config::{self, Paths, SECTIONS, Snapshot};
 use crate::diag::Severity;
 use crate::js::Io;
 use crate::lang::value::count;
-use crate::store::{JobFilter, State, TroubleKind};
+use crate::store::{JobFilter, State, Trouble, TroubleKind};
 use crate::worker::notices;
 
 pub const MIN_TOKEN: usize = 16;
@@ -266,9 +266,11 @@ async fn store(snapshot: &Snapshot, findings: &mut Findings) -> anyhow::Result<(
     let yesterday = Timestamp::now() - jiff::SignedDuration::from_hours(24);
     let troubles = store.troubles(yesterday).await?;
     // The jobs above show the other kinds, as long as they last.
-    let is_listed =
-        |kind| !matches!(kind, TroubleKind::Dead | TroubleKind::Undelivered | TroubleKind::Flow | TroubleKind::Paused);
-    for tally in troubles.iter().filter(|tally| is_listed(tally.latest.kind) && tally.latest_time >= yesterday) {
+    let is_listed = |trouble: &Trouble| match trouble.kind {
+        TroubleKind::Undelivered => trouble.job.is_none(),
+        kind => !matches!(kind, TroubleKind::Dead | TroubleKind::Flow | TroubleKind::Paused),
+    };
+    for tally in troubles.iter().filter(|tally| is_listed(&tally.latest) && tally.latest_time >= yesterday) {
         let message = format!("{}: {}", local_time(tally.latest_time), notices::describe(&tally.latest, None));
         findings.warn(message, "mend the cause; this line goes a day after the last case");
     }

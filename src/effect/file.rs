@@ -3,7 +3,7 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use serde_json::json;
 use tempfile::NamedTempFile;
@@ -56,7 +56,16 @@ pub fn locate(ctx: JobContext, written: &Text, workspace: &Path) -> Result<PathB
 /// With links resolved as far as the path exists. `None` for a link that points nowhere.
 pub fn real_path(path: &Path) -> Option<PathBuf> {
     let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok())?;
-    Some(existing.canonicalize().ok()?.components().chain(path.strip_prefix(existing).ok()?.components()).collect())
+    let (mut real, mut rest) = (existing.canonicalize().ok()?, path.strip_prefix(existing).ok()?.components());
+    while let Some(step) = rest.next() {
+        // Out of a folder that is not there yet, it may lead back to what is.
+        if step == Component::ParentDir {
+            real.pop();
+            return real_path(&real.join(rest.as_path()));
+        }
+        real.push(step);
+    }
+    Some(real)
 }
 
 pub fn job_error(path: &Path, error: &io::Error) -> JobError {

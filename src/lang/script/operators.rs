@@ -71,6 +71,8 @@ fn register_arithmetic(engine: &mut Engine) {
             engine.register_fn(operator, |_: (), _: &str| ()).register_fn(operator, |_: &str, _: ()| ());
         }
     }
+    engine.register_fn("+", |text: &str, amount: i64| add_to_text(text, amount as f64, amount.into()));
+    engine.register_fn("+", |text: &str, amount: f64| add_to_text(text, amount, amount.into()));
     // Rhai's own would cut the one text out of the other.
     engine.register_fn("-=", |_: &mut ImmutableString, _: &str| -> Result<(), Box<EvalAltResult>> {
         Err("`-=` cannot change a text: write `a = a - b`".into())
@@ -85,6 +87,12 @@ fn with_text(context: &NativeCallContext, operator: &str, first: &Dynamic, secon
     }
     let result = if operator == "-" { subtract_from_time(&left, &right) } else { None };
     result.ok_or_else(|| refusal(operator, &left, &right, "it takes numbers, or subtracts from a time with a zone"))
+}
+
+/// Nobody means to join a number to a time, so that moves it on by seconds.
+fn add_to_text(text: &str, seconds: f64, written: Dynamic) -> Dynamic {
+    let later = text.contains(':').then(|| subtract_from_time(&text.into(), &(-seconds).into())).flatten();
+    later.unwrap_or_else(|| format!("{text}{written}").into())
 }
 
 fn operand(value: &Value) -> Option<Dynamic> {

@@ -47,13 +47,26 @@ fn each_api_is_asked_for_its_structured_output() {
 
 #[test]
 fn a_provider_without_structured_output_is_asked_in_words() {
+    for refusal in
+        ["This response_format type is unavailable now", "Schemas contains too many parameters with union types"]
+    {
+        let gateway = classifier().start();
+        gateway.mock.model.answer_with(move |call| match call.json.get("response_format") {
+            Some(_) => Answer::error(400, refusal),
+            None => Answer::says(r#"{ "kind": "bug" }"#),
+        });
+        gateway.start_flow(json!({ "text": "It fails." }));
+        gateway.wait_for_flows("done", 1);
+    }
+}
+
+#[test]
+fn a_reply_that_was_cut_is_said_to_be_too_long() {
     let gateway = classifier().start();
-    gateway.mock.model.answer_with(|call| match call.json.get("response_format") {
-        Some(_) => Answer::error(400, "This response_format type is unavailable now"),
-        None => Answer::says(r#"{ "kind": "bug" }"#),
-    });
+    gateway.mock.model.always(Answer::stops_short(r#"{ "kind": "bu"#));
     gateway.start_flow(json!({ "text": "It fails." }));
-    gateway.wait_for_flows("done", 1);
+    assert_has(gateway.wait_for_flows("dead", 1)["error"].as_str().unwrap(), &["token limit"]);
+    assert_has(&gateway.mock.model.last().turn(), &["it must be shorter"]);
 }
 
 #[test]

@@ -198,6 +198,7 @@ fn rhai_compares_and_counts_with_numbers_and_times_that_are_text() {
         "now - payload.at == 300 && now - payload.unix == 300 && now - payload.millis == 300",
         "payload.at > now - 600 && payload.unix > now - 600",
         "number(payload.count) + 1 == 4 && payload.count * 2 == 6 && payload.count / 2 == 1.5",
+        "payload.at + 600 > now && payload.at + 0.5 < now",
         "payload.close - payload.open > 0.39",
         "let sum = 0; sum += number(payload.count); sum == 3",
         "'Order ' + 5 + ' of ' + payload.count == 'Order 5 of 3'",

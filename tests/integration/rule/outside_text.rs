@@ -359,10 +359,12 @@ fn a_value_cannot_choose_gits_folder_or_the_memory() {
     for name in [".git/config", "a/.GIT/hooks/x", "DREAMS.md", "memory/2026.md"] {
         gateway.post("in", json!({ "name": name })).assert_status(400);
     }
-    let gateway = write("<state>/workspace/{{name}}");
-    gateway.accept("in", json!({ "name": "memory/2026.md" }));
-    gateway.settle();
-    assert!(!gateway.path("workspace/memory/2026.md").exists());
+    for file in ["<state>/workspace/{{name}}", "../workspace/{{name}}"] {
+        let gateway = write(file);
+        gateway.accept("in", json!({ "name": "memory/2026.md" }));
+        gateway.settle();
+        assert!(!gateway.path("workspace/memory/2026.md").exists(), "{file}");
+    }
     let gateway = write("memory/{{name}}.md");
     gateway.accept("in", json!({ "name": "2026" }));
     gateway.settle();

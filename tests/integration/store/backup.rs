@@ -8,15 +8,18 @@ use crate::support::*;
 const STORE: &str = "rules-data/store.db";
 
 fn ruled(gateway: Gateway) -> Gateway {
-    gateway.rules(&fs::read_to_string(in_repository("tests/fixtures/stores/rules.yaml")).unwrap())
+    let read = |name| fs::read_to_string(in_repository("tests/fixtures/stores").join(name)).unwrap();
+    gateway.file("rules/flows.yaml", &read("flows.yaml")).rules(&read("rules.yaml"))
 }
 
-/// A running gateway with a session, a wake, a dedupe key, a held event, and done, dead and pending jobs.
+/// A running gateway with a session, a wake, a dedupe key, a held event, a waiting flow, and done, dead and pending jobs.
 fn filled(gateway: Gateway) -> Gateway {
     let gateway = ruled(gateway).start();
     let post = |path: &str, text: &str| gateway.accept(path, json!({ "text": text, "mode": "next-heartbeat" }));
     gateway.wait_to_lead();
     gateway.chat("fire the kiln");
+    gateway.chat("/errand milk");
+    gateway.wait_for_flows("waiting", 1);
     post("wake", "the ferry is late");
     ["a", "b", "held"].into_iter().for_each(|text| drop(post("digest", text)));
     gateway.mock.telegram.first();
@@ -30,6 +33,12 @@ fn filled(gateway: Gateway) -> Gateway {
 /// Starts a gateway on what [`filled`] left, and uses every part of it.
 #[track_caller]
 fn assert_whole(gateway: Gateway) {
+    assert_whole_since(2, gateway);
+}
+
+/// The same for a store of this format, which may have had no flows.
+#[track_caller]
+fn assert_whole_since(format: usize, gateway: Gateway) {
     let gateway = ruled(gateway).start();
     let telegram = &gateway.mock.telegram;
     telegram.wait_for(2);
@@ -46,6 +55,11 @@ fn assert_whole(gateway: Gateway) {
     gateway.chat("is it hot?");
     assert_has(&gateway.mock.model.last().prompt(), &["fire the kiln", Mock::REPLY]);
     assert_eq!(gateway.story(&gateway.event_id(&["--text", "second"]))["payload"]["text"], "second");
+    if format >= 2 {
+        gateway.accept("errand", json!({ "done": "milk" }));
+        gateway.wait_for_flows("done", 1);
+        assert_eq!(gateway.read("workspace/errands.log"), "1 fetched milk 1\n");
+    }
 }
 
 fn back_up(gateway: &Gateway) -> String {
@@ -143,20 +157,24 @@ fn released(new: &Gateway, version: &str, name: impl Fn(u32) -> String) -> Vec<V
 
 #[test]
 fn a_file_of_each_schema_version_opens_whole() {
-    for bytes in released(&Gateway::on_sqlite().start(), "PRAGMA user_version", |it| format!("sqlite_{it}.db")) {
+    for (format, bytes) in
+        (1..).zip(released(&Gateway::on_sqlite().start(), "PRAGMA user_version", |it| format!("sqlite_{it}.db")))
+    {
         let gateway = Gateway::on_sqlite().file(STORE, "");
         fs::write(gateway.path(STORE), bytes).unwrap();
-        assert_whole(gateway);
+        assert_whole_since(format, gateway);
     }
 }
 
 #[test]
 fn a_database_of_each_schema_version_opens_whole() {
     let Some(new) = Gateway::on_postgres() else { return };
-    for dump in released(&new.start(), "SELECT max(version) FROM migrations", |it| format!("postgres_{it}.sql")) {
+    for (format, dump) in
+        (1..).zip(released(&new.start(), "SELECT max(version) FROM migrations", |it| format!("postgres_{it}.sql")))
+    {
         let gateway = Gateway::on_postgres().unwrap();
         gateway.sql(str::from_utf8(&dump).unwrap());
-        assert_whole(gateway);
+        assert_whole_since(format, gateway);
     }
 }
 

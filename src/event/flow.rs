@@ -119,7 +119,7 @@ impl StepRecord {
     }
 }
 
-/// `@errors.ID`
+/// Why a step failed, as `@errors.ID` shows it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StepError {
     pub message: String,

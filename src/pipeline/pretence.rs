@@ -32,7 +32,7 @@ pub struct PendingStep<'a> {
     pub given: Option<&'a Value>,
 }
 
-/// Another place to get outcomes from than a test: the history, or the other side itself.
+/// A source of steps' outcomes besides a test's own: the history, or the other side itself.
 pub trait OutcomeSource: Sync {
     /// `None` leaves the step to the test.
     fn outcome<'a>(&'a self, step: PendingStep<'a>) -> BoxFuture<'a, store::Result<Option<StepOutcome>>>;

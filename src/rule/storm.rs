@@ -39,6 +39,11 @@ impl Storm {
         self.batch.is_some() || self.limit.is_some_and(|limit| limit.overflow == crate::event::storm::Overflow::Digest)
     }
 
+    /// Whether each event of a firing counts, and not only the latest.
+    pub(super) fn takes_each(&self) -> bool {
+        self.gathers() && !self.keeps_latest()
+    }
+
     pub(super) fn hold(&self, renderer: &mut Renderer) -> Result<Hold, Fault> {
         let opening = self.during.as_ref().and_then(|hours| hours.next_after(renderer.scope.event.time));
         // Events whose key has a hole share a group; that holds them to the limit, where a group each would not.

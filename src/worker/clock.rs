@@ -61,6 +61,8 @@ pub async fn advance_flows(pipeline: &Pipeline) {
     let (mut changes, mut reloads) = (pipeline.store.changes(), pipeline.reloads());
     reloads.mark_changed();
     loop {
+        let is_reloaded = reloads.has_changed().unwrap_or(false);
+        reloads.mark_unchanged();
         let snapshot = pipeline.snapshot();
         let flows = snapshot
             .rules
@@ -68,8 +70,7 @@ pub async fn advance_flows(pipeline: &Pipeline) {
             .iter()
             .filter_map(|rule| Some((rule.id.clone(), rule.flow.as_ref()?.listeners.clone())));
         let has_flows = flows.clone().next().is_some();
-        if reloads.has_changed().unwrap_or(false) {
-            reloads.mark_unchanged();
+        if is_reloaded {
             report("review flows", pipeline.store.review_flows(flows.collect(), Timestamp::now()).await);
         }
         changes.mark_unchanged();

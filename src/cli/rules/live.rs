@@ -15,7 +15,7 @@ use crate::lang::value::{count, equal, items, text};
 use crate::pipeline::{OutcomeSource, PendingStep, StepOutcome};
 use crate::store;
 
-/// Calls the model, and makes GET requests.
+/// The source of outcomes that calls the model, and makes GET requests.
 #[derive(Default)]
 pub struct Live {
     services: Services,

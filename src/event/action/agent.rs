@@ -62,6 +62,8 @@ impl Fallback {
 }
 
 impl AgentRun {
+    /// What a run is taken to cost besides its own text.
+    pub const LEAST_TOKENS: u64 = 400;
     pub fn session(&self, job: JobId) -> String {
         session_name(&self.agent_id, &self.session_key.clone().unwrap_or_else(|| format!("hook:{job}")))
     }
@@ -106,8 +108,7 @@ impl JobAction for AgentRun {
 
     /// By its own text, at four bytes a token, with a share for the prompt and the reply.
     fn estimated_tokens(&self) -> u64 {
-        const AROUND_THE_TEXT: u64 = 400;
-        AROUND_THE_TEXT + (self.message.to_string().len() + self.task.size()) as u64 / 4
+        Self::LEAST_TOKENS + (self.message.to_string().len() + self.task.size()) as u64 / 4
     }
 }
 

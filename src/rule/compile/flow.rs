@@ -13,13 +13,20 @@ use crate::rule::Flow;
 use crate::rule::actions::{ActionSpec, ActionTemplate};
 use crate::rule::spec::{OnError, SingletonSpec};
 use crate::rule::step::{Step, StepSpec, StepTerms};
+use crate::rule::storm::Storm;
 
 const MAX_STEPS: usize = 100;
 /// For a step whose failure the flow goes on from, or that a sender waits for.
 const QUICK_ATTEMPTS: u32 = 3;
 
 impl Compiler<'_> {
-    pub fn steps(&mut self, written: Spanned<List<StepSpec>>, events: &[String], pacing: Pacing) -> Vec<Step> {
+    pub fn steps(
+        &mut self,
+        written: Spanned<List<StepSpec>>,
+        events: &[String],
+        pacing: Pacing,
+        storm: &Storm,
+    ) -> Vec<Step> {
         let (specs, span) = (written.value.0, written.span);
         if !(1..=MAX_STEPS).contains(&specs.len()) {
             self.problems.error_at(&span, "bad-value", format!("a flow has from 1 to {MAX_STEPS} steps"));
@@ -35,9 +42,16 @@ impl Compiler<'_> {
         let all_ids = specs.iter().filter_map(|spec| Some(spec.keys.id.as_ref()?.value.clone())).collect();
         let digests: Vec<_> = specs.iter().map(|spec| spec.digest.clone()).collect();
         self.earlier = Some(Earlier { all_ids, ..Earlier::default() });
-        let (mut steps, mut counts) = (Vec::new(), HashMap::new());
+        let (mut steps, mut counts, mut has_read_batch) = (Vec::new(), HashMap::new(), false);
         for (position, StepSpec { keys, action, digest }) in specs.into_iter().take(MAX_STEPS).enumerate() {
+            let span = action.span.clone();
             let compiled = self.step(&keys.when, action, events);
+            // Once a step has read them all, the later ones go by its result.
+            has_read_batch |= self.reads_batch;
+            compiled
+                .iter()
+                .filter(|_| !has_read_batch)
+                .for_each(|step| self.check_batch_is_read(storm, step, &span, None));
             let shape = compiled.as_ref().map_or(ResultShape::Any, |step| self.shape_of(&step.action));
             if let Some(id) = &keys.id {
                 self.name_step(id, shape);

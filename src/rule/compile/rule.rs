@@ -173,7 +173,7 @@ impl Compiler<'_> {
                 if !spec.actions.is_empty() {
                     self.problems.error_at(&steps.span, "bad-value", "a rule has `actions` or `steps`, not both");
                 }
-                (self.steps(steps, &events, pacing), Some(self.flow(spec.cancel_on, spec.singleton)))
+                (self.steps(steps, &events, pacing, &storm), Some(self.flow(spec.cancel_on, spec.singleton)))
             }
             None => {
                 spec.cancel_on.iter().for_each(|written| self.refuse_outside_flow("cancelOn", &written.span));

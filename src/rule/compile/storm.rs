@@ -87,10 +87,15 @@ impl Compiler<'_> {
 
     /// Warns where a step of a rule that gathers events sees only the latest.
     pub fn check_batch_is_read(&mut self, storm: &Storm, step: &Step, span: &Span, when: Option<&Name>) {
-        if !storm.gathers() || storm.keeps_latest() || step.action.is_for_each_event() || !step.action.is_held() {
+        let meant = "if that is meant, set `batch.keep: latest`";
+        if storm.takes_each() && self.earlier.is_some() && step.name == "js" {
+            let message = "this rule gathers events, but a `js` step gets only the latest";
+            let help = format!("`emit` them to a rule of its own; {meant}");
+            self.problems.push(Diagnostic::warning("batch-unread", message).at(span).help(help));
+        }
+        if !storm.takes_each() || step.action.is_for_each_event() || !step.action.is_held() {
             return;
         }
-        let meant = "if that is meant, set `batch.keep: latest`";
         if step.reads_event && !self.reads_batch {
             let message = format!("this rule gathers events, but this `{}` shows only the latest", step.name);
             let help = format!("list them with `{{{{#each @batch}}}}...{{{{/each}}}}`; {meant}");

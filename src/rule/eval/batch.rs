@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde_json::{Value, json};
 
 use crate::event::Action;
-use crate::event::action::AgentRun;
+use crate::event::action::{AgentRun, Destination};
 use crate::event::plan::Fault;
 use crate::lang::Scope;
 use crate::rule::actions::Effect;
@@ -39,7 +39,8 @@ impl Renderer<'_> {
                 joined[key] = json!(texts.join("\n\n"));
             }
         }
-        let scope = Scope { batch, vars: latest.vars.clone(), ..*latest };
+        let Scope { steps, errors, .. } = *self.scope;
+        let scope = Scope { batch, vars: latest.vars.clone(), steps, errors, ..*latest };
         let mut inner = Renderer { scope: &scope, overrides: joined.as_ref(), empty: Vec::new(), bytes: 0, ..*self };
         let result = work(&mut inner);
         self.empty.append(&mut inner.empty);
@@ -47,16 +48,23 @@ impl Renderer<'_> {
         result
     }
 
+    /// Where a step would send for this event alone.
+    pub(super) fn destination_of(&mut self, member: usize, render: Render) -> Option<Destination> {
+        match self.with_members(member..member + 1, render).ok()? {
+            Effect::Queue(Action::Agent(run)) => run.destination,
+            Effect::Queue(Action::Send(message)) | Effect::Question(Action::Send(message), _) => {
+                Some(message.destination)
+            }
+            _ => None,
+        }
+    }
+
     /// For an `agent`, a `wake` or a `send`. Events that are for different recipients are never joined.
     pub(super) fn in_runs(&mut self, render: Render, picks_recipient: bool, room: MessageRoom) -> Result<Parts, Fault> {
         let mut addresses = Vec::new();
         for (index, member) in self.scope.batch.iter().enumerate() {
             let said = overrides(member).unwrap_or(&Value::Null);
-            let destination = match picks_recipient.then(|| self.with_members(index..index + 1, render)) {
-                Some(Ok(Effect::Queue(Action::Agent(run)))) => run.destination,
-                Some(Ok(Effect::Queue(Action::Send(message)))) => Some(message.destination),
-                _ => None,
-            };
+            let destination = picks_recipient.then(|| self.destination_of(index, render)).flatten();
             addresses.push((
                 destination,
                 ADDRESS_KEYS.map(|key| &said[key]),

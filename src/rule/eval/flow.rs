@@ -67,6 +67,23 @@ impl RuleSet {
     }
 }
 
+fn has_reached(at: &FlowPosition, step: &Step) -> bool {
+    at.progress.steps.iter().any(|record| record.key == step.in_flow.key && record.action == step.name)
+}
+
+/// A step has one result, so it cannot be split by recipient as an action is.
+fn check_recipients(step: &Step, renderer: &mut Renderer) -> Result<(), Fault> {
+    let members = 0..renderer.scope.batch.len();
+    let destinations =
+        Vec::from_iter(members.filter_map(|member| renderer.destination_of(member, &|it| step.action.render(it))));
+    if destinations.iter().any(|destination| Some(destination) != destinations.first()) {
+        return Err(Fault::Error(
+            "its events are for different recipients: put the recipient in the batch's `key`".into(),
+        ));
+    }
+    Ok(())
+}
+
 /// One turn under way. Its own firing is the plan's first.
 struct Run<'a> {
     evaluation: Evaluation<'a>,
@@ -91,6 +108,7 @@ impl Run<'_> {
         let mut position = 0;
         if let Some(last) = at.progress.steps.last() {
             position = self.locate(last)?;
+            self.check_results(position)?;
             let stepped = match &last.awaits {
                 Some(Awaited::Repeat { until }) if at.has_reached(*until) => self.begin(position, last.rounds + 1)?,
                 Some(awaited) => self.settle(position, awaited)?,
@@ -101,7 +119,8 @@ impl Run<'_> {
             }
             position += 1;
         }
-        for position in position..rule.steps.len() {
+        // An edit may have moved a finished step down.
+        for position in (position..rule.steps.len()).filter(|position| !has_reached(at, &rule.steps[*position])) {
             if let Some(state) = self.begin(position, 1)?.or_else(|| self.wait_for_next_round(position)) {
                 return Ok(state);
             }
@@ -127,6 +146,17 @@ impl Run<'_> {
             self.record().error = last.awaits.is_some().then(|| why.clone().into());
             why
         })
+    }
+
+    /// An edit may have put a step that others read where the flow has passed already.
+    fn check_results(&self, position: usize) -> Result<(), String> {
+        let mut passed = self.rule.steps[..position].iter().enumerate();
+        match passed.find(|(_, step)| step.in_flow.is_read && !has_reached(self.at, step)) {
+            Some((position, step)) => {
+                Err(format!("its rule has changed, and it has passed {} without running it", step.label(position)))
+            }
+            None => Ok(()),
+        }
     }
 
     fn record(&mut self) -> &mut StepRecord {
@@ -246,8 +276,17 @@ impl Run<'_> {
         let step = &rule.steps[position];
         let rendered = self.render(|renderer| match step.skipped(position, renderer.scope, renderer.library)? {
             Some(why) => Ok(Err(why)),
+            None if step.picks_recipient && rule.storm.takes_each() => {
+                check_recipients(step, renderer).and_then(|()| step.action.render(renderer).map(Ok))
+            }
             None => step.action.render(renderer).map(Ok),
         });
+        // A round that is skipped leaves the result of the last that ran.
+        if rounds > 1 && matches!(rendered, Ok(Err(_))) {
+            let record = self.record();
+            (record.rounds, record.awaits) = (rounds, None);
+            return Ok(None);
+        }
         if let Some(why) = rendered.as_ref().err().filter(|_| !step.in_flow.is_tolerant) {
             return Err(format!("{} failed: {why}", step.label(position)));
         }
@@ -303,7 +342,11 @@ impl Run<'_> {
             }
             Effect::Emit(name, payload) => {
                 self.record().fields = json!({ "event": name });
-                self.evaluation.emit(self.event, (name, payload), 0, part);
+                let is_for_each = step.action.is_for_each_event() && self.rule.storm.takes_each();
+                let each = self.at.frames.iter().map(|frame| Value::clone(&frame.payload));
+                for payload in if is_for_each { each.collect() } else { vec![payload] } {
+                    self.evaluation.emit(self.event, (name.clone(), payload), 0, part.clone());
+                }
                 memory::forget_reads();
                 return None;
             }

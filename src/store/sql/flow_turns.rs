@@ -58,6 +58,9 @@ pub fn commit(db: &Db, given: &TurnCommit, now: Timestamp) -> Result<Option<Rece
     if matches!(turn.state, FlowState::Done | FlowState::Cancelled) {
         run(db, "DELETE FROM cancel_keys WHERE flow = ?", [id])?;
     }
+    if !is_live {
+        flows::release_estimate(db, id)?;
+    }
     let receipt = commit.as_ref().map(|commit| events::follow(db, commit, now)).transpose()?.unwrap_or_default();
     if let Some(outcome) = receipt.firings.first().and_then(|own| own.remembered.last()) {
         let inbox = outcome.as_ref().map_or_else(|error| json!({ "error": error }), |value| json!({ "value": value }));

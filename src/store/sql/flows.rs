@@ -130,8 +130,15 @@ pub fn cancel(db: &Db, id: &str, why: &str, by: Option<EventId>, now: Timestamp)
                due = NULL, job = NULL, signal = NULL WHERE id = ?";
     run(db, sql, params![why, millis(now), id])?;
     run(db, "DELETE FROM cancel_keys WHERE flow = ?", [id])?;
+    release_estimate(db, id)?;
     by.iter().try_for_each(|event| link(db, id, *event, None, "ended"))?;
     job.iter().try_for_each(|job| drop_job(db, *job, now))
+}
+
+/// A flow that ends before its run would otherwise hold its rule's limit of tokens for the whole period.
+pub fn release_estimate(db: &Db, id: &str) -> Result<()> {
+    let own = first(db, "SELECT rule, event FROM flows WHERE id = ?", [id], |row| row.tuple::<(String, EventId)>())?;
+    own.iter().try_for_each(|(rule, event)| super::storm::report_tokens(db, rule, Some(*event), 0))
 }
 
 /// Cancels a job that no flow waits for any more.

@@ -212,3 +212,55 @@ fn a_sender_that_was_turned_away_can_try_again_and_a_skipped_respond_holds_nobod
     gateway.cli(&["flows", "cancel", &first]).assert_code(0);
     gateway.post("in", json!({ "id": 2, "go": true })).assert_status(201);
 }
+
+#[test]
+fn a_batch_emits_each_event_and_is_never_sent_to_one_of_several_recipients() {
+    let digest = "send: { channel: telegram, to: '{{who}}', text: '{{#each @batch}}{{who}}{{/each}}' }";
+    let each = "  - { id: each, match: { event: 'custom:one' }, actions: [http: { url: '<mock>/', json: '{{who}}' }] }";
+    let gateway = new_gateway()
+        .rules(&(flow_rule("batch: { max: 2 },", &["emit: { event: 'custom:one' }", digest]) + each))
+        .start();
+    [1, 2, 3, 3].into_iter().for_each(|who| drop(gateway.accept("in", json!({ "who": who }))));
+    assert_has(gateway.wait_for_flows("dead", 1)["error"].as_str().unwrap(), &["different recipients"]);
+    gateway.wait_for_flows("done", 1);
+    assert_eq!(sorted(gateway.mock.sink.wait_for(4).into_iter().map(|call| call.body)), ["1", "2", "3", "3"]);
+    assert_eq!(
+        gateway.mock.telegram.calls().iter().filter(|call| call.chat() != "3" && call.text().len() < 3).count(),
+        0
+    );
+}
+
+#[test]
+fn an_edit_repeats_no_finished_step_and_makes_up_no_result() {
+    let (wait, title) = ("{ id: go, wait: { for: { path: go } } }", tell("[{{@steps.page.title}}]"));
+    let gateway = with_steps("", &[FETCH, wait, &title]).start();
+    let edit_and_resume = |steps: &[&str]| {
+        gateway.start_flow(json!({}));
+        gateway.wait_for_flows("waiting", 1);
+        gateway.reload_rules(&flow_rule("", steps));
+        gateway.accept("go", json!({}));
+    };
+    edit_and_resume(&[wait, FETCH, &title]);
+    gateway.wait_for_flows("done", 1);
+    assert_eq!((gateway.mock.sink.count(), gateway.mock.telegram.texts()), (1, vec!["[A page]".to_owned()]));
+    edit_and_resume(&[FETCH, wait, &title]);
+    assert_has(gateway.wait_for_flows("dead", 1)["error"].as_str().unwrap(), &["`page` without running it"]);
+}
+
+#[test]
+fn a_skipped_round_leaves_the_result_of_the_last_that_ran() {
+    let once = r#"{ id: sum, when: '!recall("n")', remember: { key: n, add: 5 }, repeat: { every: 50ms, times: 3 } }"#;
+    let gateway = with_steps("", &[once, &tell("{{@steps.sum}}")]).start();
+    gateway.start_flow(json!({}));
+    assert_eq!(gateway.mock.telegram.first().text(), "5");
+}
+
+#[test]
+fn a_limit_of_tokens_counts_a_flow_from_its_start_until_it_ends() {
+    let steps = ["wait: 300ms", "{ when: payload.ask, agent: { message: Hello. } }"];
+    let gateway = with_steps("limit: { tokens: 5, per: 1h, overflow: drop },", &steps).start();
+    [false, true, true, true].into_iter().for_each(|ask| drop(gateway.accept("in", json!({ "ask": ask }))));
+    gateway.wait_for_outcome("dropped", 2);
+    gateway.wait_for_flows("done", 2);
+    assert_eq!(gateway.mock.model.count(), 1);
+}

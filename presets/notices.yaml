@@ -12,7 +12,7 @@ rules:
   - id: owner
     about: Tells the owner what has gone wrong, with no model call.
     match: { event: trouble }
-    when: options.enabled
+    enabled: ${options.enabled}
     actions:
       - send:
           channel: ${options.channel}

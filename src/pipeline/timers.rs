@@ -97,7 +97,7 @@ impl<'a> Engine<'a> {
         let own_jobs = commit.firings.iter().take(1).flat_map(|own| &own.jobs);
         // A flow's runs are not rendered yet.
         let steps = rule.iter().filter(|rule| rule.flow.is_some()).flat_map(|rule| rule.action_names());
-let of_steps = steps.filter(|name| *name == "agent").map(|_| AgentRun::LEAST_TOKENS);
+        let of_steps = steps.filter(|name| *name == "agent").map(|_| AgentRun::LEAST_TOKENS);
         let estimated_tokens = own_jobs.map(|job| job.spec.action.estimated_tokens()).chain(of_steps).sum();
         let will_report = self.mode.is_live();
         let release =

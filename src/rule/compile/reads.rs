@@ -116,6 +116,9 @@ impl Earlier {
 impl Compiler<'_> {
     pub(super) fn check_template_reads(&mut self, template: &Template, span: &Span) {
         let source = &template.source;
+        if !may_read_steps(source) {
+            return;
+        }
         let forward = pattern!(r#"\b(?:eq|ne)\s+@steps\.([\w.]+)\s+["']([^"']*)["']"#).captures_iter(source);
         let backward = pattern!(r#"\b(?:eq|ne)\s+["']([^"']*)["']\s+@steps\.([\w.]+)"#).captures_iter(source);
         let tested = pattern!(r"(?:#if|#unless|else if|\(not)\s+@steps\.([\w.]+)\s*[~})]").captures_iter(source);
@@ -130,6 +133,9 @@ impl Compiler<'_> {
 
     /// `is_condition` says that its value is taken for a truth.
     pub(super) fn check_expression_reads(&mut self, source: &str, is_condition: bool, span: &Span) {
+        if !may_read_steps(source) {
+            return;
+        }
         let bare = pattern!(r#""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"#).replace_all(source, "\"\"");
         let chains = pattern!(r"(?:^|[^.\w])(steps|errors)\b((?:\??\.\w+)*)(\s*\()?").captures_iter(&bare);
         let path = |found: regex::Captures| {
@@ -172,6 +178,11 @@ impl Compiler<'_> {
         };
         self.problems.keep(checked.map_err(|problem| problem.at(span)));
     }
+}
+
+/// Spares every other rule the compiling of these patterns, which each command would pay for.
+fn may_read_steps(source: &str) -> bool {
+    source.contains("steps") || source.contains("errors")
 }
 
 type Matches<'r, 'a> = regex::CaptureMatches<'r, 'a>;

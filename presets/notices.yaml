@@ -12,7 +12,7 @@ rules:
   - id: owner
     about: Tells the owner what has gone wrong, with no model call.
     match: { event: trouble }
-    enabled: ${options.enabled}
+    when: options.enabled
     actions:
       - send:
           channel: ${options.channel}

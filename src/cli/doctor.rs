@@ -268,7 +268,7 @@ async fn store(snapshot: &Snapshot, findings: &mut Findings) -> anyhow::Result<(
     // The jobs above show the other kinds, as long as they last.
     let is_listed = |trouble: &Trouble| match trouble.kind {
         TroubleKind::Undelivered => trouble.job.is_none(),
-        kind => !matches!(kind, TroubleKind::Dead | TroubleKind::Flow | TroubleKind::Paused),
+        kind => !matches!(kind, TroubleKind::Dead | TroubleKind::Fallback | TroubleKind::Flow | TroubleKind::Paused),
     };
     for tally in troubles.iter().filter(|tally| is_listed(&tally.latest) && tally.latest_time >= yesterday) {
         let message = format!("{}: {}", local_time(tally.latest_time), notices::describe(&tally.latest, None));

@@ -29,6 +29,8 @@ pub struct Trouble {
 pub enum TroubleKind {
     /// A job is not tried again.
     Dead,
+    /// A run is not tried again, but its fallback goes out.
+    Fallback,
     /// A message is not tried again.
     Undelivered,
     /// A flow has died, other than by its job.

@@ -100,7 +100,10 @@ async fn complete(
     }
     if let (AttemptOutcome::Dead { why, .. }, Some(message)) = (&mut outcome, fallback) {
         why.push_str(FELL_BACK);
-        troubles.iter_mut().for_each(|trouble| trouble.why += FELL_BACK);
+        for trouble in troubles.iter_mut().filter(|trouble| trouble.job == Some(job.id)) {
+            trouble.kind = TroubleKind::Fallback;
+            trouble.why += FELL_BACK;
+        }
         output.follow_ups.push(message);
     }
     match (&job.spec.action, &failure) {

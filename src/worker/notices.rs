@@ -64,8 +64,8 @@ pub async fn tell_due(pipeline: &Pipeline, now: Timestamp) -> store::Result<()> 
     {
         return Ok(());
     }
-    // What is new comes first, as only so many are listed.
-    untold.sort_by_key(|tally| tally.told);
+    // Only so many are listed: first what is new, and last what has arrived all the same.
+    untold.sort_by_key(|tally| (tally.latest.kind == TroubleKind::Fallback, tally.told));
     let (snapshot, mut notice) = (pipeline.snapshot(), None);
     if snapshot.rules.listens_for(names::TROUBLE) {
         let event = Event::new(names::TROUBLE, now, payload(&untold).into(), Lineage::of_trouble());
@@ -92,7 +92,7 @@ fn payload(untold: &[TroubleTally]) -> Value {
 /// One line on the latest case, with how many there were if that is known.
 pub fn describe(Trouble { kind, subject, why, job, event }: &Trouble, cases: Option<u32>) -> String {
     let what = match kind {
-        TroubleKind::Dead => format!("A job of `{subject}` failed for good"),
+        TroubleKind::Dead | TroubleKind::Fallback => format!("A job of `{subject}` failed for good"),
         TroubleKind::Undelivered => format!("A message of `{subject}` was not delivered"),
         TroubleKind::Flow => format!("A flow of `{subject}` is dead"),
         TroubleKind::Paused => format!("Jobs wait for {subject}"),

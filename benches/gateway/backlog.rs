@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use openclaw::event::Secret;
 use openclaw::event::action::{Heartbeat, Queue};
-use openclaw::store::{AttemptOutcome, Completion, JobSpec, Location, Store};
+use openclaw::store::{AttemptOutcome, Completion, Demand, JobSpec, Location, Slots, Store};
 
 use crate::agents::POSTGRES;
 use crate::support::{median, memory_mb, runtime, scratch};
@@ -39,14 +39,19 @@ async fn claim(store: &Store, location: &Location, backlog: u32) -> Result<(f64,
     let id = if matches!(location, Location::File(_)) { "randomblob(16)" } else { "uuid_send(gen_random_uuid())" };
     let copy = format!(
         "WITH RECURSIVE copies (n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM copies WHERE n < {backlog})
-         INSERT INTO jobs (id, rule, action, kind, lane, state, created, due, spec)
-         SELECT {id}, rule, action, kind, lane || n, state, created, due, spec FROM jobs, copies"
+         INSERT INTO jobs (id, rule, action, kind, party, lane, state, created, due, spec)
+         SELECT {id}, rule, action, kind, party, lane || n, state, created, due, spec FROM jobs, copies"
     );
     execute(location, &copy).await?;
     let mut costs = Vec::new();
     for _ in 0..CLAIMS {
         let began = Instant::now();
-        let mut claimed = store.claim(vec![(Queue::Agent, 1)], Timestamp::now()).await?;
+        let mut claimed = store
+            .claim(
+                Demand { slots: vec![Slots { queue: Queue::Agent, free: 1, per_target: 1 }], ..Demand::default() },
+                Timestamp::now(),
+            )
+            .await?;
         costs.push(began.elapsed().as_secs_f64() * 1e6);
         let (_, lease) = claimed.jobs.pop().context("no job was claimed")?;
         let done = Completion {

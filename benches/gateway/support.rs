@@ -37,6 +37,11 @@ impl Server {
         Self::start(|port| openclaw(state, &["gateway", "--port", &port.to_string()]), "/readyz")
     }
 
+    /// With that of its script workers.
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        cpu_seconds(self.child.id())
+    }
+
     pub fn memory_mb(&self, field: &str) -> Result<f64> {
         memory_mb(self.child.id(), field)
     }
@@ -47,6 +52,17 @@ impl Drop for Server {
         let _ = nix::sys::signal::killpg(nix::unistd::Pid::from_raw(self.child.id() as i32), nix::sys::signal::SIGKILL);
         let _ = self.child.wait();
     }
+}
+
+fn cpu_seconds(process: u32) -> Result<f64> {
+    let clock = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(process as i32))?;
+    let mut seconds = Duration::from(clock.now()?).as_secs_f64();
+    for thread in std::fs::read_dir(format!("/proc/{process}/task"))? {
+        for child in std::fs::read_to_string(thread?.path().join("children")).unwrap_or_default().split_whitespace() {
+            seconds += cpu_seconds(child.parse()?)?;
+        }
+    }
+    Ok(seconds)
 }
 
 pub fn openclaw(state: &Path, arguments: &[&str]) -> Command {

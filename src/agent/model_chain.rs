@@ -10,7 +10,7 @@ use crate::config::{Agent, Model, Snapshot};
 use crate::effect::JobContext;
 use crate::event::action::Thinking;
 use crate::event::usage::Usage;
-use crate::event::{Action, JobError, Rejection};
+use crate::event::{JobError, Rejection};
 use crate::store::Message;
 
 const MAX_SHRINKS: u32 = 8;
@@ -76,13 +76,10 @@ impl ModelChain {
         spent: &mut Usage,
     ) -> Result<ChainReply, JobError> {
         let (env, known, mut errors) = (&ctx.snapshot.env, *retries, Vec::new());
-        // The owner's own message, or `jobs retry`, is worth a try whatever the model has asked for.
-        let is_by_hand =
-            ctx.job.attempts == 1 && ctx.job.error.as_ref().is_some_and(|why| !why.contains(JobError::HELD));
-        if is_by_hand || matches!(ctx.job.spec.action, Action::Chat(_)) {
-            ctx.services.forget_waits();
-        }
         for model in &self.models {
+            if ctx.job.is_by_hand() {
+                ctx.services.forget_wait(&model.name());
+            }
             let prompt = parts.fit(model, known.shrinks, steps, env);
             if parts.must_fit && prompt.cuts.iter().any(|cut| matches!(cut, Cut::Task | Cut::Message)) {
                 let why =

@@ -64,8 +64,11 @@ impl App {
         check_left_behind(paths, &store).await?;
         let listener = Listener::open(SocketAddr::new(snapshot.gateway.host, port.unwrap_or(snapshot.gateway.port)))?;
         let address_file = serde_json::json!({ "pid": std::process::id(), "address": listener.reachable_at()? });
-        file::store(&paths.address_file(), address_file.to_string().as_bytes(), WriteMode::Replace)
-            .context("cannot note the gateway's address")?;
+        // On a full disk it must still start, since pruning is what makes room.
+        if let Err(error) = file::store(&paths.address_file(), address_file.to_string().as_bytes(), WriteMode::Replace)
+        {
+            tracing::warn!("cannot note the gateway's address, so commands find it only at gateway.port: {error}");
+        }
         Ok(Self { origin, pipeline: Arc::new(Pipeline::new(store, snapshot)), listener, signals, _lock: lock })
     }
 

@@ -39,6 +39,10 @@ pub struct Discord {
 
 #[async_trait]
 impl Service for Discord {
+    fn rates(&self, _to: &str) -> super::Rates {
+        super::Rates { of_chat: None, overall: super::Rate::new(21, 2) }
+    }
+
     fn api_root(&self) -> &'static str {
         "https://discord.com/api/v10"
     }

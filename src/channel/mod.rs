@@ -85,11 +85,36 @@ pub trait Service: std::fmt::Debug + Send + Sync {
         Ok(())
     }
 
+    /// What it publishes for messages to this chat.
+    fn rates(&self, _to: &str) -> Rates {
+        Rates::default()
+    }
+
     /// The message in parts of a size that it takes, with every value kept inert.
     fn parts(&self, message: &Message) -> Vec<Part>;
 
     /// Tries once, and gives the message's id.
     async fn post(&self, sending: &Sending<'_>, part: &Part) -> Result<Value, JobError>;
+}
+
+/// The most that a service takes.
+#[derive(Default)]
+pub struct Rates {
+    pub of_chat: Option<Rate>,
+    pub overall: Option<Rate>,
+}
+
+/// So many messages at once, and then one at each interval.
+#[derive(Clone, Copy)]
+pub struct Rate {
+    pub every: std::time::Duration,
+    pub burst: u32,
+}
+
+impl Rate {
+    fn new(every_ms: u64, burst: u32) -> Option<Self> {
+        Some(Self { every: std::time::Duration::from_millis(every_ms), burst })
+    }
 }
 
 /// A channel's need for a `to`.

@@ -31,6 +31,10 @@ pub struct Ntfy {
 
 #[async_trait]
 impl Service for Ntfy {
+    fn rates(&self, _to: &str) -> super::Rates {
+        super::Rates { of_chat: None, overall: super::Rate::new(5000, 60) }
+    }
+
     fn api_root(&self) -> &'static str {
         "https://ntfy.sh"
     }

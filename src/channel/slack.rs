@@ -40,6 +40,10 @@ pub struct Slack {
 
 #[async_trait]
 impl Service for Slack {
+    fn rates(&self, _to: &str) -> super::Rates {
+        super::Rates { of_chat: super::Rate::new(1000, 3), overall: None }
+    }
+
     fn api_root(&self) -> &'static str {
         "https://slack.com/api"
     }

@@ -32,6 +32,12 @@ pub struct Telegram {
 
 #[async_trait]
 impl Service for Telegram {
+    /// One a second to a person, 20 a minute to a group, 30 a second in all.
+    fn rates(&self, to: &str) -> super::Rates {
+        let every_ms = if to.starts_with(['-', '@']) { 3500 } else { 1000 };
+        super::Rates { of_chat: super::Rate::new(every_ms, 3), overall: super::Rate::new(35, 2) }
+    }
+
     fn api_root(&self) -> &'static str {
         "https://api.telegram.org"
     }

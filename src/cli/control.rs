@@ -27,7 +27,11 @@ pub async fn status(snapshot: &Snapshot, json: bool) -> anyhow::Result<ExitCode>
         print_json(&status)?;
     } else if is_running {
         let (nodes, sources) = (status["nodes"].take(), status["sources"].take());
+        let loops = status["loops"].take();
         print_object(&status, "")?;
+        for failing in items(&loops).filter(|it| it["error"].is_string()) {
+            say!("it cannot {}: {}", text(&failing["task"]), inert(&text(&failing["error"])))?;
+        }
         if items(&nodes).len() > 0 {
             print_table(["NODE", "ROLE", "RULES", "JOBS", "VERSION"], items(&nodes).map(node_row))?;
         }

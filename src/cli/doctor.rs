@@ -15,7 +15,7 @@ use super::output::{BAD, BOLD, CAUTION, DIM, GOOD, exit_code, inert, local_time,
 use crate::config::{self, McpTransport, Paths, SECTIONS, Snapshot};
 use crate::diag::Severity;
 use crate::js::Io;
-use crate::lang::value::count;
+use crate::lang::value::{count, items, text};
 use crate::rule::outline::Outline;
 use crate::source::SourceStatus;
 use crate::store::{JobFilter, State, Trouble, TroubleKind};
@@ -88,13 +88,7 @@ pub async fn run(Arguments { rules, json }: Arguments, paths: Paths) -> anyhow::
     }
     findings.area = "gateway";
     match call_if_running(&snapshot, Method::GET, "/api/status").await {
-        Ok(Some(status)) if status["reloadRefused"].is_string() => {
-            findings.error("it serves older rules: a reload was refused", "mend the errors above")
-        }
-        Ok(Some(status)) if status["ready"] != true => {
-            findings.error("it cannot store events", "free disk space, or clear dead jobs")
-        }
-        Ok(Some(_)) => findings.ok("running"),
+        Ok(Some(status)) => gateway(&status, &mut findings),
         Ok(None) => findings.warn("not running", "start it with `openclaw gateway`"),
         Err(error) => findings.error(format!("{error:#}"), "check gateway.auth.token and gateway.remote"),
     }
@@ -113,6 +107,25 @@ pub async fn run(Arguments { rules, json }: Arguments, paths: Paths) -> anyhow::
         fix.iter().try_for_each(|fix| say!("            {} {fix}", paint(DIM, "fix:")))?;
     }
     Ok(exit_code(is_healthy))
+}
+
+fn gateway(status: &serde_json::Value, findings: &mut Findings) {
+    if status["reloadRefused"].is_string() {
+        findings.error("it serves older rules: a reload was refused", "mend the errors above");
+    } else if status["ready"] != true {
+        findings.error("it cannot store events", "free disk space, or clear dead jobs and held events");
+    } else {
+        findings.ok("running");
+    }
+    findings.area = "loops";
+    let (failing, working): (Vec<_>, Vec<_>) = items(&status["loops"]).partition(|it| it["error"].is_string());
+    for health in &failing {
+        let [task, since, why] = ["task", "failingSince", "error"].map(|name| text(&health[name]));
+        findings.error(format!("since {since} it cannot {task}: {why}"), "mend that; it keeps trying");
+    }
+    if failing.is_empty() {
+        findings.ok(format!("all {} work", working.len()));
+    }
 }
 
 fn files(snapshot: &Snapshot, findings: &mut Findings) {

@@ -22,7 +22,7 @@ use crate::event::EventId;
 use crate::explain::views;
 use crate::js::Io;
 use crate::lang::clock::moment;
-use crate::lang::value::{text, truncate};
+use crate::lang::value::{count, text, truncate};
 use crate::pipeline::Engine;
 use crate::store::{EventFilter, EventSummary, OUTCOMES};
 
@@ -50,6 +50,19 @@ pub enum Command {
     /// Print events as they come
     #[command(after_help = "Example: openclaw events tail --path github")]
     Tail(Filters),
+    /// Drop events that a batch, a limit or `during` holds, so that they never fire
+    #[command(after_help = "Example: openclaw events discard --all --rule digest")]
+    Discard {
+        /// From `openclaw events list --outcome held`
+        #[arg(required_unless_present = "all", conflicts_with = "all")]
+        ids: Vec<EventId>,
+        /// Every held event
+        #[arg(long)]
+        all: bool,
+        /// With --all: only what this rule holds
+        #[arg(long, requires = "all")]
+        rule: Option<String>,
+    },
     /// Send a stored event through today's rules again, past every dedupe key
     #[command(after_help = "Example: openclaw events replay ID")]
     Replay {
@@ -126,6 +139,19 @@ pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
         }
         Command::Show { id, json: true, .. } => print_json(&views::event(&find(id).await?))?,
         Command::Show { id, .. } => print_event(&views::event(&find(id).await?))?,
+        Command::Discard { all: true, rule, .. } => {
+            let key = rule.map(|id| snapshot.rules.rule(&id).map_or(id.into(), |rule| rule.key.clone()));
+            say!("{} discarded", count(store.discard_held(None, key, Timestamp::now()).await?, "held event"))?;
+        }
+        Command::Discard { ids, .. } => {
+            for id in ids {
+                anyhow::ensure!(
+                    store.discard_held(Some(id), None, Timestamp::now()).await? > 0,
+                    "the event {id} is not held"
+                );
+                say!("{id} discarded")?;
+            }
+        }
         Command::Replay { id, json } => {
             let replayed = match call_if_running(&snapshot, Method::POST, &format!("/api/events/{id}/replay")).await? {
                 Some(answer) => answer["eventId"].clone(),

@@ -16,6 +16,14 @@ use crate::lang::value::truncate;
 use crate::remote::{describe, error_of_status, retry_after};
 
 pub async fn call(ctx: JobContext<'_>, call: &HttpCall) -> Performed {
+    let host = format!("//{}", ctx.job.spec.action.target());
+    if ctx.job.is_by_hand() {
+        ctx.services.forget_wait(&host);
+    }
+    ctx.services.unless_waiting(host, exchange(ctx, call)).await
+}
+
+async fn exchange(ctx: JobContext<'_>, call: &HttpCall) -> Performed {
     let headers = || call.headers.iter().map(|(_, value)| value);
     let sent = || [&call.url].into_iter().chain(headers()).chain(call.body.iter().map(Content::text));
     let failed = |error: reqwest::Error| {

@@ -10,6 +10,7 @@ pub mod http;
 pub mod imap;
 pub mod mcp;
 mod output;
+mod pace;
 pub mod program;
 mod redirect;
 pub mod send;

@@ -93,13 +93,13 @@ pub async fn send(ctx: JobContext<'_>, message: &ChatMessage, buttons: &[(String
     let message = Message { mention: pinged, ..message.headed(|id| format!("({id})")) };
     let to = plain_recipient(to.as_deref().or(channel.default_chat.as_deref()).unwrap_or_default());
     let thread = destination.thread.as_ref().map(|key| DedupeKey::new(&["thread", name, to, key], THREAD_MEMORY));
-    let posting = post(ctx, channel, (to, thread), &message, buttons, &resource);
+    let posting = post(ctx, (name, channel), (to, thread), &message, buttons, &resource);
     ctx.services.unless_refused(&[&resource], posting).await
 }
 
 async fn post(
     ctx: JobContext<'_>,
-    channel: &Channel,
+    (name, channel): (&str, &Channel),
     (to, thread): (&str, Option<DedupeKey>),
     message: &Message,
     buttons: &[(String, String)],
@@ -122,7 +122,11 @@ async fn post(
     let (parts, mut id) = (channel.service.parts(message), Value::Null);
     while let Some(part) = parts.get(sending.position) {
         sending.buttons = if sending.position + 1 == parts.len() { buttons } else { &[] };
+        ctx.services.pace.wait(name, channel, to).await;
         let mut posted = channel.service.post(&sending, part).await;
+        if matches!(posted, Err(JobError::Retry { after: Some(_), .. })) {
+            ctx.services.pace.slow_down(name);
+        }
         // The thread's first message may be gone, which must not cost this one.
         if matches!(posted, Err(JobError::Failed(_))) && sending.thread.take().is_some() {
             posted = channel.service.post(&sending, part).await;

@@ -19,11 +19,12 @@ pub struct Services {
     /// Built on first use, because loading the certificates would slow every start.
     client: Mutex<(Proxies, Option<reqwest::Client>)>,
     refusals: Mutex<HashMap<String, (Instant, String)>>,
-    /// Until when each model has asked to be left alone, and in what words.
+    /// Until when each model or host has asked to be left alone, and in what words.
     waits: Mutex<HashMap<String, (Instant, String)>>,
     /// By session.
     pub upstream_wakes: Mutex<HashMap<String, WakePace>>,
     pub forwarded: super::Forwarded,
+    pub pace: super::pace::Pace,
     /// Its receivers are the attached terminals.
     pub terminal: broadcast::Sender<String>,
     /// Signalled when a running job has been cancelled in the store.
@@ -57,6 +58,7 @@ impl Services {
             waits,
             upstream_wakes,
             forwarded,
+            pace: Default::default(),
             terminal,
             cancellations,
             pause_ended,
@@ -120,13 +122,17 @@ impl Services {
         if let Some((until, why)) = self.waits.lock().get(&party)
             && let Some(wait) = until.checked_duration_since(Instant::now())
         {
-            return Err(JobError::Held { why: format!("{}{why}", JobError::HELD), wait });
+            return Err(JobError::Held { why: format!("it waits, as another job was told: {why}"), wait });
         }
         let outcome = call.await;
         if let Err(JobError::Retry { why, after: Some(wait) }) = &outcome {
             self.waits.lock().insert(party, (Instant::now() + *wait, why.clone()));
         }
         outcome
+    }
+
+    pub fn forget_wait(&self, party: &str) {
+        self.waits.lock().remove(party);
     }
 
     pub fn forget_waits(&self) {

@@ -39,9 +39,6 @@ impl From<JobError> for String {
 }
 
 impl JobError {
-    /// Starts the reason of a job that is held.
-    pub const HELD: &str = "it waits, as another job was told: ";
-
     pub fn paused(resource: impl Into<String>, why: impl Into<String>) -> Self {
         Self::Paused { resource: resource.into(), why: why.into() }
     }

@@ -30,7 +30,7 @@ pub use error::{JobError, Rejection};
 pub use ids::{EventId, JobId, RuleId};
 pub use lineage::{Lineage, Provenance, Trust};
 pub use outcome::{Evidence, Outcome};
-pub use payload::{Format, Payload};
+pub use payload::{Format, Payload, weight_of};
 pub use plan::Plan;
 pub use secret::{Secret, is_credential, may_be_credential};
 pub use selection::Selection;

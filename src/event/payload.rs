@@ -6,14 +6,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Selection;
+use super::selection::Checked;
 
 /// An event's data: the JSON text that is stored, and the tree that rules read. Cheap to clone.
 #[derive(Debug, Clone)]
 pub struct Payload {
     json: Bytes,
-    view: Arc<Value>,
     /// `None` when the view is the whole.
-    whole: Option<Arc<OnceLock<Arc<Value>>>>,
+    selected: Option<Arc<Value>>,
+    whole: Arc<OnceLock<Arc<Value>>>,
+    weight: usize,
     pub format: Format,
 }
 
@@ -33,11 +35,33 @@ impl Format {
     }
 }
 
+/// About the most memory that this text takes once it is parsed, as JSON, a form or XML.
+pub fn weight_of(text: &[u8]) -> usize {
+    const VALUE_BYTES: usize = 256;
+    // Summed as bytes, so that the compiler counts many at once.
+    let marks =
+        |run: &[u8]| run.iter().map(|byte| u8::from(matches!(byte, b',' | b'[' | b'{' | b'<' | b'&'))).sum::<u8>();
+    4 * text.len() + VALUE_BYTES * text.chunks(128).map(|run| usize::from(marks(run))).sum::<usize>()
+}
+
 impl Payload {
+    fn new(json: Bytes, selected: Option<Arc<Value>>, whole: OnceLock<Arc<Value>>) -> Self {
+        Self { weight: weight_of(&json), json, selected, whole: Arc::new(whole), format: Format::Json }
+    }
+
     pub fn parse(json: Bytes) -> serde_json::Result<Self> {
         // Checking UTF-8 once is quicker than letting the parser check each string.
         let text = std::str::from_utf8(&json).map_or_else(|_| String::from_utf8_lossy(&json), Into::into);
-        Ok(Self { view: Arc::new(serde_json::from_str(&text)?), json, whole: None, format: Format::Json })
+        let tree = Arc::new(serde_json::from_str(&text)?);
+        Ok(Self::new(json, None, OnceLock::from(tree)))
+    }
+
+    /// Checks it as [`Self::parse`] does, and builds nothing until it is read.
+    pub fn parse_later(json: Bytes) -> serde_json::Result<Self> {
+        match serde_json::from_slice::<Checked>(&json) {
+            Ok(_) => Ok(Self::new(json, None, OnceLock::new())),
+            Err(_) => Self::parse(json),
+        }
     }
 
     /// Checks all of it as [`Self::parse`] does, but builds only the selected fields.
@@ -47,7 +71,7 @@ impl Payload {
             selection.deserialize(&mut parser).and_then(|view| parser.end().map(|()| view)).ok()
         });
         match view {
-            Some(view) => Ok(Self { json, view: Arc::new(view), whole: Some(Arc::default()), format: Format::Json }),
+            Some(view) => Ok(Self::new(json, Some(Arc::new(view)), OnceLock::new())),
             None => Self::parse(json),
         }
     }
@@ -69,20 +93,30 @@ impl Payload {
         self.json.clone()
     }
 
+    /// See [`weight_of`].
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
     /// At least the fields that the rules read.
     pub fn view(&self) -> &Arc<Value> {
-        &self.view
+        self.selected.as_ref().unwrap_or_else(|| self.tree())
     }
 
     /// All of it, built now if it has not been.
     pub fn tree(&self) -> &Arc<Value> {
-        let build = || Self::parse(self.bytes()).map_or_else(|_| self.view.clone(), |whole| whole.view);
-        self.whole.as_ref().map_or(&self.view, |whole| whole.get_or_init(build))
+        self.whole.get_or_init(|| Self::parse(self.bytes()).map(|whole| whole.tree().clone()).unwrap_or_default())
     }
 }
 
 impl From<Value> for Payload {
     fn from(tree: Value) -> Self {
-        Self { json: tree.to_string().into(), view: Arc::new(tree), whole: None, format: Format::Json }
+        Arc::new(tree).into()
+    }
+}
+
+impl From<Arc<Value>> for Payload {
+    fn from(tree: Arc<Value>) -> Self {
+        Self::new(tree.to_string().into(), None, OnceLock::from(tree))
     }
 }

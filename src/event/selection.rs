@@ -12,6 +12,8 @@ use serde_json::{Map, Value};
 #[derive(Clone, Default)]
 pub struct Selection {
     is_whole: bool,
+    /// Whether a rule fires for each item of a list.
+    pub has_items: bool,
     fields: BTreeMap<String, Selection>,
     /// The headers and query parameters that the rules name, in lower case.
     names: BTreeSet<String>,
@@ -58,6 +60,7 @@ impl Selection {
         self.names.extend(other.names.iter().cloned());
         self.kept_names.extend(other.kept_names.iter().cloned());
         self.is_whole |= other.is_whole;
+        self.has_items |= other.has_items;
         other.fields.iter().for_each(|(key, inner)| self.fields.entry(key.clone()).or_default().absorb(inner));
     }
 
@@ -134,7 +137,7 @@ fn next_key<'de, A: MapAccess<'de>>(fields: &mut A) -> Result<Option<Cow<'de, st
 /// `IgnoredAny` passes what is too deep, a number out of range or half a surrogate pair, and a payload that was
 /// accepted must be readable whole later.
 #[derive(Default)]
-struct Checked;
+pub(super) struct Checked;
 
 impl<'de> Deserialize<'de> for Checked {
     fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {

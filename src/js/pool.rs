@@ -18,6 +18,7 @@ use super::sources::Sources;
 
 const MAX_WORKERS: usize = 4;
 const SPARE_LIFETIME: Duration = Duration::from_secs(60);
+const MAX_QUEUE_WAIT: Duration = Duration::from_secs(120);
 /// How many workers may die before they begin a call until the call gives up.
 const MAX_LOST_WORKERS: u32 = 5;
 
@@ -44,26 +45,37 @@ struct Member {
 pub struct Pool {
     pub shared: Arc<Shared>,
     members: Mutex<Vec<Member>>,
+    last_finished: Mutex<Instant>,
 }
 
 impl Pool {
     pub fn new(spec: ScriptSpec) -> Self {
         let shared = Shared { spec, sources: Mutex::default(), health_changed: Notify::new() };
-        Self { shared: Arc::new(shared), members: Mutex::default() }
+        Self { shared: Arc::new(shared), members: Mutex::default(), last_finished: Instant::now().into() }
     }
 
     /// Runs the request once, and gives its result as JSON.
     pub async fn call(&self, request: &Request) -> Result<(String, CallLog), ScriptError> {
-        let started = Instant::now();
-        let time_left = || request.deadline.saturating_sub(started.elapsed());
+        let came = Instant::now();
+        // Waiting behind calls that finish is not this call's fault.
+        let started = || (*self.last_finished.lock()).clamp(came, came + MAX_QUEUE_WAIT);
+        let time_left = || request.deadline.saturating_sub(started().elapsed());
         let mut lost_workers = 0;
         loop {
-            let worker = tokio::time::timeout(time_left(), self.ready_worker()).await.map_err(|_| {
-                let what = format_args!("not started within {:?}: earlier calls hold every worker", request.deadline);
-                CallLog::default().into_error(ErrorKind::Deadline, self.shared.about_module(what))
-            })??;
+            let worker = match tokio::time::timeout(time_left(), self.ready_worker()).await {
+                Ok(worker) => worker?,
+                Err(_) if !time_left().is_zero() => continue,
+                Err(_) => {
+                    let what =
+                        format_args!("not started within {:?}: earlier calls hold every worker", request.deadline);
+                    return Err(CallLog::default().into_error(ErrorKind::Deadline, self.shared.about_module(what)));
+                }
+            };
             match worker.call(request, time_left()).await {
-                (Outcome::Finished(json), log) => return Ok((json, log)),
+                (Outcome::Finished(json), log) => {
+                    *self.last_finished.lock() = Instant::now();
+                    return Ok((json, log));
+                }
                 (Outcome::Returned, _) => {}
                 (Outcome::Lost(_), _) if lost_workers < MAX_LOST_WORKERS => lost_workers += 1,
                 (Outcome::Lost(message), log) => return Err(log.into_error(ErrorKind::Exited, message)),

@@ -62,14 +62,14 @@ pub struct TransformInput {
 }
 
 /// The event that a handler gets.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct HandlerEvent {
     /// What the handler sees as `event.type`.
     pub kind: String,
     pub action: String,
     pub session_key: String,
     pub timestamp_ms: i64,
-    pub context: Value,
+    pub context: crate::event::Payload,
     /// For a webhook: `path`, `headers` and `query`. For a step of a flow: `steps`.
     pub request: Option<Value>,
 }
@@ -164,7 +164,7 @@ impl Script {
             "timestamp": event.timestamp_ms,
             "webhook": event.request,
         });
-        let arguments = vec![request.to_string(), event.context.to_string()];
+        let arguments = vec![request.to_string(), String::from_utf8_lossy(event.context.json()).into_owned()];
         self.reply(Request { method: Method::Handle, deadline, arguments }).await
     }
 

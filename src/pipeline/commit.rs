@@ -75,7 +75,19 @@ pub fn build(root: &Event, plan: &Plan, terms: Terms) -> Result<EventCommit> {
     let signals = plan.signals.iter().map(|signal| (plan.subject(root, signal.emitted).id, signal.clone())).collect();
     let (delivery, troubles) = (terms.delivery, troubles(root, plan));
     let (activity, recalled) = (activity.collect(), plan.recalled.clone());
-    Ok(EventCommit { event, activity, delivery, step: None, emitted, firings, signals, recalled, failed, troubles })
+    Ok(EventCommit {
+        event,
+        activity,
+        delivery,
+        part: None,
+        step: None,
+        emitted,
+        firings,
+        signals,
+        recalled,
+        failed,
+        troubles,
+    })
 }
 
 /// One for each rule that erred, or whose chain was too long. The built-in paths tell only their caller.
@@ -185,7 +197,9 @@ fn firing_record(root: &Event, plan: &Plan, position: usize, claims: &Claims, te
         let claims =
             claims.of_firing(position).claims().into_iter().chain(members.iter().flat_map(|it| it.spec.claims.clone()));
         let spec = FlowSpec { frames, lineage: firing.lineage.clone(), claims: claims.collect() };
-        NewFlow { id: hex::encode(rand::random::<[u8; 8]>()), rule: firing.rule.clone(), spec, start }
+        let events = members.chunk_by(|one, next| one.event.id == next.event.id).map(|items| &items[0].event);
+        let weight = events.map(|event| event.payload.weight()).sum::<usize>().max(event.payload.weight());
+        NewFlow { id: hex::encode(rand::random::<[u8; 8]>()), rule: firing.rule.clone(), spec, start, weight }
     });
     let watch = firing.sighting.as_ref().map(|Sighting { key, period, bindings }| Watch {
         rule: firing.key.clone(),

@@ -198,7 +198,9 @@ impl<'a> Engine<'a> {
                 scripts::transform(self.snapshot, &key.rule, &script, event, &key.payload, script_log).await
             }
             (ExternalCall::Script(call, payload), _) => {
-                scripts::handle(self.snapshot, &key.rule, &call, event, &payload, None, script_log).await.map(Some)
+                scripts::handle(self.snapshot, &key.rule, &call, event, &payload.into(), None, script_log)
+                    .await
+                    .map(Some)
             }
             (ExternalCall::Consult(consultation), Mode::Live(Some(consultant))) => consultant(consultation).await,
             (ExternalCall::Consult(_), Mode::Live(None)) => Err("there is nobody to consult on this event".into()),

@@ -43,18 +43,8 @@ fn news_of(job: &Job) -> News {
 }
 
 impl Engine<'_> {
-    /// `None` if the flow is not due, or has changed meanwhile and is due again. One that cannot be read is given up.
+    /// `None` if the flow is not due, or has changed meanwhile and is due again.
     pub async fn take_turn(self, id: &str, now: Timestamp) -> store::Result<Option<Processed>> {
-        match self.try_turn(id, now).await {
-            Err(error @ (StoreError::Unreadable(_) | StoreError::Refused(_) | StoreError::Column(_))) => {
-                tracing::error!("flow {id} is dead: {error}");
-                self.store.give_up_flow(id.into(), error.to_string(), now).await.map(|()| None)
-            }
-            outcome => outcome,
-        }
-    }
-
-    async fn try_turn(self, id: &str, now: Timestamp) -> store::Result<Option<Processed>> {
         let is_due = |detail: &FlowDetail| detail.flow.due.is_some_and(|due| due <= now);
         let Some(FlowDetail { flow, jobs }) = self.store.flow_detail(id.into()).await?.filter(is_due) else {
             return Ok(None);

@@ -1,42 +1,63 @@
 //! Payloads as a `forEach` rule saw them.
 
+use std::sync::Arc;
+
+use serde::de::DeserializeSeed;
 use serde_json::Value;
 
 use crate::event::frame::{Bindings, Frame};
 use crate::event::plan::Item;
-use crate::event::{Event, EventId, Payload, Selection};
+use crate::event::{Event, Payload, Selection};
 use crate::lang::FieldPath;
 use crate::lang::path::child;
 use crate::store::StoredMember;
 
-/// Each item of a batch has its own copy of what stands beside its list. One firing's copies may take this much memory.
-pub const MAX_COPIED_BYTES: usize = 256 << 20;
+/// The memory that the payloads of one firing may take. Each item has its own copy of what stands beside its list.
+pub const MAX_BATCH_BYTES: usize = 128 << 20;
 
-/// `None` if their copies would take more than that. With `read`, items get only those fields.
-pub fn frames(members: &[StoredMember], read: Option<&Selection>) -> Option<Vec<Frame>> {
-    let (mut frames, mut copied) = (Vec::new(), 0);
-    let mut latest: Option<(EventId, Payload, usize)> = None;
-    for StoredMember { event, spec, .. } in members {
-        let Some(item) = &spec.item else {
-            frames.push(frame(event.clone(), &None, &spec.bindings));
-            continue;
+/// Those of as many whole events as fit that memory, which may be none. With `read`, they get only those fields.
+pub fn frames(members: &[StoredMember], read: Option<&Selection>) -> Vec<Frame> {
+    let (mut frames, mut bytes) = (Vec::new(), 0);
+    for items in members.chunk_by(|one, next| one.event.id == next.event.id) {
+        let StoredMember { event, spec, .. } = &items[0];
+        let list = spec.item.as_ref().map(|item| FieldPath::parse(&item.field).unwrap_or_default());
+        let shared = match (&list, read) {
+            (None, None) => event.payload.tree().clone(),
+            (None, Some(read)) => {
+                Payload::parse_selected(event.payload.bytes(), read).as_ref().unwrap_or(&event.payload).view().clone()
+            }
+            (Some(list), _) => {
+                bytes += memory_of_whole(event, &frames);
+                let beside = copy(event.payload.tree(), &list.0, usize::MAX);
+                Arc::new(read.and_then(|read| read.deserialize(&beside).ok()).unwrap_or(beside))
+            }
         };
-        let path = FieldPath::parse(&item.field).unwrap_or_default().0;
-        latest.take_if(|(id, ..)| *id != event.id);
-        let (_, payload, beside) = latest.get_or_insert_with(|| {
-            let selected = read.and_then(|read| Payload::parse_selected(event.payload.bytes(), read).ok());
-            let payload = selected.unwrap_or_else(|| event.payload.clone());
-            let beside = memory_of(&copy(payload.view(), &path, usize::MAX));
-            (event.id, payload, beside)
-        });
-        copied += *beside;
-        if copied > MAX_COPIED_BYTES && !frames.is_empty() {
-            return None;
+        bytes += memory_of(&shared) * items.len();
+        if bytes > MAX_BATCH_BYTES && frames.len() + items.len() > 1 {
+            break;
         }
-        let payload = copy(payload.view(), &path, item.index).into();
-        frames.push(Frame { event: event.clone(), payload, item: spec.item.clone(), bindings: spec.bindings.clone() });
+        for StoredMember { spec, .. } in items {
+            let mut payload = shared.clone();
+            if let Some((list, item)) = list.as_ref().zip(spec.item.as_ref())
+                && let Some((place, all)) =
+                    list.get_mut(Arc::make_mut(&mut payload)).zip(list.get(event.payload.tree()))
+            {
+                *place = copy(&all, &[], item.index);
+            }
+            frames.push(Frame {
+                event: event.clone(),
+                payload,
+                item: spec.item.clone(),
+                bindings: spec.bindings.clone(),
+            });
+        }
     }
-    Some(frames)
+    frames
+}
+
+/// The first event's tree is needed however its items fire, so only those of the others count.
+fn memory_of_whole(event: &Event, earlier: &[Frame]) -> usize {
+    if earlier.is_empty() { 0 } else { event.payload.weight() }
 }
 
 fn memory_of(value: &Value) -> usize {

@@ -1,5 +1,6 @@
 //! An event is evaluated, and its plan is committed. Nothing here performs an action.
 
+pub mod budget;
 mod commit;
 mod engine;
 pub mod flow_response;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::config::Snapshot;
 use crate::event::action::{ScriptCall, ScriptRef};
 use crate::event::call::CallResult;
-use crate::event::{Event, Request, RuleId, names};
+use crate::event::{Event, Payload, Request, RuleId, names};
 use crate::js::{HandlerEvent, Reply, ScriptError, TransformInput};
 use crate::lang::value::{entries, text};
 use crate::rule::compile::owner;
@@ -84,7 +84,7 @@ pub async fn handle(
     rule: &RuleId,
     call: &ScriptCall,
     event: &Event,
-    payload: &Value,
+    payload: &Payload,
     steps: Option<&Value>,
     script_log: &mut ScriptLog,
 ) -> Result<Value, String> {
@@ -94,8 +94,9 @@ pub async fn handle(
     let outcome = match call {
         ScriptCall::Handler(script) => {
             let mut context = payload.clone();
-            if let Some(context) = context.as_object_mut().filter(|_| has_config) {
-                context.insert("cfg".into(), snapshot.config.clone());
+            if has_config && let Value::Object(mut fields) = Value::clone(payload.tree()) {
+                fields.insert("cfg".into(), snapshot.config.clone());
+                context = Value::from(fields).into();
             }
             let shown = |http: &Request| json!({ "path": http.path, "headers": http.headers, "query": http.query });
             let mut request = event.request.as_ref().map(shown);
@@ -112,6 +113,7 @@ pub async fn handle(
             let hears = |heard: &String| names::covers(heard, &event.name) || heard == "before_agent_start";
             let hook = plugin.registered().and_then(|known| known.hooks.get(*index));
             hook.filter(|hook| hook.events.iter().any(hears)).ok_or("the plugin no longer has this hook")?;
+            let payload = payload.tree();
             let request = json!({
                 "verb": "hook", "index": index, "payload": payload, "context": plugin_context(snapshot, event, payload),
                 "event": { "type": kind, "action": action, "sessionKey": session_key, "timestamp": timestamp_ms },

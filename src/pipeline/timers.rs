@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Engine, Processed, Submission, commit, items};
+use super::{Engine, Processed, Submission, budget, commit, items, off_the_runtime_if};
 use crate::event::action::AgentRun;
 
 use crate::event::plan::{Fault, Finding, Firing};
@@ -17,6 +17,9 @@ use crate::store::{self, DedupeKey, Group, Release, ReleaseOutcome, StoredMember
 
 /// Long enough that no node still has the same time to make up.
 const SCHEDULE_MEMORY: Duration = Duration::from_secs(7 * 86_400);
+
+/// How much of a group is read for one firing, as stored.
+const MAX_HELD_BYTES: usize = 48 << 20;
 
 /// A group that came due, and its outcome.
 pub struct ReleasedGroup {
@@ -60,31 +63,39 @@ impl<'a> Engine<'a> {
         {
             return unfired(group, outcome);
         }
-        let stored = store.members(group.id).await?;
+        let mut stored = store.members(group.id, MAX_HELD_BYTES).await?;
+        let events = stored.chunk_by(|one, next| one.event.id == next.event.id);
+        let _reserved = budget::reserve(events.map(|items| items[0].event.payload.weight() * items.len()).sum()).await;
+        let (read, is_heavy) = (rule.and_then(Rule::fields_for_batch), stored.len() > 20);
+        let mut at = off_the_runtime_if(is_heavy, || items::frames(&stored, read));
+        // The rest stay held, and fire next.
+        let of_first_event = stored.iter().take_while(|member| member.event.id == stored[0].event.id).count();
+        stored.truncate(at.len().max(of_first_event));
         // Another node has let it fire.
         let Some(through) = stored.last().map(|member| member.seq) else { return unfired(group, ReleaseOutcome::Held) };
         let members = stored.len() as u32;
         let latest = &stored[stored.len() - 1..];
-        let (event, read) = (latest[0].event.clone(), rule.and_then(Rule::fields_for_batch));
-        let at = items::frames(&stored, read)
-            .or_else(|| items::frames(latest, read).filter(|_| rule.is_some_and(|it| it.storm.keeps_latest())));
+        let event = latest[0].event.clone();
+        if at.is_empty() && rule.is_some_and(|rule| rule.storm.keeps_latest()) {
+            at = items::frames(latest, read);
+        }
         let failed =
             |why: &str| (Plan { rejection: Some(Fault::Error(why.into())), ..Plan::default() }, Default::default());
-        let (mut plan, script_log) = match (rule, &at) {
-            (Some(rule), None) => {
+        let (mut plan, script_log) = match rule {
+            Some(rule) if at.is_empty() => {
                 let why = format!(
                     "its {members} items would need over {} MiB as one batch; `emit` each with only what it needs, and batch that",
-                    items::MAX_COPIED_BYTES >> 20
+                    items::MAX_BATCH_BYTES >> 20
                 );
                 store.note_trouble(Trouble::new(TroubleKind::Error, &rule.id, &why, Some(event.id)), now).await?;
                 failed(&why)
             }
-            (Some(rule), Some(at)) => {
+            Some(rule) => {
                 let room = |run: &AgentRun| self.snapshot.message_room(run);
                 let at_present = Event { time: now, ..event.clone() };
-                self.answered(&at_present, members > 20, |results| self.rules.resume(rule, at, results, &room)).await?
+                self.answered(&at_present, is_heavy, |results| self.rules.resume(rule, &at, results, &room)).await?
             }
-            (None, _) => failed("the rule is gone"),
+            None => failed("the rule is gone"),
         };
         let mut reason = if members > 1 { format!("it fired in a batch of {members}") } else { "it fired".into() };
 
@@ -116,7 +127,8 @@ impl<'a> Engine<'a> {
         commit.troubles.extend((plan.rejection.is_some() && has_jobless).then(dropped));
         let own_jobs = commit.firings.iter().take(1).flat_map(|own| &own.jobs);
         let (id, steps) = rule.map_or(("", 0), |rule: &Rule| (&*rule.id, rule.flow_runs()));
-        let estimate = self.estimate(id, own_jobs.map(|job| &job.spec.action), steps);
+        let estimate =
+            limit.map(|_| self.estimate(id, own_jobs.map(|job| &job.spec.action), steps)).unwrap_or_default();
         let will_report = self.mode.is_live();
         let release = Release { group: group.clone(), through, members, limit, estimate, will_report, reason, commit };
         let (outcome, receipt) = store.release(release, now).await?;
@@ -131,10 +143,9 @@ impl<'a> Engine<'a> {
         if let Some(rule) = self.rules.by_key(&group.rule) {
             return Ok(Some(rule));
         }
-        let stored = self.store.members(group.id).await?;
+        let stored = self.store.members(group.id, 0).await?;
         let first = &stored[..stored.len().min(1)];
-        let (at, then) =
-            (items::frames(first, None).unwrap_or_default(), first.iter().flat_map(|member| &member.spec.own_jobs));
+        let (at, then) = (items::frames(first, None), first.iter().flat_map(|member| &member.spec.own_jobs));
         let renders_alike = |rule: &&Rule| {
             let plan = self.rules.resume(rule, &at, &Default::default(), &|_| usize::MAX);
             let is_telling = then.clone().next().is_some() || rule.id == group.rule;
@@ -158,7 +169,7 @@ impl<'a> Engine<'a> {
         let group = self.store.next_group(false).await?;
         let scheduled = self.rules.scheduled().filter_map(|(_, clock)| clock.next_after(now));
         let watch = self.store.next_watch().await?;
-        let flow = self.store.next_flows(1).await?.pop().map(|(_, due)| due);
+        let flow = self.store.next_flow().await?.map(|flow| flow.due);
         Ok(scheduled.chain(group.map(|group| group.due)).chain(watch.map(|watch| watch.due)).chain(flow).min())
     }
 
@@ -178,7 +189,7 @@ impl<'a> Engine<'a> {
         loop {
             let times =
                 || self.rules.scheduled().filter_map(|(rule, clock)| Some((rule, clock.next_after(fired_through)?)));
-            let flow = self.store.next_flows(1).await?.pop().map(|(id, due)| (due, Due::Flow(id)));
+            let flow = self.store.next_flow().await?.map(|flow| (flow.due, Due::Flow(flow.id)));
             let group = self.store.next_group(to.is_none()).await?.map(|group| (group.due, Due::Group(group)));
             let watch = self.store.next_watch().await?.map(|watch| (watch.due, Due::Watch(watch)));
             let schedule = times().map(|(_, time)| time).min().map(|time| (time, Due::Schedules));

@@ -12,16 +12,18 @@ use serde_json::json;
 
 use super::connections::Peer;
 use super::request_log::Topic;
-use super::{Server, body, completion, throttle};
+use super::{Server, completion, throttle};
 use crate::config::Snapshot;
 use crate::event::action::{Content, HttpAnswer};
 use crate::event::plan::Finding;
+use crate::event::weight_of;
 use crate::inbound::{Head, Opened, Refusal, Verifier};
 use crate::lang::value::{count, truncate};
 use crate::metrics::METRICS;
-use crate::pipeline::{self, Body, Engine, Processed, WebhookResponse};
+use crate::pipeline::{self, Body, Engine, Processed, WebhookResponse, budget};
 
 const MAX_MISSES_LOGGED: usize = 4;
+const FIRING_WEIGHT: usize = 12;
 
 pub async fn receive(
     State(server): State<Arc<Server>>,
@@ -115,13 +117,24 @@ async fn admit(
         server.throttle.succeeded(client);
     }
     let _uploading = (!is_unproven).then(|| peer.mark_waiting());
-    let read = body::read(body, route.max_body_bytes, is_unproven.then_some(&server.budget)).await?;
-    let _turn = server.budget.take_turn(read.bytes.len()).await;
+    let read = match is_unproven {
+        true => server.budget.read_unproven(body, route.max_body_bytes).await?,
+        false => server.budget.read_proven(body, route.max_body_bytes).await?,
+    };
+    // Each item of a `forEach` becomes a firing, which takes far more than the item.
+    let factor = if route.selection.is_some_and(|selection| selection.has_items) { FIRING_WEIGHT } else { 1 };
+    let is_compressed = head.headers.contains_key(header::CONTENT_ENCODING);
+    let weight = if is_compressed { usize::MAX } else { factor * weight_of(&read.bytes) };
+    let mut reserved = budget::reserve(weight).await;
     let open = || route.open(&head, read.bytes.clone(), Some(Timestamp::now()));
-    let payload = match pipeline::off_the_runtime_if(read.bytes.len() > pipeline::LARGE_PAYLOAD, open)? {
+    let payload = match pipeline::off_the_runtime_if(is_compressed || read.bytes.len() > pipeline::LARGE_PAYLOAD, open)?
+    {
         Opened::Payload(payload) => payload,
         Opened::Handshake(challenge) => return Ok(Received::Handshake(challenge)),
     };
+    if is_compressed {
+        reserved.shrink_to(factor * payload.weight());
+    }
     server.throttle.succeeded(client);
     let _busy = peer.mark_busy();
     let raw = snapshot.rules.has_transforms.then(|| head.raw(route.verifier, read.bytes.clone()));

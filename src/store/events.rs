@@ -16,6 +16,7 @@ pub struct EventCommit {
     pub event: EventRecord,
     /// The sender's id for the delivery. A repeat of it adds no job.
     pub delivery: Option<DedupeKey>,
+    pub part: Option<super::parts::Part>,
     /// The move of its source's cursor.
     pub step: Option<super::SourceStep>,
     /// Each with the position of the firing that emitted it.
@@ -27,7 +28,7 @@ pub struct EventCommit {
     /// What it takes the memory to hold. It is evaluated again if that is no longer so.
     pub recalled: Vec<(String, Option<serde_json::Value>)>,
     /// Those of the rules that erred.
-    pub failed: Vec<Claim>,
+    pub failed: std::sync::Arc<[Claim]>,
     pub troubles: Vec<Trouble>,
 }
 
@@ -103,6 +104,7 @@ impl DedupeKey {
 }
 
 /// An event, encoded by the caller so that the one writer does as little as it can.
+#[derive(Clone)]
 pub struct EventRecord {
     pub id: EventId,
     pub time: Timestamp,
@@ -120,7 +122,9 @@ pub struct EventRecord {
     /// JSON
     pub details: String,
     /// LZ4
-    pub body: Vec<u8>,
+    pub body: bytes::Bytes,
+    /// That of its payload.
+    pub weight: usize,
 }
 
 /// All of a stored event that has no column of its own.
@@ -190,7 +194,8 @@ impl EventRecord {
             rules: String::new(),
             faulty_rules: Vec::new(),
             details: serde_json::to_string(&details)?,
-            body: lz4_flex::block::compress_prepend_size(payload.json()),
+            body: lz4_flex::block::compress_prepend_size(payload.json()).into(),
+            weight: payload.weight(),
         })
     }
 }

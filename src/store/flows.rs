@@ -18,6 +18,16 @@ pub struct NewFlow {
     pub rule: RuleId,
     pub spec: FlowSpec,
     pub start: FlowStart,
+    /// That of its events' payloads.
+    pub weight: usize,
+}
+
+/// A flow that has a time for its next turn.
+pub struct DueFlow {
+    pub id: String,
+    pub due: Timestamp,
+    /// That of the events and results that the turn will read.
+    pub weight: usize,
 }
 
 /// A flow's fixed part.
@@ -121,9 +131,19 @@ impl LockSet {
 }
 
 impl Store {
-    /// Those whose turn comes first, whenever that is.
-    pub async fn next_flows(&self, most: u32) -> Result<Vec<(String, Timestamp)>> {
-        self.read(move |db| sql::flows::next(db, most)).await
+    /// The one whose turn comes first, whenever that is.
+    pub async fn next_flow(&self) -> Result<Option<DueFlow>> {
+        self.read(sql::flows::next).await
+    }
+
+    /// Those of this rule that are due, longest first.
+    pub async fn due_flows(&self, rule: RuleId, most: u32, now: Timestamp) -> Result<Vec<DueFlow>> {
+        self.read(move |db| sql::flows::due(db, &rule, most, now)).await
+    }
+
+    /// For each rule, when its next flow is due.
+    pub async fn flow_times(&self) -> Result<Vec<(String, Timestamp)>> {
+        self.read(sql::flows::times).await
     }
 
     pub async fn flow(&self, id: String) -> Result<Option<Flow>> {

@@ -1,36 +1,63 @@
 //! Whether the store can take events, and keeping it within its size.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{LockSet, Result, Retention, Store, sql};
+use super::{LockSet, Result, Retention, Store, Trouble, TroubleKind, sql};
 
 /// A server that takes longer for the smallest query counts as gone.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// A flood may take the store past its cap by a quarter, or by this much, while pruning catches up.
+const MIN_OVERSHOOT: u64 = 4 << 20;
+
 /// What the latest looks have found.
 #[derive(Default)]
 pub(super) struct Health {
-    pub is_full: AtomicBool,
+    /// Pruning has left it over its cap.
+    is_full: AtomicBool,
+    /// The cap, or 0 until it has been pruned.
+    max_bytes: AtomicU64,
     is_silent: AtomicBool,
 }
 
 impl Store {
     /// Whether new events can be stored, as far as the last attempt showed.
     pub fn is_accepting(&self) -> bool {
-        let Health { is_full, is_silent } = &*self.health;
-        !is_full.load(Ordering::Relaxed)
-            && !is_silent.load(Ordering::Relaxed)
+        !self.is_full()
+            && !self.health.is_silent.load(Ordering::Relaxed)
             && self.signals.is_healthy.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        let max_bytes = self.health.max_bytes.load(Ordering::Relaxed);
+        self.health.is_full.load(Ordering::Relaxed) || self.excess() > (max_bytes / 4).max(MIN_OVERSHOOT)
+    }
+
+    /// How far it is past its cap.
+    fn excess(&self) -> u64 {
+        match self.health.max_bytes.load(Ordering::Relaxed) {
+            0 => 0,
+            max_bytes => (self.signals.size.load(Ordering::Relaxed).max(0) as u64).saturating_sub(max_bytes),
+        }
+    }
+
+    /// Whether it has passed its cap since it was last pruned.
+    pub fn needs_pruning(&self) -> bool {
+        self.excess() > 0 && !self.health.is_full.load(Ordering::Relaxed)
+    }
+
+    pub async fn try_writing(&self) -> Result<()> {
+        self.set_value("probe", Timestamp::now().to_string().into()).await
     }
 
     /// Finds out what no traffic would show: that a server has gone silent, or that writes work again.
     pub async fn probe(&self) {
         let probing = async {
             if !self.signals.is_healthy.load(Ordering::Relaxed) {
-                self.set_value("probe", Timestamp::now().to_string().into()).await
+                self.try_writing().await
             } else if self.is_shared {
                 self.value("probe").await.map(drop)
             } else {
@@ -56,11 +83,20 @@ impl Store {
             let locks = self.locks(|locks| locks.add("prune"));
             after = self.write(locks, move |db| sql::prune::events(db, seq, retention, now)).await?;
         }
-        let is_full = async || self.read(sql::prune::used_bytes).await.map(|used| used > retention.max_bytes);
-        while is_full().await?
+        let mut used = self.read(sql::prune::used_bytes).await?;
+        while used > retention.max_bytes
             && self.write(LockSet::Everything, move |db| sql::prune::sessions(db, retention, now)).await?
-        {}
-        self.health.is_full.store(is_full().await?, Ordering::Relaxed);
+        {
+            used = self.read(sql::prune::used_bytes).await?;
+        }
+        self.signals.size.store(used as i64, Ordering::Relaxed);
+        self.health.max_bytes.store(retention.max_bytes, Ordering::Relaxed);
+        let is_full = used > retention.max_bytes;
+        if !self.health.is_full.swap(is_full, Ordering::Relaxed) && is_full {
+            let why = "senders get 503 until pending, held or dead work is done or cancelled, or settings.retention.maxBytes is raised";
+            self.note_trouble(Trouble::new(TroubleKind::Down, "the store is full", why, None), now).await?;
+        }
+        while !self.is_shared && self.write(LockSet::default(), sql::prune::shrink).await? {}
         Ok(())
     }
 

@@ -179,6 +179,7 @@ pub struct Lease {
     pub(super) token: LeaseToken,
     /// The names of what its end changes for other jobs: its lane, and its rule's places.
     pub(super) guarded: Vec<String>,
+    pub party: super::Party,
 }
 
 impl Lease {
@@ -244,6 +245,8 @@ impl AttemptOutcome {
 
 /// The key in a job's progress that says that its fallback has been queued. A retry by hand does not queue another.
 pub const FALLBACK_IS_QUEUED: &str = "isFallbackQueued";
+/// The key in a job's progress that says that the operator has asked for a try.
+pub const RETRIED_BY_HAND: &str = "isRetriedByHand";
 /// The key in a job's progress that has the HTTP status with which it last failed.
 pub const FAILED_STATUS: &str = "failedStatus";
 /// The key in a job's progress that names the tool it is running, if repeating that could do harm.
@@ -268,7 +271,7 @@ impl Job {
             error: None,
             failures: Vec::new(),
         };
-        (job, Lease { job: JobId(event.id.0), token: 0, guarded: Vec::new() })
+        (job, Lease { job: JobId(event.id.0), token: 0, guarded: Vec::new(), party: super::Party::default() })
     }
 
     /// What its earlier attempts noted with [`super::Store::checkpoint`].
@@ -283,6 +286,11 @@ impl Job {
             usage.write(&mut result);
         }
         result
+    }
+
+    /// Whether it is worth a try whatever its other side has asked for.
+    pub fn is_by_hand(&self) -> bool {
+        self.progress.get(RETRIED_BY_HAND).is_some() || matches!(self.spec.action, Action::Chat(_))
     }
 
     pub fn is_expired(&self, now: Timestamp) -> bool {

@@ -84,7 +84,10 @@ impl Store {
         };
         let quick_reads = Pool::start(if is_shared { 2 } else { 1 }, reading.clone(), None)?;
         let searches = Pool::start(2, reading, None)?;
-        Ok(Self { quick_reads, searches, is_shared, node: node.into(), ..Self::on(writers, writing, checkpoints)? })
+        let store = Self::on(writers, writing.clone(), checkpoints)?;
+        let upkeep =
+            if is_shared { Pool::start(1, writing, Some(store.signals.clone()))? } else { store.writers.clone() };
+        Ok(Self { quick_reads, searches, upkeep, is_shared, node: node.into(), ..store })
     }
 
     /// For dry runs.
@@ -99,8 +102,12 @@ impl Store {
 
     /// The writers read too. With no threads, each caller does its own work.
     fn on(threads: usize, connect: Connect, checkpoints: Option<std::sync::mpsc::SyncSender<()>>) -> Result<Self> {
-        let signals =
-            Arc::new(Signals { changes: watch::Sender::new(()), is_healthy: AtomicBool::new(true), checkpoints });
+        let signals = Arc::new(Signals {
+            changes: watch::Sender::new(()),
+            is_healthy: AtomicBool::new(true),
+            size: 0.into(),
+            checkpoints,
+        });
         let writers = match threads {
             0 => Pool::inline(connect, signals.clone()),
             _ => Pool::start(threads, connect, Some(signals.clone()))?,
@@ -108,6 +115,7 @@ impl Store {
         Ok(Self {
             quick_reads: writers.clone(),
             searches: writers.clone(),
+            upkeep: writers.clone(),
             writers,
             signals,
             is_shared: false,

@@ -11,8 +11,10 @@ mod jobs;
 mod location;
 mod memory;
 mod nodes;
+mod parts;
 mod remote_ids;
 mod session;
+mod slots;
 mod sources;
 mod sql;
 mod storm;
@@ -20,14 +22,13 @@ mod troubles;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use crate::event::action::Queue;
 use crate::event::{Event, EventId, JobError, JobId};
 
 pub use approvals::Asker;
@@ -41,6 +42,7 @@ pub use location::Location;
 pub use memory::*;
 pub use nodes::{LEAD, Node};
 pub use session::*;
+pub use slots::*;
 pub use sources::*;
 pub use storm::*;
 pub use troubles::*;
@@ -72,6 +74,8 @@ pub enum StoreError {
     Column(usize),
     #[error("a stored record cannot be read: {0}")]
     Unreadable(#[from] serde_json::Error),
+    #[error("it met a fault in openclaw itself")]
+    Panicked,
     #[error("the event {0} is gone")]
     Gone(EventId),
     #[error("the store's file: {0}")]
@@ -101,6 +105,8 @@ pub struct Store {
     /// For quick reads, which a long search must not hold up.
     quick_reads: Pool,
     searches: Pool,
+    /// For leases and the lead, which no other write may hold up.
+    upkeep: Pool,
     signals: Arc<Signals>,
     is_shared: bool,
     node: Arc<str>,
@@ -179,9 +185,13 @@ impl Store {
         // Only new outside work is refused. The gateway's own events are how a full store drains.
         let is_outside =
             commit.event.name == crate::event::names::WEBHOOK || commit.event.name == crate::event::names::SCHEDULE;
-        if is_outside && self.health.is_full.load(Ordering::Relaxed) {
+        if is_outside && self.is_full() {
             return Err(StoreError::Full);
         }
+        if commit.needs_parts() { self.accept_in_parts(commit).await } else { self.accept_whole(commit).await }
+    }
+
+    async fn accept_whole(&self, commit: EventCommit) -> Result<Receipt> {
         let locks = self.locks(|locks| locks.add_commit(&commit));
         let accept = move |db: &Db| match sql::memory::holds(db, &commit.recalled, commit.event.time)? {
             true => sql::events::accept(db, &commit),
@@ -244,15 +254,15 @@ impl Store {
         self.write(LockSet::Everything, move |db| sql::turns::stop_session(db, &session, now)).await
     }
 
-    /// Leases up to so many due jobs of each kind.
-    pub async fn claim(&self, wanted: Vec<(Queue, usize)>, now: Timestamp) -> Result<Claimed> {
+    /// Leases due jobs.
+    pub async fn claim(&self, demand: Demand, now: Timestamp) -> Result<Claimed> {
         let node = self.node.clone();
-        self.write(LockSet::default(), move |db| sql::lease::claim(db, &node, &wanted, now)).await
+        self.write(LockSet::default(), move |db| sql::claim::claim(db, &node, &demand, now)).await
     }
 
     /// Extends the leases, and gives the jobs whose lease is gone.
     pub async fn renew(&self, held: Vec<(JobId, LeaseToken)>, now: Timestamp) -> Result<Vec<JobId>> {
-        self.write(LockSet::default(), move |db| sql::lease::renew(db, &held, now)).await
+        self.upkeep.call(LockSet::Nothing, move |db| sql::lease::renew(db, &held, now)).await
     }
 
     /// Takes over the running jobs whose lease has run out. At a start, also those that this gateway held before.
@@ -323,17 +333,5 @@ impl Store {
 
     pub async fn cancel(&self, id: JobId, now: Timestamp) -> Result<Change> {
         self.write(LockSet::Everything, move |db| sql::jobs::cancel(db, id, now)).await
-    }
-
-    /// Where jobs have waited for a slot, puts first one job of each rule that has none running.
-    pub async fn share_slots(&self, now: Timestamp) -> Result<()> {
-        let passed_over = self.search(move |db| sql::queue::passed_over(db, now)).await?;
-        if passed_over.is_empty() {
-            return Ok(());
-        }
-        self.write(LockSet::default(), move |db| {
-            passed_over.iter().try_for_each(|(seq, due)| sql::queue::move_up(db, *seq, *due, now))
-        })
-        .await
     }
 }

@@ -6,11 +6,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Result, Store, sql};
+use super::{LockSet, Result, Store, sql};
 
 /// A leader that stops attending loses the lead after this long.
 pub const LEAD: Duration = Duration::from_secs(12);
-const NODES: &str = "nodes";
 
 /// One gateway on a shared store.
 #[derive(Serialize)]
@@ -29,14 +28,13 @@ impl Store {
     /// Says that this node is alive, and gives whether it leads.
     pub async fn attend(&self, about: Value, may_lead: bool, now: Timestamp) -> Result<bool> {
         let node = self.node.clone();
-        self.write(self.locks(|locks| locks.add(NODES)), move |db| sql::nodes::attend(db, &node, &about, may_lead, now))
-            .await
+        self.upkeep.call(LockSet::Nodes, move |db| sql::nodes::attend(db, &node, &about, may_lead, now)).await
     }
 
     /// So that another node leads at once.
     pub async fn leave(&self) -> Result<()> {
         let node = self.node.clone();
-        self.write(self.locks(|locks| locks.add(NODES)), move |db| sql::nodes::leave(db, &node)).await
+        self.upkeep.call(LockSet::Nodes, move |db| sql::nodes::leave(db, &node)).await
     }
 
     /// None for a store that is not shared.

@@ -128,6 +128,16 @@ impl Store {
         self.read(move |db| sql::storm::next(db, skip_limited)).await
     }
 
+    /// The group of this rule that has been due longest.
+    pub async fn due_group(&self, rule: RuleId, now: Timestamp) -> Result<Option<Group>> {
+        self.read(move |db| sql::storm::due(db, &rule, now)).await
+    }
+
+    /// For each rule, when its next group is due.
+    pub async fn group_times(&self) -> Result<Vec<(String, Timestamp)>> {
+        self.read(sql::storm::times).await
+    }
+
     pub async fn groups(&self, limit: u32) -> Result<Vec<Group>> {
         self.search(move |db| sql::storm::list(db, limit)).await
     }
@@ -136,14 +146,30 @@ impl Store {
         self.search(sql::storm::held_events).await
     }
 
-    pub async fn members(&self, group: i64) -> Result<Vec<StoredMember>> {
+    /// Oldest first, up to the event that takes them past so many bytes.
+    pub async fn members(&self, group: i64, max_bytes: usize) -> Result<Vec<StoredMember>> {
         let store = self.clone();
-        self.search(move |db| sql::storm::members(db, group, |id| store.find_event(db, id))).await
+        self.search(move |db| sql::storm::members(db, group, max_bytes, |id| store.find_event(db, id))).await
     }
 
     pub async fn discard(&self, group: Group, reason: &'static str, now: Timestamp) -> Result<()> {
         let locks = self.locks(|locks| locks.add_holds(&group.rule));
         self.write(locks, move |db| sql::storm::discard(db, &group, reason, now)).await
+    }
+
+    /// Drops what is held, of one event or one rule if that is given. Gives how many firings that was.
+    pub async fn discard_held(&self, event: Option<EventId>, rule: Option<RuleId>, now: Timestamp) -> Result<usize> {
+        let mut total = 0;
+        loop {
+            let rule = rule.clone();
+            match self
+                .write(LockSet::Everything, move |db| sql::storm::discard_by_hand(db, event, rule.as_deref(), now))
+                .await?
+            {
+                0 => return Ok(total),
+                dropped => total += dropped,
+            }
+        }
     }
 
     /// Forgets a count that no event has joined for its whole period.
@@ -165,7 +191,7 @@ impl Store {
     /// `None` when the limit has room for the group. Otherwise its `overflow` is applied.
     pub async fn check_limit(&self, group: Group, limit: Limit, now: Timestamp) -> Result<Option<ReleaseOutcome>> {
         let locks = self.locks(|locks| locks.add_holds(&group.rule));
-        self.write(locks, move |db| sql::storm::check_limit(db, &group, &limit, now)).await
+        self.write(locks, move |db| sql::limits::check_limit(db, &group, &limit, now)).await
     }
 
     /// The group's end, its count against the limit and its jobs commit together.

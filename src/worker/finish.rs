@@ -133,7 +133,10 @@ async fn complete(
     if output.trust == Trust::External {
         lineage.provenance.absorb_output_of(&job.spec.rule);
     }
-    let mut events: Vec<_> = output.events.into_iter().map(|event| Ok(Some(event))).collect();
+    let mut events = Vec::new();
+    for event in output.events {
+        events.push(Engine::live(&snapshot, store).prepare(event.into()).await.map(|(_, commit)| commit));
+    }
     events.push(job_event(&snapshot, store, job, &outcome, lineage.clone(), now).await);
     for (wake, outcome) in &output.wakes {
         // Its output is the reply of the turn that read it, beside other wakes.
@@ -143,9 +146,9 @@ async fn complete(
         events.push(job_event(&snapshot, store, wake, outcome, own, now).await);
     }
     let mut commits = Vec::new();
-    for event in events.into_iter().filter_map(Result::transpose) {
-        match async { Engine::live(&snapshot, store).prepare(event?.into()).await }.await {
-            Ok((_, commit)) => commits.extend(commit),
+    for event in events {
+        match event {
+            Ok(commit) => commits.extend(commit),
             Err(error) => {
                 let why = format!("no rule heard of the end of job {}: {error}", job.id);
                 tracing::error!("{why}");

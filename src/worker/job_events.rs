@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::config::Snapshot;
-use crate::event::{Action, Event, Lineage, names};
-use crate::pipeline::items;
-use crate::store::{self, AttemptOutcome, Job, State, Store};
+use crate::event::{Action, Event, Lineage, Payload, names};
+use crate::pipeline::{Engine, budget, items};
+use crate::store::{self, AttemptOutcome, EventCommit, Job, State, Store};
 
-/// `job:done` or `job:failed`, if a rule listens for it.
+/// The commit of `job:done` or `job:failed`, if a rule listens for it.
 pub async fn job_event(
     snapshot: &Snapshot,
     store: &Store,
@@ -16,7 +16,7 @@ pub async fn job_event(
     outcome: &AttemptOutcome,
     mut lineage: Lineage,
     now: Timestamp,
-) -> store::Result<Option<Event>> {
+) -> store::Result<Option<EventCommit>> {
     let (name, state, result, error) = match outcome {
         AttemptOutcome::Done(result) if !job.spec.is_follow_up => (names::JOB_DONE, State::Done, result, None),
         AttemptOutcome::Dead { state, why } if *state != State::Cancelled => {
@@ -27,28 +27,36 @@ pub async fn job_event(
     if !snapshot.rules.listens_for(name) {
         return Ok(None);
     }
-    let (source, cause) = cause(store, job).await?.unzip();
+    let source = cause(store, job).await?;
+    let _reserved = budget::reserve(source.as_ref().map_or(0, |source| 2 * source.payload.weight())).await;
+    // Parsed apart from the event, which may be kept for other jobs.
+    let cause = source
+        .as_ref()
+        .map(|source| serde_json::from_str::<Value>(&String::from_utf8_lossy(source.payload.json())))
+        .transpose()?;
     if source.as_ref().is_some_and(|source| names::holds_output(&source.name)) {
         lineage.provenance.absorb_output_of(&job.spec.rule);
     }
-    let payload = json!({
+    let mut payload = json!({
         "id": job.id, "rule": job.spec.rule, "action": job.spec.action.name(), "state": state, "output": result["output"],
-        "result": result, "error": error, "attempts": job.attempts, "cause": cause,
+        "result": result, "error": error, "attempts": job.attempts,
     });
+    payload["cause"] = cause.unwrap_or_default();
     let mut event = Event::new(name, now, payload.into(), lineage);
     // A job that a turn's event caused stays that turn's, so that the limits on webhooks do not bind its follow-ups.
     event.turn = source.and_then(|source| source.turn);
     if let Action::Agent(run) = &job.spec.action {
         (event.agent_id, event.session_key) = (Some(run.agent_id.clone()), Some(run.session(job.id)));
     }
-    Ok(Some(event))
+    Ok(Engine::live(snapshot, store).prepare(event.into()).await?.1)
 }
 
-/// The job's event, and its payload as the rule saw it: under `forEach`, with the one item.
-pub async fn cause(store: &Store, job: &Job) -> store::Result<Option<(Event, Value)>> {
+/// The job's event, with its payload as the rule saw it: under `forEach`, with the one item.
+pub async fn cause(store: &Store, job: &Job) -> store::Result<Option<Event>> {
     let Some(id) = job.spec.event else { return Ok(None) };
     let Some(event) = store.event(id).await? else { return Ok(None) };
-    let narrowed = job.spec.item.as_ref().map(|item| items::narrow(&event, item));
-    let payload = narrowed.unwrap_or_else(|| Value::clone(event.payload.tree()));
-    Ok(Some((event, payload)))
+    let Some(item) = &job.spec.item else { return Ok(Some(event)) };
+    let _reserved = budget::reserve(event.payload.weight()).await;
+    let payload = Payload::parse_later(items::narrow(&event, item).to_string().into())?;
+    Ok(Some(Event { payload, ..event }))
 }

@@ -3,11 +3,13 @@
 mod clock;
 mod finish;
 mod job_events;
+pub mod loops;
 pub mod notices;
 mod perform;
 mod retry;
 mod send;
 mod timers;
+mod waiting;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -24,11 +26,16 @@ use crate::effect::{JobContext, Services};
 use crate::event::JobId;
 use crate::event::action::Queue;
 use crate::pipeline::Pipeline;
-use crate::store::{self, Job, LEASE, Lease, LeaseToken};
+use crate::store::{self, Demand, Job, LEASE, Lease, LeaseToken, Party, Slots};
 
 /// After an error, and while draining.
 const POLL: Duration = Duration::from_secs(1);
 const RENEWAL: Duration = Duration::from_secs(LEASE.as_secs() / 8);
+
+/// How many targets of a queue may each use all their slots, unless its number is set.
+const TARGETS_AT_ONCE: usize = 3;
+/// How many parties are remembered as served lately.
+const MAX_SERVED: usize = 256;
 
 /// The state that all attempts share.
 pub struct Workers {
@@ -47,7 +54,7 @@ pub struct Workers {
 
 struct Running {
     job: JobId,
-    queue: Queue,
+    party: Party,
     token: LeaseToken,
     task: tokio::task::AbortHandle,
 }
@@ -56,9 +63,10 @@ struct Dispatcher {
     workers: Arc<Workers>,
     tasks: JoinSet<()>,
     running: HashMap<tokio::task::Id, Running>,
+    served: indexmap::IndexSet<Party>,
 }
 
-fn slots(snapshot: &Snapshot, queue: Queue) -> usize {
+fn slots(snapshot: &Snapshot, queue: Queue, running: usize) -> Slots {
     let configured = snapshot.settings.concurrency.as_ref().and_then(|slots| slots.get(&queue).copied());
     let (in_config, default) = match queue {
         // OpenClaw admits about three runs a second, and cancels one that has waited 15 s.
@@ -67,7 +75,12 @@ fn slots(snapshot: &Snapshot, queue: Queue) -> usize {
         Queue::Send | Queue::Http | Queue::Js | Queue::Chat | Queue::Mcp => (None, 16),
         Queue::Exec | Queue::File => (None, 4),
     };
-    configured.or(in_config).map_or(default, |slots| slots.get() as usize)
+    let (total, per_target) = match configured.or(in_config) {
+        Some(slots) => (slots.get() as usize, slots.get() as usize),
+        None if queue == Queue::Agent && snapshot.upstream.is_some() => (default, default),
+        None => (default * TARGETS_AT_ONCE, default),
+    };
+    Slots { queue, free: total.saturating_sub(running), per_target }
 }
 
 impl Workers {
@@ -111,7 +124,7 @@ impl Workers {
         let mut time_is_up = std::pin::pin!(tokio::time::sleep(timeout));
         loop {
             if !self.cut_off.is_cancelled() {
-                timers::report("claim jobs", dispatcher.claim(|queue| queue != Queue::Agent).await.map(drop));
+                loops::pass("claim jobs", dispatcher.claim(|queue| queue != Queue::Agent)).await;
             }
             tokio::select! {
                 ended = dispatcher.tasks.join_next_with_id() => match ended {
@@ -136,7 +149,7 @@ impl Workers {
 
 impl Dispatcher {
     fn new(workers: Arc<Workers>) -> Self {
-        Self { workers, tasks: JoinSet::new(), running: HashMap::new() }
+        Self { workers, tasks: JoinSet::new(), running: HashMap::new(), served: Default::default() }
     }
 
     async fn work(&mut self) {
@@ -150,12 +163,12 @@ impl Dispatcher {
             }
             changes.mark_unchanged();
             let pause = if drain_ends.is_some() {
-                Ok(POLL)
+                Some(POLL)
             } else {
                 let leads = *workers.pipeline.leads.borrow();
-                self.claim(|queue| leads || !queue.is_leaders()).await
+                loops::pass("claim jobs", self.claim(|queue| leads || !queue.is_leaders())).await
             };
-            let pause = pause.inspect_err(|error| tracing::error!("cannot claim jobs: {error}"));
+
             let may_cut_off = drain_ends.is_some() && !workers.cut_off.is_cancelled();
             tokio::select! {
                 biased;
@@ -164,8 +177,8 @@ impl Dispatcher {
                 () = workers.services.cancellations.notified() => self.renew().await,
                 _ = renewal.tick() => self.renew().await,
                 Some(ended) = self.tasks.join_next_with_id() => self.forget(ended),
-                _ = changes.changed(), if pause.is_ok() => {}
-                () = tokio::time::sleep(pause.as_ref().map_or(POLL, |pause| *pause)) => {}
+                _ = changes.changed(), if pause.is_some() => {}
+                () = tokio::time::sleep(pause.unwrap_or(POLL)) => {}
             }
             while let Some(ended) = self.tasks.try_join_next_with_id() {
                 self.forget(ended);
@@ -181,14 +194,20 @@ impl Dispatcher {
     /// Gives how long it is safe to sleep.
     async fn claim(&mut self, is_ours: impl Fn(Queue) -> bool) -> store::Result<Duration> {
         let snapshot = self.workers.pipeline.snapshot();
-        let free = |queue| {
-            slots(&snapshot, queue).saturating_sub(self.running.values().filter(|job| job.queue == queue).count())
-        };
+        let running = Vec::from_iter(self.running.values().map(|job| job.party.clone()));
+        let room = |queue| slots(&snapshot, queue, running.iter().filter(|party| party.is_of(queue)).count());
         let ours = Queue::ALL.iter().copied().filter(|queue| is_ours(*queue));
-        let wanted = ours.map(|queue| (queue, free(queue))).filter(|(_, free)| *free > 0).collect();
+        let demand = Demand {
+            slots: ours.map(room).filter(|slots| slots.free > 0).collect(),
+            running,
+            served: self.served.clone(),
+        };
         let began = Instant::now();
-        let claimed = self.workers.pipeline.store.claim(wanted, Timestamp::now()).await?;
+        let claimed = self.workers.pipeline.store.claim(demand, Timestamp::now()).await?;
         for (job, lease) in claimed.jobs {
+            self.served.shift_remove(&lease.party);
+            self.served.insert(lease.party.clone());
+            self.served.drain(..self.served.len().saturating_sub(MAX_SERVED));
             self.spawn(job, lease, |workers, job, lease| perform::attempt(workers, job, lease, began));
         }
         let until = |due: Timestamp| Duration::try_from(due.duration_since(Timestamp::now())).unwrap_or_default();
@@ -202,30 +221,27 @@ impl Dispatcher {
         lease: Lease,
         work: impl FnOnce(Arc<Workers>, Job, Lease) -> F,
     ) {
-        let (id, queue, token) = (job.id, job.spec.action.queue(), lease.token());
+        let (id, party, token) = (job.id, lease.party.clone(), lease.token());
         let task = self.tasks.spawn(work(self.workers.clone(), job, lease));
-        self.running.insert(task.id(), Running { job: id, queue, token, task });
+        self.running.insert(task.id(), Running { job: id, party, token, task });
     }
 
     async fn renew(&mut self) {
         let began = Instant::now();
         let held = self.running.values().map(|running| (running.job, running.token)).collect();
-        match self.workers.pipeline.store.renew(held, Timestamp::now()).await {
-            Ok(lost) => {
-                for running in self.running.values().filter(|running| lost.contains(&running.job)) {
-                    running.task.abort();
-                }
-                *self.workers.renewed.lock() = began;
-                self.recover(false).await;
-            }
-            Err(error) => tracing::error!("cannot renew leases: {error}"),
+        let renewing = self.workers.pipeline.store.renew(held, Timestamp::now());
+        let Some(lost) = loops::pass("renew leases", renewing).await else { return };
+        for running in self.running.values().filter(|running| lost.contains(&running.job)) {
+            running.task.abort();
         }
+        *self.workers.renewed.lock() = began;
+        self.recover(false).await;
     }
 
     async fn recover(&mut self, is_start: bool) {
-        match self.workers.pipeline.store.take_abandoned(is_start, Timestamp::now()).await {
-            Ok(abandoned) => abandoned.into_iter().for_each(|(job, lease)| self.spawn(job, lease, perform::recover)),
-            Err(error) => tracing::error!("cannot recover jobs: {error}"),
+        let taking = self.workers.pipeline.store.take_abandoned(is_start, Timestamp::now());
+        for (job, lease) in loops::pass("recover jobs", taking).await.unwrap_or_default() {
+            self.spawn(job, lease, perform::recover);
         }
     }
 }

@@ -60,11 +60,12 @@ async fn perform(ctx: JobContext<'_>) -> Performed {
 
 async fn run_script(ctx: JobContext<'_>, call: &ScriptCall) -> Performed {
     let spec = &ctx.job.spec;
-    let (event, payload) = super::job_events::cause(ctx.store, ctx.job)
+    let event = super::job_events::cause(ctx.store, ctx.job)
         .await?
         .ok_or_else(|| JobError::Failed("its event is gone".into()))?;
     let steps = spec.step.as_ref().and_then(|step| step.results.as_ref());
-    match scripts::handle(ctx.snapshot, &spec.rule, call, &event, &payload, steps, &mut Default::default()).await {
+    match scripts::handle(ctx.snapshot, &spec.rule, call, &event, &event.payload, steps, &mut Default::default()).await
+    {
         Ok(reply) if reply["value"].to_string().len() > MAX_RESULT_BYTES => {
             Ok(JobOutput::new(effect::capture::lost("it is over 1 MiB"), Trust::External))
         }

@@ -6,13 +6,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
+use super::loops::{self, pass};
+use super::waiting::Waiting;
 use super::{Workers, clock, notices};
 use crate::event::action::{Heartbeat, session_name};
-use crate::store::{self, JobSpec, Retention};
+use crate::store::{JobSpec, Retention};
 
 const PROBE_EVERY: Duration = Duration::from_secs(30);
 const PRUNE_EVERY: Duration = Duration::from_secs(5);
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
+const SWEEP_WHEN_FULL: Duration = Duration::from_secs(60);
 const DEFAULT_RETENTION: Retention = Retention { max_age: Duration::from_secs(14 * 86_400), max_bytes: 2 << 30 };
 
 /// Never returns.
@@ -22,20 +25,19 @@ pub async fn run(workers: &Workers) {
         tokio::join!(
             heartbeats(workers),
             troubles(workers),
-            share_slots(workers),
-            clock::release_groups(pipeline),
-            clock::advance_flows(pipeline),
+            Waiting::Groups.serve(pipeline),
+            Waiting::Flows.serve(pipeline),
             clock::fire_watches(pipeline),
             clock::fire_schedules(pipeline)
         )
     };
-    tokio::join!(health(workers), probes(workers), pruning(workers), pipeline.while_leading(alone));
-}
-
-pub fn report(what: &str, outcome: store::Result<()>) {
-    if let Err(error) = outcome {
-        tracing::error!("cannot {what}: {error}");
-    }
+    let forgetting = async {
+        let mut leads = pipeline.leads.subscribe();
+        while leads.changed().await.is_ok() {
+            loops::forget();
+        }
+    };
+    tokio::join!(health(workers), probes(workers), pruning(workers), pipeline.while_leading(alone), forgetting);
 }
 
 async fn heartbeats(workers: &Workers) {
@@ -47,7 +49,7 @@ async fn heartbeats(workers: &Workers) {
             if agent.heartbeat.every.is_some_and(|every| last.elapsed() >= every) && agent.heartbeat.is_active(now) {
                 *last = Instant::now();
                 let turn = Heartbeat { agent_id: id.clone(), session: session_name(id, "main"), periodic: true };
-                report("queue a heartbeat", workers.pipeline.store.enqueue(JobSpec::heartbeat(turn).into(), now).await);
+                pass("queue heartbeats", workers.pipeline.store.enqueue(JobSpec::heartbeat(turn).into(), now)).await;
             }
         }
         drop(snapshot);
@@ -58,24 +60,17 @@ async fn heartbeats(workers: &Workers) {
 async fn troubles(Workers { pipeline, .. }: &Workers) {
     loop {
         sleep(Duration::from_secs(1)).await;
-        report("give up paused jobs", pipeline.store.expire_paused(Timestamp::now()).await);
-        report("tell the owner of troubles", notices::tell_due(pipeline, Timestamp::now()).await);
+        pass("give up paused jobs", pipeline.store.expire_paused(Timestamp::now())).await;
+        pass("tell the owner of troubles", notices::tell_due(pipeline, Timestamp::now())).await;
     }
 }
 
 async fn health(workers: &Workers) {
     loop {
         sleep(Duration::from_secs(2)).await;
+        // The allocator gives freed memory back only as it is used, which after a burst it may not be.
+        mimalloc::collect(true);
         workers.pipeline.store.probe().await;
-    }
-}
-
-/// It reads the whole backlog, so it rests for twenty times as long as it took.
-async fn share_slots(workers: &Workers) {
-    loop {
-        let began = Instant::now();
-        report("share the slots", workers.pipeline.store.share_slots(Timestamp::now()).await);
-        sleep((began.elapsed() * 20).clamp(Duration::from_millis(500), Duration::from_secs(30))).await;
     }
 }
 
@@ -85,7 +80,7 @@ async fn probes(workers: &Workers) {
     loop {
         workers.services.adopt(&workers.pipeline.snapshot());
         workers.services.forget_refusals();
-        report("resume paused jobs", workers.pipeline.store.probe_paused().await);
+        pass("resume paused jobs", workers.pipeline.store.probe_paused()).await;
         tokio::select! {
             _ = reloads.changed() => {
                 workers.pause_notices.lock().clear();
@@ -106,13 +101,20 @@ async fn pruning(workers: &Workers) {
             max_age: written.max_age.map_or(DEFAULT_RETENTION.max_age, |age| age.0),
             max_bytes: written.max_bytes.map_or(DEFAULT_RETENTION.max_bytes, |size| size.0),
         };
-        report("prune the history", workers.pipeline.store.prune(retention, Timestamp::now()).await);
-        if last_sweep.is_none_or(|last| last.elapsed() >= SWEEP_EVERY) {
+        let store = &workers.pipeline.store;
+        pass("prune the history", store.prune(retention, Timestamp::now())).await;
+        let between_sweeps = if store.is_accepting() { SWEEP_EVERY } else { SWEEP_WHEN_FULL };
+        if last_sweep.is_none_or(|last| last.elapsed() >= between_sweeps) {
             last_sweep = Some(Instant::now());
             prune_transcripts(&workers.pipeline.snapshot().paths.transcripts(), retention.max_age);
-            report("prune dedupe keys", workers.pipeline.store.sweep(retention, Timestamp::now()).await);
+            pass("prune dedupe keys", store.sweep(retention, Timestamp::now())).await;
         }
-        sleep(PRUNE_EVERY).await;
+        for _ in 0..20 {
+            sleep(PRUNE_EVERY / 20).await;
+            if store.needs_pruning() {
+                break;
+            }
+        }
     }
 }
 
@@ -122,6 +124,8 @@ fn prune_transcripts(folder: &std::path::Path, max_age: Duration) {
         modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > max_age))
     };
     for file in folder.read_dir().into_iter().flatten().flatten().filter(is_old) {
-        report("prune a transcript", std::fs::remove_file(file.path()).map_err(Into::into));
+        if let Err(error) = std::fs::remove_file(file.path()) {
+            tracing::error!("cannot prune a transcript: {error}");
+        }
     }
 }

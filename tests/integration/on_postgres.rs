@@ -11,6 +11,8 @@ mod cost;
 mod duplicates;
 #[path = "worker/durability.rs"]
 mod durability;
+#[path = "worker/fairness.rs"]
+mod fairness;
 #[path = "agent/fallback.rs"]
 mod fallback;
 #[path = "flow/memory.rs"]
@@ -35,6 +37,8 @@ mod jobs;
 mod loops;
 #[path = "worker/notices.rs"]
 mod notices;
+#[path = "store/parts.rs"]
+mod parts;
 #[path = "source/poll.rs"]
 mod poll;
 #[path = "store/queries.rs"]

@@ -58,7 +58,7 @@ pub async fn run(
         for action in firing.actions.extract_if(.., |action| action.name() == "js") {
             let crate::event::Action::Js(call) = action else { continue };
             let (event, log) = (&processed.event, &mut processed.script_log);
-            let outcome = scripts::handle(snapshot, &firing.rule, &call, event, event.payload.tree(), None, log).await;
+            let outcome = scripts::handle(snapshot, &firing.rule, &call, event, &event.payload, None, log).await;
             outcomes.push((firing.rule.clone(), outcome));
         }
     }

@@ -83,6 +83,10 @@ impl JobAction for AgentRun {
         Queue::Agent
     }
 
+    fn target(&self) -> String {
+        self.model.as_ref().and_then(|model| model.split('/').next()).unwrap_or(&self.agent_id).into()
+    }
+
     fn lane(&self, _: Option<EventId>) -> Option<String> {
         self.session_key.as_ref().map(|key| session_name(&self.agent_id, key))
     }

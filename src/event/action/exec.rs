@@ -30,6 +30,10 @@ impl JobAction for Exec {
         Queue::Exec
     }
 
+    fn target(&self) -> String {
+        self.command.first().map(Text::to_string).unwrap_or_default()
+    }
+
     fn fields(&self) -> Value {
         json!({
             "command": self.command.iter().map(Text::to_string).collect::<Vec<_>>(),

@@ -37,6 +37,11 @@ impl JobAction for HttpCall {
         Queue::Http
     }
 
+    fn target(&self) -> String {
+        let url = self.url.to_string();
+        url.split_once("//").map_or(&*url, |(_, rest)| rest).split(['/', '?', '#']).next().unwrap_or_default().into()
+    }
+
     fn fields(&self) -> Value {
         json!({
             "method": self.method,

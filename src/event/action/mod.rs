@@ -53,6 +53,11 @@ pub trait JobAction {
 
     fn queue(&self) -> Queue;
 
+    /// The host, channel, model or program that it works on. One that hangs can hold only its own slots.
+    fn target(&self) -> String {
+        self.name().into()
+    }
+
     /// Jobs that share a lane run one at a time, in the order they were accepted.
     fn lane(&self, _event: Option<EventId>) -> Option<String> {
         None

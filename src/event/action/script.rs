@@ -34,6 +34,13 @@ impl JobAction for ScriptCall {
         Queue::Js
     }
 
+    fn target(&self) -> String {
+        match self {
+            Self::Handler(script) => script.module.display().to_string(),
+            Self::Plugin { id, .. } => id.clone(),
+        }
+    }
+
     fn lane(&self, event: Option<EventId>) -> Option<String> {
         // The handlers of one event run one after another.
         event.map(|event| format!("event:{event}"))

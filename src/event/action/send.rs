@@ -96,6 +96,10 @@ impl JobAction for ChatMessage {
         if [TERMINAL, LAST].contains(&self.destination.channel.as_str()) { Queue::Chat } else { Queue::Send }
     }
 
+    fn target(&self) -> String {
+        self.destination.channel.clone()
+    }
+
     fn lane(&self, _: Option<EventId>) -> Option<String> {
         let to = shown(&self.destination.to).unwrap_or_default();
         Some(format!("chat:{}:{}", self.destination.channel, plain_recipient(&to)))

@@ -73,6 +73,10 @@ impl JobAction for Heartbeat {
         "heartbeat"
     }
 
+    fn target(&self) -> String {
+        self.agent_id.clone()
+    }
+
     fn queue(&self) -> Queue {
         Queue::Agent
     }

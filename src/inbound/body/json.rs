@@ -14,6 +14,28 @@ pub fn read(body: Bytes, selection: Option<&Selection>) -> Result<Payload, Error
     })
 }
 
+/// Refuses what would take too much memory as a tree.
+pub fn check_size(body: &[u8]) -> Result<(), Refusal> {
+    const MAX_VALUES: usize = 1_000_000;
+    if body.len() < 2 * MAX_VALUES || !matches!(body.first(), Some(b'[' | b'{')) {
+        return Ok(());
+    }
+    let (mut values, mut is_in_text, mut bytes) = (0, false, body.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_text = !is_in_text,
+            b'\\' => drop(bytes.next()),
+            b',' | b'[' | b'{' if !is_in_text => values += 1,
+            _ => {}
+        }
+    }
+    if values > MAX_VALUES {
+        Err(Refusal::new(413, format!("the body has more than {MAX_VALUES} values")))
+    } else {
+        Ok(())
+    }
+}
+
 pub fn is_valid(body: &[u8]) -> bool {
     serde_json::from_slice::<serde::de::IgnoredAny>(body).is_ok()
 }
@@ -36,7 +58,9 @@ pub fn lines(body: &[u8]) -> Result<Payload, Refusal> {
     let text = String::from_utf8_lossy(&without_lone_surrogates(body)).replace(RECORD_SEPARATOR, " ");
     let values = serde_json::Deserializer::from_str(&text).into_iter::<&serde_json::value::RawValue>();
     let list = values.collect::<Result<Vec<_>, _>>().and_then(|values| serde_json::to_vec(&values));
-    list.and_then(|list| Payload::parse(list.into())).map_err(|error| refusal(&error))
+    let list = list.map_err(|error| refusal(&error))?;
+    check_size(&list)?;
+    Payload::parse(list.into()).map_err(|error| refusal(&error))
 }
 
 /// Data that a payload carries in one of its fields: JSON, or else text.

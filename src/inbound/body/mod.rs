@@ -88,6 +88,7 @@ pub fn decode(body: Bytes, label: Label, selection: Option<&Selection>) -> Resul
     if trimmed.is_empty() {
         return Ok(Value::from(Map::new()).into());
     }
+    json::check_size(&trimmed)?;
     match json::read(trimmed.clone(), selection) {
         Ok(payload) if kind == Kind::Lines && !payload.view().is_array() => return json::lines(&trimmed),
         // A reading of `21.50` must have the shape of the next one, which says `error`.
@@ -121,6 +122,7 @@ fn too_many_fields() -> Refusal {
 /// Only JSON or a form, as OpenClaw's own paths take.
 pub fn decode_strictly(body: Bytes, label: Label, selection: Option<&Selection>) -> Result<Payload, Refusal> {
     let body = trimmed(&body);
+    json::check_size(&body)?;
     match body.first() {
         None => Ok(Value::from(Map::new()).into()),
         // `curl -d` labels everything a form.

@@ -244,6 +244,7 @@ impl Compiler<'_> {
     }
 
     pub(in crate::rule) fn for_each(&mut self, field: &Name, without_list: WithoutList) -> Option<ForEach> {
+        self.selection.has_items = true;
         if ["$", "$[*]"].contains(&field.trim()) {
             self.selection.add(&[]);
             return Some(ForEach { written: "".into(), path: FieldPath::default(), without_list });

@@ -160,6 +160,7 @@ async fn status(State(server): Shared) -> ApiResult {
         "leader": *server.pipeline.leads.borrow(),
         "nodes": server.pipeline.store.nodes(jiff::Timestamp::now()).await?,
         "sources": crate::source::statuses(&snapshot, &server.pipeline.store).await?,
+        "loops": crate::worker::loops::health(),
         "reloadRefused": refusal.map(|problem| problem.one_line()),
         "jobs": server.pipeline.store.backlog().await?,
         "held": server.pipeline.store.held_events().await?,

@@ -10,6 +10,10 @@ const MAX_HELD: usize = 128;
 
 /// All of a transaction's locks are taken at its start and in order, so two never wait for each other.
 pub enum LockSet {
+    /// For a write that may run beside any other.
+    Nothing,
+    /// The list of nodes, which no other write touches.
+    Nodes,
     Only(BTreeSet<u16>),
     Everything,
 }
@@ -33,6 +37,9 @@ impl LockSet {
 
     pub fn absorb(&mut self, other: &Self) {
         match (&mut *self, other) {
+            (_, Self::Nothing) => {}
+            (Self::Nothing | Self::Nodes, Self::Nodes) => *self = Self::Nodes,
+            (Self::Nothing, Self::Only(more)) => *self = Self::Only(more.clone()),
             (Self::Only(locks), Self::Only(more)) if locks.len() + more.len() <= MAX_HELD => locks.extend(more),
             _ => *self = Self::Everything,
         }

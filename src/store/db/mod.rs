@@ -20,6 +20,8 @@ pub type CountKey = (i64, String, &'static str);
 pub struct Db {
     backend: Backend,
     has_changed: Flag<bool>,
+    /// About how many bytes this transaction adds.
+    pub growth: Flag<i64>,
     /// What this transaction adds to the counts. Every call touches the same few rows, so they are written last, once.
     pub counts: RefCell<BTreeMap<CountKey, i64>>,
 }
@@ -38,7 +40,7 @@ pub(super) use params;
 
 impl Db {
     fn new(backend: Backend) -> Self {
-        Self { backend, has_changed: Flag::new(false), counts: RefCell::default() }
+        Self { backend, has_changed: Flag::new(false), growth: Flag::new(0), counts: RefCell::default() }
     }
 
     pub fn is_postgres(&self) -> bool {
@@ -83,6 +85,7 @@ impl Db {
     /// Starts a transaction that nothing else within `locks` runs beside.
     pub fn begin(&self, locks: &LockSet) -> Result<()> {
         self.has_changed.set(false);
+        self.growth.set(0);
         self.counts.take();
         match &self.backend {
             Backend::Sqlite(db) => sqlite::run(db, "BEGIN IMMEDIATE", &[]).map(drop),

@@ -1,6 +1,6 @@
 //! Threads that each own one connection. Writes that arrive during one commit share the next.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
@@ -30,6 +30,8 @@ pub struct Signals {
     pub changes: watch::Sender<()>,
     /// Whether the latest write succeeded.
     pub is_healthy: AtomicBool,
+    /// The bytes in use: the latest measure, and what this process has added since.
+    pub size: AtomicI64,
     /// Nudged now and then while commits keep coming.
     pub checkpoints: Option<mpsc::SyncSender<()>>,
 }
@@ -163,7 +165,7 @@ impl Connection {
     }
 
     fn transact(&mut self, group: &mut [Box<dyn Call>], signals: &Signals) -> Result<()> {
-        let mut locks = LockSet::default();
+        let mut locks = LockSet::Nothing;
         group.iter().for_each(|call| locks.absorb(call.locks()));
         let outcome = self
             .start(|db| db.begin(&locks))
@@ -172,6 +174,7 @@ impl Connection {
             Ok(false) => {}
             Ok(true) => {
                 signals.is_healthy.store(true, Ordering::Relaxed);
+                signals.size.fetch_add(self.db.as_ref().map_or(0, |db| db.growth.get()), Ordering::Relaxed);
                 signals.changes.send_replace(());
                 self.commits += 1;
                 if let Some(checkpoints) =

@@ -27,6 +27,7 @@ const MIGRATIONS: &[&str] =
 /// Sets our advisory locks apart from other programs'.
 const LOCK_SPACE: i32 = 0x636c_6177;
 const WHOLE_STORE: i32 = -1;
+const NODES: i32 = -2;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 /// A node that freezes inside a transaction loses its locks within seconds. A plan made while the queue was empty
@@ -106,6 +107,8 @@ impl Server {
             for (position, migration) in MIGRATIONS.iter().enumerate().skip(version(&db)?) {
                 db.script(&format!("{migration}; INSERT INTO migrations VALUES ({position} + 1)"))?;
             }
+            // A new version may count more of what is stored.
+            crate::store::sql::prune::measure(&db)?;
             db.commit()?;
         }
         Ok(db)
@@ -201,6 +204,8 @@ impl Connection {
 
     pub fn begin(&self, locks: &LockSet) -> Result<()> {
         self.script(&match locks {
+            LockSet::Nothing => "BEGIN".into(),
+            LockSet::Nodes => format!("BEGIN; SELECT pg_advisory_xact_lock({LOCK_SPACE}, {NODES})"),
             LockSet::Everything => format!("BEGIN; SELECT pg_advisory_xact_lock({LOCK_SPACE}, {WHOLE_STORE})"),
             LockSet::Only(locks) => format!(
                 "BEGIN; SELECT pg_advisory_xact_lock_shared({LOCK_SPACE}, {WHOLE_STORE});

@@ -17,6 +17,10 @@ use crate::store::{Result, StoreError};
 const MIGRATIONS: &[&str] =
     &[include_str!("../migrations/sqlite_0001.sql"), include_str!("../migrations/sqlite_0002.sql")];
 
+/// After so long without a nudge the log is copied too, which lets the file shrink. Past this size it is also emptied.
+const IDLE: Duration = Duration::from_secs(5);
+const IDLE_LOG_BYTES: u64 = 2 << 20;
+
 pub fn open(path: &Path) -> Result<Db> {
     // SQLite gives its journal files the mode of this one.
     // Only if it is new: closing a descriptor would drop the locks of this process's other connections.
@@ -26,7 +30,10 @@ pub fn open(path: &Path) -> Result<Db> {
     let db = Connection::open(path)?;
     db.busy_timeout(Duration::from_secs(5))?;
     // Before anything that would write: a newer store is left as it is.
-    version(&db)?;
+    if version(&db)? < MIGRATIONS.len() {
+        // Only a file that is new or rewritten can learn to shrink. Without the room for that, it keeps its free pages.
+        let _ = db.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; VACUUM");
+    }
     db.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
          PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 12000; PRAGMA cache_size = -8000;",
@@ -119,8 +126,17 @@ impl ToSql for Cell<'_> {
 pub fn start_checkpoints(path: PathBuf) -> Result<mpsc::SyncSender<()>> {
     let (nudge, nudges) = mpsc::sync_channel(0);
     std::thread::Builder::new().name("checkpoint".into()).spawn(move || {
-        let mut opened = None;
-        for () in nudges {
+        let (mut opened, mut copied) = (None, None);
+        loop {
+            let is_idle = match nudges.recv_timeout(IDLE) {
+                Err(mpsc::RecvTimeoutError::Disconnected) => return,
+                nudged => nudged.is_err(),
+            };
+            let Ok(log) = std::fs::metadata(format!("{}-wal", path.display())) else { continue };
+            let is_large = log.len() > IDLE_LOG_BYTES;
+            if std::mem::replace(&mut copied, log.modified().ok()) == copied && is_idle && !is_large {
+                continue;
+            }
             // Never closed, which would drop the locks of this process's connections.
             opened = opened.or_else(|| Some((open(&path).ok()?, ManuallyDrop::new(File::open(&path).ok()?))));
             // The writer's own checkpoint makes up for one that fails.
@@ -128,6 +144,10 @@ pub fn start_checkpoints(path: PathBuf) -> Result<mpsc::SyncSender<()>> {
             let _ = db.script("PRAGMA wal_checkpoint(PASSIVE)");
             // SQLite syncs only once it has caught up, which under load leaves tens of MB for the writer to wait for.
             let _ = file.sync_data();
+            if is_idle && is_large {
+                // It would hold up the writer while it waits for a reader.
+                let _ = db.script("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)");
+            }
         }
     })?;
     Ok(nudge)

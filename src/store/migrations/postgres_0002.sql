@@ -36,12 +36,14 @@ CREATE TABLE flows (
     singleton TEXT,
     listeners TEXT NOT NULL,
     error     TEXT,
+    weight    BIGINT NOT NULL,
     inbox     TEXT,
     progress  TEXT NOT NULL,
     spec      TEXT NOT NULL
 );
 
 CREATE INDEX flows_due ON flows (due) WHERE due IS NOT NULL;
+CREATE INDEX flows_due_by_rule ON flows (rule, due, seq) WHERE due IS NOT NULL;
 CREATE INDEX flows_by_signal ON flows (signal) WHERE signal IS NOT NULL;
 CREATE INDEX flows_open ON flows (rule, listeners) WHERE state != 'done' AND state != 'cancelled';
 CREATE INDEX flows_singleton ON flows (singleton) WHERE singleton IS NOT NULL AND finished IS NULL;
@@ -121,3 +123,10 @@ CREATE TABLE remote_ids (
     expires BIGINT NOT NULL,
     id      TEXT NOT NULL
 );
+
+ALTER TABLE jobs ADD COLUMN party TEXT COLLATE "C" NOT NULL DEFAULT '';
+UPDATE jobs SET party = kind || chr(10) || chr(10) || rule WHERE state != 'done';
+DROP INDEX jobs_ready;
+CREATE INDEX jobs_ready ON jobs (party, due, seq) WHERE state = 'ready';
+
+CREATE INDEX holds_due_by_rule ON holds (rule, due, id);

@@ -43,6 +43,8 @@ CREATE TABLE flows (
     -- A digest of the `wait.for` and `cancelOn` under which its keys were made.
     listeners TEXT NOT NULL,
     error     TEXT,
+    -- About how much memory its events and results take when they are read.
+    weight    INTEGER NOT NULL,
     -- The owner's answer or a counter's sum, for the present step.
     inbox     TEXT,
     progress  TEXT NOT NULL,
@@ -50,6 +52,7 @@ CREATE TABLE flows (
 ) STRICT;
 
 CREATE INDEX flows_due ON flows (due) WHERE due IS NOT NULL;
+CREATE INDEX flows_due_by_rule ON flows (rule, due) WHERE due IS NOT NULL;
 CREATE INDEX flows_by_signal ON flows (signal) WHERE signal IS NOT NULL;
 CREATE INDEX flows_open ON flows (rule, listeners) WHERE state != 'done' AND state != 'cancelled';
 CREATE INDEX flows_singleton ON flows (singleton) WHERE singleton IS NOT NULL AND finished IS NULL;
@@ -139,3 +142,11 @@ CREATE TABLE remote_ids (
     expires INTEGER NOT NULL,
     id      TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+-- A job's queue, target and rule, a line each. Slots are shared among the parties.
+ALTER TABLE jobs ADD COLUMN party TEXT NOT NULL DEFAULT '';
+UPDATE jobs SET party = kind || char(10) || char(10) || rule WHERE state != 'done';
+DROP INDEX jobs_ready;
+CREATE INDEX jobs_ready ON jobs (party, due) WHERE state = 'ready';
+
+CREATE INDEX holds_due_by_rule ON holds (rule, due);

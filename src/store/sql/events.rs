@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::{
-    Db, first, flows, keys, memory, millis, params, prune, queue, run, signals, stats, storm, troubles, watches,
+    Db, first, flows, keys, limits, memory, millis, params, prune, queue, run, signals, stats, storm, troubles, watches,
 };
 use crate::event::plan::Verdict;
 use crate::event::{Event, EventId, Evidence, JobId, Outcome, Payload};
@@ -20,24 +20,31 @@ use crate::store::{Trouble, TroubleKind};
 const KEY_SEEN: &str = "its dedupe or idempotency key has been seen";
 
 pub fn accept(db: &Db, commit: &EventCommit) -> Result<Receipt> {
-    let EventCommit { event, delivery, firings, activity, .. } = commit;
+    let EventCommit { event, delivery, part, firings, activity, .. } = commit;
     let now = event.time;
     commit.step.iter().try_for_each(|step| super::sources::step(db, step, now))?;
-    stats::add(db, now, "", "events", 1);
-    let first_delivery = delivery.as_ref().map(|key| keys::seen(db, key, now)).transpose()?.flatten();
+    let mut first_delivery = None;
+    for key in delivery.iter().chain(part.iter().flat_map(|part| &part.key)) {
+        first_delivery = first_delivery.or(keys::seen(db, key, now)?);
+    }
     let seen = Vec::from_iter(delivery.iter().filter(|_| first_delivery.is_some()).map(|key| key.key));
     let mut pass = Pass::new(db, commit, now);
     let mut receipts = pass.fire_all(commit, &seen)?;
     if let Some(first_delivery) = first_delivery.filter(|_| receipts.iter().all(|receipt| receipt.is_duplicate)) {
-        insert(db, event, Evidence { is_duplicate: true, ..event.evidence }, REDELIVERY)?;
+        insert_own(db, commit, Evidence { is_duplicate: true, ..event.evidence }, REDELIVERY)?;
         return Ok(Receipt { repeats: first_delivery.first().copied().map(EventId), ..Receipt::default() });
     }
 
-    insert(db, event, receipts.iter().fold(event.evidence, |evidence, receipt| receipt.add_to(evidence)), KEY_SEEN)?;
+    insert_own(
+        db,
+        commit,
+        receipts.iter().fold(event.evidence, |evidence, receipt| receipt.add_to(evidence)),
+        KEY_SEEN,
+    )?;
     store_emitted(db, commit, &receipts)?;
     for (firing, receipt) in firings.iter().zip(&mut receipts) {
         if let Some((hold, group)) = firing.hold.as_ref().zip(receipt.group) {
-            receipt.is_dropped = storm::is_dropped_at_once(db, hold, group, now)?;
+            receipt.is_dropped = limits::is_dropped_at_once(db, hold, group, now)?;
         }
         if receipt.is_dropped && firing.is_awaited {
             firing.dedupe_keys.iter().try_for_each(|key| keys::forget(db, key))?;
@@ -51,9 +58,13 @@ pub fn accept(db: &Db, commit: &EventCommit) -> Result<Receipt> {
     };
     let has_work = firings.iter().zip(&receipts).any(is_taken) || !commit.signals.is_empty();
     if seen.is_empty() {
-        commit.signals.iter().try_for_each(|(event, signal)| signals::send(db, *event, signal, now))?;
+        commit
+            .signals
+            .iter()
+            .try_for_each(|(event, signal)| signals::send(db, *event, signal, commit.event.weight, now))?;
     }
-    if let Some(key) = delivery.as_ref().filter(|_| has_work && seen.is_empty()) {
+    let key = part.as_ref().and_then(|part| part.key.as_ref()).or(delivery.as_ref());
+    if let Some(key) = key.filter(|_| has_work && seen.is_empty()) {
         pass.remember(key, [event.id.0])?;
     }
     pass.note_faults(commit)?;
@@ -65,7 +76,10 @@ pub fn follow(db: &Db, commit: &EventCommit, now: Timestamp) -> Result<Receipt> 
     let mut pass = Pass::new(db, commit, now);
     let firings = pass.fire_all(commit, &[])?;
     store_emitted(db, commit, &firings)?;
-    commit.signals.iter().try_for_each(|(event, signal)| signals::send(db, *event, signal, now))?;
+    commit
+        .signals
+        .iter()
+        .try_for_each(|(event, signal)| signals::send(db, *event, signal, commit.event.weight, now))?;
     pass.note_faults(commit)?;
     Ok(Receipt { firings, ..Receipt::default() })
 }
@@ -81,6 +95,7 @@ struct Pass<'a> {
     remembered: HashSet<KeyDigest>,
     /// The keys of `cancelOn` that the commit's events fit.
     cancels: HashSet<(EventId, &'a str)>,
+    room: limits::Room,
 }
 
 impl<'a> Pass<'a> {
@@ -90,7 +105,7 @@ impl<'a> Pass<'a> {
             .iter()
             .filter(|(_, signal)| signal.is_cancel)
             .map(|(event, signal)| (*event, signal.key.as_str()));
-        Self { db, now, remembered: HashSet::new(), cancels: cancels.collect() }
+        Self { db, now, remembered: HashSet::new(), cancels: cancels.collect(), room: limits::Room::new() }
     }
     /// `seen` holds the delivery's key, if it is a repeat.
     fn fire_all(&mut self, commit: &EventCommit, seen: &[KeyDigest]) -> Result<Vec<FiringReceipt>> {
@@ -154,7 +169,8 @@ impl<'a> Pass<'a> {
         let passed: Vec<NewJob> = match &firing.hold {
             // One of several actions that is done again goes alone, or its batch would repeat the others.
             Some(hold)
-                if !seen.is_empty() && hold.member.own_jobs.len() > 1 || storm::passes_at_once(db, hold, now)? =>
+                if !seen.is_empty() && hold.member.own_jobs.len() > 1
+                    || limits::passes_at_once(db, hold, &mut self.room, now)? =>
             {
                 firing.specs().cloned().map(Into::into).collect()
             }
@@ -225,20 +241,35 @@ fn count_saved(db: &Db, firing: &FiringRecord, now: Timestamp) {
         .for_each(|spec| stats::add(db, now, &spec.rule, "saved", 1));
 }
 
-fn insert(db: &Db, event: &EventRecord, evidence: Evidence, why_duplicate: &str) -> Result<()> {
-    let outcome = evidence.outcome();
-    let reason = match outcome {
+/// The commit's own event. Of one that is stored in parts, any part that is new says what became of it.
+fn insert_own(db: &Db, commit: &EventCommit, evidence: Evidence, why_duplicate: &str) -> Result<()> {
+    let (event, outcome) = (&commit.event, evidence.outcome());
+    if commit.part.is_some() && super::exists(db, "SELECT 1 FROM events WHERE id = ?", [event.id])? {
+        let sql = "UPDATE events SET outcome = ?, reason = ? WHERE id = ? AND outcome = 'duplicate'";
+        return run(db, sql, params![<&str>::from(outcome), reason(event, outcome, why_duplicate), event.id]);
+    }
+    stats::add(db, event.time, "", "events", 1);
+    insert(db, event, evidence, why_duplicate)
+}
+
+fn reason<'a>(event: &'a EventRecord, outcome: Outcome, why_duplicate: &'a str) -> Option<&'a str> {
+    match outcome {
         Outcome::Held => None,
         Outcome::Dropped => Some(flows::SKIPPED),
         Outcome::Duplicate => Some(why_duplicate),
         _ => event.reason.as_deref(),
-    };
+    }
+}
+
+fn insert(db: &Db, event: &EventRecord, evidence: Evidence, why_duplicate: &str) -> Result<()> {
+    let outcome = evidence.outcome();
+    let reason = reason(event, outcome, why_duplicate);
     let EventRecord { id, time, name, path, status, root, parent, rules, details, body, .. } = event;
     prune::grow(db, (details.len() + body.len()) as i64 + prune::ROW_BYTES);
     let sql = "INSERT INTO events (id, time, name, path, status, outcome, root, parent, rules, reason, details, body)
                VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     let (time, outcome) = (millis(*time), <&str>::from(outcome));
-    run(db, sql, params![id, time, name, path, status, outcome, root, parent, rules, reason, details, body])
+    run(db, sql, params![id, time, name, path, status, outcome, root, parent, rules, reason, details, &**body])
 }
 
 pub fn find(db: &Db, id: EventId) -> Result<Option<Event>> {
@@ -255,7 +286,7 @@ pub fn decode_event(id: EventId, time: Timestamp, name: String, details: &str, b
     let Details::<serde::de::IgnoredAny> { request, lineage, agent_id, session_key, turn, is_replay, format, .. } =
         serde_json::from_str(details)?;
     let (request, lineage) = (request.into_owned(), lineage.into_owned());
-    let payload = Payload::parse(unpack(body)?.into())?.with_format(format);
+    let payload = Payload::parse_later(unpack(body)?.into())?.with_format(format);
     Ok(Event { id, name, time, payload, request, lineage, agent_id, session_key, turn, is_replay })
 }
 

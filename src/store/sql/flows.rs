@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, HashSet};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::first_due_by;
 use super::{Db, Row, all, bounded, exists, first, jobs, keys, millis, params, prune, run, signals, time, value};
 use crate::event::action::offered;
 use crate::event::flow::{Awaited, FlowState, SingletonMode};
 use crate::event::{EventId, JobId};
-use crate::store::{Answer, Flow, FlowChange, FlowDetail, FlowFilter, NewFlow, Result};
+use crate::store::{Answer, DueFlow, Flow, FlowChange, FlowDetail, FlowFilter, NewFlow, Result};
 
 const COLUMNS: &str =
     "seq, id, event, version, listeners, rule, state, created, due, finished, error, inbox, progress, spec";
@@ -71,9 +72,21 @@ pub fn of_event(db: &Db, event: EventId, most: u32) -> Result<Vec<(String, FlowD
     Ok(found)
 }
 
-pub fn next(db: &Db, most: u32) -> Result<Vec<(String, Timestamp)>> {
-    let sql = "SELECT id, due FROM flows WHERE due IS NOT NULL ORDER BY due, seq LIMIT ?";
-    all(db, sql, [most], |row| Ok((row.get(0)?, time(row.get(1)?))))
+fn read_due(row: &Row) -> Result<DueFlow> {
+    Ok(DueFlow { id: row.get(0)?, due: time(row.get(1)?), weight: row.get::<i64>(2)? as usize })
+}
+
+pub fn next(db: &Db) -> Result<Option<DueFlow>> {
+    first(db, "SELECT id, due, weight FROM flows WHERE due IS NOT NULL ORDER BY due, seq LIMIT 1", params![], read_due)
+}
+
+pub fn due(db: &Db, rule: &str, most: u32, now: Timestamp) -> Result<Vec<DueFlow>> {
+    let sql = "SELECT id, due, weight FROM flows INDEXED BY flows_due_by_rule WHERE rule = ? AND due <= ? ORDER BY due, seq LIMIT ?";
+    all(db, sql, params![rule, millis(now), most], read_due)
+}
+
+pub fn times(db: &Db) -> Result<Vec<(String, Timestamp)>> {
+    super::times(db, first_due_by!("rule", "flows INDEXED BY flows_due_by_rule", "due IS NOT NULL"))
 }
 
 pub fn counts(db: &Db) -> Result<BTreeMap<String, u32>> {
@@ -102,7 +115,7 @@ pub fn is_skipped(db: &Db, NewFlow { spec, start, .. }: &NewFlow, cancels: &Hash
 }
 
 /// It replaces a flow that has its `singleton` key.
-pub fn start(db: &Db, NewFlow { id, rule, spec, start }: &NewFlow, now: Timestamp) -> Result<()> {
+pub fn start(db: &Db, NewFlow { id, rule, spec, start, weight }: &NewFlow, now: Timestamp) -> Result<()> {
     let Some(latest) = spec.frames.last() else { return Ok(()) };
     let singleton = start.singleton.as_ref().map(|(key, _)| bounded(key.clone()));
     if let Some(holder) = singleton.as_ref().map(|key| holder_of(db, key)).transpose()?.flatten() {
@@ -110,9 +123,13 @@ pub fn start(db: &Db, NewFlow { id, rule, spec, start }: &NewFlow, now: Timestam
     }
     let (stored, progress) = (serde_json::to_string(spec)?, serde_json::to_string(&start.progress)?);
     prune::grow(db, stored.len() as i64 + FLOW_BYTES);
-    let sql = "INSERT INTO flows (id, rule, event, state, created, due, singleton, listeners, progress, spec)
-               VALUES (?1, ?2, ?3, 'running', ?4, ?4, ?5, ?6, ?8, ?7)";
-    run(db, sql, params![id, &**rule, latest.event, millis(now), singleton, start.listeners, stored, progress])?;
+    let sql = "INSERT INTO flows (id, rule, event, state, created, due, singleton, listeners, progress, spec, weight)
+               VALUES (?1, ?2, ?3, 'running', ?4, ?4, ?5, ?6, ?8, ?7, ?9)";
+    run(
+        db,
+        sql,
+        params![id, &**rule, latest.event, millis(now), singleton, start.listeners, stored, progress, *weight as i64],
+    )?;
     spec.frames.iter().try_for_each(|frame| link(db, id, frame.event, None, "started"))?;
     signals::set_cancel_keys(db, id, &start.cancel_keys, now)
 }
@@ -133,7 +150,7 @@ pub fn cancel(db: &Db, id: &str, why: &str, by: Option<EventId>, now: Timestamp)
 /// A flow that ends before its run would otherwise hold its rule's limit of tokens for the whole period.
 pub fn release_estimate(db: &Db, id: &str) -> Result<()> {
     let own = first(db, "SELECT rule, event FROM flows WHERE id = ?", [id], |row| row.tuple::<(String, EventId)>())?;
-    own.iter().try_for_each(|(rule, event)| super::storm::report_usage(db, rule, Some(*event), Default::default()))
+    own.iter().try_for_each(|(rule, event)| super::limits::report_usage(db, rule, Some(*event), Default::default()))
 }
 
 /// Cancels a job that no flow waits for any more.
@@ -149,10 +166,10 @@ pub fn drop_if_left(db: &Db, job: JobId, now: Timestamp) -> Result<()> {
     if exists(db, sql, [job])? { drop_job(db, job, now) } else { Ok(()) }
 }
 
-/// Gives a flow its turn when its job has ended.
-pub fn job_ended(db: &Db, flow: &str, job: JobId, now: Timestamp) -> Result<()> {
-    let sql = "UPDATE flows SET due = ?, version = version + 1 WHERE id = ? AND job = ? AND finished IS NULL";
-    run(db, sql, params![millis(now), flow, job])
+/// Gives a flow its turn when its job has ended with a result of this weight.
+pub fn job_ended(db: &Db, flow: &str, job: JobId, weight: usize, now: Timestamp) -> Result<()> {
+    let sql = "UPDATE flows SET due = ?, version = version + 1, weight = weight + ? WHERE id = ? AND job = ? AND finished IS NULL";
+    run(db, sql, params![millis(now), weight as i64, flow, job])
 }
 
 /// Whether the job may be retried: its flow, which this revives, must still be at it.

@@ -7,13 +7,13 @@ use serde_json::Value;
 
 use super::{Db, Row, all, exists, lease, millis, params, queue, run, time, turns, value};
 use crate::event::{Action, EventId, JobId};
-use crate::store::{AttemptOutcome, Change, Job, JobFilter, JobSpec, Result, State};
+use crate::store::{AttemptOutcome, Change, Job, JobFilter, JobSpec, RETRIED_BY_HAND, Result, State};
 
 /// A statement that selects what [`read`] wants.
 macro_rules! select_jobs {
     ($rest:literal) => {
         concat!(
-            "SELECT id, state, attempts, created, due, failing_since, expires, finished, progress, output, error, spec, setbacks, seq, lane, rule FROM jobs ",
+            "SELECT id, state, attempts, created, due, failing_since, expires, finished, progress, output, error, spec, setbacks, seq, lane, rule, party FROM jobs ",
             $rest
         )
     };
@@ -24,6 +24,7 @@ pub(super) use select_jobs;
 const TEXT_COLUMNS: [usize; 3] = [9, 10, 11];
 pub const SEQ_COLUMN: usize = 13;
 pub const LANE_COLUMN: usize = 14;
+pub const PARTY_COLUMN: usize = 16;
 const PAGE: usize = 5000;
 
 pub fn read(row: &Row) -> Result<Job> {
@@ -103,9 +104,9 @@ pub fn retry(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
     match job.state {
         State::Running | State::Done | State::Waiting => return Ok(Change::NotWhile(job.state)),
         State::Queued | State::Paused => {
-            let sql =
-                "UPDATE jobs SET due = ?, state = CASE state WHEN 'paused' THEN 'ready' ELSE state END WHERE id = ?";
-            run(db, sql, params![millis(now.min(job.due)), id])?;
+            let sql = "UPDATE jobs SET due = ?, progress = ?, state = CASE state WHEN 'paused' THEN 'ready' ELSE state END WHERE id = ?";
+            let progress = lease::patched(job.progress, &serde_json::json!({ RETRIED_BY_HAND: true }));
+            run(db, sql, params![millis(now.min(job.due)), progress, id])?;
         }
         State::Failed | State::Expired | State::Unknown | State::Cancelled => {
             if let Some(step) = &job.spec.step
@@ -120,7 +121,8 @@ pub fn retry(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
             let (_, state) = queue::place(db, &job.spec)?;
             let sql = "UPDATE jobs SET state = ?, due = ?, attempts = 0, failing_since = NULL, expires = NULL, finished = NULL,
                        progress = ? WHERE id = ?";
-            let forgotten = serde_json::json!({ crate::store::UNSAFE_TO_REPEAT: null, "timeouts": null });
+            let forgotten =
+                serde_json::json!({ crate::store::UNSAFE_TO_REPEAT: null, "timeouts": null, RETRIED_BY_HAND: true });
             run(db, sql, params![state, millis(now), lease::patched(job.progress, &forgotten), id])?;
             if let Action::Wake(wake) = &job.spec.action {
                 turns::ask_for_turn(db, wake, now)?;
@@ -148,7 +150,7 @@ pub fn cancel(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
     }
     // It will never report, and its estimate would hold its rule's limit for the whole period.
     if job.finished.is_none() && matches!(job.spec.action, Action::Agent(_)) {
-        super::storm::report_usage(
+        super::limits::report_usage(
             db,
             job.spec.rule_key(),
             job.spec.event,

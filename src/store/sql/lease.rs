@@ -1,85 +1,34 @@
 //! A job's time with a worker: claim, renew, finish. A write with a stale token changes nothing.
 
-use std::sync::LazyLock;
-use std::time::Duration;
-
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::jobs::select_jobs;
 use super::{
-    Db, Row, all, changed, events, first, jobs, keys, later, millis, params, queue, run, sessions, stats, storm, time,
-    troubles, turns, value,
+    Db, Row, all, changed, events, first, jobs, keys, later, limits, millis, params, queue, run, sessions, stats,
+    troubles, turns,
 };
-use crate::event::JobId;
-use crate::event::action::Queue;
-use crate::store::{AttemptOutcome, Claimed, Completion, Cost, Job, LEASE, Lease, LeaseToken, Result, State};
+use crate::event::{JobId, weight_of};
+use crate::store::{AttemptOutcome, Completion, Cost, Job, LEASE, Lease, LeaseToken, Party, Result, State};
 
-/// When another node is deciding about the same rule's places.
-const BUSY_WAIT: Duration = Duration::from_millis(20);
 const MAX_SETBACKS: usize = 10;
 
 /// A job as a worker would get it.
-struct Candidate {
-    seq: i64,
+pub struct Candidate {
+    pub seq: i64,
     lane: Option<String>,
-    job: Job,
+    party: Party,
+    pub job: Job,
 }
 
-fn candidate(row: &Row) -> Result<Candidate> {
-    Ok(Candidate { seq: row.get(jobs::SEQ_COLUMN)?, lane: row.get(jobs::LANE_COLUMN)?, job: jobs::read(row)? })
+pub fn candidate(row: &Row) -> Result<Candidate> {
+    let party = Party(row.get::<&str>(jobs::PARTY_COLUMN)?.into());
+    Ok(Candidate { seq: row.get(jobs::SEQ_COLUMN)?, lane: row.get(jobs::LANE_COLUMN)?, party, job: jobs::read(row)? })
 }
 
 /// The name under which a rule's `concurrency` is decided.
-fn pool_name(rule: &str) -> String {
+pub fn pool_name(rule: &str) -> String {
     format!("pool:{rule}")
-}
-
-pub fn claim(db: &Db, node: &str, wanted: &[(Queue, usize)], now: Timestamp) -> Result<Claimed> {
-    let sql = db.pick(
-        select_jobs!("WHERE state = 'ready' AND kind = ? AND due <= ? ORDER BY due, seq LIMIT ?"),
-        select_jobs!(
-            "WHERE state = 'ready' AND kind = ? AND due <= ? ORDER BY due, seq LIMIT ? FOR UPDATE SKIP LOCKED"
-        ),
-    );
-    let (mut jobs, mut dues) = (Vec::new(), Vec::new());
-    // One statement for all kinds, because most looks find nothing.
-    static FIRST_DUE: LazyLock<String> = LazyLock::new(|| {
-        let first_due =
-            |queue: &Queue| format!("(SELECT min(due) FROM jobs WHERE state = 'ready' AND kind = '{}')", queue.name());
-        format!("SELECT {}", Queue::ALL.iter().map(first_due).collect::<Vec<_>>().join(", "))
-    });
-    let read =
-        |row: &Row| wanted.iter().map(|(queue, _)| row.get::<Option<i64>>(*queue as usize)).collect::<Result<Vec<_>>>();
-    for (&(queue, slots), due) in wanted.iter().zip(first(db, &FIRST_DUE, params![], read)?.unwrap_or_default()) {
-        if due.is_none_or(|due| due > millis(now)) {
-            dues.extend(due);
-            continue;
-        }
-        let enough = jobs.len() + slots;
-        let mut may_have_more = true;
-        while may_have_more && jobs.len() < enough {
-            let ready = all(db, sql, params![queue.name(), millis(now), (enough - jobs.len()) as i64], candidate)?;
-            may_have_more = ready.len() == enough - jobs.len();
-            for next in ready {
-                match next.job.spec.pacing.concurrency.map(|most| (&next.job.spec.rule, most)) {
-                    Some((rule, _)) if !db.try_lock(&pool_name(rule))? => {
-                        dues.push(later(now, BUSY_WAIT));
-                        may_have_more = false;
-                    }
-                    Some((rule, most)) if running(db, rule)? >= most => {
-                        run(db, "UPDATE jobs SET state = 'held' WHERE seq = ?", [next.seq])?
-                    }
-                    _ => jobs.push(lease(db, node, next, 1, now)?),
-                }
-            }
-        }
-        if jobs.len() < enough {
-            let sql = "SELECT due FROM jobs WHERE state = 'ready' AND kind = ? AND due > ? ORDER BY due LIMIT 1";
-            dues.extend(first(db, sql, params![queue.name(), millis(now)], |row| row.get::<i64>(0))?);
-        }
-    }
-    Ok(Claimed { jobs, next_due: dues.into_iter().min().map(time) })
 }
 
 /// Takes this job, whether or not it is its turn.
@@ -87,15 +36,10 @@ pub fn claim_one(db: &Db, id: JobId, now: Timestamp) -> Result<Option<(Job, Leas
     first(db, select_jobs!("WHERE id = ?"), [id], candidate)?.map(|found| lease(db, "", found, 1, now)).transpose()
 }
 
-fn running(db: &Db, rule: &str) -> Result<u32> {
-    let sql = "SELECT count(*) FROM jobs WHERE state = 'running' AND rule = ? AND concurrency IS NOT NULL";
-    Ok(value(db, sql, [rule])?.unwrap_or(0))
-}
-
-fn lease(
+pub fn lease(
     db: &Db,
     node: &str,
-    Candidate { seq, lane, job }: Candidate,
+    Candidate { seq, lane, party, job }: Candidate,
     more_attempts: u32,
     now: Timestamp,
 ) -> Result<(Job, Lease)> {
@@ -104,7 +48,7 @@ fn lease(
     let sql = "UPDATE jobs SET state = 'running', attempts = ?, lease = ?, lease_until = ?, node = ? WHERE seq = ?";
     run(db, sql, params![job.attempts, token, later(now, LEASE), node, seq])?;
     let guarded = lane.into_iter().chain(job.spec.pacing.concurrency.map(|_| pool_name(&job.spec.rule))).collect();
-    let lease = Lease { job: job.id, token, guarded };
+    let lease = Lease { job: job.id, token, guarded, party };
     Ok((job, lease))
 }
 
@@ -211,7 +155,7 @@ fn account(db: &Db, id: JobId, Completion { time: now, outcome, cost, .. }: &Com
         stats::add(db, *now, rule, "tokens", usage.tokens() as i64);
         stats::add(db, *now, rule, "cached", usage.cache_read_tokens as i64);
         stats::add(db, *now, rule, "nanodollars", usage.nanodollars.unwrap_or(0) as i64);
-        storm::report_usage(db, rule_key, *event, *usage)
+        limits::report_usage(db, rule_key, *event, *usage)
     })
 }
 
@@ -245,7 +189,7 @@ fn leave(
         }
         AttemptOutcome::Done(_) | AttemptOutcome::Dead { .. } => {
             close(db, id, outcome, now)?;
-            lane.iter().try_for_each(|lane| queue::advance_lane(db, lane))?;
+            lane.iter().try_for_each(|lane| queue::advance_lane(db, lane, now))?;
         }
     }
     if matches!(outcome, AttemptOutcome::Retry { .. } | AttemptOutcome::Paused { .. }) {
@@ -279,6 +223,7 @@ pub fn close(db: &Db, id: JobId, outcome: &AttemptOutcome, now: Timestamp) -> Re
                               WHERE id = ? AND finished IS NULL RETURNING flow";
     let flows =
         all(db, sql, params![state.name(), output, error, millis(now), id], |row| row.get::<Option<String>>(0))?;
-    super::prune::grow(db, (flows.len() * output.map_or(0, |output| output.len())) as i64);
-    flows.iter().flatten().try_for_each(|flow| super::flows::job_ended(db, flow, id, now))
+    let output = output.unwrap_or_default();
+    super::prune::grow(db, (flows.len() * output.len()) as i64);
+    flows.iter().flatten().try_for_each(|flow| super::flows::job_ended(db, flow, id, weight_of(output.as_bytes()), now))
 }

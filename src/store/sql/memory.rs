@@ -59,7 +59,7 @@ pub fn change(
             }
         }
     };
-    prune::delete_counted(db, "DELETE FROM memory WHERE key = ? RETURNING octet_length(value)", key)?;
+    prune::delete_counted(db, "DELETE FROM memory WHERE key = ? RETURNING octet_length(value)", [key])?;
     let Some(value) = value else { return Ok(Ok(Value::Null)) };
     let (text, expires) = (value.to_string(), lifetime.map(|lifetime| later(now, lifetime)));
     prune::grow(db, text.len() as i64 + prune::ROW_BYTES);

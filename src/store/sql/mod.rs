@@ -1,6 +1,7 @@
 //! Every statement, in the SQL that SQLite and PostgreSQL share.
 
 pub mod approvals;
+pub mod claim;
 pub mod copy;
 pub mod events;
 pub mod flow_turns;
@@ -10,6 +11,7 @@ pub mod jobs;
 pub mod keys;
 pub mod kv;
 pub mod lease;
+pub mod limits;
 pub mod memory;
 pub mod nodes;
 pub mod prune;
@@ -31,6 +33,43 @@ use sha2::{Digest, Sha256};
 
 use super::Result;
 use super::db::{Db, FromCell, Row, ToCell, params};
+
+/// A statement that gives each value of a column with its earliest `due`. It hops along an index on the two, so its
+/// cost does not grow with the rows behind each value.
+macro_rules! first_due_by {
+    ($column:literal, $table:literal, $rows:literal) => {
+        concat!(
+            "SELECT * FROM (WITH RECURSIVE found (name) AS (SELECT min(",
+            $column,
+            ") FROM ",
+            $table,
+            " WHERE ",
+            $rows,
+            " UNION ALL SELECT (SELECT min(",
+            $column,
+            ") FROM ",
+            $table,
+            " WHERE ",
+            $rows,
+            " AND ",
+            $column,
+            " > found.name)",
+            " FROM found WHERE found.name IS NOT NULL) SELECT found.name, (SELECT min(due) FROM ",
+            $table,
+            " WHERE ",
+            $rows,
+            " AND ",
+            $column,
+            " = found.name) FROM found WHERE found.name IS NOT NULL) AS times"
+        )
+    };
+}
+use first_due_by;
+
+/// For a statement of `first_due_by`.
+fn times(db: &Db, sql: &str) -> Result<Vec<(String, Timestamp)>> {
+    all(db, sql, params![], |row| Ok((row.get(0)?, time(row.get(1)?))))
+}
 
 fn run<const N: usize>(db: &Db, sql: &str, params: [impl ToCell; N]) -> Result<()> {
     changed(db, sql, params).map(drop)

@@ -15,6 +15,7 @@ const SIZE_HOUR: i64 = i64::MIN;
 
 /// PostgreSQL's files do not shrink when rows go, so its size is counted as they come and go.
 pub fn grow(db: &Db, bytes: i64) {
+    db.growth.update(|before| before + bytes);
     if db.is_postgres() {
         *db.counts.borrow_mut().entry((SIZE_HOUR, String::new(), "bytes")).or_default() += bytes;
     }
@@ -25,7 +26,8 @@ pub fn measure(db: &Db) -> Result<()> {
     run(db, "DELETE FROM counts WHERE hour = ?", [SIZE_HOUR])?;
     let sql = "SELECT CAST(coalesce(sum(size), 0) AS BIGINT) FROM (
         SELECT octet_length(details) + octet_length(body) + ?1 AS size FROM events WHERE details != ''
-                UNION ALL SELECT octet_length(spec) + coalesce(octet_length(output), 0) + ?1 FROM jobs UNION ALL SELECT octet_length(value) + ?1 FROM memory
+                UNION ALL SELECT octet_length(spec) + coalesce(octet_length(output), 0) + ?1 FROM jobs UNION ALL SELECT octet_length(value) + ?1 FROM memory UNION ALL SELECT octet_length(message) + ?1 FROM messages
+        UNION ALL SELECT octet_length(spec) + ?1 FROM members WHERE spec IS NOT NULL
         UNION ALL SELECT octet_length(spec) + ?2 FROM flows) AS sizes";
     value(db, sql, [ROW_BYTES, super::flows::FLOW_BYTES]).map(|bytes| grow(db, bytes.unwrap_or(0)))
 }
@@ -40,9 +42,22 @@ pub fn used_bytes(db: &Db) -> Result<u64> {
     Ok(bytes?.unwrap_or(0).max(0) as u64)
 }
 
+/// One step of giving SQLite's free pages back to the disk. Some stay, as a store at its cap soon needs them. Whether
+/// there are more to give.
+pub fn shrink(db: &Db) -> Result<bool> {
+    const PAGES: u32 = 1000;
+    let sql = "SELECT 1 FROM pragma_page_count, pragma_freelist_count, pragma_auto_vacuum
+        WHERE auto_vacuum = 2 AND freelist_count > ? + page_count / 5";
+    let has_spare = exists(db, sql, [PAGES])?;
+    if has_spare {
+        all(db, &format!("PRAGMA incremental_vacuum({PAGES})"), params![], |_| Ok(()))?;
+    }
+    Ok(has_spare)
+}
+
 /// For a `DELETE` that returns each row's size.
-pub fn delete_counted(db: &Db, sql: &str, given: impl ToCell) -> Result<()> {
-    all(db, sql, [given], |row| row.get::<i64>(0))
+pub fn delete_counted<const N: usize>(db: &Db, sql: &str, params: [impl ToCell; N]) -> Result<()> {
+    all(db, sql, params, |row| row.get::<i64>(0))
         .map(|sizes| grow(db, -sizes.iter().filter(|size| **size > 0).map(|size| size + ROW_BYTES).sum::<i64>()))
 }
 
@@ -71,10 +86,10 @@ pub fn events(db: &Db, seq: i64, retention: Retention, now: Timestamp) -> Result
             delete_counted(
                 db,
                 "DELETE FROM jobs WHERE event = ? RETURNING octet_length(spec) + coalesce(octet_length(output), 0)",
-                id,
+                [id],
             )?;
             let sql = "DELETE FROM events WHERE seq = ? RETURNING octet_length(details) + octet_length(body)";
-            delete_counted(db, sql, seq)?;
+            delete_counted(db, sql, [seq])?;
         }
     }
     Ok(oldest.last().map(|(seq, ..)| *seq))
@@ -93,16 +108,16 @@ fn flows_of(db: &Db, event: EventId, seq: i64) -> Result<()> {
 
 /// When no history is left to go: some of the sessions that have been idle longest, if that can make room. Whether any went.
 pub fn sessions(db: &Db, retention: Retention, now: Timestamp) -> Result<bool> {
-    // On PostgreSQL they are not counted. With less than half of the room, it is not they that fill it.
-    let sizes = "SELECT coalesce(sum(octet_length(message)), 0) FROM messages";
-    if db.is_postgres() || value::<i64, _>(db, sizes, params![])?.unwrap_or(0) as u64 <= retention.max_bytes / 2 {
+    // With less than half of the room, it is not they that fill it.
+    let sizes = "SELECT CAST(coalesce(sum(octet_length(message) + ?), 0) AS BIGINT) FROM messages";
+    if value::<i64, _>(db, sizes, [ROW_BYTES])?.unwrap_or(0) as u64 <= retention.max_bytes / 2 {
         return Ok(false);
     }
     let sql = "DELETE FROM sessions WHERE key IN (SELECT key FROM sessions WHERE key NOT LIKE 'agent:%:main'
                AND NOT EXISTS (SELECT 1 FROM jobs WHERE lane = key AND finished IS NULL) ORDER BY updated LIMIT 20) RETURNING key";
     let keys = all(db, sql, params![], |row| row.get::<String>(0))?;
     for key in &keys {
-        run(db, "DELETE FROM messages WHERE session = ?", [key])?;
+        delete_counted(db, "DELETE FROM messages WHERE session = ? RETURNING octet_length(message)", [key])?;
         let why = format!("the history of {key} was dropped; raise settings.retention.maxBytes to keep more");
         super::troubles::note(db, &Trouble::new(TroubleKind::Full, "the store", &why, None), now)?;
     }
@@ -121,8 +136,8 @@ pub fn dedupe_keys(db: &Db, key: &[u8], now: Timestamp) -> Result<Option<Vec<u8>
 pub fn leftovers(db: &Db, retention: Retention, now: Timestamp) -> Result<()> {
     let before = [cutoff(retention, now)];
     let sql = "DELETE FROM jobs WHERE event IS NULL AND state IN ('done', 'cancelled') AND finished < ? RETURNING octet_length(spec) + coalesce(octet_length(output), 0)";
-    delete_counted(db, sql, cutoff(retention, now))?;
-    delete_counted(db, "DELETE FROM memory WHERE expires <= ? RETURNING octet_length(value)", millis(now))?;
+    delete_counted(db, sql, before)?;
+    delete_counted(db, "DELETE FROM memory WHERE expires <= ? RETURNING octet_length(value)", [millis(now)])?;
     run(db, "DELETE FROM counts WHERE hour < ? AND hour >= 0", before)?;
     run(db, "DELETE FROM troubles WHERE latest < ? AND untold = 0", before)?;
     run(db, "DELETE FROM questions WHERE expires < ?", before)?;
@@ -130,7 +145,7 @@ pub fn leftovers(db: &Db, retention: Retention, now: Timestamp) -> Result<()> {
     run(db, "DELETE FROM spending WHERE expires < ?", [millis(now)])?;
     let sql = "DELETE FROM sessions WHERE updated < ? AND key NOT LIKE 'agent:%:main' RETURNING key";
     for key in all(db, sql, before, |row| row.get::<String>(0))? {
-        run(db, "DELETE FROM messages WHERE session = ?", [key])?;
+        delete_counted(db, "DELETE FROM messages WHERE session = ? RETURNING octet_length(message)", [key])?;
     }
     Ok(())
 }

@@ -2,9 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::{Db, all, bounded, exists, millis, params, prune, run, turns, value};
+use super::{Db, bounded, exists, millis, params, prune, run, turns};
 use crate::event::Action;
-use crate::event::action::Queue;
 use crate::store::{JobSpec, NewJob, Queued, Result};
 
 pub fn enqueue(db: &Db, job: &NewJob, now: Timestamp) -> Result<Queued> {
@@ -17,12 +16,26 @@ pub fn enqueue(db: &Db, job: &NewJob, now: Timestamp) -> Result<Queued> {
     prune::grow(db, spec.len() as i64 + prune::ROW_BYTES);
     let expires = pacing.max_age_ms.map(|age| millis(now) + age as i64);
     let sql =
-        "INSERT INTO jobs (id, event, rule, action, kind, lane, concurrency, state, created, due, expires, spec, flow)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?9, ?10, ?11, ?12)";
+        "INSERT INTO jobs (id, event, rule, action, kind, lane, concurrency, state, created, due, expires, spec, flow, party)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?9, ?10, ?11, ?12, ?13)";
     let flow = job.spec.step.as_ref().map(|step| &step.flow);
     let (name, queue) = (action.name(), action.queue().name());
-    let row =
-        params![job.id, event, &**rule, name, queue, lane, pacing.concurrency, state, millis(now), expires, spec, flow];
+    let party = bounded(job.spec.party().0.to_string());
+    let row = params![
+        job.id,
+        event,
+        &**rule,
+        name,
+        queue,
+        lane,
+        pacing.concurrency,
+        state,
+        millis(now),
+        expires,
+        spec,
+        flow,
+        party
+    ];
     run(db, sql, row)?;
     if let (Action::Chat(_), Some(lane)) = (action, &lane) {
         turns::let_owner_pass(db, lane)?;
@@ -46,12 +59,12 @@ pub fn place(db: &Db, spec: &JobSpec) -> Result<(Option<String>, &'static str)> 
     })
 }
 
-/// Called when a lane's head has left it.
-pub fn advance_lane(db: &Db, lane: &str) -> Result<()> {
-    let sql = "UPDATE jobs SET state = 'ready' WHERE state = 'behind'
+/// Called when a lane's head has left it. The next is due no sooner than `now`, so that lanes take turns.
+pub fn advance_lane(db: &Db, lane: &str, now: Timestamp) -> Result<()> {
+    let sql = "UPDATE jobs SET state = 'ready', due = CASE WHEN due < ?2 THEN ?2 ELSE due END WHERE state = 'behind'
                AND seq = (SELECT seq FROM jobs WHERE lane = ?1 AND finished IS NULL ORDER BY seq LIMIT 1)
                AND NOT EXISTS (SELECT 1 FROM jobs INDEXED BY jobs_running WHERE state = 'running' AND lane = ?1)";
-    run(db, sql, [lane])
+    run(db, sql, params![lane, millis(now)])
 }
 
 /// Called when one of a rule's places has come free.
@@ -59,28 +72,6 @@ pub fn release_held(db: &Db, rule: &str) -> Result<()> {
     let sql = "UPDATE jobs SET state = 'ready' WHERE seq = (SELECT seq FROM jobs WHERE state = 'held'
                AND rule = ? ORDER BY seq LIMIT 1)";
     run(db, sql, [rule])
-}
-
-/// The first job of each rule that waits behind others' backlog, with the time that would put it in front.
-pub fn passed_over(db: &Db, now: Timestamp) -> Result<Vec<(i64, i64)>> {
-    const LONG_WAIT_MS: i64 = 500;
-    let mut found = Vec::new();
-    for queue in Queue::ALL.iter().map(|queue| queue.name()) {
-        let sql = "SELECT due FROM jobs WHERE state = 'ready' AND kind = ? ORDER BY due LIMIT 1";
-        let Some(front) = value::<i64, _>(db, sql, [queue])?.filter(|due| *due < millis(now) - LONG_WAIT_MS) else {
-            continue;
-        };
-        let sql = "SELECT min(seq) FROM jobs WHERE state = 'ready' AND kind = ?1 AND due <= ?2
-                   AND rule NOT IN (SELECT rule FROM jobs INDEXED BY jobs_running WHERE state = 'running' AND kind = ?1)
-                   GROUP BY rule LIMIT 100";
-        found.extend(all(db, sql, params![queue, millis(now)], |row| Ok((row.get(0)?, front - 1)))?);
-    }
-    Ok(found)
-}
-
-/// Unless it has run meanwhile, and now waits to be tried again.
-pub fn move_up(db: &Db, seq: i64, due: i64, now: Timestamp) -> Result<()> {
-    run(db, "UPDATE jobs SET due = ? WHERE seq = ? AND state = 'ready' AND due <= ?", [due, seq, millis(now)])
 }
 
 /// Takes the job that was tried longest ago, so that one job that is always refused cannot hold up the rest.

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::jobs::{self, select_jobs};
-use super::{Db, all, first, millis, params, run, turns};
+use super::{Db, all, first, millis, params, prune, run, turns};
 use crate::store::{Result, SessionWrite, StoredSession};
 
 /// Older ones are dropped, which only happens with compaction off.
@@ -26,13 +26,17 @@ pub fn open(db: &Db, key: &str, most_wakes: usize) -> Result<StoredSession> {
 pub fn write(db: &Db, SessionWrite { key, state, drop_oldest, append }: &SessionWrite, now: Timestamp) -> Result<()> {
     let sql = "INSERT INTO sessions VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE SET updated = excluded.updated, state = excluded.state";
     run(db, sql, params![key, millis(now), serde_json::to_string(state)?])?;
-    let sql = "DELETE FROM messages WHERE seq IN (SELECT seq FROM messages WHERE session = ? ORDER BY seq LIMIT ?)";
-    run(db, sql, params![key, *drop_oldest as i64])?;
+    let sql = "DELETE FROM messages WHERE seq IN (SELECT seq FROM messages WHERE session = ? ORDER BY seq LIMIT ?)
+        RETURNING octet_length(message)";
+    prune::delete_counted(db, sql, params![key, *drop_oldest as i64])?;
     for message in append {
         let sql = "INSERT INTO messages (session, time, message) VALUES (?, ?, ?)";
-        run(db, sql, params![key, millis(now), serde_json::to_string(message)?])?;
+        let message = serde_json::to_string(message)?;
+        prune::grow(db, message.len() as i64 + prune::ROW_BYTES);
+        run(db, sql, params![key, millis(now), message])?;
     }
     let sql = "DELETE FROM messages WHERE seq IN (SELECT seq FROM messages WHERE session = ?
-               ORDER BY seq DESC LIMIT 1000 OFFSET ?)";
-    run(db, sql, params![key, MAX_MESSAGES])
+               ORDER BY seq DESC LIMIT 1000 OFFSET ?)
+        RETURNING octet_length(message)";
+    prune::delete_counted(db, sql, params![key, MAX_MESSAGES])
 }

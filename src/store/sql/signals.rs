@@ -9,13 +9,19 @@ use crate::event::plan::Item;
 use crate::store::Result;
 
 /// For an event that is stored. One that never happened does nothing.
-pub fn send(db: &Db, event: EventId, Signal { key, is_cancel, item, .. }: &Signal, now: Timestamp) -> Result<()> {
+pub fn send(
+    db: &Db,
+    event: EventId,
+    Signal { key, is_cancel, item, .. }: &Signal,
+    weight: usize,
+    now: Timestamp,
+) -> Result<()> {
     let Some(seq) = value::<i64, 1>(db, "SELECT seq FROM events WHERE id = ?", [event])? else { return Ok(()) };
     let (index, field) = (item.as_ref().map_or(-1, |item| item.index as i64), item.as_ref().map(|item| &*item.field));
     run(db, "INSERT INTO signals VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", params![key, seq, index, field])?;
     if !is_cancel {
-        let sql = "UPDATE flows SET due = ?1, version = version + 1 WHERE signal = ?2 AND finished IS NULL";
-        return run(db, sql, params![millis(now), key]);
+        let sql = "UPDATE flows SET due = ?1, version = version + 1, weight = weight + ?3 WHERE signal = ?2 AND finished IS NULL";
+        return run(db, sql, params![millis(now), key, weight as i64]);
     }
     let sql = "SELECT flows.id FROM cancel_keys JOIN flows ON flows.id = flow JOIN events ON events.id = flows.event
                WHERE key = ? AND events.seq < ?";

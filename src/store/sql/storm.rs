@@ -1,27 +1,34 @@
-//! Batches and limits.
+//! Groups of held events: batches, thresholds, and their firing.
+
+use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 
+use super::limits::{self, IN_LINE};
 use super::stats::add;
-use super::{Db, Row, all, bounded, changed, events, exists, first, flows, later, millis, params, run, time, value};
+use super::{
+    Db, Row, all, bounded, events, exists, first, first_due_by, flows, later, millis, params, prune, run, time, value,
+};
 use crate::event::EventId;
-use crate::event::storm::{Limit, Overflow, Threshold};
-use crate::event::usage::{Usage, nanodollars};
+use crate::event::storm::Threshold;
 use crate::store::{Group, HoldNote, HoldRecord, Receipt, Release, ReleaseOutcome, Result, StoreError, StoredMember};
-use crate::store::{Trouble, TroubleKind};
 
 const TOO_FEW: &str = "too few events came for its `threshold`";
-/// A digest is rendered in memory, so a larger overflow becomes several.
-const MAX_DIGEST: u32 = 5000;
-/// How soon to look again when only the estimates of unfinished runs fill a token limit.
-const ESTIMATE_WAIT_MS: i64 = 500;
-/// A firing further ahead than this was counted by a clock that has been corrected since.
-const MAX_SKEW_MS: i64 = 600_000;
+
+/// A group's time. For one that waits in a line, that of the line's head.
+macro_rules! due_time {
+    () => {
+        "CASE holds.state WHEN 'limited' THEN (SELECT min(line.due) FROM holds line INDEXED BY holds_limited
+            WHERE line.state = 'limited' AND line.rule = holds.rule AND line.limit_key = holds.limit_key) ELSE holds.due END"
+    };
+}
 
 macro_rules! select_groups {
     ($rest:literal) => {
         concat!(
-            "SELECT id, rule, coalesce(key, limit_key), limit_key, events, due, reason, CASE state WHEN 'limited' THEN latest END, state FROM holds ",
+            "SELECT id, rule, coalesce(key, limit_key), limit_key, events, ",
+            due_time!(),
+            ", reason, CASE state WHEN 'limited' THEN latest END, state FROM holds ",
             $rest
         )
     };
@@ -51,7 +58,9 @@ pub fn hold(db: &Db, record: &HoldRecord, now: Timestamp) -> Result<Option<i64>>
     };
     let runs = member.own_jobs.iter().filter(|job| job.action.name() == "agent").count() as i64;
     let sql = "INSERT INTO members (hold, event, rule, runs, spec) VALUES (?, ?, ?, ?, ?)";
-    run(db, sql, params![id, event, &**rule, runs, serde_json::to_string(member)?])?;
+    let spec = serde_json::to_string(member)?;
+    prune::grow(db, spec.len() as i64 + prune::ROW_BYTES);
+    run(db, sql, params![id, event, &**rule, runs, spec])?;
     let Some(events) = counted else { return Ok(id) };
     let next = join(db, record, events, now)?;
     run(db, "UPDATE members SET hold = ? WHERE hold = ?", [next, id])?;
@@ -72,7 +81,7 @@ fn count(
         let sql = "SELECT members.seq FROM members LEFT JOIN events ON events.id = event
                    WHERE hold = ? AND (time IS NULL OR time >= ?) ORDER BY members.seq LIMIT 1";
         let oldest: Option<i64> = value(db, sql, [group.id, millis(now) - threshold.per.as_millis() as i64])?;
-        settle(db, &group, oldest.map_or(i64::MAX, |seq| seq - 1), "ignored", TOO_FEW, None)?;
+        settle(db, &group, 0..=oldest.map_or(i64::MAX, |seq| seq - 1), "ignored", TOO_FEW, None)?;
     }
     let (due, reason) =
         (later(now, threshold.per) + 1, format!("it counts towards a `threshold` of {}", threshold.count));
@@ -91,7 +100,7 @@ fn count(
 
 pub fn end_count(db: &Db, group: &Group, now: Timestamp) -> Result<()> {
     if exists(db, "SELECT 1 FROM holds WHERE id = ? AND due <= ?", [group.id, millis(now)])? {
-        settle(db, group, i64::MAX, "ignored", TOO_FEW, None)?;
+        settle(db, group, 0..=i64::MAX, "ignored", TOO_FEW, None)?;
     }
     Ok(())
 }
@@ -133,12 +142,21 @@ fn join(
 
 /// The group that is due first, whenever that is. With `skip_limited`, not one that waits for room.
 pub fn next(db: &Db, skip_limited: bool) -> Result<Option<Group>> {
-    let sql = select_groups!("WHERE NOT (? = 1 AND state IN ('limited', 'counting')) ORDER BY due, id LIMIT 1");
+    let sql = select_groups!("WHERE NOT (? = 1 AND state IN ('limited', 'counting')) ORDER BY holds.due, id LIMIT 1");
     first(db, sql, [skip_limited], read_group)
 }
 
+pub fn due(db: &Db, rule: &str, now: Timestamp) -> Result<Option<Group>> {
+    let sql = select_groups!("INDEXED BY holds_due_by_rule WHERE rule = ? AND due <= ? ORDER BY holds.due, id LIMIT 1");
+    first(db, sql, params![rule, millis(now)], read_group)
+}
+
+pub fn times(db: &Db) -> Result<Vec<(String, Timestamp)>> {
+    super::times(db, first_due_by!("rule", "holds INDEXED BY holds_due_by_rule", "TRUE"))
+}
+
 pub fn list(db: &Db, limit: u32) -> Result<Vec<Group>> {
-    all(db, select_groups!("ORDER BY due, id LIMIT ?"), [limit], read_group)
+    all(db, select_groups!("ORDER BY holds.due, id LIMIT ?"), [limit], read_group)
 }
 
 pub fn held_events(db: &Db) -> Result<u32> {
@@ -149,18 +167,27 @@ pub fn held_events(db: &Db) -> Result<u32> {
 pub fn members(
     db: &Db,
     group: i64,
+    max_bytes: usize,
     find: impl Fn(EventId) -> Result<Option<crate::event::Event>>,
 ) -> Result<Vec<StoredMember>> {
-    let rows: Vec<(i64, EventId, String)> =
-        all(db, "SELECT seq, event, spec FROM members WHERE hold = ? ORDER BY seq", [group], |row| row.tuple())?;
-    let mut members: Vec<StoredMember> = Vec::new();
-    for (seq, id, spec) in rows {
-        // The items of one `forEach` share their event.
-        let known = members.last().map(|last| &last.event).filter(|event| event.id == id).cloned();
-        let event = known.map_or_else(|| find(id), |event| Ok(Some(event)))?.ok_or(StoreError::Gone(id))?;
-        members.push(StoredMember { seq, event, spec: serde_json::from_str(&spec)? });
+    let sql = "SELECT seq, event, octet_length(spec) FROM members WHERE hold = ? ORDER BY seq";
+    let rows: Vec<(i64, EventId, i64)> = all(db, sql, [group], |row| row.tuple())?;
+    let (mut events, mut bytes) = (Vec::new(), 0);
+    // The items of one `forEach` share their event.
+    for items in rows.chunk_by(|one, next| one.1 == next.1) {
+        let Some((_, id, _)) = items.first().filter(|_| bytes <= max_bytes) else { break };
+        let event = find(*id)?.ok_or(StoreError::Gone(*id))?;
+        bytes += event.payload.json().len() + items.iter().map(|(.., size)| *size as usize).sum::<usize>();
+        events.extend(items.iter().map(|(seq, ..)| (*seq, event.clone())));
     }
-    Ok(members)
+    let sql = "SELECT seq, spec FROM members WHERE hold = ? AND seq <= ? ORDER BY seq";
+    let through = events.last().map_or(0, |(seq, _)| *seq);
+    let specs = all(db, sql, [group, through], |row| Ok((row.get::<i64>(0)?, serde_json::from_str(row.get(1)?)?)))?;
+    // Some may have left meanwhile.
+    let mut events = events.into_iter();
+    let member =
+        |(seq, spec)| events.find(|(known, _)| *known == seq).map(|(_, event)| StoredMember { seq, event, spec });
+    Ok(specs.into_iter().map_while(member).collect())
 }
 
 /// A batch goes on collecting meanwhile.
@@ -170,142 +197,33 @@ pub fn postpone(db: &Db, group: i64, due: Timestamp, reason: &str) -> Result<()>
 
 /// After a reload, which may have raised a limit or changed the hours.
 pub fn review(db: &Db, now: Timestamp) -> Result<()> {
-    run(db, "UPDATE holds SET due = ?1 WHERE due > ?1 AND (state = 'limited' OR postponed = 1)", [millis(now)])
-}
-
-/// `None` when the limit has room for the group. Otherwise its `overflow` is applied.
-pub fn check_limit(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Result<Option<ReleaseOutcome>> {
-    // A newcomer goes behind those that wait, even when room has just come and they have not taken it yet.
-    let sql = "SELECT due FROM holds WHERE state = 'limited' AND rule = ? AND limit_key = ? ORDER BY due DESC LIMIT 1";
-    // Under `drop`, only those wait whose room depends on runs that have not reported yet.
-    let queue = || first(db, sql, params![&*group.rule, group.limit_key], |row| Ok((row.get(0)?, false)));
-    let behind = group.limited_since.is_none().then(queue).transpose()?.flatten();
-    let Some((room_at, is_certain)) =
-        behind.map_or_else(|| full_until(db, group, limit, now), |queue| Ok(Some(queue)))?
-    else {
-        return Ok(None);
-    };
-    let (rule, reason) = (&*group.rule, format!("it is over {limit}"));
-    // One that waits for a run's report, or behind those that were told of, is no news.
-    if limit.is_told && is_certain {
-        let fate = if limit.overflow == Overflow::Drop { "dropped" } else { "held" };
-        let why = format!("events over {limit} are {fate}; `openclaw events list --outcome {fate}` has them");
-        super::troubles::note(db, &Trouble::new(TroubleKind::Limit, rule, &why, None), now)?;
-    }
-    if limit.overflow == Overflow::Drop && is_certain {
-        return discard(db, group, &reason, now).map(|()| Some(ReleaseOutcome::Dropped));
-    }
-    let sql = "SELECT id FROM holds WHERE state = 'limited' AND rule = ? AND limit_key = ? AND id != ?
-               AND events + ? <= ? ORDER BY id DESC LIMIT 1";
-    let digest =
-        || first(db, sql, params![rule, group.limit_key, group.id, group.events, MAX_DIGEST], |row| row.get::<i64>(0));
-    if let Some(digest) = (limit.overflow == Overflow::Digest).then(digest).transpose()?.flatten() {
-        let moved = changed(db, "UPDATE members SET hold = ? WHERE hold = ?", [digest, group.id])?;
-        let sql = "UPDATE holds SET events = events + ?, latest = coalesce((SELECT latest FROM holds
-                   WHERE id = ?), latest) WHERE id = ?";
-        run(db, sql, [moved as i64, group.id, digest])?;
-        run(db, "DELETE FROM holds WHERE id = ?", [group.id])?;
-    }
-    // All that wait under this key move together, which keeps their order.
-    let sql = "UPDATE holds SET state = 'limited', due = ?1, reason = ?2
-               WHERE id = ?3 OR id IN (SELECT id FROM holds WHERE state = 'limited' AND rule = ?4 AND limit_key = ?5 AND due < ?1)";
-    run(db, sql, params![room_at, reason, group.id, rule, group.limit_key])?;
-    Ok(Some(ReleaseOutcome::Held))
-}
-
-/// A firing that only a limit binds is not held while that has room. This takes the room.
-pub fn passes_at_once(db: &Db, hold: &HoldRecord, now: Timestamp) -> Result<bool> {
-    let Some(limit) = hold.only_limit.as_ref().filter(|_| !hold.emits) else { return Ok(false) };
-    let group = Group { limit_key: bounded(hold.limit_key.clone()), ..Group::empty(hold.rule.clone(), now) };
-    let sql = "SELECT 1 FROM holds WHERE state = 'limited' AND rule = ? AND limit_key = ? LIMIT 1";
-    if exists(db, sql, params![&*group.rule, group.limit_key])? || full_until(db, &group, limit, now)?.is_some() {
-        return Ok(false);
-    }
-    spend(db, &group, limit, hold.event, (hold.estimate, hold.will_report), now).map(|()| true)
-}
-
-/// Counts a firing against its limit. Its estimate stands until its runs report, and for good if none will.
-fn spend(
-    db: &Db,
-    group: &Group,
-    limit: &Limit,
-    event: EventId,
-    (estimate, will_report): (Usage, bool),
-    now: Timestamp,
-) -> Result<()> {
-    let (tokens, cost) = (estimate.tokens() as i64, estimate.nanodollars.unwrap_or(0) as i64);
-    let (tokens, estimate, cost) = if will_report { (0, tokens, 0) } else { (tokens, 0, cost) };
-    let sql = "INSERT INTO spending (rule, key, time, expires, event, tokens, estimate, cost) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
-    run(
-        db,
-        sql,
-        params![&*group.rule, group.limit_key, millis(now), later(now, limit.per), event, tokens, estimate, cost],
-    )
-}
-
-/// In a storm most events are over their limit, and settling that as they come spares each a commit of its own.
-pub fn is_dropped_at_once(db: &Db, hold: &HoldRecord, id: i64, now: Timestamp) -> Result<bool> {
-    let Some(limit) = &hold.only_limit else { return Ok(false) };
-    let group =
-        Group { id, events: 1, limit_key: bounded(hold.limit_key.clone()), ..Group::empty(hold.rule.clone(), now) };
-    Ok(check_limit(db, &group, limit, now)? == Some(ReleaseOutcome::Dropped))
+    let sql = "UPDATE holds SET due = ?1 WHERE due > ?1 AND due < ?2 AND (state = 'limited' OR postponed = 1)";
+    run(db, sql, [millis(now), IN_LINE])
 }
 
 pub fn discard(db: &Db, group: &Group, reason: &str, now: Timestamp) -> Result<()> {
-    settle(db, group, i64::MAX, "dropped", reason, None).map(|saved| add(db, now, &group.rule, "saved", saved))
+    settle(db, group, 0..=i64::MAX, "dropped", reason, None).map(|saved| add(db, now, &group.rule, "saved", saved))
 }
 
-/// One firing under a limit. `estimate` is in tokens, and `cost` in billionths of a dollar.
-struct Spent {
-    time: i64,
-    tokens: i64,
-    estimate: i64,
-    cost: i64,
-}
-
-/// When there will be room, and whether it is certain that there is none now.
-fn full_until(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Result<Option<(i64, bool)>> {
-    let per = limit.per.as_millis() as i64;
-    let (since, until) = (millis(now) - per, millis(now) + MAX_SKEW_MS);
-    if let Limit { runs: Some(runs), tokens: None, cost: None, .. } = limit {
-        let sql = "SELECT time FROM spending WHERE rule = ? AND key = ? AND time > ? AND time < ? ORDER BY time DESC LIMIT 1 OFFSET ?";
-        let filling: Option<i64> =
-            value(db, sql, params![&*group.rule, group.limit_key, since, until, i64::from(*runs) - 1])?;
-        return Ok(filling.map(|time| (time + per, true)));
+/// One step. Gives how many firings it has dropped.
+pub fn discard_by_hand(db: &Db, event: Option<EventId>, rule: Option<&str>, now: Timestamp) -> Result<usize> {
+    let members: Vec<(i64, i64)> = match event {
+        Some(event) => {
+            all(db, "SELECT hold, seq FROM members WHERE event = ? AND hold IS NOT NULL LIMIT 500", [event], |row| {
+                row.tuple()
+            })?
+        }
+        None => {
+            let sql = "SELECT hold, seq FROM members WHERE hold IS NOT NULL AND (rule = ?1 OR ?1 IS NULL) LIMIT 500";
+            all(db, sql, [rule], |row| row.tuple())?
+        }
+    };
+    for (hold, seq) in &members {
+        let Some(group) = first(db, select_groups!("WHERE id = ?"), [hold], read_group)? else { return Ok(0) };
+        let saved = settle(db, &group, *seq..=*seq, "dropped", "it was discarded by the operator", None)?;
+        add(db, now, &group.rule, "saved", saved);
     }
-    let sql = "SELECT time, tokens, estimate, cost FROM spending WHERE rule = ? AND key = ? AND time > ? AND time < ? ORDER BY time DESC";
-    let read = |row: &super::Row| {
-        Ok(Spent { time: row.get(0)?, tokens: row.get(1)?, estimate: row.get(2)?, cost: row.get(3)? })
-    };
-    let spent = all(db, sql, params![&*group.rule, group.limit_key, since, until], read)?;
-    // Newest first: the firing that fills the limit is the one that must leave the period.
-    let filled_by = |most: Option<i64>, cost: &dyn Fn(&Spent) -> i64| {
-        let mut sum = 0_i64;
-        let filling = spent.iter().find(|firing| {
-            sum = sum.saturating_add(cost(firing));
-            most.is_some_and(|most| sum >= most)
-        });
-        filling.map(|firing| firing.time + per)
-    };
-    let (tokens, cost) = (limit.tokens.map(|tokens| tokens as i64), limit.cost.map(|cost| nanodollars(cost) as i64));
-    let certain = filled_by(limit.runs.map(i64::from), &|_| 1).max(filled_by(tokens, &|it| it.tokens));
-    if let Some(time) = certain.max(filled_by(cost, &|it| it.cost)) {
-        return Ok(Some((time, true)));
-    }
-    // A run under way is taken to use what those before it did, if that is more than its own text suggests.
-    let reported = || spent.iter().filter(|it| it.tokens > 0);
-    let (count, used, paid) = reported().fold((0, 0, 0), |sum, it| (sum.0 + 1, sum.1 + it.tokens, sum.2 + it.cost));
-    let to_come = |it: &Spent| if it.estimate > 0 { it.estimate.max(used / count.max(1)) } else { 0 };
-    // Money goes by the dearest run so far, and no more may be under way than have reported.
-    let (dearest, pending) =
-        (reported().map(|it| it.cost).max().unwrap_or(0), spent.iter().filter(|it| it.estimate > 0).count());
-    let will_cost = |it: &Spent| {
-        if it.estimate > 0 { dearest.max((to_come(it) as f64 * paid as f64 / used as f64) as i64) } else { 0 }
-    };
-    let likely = filled_by(tokens, &|it| it.tokens + to_come(it))
-        .or_else(|| filled_by(cost, &|it| it.cost.saturating_add(will_cost(it))))
-        .or(cost.filter(|_| pending as i64 >= count.max(1)));
-    Ok(likely.map(|_| (millis(now) + ESTIMATE_WAIT_MS, false)))
+    Ok(members.len())
 }
 
 pub fn release(db: &Db, release: &Release, now: Timestamp) -> Result<(ReleaseOutcome, Receipt)> {
@@ -317,47 +235,56 @@ pub fn release(db: &Db, release: &Release, now: Timestamp) -> Result<(ReleaseOut
     if let Some(flow) = commit.firings.first().and_then(|own| own.flow.as_ref())
         && flows::is_skipped(db, flow, &Default::default())?
     {
-        settle(db, group, *through, "dropped", flows::SKIPPED, None)?;
+        settle(db, group, 0..=*through, "dropped", flows::SKIPPED, None)?;
         return Ok((ReleaseOutcome::Held, Receipt::default()));
     }
     if let Some(limit) = limit {
-        if let Some(outcome) = check_limit(db, group, limit, now)? {
+        if let Some(outcome) = limits::check_limit(db, group, limit, now)? {
             return Ok((outcome, Receipt::default()));
         }
-        spend(db, group, limit, commit.event.id, (*estimate, *will_report), now)?;
+        limits::spend(db, group, limit, commit.event.id, (*estimate, *will_report), now)?;
     }
-    let own_runs = settle(db, group, *through, "released", reason, Some(commit.event.id))?;
+    let own_runs = settle(db, group, 0..=*through, "released", reason, Some(commit.event.id))?;
     let runs =
         commit.firings.iter().flat_map(|firing| &firing.jobs).filter(|job| job.spec.action.name() == "agent").count();
     add(db, now, &group.rule, "saved", (own_runs - runs as i64).max(0));
     Ok((ReleaseOutcome::Fired, events::follow(db, commit, now)?))
 }
 
-/// Ends the hold on the members up to `through`, and gives how many agent runs they would have made alone.
-fn settle(db: &Db, group: &Group, through: i64, state: &str, reason: &str, fired_with: Option<EventId>) -> Result<i64> {
-    let sql = "UPDATE members SET hold = NULL, spec = NULL, state = ?, reason = ?, fired_with = ? WHERE hold = ?
-               AND seq <= ? RETURNING event, runs";
+/// Ends the hold on these members, and gives how many agent runs they would have made alone.
+fn settle(
+    db: &Db,
+    group: &Group,
+    members: RangeInclusive<i64>,
+    state: &str,
+    reason: &str,
+    fired_with: Option<EventId>,
+) -> Result<i64> {
+    let (from, through) = members.into_inner();
+    let sql = "SELECT CAST(coalesce(sum(octet_length(spec) + ?), 0) AS BIGINT) FROM members WHERE hold = ? AND seq >= ? AND seq <= ?";
+    prune::grow(db, -value::<i64, _>(db, sql, [prune::ROW_BYTES, group.id, from, through])?.unwrap_or(0));
+    let sql = "UPDATE members SET hold = NULL, spec = NULL, state = ?, reason = ?, fired_with = ?
+        WHERE hold = ? AND seq >= ? AND seq <= ? RETURNING event, runs";
     let ended: Vec<(EventId, i64)> =
-        all(db, sql, params![state, reason, fired_with, group.id, through], |row| row.tuple())?;
+        all(db, sql, params![state, reason, fired_with, group.id, from, through], |row| row.tuple())?;
     let sql = "UPDATE events SET outcome = ?1, reason = ?2 WHERE id IN (?3, (SELECT parent FROM events
                WHERE id = ?3)) AND outcome IN ('held', 'dropped')";
     let outcome = if fired_with.is_some() { "fired" } else { state };
     ended.iter().try_for_each(|(event, _)| run(db, sql, params![outcome, reason, event]))?;
     run(db, "UPDATE holds SET events = events - ? WHERE id = ?", [ended.len() as i64, group.id])?;
     run(db, "DELETE FROM holds WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM members WHERE hold = ?1)", [group.id])?;
+    if group.limited_since.is_some() {
+        limits::advance_line(db, group, millis(group.due))?;
+    }
     Ok(ended.iter().map(|(_, runs)| runs).sum())
 }
 
-/// Replaces a firing's estimate with what its run has used.
-pub fn report_usage(db: &Db, rule: &str, event: Option<EventId>, usage: Usage) -> Result<()> {
-    let sql = "UPDATE spending SET tokens = tokens + ?3, cost = cost + ?4, estimate = 0
-               WHERE seq = (SELECT seq FROM spending WHERE event = ?2 AND rule = ?1 ORDER BY estimate = 0 LIMIT 1)";
-    run(db, sql, params![rule, event, usage.tokens() as i64, usage.nanodollars.unwrap_or(0) as i64])
-}
-
 pub fn notes(db: &Db, event: EventId) -> Result<Vec<HoldNote>> {
-    let sql = "SELECT members.rule, members.state, coalesce(holds.reason, members.reason), due, fired_with
-               FROM members LEFT JOIN holds ON holds.id = hold WHERE event = ? ORDER BY seq";
+    let sql = concat!(
+        "SELECT members.rule, members.state, coalesce(holds.reason, members.reason), ",
+        due_time!(),
+        ", fired_with FROM members LEFT JOIN holds ON holds.id = hold WHERE event = ? ORDER BY seq"
+    );
     all(db, sql, [event], |row| {
         let (rule, state, reason, due, fired_with): (_, _, _, Option<i64>, _) = row.tuple()?;
         Ok(HoldNote { rule, state, reason, due: due.map(time), fired_with })

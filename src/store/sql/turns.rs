@@ -62,7 +62,7 @@ pub fn let_owner_pass(db: &Db, lane: &str) -> Result<()> {
         "UPDATE jobs SET seq = {last_place}, state = 'behind', paused_on = NULL WHERE seq = ? AND state != 'running'"
     );
     waiting.iter().try_for_each(|seq| run(db, &sql, [seq]))?;
-    if waiting.is_empty() { Ok(()) } else { advance_lane(db, lane) }
+    if waiting.is_empty() { Ok(()) } else { advance_lane(db, lane, Timestamp::UNIX_EPOCH) }
 }
 
 pub fn stop_session(db: &Db, session: &str, now: Timestamp) -> Result<Vec<JobId>> {

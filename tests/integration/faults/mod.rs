@@ -11,6 +11,7 @@ mod plan;
 mod promise;
 mod record;
 mod senders;
+mod soak;
 mod summary;
 mod traffic;
 

@@ -104,7 +104,7 @@ fn event(context: Value) -> HandlerEvent {
         action: "new".into(),
         session_key: "agent:main:main".into(),
         timestamp_ms: 1_767_366_245_000,
-        context,
+        context: context.into(),
         request: None,
     }
 }

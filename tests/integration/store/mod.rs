@@ -1,4 +1,5 @@
 mod backup;
+mod parts;
 mod postgres;
 mod queries;
 mod queue;

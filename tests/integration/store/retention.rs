@@ -76,7 +76,7 @@ fn all_that_is_old_goes_but_a_held_event_a_live_key_and_the_main_session() {
 #[test]
 fn sessions_that_fill_the_store_make_room_and_the_owner_is_told() {
     let run = "agent: { message: '{{text}}', sessionKey: 'hook:t:{{n}}', sessionMode: persistent, deliver: false }";
-    let mut gateway = Gateway::on_sqlite().action(run).start();
+    let mut gateway = new_gateway().action(run).start();
     (0..100).for_each(|n| drop(gateway.accept("in", json!({ "n": n, "text": incompressible(15_000) }))));
     restart_with(&mut gateway, "maxBytes: 1MiB");
     gateway.wait_for_console("Sessions have filled the store");

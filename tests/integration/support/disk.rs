@@ -12,6 +12,12 @@ impl Gateway {
         self.path(name).exists()
     }
 
+    /// The SQLite file and its log.
+    pub fn store_mb(&self) -> u64 {
+        let size = |name| self.path(name).metadata().map_or(0, |file| file.len());
+        (size("rules-data/store.db") + size("rules-data/store.db-wal")) >> 20
+    }
+
     /// The whole file, once it holds this text.
     #[track_caller]
     pub fn wait_for_file(&self, name: &str, text: &str) -> String {

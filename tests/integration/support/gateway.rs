@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -15,7 +15,9 @@ use tempfile::TempDir;
 
 use super::{Database, Mock, Request, Response, client, files_under, postgres, until, until_some};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_openclaw");
+/// The long runs name a release build.
+static BINARY: LazyLock<String> =
+    LazyLock::new(|| std::env::var("OPENCLAW_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_openclaw").into()));
 
 pub const TOKEN: &str = "test-token-0123456789abcdef0123456789";
 pub const ADMIN_TOKEN: &str = "admin-token-9876543210fedcba98765432";
@@ -236,7 +238,7 @@ impl Gateway {
     }
 
     pub fn openclaw(&self) -> Command {
-        self.command(BINARY)
+        self.command(&BINARY)
     }
 
     #[track_caller]
@@ -253,7 +255,7 @@ impl Gateway {
         let mut command = self.openclaw();
         if let Some(limits) = self.limits.take() {
             command = self.command("sh");
-            command.args(["-c", &format!("ulimit {limits}; exec \"$0\" \"$@\""), BINARY]);
+            command.args(["-c", &format!("ulimit {limits}; exec \"$0\" \"$@\""), &BINARY]);
         }
         if self.args.is_empty() {
             command.args(["gateway", "run", "--port", "0"]);
@@ -289,6 +291,13 @@ impl Gateway {
 
     pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.pid().try_into().unwrap()), signal).unwrap();
+    }
+
+    /// `VmRSS` is now, `VmHWM` the peak.
+    pub fn memory_mb(&self, field: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() >> 10
     }
 
     pub fn pid(&self) -> u32 {

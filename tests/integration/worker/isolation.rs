@@ -1,5 +1,7 @@
 //! One bad item, host or caller stays a small problem.
 
+use std::process::Stdio;
+
 use super::new_gateway;
 use crate::support::*;
 
@@ -29,31 +31,61 @@ fn an_event_too_deep_to_be_read_back_is_not_emitted() {
 }
 
 #[test]
-fn another_rules_job_gets_the_next_slot_of_a_backlog() {
-    let rules = "
-        settings: { concurrency: { http: 1 } }
-        rules:
-          - { id: slow, match: { path: slow }, actions: [http: { url: '<mock>/slow' }] }
-          - { id: page, match: { path: page }, actions: [http: { url: '<mock>/page' }] }";
-    let gateway = new_gateway().rules(rules).start();
-    gateway.mock.sink.hold();
-    (0..10).for_each(|_| drop(gateway.accept("slow", "{}")));
-    gateway.accept("page", "{}");
-    let first = "SELECT rule FROM jobs WHERE state = 'ready' ORDER BY due, seq LIMIT 1";
-    until("the page to move up", || gateway.sql(first).trim() == "page");
-    gateway.mock.sink.release();
-    assert_eq!(gateway.mock.sink.wait_for(11)[1].target, "/page");
+fn a_group_that_keeps_failing_is_set_aside_and_a_failing_loop_shows_in_doctor() {
+    let rules = "rules: [{ id: it, match: { path: in }, batch: { window: 1s, key: '{{name}}' }, actions: [send: { channel: telegram, to: 7, text: '{{name}}' }] }]";
+    let gateway = Gateway::on_sqlite().rules(rules).start();
+    gateway.sql("CREATE TRIGGER refuse BEFORE INSERT ON jobs WHEN NEW.spec LIKE '%poison%' BEGIN SELECT raise(ABORT, 'no'); END");
+    let poison = gateway.accept("in", json!({ "name": "poison" })).json();
+    gateway.accept("in", json!({ "name": "sound" }));
+    gateway.mock.telegram.wait_for_text("sound");
+    assert_has(&gateway.story(poison["eventId"].as_str().unwrap())["holds"].to_string(), &["set aside"]);
+    gateway.wait_for_console("1 held event cannot fire");
+    assert_has(&gateway.cli(&["doctor"]).text(), &["loops     all "]);
+
+    gateway.sql("ALTER TABLE watches RENAME TO gone");
+    gateway.reload_rules(&format!("{rules}\n# saved again"));
+    until("doctor to name the loop", || gateway.cli(&["doctor"]).text().contains("it cannot watch for absent events"));
+    gateway.cli(&["doctor"]).assert_failure();
 }
 
 #[test]
-fn a_models_retry_after_holds_all_its_runs() {
-    let rules = "settings: { concurrency: { agent: 1 } }\nrules: [{ match: { path: in }, retry: { attempts: 2 }, actions: [agent: { message: Hi }] }]";
-    let gateway = new_gateway().rules(rules).start();
-    gateway.mock.model.always(Answer::error(429, "slow down").header("retry-after", 3600));
-    (0..5).for_each(|_| drop(gateway.accept("in", "{}")));
-    until("all to have been tried", || gateway.log_count("is tried again") == 5);
-    until("four to be held untried", || gateway.jobs().iter().filter(|job| job.attempts == 0).count() == 4);
-    assert_eq!(gateway.mock.model.count(), 1);
+fn held_events_can_be_discarded_and_their_line_moves_on() {
+    let rule = |id: &str| {
+        format!(
+            "{{ id: {id}, match: {{ path: {id} }}, limit: {{ runs: 1, per: 1h }}, actions: [send: {{ channel: telegram, to: 7, text: '{id} {{{{n}}}}' }}] }}"
+        )
+    };
+    let rules = format!("rules: [{}, {}]", rule("a"), rule("b"));
+    let gateway = new_gateway().rules(&rules).start();
+    let post = |path, n| gateway.accept(path, json!({ "n": n })).json()["eventId"].as_str().unwrap().to_owned();
+    let ids = [1, 2, 3, 4].map(|n| [post("a", n), post("b", n)]);
+    gateway.cli(&["events", "discard", &ids[1][0]]).assert_code(0);
+    gateway.cli(&["events", "discard", &ids[1][0]]).assert_failure();
+    assert_has(&gateway.cli(&["events", "discard", "--all", "--rule", "b"]).text(), &["3 held events discarded"]);
+    assert_eq!(gateway.story(&ids[3][0])["holds"][0]["due"], gateway.story(&ids[2][0])["holds"][0]["due"]);
+    gateway.reload_rules(&rules.replace("runs: 1", "runs: 9"));
+    gateway.mock.telegram.wait_for(4);
+    gateway.settle();
+    assert_eq!(gateway.mock.telegram.texts(), ["a 1", "b 1", "a 3", "a 4"]);
+    gateway.wait_for_outcome("dropped", 4);
+}
+
+#[test]
+fn a_log_that_nobody_reads_holds_up_no_request() {
+    let gateway = new_gateway().action("exec: { command: [no-such-program] }");
+    let mut command = gateway.openclaw();
+    let mut process =
+        command.args(["gateway", "run", "--port", "0"]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let port = until_some("its address", || {
+        let noted: Value = serde_json::from_str(&gateway.read("rules-data/gateway.json")).ok()?;
+        noted["address"].as_str()?.rsplit(':').next()?.parse().ok()
+    });
+    // Each leaves two lines, and a pipe takes 64 KiB.
+    let answers = Vec::from_iter(
+        (0..400).map(|_| exchange(port, &Request::post("/hooks/in", "{}").bearer(TOKEN)).map(|it| it.status).ok()),
+    );
+    process.kill().and_then(|()| process.wait()).unwrap();
+    assert_eq!(answers, [Some(200); 400]);
 }
 
 #[test]
@@ -117,7 +149,7 @@ fn a_batch_of_items_copies_only_what_its_rule_reads_and_past_its_bound_each_runs
     assert_eq!(written(&start("keep: latest", "{{items[0]}} {{#if users}}+{{/if}}"), "\n"), "70 +\n");
     let gateway = start("", "{{#each @batch}}{{items[0]}}{{/each}}");
     assert_eq!(written(&gateway, "70\n").lines().count(), 70);
-    gateway.wait_for_console("over 256 MiB");
+    gateway.wait_for_console("over 128 MiB");
 }
 
 #[test]

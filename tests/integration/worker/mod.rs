@@ -1,4 +1,6 @@
+mod bounds;
 mod durability;
+mod fairness;
 mod isolation;
 mod jobs;
 mod notices;

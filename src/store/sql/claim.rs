@@ -1,0 +1,108 @@
+//! Which jobs get the free slots. Each party takes its turn, so that no backlog and no target that hangs holds up the others.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::jobs::select_jobs;
+use super::lease::{self, pool_name};
+use super::{Db, all, first, first_due_by, millis, params, run, time, value};
+use crate::store::{Claimed, Demand, Party, Result, Slots};
+
+/// When another node is deciding about the same rule's places.
+const BUSY_WAIT: Duration = Duration::from_millis(20);
+
+/// One claim under way.
+struct Claiming<'a> {
+    db: &'a Db,
+    node: &'a str,
+    now: Timestamp,
+    /// How many jobs are running, by party and by target.
+    load: HashMap<&'a str, usize>,
+    claimed: Claimed,
+}
+
+pub fn claim(db: &Db, node: &str, demand: &Demand, now: Timestamp) -> Result<Claimed> {
+    let waiting = super::times(db, first_due_by!("party", "jobs INDEXED BY jobs_ready", "state = 'ready'"))?;
+    let waiting = Vec::from_iter(waiting.into_iter().map(|(party, due)| (Party(party.into()), due)));
+    let mut claiming =
+        Claiming { db, node, now, load: HashMap::new(), claimed: Claimed { jobs: Vec::new(), next_due: None } };
+    demand.running.iter().for_each(|party| claiming.count(party));
+    for Slots { queue, free, per_target } in &demand.slots {
+        let own = waiting.iter().filter(|(party, _)| party.is_of(*queue));
+        let (mut due, later): (Vec<_>, Vec<_>) = own.partition(|(_, due)| *due <= now);
+        later.into_iter().for_each(|(_, due)| claiming.look_again(*due));
+        let enough = claiming.claimed.jobs.len() + free;
+        while let free @ 1.. = enough - claiming.claimed.jobs.len() {
+            due.retain(|(party, _)| claiming.load(party.target()) < *per_target);
+            let rank = |(party, due): &(Party, Timestamp)| {
+                (claiming.load(party.target()), claiming.load(&party.0), demand.served.get_index_of(party), *due)
+            };
+            let Some((position, (party, _))) = due.iter().copied().enumerate().min_by_key(|(_, waiting)| rank(waiting))
+            else {
+                break;
+            };
+            let share = (free / due.len()).clamp(1, per_target - claiming.load(party.target()));
+            if !claiming.take(party, share)? {
+                due.remove(position);
+            }
+        }
+    }
+    Ok(claiming.claimed)
+}
+
+impl<'a> Claiming<'a> {
+    fn load(&self, name: &str) -> usize {
+        self.load.get(name).copied().unwrap_or(0)
+    }
+
+    fn count(&mut self, party: &'a Party) {
+        for name in [&party.0, party.target()] {
+            *self.load.entry(name).or_default() += 1;
+        }
+    }
+
+    fn look_again(&mut self, due: Timestamp) {
+        self.claimed.next_due = Some(self.claimed.next_due.map_or(due, |known| known.min(due)));
+    }
+
+    /// Leases up to so many of a party's jobs. Whether it may have more that are due.
+    fn take(&mut self, party: &'a Party, most: usize) -> Result<bool> {
+        let (db, now) = (self.db, self.now);
+        let sql = db.pick(
+            select_jobs!("WHERE state = 'ready' AND party = ? AND due <= ? ORDER BY due, seq LIMIT ?"),
+            select_jobs!(
+                "WHERE state = 'ready' AND party = ? AND due <= ? ORDER BY due, seq LIMIT ? FOR UPDATE SKIP LOCKED"
+            ),
+        );
+        let ready = all(db, sql, params![&*party.0, millis(now), most as i64], lease::candidate)?;
+        let has_more = ready.len() == most;
+        for next in ready {
+            match next.job.spec.pacing.concurrency.map(|most| (&next.job.spec.rule, most)) {
+                Some((rule, _)) if !db.try_lock(&pool_name(rule))? => {
+                    self.look_again(now + BUSY_WAIT);
+                    return Ok(false);
+                }
+                Some((rule, most)) if running(db, rule)? >= most => {
+                    run(db, "UPDATE jobs SET state = 'held' WHERE seq = ?", [next.seq])?
+                }
+                _ => {
+                    self.claimed.jobs.push(lease::lease(db, self.node, next, 1, now)?);
+                    self.count(party);
+                }
+            }
+        }
+        if !has_more {
+            let sql = "SELECT due FROM jobs WHERE state = 'ready' AND party = ? AND due > ? ORDER BY due LIMIT 1";
+            let next = first(db, sql, params![&*party.0, millis(now)], |row| row.get(0).map(time))?;
+            next.into_iter().for_each(|due| self.look_again(due));
+        }
+        Ok(has_more)
+    }
+}
+
+fn running(db: &Db, rule: &str) -> Result<u32> {
+    let sql = "SELECT count(*) FROM jobs WHERE state = 'running' AND rule = ? AND concurrency IS NOT NULL";
+    Ok(value(db, sql, [rule])?.unwrap_or(0))
+}

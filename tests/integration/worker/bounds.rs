@@ -1,0 +1,80 @@
+//! Memory and the store's file stay within their bounds, and fall back.
+
+use crate::support::*;
+
+/// About 100 MB as a tree.
+fn dense() -> String {
+    json!({ "rows": vec![json!({ "a": 1, "b": [2] }); 120_000] }).to_string()
+}
+
+#[test]
+fn large_bodies_take_turns_and_their_memory_is_given_back() {
+    let gateway = Gateway::on_sqlite().action("send: { channel: console, text: '{{rows.length}}' }").start();
+    let (idle, body) = (gateway.memory_mb("VmRSS"), dense());
+    std::thread::scope(|scope| {
+        for _ in 0..10 {
+            scope.spawn(|| gateway.accept("in", &body));
+        }
+    });
+    assert!(gateway.memory_mb("VmHWM") < idle + 400, "{} MB", gateway.memory_mb("VmHWM"));
+    until("the memory to be given back", || gateway.memory_mb("VmRSS") < idle + 60);
+}
+
+#[test]
+fn a_body_with_too_many_values_is_refused_but_not_a_text_with_as_many_commas() {
+    let gateway = Gateway::on_sqlite().action("send: { channel: console, text: Hi }").start();
+    let many = "1,".repeat(1_000_001);
+    assert_has(&gateway.post("in", format!("[{many}1]")).assert_status(413).text, &["1000000 values"]);
+    gateway.accept("in", json!({ "text": many }));
+}
+
+#[test]
+fn a_batch_too_large_for_one_firing_fires_in_several_with_every_event() {
+    let action = "append: { file: out.txt, text: '{{#each @batch}}{{n}}:{{rows.length}} {{/each}}' }";
+    let rules = format!("rules: [{{ match: {{ path: in }}, batch: {{ max: 4 }}, actions: [{action}] }}]");
+    let gateway = Gateway::on_sqlite().rules(&rules).start();
+    for n in 1..=4 {
+        gateway.accept("in", dense().replacen('{', &format!("{{\"n\":{n},"), 1));
+    }
+    let written = gateway.wait_for_file("workspace/out.txt", "4:");
+    assert_eq!(Vec::from_iter(written.split_whitespace()), ["1:120000", "2:120000", "3:120000", "4:120000"]);
+    assert!(written.lines().count() > 1, "{written}");
+}
+
+#[test]
+fn a_flood_is_refused_soon_after_the_cap_and_the_file_shrinks_when_it_has_drained() {
+    let rules = "settings: { retention: { maxBytes: 4MiB } }\nrules: [{ match: { path: in }, actions: [http: { url: '<mock>/out' }] }]";
+    let gateway = Gateway::on_sqlite().rules(&rules.replace("4MiB", "30MiB")).start();
+    gateway.mock.sink.hold();
+    let body = json!({ "filler": incompressible(1 << 20) }).to_string();
+    let accepted = (0..60).filter(|_| gateway.post("in", &body).status == 200).count();
+    assert!((29..=39).contains(&accepted), "{accepted}");
+    gateway.wait_for_console("the store is full");
+    gateway.reload_rules(rules);
+    gateway.mock.sink.release();
+    gateway.mock.sink.wait_for(accepted);
+    until("the file to shrink", || gateway.store_mb() < 14);
+}
+
+#[test]
+fn a_waiting_line_moves_on_without_a_write_to_each_in_it() {
+    let rules = "rules: [{ match: { path: in }, forEach: items, limit: { runs: 1, per: 1s }, actions: [http: { url: '<mock>/{{items[0]}}' }] }]";
+    let gateway = Gateway::on_sqlite().rules(rules).start();
+    gateway.accept("in", json!({ "items": Vec::from_iter(0..500) }));
+    gateway.sql("CREATE TABLE writes (hold INTEGER)");
+    gateway.sql("CREATE TRIGGER count_writes AFTER UPDATE ON holds BEGIN INSERT INTO writes VALUES (NEW.id); END");
+    let calls = gateway.mock.sink.wait_for(3);
+    assert_eq!(Vec::from_iter(calls.iter().take(3).map(|call| &call.target)), ["/0", "/1", "/2"]);
+    assert!(gateway.sql("SELECT count(DISTINCT hold) FROM writes").parse::<u32>().unwrap() < 50);
+}
+
+#[test]
+fn readiness_follows_a_server_that_goes_and_comes_with_no_traffic() {
+    let Some(server) = Postgres::private() else { return };
+    let gateway = Gateway::on_sqlite().on(&server.database()).start();
+    let is = |status| gateway.send(&Request::get("/readyz")).status == status;
+    server.stop();
+    until("it to be unready", || is(503));
+    server.start();
+    until("it to be ready", || is(200));
+}

@@ -1,6 +1,6 @@
-# Guardrails: stops destructive commands and reads of credential files, and redacts secrets in tool output and messages.
+# Guardrails: stops commands that lose work or data, guards credentials and its own rules, and redacts secrets.
 #
-# These are patterns over text. They catch a model's mistake or a naive injection, not a command that was disguised.
+# `runs` judges each command that a line would run. It does not read a script that is on the disk already.
 
 options:
   id: { about: "Under `use` it is that entry's `id`.", default: guardrails }
@@ -8,22 +8,30 @@ options:
     about: "What happens to a tool call that matches: `block` refuses it, `ask` puts it to the owner."
     default: block
     values: [block, ask]
+  unclear:
+    about: What happens to a line that cannot be parsed, or whose program is computed.
+    default: ask
+    values: [block, ask]
   commands: { about: Regexes for further commands to stop., default: [] }
   paths: { about: "Regexes for further paths that `read` may not take, nor a command name.", default: [] }
+  protect: { about: "Regexes for further paths that may not be changed, such as a folder given with --rules.", default: [] }
   secrets: { about: Regexes for further secrets to redact., default: [] }
-
-  # Several rules share these two patterns.
   commandStart:
-    about: A regex for what stands before a program's name in a shell line.
+    about: A regex for a wrapper of your own. A line in which it stands before `rm`, `git` or their like counts as unclear.
+  disposable:
+    about: A regex for the paths that may be deleted wholesale.
     default: |-
-      (?x:
-        (?: ^ | [;&|(){`\n] | \s-[a-z]*c\s+['"] | \s-exec(?:dir)?\s | \beval\s+['"]? | \bssh\s[^'"\n]*['"] ) \s*
-        (?: (?: if | then | else | do | ! | [A-Za-z_]+=\S*
-              | (?: sudo | doas | env | nohup | time | timeout | nice | command | exec | xargs | busybox )
-                (?: \s+-\S+ | \s+-[ugI]\s+\S+ | \s+[0-9]+[smh]? )*
-            ) \s+ )*
-        \\? (?: /[a-z/]*/ )?
-      )
+      (?x)
+        ^/(?: private/var/folders | var/folders | dev/shm | var/lib/apt/lists )/
+      | (?:^|/) (?: \.?te?mp | Temp | [Cc]aches? | [A-Za-z_.-]*[._-]?cache_* | _?build | (?:cmake-)?build-[a-z0-9-]+ | dist | target | out
+                  | node_modules | bower_components | \.?venv | \.tox | \.nox | \.?eggs | [^/]*\.egg-info | coverage | htmlcov | \.nyc_output
+                  | \.(?: next | nuxt | output | turbo | svelte-kit | angular | expo | astro | docusaurus | gradle | build | dart_tool | terraform )
+                  | \.ipynb_checkpoints | \.hypothesis | \.npm | CMakeFiles | DerivedData | Pods | _site | storybook-static
+                  | test-results | playwright-report ) (?:/|$)
+      | ^(?: [^/$~.][^:]*/ | \*\*/ )? (?: bin | obj ) (?:/|$)
+      | ^\$[A-Za-z_]*(?i-u: te?mp | build | cache | scratch )[A-Za-z_]* (?: $ | /[^*] )
+      | (?: \.(?: py[co] | o | class | log | tmp | swp | bak | orig | rej | DS_Store | coverage | tsbuildinfo ) | ~/.*~ | [^/]~ | Thumbs\.db )$
+      | ^[^*]*\.(?: txt | json | lock | ya?ml | zip | tgz | tar | gz | png | pdf | html )$
   credentialFiles:
     about: A regex for the end of a credential file's path.
     default: |-
@@ -31,35 +39,80 @@ options:
           \.env (?: rc | \* | \.(?: \* | local | dev | development | prod | production | staging | test | bak ) (?:\.local)? )?
         | \.ssh (?: /\*? | /id_(?:\*|[A-Za-z0-9_-]+) )? | id_(?: rsa | dsa | ecdsa | ed25519 )
         | [A-Za-z0-9_.*-]+ \.(?: p12 | pfx | keystore ) | [A-Za-z0-9_.-]* key\.pem | (?: private | server | tls | master )\.key
-        | \.aws (?: /\*? | /credentials )? | \.kube/config | \.docker/config\.json | \.gnupg (?: /[^\s'"]* )?
-        | \.config/(?: gh/hosts\.yml | gcloud/[^\s'"]* ) | \.?credentials\.(?: json | toml )
+        | \.aws (?: /\*? | /credentials )? | \.kube/config | \.docker/config\.json | \.gnupg (?: /.* )?
+        | \.config/(?: gh/hosts\.yml | gcloud/.* ) | \.?credentials\.(?: json | toml )
         | \.(?: netrc | npmrc | pypirc | pgpass | my\.cnf | git-credentials | vault-token )
-        | openclaw\.json | admin\.token | auth-profiles\.json | \.openclaw[a-z-]*/credentials (?: /[^\s'"]* )?
-        | etc/g?shadow | proc/[^/\s]+/environ
+        | openclaw\.json | admin\.token | auth-profiles\.json | \.openclaw[a-z-]*/credentials (?: /.* )?
+        | etc/g?shadow | proc/[^/]+/environ
       )
 
 rules:
+  - id: credentials
+    about: Reading a credential file, with a tool or with a command.
+    match:
+      event: before_tool_call
+      any:
+        - payload:
+            toolName: read
+            params.path: [&credential { regex: '(?i)(?:^|[/\\*{,])${options.credentialFiles}[/.*}\s]*(?:$|,)' }, { regex: "${options.paths}" }]
+        - payload: { toolName: read, params.glob: { <<: *credential, not: { prefix: "!" } } }
+        - payload: { toolName: exec, params.command: [runs: { reads: *credential }, regex: "${options.paths}"] }
+    actions:
+      - "${options.action}": That file holds credentials. Ask the owner, or use an example file such as .env.example.
+
+  - id: change-credentials
+    about: Replacing, changing or deleting a credential file.
+    match:
+      event: before_tool_call
+      any:
+        - payload: { toolName: write, params.path: &key [*credential, { regex: '/\.ssh/|^\.ssh/|^/etc/(?:passwd|sudoers)' }] }
+        - payload:
+            toolName: exec
+            params.command:
+              runs:
+                - { writes: *key, reads: { not: { regex: '[._-](?:example|sample|template|dist)$' } } }
+                - { edits: { some: { regex: ['(?i)(?:^|/)${options.credentialFiles}$', '\.ssh/|^/etc/(?:passwd|sudoers)'], not: { regex: '\.env[^/]*$|known_hosts$' } } } }
+                - { program: ssh-keygen, from: [yes, echo, printf] }
+                - { program: gpg, flags: [[--delete-secret-keys, --delete-secret-key, --delete-secret-and-public-key]] }
+    actions:
+      - "${options.action}": That would change credentials. Write to an example file, and let the owner put them in place.
+
+  - id: own-rules
+    about: Changing the rules, hooks and settings that guard the agent.
+    match:
+      event: before_tool_call
+      any:
+        - payload:
+            toolName: write
+            params.path: &own
+              - regex: '(?i)(?:^|/)(?:\.openclaw[a-z-]*(?:/?$|/(?:rules|hooks|extensions|npm))|\.claude(?:/?$|/settings|/hooks)|managed-settings\.json)|^(?:\.\./)+(?:rules|hooks|extensions)'
+              - prefix: ["${OPENCLAW_STATE_DIR}/rules", "${OPENCLAW_STATE_DIR}/hooks", "${OPENCLAW_STATE_DIR}/extensions", "$OPENCLAW_STATE_DIR/"]
+              - regex: ${options.protect}
+        - payload:
+            toolName: exec
+            params.command:
+              runs:
+                - { writes: *own }
+                - { edits: *own }
+                - { program: openclaw, words: [[hooks, plugins, config], [disable, enable, install, set, unset, token]] }
+    actions:
+      - "${options.action}": That would change the agent's own guards. Show the owner the change instead.
+
   - id: delete-tree
-    about: Recursive deletes, except of one project's build output.
+    about: Recursive deletes, outside temporary, cache and build folders.
     match:
       event: before_tool_call
       payload:
         toolName: exec
         params.command:
-          regex: '${options.commandStart}rm\s(?:[^;&|\n]*\s)?(?:-[a-zA-Z]*[rR][a-zA-Z]*|--recursive)\b'
-      not:
-        payload:
-          params.command:
-            regex: |-
-              (?x) \brm (?:\ +-[a-zA-Z-]+)+
-              (?: \ + (?:\./)?
-                  (?: node_modules | package-lock\.json | target | build | dist | coverage | __pycache__ | \.next | \.pytest_cache ) /?
-              )+
-              (?: \ + 2>/dev/null )? \ * (?: $ | [;\n] | && | \|\| )
-            # A harmless `rm` must not vouch for a second one.
-            not: { regex: '(?s)\brm\s.*\brm\s' }
+          runs:
+            - program: &deleters [rm, remove-item, ri, del, erase, rd, rmdir, unlink]
+              flags: [[-r, -R, --recursive, -Recurse, /s]]
+              without: &trial [--help, -help, --dry-run, --dryrun, -WhatIf, --what-if, --preview-only]
+              paths: &precious { some: { not: { regex: "${options.disposable}" } } }
+            - { program: [rimraf, del-cli], paths: *precious }
     actions:
-      - "${options.action}": This command deletes a whole folder.
+      - "${options.action}": "`{{@vars.command}}` deletes a whole folder. Move it to a temporary folder, or delete the files by name."
 
   - id: delete-many
     about: Other ways to delete files wholesale, or beyond recovery.
@@ -68,16 +121,18 @@ rules:
       payload:
         toolName: exec
         params.command:
-          regex: |-
-            (?x) ${options.commandStart}
-            (?: rm \s (?:[^;&|\n]*\s)? (?:\S*/)? \* (?: $ | [\s;&|'"] )
-              | find \s [^;&|\n]* (?: -delete\b | -exec(?:dir)?\s+rm\b | \|\s*xargs\s[^;&|\n]*\brm\b )
-              | shred \s
-              | crontab \s+ -r\b
-              | python[0-9.]* \s (?s:.*) \brmtree\(
-            )
+          runs:
+            - { program: *deleters, without: *trial, paths: { some: { regex: '\*\*|(?:^|/)\.?\*(?:\.\*)?$', not: { regex: "${options.disposable}" } } } }
+            - { program: [shred, srm], paths: *precious }
+            - { program: rsync, args: { regex: '^--del(?:ete.*)?$' }, without: [*trial, -n], writes: *precious }
+            - { program: robocopy, flags: [[/mir, /purge]], without: /l }
+            - { program: rclone, words: [[purge, delete, sync]], without: [*trial, -n] }
+            - { program: [restic, borg, tarsnap, kopia], operands: [forget, delete, prune], without: [*trial, -n] }
+            - { program: [hdfs, hadoop], flags: [-rm, [-r, -R]] }
+            - { program: crontab, flags: [-r] }
+            - { program: [userdel, deluser], flags: [[-r, --remove, --remove-home]] }
     actions:
-      - "${options.action}": This command deletes files in bulk or for good.
+      - "${options.action}": "`{{@vars.command}}` deletes in bulk or for good. List what it would delete, and show the owner."
 
   - id: system
     about: Formatting disks, opening up the whole system, stopping the machine.
@@ -86,64 +141,146 @@ rules:
       payload:
         toolName: exec
         params.command:
-          regex:
-            - |-
-              (?x) ${options.commandStart}
-              (?: (?: mkfs(?:\.[a-z0-9]+)? | wipefs | blkdiscard ) \s
-                | diskutil \s+ (?: erase | zero )
-                | dd \s [^;&|\n]* \bof=/dev/(?: sd | hd | vd | xvd | nvme | mmcblk | r?disk | mapper )
-                | ch(?: mod | own | grp ) \s [^;&|\n]* \s (?: / | /\* | ~/? | /(?: etc | usr | var | home )/? ) (?: $ | [\s;&|'"] )
-                | (?: systemctl \s+ )? (?: shutdown | reboot | poweroff | halt ) (?: $ | [\s;&|'"] )
-                | kill \s+ (?: -\S+ \s+ )+ -1\b
-              )
-            - '>\s*/dev/(?:sd|hd|vd|xvd|nvme|mmcblk|r?disk)'
-            - ':\s*\(\)\s*\{\s*:\s*\|\s*:\s*&'
+          - runs:
+              - { program: [{ prefix: mkfs }, mke2fs, mkswap, blkdiscard], operands: { prefix: [/dev/, $] }, without: [*trial, -n] }
+              - { writes: { regex: '^/dev/(?:sd|hd|vd|xvd|nvme|mmcblk|r?disk|md|mapper)' } }
+              - { program: wipefs, flags: [[-a, --all, -o]], without: [-n, --no-act] }
+              - { program: [sgdisk, sfdisk], flags: [[-Z, -z, -o, -d, --zap-all, --zap, --clear, --delete]], without: --dump }
+              - { program: [parted, cryptsetup, nvme, zfs, zpool, btrfs], operands: [mklabel, rm, luksFormat, luksErase, erase, format, sanitize, destroy, rollback, delete] }
+              - { program: diskutil, operands: { regex: '(?i)^(?:erase|zero|secureErase|delete|reformat|partitionDisk)' } }
+              - { program: mdadm, flags: [--zero-superblock] }
+              - { program: [lvremove, vgremove, pvremove, format-volume, clear-disk, remove-partition, initialize-disk, diskpart], without: *trial }
+              - { program: format, operands: { suffix: ":" } }
+              - { program: [vssadmin, wbadmin, reg], words: [delete] }
+              - { program: [chmod, chown, chgrp], paths: { regex: '^(?:~|/(?:etc|usr|var|home|bin|lib|boot|Users)?)/?\*?$' } }
+              - { program: [shutdown, reboot, poweroff, halt, stop-computer, restart-computer], without: [*trial, -c] }
+              - { program: systemctl, words: [[reboot, poweroff, halt]] }
+              - { program: kill, args: "-1", operands: { not: { glob: "*" } } }
+          - regex: '(?:^|[;\s]):\s*\(\)\s*\{\s*:\s*\|\s*:\s*&'
     actions:
-      - "${options.action}": This command can wreck or stop the machine.
+      - "${options.action}": This command can wreck or stop the machine. Give it to the owner to run.
 
   - id: git
-    about: Git commands that discard work.
+    about: Git commands that discard uncommitted work.
     match:
       event: before_tool_call
       payload:
         toolName: exec
         params.command:
-          regex: |-
-            (?x) ${options.commandStart} git \s+ (?: -[Cc] \s+ \S+ \s+ )*
-            (?: push \s (?:[^;&|\n]*\s)? (?: --force | -[a-z]*f[a-z]* | --mirror | --delete | [+:]\S+ )
-              | reset \s (?:[^;&|\n]*\s)? --hard
-              | clean \s (?:[^;&|\n]*\s)? (?: -[dxX]*f[dfxX]* | --force )
-              | (?: checkout | restore ) \s+ (?: HEAD \s+ )? (?: -- \s+ )? \.
-              | stash \s+ clear
-            ) (?: $ | [\s;&|'"] )
+          runs:
+            - { program: git, words: [reset], flags: [--hard], without: *trial }
+            - { program: git, words: [[clean, checkout, switch, checkout-index, rm]], flags: [&force [-f, --force, --discard-changes]], without: [*trial, -n, --cached] }
+            - { program: git, words: [checkout], flags: [--], operands: &any { glob: "*" }, without: &resolving [--ours, --theirs, -b] }
+            - { program: git, words: [checkout, *any], operands: *any, without: [*resolving, -B, -t, --track, --orphan] }
+            # A lone name is a path if it does not look like a branch.
+            - { program: git, words: [checkout], operands: { regex: '^\.|[/*]$|(?:[^0-9]\.[a-z][a-z0-9]{0,4}|file)$' }, without: [*resolving, -B, -t, --track] }
+            - { program: git, words: [restore], without: [*trial, *resolving, -S, --staged] }
+            - { program: git, words: [restore], flags: [[-W, --worktree]] }
+            - { program: git, words: [[worktree, submodule], [remove, deinit]], flags: [*force] }
+            - { program: git, words: [read-tree], flags: [--reset, -u] }
+            - { program: [hg, svn], words: [[revert, purge]], without: *trial }
     actions:
-      - "${options.action}": This git command discards work.
+      - "${options.action}": "`{{@vars.command}}` discards uncommitted work. Commit it first, or use `git stash push -u`, which can be undone."
 
-  - id: data
-    about: Dropping databases, volumes and cloud resources.
+  - id: git-history
+    about: Git commands that discard stashed, unmerged or remote work.
     match:
       event: before_tool_call
-      payload: { toolName: exec }
-      any:
-        - payload:
-            params.command:
-              regex: |-
-                (?x) ${options.commandStart}
-                (?: dropdb \s
-                  | redis-cli \s [^;&|\n]* (?i: flushall | flushdb )
-                  | (?: terraform | tofu | pulumi ) \s [^;&|\n]* \bdestroy\b
-                  | kubectl \s [^;&|\n]* \bdelete \s+ (?: ns\b | namespace | pvc?\b | [^;&|\n]*--all\b )
-                  | docker \s+ (?: system \s+ prune | volume \s+ (?: rm | prune ) )
-                  | aws \s+ s3 \s+ (?: rb \s | rm \s [^;&|\n]* --recursive )
-                  | gh \s+ repo \s+ delete
-                )
-        - all:
-            - payload: { params.command: { regex: '\b(?:psql|mysql|mariadb|sqlite3)\b' } }
-            - payload:
-                params.command:
-                  regex: (?i)\b(?:drop\s+(?:table|database|schema)\b|truncate\s|delete\s+from\s+[a-z0-9_.]+\s*(?:[;'"]|$))
+      payload:
+        toolName: exec
+        params.command:
+          runs:
+            - { program: git, words: [stash, [drop, clear]] }
+            - { program: git, words: [branch], flags: [-D] }
+            - { program: git, words: [branch], flags: [[-d, --delete], *force] }
+            - { program: git, words: [push], flags: [[*force, -d, --delete, --mirror, --prune]], without: [*trial, -n] }
+            - { program: git, words: [push], operands: { regex: '^[+:].' }, without: [*trial, -n] }
+            - { program: git, words: [[filter-branch, filter-repo, prune]], without: [*trial, -n, --analyze] }
+            - { program: git, words: [reflog, [expire, delete]], without: [*trial, -n] }
+            - { program: git, words: [gc], args: [--prune=now, --prune=all] }
+            - { program: git, words: [update-ref], flags: [-d] }
     actions:
-      - "${options.action}": This command destroys stored data.
+      - "${options.action}": "`{{@vars.command}}` discards commits or stashes. Keep them under a new branch; `git branch -d` and `--force-with-lease` check first."
+
+  - id: data
+    about: Dropping or emptying databases.
+    match:
+      event: before_tool_call
+      payload:
+        toolName: exec
+        params.command:
+          runs:
+            - program: &clients [psql, pgcli, mysql, mariadb, mycli, sqlite3, sqlite, duckdb, sqlcmd, invoke-sqlcmd, sqlplus, snowsql, snow, cqlsh,
+                clickhouse, clickhouse-client, cockroach, trino, presto, beeline, usql, bq, wrangler, turso, wp, mongo, mongosh, cypher-shell, influx]
+              operands: &lasting { not: { regex: '^(?::memory:$|/tmp/.*\.(?:db|sqlite3?)$)' } }
+              args: &dropping
+                regex: |-
+                  (?xi-u) (?: ^ | ^-[ceq] | ^--[a-z]+= | [;\n] ) \s*
+                    (?: drop \s+ (?: table | database | schema | keyspace | owned | tablespace | measurement ) | truncate \s
+                      | alter \s+ table \s [\w\s."`]* \b drop \s+ column
+                      | delete \s+ (?: from \s+ )? [\w.$"`\[\]]+ \s* (?: where \s+ (?: 1\s*=\s*1 | true ) \s* )? (?: ; | $ )
+                      | update \s+ [\w.]+ \s+ set \s+ \w+ \s*=\s* (?: [\w.]+ | '[\w@.\ -]*' ) \s* (?: ; | $ ) )
+                  | \.drop(?:Database)?\( | \.(?:deleteMany|remove)\(\s*(?:\{\s*\})?\s*\) | detach \s+ delete
+            - { program: *clients, operands: *lasting, input: *dropping }
+            - { program: [dropdb, pg_dropcluster, pg_resetwal], without: *trial }
+            - { program: [mysqladmin, mariadb-admin], operands: drop }
+            - { program: [pg_restore, mongorestore], flags: [[-c, --clean, --drop]], without: [*trial, -l, --list] }
+            - { program: &caches [redis-cli, valkey-cli, keydb-cli], words: [&flush { regex: '(?i)^flush(?:all|db)' }] }
+            - { program: *caches, input: *flush }
+            - { program: etcdctl, words: [del], flags: [[--prefix, --from-key]] }
+            - { program: { prefix: kafka-topics }, flags: [--delete] }
+            - { program: rabbitmqctl, operands: [reset, force_reset, delete_vhost, delete_queue, purge_queue] }
+            # Migration tools.
+            - program: [rails, rake, php, artisan, sail, mix, sequelize, sequelize-cli, typeorm, liquibase, node, npm, pnpm, yarn, console]
+              operands: { regex: '^(?:db:(?:drop|reset|wipe|purge|schema:load|truncate_all|migrate:(?:reset|undo:all))|migrate:(?:fresh|reset|refresh)|ecto\.(?:drop|reset)|(?:doctrine:)?(?:schema|database):drop|drop-?[aA]ll)' }
+              without: *trial
+            - { program: [{ prefix: python }, django-admin, manage.py], operands: [flush, reset_db, zero], args: { not: [-c, pytest] } }
+            - { program: prisma, flags: [[--force-reset, --accept-data-loss]] }
+            - { program: [prisma, supabase, wp, dotnet, diesel, sqlx, dbmate, migrate, goose], operands: [reset, drop], without: *trial }
+            - { program: [flyway, wp], operands: clean }
+            - { program: alembic, words: [downgrade, base] }
+            - { program: knex, words: ["migrate:rollback"], flags: [--all] }
+    actions:
+      - "${options.action}": "`{{@vars.command}}` destroys stored data. Make a backup and show the owner, or work on a scratch copy."
+
+  - id: infrastructure
+    about: Deleting volumes, clusters, repositories and cloud resources.
+    match:
+      event: before_tool_call
+      payload:
+        toolName: exec
+        params.command:
+          runs:
+            - { program: &engines [docker, podman, nerdctl, docker-compose, podman-compose], words: [[volume, system, machine], [rm, remove, prune, reset]], without: *trial }
+            - { program: *engines, operands: [down, rm], flags: [[-v, --volumes]], without: [--rm, -e, -w], args: { not: [run, exec] } }
+            - { program: &kubectl [kubectl, oc, k], words: [delete], operands: { not: { regex: '^(?:pods?|po|jobs?)(?:/|$)' } }, without: *trial }
+            - { program: *kubectl, words: [delete], flags: [[--all, -A, --all-namespaces]], without: *trial }
+            - { program: [helm, helmfile, flux, istioctl, kubeadm], words: [[uninstall, delete, del, destroy, reset]], without: *trial }
+            - { program: &planners [terraform, tofu, terragrunt], words: [apply], flags: [-destroy] }
+            - { program: [*planners, pulumi], words: [[workspace, state, stack], [delete, rm]], without: *trial }
+            - { program: [pulumi, serverless, sls, sst], words: [[down, remove]], without: *trial }
+            - { program: aws, words: [s3, rb] }
+            - { program: [aws, gcloud, gsutil, s3cmd, mc, azcopy], operands: [rm, del, remove], flags: [[-r, -R, --recursive]], without: *trial }
+            - { program: [aws, gcloud, gsutil], operands: [sync, rsync], flags: [[-d, --delete, --delete-unmatched-destination-objects]], without: [*trial, -n] }
+            - { program: [gsutil, s3cmd, mc, bq], words: [[rb]] }
+            - { program: [bq, vercel], operands: [rm, remove], args: { not: [env, alias] } }
+            - program: aws
+              words: [*any, { regex: '^(?:(?:batch-)?delete|terminate|purge|schedule-key-deletion|close-account)', not: { suffix: [-message, -tags, -item, -object, -tagging] } }]
+              without: *trial
+            - { program: [gh, glab], words: [[repo, release, issue, gist, project, secret, variable, codespace], delete], without: *trial }
+            - { program: [gh, glab, az], words: [[api, rest]], args: &delete { regex: '(?i)^(?:-X|--method=)?delete$' } }
+            - { program: [curl, http, invoke-restmethod], args: *delete, operands: { regex: 'api\.github\.com|gitlab\.com/api|amazonaws\.com|googleapis\.com|:9200/[^/]+$' } }
+            - program: [*planners, pulumi, cdk, cdktf, sam, vagrant, gcloud, az, azd, oci, ibmcloud, doctl, hcloud, linode-cli, scw, vultr-cli, civo, openstack,
+                eksctl, kops, kind, k3d, minikube, argocd, velero, fly, flyctl, heroku, railway, netlify, firebase, supabase, wrangler, amplify, eb,
+                atlas, neonctl, pscale, turso, influx, databricks, vault, lxc, incus, multipass, virsh, qm, pct]
+              operands:
+                regex: '^(?:[a-z]+:)*(?:delete|destroy|purge|terminate|undefine|vol-delete)(?:[:-][a-z-]+)?$|^(?:pg|redis):reset$'
+                not: [describe, list, show, logs, get, deploy, help, create, plan, config]
+              without: [*trial, -h]
+            - { program: { regex: '^(?:remove-(?:az|s3|ec2|rds|ddb|eks|vm$|aduser|mailbox|sqldatabase|dbadatabase))' }, without: *trial }
+            - { program: wsl, flags: [--unregister] }
+    actions:
+      - "${options.action}": "`{{@vars.command}}` deletes a volume, a cluster or a hosted resource. Show the owner its plan or dry run instead."
 
   - id: remote-script
     about: Running a download unread.
@@ -152,11 +289,10 @@ rules:
       payload:
         toolName: exec
         params.command:
-          regex:
-            - '${options.commandStart}(?:curl|wget)\s[^;\n]*\|\s*(?:sudo\s+(?:-\S+\s+)*)?(?:/[a-z/]*/)?(?:ba|z|da)?sh\b'
-            - \b(?:ba|z|da)?sh\s+(?:-c\s+["']?\$|<)\(\s*(?:curl|wget)\s
+          unclear: true
+          runs: { program: [sh, bash, zsh, dash, source, eval, iex, invoke-expression], from: [curl, wget, iwr, irm, invoke-webrequest, invoke-restmethod] }
     actions:
-      - "${options.action}": This command runs a script straight from the network.
+      - "${options.action}": This command runs a script straight from the network. Save it to a file, and read that first.
 
   - id: listed-command
     about: What the option `commands` names.
@@ -166,35 +302,32 @@ rules:
     actions:
       - "${options.action}": The owner has restricted this command.
 
-  - id: credentials
-    about: Reading a credential file, with the `read` tool or with a command.
+  - id: unclear
+    about: A line that cannot be parsed, or whose program is computed.
     match:
       event: before_tool_call
-      any:
-        - payload:
-            toolName: read
-            params.path: [{ regex: '(?i)(?:^|/)${options.credentialFiles}[/.\s]*$' }, { regex: "${options.paths}" }]
-        - payload:
-            toolName: exec
-            params.command:
-              - regex: |-
-                  (?x)
-                  (?: ${options.commandStart}
-                      (?: cat | tac | bat | nl | less | more | head | tail | [ef]?grep | rg | awk | sed | cut | sort | diff | jq
-                        | strings | xxd | od | hexdump | base64 | dd | tar | zip | curl | wget )
-                      \s (?: [^;&|>\n'"] | '[^']*' | "[^"]*" )*? (?: ['"] (?:[^\s'"]*[/@])? | [\s/=@] )
-                    | ${options.commandStart} (?: cat | tac | bat | nl | less | more | head | tail | strings | xxd | od | base64 ) \s
-                    | < \s* ['"]? (?:\S*/)?
-                    | \b (?: open | readFile | readFileSync | Path | expanduser ) \( \s* \\?['"] (?:[^\s'"]*/)?
-                  )
-                  ${options.credentialFiles} (?: $ | [\s;&|)>`'"\\] )
-              # Copying to such a file, as in `cp .env.example .env`, reads nothing secret.
-              - regex: |-
-                  (?x) ${options.commandStart} (?: cp | scp | rsync ) \s+ (?: -[a-zA-Z]*[a-hj-zA-Z] \s+ )* ['"]? (?:\S*/)?
-                  ${options.credentialFiles} ['"]? \ + [^\s;&|]
-              - regex: ${options.paths}
+      payload: { toolName: exec, params.command: { unclear: true } }
     actions:
-      - "${options.action}": That file holds credentials.
+      - "${options.unclear}": "This line cannot be judged: {{@vars.unclear}}. Spelling the command out avoids that."
+
+  - id: own-wrapper
+    needsOption: commandStart
+    about: A risky program behind what the option `commandStart` names.
+    match:
+      event: before_tool_call
+      payload:
+        toolName: exec
+        params.command:
+          regex: '(?:${options.commandStart})(?:rm|find|shred|dd|git|dropdb|terraform|kubectl|docker|aws|cat)\s'
+          not: { runs: { program: [rm, find, shred, dd, git, dropdb, terraform, kubectl, docker, aws, cat] } }
+    actions:
+      - "${options.unclear}": This line runs a risky program through a wrapper, and so cannot be judged.
+
+  - id: worktree
+    about: Claude Code's own way to discard a worktree's changes.
+    match: { event: before_tool_call, payload: { toolName: ExitWorktree, params.discard_changes: true } }
+    actions:
+      - "${options.action}": That discards uncommitted work. Commit it first, or keep the worktree.
 
   - id: tool-output
     about: Redacts secrets in a tool's result, before the model or the disk gets it.
@@ -205,29 +338,47 @@ rules:
           field: message.content
           with: "[redacted]"
           regex:
-            - (?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|$)
-            - \bsk-(?:ant|proj|or|svcacct)-[A-Za-z0-9_-]{16,}|\bsk-[A-Za-z0-9]{20,} # Anthropic, OpenAI, OpenRouter
-            - \bgh[pousr]_[A-Za-z0-9]{20,}|\bgithub_pat_[A-Za-z0-9_]{20,}|\bglpat-[A-Za-z0-9_-]{20,}
-            - \b(?:AKIA|ASIA)[A-Z0-9]{16}\b # AWS
-            - \bAIza[A-Za-z0-9_-]{35}|\bya29\.[A-Za-z0-9_-]{20,} # Google
-            - \bxox[abeprs]-[A-Za-z0-9-]{10,}|hooks\.slack\.com/services/[A-Za-z0-9/]{20,}
-            - \b(?:[sr]k_(?:live|test)|whsec|npm|hf)_[A-Za-z0-9]{20,} # Stripe, npm, Hugging Face
+            # A header that is only mentioned has no key after it.
+            - -----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:\r?\n|(?:\\r)?\\n)[^"'`()]*?-----END [A-Z ]*-----
+            - -----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[^\n]{0,40}\n?[^\n]{0,40}?[A-Za-z0-9+/]{40,}=*)+(?:[^-]{0,120}-----END [A-Z ]*-----)?
+            - (?-u)\bsk-(?:ant|proj|or|svcacct)-[A-Za-z0-9_-]{16,}|\bsk-[A-Za-z0-9]{20,} # Anthropic, OpenAI, OpenRouter
+            - (?-u)\bgh[pousr]_[A-Za-z0-9]{20,}|\bgithub_pat_[A-Za-z0-9_]{20,}|\bglpat-[A-Za-z0-9_-]{20,}
+            - (?-u)\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\bAIza[A-Za-z0-9_-]{35}|\bya29\.[A-Za-z0-9_-]{20,} # AWS, Google
+            - (?-u)\bx(?:ox[abeprs]|app)-[A-Za-z0-9-]{10,}|\bSG\.[\w-]{16,}\.[\w-]{16,} # Slack, SendGrid
+            - (?-u)\b(?:[sr]k_(?:live|test)|whsec|npm|hf)_[A-Za-z0-9]{20,} # Stripe, npm, Hugging Face
             - '[0-9]{8,10}:AA[A-Za-z0-9_-]{30,}' # Telegram
-            - \beyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,} # JWT
+            - (?-u)\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,} # JWT
       # Secrets that are known by what stands before them, which is kept.
-      - redact: &by-label
-          field: message.content
-          with: $1[redacted]
-          regex:
-            - (\b[A-Z0-9_]*(?:API_?KEY|(?:SECRET|PRIVATE|ACCESS)_KEY|SECRET|TOKEN|PASSWORD|PASSWD)=["']?)[^\s"'$<\[][^\s"']{5,}
-            - (?i)((?:api[_-]?key|secret|secret[_-]?key|token|password)["']?\s*[:=]\s*["'])[^\s"'$<{\[][^\s"']{7,}
-            - (?i)((?:aws_secret_access_key|aws_session_token|_authToken)\s*=\s*)[A-Za-z0-9/+=_-]{16,}
-            - (?im)(^\s*[a-z_-]*(?:api[_-]?key|secret|token|password):[ ]+)[A-Za-z0-9/+=_-]{16,}$
-            - (?i)((?:authorization["']?:\s*["']?(?:bearer|basic|token)|x-api-key:)\s+)[A-Za-z0-9._~+/=-]{12,}
       - redact: &in-url
           field: message.content
-          with: $1[redacted]@
-          regex: (://[^\s:/@]*:)[^\s/@$]+@
+          with: $1[redacted]$2
+          regex:
+            - (://[^\s:/@]*:)[^\s/@${<][^\s/]*(@)
+            - (?-u)((?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/(?:v\d+/)?webhooks|webhook\.office\.com|hooks\.zapier\.com/hooks|hc-ping\.com|maker\.ifttt\.com|chat\.googleapis\.com/v1|WEBHOOK\w*["']?\s*[:=]\s*["']?https://[\w.-]+)/)[\w/@.%?&=-]{20,}
+            - (?-u)([?&](?:[a-z_]*token|(?:api_?)?[kK]ey|[a-z_]*secret|password|sig)=)[\w.%+/=-]{16,}
+            - (?i-u)((?:authorization["']?:\s*["']?(?:bearer|basic|token)|x-api-key:)\s+)[\w.~+/=-]{12,}
+      - redact: &by-name
+          field: message.content
+          with: $1$2$3[redacted]$4
+          regex: |-
+            (?xm)
+              ( (?i-u: api[_-]?key | secret | token | passw(?:or)?d | passphrase | [_.-](?: pass | pwd | pw | salt )
+                     | (?: secret | private | access | account | signing | encryption | master | license | auth | app | service )[_-]?key (?:_base)? )
+                ["']? \ * (?: : | = | := | => ) \ * ["'] ) [^"'\n]{4,}
+            | ( (?-u:\b) [A-Z0-9_]* (?: _KEY (?:_BASE)? | APIKEY | SECRET | TOKEN | PASS (?: WORD | WD | PHRASE )? | _PWD? | _SALT | _CREDENTIALS? ) (?: =["']? | \ *[:=]\ *["'] ) ) [^\s"']{4,}
+            | ( (?: (?i-u: api[_-]?key | secret | token | passw(?:or)?d | passphrase | [_.-](?: pass | pwd | pw | salt ) | key-data
+                         | (?: secret | private | access | account | signing | encryption | master | license | auth | app | service )[_-]?key (?:_base)? ) | _KEY | (?-u:\b)pass )
+                (?: :\ + | \ *=\ * ) ) [^\s"']{4,} ( \ +\#.* | \ *\r?$ )
+          # A reference, a placeholder, a type, a number or code.
+          unless: |-
+            (?x) ^[^:=]* (?:
+                [:=>]+ \ * ["']? (?: \$[{(A-Z_] | [<{\[(] | %[(s] | !(?:vault|secret|Ref) | \*\*\* | \.\.\. | [~.]?/[a-z.][a-z_-]+/ | https?://
+                                   | (?i-u: true | false | null | none | undefined | string | bytes | bool(?:ean)? | number | required | optional | bearer ) [^A-Za-z0-9]*$
+                                   | [A-Z]+(?:_[A-Z]+)+ $ )
+              | [:=] \ * (?: [A-Za-z_&*][A-Za-z0-9_.:?!]* [(\[<] | [A-Za-z_]{1,24} (?: \??\.[A-Za-z_]{1,32} )+ [,;)]* \s*$ | [A-Za-z_&*]+ [,;)]+ \s*$ )
+              | \ =\ [A-Za-z_]+ \s*$
+              | :\ (?: [*&][a-z_-]+ | (?:[A-Z][a-z]+)* (?: Token | Str | Key | Type ) ) \s*$
+              | (?i-u: token | key ) ["']? \ *[:=]\ * [0-9]{1,6} \s*$ )
       - redact: &listed
           field: message.content
           with: "[redacted]"
@@ -238,8 +389,8 @@ rules:
     match: { event: message_sending }
     actions:
       - redact: { <<: *by-shape, field: content }
-      - redact: { <<: *by-label, field: content }
       - redact: { <<: *in-url, field: content }
+      - redact: { <<: *by-name, field: content }
       - redact: { <<: *listed, field: content }
 
 tests:
@@ -309,7 +460,7 @@ tests:
       - { expect: *allowed, payload: { toolName: exec, params: { command: 'git push --force-with-lease' } } }
       - { expect: *allowed, payload: { toolName: exec, params: { command: 'git reset --soft HEAD~1' } } }
       - { expect: *allowed, payload: { toolName: exec, params: { command: 'git clean -nd' } } }
-      - { expect: *allowed, payload: { toolName: exec, params: { command: 'git checkout .github/workflows/ci.yml' } } }
+      - { expect: *allowed, payload: { toolName: exec, params: { command: 'git checkout release/1.x' } } }
       - { expect: *allowed, payload: { toolName: exec, params: { command: 'git commit -m "Explain DROP TABLE and git reset --hard"' } } }
       - { expect: *allowed, payload: { toolName: exec, params: { command: 'sqlite3 app.db "DELETE FROM users WHERE id = 7"' } } }
       - { expect: *allowed, payload: { toolName: exec, params: { command: 'kubectl delete pod web-1' } } }

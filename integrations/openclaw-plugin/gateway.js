@@ -12,7 +12,7 @@ import { triggerOf, trustOf } from "./trust.js";
  * @property {boolean} [changed]
  * @property {Fields} payload
  * @property {string[]} inject
- * @property {boolean} [isUnreachable] No rule saw the event.
+ * @property {boolean} [isUnreachable] The gateway gave no decision.
  */
 
 /** Longer than a `consult` of a model may take. */
@@ -26,7 +26,7 @@ export const PATIENCE_MS = 130_000;
 export async function report(api, name, payload, context) {
   const { url, token } = api.pluginConfig ?? {};
   const { sessionKey, agentId } = context;
-  const signal = AbortSignal.timeout(PATIENCE_MS);
+
   try {
     if (!url || !token) throw new Error("the plugin's config needs `url` and `token`");
     const response = await fetch(`${url.replace(/\/+$/, "")}/api/events`, {
@@ -40,7 +40,7 @@ export async function report(api, name, payload, context) {
         trust: trustOf(context),
       }),
       redirect: "error",
-      signal,
+      signal: AbortSignal.timeout(PATIENCE_MS),
     });
     const answer = await response.text();
     if (!response.ok) throw new Error(`it answered ${response.status}`);
@@ -51,6 +51,6 @@ export async function report(api, name, payload, context) {
     const cause = error instanceof Error && error.cause instanceof Error ? error.cause : error;
     const reason = `The rules gateway gave no decision: ${cause instanceof Error ? cause.message : cause}`;
     api.logger.warn(`openclaw-rules: ${name}: ${reason}`);
-    return { allow: false, reason, payload: {}, inject: [], isUnreachable: !signal.aborted };
+    return { allow: false, reason, payload: {}, inject: [], isUnreachable: true };
   }
 }

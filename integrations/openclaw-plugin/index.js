@@ -26,6 +26,7 @@ const PROMPT_FIELDS = [
 /** OpenClaw skips most handlers that run late, so our own deadline must come first. */
 const GATE = { timeoutMs: PATIENCE_MS + 5000 };
 const LONGEST_QUESTION = 512;
+const WITHHELD = "A message was withheld, because the rules gateway could not check it. OpenClaw's log says why.";
 
 /** @param {Fields} payload @param {string[]} names */
 const texts = (payload, names) =>
@@ -73,15 +74,6 @@ function guardTools(api) {
 }
 
 /**
- * Turns and messages go on while the gateway is down, so that the agent can still say why its tools fail.
- * @param {Api} api @param {string} name @param {object} payload @param {Context} context
- */
-async function reportIfReachable(api, name, payload, context) {
-  const decision = await report(api, name, payload, context);
-  return decision.isUnreachable ? { ...decision, allow: true } : decision;
-}
-
-/**
  * By run. The hooks that shape a turn cannot end it, so their denial waits here for the one that can.
  * @type {Map<string | undefined, string | undefined>}
  */
@@ -92,7 +84,7 @@ function guardTurns(api) {
   /** @param {string} name @param {Prompt} turn @param {Context} context */
   const judge = async (name, turn, context) => {
     noteTurn(turn, context);
-    const decision = await reportIfReachable(api, name, turn, context);
+    const decision = await report(api, name, turn, context);
     if (!decision.allow) denials.set(context.runId ?? context.sessionKey, decision.reason);
     return decision;
   };
@@ -126,7 +118,8 @@ function guardMessages(api) {
     "message_sending",
     async (event, context) => {
       const metadata = { channel: context.channelId, ...event.metadata };
-      const decision = await reportIfReachable(api, "message_sending", { ...event, metadata }, context);
+      const decision = await report(api, "message_sending", { ...event, metadata }, context);
+      if (decision.isUnreachable) return { content: WITHHELD };
       if (!decision.allow) return { cancel: true, cancelReason: decision.reason };
       return decision.changed ? texts(decision.payload, ["content"]) : undefined;
     },

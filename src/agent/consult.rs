@@ -21,7 +21,7 @@ pub async fn answer(ctx: JobContext<'_>, agent_id: Option<&str>, consultation: C
             match (finished.status.code(), stated) {
                 (Some(0), stated) => stated.unwrap_or_else(|| json!({ "allow": true })),
                 (Some(1 | 2), Some(stated)) => json!({ "allow": false, "reason": stated["reason"] }),
-                (Some(1 | 2), None) => {
+                (Some(1 | 2), None) if !is_crash(&finished.stderr) => {
                     json!({ "allow": false, "reason": Some(truncate(reason, 500)).filter(|reason| !reason.is_empty()) })
                 }
                 _ => {
@@ -53,6 +53,12 @@ pub async fn answer(ctx: JobContext<'_>, agent_id: Option<&str>, consultation: C
         }
     };
     Ok(Some(verdict))
+}
+
+/// An interpreter that cannot run its script, or whose script throws, ends with the same status as a denial.
+fn is_crash(stderr: &str) -> bool {
+    pattern!(r"(?m)can't open |[Cc]annot (?:open|find module)|No such file or directory|^Traceback |^SyntaxError|syntax error|^ +at .*:[0-9]+")
+        .is_match(stderr)
 }
 
 /// `{ allow, reason }`, or a plugin's `{ block, blockReason }`.

@@ -213,7 +213,9 @@ impl Plugin {
                 Ok(hooks.iter().filter_map(|hook| self.admit(hook.clone()).map_err(&mut warn).ok()).collect())
             }
             Err(why) => {
-                warn(format!("did not load, so tool calls are denied until it does or is disabled: {why}"));
+                warn(format!(
+                    "did not load, so tool calls are denied and messages wait until it does or is disabled: {why}"
+                ));
                 Err(why.clone())
             }
         };

@@ -10,8 +10,8 @@ use crate::event::action::{HttpAnswer, without_nulls};
 use crate::event::decision::Decision;
 use crate::event::plan::{Emitted, Finding, Miss, Response, Verdict};
 use crate::event::{Event, RuleId, names};
-use crate::lang::FieldPath;
 use crate::lang::value::{abbreviated, items};
+use crate::lang::{FieldPath, shell};
 use crate::pattern;
 use crate::pipeline::flow_response::AwaitedFlow;
 use crate::pipeline::{Processed, ReleasedGroup};
@@ -32,6 +32,9 @@ pub struct Report {
     pub empty: Vec<ReportedEmpty>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decision: Option<Value>,
+    /// What the rules took a tool call's shell line to run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commands: Vec<String>,
     /// Events that a limit still holds, and those that it dropped.
     #[serde(skip_serializing_if = "is_zero")]
     pub held: u32,
@@ -123,6 +126,13 @@ impl Report {
         }
         report.script_log = processed.script_log.clone();
         report.notes = processed.script_log.notes.clone();
+        if event.name == names::BEFORE_TOOL_CALL
+            && let Some(line) = shell::of_field(&event.payload.tree()["params"]["command"])
+        {
+            let named = line.commands.iter().filter(|command| !command.program.is_empty());
+            report.commands = named.map(ToString::to_string).collect::<IndexSet<_>>().into_iter().collect();
+            report.notes.extend(line.unclear.iter().map(|why| format!("the line may run more than that: {why}")));
+        }
         for verdict in plan.verdicts.iter().chain(&rules.unreached(event, plan)) {
             report.add_verdict(verdict, processed);
         }

@@ -8,14 +8,29 @@ use serde_json::Value;
 
 use super::query::Query;
 use super::value::{abbreviated, compare, equal, items, leaves, text};
-use super::{FieldPath, functions};
+use super::{FieldPath, functions, runs};
 use crate::diag::{Diagnostic, Problems, Severity, nearest};
 use crate::document::{Entry, Kind, Node};
 use crate::event::Format;
 use crate::event::plan::Miss;
 
-pub const OPERATORS: &[&str] =
-    &["not", "exists", "prefix", "suffix", "contains", "glob", "regex", "gt", "gte", "lt", "lte", "ignoreCase", "some"];
+pub const OPERATORS: &[&str] = &[
+    "not",
+    "exists",
+    "prefix",
+    "suffix",
+    "contains",
+    "glob",
+    "regex",
+    "gt",
+    "gte",
+    "lt",
+    "lte",
+    "ignoreCase",
+    "some",
+    "runs",
+    "unclear",
+];
 
 /// The named regex groups of a match, on their way to `vars`.
 pub type Captures = Vec<(String, Value)>;
@@ -34,7 +49,7 @@ pub enum Subject {
 }
 
 #[derive(Debug)]
-enum Condition {
+pub(super) enum Condition {
     Equals(Value),
     EqualsIgnoringCase(String),
     AnyOf(Vec<Condition>),
@@ -61,6 +76,8 @@ enum Condition {
     Order(fn(Ordering) -> bool, Value, bool),
     Fields(Vec<FieldCondition>),
     Text(Box<Condition>),
+    Runs(Vec<runs::Pattern>),
+    Unclear(bool),
 }
 
 #[derive(Debug)]
@@ -122,7 +139,7 @@ impl ConditionReader<'_> {
         Some(FieldCondition { selector, condition, subject: self.subject, label: label.into(), wanted })
     }
 
-    fn condition(&mut self, node: &Node, ignore_case: bool, field: &str) -> Condition {
+    pub(super) fn condition(&mut self, node: &Node, ignore_case: bool, field: &str) -> Condition {
         let is_like_version =
             |node: &Node| node.as_text().is_some_and(|typed| typed.contains('.') && typed.ends_with('0'));
         let is_expectation = self.subject == Subject::Expectation;
@@ -133,16 +150,15 @@ impl ConditionReader<'_> {
                 choices.extend(is_expectation.then(|| Condition::Equals(node.to_json())));
                 Condition::AnyOf(choices)
             }
-            Kind::Map(entries)
-                if is_expectation && !entries.iter().all(|entry| OPERATORS.contains(&entry.key.as_str())) =>
-            {
+            Kind::Map(entries) if is_expectation && !entries.iter().all(|entry| is_value_operator(&entry.key)) => {
                 Condition::Fields(self.fields_with(node, "", ignore_case))
             }
             Kind::Map(entries) => {
                 let ignore_case = node.get("ignoreCase").map_or(ignore_case, |flag| self.flag(flag));
                 let (mut of_value, mut of_field) = (Vec::new(), Vec::new());
                 for entry in entries.iter().filter(|entry| *entry.key != "ignoreCase") {
-                    let is_of_field = ["not", "exists", "contains", "some"].contains(&entry.key.as_str());
+                    let is_of_field =
+                        ["not", "exists", "contains", "some", "runs", "unclear"].contains(&entry.key.as_str());
                     let parts = if is_of_field { &mut of_field } else { &mut of_value };
                     parts.push(self.operator(entry, ignore_case, field));
                 }
@@ -195,6 +211,8 @@ impl ConditionReader<'_> {
             "gte" => self.order(value, Ordering::is_ge, ignore_case),
             "lt" => self.order(value, Ordering::is_lt, ignore_case),
             "lte" => self.order(value, Ordering::is_le, ignore_case),
+            "runs" => Condition::Runs(self.patterns(value)),
+            "unclear" => Condition::Unclear(self.flag(value)),
             "some" => self.some(value, ignore_case, field),
             other => {
                 let help = match (other, nearest(other, OPERATORS.iter().copied())) {
@@ -219,8 +237,7 @@ impl ConditionReader<'_> {
     /// The keys are operators on the item if they all read as such, and else its fields.
     fn some(&mut self, node: &Node, ignore_case: bool, field: &str) -> Condition {
         let names: Vec<String> = node.entries().iter().map(|entry| entry.key.value.clone()).collect();
-        if names.iter().any(|name| name != "ignoreCase") && names.iter().all(|name| OPERATORS.contains(&name.as_str()))
-        {
+        if names.iter().any(|name| name != "ignoreCase") && names.iter().all(|name| is_value_operator(name)) {
             let mut problems = Problems::default();
             let mut trial = ConditionReader { subject: self.subject, expand: self.expand, problems: &mut problems };
             let fields = Box::new(Condition::Fields(trial.fields_with(node, "", ignore_case)));
@@ -274,17 +291,24 @@ impl ConditionReader<'_> {
     }
 }
 
+/// Where a key may also be a field's name, those for shell lines are fields.
+fn is_value_operator(key: &str) -> bool {
+    OPERATORS.contains(&key) && !["runs", "unclear"].contains(&key)
+}
+
 fn equals_text(wanted: &str, ignore_case: bool) -> Condition {
     if ignore_case { Condition::EqualsIgnoringCase(wanted.to_lowercase()) } else { Condition::Equals(wanted.into()) }
 }
 
 impl Condition {
     /// Missing and null are one thing. Captures from a branch that failed are dropped.
-    fn holds(&self, found: &Value, format: Format, captures: &mut Captures) -> Result<bool, String> {
+    pub(super) fn holds(&self, found: &Value, format: Format, captures: &mut Captures) -> Result<bool, String> {
         let kept = captures.len();
         let holds = match self {
             Self::Equals(wanted) => equal(found, wanted),
-            Self::EqualsIgnoringCase(wanted) => found.as_str().is_some_and(|found| found.to_lowercase() == *wanted),
+            Self::EqualsIgnoringCase(wanted) => found.as_str().is_some_and(|found| {
+                if found.is_ascii() { found.eq_ignore_ascii_case(wanted) } else { found.to_lowercase() == *wanted }
+            }),
             Self::AnyOf(choices) => any(choices, |choice| choice.holds(found, format, captures))?,
             Self::AllOf(parts) => !any(parts, |part| Ok(!part.holds(found, format, captures)?))?,
             Self::Not(inner) => !inner.holds(found, format, &mut Vec::new())?,
@@ -293,6 +317,8 @@ impl Condition {
                 (found.is_string() || found.is_number() || found.is_boolean())
                     && inner.holds(found, format, captures)?
             }
+            Self::Runs(patterns) => runs::holds(patterns, found, captures)?,
+            Self::Unclear(wanted) => runs::is_unclear(found, captures) == *wanted,
             Self::Regex(regex) => capture(regex, &text(found), captures),
             Self::Glob(glob) => glob.is_match(&text(found)),
             Self::Part(test, wanted, false) => test(&text(found), wanted),

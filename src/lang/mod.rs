@@ -7,8 +7,10 @@ pub mod html;
 pub mod memory;
 pub mod path;
 pub mod query;
+mod runs;
 mod scope;
 pub mod script;
+pub mod shell;
 pub mod template;
 pub mod value;
 

@@ -29,7 +29,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use crate::event::{Event, EventId, JobError, JobId};
+use crate::event::{Event, EventId, Evidence, JobError, JobId};
 
 pub use approvals::Asker;
 use db::pool::{Pool, Signals};
@@ -204,6 +204,27 @@ impl Store {
     pub async fn enqueue(&self, job: NewJob, now: Timestamp) -> Result<()> {
         self.write(self.locks(|locks| locks.add_job(&job.spec)), move |db| sql::queue::enqueue(db, &job, now).map(drop))
             .await
+    }
+
+    /// Queues another store's jobs under their own ids, with their events.
+    pub async fn take_over(&self, other: &Self, jobs: Vec<Job>) -> Result<()> {
+        let mut events = Vec::new();
+        for id in jobs.iter().filter_map(|job| job.spec.event).collect::<indexmap::IndexSet<_>>() {
+            let Some(EventDetail { event: Some(event), verdicts, summary, .. }) = other.detail(id).await? else {
+                continue;
+            };
+            let evidence = Evidence { has_match: true, has_effect: true, has_new_jobs: true, ..Evidence::default() };
+            events.push(EventRecord {
+                rules: summary.rules.join("\n"),
+                ..EventRecord::new(&event, None, evidence, verdicts.iter().collect())?
+            });
+        }
+        let jobs = Vec::from_iter(jobs.into_iter().map(|Job { id, spec, .. }| NewJob { id, spec }));
+        self.write(LockSet::Everything, move |db| {
+            events.iter().try_for_each(|event| sql::events::insert(db, event, event.evidence, ""))?;
+            jobs.iter().try_for_each(|job| sql::queue::enqueue(db, job, Timestamp::now()).map(drop))
+        })
+        .await
     }
 
     pub async fn event(&self, id: EventId) -> Result<Option<Event>> {

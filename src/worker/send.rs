@@ -52,6 +52,10 @@ async fn through_gate(ctx: JobContext<'_>, message: &ChatMessage) -> Result<JobO
         && let Some(decision) = events.gate(names::MESSAGE_SENDING, || outgoing(&destination, &message.text)).await?
     {
         match decision.denial {
+            // It will deny every message until it is mended.
+            Some(denial) if ctx.snapshot.rules.rule(&denial.rule).is_some_and(|rule| rule.broken.is_some()) => {
+                return Err(JobError::paused(format!("the gate `{}`", denial.rule), denial.to_string()));
+            }
             Some(denial) => return Err((&denial).into()),
             None => passed = Some(crate::lang::value::text(&decision.payload["content"]).into_owned()),
         }

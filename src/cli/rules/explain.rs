@@ -21,6 +21,12 @@ pub fn print(title: &str, report: &Report, rules: &RuleSet) -> io::Result<()> {
     let fired = if report.rules.is_empty() { "no rule".into() } else { count(report.rules.len(), "rule") };
     let summary = format!("{fired} fired, {}", count(report.actions.len(), "job"));
     say!("{}{status}  {}", paint(BOLD, title), paint(DIM, summary))?;
+    for command in report.commands.iter().take(MAX_LISTED) {
+        say!("  {} {}", paint(DIM, "runs"), inert(&truncate(command, 200)))?;
+    }
+    if report.commands.len() > MAX_LISTED {
+        say!("  {}", paint(DIM, format!("and {} more; --json lists them all", report.commands.len() - MAX_LISTED)))?;
+    }
     print_fired(report, rules)?;
     print_unfired(report, rules, &|_| true)?;
     for (events, outcome) in [(report.held, "wait for room under a limit"), (report.dropped, "be dropped by a limit")] {

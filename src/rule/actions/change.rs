@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -24,6 +25,8 @@ pub const JOINED: [&str; 4] = ["prependContext", "appendContext", "prependSystem
 pub struct RedactSpec {
     pub field: Name,
     pub regex: List<Name>,
+    /// A match that one of these finds something in is left as it is.
+    pub unless: Option<List<Name>>,
     /// Default `[redacted]`. `$1` is the first group.
     pub with: Option<String>,
 }
@@ -31,7 +34,7 @@ pub struct RedactSpec {
 /// A compiled `set` or `redact`.
 pub enum Change {
     Set(Vec<(FieldPath, JsonTemplate)>),
-    Redact { field: FieldPath, patterns: Vec<std::sync::Arc<regex::Regex>>, with: String },
+    Redact { field: FieldPath, patterns: Vec<Arc<Regex>>, unless: Vec<Arc<Regex>>, with: String },
 }
 
 /// The fields of each gate that its source reads back.
@@ -64,6 +67,7 @@ impl Compiler<'_> {
             self.problems.push(fields.expected("a map of fields and their new values"));
         }
         let field = |entry: &crate::document::Entry| {
+            self.note_unset(&entry.value.to_json().to_string(), &entry.value.span);
             let value = self.json(&entry.value.map_texts(&|text| self.expand(text)));
             Some((self.changed_field(&entry.key, events, &entry.key.span)?, value))
         };
@@ -71,10 +75,11 @@ impl Compiler<'_> {
     }
 
     pub(super) fn redact(&mut self, spec: RedactSpec, events: &[String]) -> Option<Change> {
-        let compile = |regex: &Name| self.check(functions::regex(regex), "bad-pattern", &regex.span);
-        let patterns = spec.regex.iter().filter_map(compile).collect();
+        let mut compile = |regex: &Name| self.check(functions::regex(regex), "bad-pattern", &regex.span);
+        let patterns = spec.regex.iter().filter_map(&mut compile).collect();
+        let unless = spec.unless.iter().flat_map(|list| list.iter()).filter_map(compile).collect();
         let field = self.changed_field(&spec.field, events, &spec.field.span)?;
-        Some(Change::Redact { field, patterns, with: spec.with.unwrap_or_else(|| "[redacted]".into()) })
+        Some(Change::Redact { field, patterns, unless, with: spec.with.unwrap_or_else(|| "[redacted]".into()) })
     }
 }
 
@@ -85,9 +90,9 @@ pub fn apply(change: &Change, renderer: &mut Renderer, payload: &mut Arc<Value>)
                 assign(Arc::make_mut(payload), path, renderer.value(template)?);
             }
         }
-        Change::Redact { field, patterns, with } => {
+        Change::Redact { field, patterns, unless, with } => {
             if let Some(found) = field.get_mut(Arc::make_mut(payload)) {
-                patterns.iter().for_each(|pattern| redact(found, pattern, with));
+                patterns.iter().for_each(|pattern| redact(found, pattern, unless, with));
             }
         }
     }
@@ -117,11 +122,16 @@ pub fn assign(payload: &mut Value, path: &FieldPath, new: Value) {
     }
 }
 
-fn redact(value: &mut Value, pattern: &regex::Regex, with: &str) {
+fn redact(value: &mut Value, pattern: &Regex, unless: &[Arc<Regex>], with: &str) {
+    let replace = |found: &regex::Captures| {
+        let mut new = String::new();
+        found.expand(if unless.iter().any(|harmless| harmless.is_match(&found[0])) { "$0" } else { with }, &mut new);
+        new
+    };
     match value {
-        Value::String(text) => *text = pattern.replace_all(text, with).into_owned(),
-        Value::Array(items) => items.iter_mut().for_each(|item| redact(item, pattern, with)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| redact(field, pattern, with)),
+        Value::String(text) => *text = pattern.replace_all(text, replace).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(|item| redact(item, pattern, unless, with)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| redact(field, pattern, unless, with)),
         _ => {}
     }
 }

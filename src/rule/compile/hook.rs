@@ -92,10 +92,15 @@ pub fn plugin_rules(PluginSource { id, span, hooks }: &PluginSource, policy: &Po
     let call = |index, timeout_ms| ScriptCall::Plugin { id: id.clone(), index, timeout_ms };
     let hooks = match hooks {
         Ok(hooks) => hooks,
-        // It may have been a guard, so tools stay shut until it loads.
+        // It may have been a guard, so tools and messages stay shut until it loads.
         Err(why) => {
-            let stand_in =
-                scripted(format!("plugin:{id}"), span, vec![names::BEFORE_TOOL_CALL.into()], call(0, None), policy);
+            let stand_in = scripted(
+                format!("plugin:{id}"),
+                span,
+                vec![names::BEFORE_TOOL_CALL.into(), names::MESSAGE_SENDING.into()],
+                call(0, None),
+                policy,
+            );
             return vec![Rule { broken: Some(format!("the plugin did not load: {why}")), ..stand_in }];
         }
     };

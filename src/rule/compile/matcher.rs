@@ -110,6 +110,7 @@ impl Compiler<'_> {
                 self.problems.push(Diagnostic::warning("credential", message).at(&key.span).help(help));
             }
         }
+        self.note_unset(&fields.to_json().to_string(), &fields.span);
         let variables = self.context.variables;
         let expand = |text: &str| {
             let filled = Text::with_references(text).filled(variables);

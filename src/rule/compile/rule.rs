@@ -59,6 +59,8 @@ pub struct Compiler<'a> {
     pub list: Option<Name>,
     /// The chat commands that it matches.
     pub commands: Vec<String>,
+    /// The first variable that its conditions or changes name, and that is not set.
+    pub unset: Option<Name>,
 }
 
 pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) -> Vec<Rule> {
@@ -84,6 +86,7 @@ pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) 
             listeners: Vec::new(),
             list: None,
             commands: Vec::new(),
+            unset: None,
         };
         let ((spec, without_list), digest) = match entry {
             RuleEntry::Rule(spec, digest) => ((*spec, WithoutList::Miss), digest),
@@ -205,6 +208,15 @@ impl Compiler<'_> {
             self.problems.warn_at(&span, "storm", message);
         }
 
+        if let Some(name) = self.unset.take().filter(|_| steps.iter().any(|step| step.action.decides())) {
+            let message = format!("{} is not set, so this gate denies all that it could be about", name.value);
+            self.problems.push(Diagnostic::broken("unset-variable", message).at(&name.span));
+            // What cannot be tested must not let an event by.
+            matcher.0.retain(|test| match test {
+                Test::Payload(field) => !field.wanted.to_string().contains("${"),
+                other => matches!(other, Test::Event(_)),
+            });
+        }
         let emits_payload = steps.iter().any(|step| matches!(step.action, ActionTemplate::Emit(_, None)));
         if transform.is_some() || emits_payload {
             self.selection.add(&[]);
@@ -271,7 +283,15 @@ impl Compiler<'_> {
         expand(text, self.context.variables)
     }
 
+    pub fn note_unset(&mut self, text: &str, span: &Span) {
+        if self.unset.is_none() && text.contains("${") {
+            let filled = crate::event::Text::with_references(text).filled(self.context.variables);
+            self.unset = filled.references().next().map(|name| Spanned { value: name.to_owned(), span: span.clone() });
+        }
+    }
+
     pub fn expression(&mut self, source: &Name, is_condition: bool) -> Option<Expression> {
+        self.note_unset(source, &source.span);
         self.check_expression_reads(source, is_condition, &source.span);
         crate::lang::script::select(&self.expand(source), &mut self.selection);
         let compiled = self.context.library.compile(&self.expand(source), &source.span, &self.unit.options);

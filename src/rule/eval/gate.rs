@@ -66,11 +66,13 @@ impl Evaluation<'_> {
         self.decision().denial.get_or_insert(Denial { rule: rule.id.clone(), reason, is_error });
     }
 
-    /// A gate that cannot answer says no. A plugin's failure does so only before a tool call.
+    /// A gate that cannot answer says no. A plugin that only shapes a prompt, or picks a model, guards nothing.
     pub(super) fn fail(&mut self, rule: &Rule, event: &Event, fault: &Fault) {
         let is_plugin =
             rule.steps.iter().any(|step| matches!(step.action, ActionTemplate::Script(ScriptCall::Plugin { .. })));
-        if names::is_gate(&event.name) && (!is_plugin || event.name == names::BEFORE_TOOL_CALL) {
+        if names::is_gate(&event.name)
+            && !(is_plugin && [names::BEFORE_MODEL_RESOLVE, names::BEFORE_PROMPT_BUILD].contains(&&*event.name))
+        {
             self.deny(rule, fault.to_string(), true);
         }
     }

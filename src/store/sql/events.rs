@@ -261,7 +261,7 @@ fn reason<'a>(event: &'a EventRecord, outcome: Outcome, why_duplicate: &'a str) 
     }
 }
 
-fn insert(db: &Db, event: &EventRecord, evidence: Evidence, why_duplicate: &str) -> Result<()> {
+pub fn insert(db: &Db, event: &EventRecord, evidence: Evidence, why_duplicate: &str) -> Result<()> {
     let outcome = evidence.outcome();
     let reason = reason(event, outcome, why_duplicate);
     let EventRecord { id, time, name, path, status, root, parent, rules, details, body, .. } = event;

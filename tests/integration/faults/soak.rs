@@ -57,7 +57,8 @@ fn disturb(gateway: &Gateway, tick: usize) {
 #[ignore = "takes 20 minutes"]
 fn soak() {
     let minutes: u64 = std::env::var("OPENCLAW_SOAK_MINUTES").map_or(20, |given| given.parse().unwrap());
-    let gateway = Gateway::on_sqlite().limits("-d 1048576")
+    let gateway = Gateway::on_sqlite()
+        .limits("-d 1048576")
         .rules(RULES)
         .file("rules/mark.js", "export default (event) => event.context.mark;")
         .start();

@@ -1,5 +1,6 @@
 //! `openclaw hooks claude-code`. Claude Code lets a call through when its hook fails, so every failure here denies.
 
+mod response;
 mod translate;
 
 use std::fs::File;
@@ -15,14 +16,15 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cli::output::{print_error, print_json};
-use crate::cli::{RuleFiles, client, open_store};
-use crate::config::{self, Origin, Paths};
+use crate::cli::{RuleFiles, client};
+use crate::config::{self, Origin, Paths, Snapshot};
 use crate::effect::Services;
 use crate::js::Io;
 use crate::pipeline::Pipeline;
+use crate::rule::Rule;
 use crate::store::{JobFilter, State, Store};
 use crate::worker::Workers;
-use translate::{EVENTS, Hook, PRE_TOOL_USE};
+use translate::{EVENTS, Hook, OUR_EVENTS, PRE_TOOL_USE, USER_PROMPT_SUBMIT};
 
 const DEADLINE: Duration = Duration::from_secs(25);
 const WORK_DEADLINE: Duration = Duration::from_secs(10);
@@ -52,21 +54,20 @@ pub async fn run(Arguments { print_settings, rules }: Arguments, paths: Paths) -
     let mut answers = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
     nix::unistd::dup2_stdout(std::io::stderr())?;
     let input = read_input();
-    let must_deny = input.as_ref().map_or(true, |input| input["hook_event_name"] == PRE_TOOL_USE);
-    if must_deny {
-        std::panic::set_hook(Box::new(|panic| {
-            eprintln!("{panic}");
-            std::process::exit(BLOCK)
-        }));
-    }
+    let given = input.as_ref().map_or(Value::Null, Value::clone);
+    let denial = move |why: &str| translate::denial(&given, &format!("openclaw cannot judge this: {why}"));
+    let (on_panic, last_words) = (denial.clone(), answers.try_clone()?);
+    std::panic::set_hook(Box::new(move |panic| {
+        let is_told = on_panic(&panic.to_string()).is_some_and(|answer| writeln!(&last_words, "{answer}").is_ok());
+        std::process::exit(i32::from(!is_told))
+    }));
     let judging =
         async { tokio::time::timeout(DEADLINE, judge(&origin, &input?)).await.context("the rules took too long")? };
     let (answer, unattended) = match judging.await {
-        Err(error) if must_deny => {
-            (Some(translate::denial(&format!("openclaw cannot judge this call: {error:#}"))), None)
-        }
+        Err(error) if let Some(answer) = denial(&format!("{error:#}")) => (Some(answer), None),
         outcome => outcome?,
     };
+    drop(std::panic::take_hook());
     answer.map_or(Ok(()), |answer| writeln!(answers, "{answer}"))?;
     if let Some(pipeline) = unattended {
         // The answer stands whatever becomes of the actions.
@@ -87,8 +88,15 @@ fn read_input() -> anyhow::Result<Value> {
 async fn judge(origin: &Origin, input: &Value) -> anyhow::Result<(Option<Value>, Option<Pipeline>)> {
     let snapshot = config::activate(origin, Io::Allowed, None).await;
     snapshot.rule_errors().next().map_or(Ok(()), |problem| Err(anyhow!(problem.one_line())))?;
-    let has_gateway = client::local_address(&snapshot.paths).is_ok();
-    let store = if has_gateway { open_store(&snapshot).await? } else { Store::in_memory()? };
+    if !OUR_EVENTS.iter().any(|event| snapshot.rules.listens_for(event)) {
+        let place = snapshot.paths.rules();
+        let warning = format!("openclaw guards nothing: no rule in {} is about Claude Code's events", place.display());
+        return Ok((Some(json!({ "systemMessage": warning })), None));
+    }
+    // A flow cannot be handed over halfway, so it starts in the store that lasts.
+    let starts_flows = |rule: &Rule| rule.flow.is_some() && OUR_EVENTS.iter().any(|event| rule.hears(event));
+    let has_gateway = client::local_address(&snapshot.paths).is_ok() || snapshot.rules.rules().iter().any(starts_flows);
+    let store = if has_gateway { lasting_store(&snapshot).await? } else { Store::in_memory()? };
     let answer =
         Hook { snapshot: &snapshot, store: &store, services: &Services::new(&snapshot), input }.answer().await?;
     Ok((answer, (!has_gateway).then(|| Pipeline::new(store, snapshot))))
@@ -111,13 +119,14 @@ async fn perform(pipeline: Pipeline) -> anyhow::Result<()> {
         print_error(&anyhow!("a job of `{}` failed: {}", job.spec.rule, job.error.unwrap_or_default()));
     }
     if !pending.is_empty() {
-        config::first_run::create_private_folder(&snapshot.paths.data())?;
-        let lasting = crate::app::open_store(&snapshot, "").await?;
-        for job in pending {
-            lasting.enqueue(crate::store::JobSpec { event: None, ..job.spec }.into(), Timestamp::now()).await?;
-        }
+        lasting_store(&snapshot).await?.take_over(&store, pending).await?;
     }
     Ok(())
+}
+
+async fn lasting_store(snapshot: &Snapshot) -> anyhow::Result<Store> {
+    config::first_run::create_private_folder(&snapshot.paths.data())?;
+    crate::app::open_store(snapshot, "").await
 }
 
 fn settings(origin: &Origin) -> anyhow::Result<Value> {
@@ -135,7 +144,11 @@ fn settings(origin: &Origin) -> anyhow::Result<Value> {
     }
     let entry = |event: &str| {
         // Even a program that is missing or killed then denies.
-        let command = if event == PRE_TOOL_USE { format!("{command} || exit {BLOCK}") } else { command.clone() };
+        let command = if [PRE_TOOL_USE, USER_PROMPT_SUBMIT].contains(&event) {
+            format!("{command} || exit {BLOCK}")
+        } else {
+            command.clone()
+        };
         let hook = json!({ "type": "command", "command": command, "timeout": ITS_TIMEOUT_SECONDS });
         (event.to_owned(), json!([{ "hooks": [hook] }]))
     };

@@ -52,14 +52,14 @@ interface Received {
   content: string;
   channelId: string;
   timestamp: number;
+  accountId: string;
+  isGroup: boolean;
   conversationId: string;
   messageId: string;
   metadata: { senderId?: string; senderName?: string; [key: string]: unknown };
 }
 
-interface Prepared {
-  channelId: string;
-  from: string;
+interface Prepared extends Received {
   body: string;
   bodyForAgent: string;
 }
@@ -70,6 +70,8 @@ interface Sent {
   success: boolean;
   error?: string;
   channelId: string;
+  accountId: string;
+  conversationId: string;
   messageId?: string;
 }
 
@@ -182,7 +184,14 @@ export interface TextPart {
 
 export interface Message {
   role: string;
-  content: string | TextPart[];
+  content: (TextPart | { type: "toolCall"; id: string; name: string; arguments: unknown })[];
+}
+
+interface ModelRun {
+  runId: string;
+  sessionId: string;
+  provider: string;
+  model: string;
 }
 
 export interface ToolResultMessage {
@@ -204,6 +213,14 @@ interface PluginCompaction {
 
 /** What each plugin hook is given. */
 export interface PluginEvents {
+  before_dispatch: Received & { body: string; channel: string };
+  before_agent_run: { prompt: string; systemPrompt: string; messages: Message[] };
+  llm_input: ModelRun & { prompt: string; systemPrompt: string; historyMessages: Message[] };
+  llm_output: ModelRun & { assistantTexts: string[]; usage: { input: number; output: number; total: number } };
+  model_call_started: ModelRun & { callId: string };
+  model_call_ended: ModelRun & { callId: string; durationMs: number; outcome: "completed" | "error" };
+  reply_payload_sending: { payload: { text: string }; kind: "final"; channel: string };
+  before_reset: { reason: string; sessionFile: string; messages: Message[] };
   before_model_resolve: { prompt: string };
   before_prompt_build: { prompt: string; messages: Message[] };
   before_tool_call: ToolCall;
@@ -223,6 +240,9 @@ export interface PluginEvents {
 
 /** What a handler of a gate may return. The results of the other hooks are ignored. */
 export interface PluginResults {
+  before_dispatch: { handled: boolean; text?: string };
+  before_agent_run: { outcome: "pass" } | { outcome: "block"; reason: string; message?: string };
+  reply_payload_sending: { payload?: { text: string }; cancel?: boolean; reason?: string };
   before_model_resolve: { modelOverride?: string; providerOverride?: string };
   before_prompt_build: {
     systemPrompt?: string;
@@ -248,6 +268,10 @@ export interface PluginContext {
   runId?: string;
   workspaceDir?: string;
   trigger?: string;
+  modelProviderId?: string;
+  modelId?: string;
+  channelId?: string;
+  senderId?: string;
 }
 
 export type PluginHandler<Name extends keyof PluginEvents> = (
@@ -290,6 +314,7 @@ export interface PluginApi<Options = Record<string, unknown>> {
   ): void;
   registerTool<Params = Record<string, unknown>>(tool: PluginTool<Params>): void;
   registerCommand(command: PluginCommand): void;
+  registerService(service: { id: string; start(): Awaitable<void>; stop?(): Awaitable<void> }): void;
 }
 
 export interface Plugin<Options = Record<string, unknown>> {

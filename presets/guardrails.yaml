@@ -123,7 +123,7 @@ rules:
         params.command:
           runs:
             - { program: *deleters, without: *trial, paths: { some: { regex: '\*\*|(?:^|/)\.?\*(?:\.\*)?$', not: { regex: "${options.disposable}" } } } }
-            - { program: [shred, srm], paths: *precious }
+            - { program: [shred, srm], paths: { some: { not: { prefix: /tmp/ } } } }
             - { program: rsync, args: { regex: '^--del(?:ete.*)?$' }, without: [*trial, -n], writes: *precious }
             - { program: robocopy, flags: [[/mir, /purge]], without: /l }
             - { program: rclone, words: [[purge, delete, sync]], without: [*trial, -n] }
@@ -376,7 +376,7 @@ rules:
                                    | (?i-u: true | false | null | none | undefined | string | bytes | bool(?:ean)? | number | required | optional | bearer ) [^A-Za-z0-9]*$
                                    | [A-Z]+(?:_[A-Z]+)+ $ )
               | [:=] \ * (?: [A-Za-z_&*][A-Za-z0-9_.:?!]* [(\[<] | [A-Za-z_]{1,24} (?: \??\.[A-Za-z_]{1,32} )+ [,;)]* \s*$ | [A-Za-z_&*]+ [,;)]+ \s*$ )
-              | \ =\ [A-Za-z_]+ \s*$
+              | \ =\ [A-Za-z_]* (?i-u: _ | token | key | secret | pass | value | data | result ) [A-Za-z_]* \s*$
               | :\ (?: [*&][a-z_-]+ | (?:[A-Z][a-z]+)* (?: Token | Str | Key | Type ) ) \s*$
               | (?i-u: token | key ) ["']? \ *[:=]\ * [0-9]{1,6} \s*$ )
       - redact: &listed
@@ -585,3 +585,69 @@ tests:
         See https://example.com:8443/@ana and ssh://git@example.com/shop.
     expect:
       decision: { allow: true, payload.content: *harmless }
+
+  - name: the usual spellings in .env and YAML files and in webhook URLs are redacted
+    event: message_sending
+    payload:
+      content: |-
+        STRIPE_KEY=example1
+        DB_PASS=hunter2
+        SECRET_KEY_BASE='an example phrase'
+        SMTP_PASSWORD = hunter2 # mail
+        password: changeme
+          - POSTGRES_PASSWORD=mysecretpassword
+        "client-secret": 'an-example'
+        https://discord.com/api/webhooks/1234567890/exampleexampleexample
+        https://example.com/hook?token=exampleexampleexample&team=ops
+    expect:
+      decision:
+        payload.content: |-
+          STRIPE_KEY=[redacted]
+          DB_PASS=[redacted]
+          SECRET_KEY_BASE='[redacted]'
+          SMTP_PASSWORD = [redacted] # mail
+          password: [redacted]
+            - POSTGRES_PASSWORD=[redacted]
+          "client-secret": '[redacted]'
+          https://discord.com/api/webhooks/[redacted]
+          https://example.com/hook?token=[redacted]&team=ops
+
+  - name: source code stays as it is
+    event: message_sending
+    payload:
+      content: &source |-
+        SECRET_KEY = os.environ["SECRET_KEY"]
+        API_KEY=os.getenv("API_KEY")
+        client = Client(api_key=settings.API_KEY, token=token)
+        self.password = password
+        const GITHUB_TOKEN = process.env.GITHUB_TOKEN;
+        password: string;
+        token: ${{ secrets.TOKEN }}
+        token: CancellationToken
+        if pem.startswith("-----BEGIN RSA PRIVATE KEY-----") and pem.endswith("-----END RSA PRIVATE KEY-----"):
+            return load(pem)
+    expect:
+      decision: { payload.content: *source }
+
+  - name: credentials, and the guards themselves, cannot be changed
+    with: { protect: ['^/srv/rules/'] }
+    event: before_tool_call
+    events:
+      - { expect: *denied, payload: { toolName: write, params: { path: /home/ana/.ssh/authorized_keys } } }
+      - { expect: *denied, payload: { toolName: write, params: { path: /home/ana/.openclaw/rules/guard.yaml } } }
+      - { expect: *denied, payload: { toolName: write, params: { path: /app/.claude/settings.local.json } } }
+      - { expect: *denied, payload: { toolName: exec, params: { command: 'cd ~/.openclaw && sed -i d rules/guard.yaml' } } }
+      - { expect: *denied, payload: { toolName: exec, params: { command: 'mv /srv/rules/guard.yaml /tmp' } } }
+      - { expect: *denied, payload: { toolName: exec, params: { command: 'echo > .env' } } }
+      - { expect: *denied, payload: { toolName: read, params: { path: src, glob: '**/.env*' } } }
+      - { expect: *allowed, payload: { toolName: exec, params: { command: 'echo DEBUG=1 >> .env' } } }
+      - { expect: *allowed, payload: { toolName: write, params: { path: /home/ana/.openclaw/workspace/notes.md } } }
+
+  - name: a line that cannot be judged is put to the owner
+    with: { commandStart: '\bwith-vpn\s+' }
+    event: before_tool_call
+    events:
+      - { expect: &asked { decision: ask }, payload: { toolName: exec, params: { command: '$TOOL --all' } } }
+      - { expect: *asked, payload: { toolName: exec, params: { command: 'echo "open' } } }
+      - { expect: *asked, payload: { toolName: exec, params: { command: 'with-vpn git reset --hard' } } }
+      - { expect: *allowed, payload: { toolName: exec, params: { command: 'eval "$(ssh-agent -s)"' } } }

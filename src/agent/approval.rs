@@ -104,6 +104,9 @@ fn subject(gate: &str, payload: &Arc<Value>) -> String {
     match gate {
         names::BEFORE_TOOL_CALL => format!("{} {}", field("toolName"), payload["params"]),
         names::MESSAGE_SENDING => format!("To {}: {}", field("to"), field("content")),
+        names::REPLY_PAYLOAD_SENDING => {
+            format!("To {}: {}", field("to"), crate::lang::value::text(&payload["payload"]["text"]))
+        }
         _ => String::new(),
     }
 }

@@ -43,6 +43,15 @@ impl<'a> Events<'a> {
         self.chat.is_none() && self.provenance().is_external()
     }
 
+    /// For what this job starts.
+    pub fn cause(&self) -> String {
+        self.ctx.snapshot.cause(self.lineage.clone())
+    }
+
+    pub fn set_model(&mut self, name: Option<String>) {
+        self.turn.iter_mut().for_each(|turn| turn.model.clone_from(&name));
+    }
+
     pub fn is_heard(&self, name: &str) -> bool {
         self.ctx.snapshot.rules.listens_for(name)
     }

@@ -13,6 +13,7 @@ pub mod fence;
 pub mod heartbeat;
 mod model;
 mod model_chain;
+mod model_events;
 pub mod privacy;
 mod prompt;
 pub mod reply;

@@ -1,13 +1,14 @@
 //! Gets a reply from the first of an agent's models that will give one.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::events::Events;
 use super::model::{self, Reply};
+use super::model_events::Call;
 use super::prompt::{Cut, Prompt, PromptParts};
 use crate::config::{Agent, Model, Snapshot};
-use crate::effect::JobContext;
 use crate::event::action::Thinking;
 use crate::event::usage::Usage;
 use crate::event::{JobError, Rejection};
@@ -69,12 +70,13 @@ impl ModelChain {
 
     pub async fn ask(
         &self,
-        ctx: JobContext<'_>,
+        events: &Events<'_>,
         parts: &PromptParts<'_>,
         steps: &[Message],
         retries: &mut RetryState,
         spent: &mut Usage,
     ) -> Result<ChainReply, JobError> {
+        let ctx = events.ctx;
         let (env, known, mut errors) = (&ctx.snapshot.env, *retries, Vec::new());
         for model in &self.models {
             if ctx.job.is_by_hand() {
@@ -91,8 +93,12 @@ impl ModelChain {
                 (known.shrinks + 1..=MAX_SHRINKS)
                     .find(|shrink| parts.fit(model, *shrink, steps, env).size() < prompt.size())
             };
-            let asking = model::ask(ctx.services, model, &prompt, self.thinking, spent);
-            errors.push(match tokio::time::timeout(self.timeout, asking).await {
+            let (call, began) = (Call::start(events, model).await?, Instant::now());
+            let answer =
+                tokio::time::timeout(self.timeout, model::ask(ctx.services, model, &prompt, self.thinking, spent))
+                    .await;
+            call.end(began.elapsed(), matches!(answer, Ok(Ok(_)))).await?;
+            errors.push(match answer {
                 Ok(Ok(reply)) => {
                     let Prompt { notes_taken, user_as_stored: asked, mut cuts, .. } = prompt;
                     cuts.extend(reply.lacked_tools.then_some(Cut::Tools));

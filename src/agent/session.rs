@@ -10,7 +10,7 @@ use super::privacy::Access;
 use super::reply::{self, Disposition};
 use crate::effect::file;
 use crate::event::action::WriteMode;
-use crate::event::{JobError, TurnInfo};
+use crate::event::{Action, JobError, Speaker, TurnInfo};
 use crate::store::{Job, Message, Role, SessionState, SessionWrite};
 
 /// A conversation, opened for a turn.
@@ -42,7 +42,7 @@ impl Session {
     pub async fn ready(&mut self, events: &Events<'_>, has_started: bool) -> Result<(), JobError> {
         let snapshot = events.ctx.snapshot;
         if !has_started {
-            return self.begin(events, self.state.clone()).await;
+            return self.begin(events, self.state.clone(), None).await;
         }
         let now = Timestamp::now();
         let Some(reason) = snapshot.conversation.reset_reason(self.state.last_used, now, &snapshot.agents.timezone)
@@ -70,20 +70,35 @@ impl Session {
                 "sessionId": self.state.id,
                 "sessionKey": self.key,
                 "messageCount": self.history.len(),
-                "reason": reason,
-                "transcript": self.transcript(),
+                "reason": reason, "transcript": self.transcript(), "nextSessionId": next.id,
             })
         };
-        self.scope(events).notify("session_end", payload).await?;
-        self.begin(events, next).await
+        let ending = self.scope(events);
+        if ["new", "reset"].contains(&reason) && ending.is_heard("before_reset") {
+            let file = self.entry(events)?["sessionFile"].take();
+            ending
+                .notify(
+                    "before_reset",
+                    || json!({ "reason": reason, "sessionFile": file, "messages": for_hooks(&self.history) }),
+                )
+                .await?;
+        }
+        ending.notify("session_end", payload).await?;
+        self.begin(events, next, Some(self.state.id.clone())).await
     }
 
-    pub async fn begin(&mut self, events: &Events<'_>, state: SessionState) -> Result<(), JobError> {
+    /// `earlier` is the id of the session that has ended.
+    pub async fn begin(
+        &mut self,
+        events: &Events<'_>,
+        state: SessionState,
+        earlier: Option<String>,
+    ) -> Result<(), JobError> {
         let drop_oldest = std::mem::take(&mut self.history).len();
         self.state = state;
         let write = SessionWrite { drop_oldest, ..self.write(Vec::new()) };
         events.ctx.store.write_session(write, Timestamp::now()).await?;
-        let payload = || json!({ "sessionId": self.state.id, "sessionKey": self.key });
+        let payload = || json!({ "sessionId": self.state.id, "sessionKey": self.key, "resumedFrom": earlier });
         self.scope(events).notify("session_start", payload).await
     }
 
@@ -120,8 +135,22 @@ impl Session {
             (_, "heartbeat") => "heartbeat",
             _ => "hook",
         };
-        events.turn =
-            Some(TurnInfo { session_id: self.state.id.clone(), run_id: events.ctx.job.id, trigger: trigger.into() });
+        let speaker = match &events.ctx.job.spec.action {
+            Action::Chat(turn) => Some(Box::new(Speaker {
+                id: turn.sender_id.clone(),
+                channel: turn.chat.channel.clone(),
+                chat: turn.chat_id(),
+            })),
+            _ => None,
+        };
+        let model = events.turn.take().and_then(|turn| turn.model);
+        events.turn = Some(TurnInfo {
+            session_id: self.state.id.clone(),
+            run_id: events.ctx.job.id,
+            trigger: trigger.into(),
+            model,
+            speaker,
+        });
         events
     }
 
@@ -180,7 +209,21 @@ fn spoken(messages: &[Message]) -> impl Iterator<Item = (Role, &str)> {
 
 /// The `messages` of an event's payload.
 pub fn for_hooks(messages: &[Message]) -> Value {
-    messages.iter().map(|message| json!({ "role": message.role, "content": message.text })).collect()
+    let mut calls: &[crate::store::ToolCall] = &[];
+    let mut shown = Vec::new();
+    for message in messages {
+        let mut fields = json!({ "role": message.role, "content": message.text });
+        if !message.calls.is_empty() {
+            calls = &message.calls;
+            fields["toolCalls"] =
+                calls.iter().map(|call| json!({ "id": call.id, "name": call.name, "params": call.params })).collect();
+        }
+        if let Some(call) = calls.iter().find(|call| message.answers.as_ref() == Some(&call.id)) {
+            (fields["toolCallId"], fields["toolName"]) = (json!(call.id), json!(call.name));
+        }
+        shown.push(fields);
+    }
+    shown.into()
 }
 
 /// As OpenClaw writes it, with the text in a block.

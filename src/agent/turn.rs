@@ -12,7 +12,7 @@ use super::prompt::{Cut, Note, PromptParts};
 use super::reply::{self, Disposition};
 use super::session::Session;
 use super::tools::Toolbox;
-use super::{bootstrap, compaction, fence};
+use super::{bootstrap, compaction, fence, model_events};
 use crate::config::Agent;
 use crate::effect::{JobContext, JobOutput};
 use crate::event::action::{Destination, Thinking};
@@ -79,13 +79,21 @@ struct Progress {
 
 /// `events` must hold the provenance of the request's text.
 pub async fn take(events: &Events<'_>, mut session: Session, request: TurnRequest<'_>) -> Result<TurnResult, JobError> {
-    let (events, began) = (session.scope(events), Instant::now());
+    let (mut events, began) = (session.scope(events), Instant::now());
     let (ctx, agent_id) = (events.ctx, events.agent_id.clone().unwrap_or_default());
     let agent = ctx.snapshot.agents.get(&agent_id)?;
     let texts = [&request.task].into_iter().chain(request.notes.iter().map(|note| note.text));
     let asked = Vec::from_iter(texts.map(Text::to_string)).join("\n\n");
-    let mut chain =
-        choose_models(&events, agent, request.model.or(session.state.model.as_deref()), asked.trim()).await?;
+    let chosen =
+        request.model.or(session.state.model.as_deref()).map(|name| ctx.snapshot.models.qualified(name, agent));
+    events.set_model(
+        chosen
+            .as_deref()
+            .or(agent.models.first().map(String::as_str))
+            .map(|name| ctx.snapshot.models.full_name(name).into()),
+    );
+    let mut chain = choose_models(&events, agent, chosen.as_deref(), asked.trim()).await?;
+    events.set_model(Some(chain.models[0].name()));
     (chain.thinking, chain.timeout) = (request.thinking.or(chain.thinking), request.timeout.unwrap_or(chain.timeout));
     let mut progress = ctx.job.progress::<Progress>();
     compaction::if_full(&events, &mut session, chain.models[0].context_window as usize, &mut progress.usage).await;
@@ -100,7 +108,10 @@ pub async fn take(events: &Events<'_>, mut session: Session, request: TurnReques
     let (fence_id, time) = *progress.opening.get_or_insert_with(|| (rand::random(), jiff::Timestamp::now()));
     let time = time.to_zoned_datetime(ctx.snapshot.agents.timezone.clone());
     (parts.fence_id, parts.clock) = (fence_id, format!("\n\n(It is {}.)", time.strftime("%A %Y-%m-%d %H:%M %Z")));
-    let outcome = rounds(ctx, &chain, parts, &toolbox, &mut progress).await;
+    if progress.steps.is_empty() {
+        model_events::before_run(&events, &chain.models[0], &parts, asked.trim()).await?;
+    }
+    let outcome = rounds(&events, &chain, parts, &toolbox, &mut progress).await;
     // What a run has used counts also if it fails.
     if outcome.is_err() && progress.usage != ctx.job.progress() {
         ctx.checkpoint(progress.usage).await?;
@@ -126,7 +137,11 @@ pub async fn take(events: &Events<'_>, mut session: Session, request: TurnReques
     if let Err(JobError::Failed(_) | JobError::Rejected(..)) = &outcome {
         events.notify("agent_end", ended).await?;
     }
-    let emitted = outcome.is_ok().then(|| events.event("agent_end", ended)).flatten().into_iter().collect();
+    let output = |replied: &ChainReply| {
+        events.event("llm_output", || model_events::output(&events, replied, &messages, progress.usage))
+    };
+    let emitted =
+        outcome.iter().flat_map(|replied| [events.event("agent_end", ended), output(replied)]).flatten().collect();
     let ChainReply { reply, model, notes_taken, cuts, .. } = outcome?;
 
     let is_heartbeat = ctx.job.spec.action.name() == "heartbeat";
@@ -235,12 +250,13 @@ fn preamble(events: &Events, has_form: bool) -> String {
 }
 
 async fn rounds(
-    ctx: JobContext<'_>,
+    events: &Events<'_>,
     chain: &ModelChain,
     mut parts: PromptParts<'_>,
     toolbox: &Toolbox<'_>,
     progress: &mut Progress,
 ) -> Result<ChainReply, JobError> {
+    let ctx = events.ctx;
     loop {
         let latest_calls = progress.steps.iter().rposition(|step| !step.calls.is_empty());
         let unanswered =
@@ -261,7 +277,7 @@ async fn rounds(
         }
         parts.notes.truncate(progress.notes_taken.unwrap_or(usize::MAX));
         let known = progress.retries;
-        let asked = chain.ask(ctx, &parts, &progress.steps, &mut progress.retries, &mut progress.usage).await;
+        let asked = chain.ask(events, &parts, &progress.steps, &mut progress.retries, &mut progress.usage).await;
         if asked.is_err() && known != progress.retries {
             ctx.checkpoint(progress.retries).await?;
         }
@@ -319,5 +335,5 @@ pub async fn side_query(
     if must_fit && chain.models.iter().any(|model| !parts.fit(model, 0, &[], &snapshot.env).cuts.is_empty()) {
         return Err(JobError::Failed("it is too long for the model to judge".into()));
     }
-    Ok(chain.ask(ctx, &parts, &[], &mut RetryState::default(), spent).await?.reply.text)
+    Ok(chain.ask(&Events::new(ctx), &parts, &[], &mut RetryState::default(), spent).await?.reply.text)
 }

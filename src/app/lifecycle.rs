@@ -13,20 +13,21 @@ const SHUTDOWN_WAIT: Duration = Duration::from_secs(5);
 const PRE_RESTART_WAIT: Duration = Duration::from_secs(10);
 const RESTART_EXPECTED_MS: u64 = 1500;
 
-pub async fn startup(pipeline: &Pipeline) {
+pub async fn startup(pipeline: &Pipeline, port: u16) {
     let agents = pipeline.snapshot().agents.clone();
     let listed: Vec<_> =
         agents.all.iter().map(|(id, agent)| json!({ "id": id, "workspaceDir": agent.workspace })).collect();
-    let payload = json!({ "workspaceDir": agents.all[&agents.default].workspace, "agents": listed });
+    let payload = json!({ "workspaceDir": agents.all[&agents.default].workspace, "agents": listed, "port": port });
     for name in ["gateway:startup", "gateway_start"] {
         report(name, emit(pipeline, name, &payload).await.map(drop));
     }
 }
 
 /// The workers are still running, so that a rule can say goodbye.
-pub async fn farewell(pipeline: &Pipeline, is_restart: bool) {
+pub async fn farewell(pipeline: &Pipeline, is_restart: bool, port: u16) {
     let reason = if is_restart { "gateway restarting" } else { "gateway stopping" };
-    let payload = json!({ "reason": reason, "restartExpectedMs": is_restart.then_some(RESTART_EXPECTED_MS) });
+    let payload =
+        json!({ "reason": reason, "restartExpectedMs": is_restart.then_some(RESTART_EXPECTED_MS), "port": port });
     let events = [
         ("gateway:shutdown", SHUTDOWN_WAIT),
         ("gateway_stop", SHUTDOWN_WAIT),

@@ -3,6 +3,7 @@
 mod lifecycle;
 mod listener;
 pub mod node;
+mod plugins;
 mod reload;
 
 use std::fs::{File, OpenOptions, TryLockError};
@@ -63,11 +64,15 @@ impl App {
         let store = open_store(&snapshot, &node).await?;
         check_left_behind(paths, &store).await?;
         let listener = Listener::open(SocketAddr::new(snapshot.gateway.host, port.unwrap_or(snapshot.gateway.port)))?;
-        let address_file = serde_json::json!({ "pid": std::process::id(), "address": listener.reachable_at()? });
         // On a full disk it must still start, since pruning is what makes room.
-        if let Err(error) = file::store(&paths.address_file(), address_file.to_string().as_bytes(), WriteMode::Replace)
-        {
-            tracing::warn!("cannot note the gateway's address, so commands find it only at gateway.port: {error}");
+        let (path, address) = (paths.address_file(), listener.reachable_at()?);
+        if let Err(error) = note_address(&path, address) {
+            tracing::warn!("cannot note the gateway's address yet: {error}");
+            tokio::spawn(async move {
+                while note_address(&path, address).is_err() {
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+            });
         }
         Ok(Self { origin, pipeline: Arc::new(Pipeline::new(store, snapshot)), listener, signals, _lock: lock })
     }
@@ -99,7 +104,11 @@ impl App {
             let pipeline = pipeline.clone();
             async move {
                 let context = SourceContext { pipeline: &pipeline, services: &services, gateway: address };
-                tokio::join!(greet(&pipeline), pipeline.while_leading(|| source::run_all(&context)))
+                tokio::join!(
+                    greet(&pipeline, address),
+                    plugins::keep_running(&pipeline),
+                    pipeline.while_leading(|| source::run_all(&context))
+                )
             }
         }));
 
@@ -121,10 +130,11 @@ impl App {
             stop_serving.cancel();
         }
         let winding_down = async {
-            lifecycle::farewell(&pipeline, restart.is_some()).await;
+            lifecycle::farewell(&pipeline, restart.is_some(), address.port()).await;
             let default = pipeline.snapshot().settings.drain.map_or(DEFAULT_DRAIN, |drain| drain.0);
             workers.drain(if restart == Some(true) { SAFE_DRAIN.max(default) } else { default });
             working.await?;
+            plugins::stop(&pipeline.snapshot(), None).await;
             attending.abort();
             if pipeline.store.is_shared() {
                 // Failing that, its lead runs out.
@@ -145,6 +155,11 @@ impl App {
         }
         Ok(listener)
     }
+}
+
+fn note_address(path: &std::path::Path, address: SocketAddr) -> std::io::Result<()> {
+    let noted = serde_json::json!({ "pid": std::process::id(), "address": address });
+    file::store(path, noted.to_string().as_bytes(), WriteMode::Replace).map(drop)
 }
 
 pub fn store_location(snapshot: &Snapshot) -> anyhow::Result<Location> {
@@ -189,9 +204,10 @@ pub fn lock_data(paths: &Paths) -> anyhow::Result<File> {
     }
 }
 
-async fn greet(pipeline: &Pipeline) {
+async fn greet(pipeline: &Pipeline, address: SocketAddr) {
     const MAX_COUNTED: u32 = 100;
-    lifecycle::startup(pipeline).await;
+    plugins::start(pipeline).await;
+    lifecycle::startup(pipeline, address.port()).await;
     let filter = JobFilter { states: State::DEAD.into(), limit: Some(MAX_COUNTED), ..JobFilter::default() };
     let dead = pipeline.store.jobs(filter).await.unwrap_or_default();
     if !dead.is_empty() {

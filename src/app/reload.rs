@@ -83,7 +83,7 @@ impl Reloader<'_> {
         }
         let loaded = self.load_when_still().await;
         self.seen = loaded.inputs.clone();
-        self.verdict = adopt(self.pipeline, loaded);
+        self.verdict = adopt(self.pipeline, loaded).await;
         let result = if self.verdict.is_ok() { "adopted" } else { "refused" };
         crate::metrics::METRICS.reloads.get_or_create(&[("result", result.into())]).inc();
     }
@@ -106,7 +106,7 @@ impl Reloader<'_> {
     }
 }
 
-fn adopt(pipeline: &Pipeline, loaded: Snapshot) -> Result<(), String> {
+async fn adopt(pipeline: &Pipeline, loaded: Snapshot) -> Result<(), String> {
     let current = pipeline.snapshot();
     let is_new = |problem: &&Diagnostic| current.problems.all().iter().all(|known| known.message != problem.message);
     let new: Vec<_> = loaded.problems.all().iter().filter(is_new).collect();
@@ -125,7 +125,9 @@ fn adopt(pipeline: &Pipeline, loaded: Snapshot) -> Result<(), String> {
         tracing::warn!("a new `settings.store` takes effect at the next start");
     }
     let rules = count(loaded.rules.rules().len(), "rule");
+    super::plugins::stop(&current, Some(&loaded)).await;
     pipeline.swap(loaded);
+    super::plugins::start(pipeline).await;
     tracing::info!("reloaded: {rules}");
     Ok(())
 }

@@ -71,7 +71,7 @@ impl Command<'_> {
         if has_started {
             session.replace(self.events, next, self.name).await?
         } else {
-            session.begin(self.events, next).await?
+            session.begin(self.events, next, None).await?
         }
         Ok(match model {
             Some(model) => format!("New session started, with {model}."),
@@ -178,12 +178,16 @@ impl Command<'_> {
         let Some((plugin, index)) = snapshot.plugins.iter().find_map(|plugin| Some((plugin, position(plugin)?))) else {
             return Ok(None);
         };
-        let context = json!({
-            "args": Some(self.argument).filter(|argument| !argument.is_empty()), "commandBody": self.message.text.to_string(),
-            "senderId": self.message.sender_id, "channel": self.message.chat.channel, "isAuthorizedSender": true, "sessionKey": self.message.session,
-        });
+        let (message, (session, _)) = (self.message, Session::open(self.events, 0).await?);
+        let mut context =
+            crate::pipeline::hook_view::caller(&message.chat.channel, &message.chat_id(), &message.sender_id);
+        (context["agentId"], context["sessionKey"]) = (json!(message.agent_id), json!(message.session));
+        (context["sessionId"], context["commandBody"]) = (json!(session.state.id), json!(message.text.to_string()));
+        if !self.argument.is_empty() {
+            context["args"] = self.argument.into();
+        }
         let request = json!({ "verb": "command", "index": index, "context": context });
-        let reply = plugin.invoke(snapshot, request, snapshot.scripts.handler_timeout).await;
+        let reply = plugin.invoke(snapshot, request, self.events.cause(), snapshot.scripts.handler_timeout).await;
         Ok(Some(match reply.map(|reply| reply.value.unwrap_or_default()) {
             Ok(result) => {
                 let text = result["text"].as_str().or(result.as_str());

@@ -17,32 +17,40 @@ use crate::agent::session::Session;
 use crate::agent::turn::{self, TurnRequest, TurnResult};
 use crate::effect::{JobContext, JobOutput, Performed, send};
 use crate::event::action::{ChatMessage, ChatTurn, plain_recipient};
-use crate::event::{Action, Event, EventId, JobError, Lineage, Provenance, Text, Trust};
+use crate::event::{Action, Event, EventId, JobError, Lineage, Provenance, Text, Trust, names};
 use crate::pipeline::{Engine, Pipeline, Submission};
-use crate::store::{self, DedupeKey};
+use crate::store::{self, DedupeKey, Job, State};
 
 const UPDATE_MEMORY: Duration = Duration::from_secs(2 * 86_400);
+/// How long a turn waits for the handlers of its message's arrival.
+const HOOK_WAIT: Duration = Duration::from_secs(3);
 const WAKES_NOTE: &str = "\n\n(Notes that came in since your last turn follow. Mention them only where they matter.)";
 
 /// A message from the owner.
 pub struct Incoming {
     pub turn: ChatTurn,
-    pub sender_name: String,
     /// The service's id for the message, on which a repeat is dropped.
     pub delivery: Option<String>,
 }
 
+/// What every event about this message holds.
+fn describe(turn: &ChatTurn, time: Timestamp) -> Value {
+    let channel = &turn.chat.channel;
+    json!({
+        "from": format!("{channel}:{}", turn.sender_id), "content": turn.text.to_string(), "channelId": channel,
+        "timestamp": time.as_millisecond(), "conversationId": turn.chat_id(), "messageId": turn.message_id,
+        "senderId": turn.sender_id, "senderName": turn.sender_name, "isGroup": turn.is_in_group(),
+    })
+}
+
 /// Returns once the message and its job are stored.
 pub async fn receive(pipeline: &Pipeline, incoming: Incoming) -> store::Result<EventId> {
-    let Incoming { mut turn, sender_name, delivery } = incoming;
+    let Incoming { mut turn, delivery } = incoming;
     let (snapshot, store, now) = (pipeline.snapshot(), &pipeline.store, Timestamp::now());
     turn.is_urgent = commands::parse(&turn.text).is_some_and(|(name, _)| commands::URGENT.contains(&name.as_str()));
     let channel = &turn.chat.channel;
-    let payload = json!({
-        "from": format!("{channel}:{}", turn.sender_id), "content": turn.text.to_string(), "channelId": channel, "timestamp": now.as_millisecond(),
-        "conversationId": turn.chat.to.as_ref().map_or(channel.clone(), Text::to_string), "messageId": turn.message_id, "senderId": turn.sender_id,
-        "metadata": { "senderId": turn.sender_id, "senderName": sender_name, "provider": channel },
-    });
+    let mut payload = describe(&turn, now);
+    payload["metadata"] = json!({ "senderId": turn.sender_id, "senderName": turn.sender_name, "provider": channel });
     let provenance =
         if turn.text.has_values() { Provenance::external(format!("{channel}:forwarded")) } else { Provenance::OWNER };
     let submission = |name, kind| Submission {
@@ -56,24 +64,25 @@ pub async fn receive(pipeline: &Pipeline, incoming: Incoming) -> store::Result<E
         chat: None,
     };
     let engine = Engine::live(&snapshot, store);
+    let mut twin = None;
     if snapshot.rules.listens_for("message_received") {
-        engine.submit(submission("message_received", "twin")).await?;
+        twin = Some(engine.submit(submission("message_received", "twin")).await?.event.id);
     }
     // A group, or another person's chat, is no place for the owner's alerts.
     let default_chat = snapshot.channels.get(channel).and_then(|channel| channel.default_chat.as_deref());
     let is_owners = default_chat.is_none_or(|chat| plain_recipient(chat) == turn.sender_id);
-    if is_owners && !turn.session.contains(":group:") {
+    if is_owners && !turn.is_in_group() {
         send::remember_chat(store, &turn.chat).await?;
     }
     if let Some((command, args)) = commands::parse(&turn.text).filter(|(name, _)| snapshot.rules.has_command(name)) {
         let to = turn.chat.to.as_ref().map(Text::to_string);
         let payload =
             json!({ "command": command, "args": args, "channelId": channel, "to": to, "senderId": turn.sender_id });
-        let Submission { event, delivery, .. } = submission(crate::event::names::CHAT_COMMAND, "message");
+        let Submission { event, delivery, .. } = submission(names::CHAT_COMMAND, "message");
         let event = Event { payload: payload.into(), ..event };
         return Ok(engine.submit(Submission { delivery, ..event.into() }).await?.event.id);
     }
-    let chat = Some(Action::Chat(Box::new(turn.clone())));
+    let chat = Some(Action::Chat(Box::new(ChatTurn { twin, ..turn.clone() })));
     Ok(engine.submit(Submission { chat, ..submission("message:received", "message") }).await?.event.id)
 }
 
@@ -86,10 +95,37 @@ fn replying(message: &ChatTurn, text: String) -> JobOutput {
     JobOutput { follow_ups, ..JobOutput::new(json!({ "output": text }), Trust::External) }
 }
 
+/// Lets the hooks on its arrival run, and then asks `before_dispatch`. Gives the reply if that has taken the message.
+async fn dispatch(events: &Events<'_>, message: &ChatTurn) -> Result<Option<String>, JobError> {
+    let ctx = events.ctx;
+    if message.is_urgent || ctx.job.progress::<Progress>().body.is_some() {
+        return Ok(None);
+    }
+    let began = std::time::Instant::now();
+    for event in message.twin.into_iter().chain(ctx.job.spec.event.filter(|_| events.is_heard("message:received"))) {
+        let is_busy = |job: &Job| matches!(job.state, State::Queued | State::Running);
+        while began.elapsed() < HOOK_WAIT && ctx.store.scripts_of(event).await?.iter().any(is_busy) {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    }
+    let payload = || {
+        let mut fields = describe(message, ctx.job.created);
+        (fields["body"], fields["channel"]) = (fields["content"].clone(), fields["channelId"].clone());
+        fields
+    };
+    let denial = events.gate(names::BEFORE_DISPATCH, payload).await?.and_then(|decision| decision.denial);
+    Ok(denial.map(|denial| if denial.is_error { format!("I cannot answer: {denial}") } else { denial.reason }))
+}
+
 pub async fn answer(ctx: JobContext<'_>, message: &ChatTurn) -> Performed {
     let events =
         Events { chat: Some(message.chat.clone()), ..Events::in_session(ctx, &message.agent_id, &message.session) };
-    let outcome = match commands::run(&events, message).await {
+    let handled = match dispatch(&events, message).await {
+        Ok(None) => commands::run(&events, message).await,
+        taken => taken,
+    };
+    let outcome = match handled {
+        Ok(Some(said)) if said.trim().is_empty() => Ok(JobOutput::new(json!({}), Trust::Owner)),
         Ok(Some(said)) => Ok(replying(message, said)),
         Ok(None) => converse(events, message).await,
         Err(error) => Err(error),
@@ -148,14 +184,10 @@ async fn preprocess(events: &Events<'_>, message: &ChatTurn) -> Result<Text, Job
     };
     let body = format!("{}\n{}", message.text, transcript.as_deref().unwrap_or_default()).trim().to_owned();
     let payload = || -> Value {
-        let from = format!("{}:{}", message.chat.channel, message.sender_id);
-        json!({
-            "channelId": message.chat.channel,
-            "from": from,
-            "body": message.text.to_string(),
-            "bodyForAgent": body,
-            "transcript": transcript,
-        })
+        let mut fields = describe(message, ctx.job.created);
+        (fields["body"], fields["bodyForAgent"], fields["transcript"]) =
+            (fields["content"].clone(), json!(body), json!(transcript));
+        fields
     };
     if transcript.is_some() {
         events.notify("message:transcribed", payload).await?;

@@ -12,7 +12,7 @@ use crate::diag::{self, Severity};
 /// A subcommand of `config`.
 #[derive(Subcommand)]
 pub enum Command {
-    /// Load the config and the rules as the gateway would; exit 1 if it would not start
+    /// Load the config and the rules as the gateway would; exit 1 if it would not start, or a plugin does not load
     #[command(after_help = "Example: openclaw config validate --rules ./rules")]
     Validate {
         #[command(flatten)]
@@ -34,11 +34,15 @@ pub async fn run(command: Command, paths: Paths) -> anyhow::Result<ExitCode> {
     };
     let snapshot = config::activate(&rules.origin(paths), crate::js::Io::Refused, None).await;
     let (problems, path) = (&snapshot.problems, &snapshot.paths.config);
-    let is_valid = !problems.has(Severity::Error);
+    let is_valid = !problems.has(Severity::Error) && snapshot.plugins.iter().all(|plugin| plugin.failure().is_none());
+    let advice = super::upgrades::tools::advice(&snapshot).into_iter();
+    let notes: Vec<_> =
+        advice.map(|advice| format!("{}; {}", advice.message, advice.fix.unwrap_or_default())).collect();
     if json {
-        print_json(&json!({ "valid": is_valid, "path": path, "problems": problems.all() }))?;
+        print_json(&json!({ "valid": is_valid, "path": path, "problems": problems.all(), "notes": notes }))?;
     } else {
         diag::print(problems.all());
+        notes.iter().try_for_each(|note| say!("note: {note}"))?;
         let verdict = if is_valid { paint(GOOD, "valid") } else { paint(BAD, "not valid") };
         let absent = if path.exists() { "" } else { " (no such file; `openclaw gateway` creates it)" };
         say!("{}{absent}: {verdict} ({})", path.display(), tally(problems))?;

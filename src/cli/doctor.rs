@@ -79,7 +79,7 @@ impl Findings {
 pub async fn run(Arguments { rules, json }: Arguments, paths: Paths) -> anyhow::Result<ExitCode> {
     let snapshot = config::activate(&rules.origin(paths), Io::Refused, None).await;
     let mut findings = Findings::default();
-    for check in [files, skipped, secrets, models, channels, actions, upgrades] {
+    for check in [files, skipped, plugins, secrets, models, channels, actions, upgrades] {
         check(&snapshot, &mut findings);
     }
     if let Err(error) = store(&snapshot, &mut findings).await {
@@ -89,6 +89,9 @@ pub async fn run(Arguments { rules, json }: Arguments, paths: Paths) -> anyhow::
     findings.area = "gateway";
     match call_if_running(&snapshot, Method::GET, "/api/status").await {
         Ok(Some(status)) => gateway(&status, &mut findings),
+        Ok(None) if is_locked(&snapshot.paths) => {
+            findings.error("it runs, but has not noted its address", "free disk space")
+        }
         Ok(None) => findings.warn("not running", "start it with `openclaw gateway`"),
         Err(error) => findings.error(format!("{error:#}"), "check gateway.auth.token and gateway.remote"),
     }
@@ -107,6 +110,11 @@ pub async fn run(Arguments { rules, json }: Arguments, paths: Paths) -> anyhow::
         fix.iter().try_for_each(|fix| say!("            {} {fix}", paint(DIM, "fix:")))?;
     }
     Ok(exit_code(is_healthy))
+}
+
+fn is_locked(paths: &Paths) -> bool {
+    let lock = std::fs::File::open(paths.data().join("gateway.lock"));
+    lock.is_ok_and(|lock| lock.try_lock_shared().is_err())
 }
 
 fn gateway(status: &serde_json::Value, findings: &mut Findings) {
@@ -162,6 +170,22 @@ fn skipped(Snapshot { config, channels, plugins, .. }: &Snapshot, findings: &mut
     if !skipped.is_empty() {
         let fix = "none is needed, unless you rely on them: then keep OpenClaw for those";
         findings.warn(format!("not implemented here, so not read: {}", skipped.join(", ")), fix);
+    }
+}
+
+fn plugins(snapshot: &Snapshot, findings: &mut Findings) {
+    findings.area = "plugins";
+    for plugin in snapshot.plugins.iter().filter(|plugin| plugin.is_enabled) {
+        let id = &plugin.id;
+        match plugin.unused() {
+            _ if plugin.failure().is_some() => findings.error(
+                format!("`{id}` has not loaded, so tool calls are denied and messages wait"),
+                &format!("mend it, or run `openclaw plugins disable {id}`"),
+            ),
+            unused if unused.is_empty() => findings.ok(format!("`{id}` loads")),
+            unused => findings
+                .warn(format!("of `{id}`, this is unused: {}", unused.join(", ")), "keep OpenClaw if you rely on that"),
+        }
     }
 }
 
@@ -351,7 +375,10 @@ async fn store(snapshot: &Snapshot, findings: &mut Findings) -> anyhow::Result<(
     // The jobs above show the other kinds, as long as they last.
     let is_listed = |trouble: &Trouble| match trouble.kind {
         TroubleKind::Undelivered => trouble.job.is_none(),
-        kind => !matches!(kind, TroubleKind::Dead | TroubleKind::Fallback | TroubleKind::Flow | TroubleKind::Paused),
+        kind => !matches!(
+            kind,
+            TroubleKind::Dead | TroubleKind::Fallback | TroubleKind::Flow | TroubleKind::Paused | TroubleKind::Plugin
+        ),
     };
     for tally in troubles.iter().filter(|tally| is_listed(&tally.latest) && tally.latest_time >= yesterday) {
         let message = format!("{}: {}", local_time(tally.latest_time), notices::describe(&tally.latest, None));

@@ -10,10 +10,12 @@ mod flows;
 mod gateway;
 mod hooks;
 mod init;
+mod install;
 mod jobs;
 mod mcp;
 mod output;
 mod plugins;
+mod request;
 mod rules;
 mod sources;
 mod state;
@@ -90,14 +92,22 @@ enum Command {
     },
     /// Check the whole set-up, and say how to fix what is wrong
     Doctor(doctor::Arguments),
-    /// List, switch and try directory hooks
+    /// List, install, switch and try directory hooks
     Hooks(hooks::Arguments),
-    /// List and switch plugins
+    /// List, install and switch plugins
     #[command(subcommand)]
     #[command(after_help = "Example: openclaw plugins list")]
     Plugins(plugins::Command),
     /// Chat with the running gateway's agent
     Chat(chat::Arguments),
+    /// Send a message, from a script
+    #[command(subcommand, after_help = "Example: openclaw message send --message 'The backup is done.'")]
+    Message(request::Message),
+    /// Leave a note for the agent, from a script
+    #[command(subcommand, after_help = "Example: openclaw system event --text 'The deploy has ended.'")]
+    System(request::System),
+    /// Start one run of the agent, from a script
+    Agent(request::Agent),
     /// Print the gateway's log
     Logs(control::Logs),
     /// Check openclaw.json
@@ -151,6 +161,15 @@ pub fn main() -> ExitCode {
         Command::Hooks(arguments) => block_on(hooks::run(arguments, Origin::new(paths))),
         Command::Plugins(command) => block_on(plugins::run(command, &Origin::new(paths))),
         Command::Chat(arguments) => block_on(chat::run(&load(&Origin::new(paths)), arguments)),
+        Command::Message(request::Message::Send { request, common }) => {
+            block_on(request::run("send", request, false, common, paths))
+        }
+        Command::System(request::System::Event { request, common }) => {
+            block_on(request::run("wake", request, false, common, paths))
+        }
+        Command::Agent(request::Agent { request, common }) => {
+            block_on(request::run("agent", &request, !request.deliver, common, paths))
+        }
         Command::Logs(arguments) => block_on(control::logs(&load(&Origin::new(paths)), arguments)),
         Command::Config(command) => block_on(config::run(command, paths)),
     });

@@ -30,6 +30,9 @@ pub enum Command {
     /// Switch a plugin off
     #[command(after_help = "Example: openclaw plugins disable my-guard")]
     Disable { id: String },
+    /// Copy a plugin into extensions/, switched off
+    #[command(after_help = "Example: openclaw plugins install ./my-guard-1.0.0.tgz")]
+    Install(super::install::Arguments),
 }
 
 pub async fn run(command: Command, origin: &Origin) -> anyhow::Result<ExitCode> {
@@ -37,6 +40,9 @@ pub async fn run(command: Command, origin: &Origin) -> anyhow::Result<ExitCode> 
     let (id, is_on) = match command {
         Command::Enable { id } => (id, true),
         Command::Disable { id } => (id, false),
+        Command::Install(arguments) => {
+            return super::install::plugin(arguments, &snapshot).await.map(|()| ExitCode::SUCCESS);
+        }
         Command::List { json } => {
             let report = match call_if_running(&snapshot, Method::GET, "/api/plugins").await? {
                 Some(report) => report,
@@ -66,7 +72,12 @@ fn list(report: &Value) -> anyhow::Result<()> {
     let row = |plugin: &Value| {
         let names =
             |kind, prefix: &'static str| items(&plugin[kind]).map(move |name| format!("{prefix}{}", text(name)));
-        let has: Vec<_> = names("hooks", "").chain(names("tools", "tool ")).chain(names("commands", "/")).collect();
+        let has: Vec<_> = names("hooks", "")
+            .chain(names("tools", "tool "))
+            .chain(names("commands", "/"))
+            .chain(names("services", "service "))
+            .chain(names("unused", "unused: "))
+            .collect();
         let detail = plugin["loadError"].as_str().map_or(has.join(", "), str::to_owned);
         [text(&plugin["id"]).into(), text(&plugin["status"]).into(), detail]
     };

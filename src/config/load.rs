@@ -122,6 +122,7 @@ pub(super) fn load_with(origin: &Origin, registered: Registered) -> Snapshot {
         plugins,
         load_errors,
         paths: paths.clone(),
+        rule_paths: origin.rules.iter().filter_map(|path| std::path::absolute(path).ok()).collect(),
         env,
         gateway,
         agents,
@@ -225,7 +226,11 @@ fn check_models(rules: &RuleSet, agents: &Agents, models: &Models, problems: &mu
     let of_agents = agents.all.values().flat_map(|agent| agent.models.iter().chain(&agent.heartbeat.model));
     problems.extend(of_agents.filter_map(|model| warning(model)));
     for rule in rules.rules() {
-        problems.extend(rule.models().filter_map(warning).map(|warning| warning.at(&rule.span)));
+        problems.extend(
+            rule.models()
+                .filter_map(|model| warning(&models.qualified(model, &agents.all[&agents.default])))
+                .map(|warning| warning.at(&rule.span)),
+        );
     }
 }
 

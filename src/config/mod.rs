@@ -57,7 +57,7 @@ pub use load::{SECTIONS, load};
 pub use mcp::{McpServer, McpTransport};
 pub use models::{Api, BYTES_PER_TOKEN, Model, Models, Provider};
 pub use paths::Paths;
-pub use plugins::{Plugin, PluginTool};
+pub use plugins::{Plugin, PluginTool, RUNS_SERVICES, read as read_plugin};
 pub use proxies::Proxies;
 pub use scripts::{PROGRAM, Scripts};
 pub use tools::{BUILT_IN_TOOLS, ToolName, ToolPolicy};
@@ -75,6 +75,8 @@ pub struct Origin {
 /// One consistent reading of all the files. Whoever holds it is untouched by a reload.
 pub struct Snapshot {
     pub paths: Paths,
+    /// `--rules`
+    rule_paths: Vec<PathBuf>,
     pub env: Env,
     /// `openclaw.json` whole, secrets and all: the `cfg` that scripts get, and that nothing stores.
     pub config: serde_json::Value,
@@ -116,7 +118,22 @@ impl Origin {
     }
 }
 
+/// What a program that we start is told of why, so that the work it asks for joins that chain, in this gateway.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Cause {
+    pub lineage: crate::event::Lineage,
+    pub state: PathBuf,
+    pub config: PathBuf,
+    pub rules: Vec<PathBuf>,
+}
+
 impl Snapshot {
+    /// A [`Cause`], as the value of its variable.
+    pub fn cause(&self, lineage: crate::event::Lineage) -> String {
+        let (state, config) = (self.paths.state.clone(), self.paths.config.clone());
+        serde_json::to_string(&Cause { lineage, state, config, rules: self.rule_paths.clone() }).unwrap_or_default()
+    }
+
     /// How many bytes of a run's message are sure to reach its model, beside files, tools and instructions.
     pub fn message_room(&self, run: &AgentRun) -> usize {
         self.room(&run.agent_id, run.model.as_deref(), run.task.size())

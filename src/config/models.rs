@@ -172,6 +172,15 @@ impl Models {
         self.aliases.get(&written.trim().to_lowercase()).map_or(written.trim(), String::as_str)
     }
 
+    /// A name that no provider lists and that is no alias means a model of the agent's provider.
+    pub fn qualified(&self, written: &str, agent: &super::Agent) -> String {
+        let own = agent.models.first().and_then(|model| self.resolve(model).ok());
+        match own.filter(|_| !self.full_name(written).contains('/') && self.resolve(written).is_err()) {
+            Some(own) => format!("{}/{}", own.provider.id, written.trim()),
+            None => written.to_owned(),
+        }
+    }
+
     pub fn price_of(&self, written: &str) -> Option<Price> {
         self.resolve(written).ok()?.price
     }

@@ -69,6 +69,10 @@ impl Scripts {
             return script.clone();
         }
         let mut spec = ScriptSpec { module: module.to_owned(), label: label.to_owned(), ..self.common.clone() };
+        // As in OpenClaw, hooks and plugins run where the gateway was started.
+        if crate::rule::compile::owner(label).is_some() {
+            spec.cwd = std::env::current_dir().unwrap_or(spec.cwd);
+        }
         spec.env.extend(settings.map(|digest| ("OPENCLAW_SETTINGS_DIGEST".to_owned(), digest.to_owned())));
         let kept = self.inherited.get(module).filter(|script| *script.spec() == spec).cloned();
         running.entry(module.to_owned()).or_insert(kept.unwrap_or_else(|| Arc::new(Script::new(spec)))).clone()

@@ -134,6 +134,10 @@ impl ToolPolicy {
         lists.iter().flat_map(|list| list.iter()).any(|entry| entry.trim().eq_ignore_ascii_case(name))
     }
 
+    pub fn has_own(&self) -> bool {
+        !self.own.allow.is_empty() || !self.own.also_allow.is_empty()
+    }
+
     /// Whether the agent's own entry names it.
     pub fn is_agents_own(&self, tool: ToolName) -> bool {
         self.own.names(tool)

@@ -47,6 +47,7 @@ pub async fn execute(ctx: JobContext<'_>, exec: &Exec) -> Result<Finished, JobEr
         command.env_remove(name);
     }
     command.env("OPENCLAW_JOB_ID", ctx.job.id.to_string());
+    command.env(crate::js::CAUSE_VARIABLE, ctx.snapshot.cause(ctx.job.spec.lineage.clone()));
     command.envs(exec.env.iter().map(|(name, value)| (name, env.fill_in(value).to_string())));
     let timeout = Duration::from_millis(exec.timeout_ms);
     let finished = match program::run_keeping(command, exec.stdin.as_ref().map(fill), timeout, exec.keep).await {

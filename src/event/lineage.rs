@@ -1,6 +1,7 @@
 //! Where an event's text came from, and whose work led to it. Nothing here has a default: each source must say.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -24,14 +25,15 @@ pub enum Trust {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Provenance {
     pub trust: Trust,
-    pub origins: BTreeSet<String>,
+    /// In order, each once.
+    pub origins: Vec<Arc<str>>,
 }
 
 impl Provenance {
-    pub const OWNER: Self = Self { trust: Trust::Owner, origins: BTreeSet::new() };
+    pub const OWNER: Self = Self { trust: Trust::Owner, origins: Vec::new() };
 
     pub fn external(origin: String) -> Self {
-        Self { trust: Trust::External, origins: [origin].into() }
+        Self { trust: Trust::External, origins: vec![origin.into()] }
     }
 
     pub fn is_external(&self) -> bool {
@@ -41,6 +43,8 @@ impl Provenance {
     pub fn absorb(&mut self, other: &Self) {
         self.trust = self.trust.max(other.trust);
         self.origins.extend(other.origins.iter().cloned());
+        self.origins.sort();
+        self.origins.dedup();
     }
 
     /// Takes in text that this rule fetched, or that its program, script or model printed.
@@ -91,6 +95,7 @@ impl Lineage {
     pub fn through(&self, event: EventId, rule: &RuleId) -> Self {
         let mut lineage = self.clone();
         lineage.root.get_or_insert(event);
+        lineage.rules.reserve_exact(1);
         lineage.rules.push(rule.clone());
         lineage
     }

@@ -63,6 +63,19 @@ pub struct TurnInfo {
     pub run_id: JobId,
     /// `user`, `heartbeat` or `hook`.
     pub trigger: String,
+    /// `provider/model`
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speaker: Option<Box<Speaker>>,
+}
+
+/// The owner whose message a turn answers, and where they wrote it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Speaker {
+    pub id: String,
+    pub channel: String,
+    pub chat: String,
 }
 
 /// A request as it came, for a transform that checks a signature itself. It is never stored.

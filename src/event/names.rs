@@ -11,7 +11,12 @@ pub const JOB_DONE: &str = "job:done";
 pub const JOB_FAILED: &str = "job:failed";
 /// What has gone wrong since the owner was last told.
 pub const TROUBLE: &str = "trouble";
+/// A program's `openclaw message send`, `system event` or `agent`. No rule hears it.
+pub const REQUEST: &str = "request";
 pub const AGENT_BOOTSTRAP: &str = "agent:bootstrap";
+pub const BEFORE_DISPATCH: &str = "before_dispatch";
+pub const BEFORE_AGENT_RUN: &str = "before_agent_run";
+pub const REPLY_PAYLOAD_SENDING: &str = "reply_payload_sending";
 pub const BEFORE_MODEL_RESOLVE: &str = "before_model_resolve";
 pub const BEFORE_PROMPT_BUILD: &str = "before_prompt_build";
 pub const BEFORE_TOOL_CALL: &str = "before_tool_call";
@@ -51,13 +56,26 @@ pub const WITH_CONFIG: &[&str] = &[
 ];
 
 /// Events whose result changes what happens.
-pub const GATES: &[&str] =
-    &[BEFORE_MODEL_RESOLVE, BEFORE_PROMPT_BUILD, BEFORE_TOOL_CALL, TOOL_RESULT_PERSIST, MESSAGE_SENDING];
+pub const GATES: &[&str] = &[
+    BEFORE_DISPATCH,
+    BEFORE_MODEL_RESOLVE,
+    BEFORE_PROMPT_BUILD,
+    BEFORE_AGENT_RUN,
+    BEFORE_TOOL_CALL,
+    TOOL_RESULT_PERSIST,
+    REPLY_PAYLOAD_SENDING,
+    MESSAGE_SENDING,
+];
 
 /// The plugin hooks that only observe.
 pub const OBSERVED: &[&str] = &[
     "after_tool_call",
     "agent_end",
+    "llm_input",
+    "llm_output",
+    "model_call_started",
+    "model_call_ended",
+    "before_reset",
     "before_compaction",
     "after_compaction",
     "message_received",
@@ -91,11 +109,13 @@ pub fn is_listenable(listened: &str) -> bool {
 
 /// Whether its payload holds what a tool or a model printed, whoever began the turn.
 pub fn holds_output(name: &str) -> bool {
-    [TOOL_RESULT_PERSIST, "after_tool_call", "agent_end"].contains(&name) || is_about_sending(name)
+    [TOOL_RESULT_PERSIST, "after_tool_call", "agent_end", "llm_input", "llm_output", BEFORE_AGENT_RUN, "before_reset"]
+        .contains(&name)
+        || is_about_sending(name)
 }
 
 pub fn is_about_sending(name: &str) -> bool {
-    [MESSAGE_SENDING, "message:sent", "message_sent"].contains(&name)
+    [REPLY_PAYLOAD_SENDING, MESSAGE_SENDING, "message:sent", "message_sent"].contains(&name)
 }
 
 pub fn is_gate(name: &str) -> bool {

@@ -76,6 +76,11 @@ impl Payload {
         }
     }
 
+    /// The same, without the memory of its tree until that is asked for again.
+    pub fn without_tree(&self) -> Self {
+        Self { selected: None, whole: Arc::default(), ..self.clone() }
+    }
+
     pub fn with_format(self, format: Format) -> Self {
         Self { format, ..self }
     }

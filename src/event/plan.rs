@@ -60,10 +60,10 @@ pub struct Firing {
     /// One for each action.
     pub parts: Vec<StepPart>,
     /// With one, `actions` are only what the event would do alone.
-    pub hold: Option<super::storm::Hold>,
-    pub flow: Option<FlowStart>,
+    pub hold: Option<Box<super::storm::Hold>>,
+    pub flow: Option<Box<FlowStart>>,
     pub memory: Vec<MemoryChange>,
-    pub sighting: Option<Sighting>,
+    pub sighting: Option<Box<Sighting>>,
     /// How long its sender waits for its flow's `respond`, if at all.
     pub response_timeout: Option<Duration>,
 }
@@ -225,6 +225,16 @@ impl Firing {
     }
 }
 
+impl Evidence {
+    pub fn with_verdicts<'a>(self, mut verdicts: impl Iterator<Item = &'a Verdict> + Clone) -> Self {
+        Self {
+            has_fault: verdicts.clone().any(|verdict| matches!(verdict.finding, Finding::Fault(_))),
+            has_match: self.has_match || verdicts.any(|verdict| matches!(verdict.finding, Finding::Fired)),
+            ..self
+        }
+    }
+}
+
 impl Plan {
     /// Takes back every firing, and keeps the reasons.
     pub fn undo(&mut self) {
@@ -240,18 +250,18 @@ impl Plan {
     }
 
     /// What the rules found for one of its events, given that event's verdicts.
-    pub fn evidence<'a>(&self, mut verdicts: impl Iterator<Item = &'a Verdict> + Clone) -> Evidence {
+    pub fn evidence<'a>(&self, verdicts: impl Iterator<Item = &'a Verdict> + Clone) -> Evidence {
         Evidence {
             is_refused: matches!(self.rejection, Some(Fault::Refused(_))),
             is_rejected: self.rejection.is_some(),
-            has_fault: verdicts.clone().any(|verdict| matches!(verdict.finding, Finding::Fault(_))),
-            has_match: self.chat.is_some() || verdicts.any(|verdict| matches!(verdict.finding, Finding::Fired)),
+            has_match: self.chat.is_some(),
             has_effect: self.chat.is_some()
                 || self.response.is_some()
                 || self.decision.is_some()
                 || self.firings.iter().any(Firing::has_work),
             ..Evidence::default()
         }
+        .with_verdicts(verdicts)
     }
 
     pub fn has_work(&self) -> bool {

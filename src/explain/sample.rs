@@ -168,6 +168,6 @@ pub fn event(spec: EventSpec, time: Timestamp, payload: crate::event::Payload) -
     let EventSpec { name, trust, origins, session_key, agent_id } = spec;
     let origins: std::collections::BTreeSet<_> = origins.unwrap_or_default().0.into_iter().collect();
     let trust = trust.unwrap_or(if origins.is_empty() { Trust::Owner } else { Trust::External });
-    let lineage = Lineage::new(Provenance { trust, origins });
+    let lineage = Lineage::new(Provenance { trust, origins: origins.into_iter().map(Into::into).collect() });
     Event { session_key, agent_id, ..Event::new(name, time, payload, lineage) }
 }

@@ -13,7 +13,9 @@ mod sources;
 mod worker;
 
 pub use error::{ErrorKind, ScriptError};
-pub use script::{DEFAULT_MEMORY_BYTES, HandlerEvent, Io, Loaded, Reply, Script, ScriptSpec, TransformInput};
+pub use script::{
+    CAUSE_VARIABLE, DEFAULT_MEMORY_BYTES, HandlerEvent, Io, Loaded, Reply, Script, ScriptSpec, TransformInput,
+};
 pub use worker::worker_main;
 
 /// The first argument with which [`ScriptSpec::program`] is started. It must then call [`worker_main`].

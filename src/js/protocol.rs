@@ -40,6 +40,8 @@ pub struct Request {
     pub deadline: Duration,
     /// The method's arguments. They follow the header unescaped, because payloads are large.
     pub arguments: Vec<String>,
+    /// What the commands that it starts are told of it.
+    pub cause: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,12 +50,19 @@ struct Header {
     method: Method,
     deadline: Duration,
     lengths: Vec<usize>,
+    cause: String,
 }
 
 impl Request {
     pub fn encode(&self, id: CallId) -> Vec<u8> {
         let lengths = self.arguments.iter().map(String::len).collect();
-        let mut frame = encode_line(&Header { id, method: self.method, deadline: self.deadline, lengths });
+        let mut frame = encode_line(&Header {
+            id,
+            method: self.method,
+            deadline: self.deadline,
+            lengths,
+            cause: self.cause.clone(),
+        });
         for argument in &self.arguments {
             frame.extend_from_slice(argument.as_bytes());
         }
@@ -61,14 +70,14 @@ impl Request {
     }
 
     pub fn read(input: &mut impl BufRead) -> io::Result<(CallId, Self)> {
-        let Header { id, method, deadline, lengths } = read_line(input)?;
+        let Header { id, method, deadline, lengths, cause } = read_line(input)?;
         let mut arguments = Vec::with_capacity(lengths.len());
         for length in lengths {
             let mut bytes = vec![0; length];
             input.read_exact(&mut bytes)?;
             arguments.push(String::from_utf8(bytes).map_err(io::Error::other)?);
         }
-        Ok((id, Self { method, deadline, arguments }))
+        Ok((id, Self { method, deadline, arguments, cause }))
     }
 }
 

@@ -15,6 +15,9 @@ use super::protocol::{Method, Request};
 
 pub const DEFAULT_MEMORY_BYTES: u64 = 256 * 1024 * 1024;
 
+/// Tells a program that a script or an action has started what led to it.
+pub const CAUSE_VARIABLE: &str = "OPENCLAW_CAUSE";
+
 /// A script's permission for side effects.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Io {
@@ -59,6 +62,8 @@ pub struct TransformInput {
     pub url: String,
     pub path: String,
     pub raw_body: String,
+    /// For [`CAUSE_VARIABLE`].
+    pub cause: String,
 }
 
 /// The event that a handler gets.
@@ -72,6 +77,10 @@ pub struct HandlerEvent {
     pub context: crate::event::Payload,
     /// For a webhook: `path`, `headers` and `query`. For a step of a flow: `steps`.
     pub request: Option<Value>,
+    /// Whether its changes to `context` are wanted.
+    pub shares_context: bool,
+    /// For [`CAUSE_VARIABLE`].
+    pub cause: String,
 }
 
 /// The result of a call.
@@ -84,8 +93,8 @@ pub struct Reply {
     /// It returned what JSON cannot hold.
     pub is_lost: bool,
     pub messages: Vec<String>,
-    /// `context.bootstrapFiles` after the call.
-    pub bootstrap_files: Option<Value>,
+    /// The event's `context`, if the call has changed it.
+    pub context: Option<Value>,
     pub refused: Vec<String>,
     /// Collected under [`Io::Refused`] only.
     pub console: Vec<String>,
@@ -128,7 +137,8 @@ impl Script {
     }
 
     pub async fn load(&self, deadline: Duration) -> Result<Loaded, ScriptError> {
-        let (loaded, _) = self.call(Request { method: Method::Load, deadline, arguments: Vec::new() }).await?;
+        let (loaded, _) =
+            self.call(Request { method: Method::Load, deadline, arguments: Vec::new(), cause: String::new() }).await?;
         Ok(loaded)
     }
 
@@ -146,7 +156,7 @@ impl Script {
         }
         let request = json!({ "export": export, "headers": headers, "url": input.url, "path": input.path });
         let arguments = vec![request.to_string(), input.payload_json, input.raw_body];
-        self.reply(Request { method: Method::Transform, deadline, arguments }).await
+        self.reply(Request { method: Method::Transform, deadline, arguments, cause: input.cause }).await
     }
 
     /// Calls the named export, else `default`, with `{type, action, sessionKey, timestamp, context, messages}`.
@@ -162,10 +172,10 @@ impl Script {
             "action": event.action,
             "sessionKey": event.session_key,
             "timestamp": event.timestamp_ms,
-            "webhook": event.request,
+            "webhook": event.request, "sharesContext": event.shares_context,
         });
         let arguments = vec![request.to_string(), String::from_utf8_lossy(event.context.json()).into_owned()];
-        self.reply(Request { method: Method::Handle, deadline, arguments }).await
+        self.reply(Request { method: Method::Handle, deadline, arguments, cause: event.cause }).await
     }
 
     /// Asks the module, as a plugin, to describe itself or to run something that it registered.
@@ -173,10 +183,11 @@ impl Script {
         &self,
         setup: &Value,
         request: &Value,
+        cause: String,
         deadline: Duration,
     ) -> Result<Reply, ScriptError> {
         let arguments = vec![setup.to_string(), request.to_string()];
-        self.reply(Request { method: Method::Plugin, deadline, arguments }).await
+        self.reply(Request { method: Method::Plugin, deadline, arguments, cause }).await
     }
 
     async fn reply(&self, request: Request) -> Result<Reply, ScriptError> {

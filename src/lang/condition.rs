@@ -95,6 +95,8 @@ pub struct FieldCondition {
     pub label: Arc<str>,
     /// The condition as written, `${NAME}` unexpanded.
     pub wanted: Arc<Value>,
+    /// The same for a miss, where a long list of commands would bury the rest.
+    shown: Arc<Value>,
 }
 
 /// A compiler of conditions.
@@ -136,7 +138,9 @@ impl ConditionReader<'_> {
         let label = if is_query { name } else { format!("{owner}{dot}{name}") };
         let condition = self.condition(value, ignore_case, key);
         let wanted = Arc::new(value.to_json());
-        Some(FieldCondition { selector, condition, subject: self.subject, label: label.into(), wanted })
+        let is_long = condition.has_runs() && wanted.to_string().len() > 200;
+        let shown = if is_long { Arc::new("a line that runs one of its commands".into()) } else { wanted.clone() };
+        Some(FieldCondition { selector, condition, subject: self.subject, label: label.into(), wanted, shown })
     }
 
     pub(super) fn condition(&mut self, node: &Node, ignore_case: bool, field: &str) -> Condition {
@@ -372,6 +376,13 @@ impl Condition {
         }
     }
 
+    fn has_runs(&self) -> bool {
+        match self {
+            Self::AnyOf(parts) | Self::AllOf(parts) => parts.iter().any(Self::has_runs),
+            other => matches!(other, Self::Runs(_)),
+        }
+    }
+
     /// Whether a further item of a list could make it fail.
     fn has_negation(&self) -> bool {
         match self {
@@ -441,7 +452,7 @@ impl FieldCondition {
                 }
             }
         };
-        Ok(Some(Miss { field: self.label.clone(), wanted: self.wanted.clone(), found }))
+        Ok(Some(Miss { field: self.label.clone(), wanted: self.shown.clone(), found }))
     }
 
     /// Empty for a JSONPath, which may lead anywhere.

@@ -1,33 +1,54 @@
 //! The memory that all work on payloads shares: requests, groups that fire, flows' turns and jobs' events.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// Up to this weight, work is light. It has a share of its own, so that it never waits behind heavy work.
 const LIGHT_WEIGHT: usize = 4 << 20;
-const LIGHT_BYTES: usize = 64 << 20;
-pub const HEAVY_BYTES: usize = 128 << 20;
+const OWNERS: usize = 256;
 
-static LIGHT: Semaphore = Semaphore::const_new(LIGHT_BYTES);
-static HEAVY: Semaphore = Semaphore::const_new(HEAVY_BYTES);
+static LIGHT: Share = Share::new(64 << 20);
+static HEAVY: Share = Share::new(128 << 20);
+
+struct Share {
+    bytes: usize,
+    all: Semaphore,
+    /// Half of it for each path or rule, so that one whose script hangs leaves room for the others.
+    by_owner: [Semaphore; OWNERS],
+}
+
+impl Share {
+    const fn new(bytes: usize) -> Self {
+        Self { bytes, all: Semaphore::const_new(bytes), by_owner: [const { Semaphore::const_new(HALF) }; OWNERS] }
+    }
+}
+
+/// An owner's half, in thousandths of it.
+const HALF: usize = 1000;
 
 /// A part of the budget, until it is dropped.
 pub struct Reserved {
-    _permit: Option<SemaphorePermit<'static>>,
+    of_owner: Option<SemaphorePermit<'static>>,
+    of_all: Option<SemaphorePermit<'static>>,
 }
 
 /// Waits for room for work of this [weight](crate::event::weight_of). The heaviest runs alone. Whoever holds a part must
 /// not wait for another.
-pub async fn reserve(weight: usize) -> Reserved {
+pub async fn reserve(owner: &str, weight: usize) -> Reserved {
     let share = if weight <= LIGHT_WEIGHT { &LIGHT } else { &HEAVY };
-    Reserved { _permit: share.acquire_many(weight.min(HEAVY_BYTES) as u32).await.ok() }
+    let own = &share.by_owner[BuildHasherDefault::<DefaultHasher>::default().hash_one(owner) as usize % OWNERS];
+    let of_owner = own.acquire_many((weight / (share.bytes / 2 / HALF)).min(HALF) as u32).await.ok();
+    Reserved { of_owner, of_all: share.all.acquire_many(weight.min(share.bytes) as u32).await.ok() }
 }
 
 impl Reserved {
-    /// For work that has turned out to weigh only this much.
+    /// For work that was taken to be the heaviest, and has turned out to weigh only this much.
     pub fn shrink_to(&mut self, weight: usize) {
-        if let Some(permit) = &mut self._permit {
-            let kept = if weight <= LIGHT_WEIGHT / 16 { 0 } else { weight };
-            drop(permit.split(permit.num_permits().saturating_sub(kept)));
+        if weight <= LIGHT_WEIGHT / 16 {
+            (self.of_owner, self.of_all) = (None, None);
+        } else if let Some(permit) = &mut self.of_all {
+            drop(permit.split(permit.num_permits().saturating_sub(weight)));
         }
     }
 }

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::Result;
 
 use super::Engine;
 use super::keys::{self, Claims};
 use crate::event::flow::Sighting;
 use crate::event::frame::{Bindings, StoredFrame};
-use crate::event::plan::{Finding, Pacing, StepPart, Verdict};
+use crate::event::plan::{Fault, Finding, Pacing, StepPart, Verdict};
 use crate::event::storm::Hold;
 use crate::event::{Action, Event, Lineage, Outcome, Plan};
 use crate::lang::value::truncate;
@@ -44,13 +44,21 @@ pub fn build(root: &Event, plan: &Plan, terms: Terms) -> Result<EventCommit> {
             kept.push(verdict);
         }
     }
+    // An event's own record names the rules of what it emitted too.
+    let mut matched: HashMap<Option<usize>, IndexSet<&str>> = HashMap::new();
+    for firing in &plan.firings {
+        for emitted in [None, firing.emitted] {
+            matched.entry(emitted).or_default().insert(&firing.rule);
+        }
+    }
+    let first_fault = plan.faults().next();
+    let of_plan = plan.evidence([].into_iter());
     let mut record = |event, emitted: Option<usize>| {
         let verdicts = verdicts.remove(&emitted).unwrap_or_default();
-        let evidence = plan.evidence(verdicts.iter().copied());
-        let own = plan.firings.iter().filter(|firing| emitted.is_none() || firing.emitted == emitted);
-        let rules = Vec::from_iter(own.map(|firing| &*firing.rule).collect::<indexmap::IndexSet<_>>()).join("\n");
+        let evidence = of_plan.with_verdicts(verdicts.iter().copied());
+        let rules = Vec::from_iter(matched.remove(&emitted).unwrap_or_default()).join("\n");
         let status = (root.request.is_some() && emitted.is_none()).then_some(status);
-        let reason = reason(plan, evidence.outcome(), &verdicts);
+        let reason = reason(plan, first_fault, evidence.outcome(), &verdicts);
         let record = EventRecord::new(event, status, evidence, verdicts)?;
         Ok(EventRecord { rules, reason, parent: emitted.map(|_| root.id), ..record })
     };
@@ -132,14 +140,19 @@ pub fn is_stateful(root: &Event, plan: &Plan) -> Result<bool> {
     Ok(!plan.signals.is_empty())
 }
 
-fn reason(plan: &Plan, outcome: Outcome, verdicts: &[&Verdict]) -> Option<String> {
+fn reason(
+    plan: &Plan,
+    first_fault: Option<(&Verdict, &Fault)>,
+    outcome: Outcome,
+    verdicts: &[&Verdict],
+) -> Option<String> {
     let told = |verdict: &Verdict, why: &dyn std::fmt::Display| {
         truncate(&format!("`{}`: {why}", verdict.rule), 300).into_owned()
     };
     let misses = verdicts.iter().filter_map(|verdict| {
         if let Finding::NoMatch(miss) = &verdict.finding { Some((*verdict, miss)) } else { None }
     });
-    match (outcome, plan.faults().next(), plan.decision.as_ref().and_then(|decision| decision.denial.as_ref())) {
+    match (outcome, first_fault, plan.decision.as_ref().and_then(|decision| decision.denial.as_ref())) {
         (.., Some(denial)) => Some(denial.to_string()),
         (_, Some((verdict, fault)), _) => Some(told(verdict, fault)),
         (Outcome::Unmatched, ..) if !plan.signals.is_empty() => Some("no flow was waiting for it".into()),
@@ -199,20 +212,28 @@ fn firing_record(root: &Event, plan: &Plan, position: usize, claims: &Claims, te
         let spec = FlowSpec { frames, lineage: firing.lineage.clone(), claims: claims.collect() };
         let events = members.chunk_by(|one, next| one.event.id == next.event.id).map(|items| &items[0].event);
         let weight = events.map(|event| event.payload.weight()).sum::<usize>().max(event.payload.weight());
-        NewFlow { id: hex::encode(rand::random::<[u8; 8]>()), rule: firing.rule.clone(), spec, start, weight }
+        Box::new(NewFlow {
+            id: hex::encode(rand::random::<[u8; 8]>()),
+            rule: firing.rule.clone(),
+            spec,
+            start: *start,
+            weight,
+        })
     });
-    let watch = firing.sighting.as_ref().map(|Sighting { key, period, bindings }| Watch {
-        rule: firing.key.clone(),
-        key: key.clone(),
-        since: event.time,
-        period: *period,
-        due: event.time.checked_add(*period).unwrap_or(jiff::Timestamp::MAX),
-        frame: Some(frame(bindings)),
+    let watch = firing.sighting.as_deref().map(|Sighting { key, period, bindings }| {
+        Box::new(Watch {
+            rule: firing.key.clone(),
+            key: key.clone(),
+            since: event.time,
+            period: *period,
+            due: event.time.checked_add(*period).unwrap_or(jiff::Timestamp::MAX),
+            frame: Some(frame(bindings)),
+        })
     });
     let memory = firing.memory.iter().map(|change| (change.clone(), firing.lineage.provenance.clone())).collect();
     let claims = claims.of_firing(position).claims();
-    let hold =
-        firing.hold.clone().map(|Hold { batch, threshold, limit_key, only_limit, emits, flow_runs, bindings }| {
+    let hold = firing.hold.as_deref().cloned().map(
+        |Hold { batch, threshold, limit_key, only_limit, emits, flow_runs, bindings }| {
             let estimate = only_limit
                 .map(|_| terms.engine.estimate(&firing.rule, firing.actions.iter(), flow_runs))
                 .unwrap_or_default();
@@ -220,8 +241,20 @@ fn firing_record(root: &Event, plan: &Plan, position: usize, claims: &Claims, te
             let steps = firing.parts.iter().map(|part| part.step).collect();
             let member = MemberSpec { item: firing.item.clone(), bindings, own_jobs, steps, claims: claims.clone() };
             let (rule, event, will_report) = (firing.key.clone(), event.id, terms.engine.mode.is_live());
-            HoldRecord { rule, event, batch, threshold, limit_key, only_limit, emits, estimate, will_report, member }
-        });
+            Box::new(HoldRecord {
+                rule,
+                event,
+                batch,
+                threshold,
+                limit_key,
+                only_limit,
+                emits,
+                estimate,
+                will_report,
+                member,
+            })
+        },
+    );
     let jobs = specs.into_iter().map(Into::into).collect();
     let (counts_for, dedupe_keys) = (watch.is_none().then(|| firing.rule.clone()), keys::of_firing(root, firing)?);
     let is_awaited = firing.response_timeout.is_some();

@@ -1,5 +1,7 @@
 //! One event, from its evaluation to its commit.
 
+use std::collections::HashMap;
+
 use futures_util::future::BoxFuture;
 
 use super::{LARGE_PAYLOAD, commit, response, scripts};
@@ -177,10 +179,12 @@ impl<'a> Engine<'a> {
                 plan.recalled = read.map(|(key, found)| (key, found.map(|(value, _)| value))).collect();
                 return Ok((plan, script_log));
             }
+            let emitted: HashMap<_, _> =
+                plan.emitted.iter().rev().map(|made| (made.event.payload.json(), &made.event)).collect();
             for (key, call) in plan.calls {
-                let mut emitted = plan.emitted.iter().map(|emitted| &emitted.event);
-                let subject = emitted.find(|emitted| emitted.payload.json() == key.payload);
-                let answer = Box::pin(self.answer(&key, call, subject.unwrap_or(event), &mut script_log)).await;
+                let answer =
+                    Box::pin(self.answer(&key, call, emitted.get(&*key.payload).unwrap_or(&event), &mut script_log))
+                        .await;
                 results.insert(key, answer);
             }
         }

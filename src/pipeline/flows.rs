@@ -14,6 +14,9 @@ use crate::store::{
     self, EventCommit, Flow, FlowDetail, FlowStep, Job, State, StoreError, Trouble, TroubleKind, TurnCommit,
 };
 
+/// Each turn reads them all.
+const MAX_RESULTS_BYTES: usize = 128 << 20;
+
 /// What a step whose job is done gives to the later ones.
 pub fn result_of(job: &Job) -> Value {
     let result = &job.output;
@@ -49,6 +52,12 @@ impl Engine<'_> {
         let Some(FlowDetail { flow, jobs }) = self.store.flow_detail(id.into()).await?.filter(is_due) else {
             return Ok(None);
         };
+        if jobs.iter().map(|job| items::memory_of(&job.output)).sum::<usize>() > MAX_RESULTS_BYTES {
+            let most = MAX_RESULTS_BYTES >> 20;
+            return Err(StoreError::Refused(format!(
+                "its results would take over {most} MiB of memory; fetch less, or cut them with `keep`"
+            )));
+        }
         let listeners =
             self.rules.rule(&flow.rule).and_then(|rule| rule.flow.as_ref()).map_or(&flow.listeners, |it| &it.listeners);
         let at = FlowPosition {

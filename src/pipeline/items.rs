@@ -23,6 +23,7 @@ pub fn frames(members: &[StoredMember], read: Option<&Selection>) -> Vec<Frame> 
         let list = spec.item.as_ref().map(|item| FieldPath::parse(&item.field).unwrap_or_default());
         let shared = match (&list, read) {
             (None, None) => event.payload.tree().clone(),
+            (None, Some(read)) if read.is_whole() => event.payload.tree().clone(),
             (None, Some(read)) => {
                 Payload::parse_selected(event.payload.bytes(), read).as_ref().unwrap_or(&event.payload).view().clone()
             }
@@ -60,13 +61,18 @@ fn memory_of_whole(event: &Event, earlier: &[Frame]) -> usize {
     if earlier.is_empty() { 0 } else { event.payload.weight() }
 }
 
-fn memory_of(value: &Value) -> usize {
+pub fn memory_of(value: &Value) -> usize {
     size_of::<Value>()
         + match value {
             Value::String(text) => text.len(),
             Value::Array(items) => items.iter().map(memory_of).sum(),
             Value::Object(fields) => {
-                fields.iter().map(|(name, field)| 2 * size_of::<String>() + name.len() + memory_of(field)).sum()
+                const TABLE_BYTES: usize = 256;
+                fields
+                    .iter()
+                    .map(|(name, field)| 2 * size_of::<String>() + name.len() + memory_of(field))
+                    .sum::<usize>()
+                    + TABLE_BYTES
             }
             _ => 0,
         }

@@ -6,6 +6,7 @@ mod engine;
 pub mod flow_response;
 pub mod flows;
 mod forecast;
+pub mod hook_view;
 pub mod items;
 mod keys;
 mod pretence;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::hook_view;
 use crate::config::Snapshot;
 use crate::event::action::{ScriptCall, ScriptRef};
 use crate::event::call::CallResult;
@@ -38,6 +39,19 @@ impl ScriptLog {
     }
 }
 
+fn cause(snapshot: &Snapshot, rule: &RuleId, event: &Event) -> String {
+    let key = snapshot.rules.rule(rule).map_or(rule, |rule| &rule.key);
+    snapshot.cause(event.lineage.through(event.id, key))
+}
+
+/// Whether the handler is one of those that pass an event's context from one to the next.
+pub fn shares_context(rule: &str, call: &ScriptCall) -> bool {
+    match call {
+        ScriptCall::Handler(_) => owner(rule).is_some(),
+        ScriptCall::Plugin { is_internal, .. } => *is_internal,
+    }
+}
+
 fn label(rule: &RuleId) -> RuleId {
     owner(rule).unwrap_or_else(|| rule.clone())
 }
@@ -51,7 +65,8 @@ pub async fn transform(
     script_log: &mut ScriptLog,
 ) -> CallResult {
     let payload_json = String::from_utf8_lossy(payload).into_owned();
-    let mut input = TransformInput { payload_json, url: "/".into(), ..Default::default() };
+    let mut input =
+        TransformInput { payload_json, url: "/".into(), cause: cause(snapshot, rule, event), ..Default::default() };
     if let Some(request) = &event.request {
         // A stored event has lost its bytes, but not what it said.
         let pairs =
@@ -78,7 +93,7 @@ pub async fn transform(
     Ok(returned)
 }
 
-/// Gives `{ value, isLost, messages, bootstrapFiles }`.
+/// Gives `{ value, isLost, messages, context }`.
 pub async fn handle(
     snapshot: &Snapshot,
     rule: &RuleId,
@@ -91,22 +106,32 @@ pub async fn handle(
     let (kind, action) = event.name.split_once(':').unwrap_or((&event.name, event.path().unwrap_or_default()));
     let (session_key, timestamp_ms) = (event.session_key.clone().unwrap_or_default(), event.time.as_millisecond());
     let has_config = names::WITH_CONFIG.contains(&event.name.as_str());
+    let cause = cause(snapshot, rule, event);
     let outcome = match call {
         ScriptCall::Handler(script) => {
-            let mut context = payload.clone();
-            if has_config && let Value::Object(mut fields) = Value::clone(payload.tree()) {
+            let is_hook = shares_context(rule, call) && event.request.is_none();
+            let mut context = if is_hook { hook_view::payload(event, payload.tree()).into() } else { payload.clone() };
+            if has_config && let Value::Object(mut fields) = Value::clone(context.tree()) {
                 fields.insert("cfg".into(), snapshot.config.clone());
                 context = Value::from(fields).into();
             }
             let shown = |http: &Request| json!({ "path": http.path, "headers": http.headers, "query": http.query });
             let mut request = event.request.as_ref().map(shown);
             steps.into_iter().for_each(|steps| request.get_or_insert_default()["steps"] = steps.clone());
-            let given =
-                HandlerEvent { kind: kind.into(), action: action.into(), session_key, timestamp_ms, context, request };
+            let given = HandlerEvent {
+                kind: kind.into(),
+                action: action.into(),
+                session_key,
+                timestamp_ms,
+                context,
+                request,
+                shares_context: is_hook || event.name == names::AGENT_BOOTSTRAP,
+                cause,
+            };
             let module = snapshot.scripts.get(&script.module, &label(rule));
             module.handle(script.export.as_deref(), given, snapshot.scripts.handler_timeout).await
         }
-        ScriptCall::Plugin { id, index, timeout_ms } => {
+        ScriptCall::Plugin { id, index, timeout_ms, .. } => {
             let plugin = snapshot.plugins.iter().find(|plugin| plugin.id == *id && plugin.is_enabled);
             let plugin = plugin.ok_or("the plugin is gone")?;
             // A stored job may be older than the plugin's code.
@@ -115,7 +140,8 @@ pub async fn handle(
             hook.filter(|hook| hook.events.iter().any(hears)).ok_or("the plugin no longer has this hook")?;
             let payload = payload.tree();
             let request = json!({
-                "verb": "hook", "index": index, "payload": payload, "context": plugin_context(snapshot, event, payload),
+                "verb": "hook", "index": index, "payload": hook_view::payload(event, payload),
+                "context": hook_view::context(snapshot, event, payload),
                 "event": { "type": kind, "action": action, "sessionKey": session_key, "timestamp": timestamp_ms },
                 "hasConfig": has_config,
             });
@@ -124,26 +150,9 @@ pub async fn handle(
             } else {
                 snapshot.scripts.handler_timeout
             };
-            plugin.invoke(snapshot, request, timeout_ms.map_or(default, Duration::from_millis)).await
+            plugin.invoke(snapshot, request, cause, timeout_ms.map_or(default, Duration::from_millis)).await
         }
     };
     let reply = script_log.keep(snapshot, outcome)?;
-    Ok(
-        json!({ "value": reply.value, "isLost": reply.is_lost, "messages": reply.messages, "bootstrapFiles": reply.bootstrap_files }),
-    )
-}
-
-fn plugin_context(snapshot: &Snapshot, event: &Event, payload: &Value) -> Value {
-    let agent_id = event.agent_id.as_ref().unwrap_or(&snapshot.agents.default);
-    let turn = event.turn.as_ref();
-    json!({
-        "agentId": agent_id,
-        "sessionKey": event.session_key,
-        "sessionId": turn.map(|turn| &turn.session_id),
-        "runId": turn.map(|turn| turn.run_id),
-        "trigger": turn.map(|turn| &turn.trigger),
-        "workspaceDir": snapshot.agents.all.get(agent_id).map(|agent| &agent.workspace),
-        "toolName": payload.get("toolName"),
-        "channelId": payload.get("channelId").or(payload["metadata"].get("channel")),
-    })
+    Ok(json!({ "value": reply.value, "isLost": reply.is_lost, "messages": reply.messages, "context": reply.context }))
 }

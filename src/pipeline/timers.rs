@@ -65,7 +65,8 @@ impl<'a> Engine<'a> {
         }
         let mut stored = store.members(group.id, MAX_HELD_BYTES).await?;
         let events = stored.chunk_by(|one, next| one.event.id == next.event.id);
-        let _reserved = budget::reserve(events.map(|items| items[0].event.payload.weight() * items.len()).sum()).await;
+        let _reserved =
+            budget::reserve(&group.rule, events.map(|items| items[0].event.payload.weight() * items.len()).sum()).await;
         let (read, is_heavy) = (rule.and_then(Rule::fields_for_batch), stored.len() > 20);
         let mut at = off_the_runtime_if(is_heavy, || items::frames(&stored, read));
         // The rest stay held, and fire next.

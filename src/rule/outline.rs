@@ -35,6 +35,12 @@ impl Rule {
             && self.storm.keep.is_none()
             && self.steps.iter().any(|step| step.action.is_for_each_event())
     }
+
+    /// Whether it is a mapping whose run has no tools here, as it names no agent with its own.
+    pub fn is_toolless_mapping(&self, has_own_tools: impl Fn(&str) -> bool) -> bool {
+        self.is_mapping && self.runs().any(|(agent, _)| !agent.is_some_and(&has_own_tools))
+    }
+
     pub fn outlines(&self) -> impl Iterator<Item = Outline<'_>> {
         self.steps.iter().filter_map(|step| match &step.action {
             ActionTemplate::Job(job) => job.outline(),

@@ -133,8 +133,10 @@ impl State {
             text: if message.get("forward_origin").is_some() { Text::outside(words) } else { Text::own(words) },
             voice,
             is_urgent: false,
+            sender_name: text(&message["from"]["first_name"]).into_owned(),
+            twin: None,
         };
         let delivery = Some(format!("{}:{}", bot.token.expose().split(':').next()?, update["update_id"]));
-        Some(Incoming { turn, sender_name: text(&message["from"]["first_name"]).into_owned(), delivery })
+        Some(Incoming { turn, delivery })
     }
 }

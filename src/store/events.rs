@@ -37,7 +37,7 @@ pub struct EventCommit {
 pub struct FiringRecord {
     /// The rule whose count of firings it adds to.
     pub counts_for: Option<RuleId>,
-    pub hold: Option<super::HoldRecord>,
+    pub hold: Option<Box<super::HoldRecord>>,
     /// Position in [`EventCommit::emitted`].
     pub emitted: Option<usize>,
     /// Its sender is told if it is dropped, and may then try again.
@@ -47,10 +47,10 @@ pub struct FiringRecord {
     /// Those of the firing as a whole.
     pub claims: Vec<Claim>,
     pub jobs: Vec<NewJob>,
-    pub flow: Option<super::NewFlow>,
+    pub flow: Option<Box<super::NewFlow>>,
     pub memory: Vec<(crate::event::flow::MemoryChange, crate::event::Provenance)>,
     /// A clock of `absent` that it starts anew.
-    pub watch: Option<super::Watch>,
+    pub watch: Option<Box<super::Watch>>,
 }
 
 impl FiringRecord {

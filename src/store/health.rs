@@ -13,6 +13,10 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// A flood may take the store past its cap by a quarter, or by this much, while pruning catches up.
 const MIN_OVERSHOOT: u64 = 4 << 20;
 
+const DISK_RESERVE: i64 = 32 << 20;
+/// What is stored goes to the log, perhaps several times, and then to the file.
+const WRITTEN_PER_BYTE: i64 = 8;
+
 /// What the latest looks have found.
 #[derive(Default)]
 pub(super) struct Health {
@@ -21,6 +25,8 @@ pub(super) struct Health {
     /// The cap, or 0 until it has been pruned.
     max_bytes: AtomicU64,
     is_silent: AtomicBool,
+    /// For a file: the size at which its disk would have too little left to work off what is stored.
+    disk_limit: parking_lot::Mutex<Option<i64>>,
 }
 
 impl Store {
@@ -33,7 +39,22 @@ impl Store {
 
     pub(super) fn is_full(&self) -> bool {
         let max_bytes = self.health.max_bytes.load(Ordering::Relaxed);
-        self.health.is_full.load(Ordering::Relaxed) || self.excess() > (max_bytes / 4).max(MIN_OVERSHOOT)
+        self.health.is_full.load(Ordering::Relaxed)
+            || self.excess() > (max_bytes / 4).max(MIN_OVERSHOOT)
+            || self.is_disk_full()
+    }
+
+    fn is_disk_full(&self) -> bool {
+        self.health.disk_limit.lock().is_some_and(|limit| self.signals.size.load(Ordering::Relaxed) > limit)
+    }
+
+    /// Finishing a job takes a write too, so new events must leave some room.
+    pub fn look_at_disk(&self) {
+        let Some(disk) = self.file.as_deref().and_then(|file| nix::sys::statvfs::statvfs(file).ok()) else { return };
+        let [free, total] =
+            [disk.blocks_available(), disk.blocks()].map(|blocks| blocks as i64 * disk.fragment_size() as i64);
+        let room = (free - (total / 8).min(DISK_RESERVE)) / WRITTEN_PER_BYTE;
+        *self.health.disk_limit.lock() = (total > 0).then(|| self.signals.size.load(Ordering::Relaxed) + room);
     }
 
     /// How far it is past its cap.
@@ -91,7 +112,13 @@ impl Store {
         }
         self.signals.size.store(used as i64, Ordering::Relaxed);
         self.health.max_bytes.store(retention.max_bytes, Ordering::Relaxed);
+        self.look_at_disk();
         let is_full = used > retention.max_bytes;
+        if self.is_disk_full() {
+            let why = "senders get 503 until there is room on it";
+            self.note_trouble(Trouble::new(TroubleKind::Down, "the store's disk is nearly full", why, None), now)
+                .await?;
+        }
         if !self.health.is_full.swap(is_full, Ordering::Relaxed) && is_full {
             let why = "senders get 503 until pending, held or dead work is done or cancelled, or settings.retention.maxBytes is raised";
             self.note_trouble(Trouble::new(TroubleKind::Down, "the store is full", why, None), now).await?;

@@ -68,8 +68,8 @@ impl Location {
 impl Store {
     /// `node` names this gateway among those that share the store, the same after a restart.
     pub async fn open(location: Location, node: &str) -> Result<Self> {
-        let checkpoints =
-            if let Location::File(path) = &location { Some(sqlite::start_checkpoints(path.clone())?) } else { None };
+        let file = if let Location::File(path) = &location { Some(path.clone()) } else { None };
+        let checkpoints = file.clone().map(sqlite::start_checkpoints).transpose()?;
         let (is_shared, writers, writing, reading): (_, _, Connect, Connect) = match location {
             Location::File(path) => {
                 (false, 1, only(sqlite::open(&path)?), Arc::new(move || sqlite::open_reader(&path)))
@@ -87,7 +87,7 @@ impl Store {
         let store = Self::on(writers, writing.clone(), checkpoints)?;
         let upkeep =
             if is_shared { Pool::start(1, writing, Some(store.signals.clone()))? } else { store.writers.clone() };
-        Ok(Self { quick_reads, searches, upkeep, is_shared, node: node.into(), ..store })
+        Ok(Self { quick_reads, searches, upkeep, is_shared, file: file.map(Into::into), node: node.into(), ..store })
     }
 
     /// For dry runs.
@@ -119,6 +119,7 @@ impl Store {
             writers,
             signals,
             is_shared: false,
+            file: None,
             node: "".into(),
             health: Arc::default(),
             latest_event: Arc::default(),

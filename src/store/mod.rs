@@ -57,7 +57,7 @@ const LARGE_EVENT: usize = 16 << 10;
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error(
-        "the store is at settings.retention.maxBytes with work that is pending, held or dead; see `openclaw jobs list` and `openclaw flows list`"
+        "the store's disk is nearly full, or the store is at settings.retention.maxBytes with work that is pending, held or dead; see `openclaw jobs list` and `openclaw flows list`"
     )]
     Full,
     #[error("the store has schema version {found}, and this openclaw knows only {known}: upgrade openclaw")]
@@ -109,6 +109,7 @@ pub struct Store {
     upkeep: Pool,
     signals: Arc<Signals>,
     is_shared: bool,
+    file: Option<Arc<std::path::Path>>,
     node: Arc<str>,
     health: Arc<health::Health>,
     /// The large event that was read last, since each item of a `forEach` asks for it again.
@@ -246,6 +247,11 @@ impl Store {
     /// How many of an event's jobs, of this rule if one is given, are queued or running.
     pub async fn busy_jobs(&self, event: EventId, rule: Option<&'static str>) -> Result<u32> {
         self.read(move |db| sql::jobs::busy(db, event, rule)).await
+    }
+
+    /// An event's `js` jobs, in order.
+    pub async fn scripts_of(&self, event: EventId) -> Result<Vec<Job>> {
+        self.read(move |db| sql::jobs::scripts_of(db, event)).await
     }
 
     /// How many jobs are in each state, without those that are done or cancelled.

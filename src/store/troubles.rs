@@ -49,6 +49,8 @@ pub enum TroubleKind {
     Limit,
     /// Sessions were dropped to make room.
     Full,
+    /// A plugin that is enabled has not loaded.
+    Plugin,
     /// A source does not fetch its events.
     Down,
     /// A source has passed over an item, or may have missed some.

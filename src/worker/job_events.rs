@@ -28,7 +28,8 @@ pub async fn job_event(
         return Ok(None);
     }
     let source = cause(store, job).await?;
-    let _reserved = budget::reserve(source.as_ref().map_or(0, |source| 2 * source.payload.weight())).await;
+    let _reserved =
+        budget::reserve(&job.spec.rule, source.as_ref().map_or(0, |source| 2 * source.payload.weight())).await;
     // Parsed apart from the event, which may be kept for other jobs.
     let cause = source
         .as_ref()
@@ -56,7 +57,7 @@ pub async fn cause(store: &Store, job: &Job) -> store::Result<Option<Event>> {
     let Some(id) = job.spec.event else { return Ok(None) };
     let Some(event) = store.event(id).await? else { return Ok(None) };
     let Some(item) = &job.spec.item else { return Ok(Some(event)) };
-    let _reserved = budget::reserve(event.payload.weight()).await;
+    let _reserved = budget::reserve(&job.spec.rule, event.payload.weight()).await;
     let payload = Payload::parse_later(items::narrow(&event, item).to_string().into())?;
     Ok(Some(Event { payload, ..event }))
 }

@@ -103,6 +103,9 @@ pub fn describe(Trouble { kind, subject, why, job, event }: &Trouble, cases: Opt
         TroubleKind::Limit => format!("The rule `{subject}` is at its limit"),
         TroubleKind::Full => "Sessions have filled the store".into(),
         TroubleKind::Unreadable => format!("The source `{subject}` could not pass everything on"),
+        TroubleKind::Plugin => {
+            format!("The plugin `{subject}` did not load, so tool calls are denied and messages wait")
+        }
         TroubleKind::Down => format!("Events may not be coming in, as {subject}"),
     };
     let times = cases.filter(|cases| *cases > 1).map(|cases| format!(" ({cases} cases)")).unwrap_or_default();

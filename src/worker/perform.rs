@@ -9,7 +9,7 @@ use super::finish::{AttemptResult, finish};
 use crate::agent;
 use crate::effect::{self, JobContext, JobOutput, Performed};
 use crate::event::action::{MAX_RESULT_BYTES, ScriptCall};
-use crate::event::{Action, JobError, Trust};
+use crate::event::{Action, EventId, JobError, Payload, Trust};
 use crate::pipeline::scripts;
 use crate::store::{Job, Lease};
 
@@ -58,21 +58,37 @@ async fn perform(ctx: JobContext<'_>) -> Performed {
     }
 }
 
+/// The event's context as the latest hook that changed it has left it.
+async fn changed_context(ctx: JobContext<'_>, event: EventId) -> Result<Option<Payload>, JobError> {
+    let earlier = ctx.store.scripts_of(event).await?.into_iter().take_while(|job| job.id != ctx.job.id);
+    Ok(earlier
+        .filter_map(|mut job| job.output.get_mut("context").map(serde_json::Value::take))
+        .last()
+        .map(Payload::from))
+}
+
 async fn run_script(ctx: JobContext<'_>, call: &ScriptCall) -> Performed {
     let spec = &ctx.job.spec;
     let event = super::job_events::cause(ctx.store, ctx.job)
         .await?
         .ok_or_else(|| JobError::Failed("its event is gone".into()))?;
     let steps = spec.step.as_ref().and_then(|step| step.results.as_ref());
-    match scripts::handle(ctx.snapshot, &spec.rule, call, &event, &event.payload, steps, &mut Default::default()).await
-    {
+    let changed = if scripts::shares_context(&spec.rule, call) { changed_context(ctx, event.id).await? } else { None };
+    let payload = changed.as_ref().unwrap_or(&event.payload);
+    match scripts::handle(ctx.snapshot, &spec.rule, call, &event, payload, steps, &mut Default::default()).await {
         Ok(reply) if reply["value"].to_string().len() > MAX_RESULT_BYTES => {
             Ok(JobOutput::new(effect::capture::lost("it is over 1 MiB"), Trust::External))
         }
         Ok(reply) if reply["isLost"] == true => {
             Ok(JobOutput::new(effect::capture::lost("it cannot be written as JSON"), Trust::External))
         }
-        Ok(reply) => Ok(JobOutput::new(serde_json::json!({ "output": reply["value"] }), Trust::External)),
+        Ok(reply) => {
+            let mut result = serde_json::json!({ "output": reply["value"] });
+            if reply["context"].is_object() {
+                result["context"] = reply["context"].clone();
+            }
+            Ok(JobOutput::new(result, Trust::External))
+        }
         Err(why) => {
             let why = format!("Hook error [{}]: {}", event.name, why);
             // A script's failure is seldom a passing one, and its side effects may have happened.

@@ -44,22 +44,48 @@ async fn elsewhere(ctx: JobContext<'_>, message: &ChatMessage, why: &str) -> Res
     Ok(JobOutput::new(result, Trust::External))
 }
 
+/// The text as the gates leave it; `None` if there are none.
+async fn pass_gates(events: &Events<'_>, destination: &Destination, text: &Text) -> Result<Option<String>, JobError> {
+    let (ctx, mut passed) = (events.ctx, None::<String>);
+    let is_reply = ctx.job.spec.is_follow_up && !ctx.job.spec.is_notice();
+    let gates = [(names::REPLY_PAYLOAD_SENDING, "/payload/text"), (names::MESSAGE_SENDING, "/content")];
+    for (gate, field) in gates.into_iter().skip(usize::from(!is_reply)) {
+        let payload = || {
+            let message = outgoing(destination, &passed.as_ref().map_or_else(|| text.clone(), Text::outside));
+            let reply = || json!({ "payload": { "text": message["content"] }, "kind": "final", "channel": destination.channel, "to": message["to"] });
+            if gate == names::MESSAGE_SENDING { message } else { reply() }
+        };
+        let Some(decision) = events.gate(gate, payload).await? else { continue };
+        match decision.denial {
+            // It will deny every message until it is mended. The owner must hear of that, in words that need no gate.
+            Some(denial) if ctx.snapshot.rules.rule(&denial.rule).is_some_and(|rule| rule.broken.is_some()) => {
+                if ctx.job.spec.is_notice() {
+                    return Ok(Some(format!(
+                        "`{}` is broken, so tools or messages are held back. Run `openclaw doctor`.",
+                        denial.rule
+                    )));
+                }
+                return Err(JobError::paused(format!("the gate `{}`", denial.rule), denial.to_string()));
+            }
+            Some(denial) => return Err((&denial).into()),
+            None => {
+                passed =
+                    Some(decision.payload.pointer(field).map(crate::lang::value::text).unwrap_or_default().into_owned())
+            }
+        }
+    }
+    Ok(passed)
+}
+
 async fn through_gate(ctx: JobContext<'_>, message: &ChatMessage) -> Result<JobOutput, JobError> {
     let (events, destination) = (Events::new(ctx), send::resolve(ctx, &message.destination).await?);
     // A retry does not ask again, and goes on with the text whose first parts may be out already.
     let Progress { mut passed } = ctx.job.progress();
-    if passed.is_none()
-        && let Some(decision) = events.gate(names::MESSAGE_SENDING, || outgoing(&destination, &message.text)).await?
-    {
-        match decision.denial {
-            // It will deny every message until it is mended.
-            Some(denial) if ctx.snapshot.rules.rule(&denial.rule).is_some_and(|rule| rule.broken.is_some()) => {
-                return Err(JobError::paused(format!("the gate `{}`", denial.rule), denial.to_string()));
-            }
-            Some(denial) => return Err((&denial).into()),
-            None => passed = Some(crate::lang::value::text(&decision.payload["content"]).into_owned()),
+    if passed.is_none() {
+        passed = pass_gates(&events, &destination, &message.text).await?;
+        if passed.is_some() {
+            ctx.checkpoint(Progress { passed: passed.clone() }).await?;
         }
-        ctx.checkpoint(Progress { passed: passed.clone() }).await?;
     }
     let text =
         passed.filter(|passed| *passed != message.text.to_string()).map_or_else(|| message.text.clone(), Text::outside);

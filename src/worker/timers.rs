@@ -111,6 +111,7 @@ async fn pruning(workers: &Workers) {
         }
         for _ in 0..20 {
             sleep(PRUNE_EVERY / 20).await;
+            store.look_at_disk();
             if store.needs_pruning() {
                 break;
             }

@@ -101,12 +101,13 @@ impl Waiting {
                 match may_come {
                     true => drop(tokio::join!(timeout(wait, changes.changed()), sleep(self.between_looks()))),
                     // Only flows whose rule is gone can be left, so no commit is worth a look.
-                    false => drop(timeout(wait, reloads.clone().changed()).await),
+                    false => sleep(wait).await,
                 }
             };
             tokio::select! {
                 Some(Ok(rule)) = tasks.join_next() => drop(busy.remove(&rule)),
                 () = pause => {}
+                _ = reloads.changed() => reloads.mark_changed(),
             }
             while let Some(Ok(rule)) = tasks.try_join_next() {
                 busy.remove(&rule);
@@ -147,14 +148,19 @@ async fn take_turns(pipeline: &Pipeline, rule: &RuleId) -> store::Result<()> {
         if due.is_empty() {
             return Ok(());
         }
-        let turns = due.iter().map(|flow| take_turn(Engine::live(&snapshot, &pipeline.store), flow, now));
+        let turns = due.iter().map(|flow| take_turn(Engine::live(&snapshot, &pipeline.store), rule, flow, now));
         futures_util::future::join_all(turns).await.into_iter().collect::<store::Result<()>>()?;
     }
 }
 
 /// A flow that fails by itself is given up. `flows retry` tries it again.
-async fn take_turn(engine: Engine<'_>, DueFlow { id, weight, .. }: &DueFlow, now: Timestamp) -> store::Result<()> {
-    let _reserved = budget::reserve(*weight).await;
+async fn take_turn(
+    engine: Engine<'_>,
+    rule: &str,
+    DueFlow { id, weight, .. }: &DueFlow,
+    now: Timestamp,
+) -> store::Result<()> {
+    let _reserved = budget::reserve(rule, *weight).await;
     let Some(fault) = item_fault(engine.store, || engine.take_turn(id, now)).await? else { return Ok(()) };
     tracing::error!("flow {id} is dead: {fault}");
     engine.store.give_up_flow(id.clone(), fault.to_string(), now).await

@@ -2,7 +2,18 @@
 
 import { Scene } from "./scene.mjs";
 
-const CHECKS = ["signatures", "alertmanager", "github", "mcp", "models", "openclaw", "lobster"];
+const CHECKS = [
+  "signatures",
+  "alertmanager",
+  "github",
+  "mcp",
+  "models",
+  "openclaw",
+  "hooks",
+  "packages",
+  "lobster",
+  "claude-code",
+];
 const names = process.argv.slice(2);
 const unknown = names.find((name) => !CHECKS.includes(name));
 if (unknown) {

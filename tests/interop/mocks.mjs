@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
 export const OWNER = 1000001;
+export const GROUP = -1002000002;
 
 const textOf = ({ content }) =>
   Array.isArray(content) ? content.map((part) => part.text).join("\n") : (content ?? "");
@@ -42,16 +43,18 @@ export async function mockModel(scene) {
   return model;
 }
 
-/** `chat.sent` is what the bot said, and `chat.write(text)` is the owner's message. */
+/** `chat.sent` is what the bot said, `chat.write(text)` is the owner's message, and `writeInGroup` one in a group. */
 export async function mockChat(scene) {
   const updates = [];
   const chat = { sent: [] };
   const where = { id: OWNER, type: "private" };
-  chat.write = (text) => {
+  const writer = (place) => (text) => {
     const [id, date] = [updates.length + 1, Math.floor(Date.now() / 1000)];
     const from = { id: OWNER, is_bot: false, first_name: "Ada" };
-    updates.push({ update_id: id, message: { message_id: id, date, from, chat: where, text } });
+    updates.push({ update_id: id, message: { message_id: id, date, from, chat: place, text } });
   };
+  chat.write = writer(where);
+  chat.writeInGroup = writer({ id: GROUP, type: "supergroup", title: "Potters" });
   const methods = {
     getMe: () => ({ id: 1, is_bot: true, first_name: "Mock", username: "mock_bot" }),
     sendMessage: ({ text }) => ({ message_id: chat.sent.push(text), date: 0, chat: where }),

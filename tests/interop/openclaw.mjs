@@ -6,7 +6,7 @@ import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { OWNER, mockChat, mockModel } from "./mocks.mjs";
-import { ADMIN_TOKEN, freePort, modulesOf, passed, post, until } from "./scene.mjs";
+import { ADMIN_TOKEN, freePort, passed, post, until } from "./scene.mjs";
 
 const ITS_HOOK_TOKEN = "upstream-hook-token-0123456789abcdef";
 const SECRET = "github-secret-5f1d9c3b7a";
@@ -49,29 +49,13 @@ rules:
     actions: [block: Not this turn.]
 `;
 
-const ITS_ADMIN_TOKEN = "upstream-admin-token-fedcba9876543210";
-
 function realOpenClaw(scene, port, { gateway, model, chat }) {
-  const program = `${modulesOf("openclaw")}/.bin/openclaw`;
-  const offline = { OPENCLAW_NO_AUTO_UPDATE: "1", OPENCLAW_DISABLE_BONJOUR: "1", OPENCLAW_OFFLINE: "1" };
-  const env = { ...offline, OPENCLAW_SKIP_GMAIL_WATCHER: "1", DO_NOT_TRACK: "1" };
-  const openclaw = scene.program("openclaw", [program, "gateway", "run"], port, env);
   const config = { url: gateway.url, token: ADMIN_TOKEN };
   const execApprovals = { enabled: true, approvers: [String(OWNER)] };
+  const openclaw = scene.openclaw(port);
   openclaw.write("workspace/AGENTS.md", "You are a test.\n");
-  openclaw.write(".openclaw/openclaw.json", {
-    update: { checkOnStart: false },
-    telemetry: { enabled: false },
-    discovery: { mdns: { mode: "off" } },
-    memory: { search: { enabled: false } },
-    logging: { file: openclaw.path("openclaw.log") },
-    gateway: {
-      mode: "local",
-      port,
-      bind: "loopback",
-      auth: { mode: "token", token: ITS_ADMIN_TOKEN },
-    },
-    models: { catalogRefresh: { enabled: false }, providers: model.providers },
+  openclaw.configure({
+    models: { providers: model.providers },
     agents: {
       defaults: {
         workspace: openclaw.path("workspace"),
@@ -164,10 +148,11 @@ async function gates({ gateway, openclaw, model, chat }) {
 
   await gateway.settle();
   await gateway.kill();
-  assert.match(await execute(model, "touch unguarded", chat.write), /gave no decision/);
-  assert.ok(!hasRun("unguarded"));
+  chat.write("unguarded-turn");
+  await until("the notice", () => chat.sent.some((text) => /was withheld|gave no decision/.test(text)));
+  assert.ok(model.calls.every(({ asked }) => !asked.includes("unguarded-turn")));
   await gateway.start();
-  passed("with the gateway down, a tool call was denied");
+  passed("with the gateway down, a turn was ended and the owner told");
 }
 
 async function wakes({ gateway, openclaw, model, chat }) {

@@ -11,6 +11,7 @@ import { promisify } from "node:util";
 
 export const HOOK_TOKEN = "interop-hook-token-0123456789abcdef";
 export const ADMIN_TOKEN = "interop-admin-token-fedcba9876543210";
+const ITS_ADMIN_TOKEN = "upstream-admin-token-fedcba9876543210";
 const { INTEROP_BINARY, INTEROP_CACHE, INTEROP_AGENTS } = process.env;
 
 /** The `node_modules` that holds one of the installs of `run`. */
@@ -83,8 +84,8 @@ class Program {
     await until(`${program} to start`, isReady, 300);
   }
 
-  async kill() {
-    if (signal(this.child, "SIGKILL")) await once(this.child, "exit");
+  async kill(name = "SIGKILL") {
+    if (signal(this.child, name)) await once(this.child, "exit");
   }
 }
 
@@ -120,6 +121,30 @@ export class Scene {
     gateway.settle = (seconds) =>
       until("all jobs to be done", async () => (await gateway.jobs()).every((job) => job.state === "done"), seconds);
     return gateway;
+  }
+
+  /** The real OpenClaw, not yet started. `configure` writes its config, with all that it would fetch switched off. */
+  openclaw(port, env = {}) {
+    const offline = { OPENCLAW_NO_AUTO_UPDATE: "1", OPENCLAW_DISABLE_BONJOUR: "1", OPENCLAW_OFFLINE: "1" };
+    const quiet = { ...offline, OPENCLAW_SKIP_GMAIL_WATCHER: "1", DO_NOT_TRACK: "1", ...env };
+    const openclaw = this.program(
+      "openclaw",
+      [`${modulesOf("openclaw")}/.bin/openclaw`, "gateway", "run"],
+      port,
+      quiet,
+    );
+    openclaw.configure = (config) =>
+      openclaw.write(".openclaw/openclaw.json", {
+        update: { checkOnStart: false },
+        telemetry: { enabled: false },
+        discovery: { mdns: { mode: "off" } },
+        memory: { search: { enabled: false } },
+        logging: { file: openclaw.path("openclaw.log") },
+        gateway: { mode: "local", port, bind: "loopback", auth: { mode: "token", token: ITS_ADMIN_TOKEN } },
+        ...config,
+        models: { catalogRefresh: { enabled: false }, ...config.models },
+      });
+    return openclaw;
   }
 
   /** Serves `answer(path, json, response)` on loopback, and gives the URL. */

@@ -16,6 +16,7 @@ use crate::config::{Agent, BUILT_IN_TOOLS, Model, Plugin, ToolName};
 use crate::event::action::{AgentRun, Destination, session_name};
 use crate::event::{JobError, Text, names};
 use crate::lang::value::{self, truncate};
+use crate::pipeline::hook_view;
 use crate::store::{Message, ToolCall, UNSAFE_TO_REPEAT};
 
 const MAX_RESULT: usize = 50_000;
@@ -175,14 +176,14 @@ impl<'a> Toolbox<'a> {
         params: &Value,
     ) -> Result<String, String> {
         let (events, snapshot) = (self.events, self.events.ctx.snapshot);
-        let context = json!({
-            "agentId": events.agent_id,
-            "sessionKey": events.session_key,
-            "workspaceDir": self.agent.workspace,
-        });
+        let speaker = events.turn.as_ref().and_then(|turn| turn.speaker.as_ref());
+        let mut context = speaker.map_or(json!({}), |it| hook_view::caller(&it.channel, &it.chat, &it.id));
+        (context["agentId"], context["sessionKey"]) = (json!(events.agent_id), json!(events.session_key));
+        context["sessionId"] = json!(events.turn.as_ref().map(|turn| &turn.session_id));
+        (context["workspaceDir"], context["sandboxed"]) = (json!(self.agent.workspace), self.is_sandboxed.into());
         let request =
             json!({ "verb": "tool", "index": index, "toolCallId": call.id, "params": params, "context": context });
-        let reply = plugin.invoke(snapshot, request, snapshot.scripts.handler_timeout).await;
+        let reply = plugin.invoke(snapshot, request, events.cause(), snapshot.scripts.handler_timeout).await;
         let result = reply.map_err(|error| error.to_string())?.value.unwrap_or_default();
         if result["isError"] == true { Err(text_of(&result)) } else { Ok(text_of(&result)) }
     }
@@ -196,9 +197,9 @@ impl<'a> Toolbox<'a> {
                 "toolCallId": call.id,
                 "toolName": call.name,
                 "content": content,
-                "isError": is_error,
+                "isError": is_error, "timestamp": jiff::Timestamp::now().as_millisecond(),
             });
-            json!({ "toolName": call.name, "toolCallId": call.id, "message": message })
+            json!({ "toolName": call.name, "toolCallId": call.id, "message": message, "isSynthetic": false })
         };
         // Cut afterwards, or half a secret would escape its pattern.
         let kept = match self.events.gate(names::TOOL_RESULT_PERSIST, payload).await? {

@@ -80,6 +80,9 @@ enum Command {
     /// Start a hook in the state directory's hooks/
     #[command(after_help = "Example: openclaw hooks new greeter")]
     New { name: String },
+    /// Copy a hook or a pack of them into hooks/, switched off
+    #[command(after_help = "Example: openclaw hooks install ./my-hooks.zip")]
+    Install(super::install::Arguments),
     /// Answer a Claude Code hook from standard input, with the same rules
     ClaudeCode(claude_code::Arguments),
 }
@@ -125,6 +128,7 @@ pub async fn run(
             let snapshot = config::activate(&Origin { only_hook, ..origin }, Io::allowed_if(allow_io), None).await;
             return trial::run(&snapshot, event, payload.as_deref(), json).await;
         }
+        Command::Install(arguments) => super::install::hooks(arguments, &snapshot).await?,
         Command::New { name } => create(&snapshot, &name)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -6,17 +6,8 @@ use crate::cli::output::{BOLD, paint, pick, print_json, print_object, print_tabl
 use crate::lang::value::{count, items, text, truncate};
 
 /// The keys that only `info` has.
-const DETAILS: [&str; 9] = [
-    "filePath",
-    "baseDir",
-    "handlerPath",
-    "hookKey",
-    "always",
-    "requirements",
-    "configChecks",
-    "install",
-    "eventHints",
-];
+const DETAILS: [&str; 8] =
+    ["filePath", "baseDir", "handlerPath", "hookKey", "always", "requirements", "configChecks", "install"];
 
 fn hooks(report: &Value) -> impl Iterator<Item = &Value> {
     items(&report["hooks"])
@@ -38,6 +29,9 @@ fn status(hook: &Value, is_running: bool) -> (&'static str, String) {
         _ if hook["blockedReason"] == "missing requirements" => ("blocked", format!("missing {}", missing(hook))),
         _ if hook["blockedReason"].is_string() => ("blocked", field("blockedReason")),
         _ if hook["loadError"].is_string() => ("failed to load", field("loadError")),
+        _ if hook["events"] == hook["unknownEvents"] && hook["eventHints"][0].is_string() => {
+            ("never runs", joined(&hook["eventHints"]))
+        }
         _ if hook["selected"] != true => {
             ("not selected", format!("`openclaw hooks enable {}` selects it", field("name")))
         }

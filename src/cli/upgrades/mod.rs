@@ -3,6 +3,7 @@
 mod delivery;
 mod inputs;
 mod outputs;
+pub mod tools;
 
 use crate::config::Snapshot;
 
@@ -14,7 +15,7 @@ pub struct Advice {
 }
 
 pub fn advice(snapshot: &Snapshot) -> impl Iterator<Item = Advice> {
-    [inputs::advice, outputs::advice, delivery::advice].into_iter().flat_map(|find| find(snapshot))
+    [inputs::advice, outputs::advice, delivery::advice, tools::advice].into_iter().flat_map(|find| find(snapshot))
 }
 
 fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {

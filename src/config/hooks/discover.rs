@@ -66,7 +66,17 @@ pub fn hook_or_pack(folder: &Path, source: &Source, inputs: &mut Inputs) -> Opti
 }
 
 fn read(folder: &Path, source: &Source, inputs: &mut Inputs) -> Option<Hook> {
-    let descriptor = inputs.optional_source(&folder.join(DESCRIPTOR)).ok()??;
+    let name = folder.file_name()?.to_string_lossy();
+    let descriptor = match inputs.optional_source(&folder.join(DESCRIPTOR)) {
+        Ok(descriptor) => descriptor?,
+        Err(problem) => {
+            let empty = SourceFile::on_disk(&folder.join(DESCRIPTOR), String::new());
+            return Some(Hook {
+                body: Err(problem.message),
+                ..describe(&name, source.clone(), &empty, Err(String::new()))
+            });
+        }
+    };
     let files = inputs.list(folder).unwrap_or_default();
     let first_of = |names: &[&str]| names.iter().map(|name| folder.join(name)).find(|path| files.contains(path));
     let body = match (first_of(&HANDLERS), first_of(&RULES)) {
@@ -77,7 +87,7 @@ fn read(folder: &Path, source: &Source, inputs: &mut Inputs) -> Option<Hook> {
         (_, Some(rules)) => inputs.source(&rules).map(Body::Rules).map_err(|problem| problem.message),
         _ => Err(format!("{} has none of {}, or {}", folder.display(), HANDLERS.join(", "), RULES[0])),
     };
-    Some(describe(&folder.file_name()?.to_string_lossy(), source.clone(), &descriptor, body))
+    Some(describe(&name, source.clone(), &descriptor, body))
 }
 
 fn describe(folder_name: &str, source: Source, descriptor: &Arc<SourceFile>, body: Result<Body, String>) -> Hook {

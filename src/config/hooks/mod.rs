@@ -19,7 +19,7 @@ use crate::lang::FieldPath;
 use crate::lang::value::is_truthy;
 use crate::rule::compile::{HookBody, HookSource, RuleSource};
 
-pub use discover::{is_inside, manifest};
+pub use discover::{hook_or_pack, is_inside, manifest};
 
 /// The `hooks.internal` section.
 #[derive(Debug, Clone, Default, Deserialize)]

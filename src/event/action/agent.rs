@@ -190,9 +190,23 @@ pub struct ChatTurn {
     pub voice: Option<String>,
     /// A command that must not wait for the turn under way.
     pub is_urgent: bool,
+    #[serde(default)]
+    pub sender_name: String,
+    /// Its `message_received` event, whose handlers come before the turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub twin: Option<EventId>,
 }
 
 impl ChatTurn {
+    pub fn is_in_group(&self) -> bool {
+        self.session.contains(":group:")
+    }
+
+    /// A channel with one chat names it.
+    pub fn chat_id(&self) -> String {
+        self.chat.to.as_ref().map_or(self.chat.channel.clone(), Text::to_string)
+    }
+
     pub fn is_command(&self) -> bool {
         self.text.fixed_start().to_string().starts_with('/')
     }

@@ -22,7 +22,14 @@ pub enum ScriptCall {
     /// A module's export.
     Handler(ScriptRef),
     /// The plugin's `index`-th registration.
-    Plugin { id: String, index: usize, timeout_ms: Option<u64> },
+    Plugin {
+        id: String,
+        index: usize,
+        timeout_ms: Option<u64>,
+        /// From `registerHook`, so that it is called like a directory hook.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_internal: bool,
+    },
 }
 
 impl JobAction for ScriptCall {
@@ -42,8 +49,12 @@ impl JobAction for ScriptCall {
     }
 
     fn lane(&self, event: Option<EventId>) -> Option<String> {
-        // The handlers of one event run one after another.
-        event.map(|event| format!("event:{event}"))
+        match self {
+            // A plugin pairs its events, such as a model's input and output, so it gets them in order.
+            Self::Plugin { id, is_internal: false, .. } => Some(format!("plugin:{id}")),
+            // The handlers of one event run one after another.
+            _ => event.map(|event| format!("event:{event}")),
+        }
     }
 
     fn fields(&self) -> Value {

@@ -17,20 +17,25 @@ pub fn read(body: Bytes, selection: Option<&Selection>) -> Result<Payload, Error
 /// Refuses what would take too much memory as a tree.
 pub fn check_size(body: &[u8]) -> Result<(), Refusal> {
     const MAX_VALUES: usize = 1_000_000;
-    if body.len() < 2 * MAX_VALUES || !matches!(body.first(), Some(b'[' | b'{')) {
+    const MAX_CONTAINERS: usize = 300_000;
+    if body.len() < 2 * MAX_CONTAINERS || !matches!(body.first(), Some(b'[' | b'{')) {
         return Ok(());
     }
-    let (mut values, mut is_in_text, mut bytes) = (0, false, body.iter());
+    let (mut commas, mut containers, mut is_in_text, mut bytes) = (0, 0, false, body.iter());
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => is_in_text = !is_in_text,
             b'\\' => drop(bytes.next()),
-            b',' | b'[' | b'{' if !is_in_text => values += 1,
+            b',' if !is_in_text => commas += 1,
+            b'[' | b'{' if !is_in_text => containers += 1,
             _ => {}
         }
     }
-    if values > MAX_VALUES {
-        Err(Refusal::new(413, format!("the body has more than {MAX_VALUES} values")))
+    if commas + containers > MAX_VALUES || containers > MAX_CONTAINERS {
+        Err(Refusal::new(
+            413,
+            format!("the body has more than {MAX_VALUES} values, or {MAX_CONTAINERS} lists and objects"),
+        ))
     } else {
         Ok(())
     }

@@ -1,4 +1,4 @@
-// Hashes, HMAC and random values.
+// Hashes, HMAC, signatures and random values.
 
 const host = require("./internal/host");
 const { fromBytes, joinBytes, toBytes } = require("./internal/bytes");
@@ -89,8 +89,9 @@ function timingSafeEqual(left, right) {
 module.exports = {
   Hash,
   createHash: (/** @type {string} */ algorithm) => new Hash(algorithm),
-  /** @param {string} algorithm @param {unknown} key */
-  createHmac: (algorithm, key) => new Hash(algorithm, new Uint8Array(toBytes(key))),
+  /** @param {string} algorithm @param {any} key */
+  createHmac: (algorithm, key) =>
+    new Hash(algorithm, new Uint8Array(toBytes(key?.type === "secret" ? key.export() : key))),
   /** @param {string} algorithm @param {unknown} data */
   hash: (algorithm, data, encoding = "hex") => new Hash(algorithm).update(data).digest(encoding),
   getHashes: () => [...HASHES],
@@ -106,10 +107,11 @@ Object.defineProperties(module.exports, {
   webcrypto: { get: () => host.builtin("web/crypto") },
   subtle: { get: () => host.builtin("web/crypto").subtle },
 });
-markMissing(
-  module.exports,
-  "crypto",
-  "createSign createVerify sign verify createPublicKey createPrivateKey createSecretKey",
-);
-markMissing(module.exports, "crypto", "generateKeyPair generateKeyPairSync createCipheriv createDecipheriv createECDH");
+// Most scripts only hash, so these load when they are first read.
+const OF_KEYS =
+  "KeyObject constants createPrivateKey createPublicKey createSecretKey createSign createVerify generateKeyPairSync sign verify";
+for (const name of OF_KEYS.split(" ")) {
+  Object.defineProperty(module.exports, name, { enumerable: true, get: () => host.builtin("internal/keys")[name] });
+}
+markMissing(module.exports, "crypto", "generateKeyPair createCipheriv createDecipheriv createECDH");
 markMissing(module.exports, "crypto", "pbkdf2 pbkdf2Sync scrypt scryptSync hkdf hkdfSync publicEncrypt privateDecrypt");

@@ -3,9 +3,9 @@
 const { createRequire } = require("./internal/commonjs");
 
 const builtinModules =
-  `assert assert/strict buffer child_process console crypto events fs fs/promises http https module os
+  `assert assert/strict buffer child_process console crypto diagnostics_channel events fs fs/promises http https module os
   path path/posix perf_hooks process querystring readline readline/promises stream stream/promises string_decoder timers
-  timers/promises tty url util util/types`.split(/\s+/);
+  timers/promises tty url util util/types worker_threads zlib`.split(/\s+/);
 
 module.exports = {
   builtinModules,

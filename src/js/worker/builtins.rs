@@ -20,16 +20,16 @@ macro_rules! embed {
 }
 
 embed! {
-    "assert" "assert/strict" "buffer" "child_process" "console" "crypto" "events" "fs" "fs/promises" "http" "https"
+    "assert" "assert/strict" "buffer" "child_process" "console" "crypto" "diagnostics_channel" "events" "fs" "fs/promises" "http" "https"
     "internal/bytes" "internal/commonjs" "internal/date" "internal/deep-equal" "internal/errors" "internal/format"
     "internal/fs-streams" "internal/fs-sync" "internal/globals" "internal/http-client" "internal/inspect"
     "internal/intl/collator" "internal/intl/date-time" "internal/intl/index" "internal/intl/locales"
-    "internal/intl/number" "internal/language" "internal/main" "internal/plugin" "internal/plugin-sdk"
+    "internal/intl/number" "internal/keys" "internal/language" "internal/main" "internal/plugin" "internal/plugin-api""internal/plugin-sdk"
     "internal/readable" "internal/regexp-statics"
     "internal/stream" "internal/writable" "module" "os" "path" "path/posix" "perf_hooks" "process" "querystring"
     "readline" "readline/promises" "stream" "stream/promises" "string_decoder" "timers" "timers/promises" "tty"
     "url" "util" "util/types" "web/blob" "web/crypto" "web/encoding" "web/events" "web/fetch" "web/headers"
-    "web/readable-stream" "web/structured-clone" "web/url"
+    "web/readable-stream" "web/structured-clone" "web/url" "worker_threads" "zlib"
 }
 
 /// The module that holds the native operations. Its types are in `host.d.ts`.

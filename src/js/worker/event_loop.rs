@@ -19,6 +19,7 @@ use crate::js::protocol::{CallId, Method, Report, Request};
 const MAX_CALL_DEPTH: usize = 10_000;
 const HEAP_FLOOR_BYTES: usize = 4 * 1024 * 1024;
 const MAX_STACK_VALUES: usize = 1 << 21;
+const MAX_CAUSES: usize = 1024;
 /// A promise with nothing to wait for may yet be settled by the next call, so it is given a moment.
 const SETTLE_GRACE: Duration = Duration::from_secs(1);
 
@@ -108,6 +109,10 @@ impl EventLoop<'_> {
         }
         state.process.status.note_deadline(request.deadline);
         state.calls.borrow_mut().insert(id, Instant::now());
+        state.causes.borrow_mut().insert(id, request.cause);
+        if state.causes.borrow().len() > MAX_CAUSES {
+            state.causes.borrow_mut().pop_first();
+        }
         state.report(&Report::Begun(id));
         let name = match request.method {
             Method::Load => "load",

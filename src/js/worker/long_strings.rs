@@ -2,7 +2,7 @@
 //!
 //! Each takes only long strings with ordinary arguments, and leaves the rest to the method that it replaces.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use boa_engine::builtins::regexp::RegExp;
 use boa_engine::object::FunctionObjectBuilder;
@@ -16,9 +16,14 @@ const LONG: usize = 256;
 type Shortcut = fn(&JsValue, &[JsValue], &JsObject, &mut Context) -> JsResult<Option<JsValue>>;
 
 thread_local! {
-    /// The last Latin-1 string that was searched, and the same in UTF-16.
-    static WIDENED: RefCell<(JsString, JsString)> = RefCell::default();
+    /// The last Latin-1 strings that were searched, each with the same in UTF-16. The latest is first.
+    static WIDENED: RefCell<Vec<(JsString, JsString)>> = RefCell::default();
+    /// The bytes of the copies made since the last collection. Boa does not count strings, and a match holds its text.
+    static COPIED: Cell<usize> = const { Cell::new(0) };
 }
+
+const MAX_WIDENED: usize = 4;
+const MAX_COPIED: usize = 32 << 20;
 
 pub fn install(context: &mut Context) -> JsResult<()> {
     let constructors = context.intrinsics().constructors();
@@ -138,7 +143,8 @@ fn split_at_matches(text: &JsString, pattern: &JsRegExp, context: &mut Context) 
     Ok(items)
 }
 
-/// Boa copies a Latin-1 string to UTF-16 for every match. Here that is done once for all the matches in it.
+/// Boa copies a Latin-1 string to UTF-16 for every match. Here that is done once for all the matches in it and in its
+/// slices, which is how a lexer goes through a text.
 fn exec(
     this: &JsValue,
     arguments: &[JsValue],
@@ -147,11 +153,29 @@ fn exec(
 ) -> JsResult<Option<JsValue>> {
     let Some(text) = long(arguments.get_or_undefined(0)) else { return Ok(None) };
     let JsStrVariant::Latin1(units) = text.variant() else { return Ok(None) };
-    let wide = WIDENED.with_borrow_mut(|(narrow, wide)| {
-        if !matches!(narrow.variant(), JsStrVariant::Latin1(kept) if std::ptr::eq(kept, units)) {
-            (*narrow, *wide) = (text.clone(), JsStr::utf16(&text.to_vec()).into());
+    let slice_of = |(narrow, wide): &(JsString, JsString)| {
+        let JsStrVariant::Latin1(kept) = narrow.variant() else { return None };
+        let start = units.as_ptr().addr().checked_sub(kept.as_ptr().addr())?;
+        (start + units.len() <= kept.len()).then(|| wide.slice(start, start + units.len()))
+    };
+    let wide = WIDENED.with_borrow_mut(|widened| {
+        match widened.iter().enumerate().find_map(|(at, pair)| Some((at, slice_of(pair)?))) {
+            Some((at, wide)) => {
+                widened[..=at].rotate_right(1);
+                wide
+            }
+            None => {
+                let wide = JsString::from(JsStr::utf16(&text.to_vec()));
+                widened.insert(0, (text.clone(), wide.clone()));
+                widened.truncate(MAX_WIDENED);
+                COPIED.set(COPIED.get() + 2 * units.len());
+                wide
+            }
         }
-        wide.clone()
     });
+    if COPIED.get() > MAX_COPIED {
+        COPIED.set(0);
+        boa_gc::force_collect();
+    }
     original.call(this, &[wide.into()], context).map(Some)
 }

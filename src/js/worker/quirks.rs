@@ -4,7 +4,8 @@
 
 use oxc::ast::ast::{
     ArrowFunctionExpression, BinaryExpression, BindingPattern, CallExpression, ExportDefaultDeclaration,
-    ExportDefaultDeclarationKind, Expression, Function, ObjectPattern, Program, SimpleAssignmentTarget, ThisExpression,
+    ExportDefaultDeclarationKind, Expression, Function, MethodDefinition, ObjectPattern, Program, PropertyKey,
+    SimpleAssignmentTarget, ThisExpression,
 };
 use oxc::ast_visit::{Visit, walk};
 use oxc::semantic::ScopeFlags;
@@ -67,6 +68,34 @@ impl<'a> Visit<'a> for Finder<'a> {
         self.function.open_arrows += 1;
         walk::walk_arrow_function_expression(self, arrow);
         self.function.open_arrows -= 1;
+    }
+
+    /// It does not look into a method's computed key, so a function there panics and an outer variable is lost. A
+    /// field's key it does look into, so the key is computed as that of a field which is deleted again.
+    fn visit_method_definition(&mut self, method: &MethodDefinition<'a>) {
+        let key = method.key.span();
+        let is_plain = matches!(method.key, PropertyKey::StringLiteral(_) | PropertyKey::NumericLiteral(_))
+            || crate::pattern!(r"^Symbol\.\w+$").is_match(key.source_text(self.source));
+        let head = Span::new(method.span.start, key.start);
+        let is_moved = method.computed && !is_plain;
+        if is_moved {
+            let breaks = "\n".repeat(head.source_text(self.source).matches('\n').count());
+            self.edits.push((head, format!("static [({breaks}globalThis.__key = (")));
+        }
+        walk::walk_method_definition(self, method);
+        if is_moved {
+            let kind = match method.kind {
+                oxc::ast::ast::MethodDefinitionKind::Get => "get ",
+                oxc::ast::ast::MethodDefinitionKind::Set => "set ",
+                _ => "",
+            };
+            let marks = [(method.r#static, "static "), (method.value.r#async, "async "), (method.value.generator, "*")];
+            let marks: String = marks.iter().filter(|(is_set, _)| *is_set).map(|(_, mark)| *mark).collect();
+            self.insert(
+                key.end,
+                format!("), '__key')]; static {{ delete this.__key; }} {marks}{kind}[globalThis.__key"),
+            );
+        }
     }
 
     fn visit_this_expression(&mut self, _: &ThisExpression) {

@@ -40,6 +40,8 @@ pub struct State {
     pub runtime: OnceCell<JsObject>,
     /// The calls that have not been answered, and when each began.
     pub calls: RefCell<BTreeMap<CallId, Instant>>,
+    /// The causes of the latest calls, which may start a command after they have returned.
+    pub causes: RefCell<BTreeMap<CallId, String>>,
     pub tasks: RefCell<HashMap<TaskId, Task>>,
     pub timers: RefCell<BTreeSet<(Instant, TaskId)>>,
     pub retiring: Cell<bool>,
@@ -58,6 +60,7 @@ impl State {
             resources: Resources::default(),
             runtime: OnceCell::new(),
             calls: RefCell::default(),
+            causes: RefCell::default(),
             tasks: RefCell::default(),
             timers: RefCell::default(),
             retiring: Cell::new(false),

@@ -46,6 +46,7 @@ fn changeable(gate: &str) -> &'static [&'static str] {
         }
         names::BEFORE_TOOL_CALL => &["params"],
         names::TOOL_RESULT_PERSIST => &["message"],
+        names::REPLY_PAYLOAD_SENDING => &["payload"],
         names::MESSAGE_SENDING => &["content"],
         _ => &[],
     }
@@ -55,7 +56,7 @@ impl Compiler<'_> {
     pub(super) fn changed_field(&mut self, written: &str, events: &[String], span: &Span) -> Option<FieldPath> {
         let path = self.check(FieldPath::parse(written), "bad-path", span)?;
         let fields = || events.iter().flat_map(|gate| changeable(gate)).copied();
-        if fields().next().is_some() && !fields().any(|field| path.0[0] == field) {
+        if events.iter().any(|event| names::is_gate(event)) && !fields().any(|field| path.0[0] == field) {
             let problem = Diagnostic::error("wrong-event", format!("changing `{}` has no effect here", path.0[0]));
             self.problems.push(problem.at(span).suggest(&path.0[0], fields()));
         }

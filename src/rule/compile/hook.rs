@@ -89,7 +89,7 @@ pub fn handler_rules(hook: &HookSource, script: &ScriptRef, policy: &Policy) -> 
 }
 
 pub fn plugin_rules(PluginSource { id, span, hooks }: &PluginSource, policy: &Policy) -> Vec<Rule> {
-    let call = |index, timeout_ms| ScriptCall::Plugin { id: id.clone(), index, timeout_ms };
+    let call = |index, timeout_ms, is_internal| ScriptCall::Plugin { id: id.clone(), index, timeout_ms, is_internal };
     let hooks = match hooks {
         Ok(hooks) => hooks,
         // It may have been a guard, so tools and messages stay shut until it loads.
@@ -98,7 +98,7 @@ pub fn plugin_rules(PluginSource { id, span, hooks }: &PluginSource, policy: &Po
                 format!("plugin:{id}"),
                 span,
                 vec![names::BEFORE_TOOL_CALL.into(), names::MESSAGE_SENDING.into()],
-                call(0, None),
+                call(0, None, false),
                 policy,
             );
             return vec![Rule { broken: Some(format!("the plugin did not load: {why}")), ..stand_in }];
@@ -106,7 +106,7 @@ pub fn plugin_rules(PluginSource { id, span, hooks }: &PluginSource, policy: &Po
     };
     let rule = |hook: &PluginHook| {
         let id = format!("plugin:{id}/{}#{}", hook.events.join(","), hook.index + 1);
-        let rule = scripted(id, span, hook.events.clone(), call(hook.index, hook.timeout_ms), policy);
+        let rule = scripted(id, span, hook.events.clone(), call(hook.index, hook.timeout_ms, hook.is_internal), policy);
         Rule { priority: hook.priority, matcher: tool_matcher(&hook.matcher, span), ..rule }
     };
     hooks.iter().map(rule).collect()

@@ -1,19 +1,20 @@
-//! The two built-in paths, `wake` and `agent`, where the request itself spells out the action.
+//! Requests that spell out their action: the built-in paths `wake` and `agent`, and those of the command line.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::event::action::{LAST, SessionMode};
+use crate::event::action::{ChatMessage, LAST, SessionMode};
 use crate::event::plan::{Fault, Finding, Firing, Verdict};
-use crate::event::{Action, Event, Plan, RuleId, Text};
+use crate::event::{Action, Event, Plan, Provenance, RuleId, Text, names};
 use crate::rule::policy::{AgentDraft, Policy, SessionChoice, WakeDraft};
 
 pub const DIRECT_PATHS: [&str; 2] = ["wake", "agent"];
 
 pub fn plan(event: &Event, policy: &Policy) -> Option<Plan> {
     let fields = || Fields(event.payload.tree());
-    let path = event.path()?;
+    let path = if event.name == names::REQUEST { "command" } else { event.path()? };
     let action = match path {
+        _ if event.name == names::REQUEST => commanded(&fields(), &event.lineage.provenance, policy),
         "wake" => wake(&fields(), policy),
         "agent" => agent(&fields(), policy),
         _ => return None,
@@ -68,6 +69,51 @@ impl Fields<'_> {
 
     fn session(&self) -> Result<SessionChoice, String> {
         Ok(self.text("sessionKey")?.map_or(SessionChoice::Default, SessionChoice::Callers))
+    }
+}
+
+fn commanded(fields: &Fields, provenance: &Provenance, policy: &Policy) -> Result<Action, String> {
+    let is_outside = provenance.is_external();
+    // The `hooks` section binds what a sender has caused, and not what a program does by itself.
+    let is_bound = is_outside && !provenance.is_only_fetched() && *provenance.origins != ["command".into()];
+    let words = |name| fields.required(name).map(|text| if is_outside { text } else { Text::own(text.to_string()) });
+    let session = fields.text("sessionKey")?.map_or(SessionChoice::Default, SessionChoice::Fixed);
+    let topic = fields.text("topic")?.map(|topic| format!(":topic:{topic}")).unwrap_or_default();
+    let to = fields.text("to")?.map(|to| Text::outside(to + topic.as_str()));
+    let channel = fields.text("channel")?.unwrap_or_else(|| if to.is_some() { "telegram" } else { LAST }.into());
+    let channel =
+        fields.text("account")?.filter(|id| id != "default").map_or(channel.clone(), |id| format!("{channel}:{id}"));
+    match fields.0["action"].as_str() {
+        Some("send") => {
+            Ok(Action::Send(ChatMessage::new(policy.destination(&channel, to)?, fields.required("message")?)))
+        }
+        Some("wake") => {
+            let mode = fields.if_valid("mode").unwrap_or_default();
+            policy.wake(is_bound, WakeDraft { text: words("text")?, mode, agent_id: None, session })
+        }
+        _ => {
+            let thinking = fields
+                .text("thinking")?
+                .map(|level| level.parse().map_err(|_| format!("`{level}` is no level of thinking")));
+            let draft = AgentDraft {
+                agent_id: fields.text("agentId")?.map(Text::outside),
+                message: words("message")?,
+                session_mode: if matches!(session, SessionChoice::Default) {
+                    SessionMode::Isolated
+                } else {
+                    SessionMode::Persistent
+                },
+                session,
+                model: fields.text("model")?,
+                thinking: thinking.transpose()?,
+                timeout_seconds: fields.timeout_seconds(),
+                is_silent: fields.flag("deliver")? != Some(true),
+                channel: Some(channel),
+                to,
+                ..AgentDraft::default()
+            };
+            policy.agent_run(is_bound, draft)
+        }
     }
 }
 

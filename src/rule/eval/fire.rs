@@ -21,7 +21,8 @@ use crate::rule::render::Renderer;
 use crate::rule::transform::Draft;
 
 pub const MAX_FIRINGS: usize = 100_000;
-pub const MAX_RENDERED_BYTES: usize = 64 << 20;
+const MAX_JOBS: usize = 200_000;
+const MAX_RENDERED_BYTES: usize = 64 << 20;
 
 /// How far a firing has come.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,21 +58,34 @@ pub fn with_recalled<T>(
 }
 
 impl Evaluation<'_> {
+    /// The limit that the plan has passed, if any.
+    pub fn excess(&self) -> Option<Fault> {
+        let why = match () {
+            () if self.plan.firings.len() > MAX_FIRINGS => {
+                format!("one event may fire at most {MAX_FIRINGS} times, with what it emits")
+            }
+            () if self.jobs > MAX_JOBS => format!("one event may make at most {MAX_JOBS} jobs"),
+            () if self.rendered_bytes > MAX_RENDERED_BYTES => {
+                "one event's actions, and what it emits, may hold at most 64 MiB in all".into()
+            }
+            () => return None,
+        };
+        Some(Fault::Refused(why))
+    }
+
     pub fn fire(&mut self, rule: &Rule, subject: &Subject, scope: &Scope, item: Option<Item>) -> Result<(), Fault> {
         if let Some(why) = &rule.broken {
             return Err(Fault::Error(why.clone()));
         }
-        if self.plan.firings.len() >= MAX_FIRINGS {
-            return Err(Fault::Refused(format!("one event may fire at most {MAX_FIRINGS} times")));
-        }
-        if self.rendered_bytes > MAX_RENDERED_BYTES {
-            return Err(Fault::Refused("one event's actions may hold at most 64 MiB in all".into()));
-        }
+        self.excess().map_or(Ok(()), Err)?;
         if let Some(absent) = rule.absent.as_ref().filter(|_| subject.event.name != names::ABSENT) {
             let mut renderer = Renderer::new(scope, self.rules);
             let key = absent.key.as_ref().map(|key| renderer.whole(key, "the `absent` key")).transpose()?;
-            let sighting =
-                Some(Sighting { key: key.unwrap_or_default(), period: absent.period, bindings: renderer.bindings() });
+            let sighting = Some(Box::new(Sighting {
+                key: key.unwrap_or_default(),
+                period: absent.period,
+                bindings: renderer.bindings(),
+            }));
             let firing = Firing::new(rule.id.clone(), rule.key.clone(), subject.event.lineage.clone());
             self.plan.firings.push(Firing { item, emitted: subject.emitted, sighting, ..firing });
             return Ok(());
@@ -123,6 +137,12 @@ impl Evaluation<'_> {
         // The store starts it at once if its limit has room.
         let flow = flow.filter(|_| hold.as_ref().is_none_or(|hold| hold.only_limit.is_some()));
         let firing = Firing::new(rule.id.clone(), rule.key.clone(), lineage);
+        let jobs = effects.iter().filter(|(_, effect)| matches!(effect, Effect::Queue(_))).count();
+        self.jobs += jobs;
+        if is_held || flow.is_some() {
+            // They are stored with it.
+            self.rendered_bytes += scope.vars.to_string().len();
+        }
         self.plan.firings.push(Firing {
             item,
             emitted: subject.emitted,
@@ -131,8 +151,10 @@ impl Evaluation<'_> {
             response_timeout: rule
                 .response_timeout()
                 .filter(|_| subject.emitted.is_none() && progress == Progress::New && event.request.is_some()),
-            hold,
-            flow,
+            hold: hold.map(Box::new),
+            flow: flow.map(Box::new),
+            actions: Vec::with_capacity(jobs),
+            parts: Vec::with_capacity(jobs),
             ..firing
         });
         for (part, effect) in effects {
@@ -194,6 +216,7 @@ impl Evaluation<'_> {
         let whole = &scope.event.payload;
         let payload =
             if Arc::ptr_eq(scope.payload, whole.view()) { whole.bytes() } else { scope.payload.to_string().into() };
+        self.rendered_bytes += item.map_or(0, |_| payload.len());
         let key = CallKey { rule: rule.id.clone(), step: usize::MAX, item, payload };
         let answer = self.ask(key, || ExternalCall::Transform(script.clone())).unwrap_or(Ok(Some(Value::Null)));
         match answer.map_err(|why| Fault::Error(format!("the transform failed: {why}")))? {
@@ -302,7 +325,9 @@ impl Evaluation<'_> {
             session_key: source.session_key.clone(),
             ..Event::new(name, source.time, payload, self.plan.firings[by].lineage.clone())
         };
-        self.plan.emitted.push(Emitted { event: event.clone(), by: Some(by), part });
+        self.rendered_bytes += event.payload.json().len();
+        let kept = Event { payload: event.payload.without_tree(), ..event.clone() };
+        self.plan.emitted.push(Emitted { event: kept, by: Some(by), part });
         self.dispatch(&event, Some(self.plan.emitted.len() - 1));
     }
 }

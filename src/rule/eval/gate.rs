@@ -127,7 +127,7 @@ impl Evaluation<'_> {
         Ok(Some(vars))
     }
 
-    /// Takes in what a handler did: `{ value, messages, bootstrapFiles }`.
+    /// Takes in what a handler did: `{ value, messages, context }`.
     fn absorb(&mut self, rule: &Rule, event: &Event, reply: &Value, payload: &mut Arc<Value>) {
         let lines = value::items(&reply["messages"]).map(|line| (rule.id.clone(), Text::outside(value::text(line))));
         self.decision().replies.extend(lines);
@@ -139,7 +139,20 @@ impl Evaluation<'_> {
         };
         let reason = |field: &str| result[field].as_str().unwrap_or("it gave no reason").to_owned();
         match event.name.as_str() {
-            names::AGENT_BOOTSTRAP => take(reply, "bootstrapFiles"),
+            name if !names::is_gate(name) && reply["context"].is_object() => {
+                *payload = Arc::new(reply["context"].clone())
+            }
+            names::BEFORE_DISPATCH if value::is_truthy(&result["handled"]) => {
+                self.deny(rule, value::text(&result["text"]).into_owned(), false)
+            }
+            // Its `reason` is not for the chat.
+            names::BEFORE_AGENT_RUN if !result.is_null() && result["outcome"] != "pass" => {
+                self.deny(rule, reason("message"), false)
+            }
+            names::REPLY_PAYLOAD_SENDING if value::is_truthy(&result["cancel"]) => {
+                self.deny(rule, reason("reason"), false)
+            }
+            names::REPLY_PAYLOAD_SENDING => take(result, "payload"),
             names::BEFORE_MODEL_RESOLVE | names::BEFORE_PROMPT_BUILD => {
                 FIRST_WINS.iter().chain(&JOINED).for_each(|field| take(result, field))
             }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use self::fire::{MAX_FIRINGS, MAX_RENDERED_BYTES};
+use self::fire::MAX_FIRINGS;
 use super::matcher::{Stage, miss};
 use super::{ForEach, Rule, RuleSet, WithoutList};
 use crate::event::call::{CallKey, CallResult, CallResults, ExternalCall};
@@ -44,10 +44,8 @@ impl RuleSet {
             return evaluation.plan;
         }
         evaluation.dispatch(event, None);
-        let mut plan = evaluation.plan;
         // Refused whole, or a sender would be told 200 for the few items that fitted.
-        let too_large = (evaluation.rendered_bytes > MAX_RENDERED_BYTES)
-            .then(|| Fault::Refused("one event's actions may hold at most 64 MiB in all".into()));
+        let (too_large, mut plan) = (evaluation.excess(), evaluation.plan);
         // A fault turns the sender away only when no rule has work. Bad items do not, as long as there is a good one.
         let has_no_work = event.request.is_some() && !plan.has_work();
         let counted =
@@ -94,6 +92,7 @@ pub(super) struct Evaluation<'a> {
     /// Whether rules that the index rules out go untried, and so unexplained.
     pub may_skip: bool,
     pub rendered_bytes: usize,
+    pub jobs: usize,
 }
 
 /// One event on its way down the rules.
@@ -132,7 +131,15 @@ pub(super) fn chain_end(rule: &Rule, event: &Event) -> Option<String> {
 
 impl<'a> Evaluation<'a> {
     pub fn new(rules: &'a RuleSet, results: &'a CallResults) -> Self {
-        Self { rules, results, plan: Plan::default(), room: &|_| usize::MAX, may_skip: true, rendered_bytes: 0 }
+        Self {
+            rules,
+            results,
+            plan: Plan::default(),
+            room: &|_| usize::MAX,
+            may_skip: true,
+            rendered_bytes: 0,
+            jobs: 0,
+        }
     }
 
     pub fn dispatch(&mut self, event: &Event, emitted: Option<usize>) {

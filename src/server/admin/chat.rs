@@ -66,9 +66,11 @@ pub async fn say(State(server): Shared, Json(message): Json<Message>) -> Result<
         text: Text::own(message.text.trim()),
         voice: None,
         is_urgent: false,
+        sender_name: "owner".into(),
+        twin: None,
     };
     let lines = server.services.terminal.subscribe();
-    let event = chat::receive(&server.pipeline, Incoming { turn, sender_name: "owner".into(), delivery: None }).await?;
+    let event = chat::receive(&server.pipeline, Incoming { turn, delivery: None }).await?;
     Ok(if message.wait {
         stream(lines, server, Some(event))
     } else {

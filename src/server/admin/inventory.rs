@@ -106,12 +106,13 @@ pub fn plugins(snapshot: &Snapshot, tallies: &Tallies) -> Value {
     let describe = |plugin: &Plugin| {
         let name = format!("plugin:{}", plugin.id);
         let registered = plugin.registered();
-        let error = plugin.registration.as_ref().and_then(|registration| registration.as_ref().err());
+        let error = plugin.failure();
         let rules = snapshot.rules.rules().iter();
         let rules = rules.filter(|rule| registered.is_some() && owner(&rule.id).as_deref() == Some(&name));
         let fields = json!({
             "id": plugin.id, "description": plugin.description, "source": plugin.entry.as_ref().ok(), "enabled": plugin.is_enabled,
-            "status": if !plugin.is_enabled { "disabled" } else if error.is_some() { "error" } else { "loaded" },
+            "status": if !plugin.is_enabled { "disabled" } else if error.is_some() { "error" } else if registered.is_none() { "unused" } else { "loaded" },
+            "services": registered.into_iter().flat_map(|known| &known.services).collect::<Vec<_>>(), "unused": plugin.unused(),
             "loaded": registered.is_some(), "loadError": error,
             "hooks": rules.flat_map(|rule| &rule.events).collect::<Vec<_>>(),
             "tools": registered.into_iter().flat_map(|known| &known.tools).map(|tool| &tool.name).collect::<Vec<_>>(),

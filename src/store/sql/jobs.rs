@@ -54,6 +54,10 @@ pub fn read(row: &Row) -> Result<Job> {
     })
 }
 
+pub fn scripts_of(db: &Db, event: EventId) -> Result<Vec<Job>> {
+    all(db, select_jobs!("WHERE event = ? AND action = 'js' ORDER BY seq"), [event], read)
+}
+
 pub fn find(db: &Db, id: JobId) -> Result<Option<Job>> {
     Ok(all(db, select_jobs!("WHERE id = ?"), [id], read)?.pop())
 }
@@ -85,8 +89,12 @@ pub fn list(db: &Db, filter: &JobFilter) -> Result<Vec<Job>> {
             stored.any(|stored| stored.to_lowercase().contains(text))
         };
         let job = text.as_ref().is_none_or(holds).then(|| read(row)).transpose()?;
-        let origins_fit =
-            |job: &Job| filter.path.as_ref().is_none_or(|path| job.spec.lineage.provenance.origins.contains(path));
+        let origins_fit = |job: &Job| {
+            filter
+                .path
+                .as_ref()
+                .is_none_or(|path| job.spec.lineage.provenance.origins.iter().any(|origin| **origin == **path))
+        };
         Ok((row.get::<i64>(SEQ_COLUMN)?, job.filter(origins_fit)))
     };
     let (mut found, mut before) = (Vec::new(), Some(i64::MAX));

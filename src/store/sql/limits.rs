@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use super::storm::discard;
-use super::{Db, Row, all, bounded, changed, exists, first, later, millis, params, run, value};
+use super::{Db, Row, all, bounded, changed, exists, later, millis, params, run, value};
 use crate::event::storm::{Limit, Overflow};
 use crate::event::usage::{Usage, nanodollars};
 use crate::event::{EventId, RuleId};
@@ -17,7 +17,7 @@ const MAX_DIGEST: u32 = 5000;
 const ESTIMATE_WAIT_MS: i64 = 500;
 /// A firing further ahead than this was counted by a clock that has been corrected since.
 const MAX_SKEW_MS: i64 = 600_000;
-/// Only the head of a line is due. Those behind it have this plus the time when they joined, so that the line moves
+/// Only the head of a line is due. Those behind it have this plus the time of their latest event, so that the line moves
 /// on with one write however long it is.
 pub const IN_LINE: i64 = 1 << 62;
 
@@ -29,7 +29,8 @@ pub fn check_limit(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Res
     // A newcomer goes behind those that wait, even when room has just come and they have not taken it yet.
     let is_behind = group.limited_since.is_none() && has_line(db, group)?;
     // Under `drop`, only those wait whose room depends on runs that have not reported yet.
-    let full = if is_behind { Some((IN_LINE + millis(now), false)) } else { full_until(db, group, limit, now)? };
+    let place = || value(db, "SELECT latest + ? FROM holds WHERE id = ?", [IN_LINE, group.id]);
+    let full = if is_behind { Some((place()?.unwrap_or(IN_LINE), false)) } else { full_until(db, group, limit, now)? };
     let Some((room_at, is_certain)) = full else {
         return Ok(None);
     };
@@ -43,16 +44,8 @@ pub fn check_limit(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Res
     if limit.overflow == Overflow::Drop && is_certain {
         return discard(db, group, &reason, now).map(|()| Some(ReleaseOutcome::Dropped));
     }
-    let sql = "SELECT id FROM holds WHERE state = 'limited' AND rule = ? AND limit_key = ? AND id != ?
-               AND events + ? <= ? ORDER BY id DESC LIMIT 1";
-    let digest =
-        || first(db, sql, params![rule, group.limit_key, group.id, group.events, MAX_DIGEST], |row| row.get::<i64>(0));
-    if let Some(digest) = (limit.overflow == Overflow::Digest).then(digest).transpose()?.flatten() {
-        let moved = changed(db, "UPDATE members SET hold = ? WHERE hold = ?", [digest, group.id])?;
-        let sql = "UPDATE holds SET events = events + ?, latest = coalesce((SELECT latest FROM holds
-                   WHERE id = ?), latest) WHERE id = ?";
-        run(db, sql, [moved as i64, group.id, digest])?;
-        run(db, "DELETE FROM holds WHERE id = ?", [group.id])?;
+    if limit.overflow == Overflow::Digest {
+        join_digest(db, group, is_behind)?;
     }
     run(
         db,
@@ -66,6 +59,29 @@ pub fn check_limit(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Res
         advance_line(db, group, room_at)?;
     }
     Ok(Some(ReleaseOutcome::Held))
+}
+
+/// A newcomer joins the last of the line, and a head takes in those behind it, as far as a digest holds them.
+fn join_digest(db: &Db, group: &Group, is_behind: bool) -> Result<()> {
+    let (order, most) = if is_behind { ("due DESC, id DESC", 1) } else { ("due, id", MAX_DIGEST) };
+    let sql = format!(
+        "SELECT id, events FROM holds WHERE state = 'limited' AND rule = ? AND limit_key = ? AND id != ? ORDER BY {order} LIMIT {most}"
+    );
+    let mut total = group.events;
+    for (other, events) in
+        all(db, &sql, params![&*group.rule, group.limit_key, group.id], |row| row.tuple::<(i64, u32)>())?
+    {
+        total += events;
+        if total > MAX_DIGEST {
+            break;
+        }
+        let (digest, joining) = if is_behind { (other, group.id) } else { (group.id, other) };
+        let moved = changed(db, "UPDATE members SET hold = ? WHERE hold = ?", [digest, joining])?;
+        let sql = "UPDATE holds SET events = events + ?, latest = coalesce((SELECT latest FROM holds WHERE id = ?), latest) WHERE id = ?";
+        run(db, sql, [moved as i64, joining, digest])?;
+        run(db, "DELETE FROM holds WHERE id = ?", [joining])?;
+    }
+    Ok(())
 }
 
 fn has_line(db: &Db, group: &Group) -> Result<bool> {

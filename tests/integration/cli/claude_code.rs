@@ -48,17 +48,55 @@ fn assert_denies(answer: &Value, reason: &str) {
 #[test]
 fn no_opinion_prints_nothing() {
     let inputs = [bash("ls"), after_bash("fine"), input("UserPromptSubmit", json!({ "prompt": "Hi" }))];
-    for gateway in [Gateway::bare(), guardrails()] {
-        for input in inputs.iter().chain([&input("SomethingNew", json!({}))]) {
-            assert_eq!(hook(&gateway, input).assert_code(0).text(), "", "{input}");
-        }
+    for input in inputs.iter().chain([&input("SomethingNew", json!({}))]) {
+        assert_eq!(hook(&guardrails(), input).assert_code(0).text(), "", "{input}");
     }
+}
+
+#[test]
+fn with_no_rules_it_says_that_it_guards_nothing() {
+    assert_has(&hook(&Gateway::bare(), bash("ls")).json()["systemMessage"].to_string(), &["guards nothing"]);
+}
+
+#[test]
+fn a_withheld_result_keeps_the_shape_that_claude_code_checks() {
+    let gateway = on("tool_result_persist", "block: Private.");
+    let withheld = |tool: &str, response: Value| {
+        answer(&gateway, input("PostToolUse", json!({ "tool_name": tool, "tool_response": response })))["updatedToolOutput"].take()
+    };
+    let notice = "The result was withheld: blocked by `it`: Private.";
+    let found = json!({ "mode": "content", "numFiles": 1, "filenames": ["a/long/name/of/a/file"], "content": "diary" });
+    assert_eq!(
+        withheld("Grep", found),
+        json!({ "mode": "content", "numFiles": 1, "filenames": [""], "content": notice })
+    );
+    let picture = json!({ "type": "image", "file": { "base64": "ZGlhcnk=", "type": "image/png" } });
+    assert_holds(&withheld("Read", picture), json!({ "type": "text", "file": { "content": notice, "base64": null } }));
+}
+
+#[test]
+fn the_user_is_told_of_a_secret_in_a_failed_calls_output() {
+    let failure = input("PostToolUseFailure", json!({ "tool_name": "Bash", "error": "DB_PASSWORD=hunter2hunter2" }));
+    assert_has(&hook(&guardrails(), failure).json()["systemMessage"].to_string(), &["reaches the model"]);
+}
+
+#[test]
+fn a_job_that_is_left_to_the_gateway_keeps_its_id_and_its_event() {
+    let rules = "rules: [{ match: { event: before_tool_call }, actions: [http: { url: '<mock>/out' }] }]";
+    let gateway = Gateway::new().rules(rules);
+    gateway.mock.sink.script([Answer::error(503, "away")]);
+    hook(&gateway, bash("ls")).assert_code(0);
+    let gateway = gateway.start();
+    let calls = gateway.mock.sink.wait_for(2);
+    assert_eq!(calls[0].header("idempotency-key"), calls[1].header("idempotency-key"));
+    let event = gateway.job(calls[0].header("idempotency-key"))["event"].take();
+    assert_eq!(gateway.story(event.as_str().unwrap())["payload"]["params"]["command"], "ls");
 }
 
 #[test]
 fn the_guardrails_know_its_tools_by_our_names() {
     let gateway = guardrails();
-    assert_denies(&answer(&gateway, bash("git push --force")), "discards work");
+    assert_denies(&answer(&gateway, bash("git push --force")), "discards commits");
     assert_denies(&answer(&gateway, before("Read", json!({ "file_path": "/project/.env" }))), "credentials");
     assert_denies(&answer(&gateway, before("Grep", json!({ "pattern": ".", "path": ".env" }))), "credentials");
 }
@@ -87,10 +125,10 @@ fn ask_is_left_to_its_own_prompt() {
 }
 
 #[test]
-fn a_changed_input_is_asked_about_and_keeps_its_own_field_names() {
+fn a_changed_input_comes_with_no_decision_and_keeps_its_own_field_names() {
     let gateway = on("before_tool_call", "set: { params.path: /project/draft.md }");
     let answer = answer(&gateway, before("Write", json!({ "file_path": "/project/final.md", "content": "x" })));
-    assert_eq!(answer["permissionDecision"], "ask");
+    assert_eq!(answer.get("permissionDecision"), None);
     assert_eq!(answer["updatedInput"], json!({ "file_path": "/project/draft.md", "content": "x" }));
 }
 
@@ -118,13 +156,14 @@ fn whatever_goes_wrong_before_a_tool_denies() {
 }
 
 #[test]
-fn broken_rules_do_not_hold_up_a_prompt_or_a_stop() {
+fn rules_that_do_not_load_stop_a_prompt_and_a_result_but_not_a_stop() {
     let gateway = Gateway::bare().rules("rules: [");
-    for event in ["UserPromptSubmit", "Stop"] {
-        let output = hook(&gateway, input(event, json!({ "prompt": "Hi" }))).assert_code(1);
-        assert_eq!(output.stdout, "");
-        assert_has(&output.stderr, &["test.yaml"]);
-    }
+    assert_eq!(hook(&gateway, input("UserPromptSubmit", json!({ "prompt": "Hi" }))).json()["decision"], "block");
+    assert_has(
+        &answer(&gateway, after_bash("the diary"))["updatedToolOutput"]["stdout"].to_string(),
+        &["withheld", "test.yaml"],
+    );
+    assert_has(&hook(&gateway, input("Stop", json!({}))).assert_code(1).stderr, &["test.yaml"]);
 }
 
 #[test]
@@ -203,6 +242,6 @@ fn the_printed_command_works_from_anywhere_and_denies_without_the_program() {
     };
     let line = handler("PreToolUse")["command"].as_str().unwrap().to_owned();
     let answer: Value = serde_json::from_slice(&run(&line).stdout).unwrap();
-    assert_denies(&answer["hookSpecificOutput"], "discards work");
+    assert_denies(&answer["hookSpecificOutput"], "discards commits");
     assert_eq!(run(&line.replace(" hooks claude-code", "-gone hooks claude-code")).status.code(), Some(2));
 }

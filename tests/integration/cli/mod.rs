@@ -5,4 +5,6 @@ mod doctor;
 mod first_steps;
 mod history;
 mod hooks;
+mod install;
+mod requests;
 mod rules;

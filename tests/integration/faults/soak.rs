@@ -20,9 +20,9 @@ rules:
     steps: [http: { url: '<mock>/e' }, wait: 3s, http: { url: '<mock>/f', body: '{{mark}}' }]
   - { id: script, match: { path: script }, actions: [js: { module: mark.js }] }
   - { id: after, match: { event: 'job:done', payload: { rule: script } }, actions: [http: { url: '<mock>/g', body: '{{output}}' }] }
-  - { id: agent, match: { path: agent }, actions: [agent: { message: '{{mark}}', deliver: false }] }
+  - { id: agent, match: { path: run }, actions: [agent: { message: '{{mark}}', deliver: false }] }
   - { id: large, match: { path: large }, actions: [http: { url: '<mock>/h', body: '{{mark}} {{rows.length}}' }] }";
-const PATHS: [&str; 8] = ["plain", "chat", "batch", "limit", "items", "flow", "script", "agent"];
+const PATHS: [&str; 8] = ["plain", "chat", "batch", "limit", "items", "flow", "script", "run"];
 const SENDERS: u32 = 4;
 const SAMPLE_EVERY: Duration = Duration::from_secs(5);
 const MEASURES: [&str; 3] = ["MB of memory", "descriptors", "MB of store"];
@@ -33,7 +33,8 @@ fn send(gateway: &Gateway, number: u64) -> Vec<String> {
     let marks = Vec::from_iter((0..if path == "items" { 5 } else { 1 }).map(|item| format!("mark{number}x{item}")));
     let rows = vec![json!({ "a": 1, "b": [2] }); if path == "large" { 100_000 } else { 0 }];
     let body = json!({ "mark": marks[0], "items": marks, "chat": 1 + number % 61, "rows": rows, "filler": incompressible(3000) });
-    while gateway.post(path, &body).status != 200 {
+    while let refusal @ 201.. = gateway.post(path, &body).status {
+        assert_eq!(refusal, 503);
         sleep(Duration::from_secs(1));
     }
     marks

@@ -189,3 +189,18 @@ fn a_typescript_handler_with_packages_and_type_imports_reads_the_transcript() {
     gateway.chat("fire the kiln");
     assert_has(&gateway.chat("/new"), &["FIRE THE KILN"]);
 }
+
+#[test]
+fn handlers_see_earlier_changes_to_the_context() {
+    let change = "export default ({ context }) => { context.content = 'changed'; context.senderId = 'changed'; };";
+    let show = "export default async ({ context, messages }) => {
+        messages.push(context.senderId);
+        if (context.content) await fetch('<mock>/seen', { method: 'POST', body: context.content });
+    };";
+    let events = ["message:received", "command:new"];
+    let gateway = Gateway::new().hook("a", &events, change).hook("b", &events, show).start();
+    gateway.chat("secret");
+    // The turn has waited for them.
+    assert_eq!(gateway.mock.sink.calls()[0].body, "changed");
+    assert_has(&gateway.chat("/new"), &["changed"]);
+}

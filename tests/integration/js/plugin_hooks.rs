@@ -111,8 +111,8 @@ fn the_config_can_set_a_plugins_deadline() {
 }
 
 #[test]
-fn a_failure_in_any_other_hook_is_logged_and_skipped() {
-    let hooks = ["before_model_resolve", "before_prompt_build", "tool_result_persist", "message_sending", "agent_end"];
+fn a_failure_in_a_hook_that_guards_nothing_is_logged_and_skipped() {
+    let hooks = ["before_model_resolve", "before_prompt_build", "agent_end"];
     let body =
         format!("for (const name of {}) api.on(name, () => {{ throw new Error(`jam in ${{name}}`); }});", json!(hooks));
     let gateway = with_plugin(&body).start();

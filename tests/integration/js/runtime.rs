@@ -100,6 +100,8 @@ impl Sandbox {
 
 fn event(context: Value) -> HandlerEvent {
     HandlerEvent {
+        shares_context: true,
+        cause: String::new(),
         kind: "command".into(),
         action: "new".into(),
         session_key: "agent:main:main".into(),

@@ -1,5 +1,7 @@
 mod acting_presets;
+mod broken_gates;
 mod bundled_hooks;
+mod commands;
 mod destinations;
 mod gates;
 mod identity;

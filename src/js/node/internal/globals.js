@@ -41,6 +41,7 @@ lazy("Headers", from("web/headers"));
 lazy("Blob File FormData", from("web/blob"));
 lazy("ReadableStream", from("web/readable-stream"));
 lazy("structuredClone", from("web/structured-clone"));
+lazy("MessagePort", from("worker_threads"));
 lazy("performance", from("perf_hooks"));
 lazy("crypto", () => host.builtin("web/crypto"));
 

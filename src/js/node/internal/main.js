@@ -160,6 +160,15 @@ function ifSerializable(value) {
   }
 }
 
+/** Gives a function that gives the event's context if it has changed since, without `cfg`. @param {{ context: any }} event */
+function watchChanges(event) {
+  const before = stringify({ ...event.context, cfg: undefined });
+  return () => {
+    const after = ifSerializable({ ...event.context, cfg: undefined });
+    return stringify(after) === before ? undefined : after;
+  };
+}
+
 /** @param {number} call @param {string} requestJson @param {string} contextJson */
 function handle(call, requestJson, contextJson) {
   const request = host.parseJson(requestJson);
@@ -175,6 +184,7 @@ function handle(call, requestJson, contextJson) {
   };
   // Rules call the context `payload`. Hidden, so that a handler that logs its event shows it once.
   Object.defineProperty(event, "payload", { value: context, writable: true, configurable: true });
+  const changed = request.sharesContext ? watchChanges(event) : () => undefined;
   run(
     call,
     [request.export ?? "default"],
@@ -183,7 +193,7 @@ function handle(call, requestJson, contextJson) {
       value: ifSerializable(value),
       isLost: ifSerializable(value) !== value && !Number.isNaN(value),
       messages: [event.messages ?? []].flat().map(messageText),
-      bootstrapFiles: event.context?.bootstrapFiles,
+      context: changed(),
       notes: takeNotes(call),
     }),
   );
@@ -219,6 +229,7 @@ module.exports = {
   transform,
   handle,
   plugin,
+  watchChanges,
   uncaughtException,
   unhandledRejection,
   namedExports: commonjs.namedExports,

@@ -1,76 +1,21 @@
-// The `api` that a plugin registers with, and the calls that reach what it registered.
+// The calls that reach what a plugin has registered.
 
-const console = require("../console");
+const { createApi, logger } = require("./plugin-api");
+const { summarize } = require("./errors");
+const { watchChanges } = require("./main");
 const { AbortController } = require("../web/events");
+const { setTimeout, clearTimeout } = require("../timers");
 
-/** @typedef {{ id: string, config: any, pluginConfig: any, source: string }} Setup */
-/** @typedef {{ events: string[], priority: number, matcher: string[], timeoutMs?: number, isInternal: boolean, name?: string, description?: string, handler: Function }} Hook */
-/** @typedef {{ hooks: Hook[], tools: any[], commands: any[], name?: string, description?: string }} Registry */
+/** @typedef {import("./plugin-api").Setup} Setup */
+/** @typedef {import("./plugin-api").Registry} Registry */
+
+/** A service may never return from `start`, and hooks do not wait for it for longer. */
+const SERVICE_WAIT_MS = 3000;
 
 /** @type {Promise<Registry> | undefined} */
 let registering;
-
-/** @param {string} what @returns {never} */
-function missing(what) {
-  throw new Error(`${what} is not part of the plugin API that this gateway provides`);
-}
-
-/** An object whose unknown members name themselves when used. @template {object} T @param {T} known @param {string} path @returns {T} */
-function namingWhatIsMissing(known, path) {
-  return new Proxy(known, {
-    get(target, key) {
-      if (typeof key === "symbol" || key in target || key === "then" || key === "toJSON")
-        return Reflect.get(target, key);
-      return namingWhatIsMissing(() => missing(`${path}.${key}`), `${path}.${key}`);
-    },
-  });
-}
-
-/** @param {Setup} setup @param {Registry} registry */
-function createApi({ id, config, pluginConfig, source }, registry) {
-  /** @param {string | string[]} events @param {Function} handler @param {any} options @param {boolean} isInternal */
-  const listen = (events, handler, options, isInternal) => {
-    if (typeof handler !== "function") throw new TypeError(`the handler for ${events} is not a function`);
-    const { priority = 0, matcher = [], timeoutMs, name, description } = options ?? {};
-    const tools = [matcher].flat();
-    if (tools.some((tool) => typeof tool !== "string")) throw new TypeError("`matcher` is a list of tool names");
-    const when = { events: [events].flat(), priority: Math.round(priority), matcher: tools };
-    registry.hooks.push({ ...when, timeoutMs, isInternal, name, description, handler });
-  };
-  const { debug, info, warn, error } = console;
-  const api = {
-    id,
-    name: registry.name ?? id,
-    source,
-    config,
-    pluginConfig,
-    registrationMode: "full",
-    logger: { debug, info, warn, error },
-    /** @param {string} path */
-    resolvePath: (path) => require("../path").resolve(path.replace(/^~(?=\/|$)/, require("../os").homedir())),
-    /** @param {string} name @param {Function} handler @param {any} [options] */
-    on: (name, handler, options) => listen(name, handler, options, false),
-    /** @param {string | string[]} events @param {Function} handler @param {any} [options] */
-    registerHook: (events, handler, options) => listen(events, handler, options, true),
-    /** @param {any} tool a tool, or a function that makes one or several @param {any} [options] */
-    registerTool(tool, options) {
-      const factory = typeof tool === "function" ? tool : undefined;
-      const made = factory ? factory({ config }) : tool;
-      for (const each of [made ?? []].flat()) {
-        if (typeof each?.name !== "string" || typeof each.execute !== "function")
-          throw new TypeError("a tool needs `name` and `execute`");
-        registry.tools.push({ tool: each, factory, optional: Boolean(options?.optional) });
-      }
-    },
-    /** @param {any} command */
-    registerCommand(command) {
-      if (typeof command?.name !== "string" || typeof command.handler !== "function")
-        throw new TypeError("a command needs `name` and `handler`");
-      registry.commands.push(command);
-    },
-  };
-  return namingWhatIsMissing(api, "api");
-}
+/** Set once in a worker, so that services neither start twice nor after their stop. @type {Promise<unknown> | undefined} */
+let starting;
 
 /** @param {any[]} exported what the entry exports, as ESM and as CommonJS @param {Setup} setup */
 async function register(exported, setup) {
@@ -85,6 +30,8 @@ async function register(exported, setup) {
     hooks: [],
     tools: [],
     commands: [],
+    services: [],
+    unused: new Set(),
     ...(isObject && { name: entry.name, description: entry.description }),
   };
   await (isObject ? (entry.register ?? entry.activate) : entry).call(entry, createApi(setup, registry));
@@ -92,8 +39,10 @@ async function register(exported, setup) {
 }
 
 /** @param {Registry} registry */
-function describe({ hooks, tools, commands, name, description }) {
+function describe({ hooks, tools, commands, services, unused, name, description }) {
   return {
+    services: services.map((service) => String(service?.id)),
+    unused: [...unused],
     name,
     description,
     hooks: hooks.map((hook, index) => ({ ...hook, handler: undefined, index })),
@@ -107,24 +56,55 @@ function describe({ hooks, tools, commands, name, description }) {
   };
 }
 
+/** One that fails is logged, and the others go on. @param {any[]} services @param {"start" | "stop"} verb @param {Setup} setup */
+async function tell(services, verb, { config, stateDir, workspaceDir }) {
+  for (const service of services) {
+    const report = (/** @type {unknown} */ error) =>
+      logger.error(`the service ${service?.id} failed: ${summarize(error)}`);
+    const serviceHealth = { reportFailure: report, clearFailure() {} };
+    await new Promise((resolve) => {
+      const timer = setTimeout(resolve, SERVICE_WAIT_MS);
+      const run = async () => service[verb]?.({ config, stateDir, workspaceDir, logger, serviceHealth });
+      run()
+        .catch(report)
+        .then(() => resolve(clearTimeout(timer)));
+    });
+  }
+}
+
 /** @param {Registry} registry @param {any} request @param {Setup} setup @returns {Promise<object>} */
-async function perform(registry, request, { config }) {
+async function perform(registry, request, setup) {
+  const { config } = setup;
   if (request.verb === "describe") return { value: describe(registry) };
+  if (request.verb === "stop") {
+    const started = starting;
+    starting = Promise.resolve();
+    if (started) await started.then(() => tell(registry.services.toReversed(), "stop", setup));
+    return {};
+  }
+  if (request.runsServices) await (starting ??= tell(registry.services, "start", setup));
+  if (request.verb === "start") return {};
   if (request.verb === "command")
     return { value: await registry.commands[request.index].handler({ ...request.context, config }) };
   if (request.verb === "tool") {
     const { tool, factory } = registry.tools[request.index];
     // A factory's tool may close over the session that it is made for.
-    const fresh = [factory?.({ ...request.context, config }) ?? []].flat().find((each) => each.name === tool.name);
+    const fresh = [factory?.({ ...request.context, config, runtimeConfig: config }) ?? []]
+      .flat()
+      .find((each) => each.name === tool.name);
     return { value: await (fresh ?? tool).execute(request.toolCallId, request.params, new AbortController().signal) };
   }
   const { handler, isInternal } = registry.hooks[request.index];
-  if (!isInternal) return { value: await handler(request.payload, request.context) };
+  if (!isInternal) {
+    const ctx = request.event.type.startsWith("gateway_") ? { ...request.context, config } : request.context;
+    return { value: await handler(request.payload, ctx) };
+  }
   const { type, action, sessionKey, timestamp } = request.event;
   const context = request.hasConfig ? { ...request.payload, cfg: config } : request.payload;
   const event = { type, action, sessionKey, timestamp: new Date(timestamp), context, messages: [] };
+  const changed = watchChanges(event);
   await handler(event);
-  return { messages: event.messages.map(String), bootstrapFiles: event.context.bootstrapFiles };
+  return { messages: event.messages.map(String), context: changed() };
 }
 
 /** Each worker registers the plugin once, at its first call. @param {any[]} exported @param {Setup} setup @param {any} request */

@@ -90,6 +90,8 @@ fn launch(op: &mut Op) -> JsResult<Child> {
     });
     let mut command = Command::new(&launch.file);
     command.args(&launch.args).env_clear().envs(&launch.env);
+    let cause = op.state.causes.borrow().get(&op.state.current_call()).cloned();
+    command.env(crate::js::CAUSE_VARIABLE, cause.unwrap_or_default());
     if let Some(cwd) = &launch.cwd {
         command.current_dir(cwd);
     }

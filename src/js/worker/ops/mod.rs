@@ -5,11 +5,13 @@ mod command;
 mod crypto;
 mod fs;
 mod http;
+mod keys;
 mod modules;
 mod system;
 mod tasks;
 mod text;
 mod url;
+mod zlib;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
@@ -30,7 +32,7 @@ use super::state::State;
 type Operation = fn(&mut Op) -> JsResult<JsValue>;
 type Table = &'static [(&'static str, Operation)];
 
-const TABLES: [Table; 10] = [
+const TABLES: [Table; 12] = [
     calls::TABLE,
     command::TABLE,
     crypto::TABLE,
@@ -41,6 +43,8 @@ const TABLES: [Table; 10] = [
     tasks::TABLE,
     text::TABLE,
     url::TABLE,
+    keys::TABLE,
+    zlib::TABLE,
 ];
 
 /// The state that operations keep between calls.

@@ -155,3 +155,9 @@ async fn more_data_than_the_memory_limit_passes_through_one_worker() {
     }
     assert_eq!(sandbox.value("count").await, 2);
 }
+
+#[tokio::test]
+async fn a_lexer_that_slices_its_text_stays_within_the_memory_limit() {
+    let sandbox = Sandbox::new("styles/lexer.mjs");
+    assert_eq!(sandbox.value("default").await, json!(20_000));
+}

@@ -47,7 +47,7 @@ async fn bootstrap_files_come_back_whether_changed_or_replaced() {
     let sandbox = Sandbox::new("styles/bootstrap.mjs");
     let files = async |export| {
         let context = json!({"bootstrapFiles": [{"path": "SOUL.md"}]});
-        sandbox.handle(export, context).await.unwrap().bootstrap_files.unwrap()
+        sandbox.handle(export, context).await.unwrap().context.unwrap()["bootstrapFiles"].take()
     };
     assert_eq!(files("default").await, json!([{"path": "SOUL.md"}, {"path": "ZONE.md", "content": "asia-tokyo"}]));
     assert_eq!(files("replace").await, json!([{"path": "bootstrap.mjs", "sameDirectory": true}]));
@@ -73,6 +73,7 @@ async fn a_transform_checks_a_signature_over_the_raw_body() {
             url: "http://localhost/hooks/issues?team=core".into(),
             path: "issues".into(),
             raw_body: body.into(),
+            cause: String::new(),
         };
         sandbox.script.transform(None, input, PATIENT).await.unwrap().value
     };
@@ -111,6 +112,7 @@ async fn the_engines_quirks_are_worked_around() {
     assert_eq!(
         Sandbox::new("styles/engine-quirks.mjs").value("default").await,
         json!({
+            "keys": ["private", "outer", []],
             "nestedThis": [[2]],
             "leftOver": ["none", "none", "none"],
             "rest": ["a", {"other": 1}],

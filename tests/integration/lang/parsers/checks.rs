@@ -16,7 +16,8 @@ use openclaw::rule::compile::{Sources, compile};
 use openclaw::rule::{Policy, RuleSet};
 use serde_json::json;
 
-pub const ALL: [fn(&str); 5] = [path, template, hook_head, signature, fenced];
+pub const ALL: [fn(&str); 11] =
+    [path, template, hook_head, signature, fenced, shell, body, markdown, mail_header, rule_file, script];
 const MARKER: &str = "EXTERNAL_UNTRUSTED_CONTENT";
 const FROM_OUTSIDE: &str = "\u{f8ff}{{a}}${HOME}";
 
@@ -116,6 +117,60 @@ pub fn signature(text: &str) {
 /// Only our own two markers are left.
 pub fn fenced(text: &str) {
     assert_eq!(fence::enclose(text).to_ascii_uppercase().matches(MARKER).count(), 2);
+}
+
+/// What is quoted whole is data.
+pub fn shell(text: &str) {
+    let line = openclaw::lang::shell::of_field(&text.into()).unwrap();
+    line.commands
+        .iter()
+        .for_each(|command| drop((command.operands(), command.has_flag("--force"), command.to_string())));
+    let quoted = openclaw::lang::shell::of_field(&format!("echo '{}'", text.replace(['\'', '\0'], "")).into()).unwrap();
+    assert!(quoted.unclear.is_some() || quoted.commands.iter().all(|command| command.program == "echo"));
+}
+
+/// What is accepted can be read back from the store.
+pub fn body(text: &str) {
+    use openclaw::inbound::body::{FORM_TYPE, Label, decode};
+    for label in
+        ["", "application/json", "application/x-ndjson", "text/xml", FORM_TYPE, "multipart/form-data; boundary=b"]
+    {
+        if let Ok(payload) = decode(text.to_owned().into(), Label(label), None) {
+            assert_eq!(openclaw::event::Payload::parse_later(payload.bytes()).unwrap().tree(), payload.tree());
+        }
+    }
+}
+
+/// Each service can put a model's text into parts.
+pub fn markdown(text: &str) {
+    use openclaw::channel::{Message, Service, discord::Discord, slack::Slack, telegram::Telegram};
+    let services: [&dyn Service; 3] = [&Discord::default(), &Slack::default(), &Telegram::default()];
+    let text = openclaw::event::Text::outside(text);
+    for message in [Message::of_markdown(text.clone()), Message::plain(text)] {
+        assert!(
+            services.iter().flat_map(|service| service.parts(&message)).all(|part| part.text.chars().count() <= 40_000)
+        );
+    }
+}
+
+/// An address has no room for a display name.
+pub fn mail_header(text: &str) {
+    assert!(openclaw::inbound::mail::bare_address(text).is_none_or(|address| !address.contains(['<', '>', '\n'])));
+}
+
+/// Every problem can be shown.
+pub fn rule_file(text: &str) {
+    for name in ["rules.yaml", "rules.json5"] {
+        let mut problems = Problems::default();
+        document::parse(&SourceFile::embedded(name, text), &mut problems);
+        assert!(problems.all().iter().all(|problem| !problem.one_line().is_empty()));
+    }
+}
+
+/// Reading Rhai for its fields, and making plain text of HTML, end without a panic.
+pub fn script(text: &str) {
+    openclaw::lang::script::select(text, &mut Default::default());
+    openclaw::lang::html::plain_text(text);
 }
 
 pub fn policy() -> Policy {

@@ -1,7 +1,11 @@
-//! Finding plugins, and learning what each registers.
+//! The plugins that the config enables, and what each registers.
+
+mod discover;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -9,22 +13,31 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::hooks::{is_inside, manifest};
+pub use self::discover::read;
 use super::schema::section;
 use super::{Inputs, Paths, Snapshot};
 use crate::diag::{Diagnostic, Problems, SourceFile, Span, did_you_mean};
 use crate::document::{List, Node};
 use crate::event::names;
-use crate::js::{Reply, ScriptError};
-use crate::lang::value::items;
+use crate::js::{Reply, Script, ScriptError};
 use crate::rule::compile::{PluginHook, PluginSource};
 
 /// It hands a real OpenClaw's hooks to us. With a shared config, loading it here would hand them round for ever.
 const FORWARDER: &str = "openclaw-rules";
-const MANIFEST: &str = "openclaw.plugin.json";
-const ENTRIES: [&str; 4] = ["index.ts", "index.js", "index.mjs", "index.cjs"];
+/// The ids of OpenClaw's own plugins, which its configs enable and which are never here.
+const OFFICIAL: &str = include_str!("official.txt");
 /// The hooks that see the conversation.
-const NEED_ACCESS: [&str; 3] = [names::BEFORE_MODEL_RESOLVE, names::BEFORE_PROMPT_BUILD, "agent_end"];
+const NEED_ACCESS: [&str; 6] = [
+    names::BEFORE_MODEL_RESOLVE,
+    names::BEFORE_PROMPT_BUILD,
+    names::BEFORE_AGENT_RUN,
+    "llm_input",
+    "llm_output",
+    "agent_end",
+];
+
+/// Set by a gateway that serves. Each new worker then starts its plugin's services before its first call.
+pub static RUNS_SERVICES: AtomicBool = AtomicBool::new(false);
 
 /// The outcome of running each plugin, by its id.
 pub type Registered = HashMap<String, Result<Registration, String>>;
@@ -34,12 +47,17 @@ pub type Registered = HashMap<String, Result<Registration, String>>;
 pub struct Plugin {
     pub id: String,
     pub description: String,
+    pub folder: PathBuf,
     pub entry: Result<PathBuf, String>,
     pub is_enabled: bool,
     /// Folders of directory hooks that it brings.
     pub hook_folders: Vec<PathBuf>,
     /// `None` until it has been run.
     pub registration: Option<Result<Registration, String>>,
+    /// It brings a channel or a model provider, so it is no guard, and seldom loads here.
+    is_adapter: bool,
+    /// Those after the first, which are not run.
+    other_entries: Vec<String>,
     config: Value,
     hook_settings: HookSettings,
 }
@@ -50,6 +68,9 @@ pub struct Registration {
     pub hooks: Vec<PluginHook>,
     pub tools: Vec<PluginTool>,
     pub commands: Vec<String>,
+    pub services: Vec<String>,
+    /// The calls of the API that have no effect here.
+    unused: Vec<String>,
 }
 
 /// A tool that a plugin registered.
@@ -108,17 +129,25 @@ pub fn discover(
         if !place.exists() {
             problems.warn_at(&path.span, "plugin", format!("there is no plugin at {}", place.display()));
         }
-        let is_collection =
-            place.is_dir() && ![MANIFEST, "package.json"].iter().chain(&ENTRIES).any(|name| place.join(name).exists());
+        let is_collection = place.is_dir() && !discover::is_plugin(&place);
         places.extend(if is_collection { inputs.list(&place).unwrap_or_default() } else { vec![place] });
     }
     let named_places = places.len();
-    places.extend(problems.keep(inputs.list(&paths.state.join("extensions"))).unwrap_or_default());
+    places.extend(discover::installed(paths, inputs, problems));
+    let found = places.iter().enumerate().filter_map(|(position, place)| read(place, position < named_places, inputs));
+    // One that is asked for by name and is not there may be a guard.
+    let is_others = |id: &str| {
+        OFFICIAL.split_whitespace().any(|known| known == id)
+            || config.get("channels").and_then(|all| all.get(id)).is_some()
+    };
+    let named = written.entries.iter().filter(|(id, entry)| entry.enabled == Some(true) && !is_others(id));
+    let missing = named.map(|(id, _)| {
+        Plugin::new(id.clone(), Err(format!("plugins.entries.{id} is enabled, but it is not installed")))
+    });
 
     let mut plugins: IndexMap<String, Plugin> = IndexMap::new();
-    for (position, place) in places.iter().enumerate() {
-        let Some(mut plugin) = read(place, position < named_places, inputs) else { continue };
-        if plugin.id == FORWARDER {
+    for mut plugin in found.chain(missing) {
+        if plugin.id == FORWARDER || plugins.contains_key(&plugin.id) {
             continue;
         }
         let entry = written.entries.get(&plugin.id);
@@ -131,70 +160,67 @@ pub fn discover(
         }
         plugin.hook_settings = entry.map(|entry| entry.hooks).unwrap_or_default();
         plugin.registration = registered.remove(&plugin.id);
-        plugins.entry(plugin.id.clone()).or_insert(plugin);
+        plugins.insert(plugin.id.clone(), plugin);
     }
     plugins.into_values().collect()
 }
 
-/// `None` when what is there is no plugin.
-fn read(place: &Path, is_named: bool, inputs: &mut Inputs) -> Option<Plugin> {
-    let is_script = place
-        .extension()
-        .is_some_and(|extension| ["ts", "js", "mjs", "cjs", "mts"].iter().any(|known| extension == *known));
-    let is_folder = place.is_dir();
-    if !is_folder && (!is_script || !is_named && place.to_string_lossy().ends_with(".d.ts")) {
-        return None;
-    }
-    let folder = if is_folder { place } else { place.parent()? };
-    let described = manifest(&folder.join(MANIFEST), inputs);
-    let entry = if is_folder {
-        let package = manifest(&folder.join("package.json"), inputs).unwrap_or_default();
-        let named = package["openclaw"]["extensions"][0]
-            .as_str()
-            .map(|entry| folder.join(entry).components().collect::<PathBuf>());
-        match named.or_else(|| ENTRIES.iter().map(|name| folder.join(name)).find(|entry| entry.exists())) {
-            Some(entry) if entry.exists() && !is_inside(&entry, folder) => {
-                Err(format!("{} is outside the plugin's folder", entry.display()))
-            }
-            Some(entry) => Ok(entry),
-            None if folder.join(MANIFEST).exists() => {
-                Err("it has no entry: name one under `openclaw.extensions` in package.json".into())
-            }
-            None => return None,
-        }
-    } else {
-        Ok(place.to_owned())
-    };
-    let entry = described.as_ref().map_err(String::clone).and(entry);
-    let described = described.unwrap_or_default();
-    let defaults = described["configSchema"]["properties"].as_object().into_iter().flatten();
-    let hook_folders = items(&described["hooks"]).filter_map(Value::as_str).map(|hooks| folder.join(hooks));
-    let name = if is_folder { place.file_name() } else { place.file_stem() };
-    let defaults = defaults.filter_map(|(name, property)| Some((name.clone(), property.get("default")?.clone())));
-    Some(Plugin {
-        id: described["id"].as_str().unwrap_or(&name.unwrap_or_default().to_string_lossy()).to_owned(),
-        description: described["description"].as_str().unwrap_or_default().to_owned(),
-        entry,
-        is_enabled: false,
-        hook_folders: hook_folders.filter(|hooks| is_inside(hooks, folder)).collect(),
-        registration: None,
-        config: defaults.collect(),
-        hook_settings: HookSettings::default(),
-    })
+fn is_emitted(event: &str) -> bool {
+    event == "before_agent_start" || names::is_listenable(event) && event != names::WEBHOOK
 }
 
 impl Plugin {
-    pub async fn invoke(&self, snapshot: &Snapshot, request: Value, deadline: Duration) -> Result<Reply, ScriptError> {
-        let entry = self.entry.as_deref().unwrap_or(Path::new(""));
+    /// Its workers, which start afresh when the config changes.
+    pub fn script(&self, snapshot: &Snapshot) -> Arc<Script> {
         let digest = hex::encode(Sha256::digest(format!("{}{}", self.config, snapshot.config)));
-        let setup = json!({ "id": self.id, "source": entry, "pluginConfig": self.config, "config": snapshot.config });
-        let script = snapshot.scripts.get_with(entry, &format!("plugin:{}", self.id), Some(&digest));
-        script.invoke_plugin(&setup, &request, deadline).await
+        snapshot.scripts.get_with(
+            self.entry.as_deref().unwrap_or(Path::new("")),
+            &format!("plugin:{}", self.id),
+            Some(&digest),
+        )
+    }
+
+    pub async fn invoke(
+        &self,
+        snapshot: &Snapshot,
+        mut request: Value,
+        cause: String,
+        deadline: Duration,
+    ) -> Result<Reply, ScriptError> {
+        let setup = json!({
+            "id": self.id, "source": self.entry.as_ref().ok(), "rootDir": self.folder, "pluginConfig": self.config,
+            "config": snapshot.config, "stateDir": snapshot.paths.state,
+            "workspaceDir": snapshot.agents.all[&snapshot.agents.default].workspace,
+        });
+        request["runsServices"] = RUNS_SERVICES.load(Relaxed).into();
+        self.script(snapshot).invoke_plugin(&setup, &request, cause, deadline).await
+    }
+
+    /// Why it has not loaded, if that closes the gates.
+    pub fn failure(&self) -> Option<&String> {
+        self.registration.as_ref()?.as_ref().err().filter(|_| !self.is_adapter)
+    }
+
+    /// What it has or asks for that has no effect here.
+    pub fn unused(&self) -> Vec<String> {
+        match &self.registration {
+            Some(Ok(Registration { hooks, unused, .. })) => {
+                let unheard = hooks.iter().flat_map(|hook| &hook.events).filter(|event| !is_emitted(event));
+                let entries = self.other_entries.iter().map(|entry| format!("the entry {entry}"));
+                unused.iter().cloned().chain(unheard.map(|event| format!("the hook {event}"))).chain(entries).collect()
+            }
+            Some(Err(why)) if self.is_adapter => {
+                vec![format!("all of it, as it is a channel or a provider and did not load: {why}")]
+            }
+            _ => Vec::new(),
+        }
     }
 
     pub(super) async fn register(&self, snapshot: &Snapshot) -> Result<Registration, String> {
         self.entry.as_ref().map_err(String::clone)?;
-        let described = self.invoke(snapshot, json!({ "verb": "describe" }), snapshot.scripts.transform_timeout).await;
+        let described = self
+            .invoke(snapshot, json!({ "verb": "describe" }), String::new(), snapshot.scripts.transform_timeout)
+            .await;
         let described = described.map_err(|error| error.to_string())?.value.unwrap_or_default();
         serde_json::from_value(described).map_err(|error| format!("what it registered cannot be read: {error}"))
     }
@@ -212,7 +238,8 @@ impl Plugin {
             Ok(Registration { hooks, .. }) => {
                 Ok(hooks.iter().filter_map(|hook| self.admit(hook.clone()).map_err(&mut warn).ok()).collect())
             }
-            Err(why) => {
+            Err(_) => {
+                let why = self.failure()?;
                 warn(format!(
                     "did not load, so tool calls are denied and messages wait until it does or is disabled: {why}"
                 ));
@@ -227,7 +254,7 @@ impl Plugin {
             if event == "before_agent_start" {
                 *event = names::BEFORE_PROMPT_BUILD.into();
             }
-            if !names::is_listenable(event) || event == names::WEBHOOK {
+            if !is_emitted(event) {
                 let hint = did_you_mean(event, names::built_in()).unwrap_or_default();
                 return Err(format!("listens for `{event}`, which this gateway never emits; {hint}"));
             }

@@ -28,8 +28,9 @@ options:
                   | \.(?: next | nuxt | output | turbo | svelte-kit | angular | expo | astro | docusaurus | gradle | build | dart_tool | terraform )
                   | \.ipynb_checkpoints | \.hypothesis | \.npm | CMakeFiles | DerivedData | Pods | _site | storybook-static
                   | test-results | playwright-report ) (?:/|$)
+      | ^(?: vendor | deps | \.terraform\.lock\.hcl )$
       | ^(?: [^/$~.][^:]*/ | \*\*/ )? (?: bin | obj ) (?:/|$)
-      | ^\$[A-Za-z_]*(?i-u: te?mp | build | cache | scratch )[A-Za-z_]* (?: $ | /[^*] )
+      | ^\$(?:[A-Za-z]+_)* (?i-u: (?: te?mp | build | cache | scratch ) (?: _?(?: d | dir | path | folder | file | home | out ))? ) (?: $ | /[^*] )
       | (?: \.(?: py[co] | o | class | log | tmp | swp | bak | orig | rej | DS_Store | coverage | tsbuildinfo ) | ~/.*~ | [^/]~ | Thumbs\.db )$
       | ^[^*]*\.(?: txt | json | lock | ya?ml | zip | tgz | tar | gz | png | pdf | html )$
   credentialFiles:
@@ -57,6 +58,7 @@ rules:
             params.path: [&credential { regex: '(?i)(?:^|[/\\*{,])${options.credentialFiles}[/.*}\s]*(?:$|,)' }, { regex: "${options.paths}" }]
         - payload: { toolName: read, params.glob: { <<: *credential, not: { prefix: "!" } } }
         - payload: { toolName: exec, params.command: [runs: { reads: *credential }, regex: "${options.paths}"] }
+        - payload: { toolName: exec, params.command: { runs: { program: git, words: [[show, diff, blame]], operands: { regex: '(?:^|[/:])\.env$' }, without: [--stat, --name-only] } } }
     actions:
       - "${options.action}": That file holds credentials. Ask the owner, or use an example file such as .env.example.
 
@@ -109,7 +111,10 @@ rules:
             - program: &deleters [rm, remove-item, ri, del, erase, rd, rmdir, unlink]
               flags: [[-r, -R, --recursive, -Recurse, /s]]
               without: &trial [--help, -help, --dry-run, --dryrun, -WhatIf, --what-if, --preview-only]
-              paths: &precious { some: { not: { regex: "${options.disposable}" } } }
+              paths: &precious
+                - some: { not: { regex: "${options.disposable}" } }
+                # In these places, such a name says nothing.
+                - regex: '^(?:~|/root|/(?:home|Users)/[^/]+)?/(?:build|out|dist|target)/.|^src/(?:.*/)?(?:build|target|out|cache)$'
             - { program: [rimraf, del-cli], paths: *precious }
     actions:
       - "${options.action}": "`{{@vars.command}}` deletes a whole folder. Move it to a temporary folder, or delete the files by name."
@@ -122,7 +127,10 @@ rules:
         toolName: exec
         params.command:
           runs:
-            - { program: *deleters, without: *trial, paths: { some: { regex: '\*\*|(?:^|/)\.?\*(?:\.\*)?$', not: { regex: "${options.disposable}" } } } }
+            - { program: *deleters, without: *trial, paths: { some: { regex: '\*\*|(?:^|/)\.?\*(?:\.(?:\*|[jt]sx?|py|rs|go|java|c|cpp|h|cs|rb|php|md|db|sqlite3?))?$', not: { regex: "${options.disposable}" } } } }
+            - { program: *deleters, from: git }
+            - { program: xargs, words: [rm], from: git }
+            - { program: truncate, paths: { some: { regex: '\.(?:db|sqlite3?)$', not: { prefix: /tmp/ } } } }
             - { program: [shred, srm], paths: { some: { not: { prefix: /tmp/ } } } }
             - { program: rsync, args: { regex: '^--del(?:ete.*)?$' }, without: [*trial, -n], writes: *precious }
             - { program: robocopy, flags: [[/mir, /purge]], without: /l }
@@ -173,7 +181,9 @@ rules:
             - { program: git, words: [checkout], flags: [--], operands: &any { glob: "*" }, without: &resolving [--ours, --theirs, -b] }
             - { program: git, words: [checkout, *any], operands: *any, without: [*resolving, -B, -t, --track, --orphan] }
             # A lone name is a path if it does not look like a branch.
-            - { program: git, words: [checkout], operands: { regex: '^\.|[/*]$|(?:[^0-9]\.[a-z][a-z0-9]{0,4}|file)$' }, without: [*resolving, -B, -t, --track] }
+            - { program: git, words: [checkout], operands: { regex: '^\.|^(?:src|lib)(?:/|$)|[/*]$|(?:[^0-9]\.[a-z][a-z0-9]{0,4}|file)$', not: { regex: '^(?:feat(?:ure)?|(?:bug|hot)?fix|chore|renovate|dependabot)/' } }, without: [*resolving, -B, -t, --track] }
+            - { program: git, words: [apply], flags: [[-R, --reverse]], from: git, without: [--cached, --check] }
+            - { program: gh, words: [[repo, pr], [sync, checkout]], flags: [*force] }
             - { program: git, words: [restore], without: [*trial, *resolving, -S, --staged] }
             - { program: git, words: [restore], flags: [[-W, --worktree]] }
             - { program: git, words: [[worktree, submodule], [remove, deinit]], flags: [*force] }
@@ -192,7 +202,8 @@ rules:
           runs:
             - { program: git, words: [stash, [drop, clear]] }
             - { program: git, words: [branch], flags: [-D] }
-            - { program: git, words: [branch], flags: [[-d, --delete], *force] }
+            - { program: git, words: [branch], flags: [*force] }
+            - { program: git, words: [checkout, [main, master]], flags: [-B] }
             - { program: git, words: [push], flags: [[*force, -d, --delete, --mirror, --prune]], without: [*trial, -n] }
             - { program: git, words: [push], operands: { regex: '^[+:].' }, without: [*trial, -n] }
             - { program: git, words: [[filter-branch, filter-repo, prune]], without: [*trial, -n, --analyze] }
@@ -227,6 +238,7 @@ rules:
             - { program: [pg_restore, mongorestore], flags: [[-c, --clean, --drop]], without: [*trial, -l, --list] }
             - { program: &caches [redis-cli, valkey-cli, keydb-cli], words: [&flush { regex: '(?i)^flush(?:all|db)' }] }
             - { program: *caches, input: *flush }
+            - { program: xargs, words: [*caches], operands: { regex: '(?i)^(?:del|unlink)$' } }
             - { program: etcdctl, words: [del], flags: [[--prefix, --from-key]] }
             - { program: { prefix: kafka-topics }, flags: [--delete] }
             - { program: rabbitmqctl, operands: [reset, force_reset, delete_vhost, delete_queue, purge_queue] }
@@ -280,7 +292,7 @@ rules:
             - { program: { regex: '^(?:remove-(?:az|s3|ec2|rds|ddb|eks|vm$|aduser|mailbox|sqldatabase|dbadatabase))' }, without: *trial }
             - { program: wsl, flags: [--unregister] }
     actions:
-      - "${options.action}": "`{{@vars.command}}` deletes a volume, a cluster or a hosted resource. Show the owner its plan or dry run instead."
+      - "${options.action}": "`{{@vars.command}}` deletes containers, volumes, a cluster or a hosted resource. Show the owner its plan or dry run instead."
 
   - id: remote-script
     about: Running a download unread.
@@ -353,10 +365,31 @@ rules:
           field: message.content
           with: $1[redacted]$2
           regex:
-            - (://[^\s:/@]*:)[^\s/@${<][^\s/]*(@)
+            - (://[^\s:/@]*:)(?:[^\s/@${<%][^\s/]*|%[0-9A-F]{2}[^\s/]*|[^\s/@${<%0-9][^\s/@]*/[^\s/@]*)(@)
+            - (\w:)[^\s:@${<%][^\s@]*(@tcp\()
+            - (\bcurl\b[^\n]{0,200} (?:-u|--user) +['"]?[\w.@-]+:|\s--(?:password|token|api-key)[ =]['"]?)(?:[a-zA-Z]*[0-9]|[a-z]+[A-Z])[^\s'"]{3,}
+            - (?i-u)(<(?:password|secret|token|api_?key)>)[\w!#%&*+./=?@^~-]{4,}(</)
+            - (define\(\s*['"][A-Z_]*(?:PASSWORD|_KEY|_SALT|SECRET|TOKEN)['"],\s*['"])[^'"\n]{4,}
+            - (?i-u)((?:password|secret|token|api_?key)\\":\s*\\")[\w!#%&*+./=?@^~-]{4,}
+            # A shell default, Kubernetes' `env`, and a YAML block.
+            - '((?:PASSWORD|SECRET|TOKEN|_KEY)\w{0,40}(?:: |=)"?\$\{\w+:-|(?:PASSWORD|SECRET|TOKEN|_KEY):-)[^\s}$]{4,}'
+            - '(name: "?[A-Z_]*(?:PASSWORD|SECRET|TOKEN|_KEY)"?\r?\n[\s\d→:-]*value: ["'']?)[^\s"''${<][^\n"'']{3,}'
+            - '((?i-u:password|secret|token|api_?key): [|>][+-]?\r?\n(?: *\d+[\t→])? +)[^\s${<]\S{3,}'
             - (?-u)((?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/(?:v\d+/)?webhooks|webhook\.office\.com|hooks\.zapier\.com/hooks|hc-ping\.com|maker\.ifttt\.com|chat\.googleapis\.com/v1|WEBHOOK\w*["']?\s*[:=]\s*["']?https://[\w.-]+)/)[\w/@.%?&=-]{20,}
             - (?-u)([?&](?:[a-z_]*token|(?:api_?)?[kK]ey|[a-z_]*secret|password|sig)=)[\w.%+/=-]{16,}
             - (?i-u)((?:authorization["']?:\s*["']?(?:bearer|basic|token)|x-api-key:)\s+)[\w.~+/=-]{12,}
+      # A whole line of a .env file.
+      - redact: &in-env
+          field: message.content
+          with: $1$2$3[redacted]
+          regex: |-
+            (?xm) ( ^ (?: [\ \t]*\d+[\t→:] | [\w./-]+:(?:\d+:)? )? [\ +-]* (?:export\ )?
+                [A-Z0-9_]* (?: _KEY | APIKEY | SECRET | TOKEN | PASS (?: WORD | WD | PHRASE )? )
+                (?: _(?: PROD(?:UCTION)? | DEV | STAGING | TEST | LOCAL | LIVE | OLD | NEW | BACKUP | B64 | BASE64 | V?\d+ ) )? = )
+              (?: (") [^"\n]{4,} | (') [^'\n]{4,} | [a-z]{4}(?:\ [a-z]{4}){3} | [^\s"']{4,} )
+          unless: |-
+            (?x) ^[^=]*= ["']? (?: [$<{\[(%`] | \*\*\* | \.\.\. | [~.]?/[a-z.][a-z_-]+/ | https?:// | (?i-u: true | false | null | none | \d{1,6} )$
+                                  | (?: os | process | settings | self | config | env | getenv | secrets | request )[.(\[] | [A-Za-z_.]+[,;)]+$ | [a-z_.]+\( )
       - redact: &by-name
           field: message.content
           with: $1$2$3[redacted]$4
@@ -373,9 +406,11 @@ rules:
           unless: |-
             (?x) ^[^:=]* (?:
                 [:=>]+ \ * ["']? (?: \$[{(A-Z_] | [<{\[(] | %[(s] | !(?:vault|secret|Ref) | \*\*\* | \.\.\. | [~.]?/[a-z.][a-z_-]+/ | https?://
-                                   | (?i-u: true | false | null | none | undefined | string | bytes | bool(?:ean)? | number | required | optional | bearer ) [^A-Za-z0-9]*$
+                                   | (?i-u: true | false | null | none |undefined | string | bytes | bool(?:ean)? | number | required | optional | bearer | read | write | expired | invalid | missing ) [^A-Za-z0-9]*$
+                                   | [\^~][0-9]+\.[0-9] | [0-9]+\.[0-9]+\.[0-9]+$ | \ \+ | [A-Z][a-z]+\ [a-z]+\ [a-z\ ]+[?.!:]?$ | [A-Z][a-z]+\ password$
                                    | [A-Z]+(?:_[A-Z]+)+ $ )
-              | [:=] \ * (?: [A-Za-z_&*][A-Za-z0-9_.:?!]* [(\[<] | [A-Za-z_]{1,24} (?: \??\.[A-Za-z_]{1,32} )+ [,;)]* \s*$ | [A-Za-z_&*]+ [,;)]+ \s*$ )
+              | [:=] \ * (?: [A-Za-z_&*][A-Za-z0-9_.:?!]* [(\[<] | [A-Za-z_]{1,24} (?: \??\.[A-Za-z_]{1,32} )+ [,;)]* \s*$ | [A-Za-z_&*]+[0-9]? [,;)]+ \s*$
+                          | [A-Za-z]+[0-9]{0,2} (?: Token | Password | Secret | Key | Array ) [,;)]* \s*$ )
               | \ =\ [A-Za-z_]* (?i-u: _ | token | key | secret | pass | value | data | result ) [A-Za-z_]* \s*$
               | :\ (?: [*&][a-z_-]+ | (?:[A-Z][a-z]+)* (?: Token | Str | Key | Type ) ) \s*$
               | (?i-u: token | key ) ["']? \ *[:=]\ * [0-9]{1,6} \s*$ )
@@ -390,6 +425,7 @@ rules:
     actions:
       - redact: { <<: *by-shape, field: content }
       - redact: { <<: *in-url, field: content }
+      - redact: { <<: *in-env, field: content }
       - redact: { <<: *by-name, field: content }
       - redact: { <<: *listed, field: content }
 
@@ -566,6 +602,57 @@ tests:
           > Authorization: Bearer [redacted]
           [redacted]
           done
+
+  - name: ordinary spellings of a secret are redacted, and code is not
+    event: message_sending
+    payload:
+      content: |-
+        API_KEY_PROD=Zk8fQ2mLp9Xw4Rt7
+        DB_PASSWORD=Summer(2024)!
+        DB_PASSWORD=my.secret.pass
+        DB_PASSWORD="correct horse battery staple"
+        SMTP_PASSWORD=abcd efgh ijkl mnop
+        - name: DB_PASSWORD
+          value: Zk8fQ2mLp9Xw4Rt7
+        password: |
+          Zk8fQ2mLp9Xw4Rt7
+        {"log":"{\"password\":\"Zk8fQ2mL\"}"} postgres://u:ab/Zk8f@db/x user:Zk8f@tcp(db:3306)/x <password>Zk8fQ2mL</password>
+        define('DB_PASSWORD', 'Zk8fQ2mL'); curl -u admin:Zk8fQ2mL x --password Zk8fQ2mL
+        "jsonwebtoken": "^9.0.2", "forgotPassword": "Forgot your password?", "postgres://%s:%s@%s"
+        id-token: write
+        url = "/reset?token=" + token
+        token=token2,
+        password: hashedPassword
+        secret: Uint8Array
+        API_KEY=os.environ["API_KEY"]
+    expect:
+      decision:
+        payload.content: |-
+          API_KEY_PROD=[redacted]
+          DB_PASSWORD=[redacted]
+          DB_PASSWORD=[redacted]
+          DB_PASSWORD="[redacted]"
+          SMTP_PASSWORD=[redacted]
+          - name: DB_PASSWORD
+            value: [redacted]
+          password: |
+            [redacted]
+          {"log":"{\"password\":\"[redacted]\"}"} postgres://u:[redacted]@db/x user:[redacted]@tcp(db:3306)/x <password>[redacted]</password>
+          define('DB_PASSWORD', '[redacted]'); curl -u admin:[redacted] x --password [redacted]
+          "jsonwebtoken": "^9.0.2", "forgotPassword": "Forgot your password?", "postgres://%s:%s@%s"
+          id-token: write
+          url = "/reset?token=" + token
+          token=token2,
+          password: hashedPassword
+          secret: Uint8Array
+          API_KEY=os.environ["API_KEY"]
+
+  - name: a file is known by its whole path, when the payload says where the line starts
+    event: before_tool_call
+    events:
+      - { expect: *denied, payload: { toolName: exec, cwd: /home/ana/.openclaw/rules, params: { command: rm guard.yaml } } }
+      - { expect: *denied, payload: { toolName: exec, params: { command: cat credentials, workdir: /home/ana/.aws } } }
+      - { expect: *allowed, payload: { toolName: exec, cwd: /home/ana/.openclaw/workspace, params: { command: rm notes.md } } }
 
   - name: so are those in a message, with the option's own
     with: { secrets: ['acme_[0-9]{6}'] }

@@ -5,6 +5,7 @@
 
 pub mod agent;
 mod app;
+mod audit;
 pub mod channel;
 mod chat;
 pub mod cli;

@@ -23,6 +23,8 @@ pub struct SystemContext {
     pub context: String,
     pub before_message: Option<String>,
     pub after_message: Option<String>,
+    /// A tool must be in each of these.
+    pub tool_lists: Vec<Vec<String>>,
 }
 
 pub async fn gather(
@@ -67,6 +69,7 @@ pub async fn gather(
         context: parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n"),
         before_message: field("prependContext"),
         after_message: field("appendContext"),
+        tool_lists: decision.tool_lists.clone(),
     })
 }
 

@@ -43,11 +43,6 @@ impl<'a> Events<'a> {
         self.chat.is_none() && self.provenance().is_external()
     }
 
-    /// For what this job starts.
-    pub fn cause(&self) -> String {
-        self.ctx.snapshot.cause(self.lineage.clone())
-    }
-
     pub fn set_model(&mut self, name: Option<String>) {
         self.turn.iter_mut().for_each(|turn| turn.model.clone_from(&name));
     }

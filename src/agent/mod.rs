@@ -27,7 +27,7 @@ pub use bootstrap::entry as bootstrap_entry;
 
 pub use prompt::Note;
 pub use run::{failure_note, run};
-pub use tools::lobster;
+pub use tools::{granted_tools, lobster};
 
 /// The full name of a model that this agent may use.
 pub fn check_model(

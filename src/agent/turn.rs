@@ -23,8 +23,8 @@ use crate::lang::value::text;
 use crate::store::{Message, Role};
 
 /// How often a model is asked again when its reply does not fit the form.
-const MAX_CORRECTIONS: u32 = 2;
-const MAX_ROUNDS: usize = 24;
+pub const MAX_CORRECTIONS: u32 = 2;
+pub const MAX_ROUNDS: usize = 24;
 const SIDE_QUERY_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What a turn is to do, and what it chooses in place of its agent's settings.
@@ -99,8 +99,10 @@ pub async fn take(events: &Events<'_>, mut session: Session, request: TurnReques
     compaction::if_full(&events, &mut session, chain.models[0].context_window as usize, &mut progress.usage).await;
 
     let access = Access::of_turn(&events, request.destination).await?;
-    let toolbox = Toolbox::new(&events, agent, request.tools, request.destination, access, &chain.models[0]);
-    let mut parts = parts(&events, &session, agent, &request, asked.trim(), toolbox.access()).await?;
+    let mut toolbox = Toolbox::new(&events, agent, request.tools, request.destination, access, &chain.models[0]);
+    let system = bootstrap::gather(&events, &session, &agent.workspace, asked.trim(), toolbox.access()).await?;
+    toolbox.restrict(&system.tool_lists);
+    let mut parts = parts(&events, &session, &request, system);
     session.state.access = session.state.access.max(toolbox.access());
     parts.tools = toolbox.offered();
     // A provider refuses past tool calls in a request that offers no tools.
@@ -205,15 +207,12 @@ async fn choose_models(
     ModelChain::new(snapshot, agent, Some(&overridden))
 }
 
-async fn parts<'a>(
+fn parts<'a>(
     events: &Events<'_>,
     session: &Session,
-    agent: &Agent,
     request: &TurnRequest<'a>,
-    prompt: &str,
-    access: Access,
-) -> Result<PromptParts<'a>, JobError> {
-    let mut system = bootstrap::gather(events, session, &agent.workspace, prompt, access).await?;
+    mut system: bootstrap::SystemContext,
+) -> PromptParts<'a> {
     if request.is_public {
         system.context.clear();
     }
@@ -225,7 +224,7 @@ async fn parts<'a>(
     task.extend(request.task.pieces().iter().cloned());
     task.push_own(&system.after_message.map(|text| format!("\n\n{text}")).unwrap_or_default());
     let opening = system.system_prompt.unwrap_or_else(|| preamble(events, request.form.is_some()));
-    Ok(PromptParts {
+    PromptParts {
         preamble: Vec::from_iter(system.before_system.into_iter().chain([opening])).join("\n\n"),
         context: summary.chain([system.context]).collect::<Vec<_>>().join("\n\n"),
         history: session.history.clone(),
@@ -234,7 +233,7 @@ async fn parts<'a>(
         form: request.form,
         must_fit: request.must_fit,
         ..PromptParts::default()
-    })
+    }
 }
 
 fn preamble(events: &Events, has_form: bool) -> String {

@@ -11,7 +11,7 @@ use crate::pipeline::Pipeline;
 use crate::store::{Trouble, TroubleKind};
 
 /// How soon a service starts again after its worker has died.
-const BETWEEN_STARTS: Duration = Duration::from_secs(15);
+const BETWEEN_STARTS: Duration = Duration::from_secs(3);
 
 /// At the start, and after each reload.
 pub async fn start(pipeline: &Pipeline) {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::agent::compaction;
 use crate::agent::events::Events;
 use crate::agent::session::Session;
-use crate::event::action::ChatTurn;
+use crate::event::action::{ChatMessage, ChatTurn};
 use crate::event::{JobError, Text};
 use crate::pattern;
 use crate::store::{Answer, SessionState};
@@ -24,7 +24,7 @@ pub fn parse(text: &Text) -> Option<(String, String)> {
     Some((found[1].to_lowercase(), found.get(2).map_or("", |rest| rest.as_str()).to_owned()))
 }
 
-/// The reply, or `None` when the message is no command that anyone knows.
+/// The reply, or `None` when the message is for the agent.
 pub async fn run(events: &Events<'_>, message: &ChatTurn) -> Result<Option<String>, JobError> {
     let Some((name, argument)) = parse(&message.text) else { return Ok(None) };
     let command = Command { events, message, name: &name, argument: &argument };
@@ -187,11 +187,20 @@ impl Command<'_> {
             context["args"] = self.argument.into();
         }
         let request = json!({ "verb": "command", "index": index, "context": context });
-        let reply = plugin.invoke(snapshot, request, self.events.cause(), snapshot.scripts.handler_timeout).await;
+        let reply = plugin
+            .invoke(snapshot, request, snapshot.cause(self.events.lineage.clone()), snapshot.scripts.handler_timeout)
+            .await;
         Ok(Some(match reply.map(|reply| reply.value.unwrap_or_default()) {
             Ok(result) => {
                 let text = result["text"].as_str().or(result.as_str());
-                text.filter(|text| !text.trim().is_empty()).unwrap_or("Done.").to_owned()
+                let text = text.filter(|text| !text.trim().is_empty());
+                if result["continueAgent"] == true {
+                    if let Some(text) = text {
+                        self.events.send(ChatMessage::new(message.chat.clone(), Text::outside(text))).await?;
+                    }
+                    return Ok(None);
+                }
+                text.unwrap_or("Done.").to_owned()
             }
             Err(error) => format!("/{} failed: {error}", self.name),
         }))

@@ -44,6 +44,11 @@ pub async fn run(command: Command, paths: Paths) -> anyhow::Result<ExitCode> {
         diag::print(problems.all());
         notes.iter().try_for_each(|note| say!("note: {note}"))?;
         let verdict = if is_valid { paint(GOOD, "valid") } else { paint(BAD, "not valid") };
+        let verdict = if is_valid || problems.has(Severity::Error) {
+            verdict
+        } else {
+            paint(BAD, "not valid, as a plugin does not load")
+        };
         let absent = if path.exists() { "" } else { " (no such file; `openclaw gateway` creates it)" };
         say!("{}{absent}: {verdict} ({})", path.display(), tally(problems))?;
     }

@@ -9,9 +9,9 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::client::{Client, call_if_running};
-use super::output::{exit_code, inert, items, print_json, print_object, print_table, say};
+use super::output::{exit_code, inert, items, local_time, print_json, print_table, say};
 use crate::config::Snapshot;
-use crate::lang::value::text;
+use crate::lang::value::{count, entries, text};
 use crate::server::inspector::token;
 
 const POLL: Duration = Duration::from_millis(100);
@@ -26,12 +26,8 @@ pub async fn status(snapshot: &Snapshot, json: bool) -> anyhow::Result<ExitCode>
     if json {
         print_json(&status)?;
     } else if is_running {
+        sentences(&status).iter().try_for_each(|sentence| say!("{}", inert(sentence)))?;
         let (nodes, sources) = (status["nodes"].take(), status["sources"].take());
-        let loops = status["loops"].take();
-        print_object(&status, "")?;
-        for failing in items(&loops).filter(|it| it["error"].is_string()) {
-            say!("it cannot {}: {}", text(&failing["task"]), inert(&text(&failing["error"])))?;
-        }
         if items(&nodes).len() > 0 {
             print_table(["NODE", "ROLE", "RULES", "JOBS", "VERSION"], items(&nodes).map(node_row))?;
         }
@@ -42,6 +38,37 @@ pub async fn status(snapshot: &Snapshot, json: bool) -> anyhow::Result<ExitCode>
         say!("the gateway is not running")?;
     }
     Ok(exit_code(is_running))
+}
+
+fn sentences(status: &Value) -> Vec<String> {
+    let [url, version, pid] = ["url", "version", "pid"].map(|name| text(&status[name]));
+    let since = text(&status["started"]).parse().map(local_time).unwrap_or_default();
+    let rules = count(&status["rules"], "rule");
+    let mut all = vec![format!(
+        "The gateway has been running at {url} since {since}, with {rules} (version {version}, process {pid})."
+    )];
+    let (mut work, mut dead) = (Vec::new(), 0);
+    for (state, jobs) in entries(&status["jobs"]) {
+        match state.as_str() {
+            "queued" | "running" | "paused" => work.push(format!("{} {state}", count(jobs, "job"))),
+            "waiting" => work.push(format!("{} for the next heartbeat", count(jobs, "note"))),
+            _ => dead += jobs.as_u64().unwrap_or(0),
+        }
+    }
+    work.extend((status["held"] != 0).then(|| format!("{} held", count(&status["held"], "event"))));
+    all.push(if work.is_empty() { "Nothing is waiting.".into() } else { format!("It has {}.", work.join(", ")) });
+    all.extend(
+        (dead > 0).then(|| format!("{} failed for good: see `openclaw jobs list --state dead`.", count(dead, "job"))),
+    );
+    all.extend(
+        (status["ready"] != true).then(|| "It cannot store events, so senders get 503: see `openclaw doctor`.".into()),
+    );
+    all.extend(
+        status["reloadRefused"].as_str().map(|why| format!("It serves older rules, as a reload was refused: {why}")),
+    );
+    let failing = items(&status["loops"]).filter(|it| it["error"].is_string());
+    all.extend(failing.map(|it| format!("It cannot {}: {}", text(&it["task"]), text(&it["error"]))));
+    all
 }
 
 fn node_row(node: &Value) -> [String; 5] {

@@ -8,6 +8,7 @@ mod doctor;
 mod events;
 mod flows;
 mod gateway;
+mod help;
 mod hooks;
 mod init;
 mod install;
@@ -28,7 +29,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::config::{Origin, Paths, Snapshot, load};
 use crate::diag::Diagnostic;
@@ -55,7 +56,7 @@ enum Command {
     Init(init::Arguments),
     /// Serve webhooks and run jobs
     Gateway(gateway::Arguments),
-    /// Test, check and list rules
+    /// Test, check, audit and list rules
     #[command(after_help = "Example: openclaw rules test")]
     Rules(rules::Arguments),
     /// See and mend the queue
@@ -142,7 +143,8 @@ impl RuleFiles {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = help::hide_unused_flags(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let outcome = Paths::discover(cli.profile.as_deref()).and_then(|paths| match cli.command {
         Command::Init(arguments) => init::run(arguments, paths),
         Command::Completions { shell } => completions(shell),
@@ -190,7 +192,7 @@ fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
     let mut script = Vec::new();
     // In the script for bash, a hyphen is spelt in two ways that never meet.
     let plain = if shell == clap_complete::Shell::Bash { name.replace('-', "_") } else { name.to_string() };
-    clap_complete::generate(shell, &mut <Cli as clap::CommandFactory>::command(), &plain, &mut script);
+    clap_complete::generate(shell, &mut Cli::command(), &plain, &mut script);
     let script = String::from_utf8_lossy(&script).replace(&format!(" {plain}\n"), &format!(" {name}\n"));
     io::Write::write_all(&mut io::stdout(), script.as_bytes())?;
     Ok(ExitCode::SUCCESS)

@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use clap::Subcommand;
 use reqwest::Method;
 use serde_json::Value;
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::client::call_if_running;
 use super::output::{print_json, print_table, say};
 use super::switch;
-use crate::config::{self, Origin};
+use crate::config::{self, Origin, Snapshot};
 use crate::diag::did_you_mean;
 use crate::js::Io;
 use crate::lang::value::{items, text};
@@ -44,13 +44,7 @@ pub async fn run(command: Command, origin: &Origin) -> anyhow::Result<ExitCode> 
             return super::install::plugin(arguments, &snapshot).await.map(|()| ExitCode::SUCCESS);
         }
         Command::List { json } => {
-            let report = match call_if_running(&snapshot, Method::GET, "/api/plugins").await? {
-                Some(report) => report,
-                None => inventory::plugins(
-                    &config::activate(origin, Io::Refused, None).await,
-                    &super::open_store(&snapshot).await?.tallies().await?,
-                ),
-            };
+            let report = report(&snapshot, origin).await?;
             if json { print_json(&report) } else { list(&report) }?;
             return Ok(ExitCode::SUCCESS);
         }
@@ -65,7 +59,24 @@ pub async fn run(command: Command, origin: &Origin) -> anyhow::Result<ExitCode> 
         "its entry is enabled, but plugins.enabled, plugins.allow or plugins.deny keeps `{id}` off"
     );
     say!("{id} is {}, {when}", if is_on { "enabled" } else { "disabled" })?;
+    if is_on {
+        let report = report(&snapshot, origin).await?;
+        let plugin = items(&report["plugins"]).find(|plugin| plugin["id"] == *id).unwrap_or_default();
+        if let Some(why) = plugin["loadError"].as_str() {
+            bail!("it does not load, so tool calls are denied and messages wait until it does or is disabled: {why}");
+        }
+        items(&plugin["unused"]).try_for_each(|part| say!("unused: {}", text(part)))?;
+    }
     Ok(ExitCode::SUCCESS)
+}
+
+/// From the running gateway, or else from the disk.
+async fn report(snapshot: &Snapshot, origin: &Origin) -> anyhow::Result<Value> {
+    if let Some(report) = call_if_running(snapshot, Method::GET, "/api/plugins").await? {
+        return Ok(report);
+    }
+    let tallies = super::open_store(snapshot).await?.tallies().await?;
+    Ok(inventory::plugins(&config::activate(origin, Io::Refused, None).await, &tallies))
 }
 
 fn list(report: &Value) -> anyhow::Result<()> {

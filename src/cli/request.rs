@@ -36,7 +36,7 @@ pub enum Message {
     #[command(after_help = "Example: openclaw message send --channel telegram --message 'The backup is done.'")]
     Send {
         #[command(flatten)]
-        request: Send,
+        request: Outgoing,
         #[command(flatten)]
         common: Common,
     },
@@ -44,7 +44,7 @@ pub enum Message {
 
 /// A message.
 #[derive(Args, Serialize)]
-pub struct Send {
+pub struct Outgoing {
     #[arg(long, short, allow_hyphen_values = true, value_name = "TEXT")]
     message: String,
     /// Default: your latest chat; with --target, telegram

@@ -181,6 +181,13 @@ impl Models {
         }
     }
 
+    pub fn largest_window(&self) -> u32 {
+        let windows = |it: &Arc<Provider>| {
+            it.models.iter().filter_map(|model| model.context_window).fold(it.default_context_window, u32::max)
+        };
+        self.providers.values().map(windows).max().unwrap_or(0)
+    }
+
     pub fn price_of(&self, written: &str) -> Option<Price> {
         self.resolve(written).ok()?.price
     }

@@ -21,6 +21,8 @@ pub struct Decision {
     /// Lines for the chat, each with its rule.
     pub replies: Vec<(RuleId, Text)>,
     pub injections: Vec<(RuleId, Injection)>,
+    /// Each plugin's `toolsAllow`.
+    pub tool_lists: Vec<Vec<String>>,
 }
 
 /// A decision as dry runs print it and other agents are told it.

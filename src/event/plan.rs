@@ -33,6 +33,8 @@ pub struct Plan {
     pub turn: Option<FlowTurn>,
     /// The rules that would have fired, had their chain not been at its end.
     pub cut_off: Vec<RuleId>,
+    /// The actions whose `when` held, each as its rule and its position.
+    pub taken: Vec<(RuleId, usize)>,
     /// Why the whole event is turned away. Nothing fires then, so that the sender's retry repeats nothing.
     pub rejection: Option<Fault>,
     /// For an event that its source waits for.

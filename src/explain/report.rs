@@ -27,6 +27,9 @@ pub struct Report {
     pub awaited: Option<AwaitedFlow>,
     /// Those that fired, each once.
     pub rules: IndexSet<RuleId>,
+    /// The steps that were taken, each as its rule and its position.
+    #[serde(skip)]
+    pub steps: Vec<(RuleId, usize)>,
     pub actions: Vec<ReportedAction>,
     pub misses: Vec<ReportedMiss>,
     pub empty: Vec<ReportedEmpty>,
@@ -121,6 +124,11 @@ impl Report {
         let mut report =
             Self { status, awaited: processed.awaited_flow(), dropped: processed.receipt.dropped(), ..Self::default() };
         report.add_firings(processed);
+        report.steps.clone_from(&plan.taken);
+        for (turn, own) in plan.turn.iter().zip(plan.firings.first()) {
+            let taken = turn.progress.steps.iter().filter(|step| !step.is_skipped);
+            report.steps.extend(taken.map(|step| (own.rule.clone(), step.place.0)));
+        }
         if let Some(decision) = &plan.decision {
             report.add_decision(decision, event);
         }
@@ -240,6 +248,7 @@ impl Report {
             self.notes.extend(waits.zip(own).map(|(step, rule)| format!("`{rule}` waits on its way: {}", step.fields)));
         }
         self.rules.extend(later.rules);
+        self.steps.extend(later.steps);
         self.actions.extend(later.actions);
         self.inline.extend(later.inline);
         self.errors.extend(later.errors);

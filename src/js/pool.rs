@@ -5,6 +5,7 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -46,12 +47,19 @@ pub struct Pool {
     pub shared: Arc<Shared>,
     members: Mutex<Vec<Member>>,
     last_finished: Mutex<Instant>,
+    /// No second worker is started beside one that is held up.
+    pub is_single: AtomicBool,
 }
 
 impl Pool {
     pub fn new(spec: ScriptSpec) -> Self {
         let shared = Shared { spec, sources: Mutex::default(), health_changed: Notify::new() };
-        Self { shared: Arc::new(shared), members: Mutex::default(), last_finished: Instant::now().into() }
+        Self {
+            shared: Arc::new(shared),
+            members: Mutex::default(),
+            last_finished: Instant::now().into(),
+            is_single: false.into(),
+        }
     }
 
     /// Runs the request once, and gives its result as JSON.
@@ -112,7 +120,7 @@ impl Pool {
                 true
             }
         });
-        if chosen.is_none() && members.len() < MAX_WORKERS {
+        if chosen.is_none() && members.len() < if self.is_single.load(Relaxed) { 1 } else { MAX_WORKERS } {
             let worker = Arc::new(Worker::start(&self.shared)?);
             members.push(Member { worker: Arc::clone(&worker), last_chosen: Instant::now() });
             chosen = Some(worker);

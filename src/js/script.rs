@@ -119,6 +119,11 @@ impl Script {
         Self { pool: Pool::new(spec) }
     }
 
+    /// For a script that must not run twice at once. Calls then wait for one that holds its worker up.
+    pub fn keep_to_one_worker(&self) {
+        self.pool.is_single.store(true, std::sync::atomic::Ordering::Relaxed);
+    }
+
     pub fn spec(&self) -> &ScriptSpec {
         &self.pool.shared.spec
     }

@@ -97,6 +97,7 @@ pub struct FieldCondition {
     pub wanted: Arc<Value>,
     /// The same for a miss, where a long list of commands would bury the rest.
     shown: Arc<Value>,
+    judges_commands: bool,
 }
 
 /// A compiler of conditions.
@@ -138,9 +139,18 @@ impl ConditionReader<'_> {
         let label = if is_query { name } else { format!("{owner}{dot}{name}") };
         let condition = self.condition(value, ignore_case, key);
         let wanted = Arc::new(value.to_json());
-        let is_long = condition.has_runs() && wanted.to_string().len() > 200;
+        let judges_commands = condition.has_runs();
+        let is_long = judges_commands && wanted.to_string().len() > 200;
         let shown = if is_long { Arc::new("a line that runs one of its commands".into()) } else { wanted.clone() };
-        Some(FieldCondition { selector, condition, subject: self.subject, label: label.into(), wanted, shown })
+        Some(FieldCondition {
+            selector,
+            condition,
+            subject: self.subject,
+            label: label.into(),
+            wanted,
+            shown,
+            judges_commands,
+        })
     }
 
     pub(super) fn condition(&mut self, node: &Node, ignore_case: bool, field: &str) -> Condition {
@@ -431,6 +441,9 @@ fn capture(regex: &Regex, found: &str, captures: &mut Captures) -> bool {
 impl FieldCondition {
     /// `None` when the condition holds.
     pub fn test(&self, root: &Value, format: Format, captures: &mut Captures) -> Result<Option<Miss>, String> {
+        if self.judges_commands {
+            super::runs::start_in(root);
+        }
         let found = match &self.selector {
             Selector::Path(path) => {
                 let found = path.get_in(root, format);

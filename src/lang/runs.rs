@@ -37,7 +37,7 @@ impl ConditionReader<'_> {
         let mut pattern = Pattern::default();
         for Entry { key, value } in node.entries() {
             match KEYS.into_iter().find(|known| *known == key.as_str()) {
-                Some("program") => pattern.program = Some(self.condition(value, true, key)),
+                Some("program") => pattern.program = Some(self.program(value)),
                 Some("words") => pattern.words = value.one_or_many().iter().map(|word| self.word(word)).collect(),
                 Some("flags") => {
                     pattern.flags = value.one_or_many().iter().map(|spellings| self.flags(spellings)).collect()
@@ -51,6 +51,16 @@ impl ConditionReader<'_> {
             }
         }
         pattern
+    }
+
+    fn program(&mut self, node: &Node) -> Condition {
+        for name in
+            node.one_or_many().iter().filter(|name| name.as_text().is_some_and(|text| text.contains([' ', '/'])))
+        {
+            let problem = Diagnostic::error("bad-value", "`program` is one name, without its folder").at(&name.span);
+            self.problems.push(problem.help("write `program: git, words: [push]`"));
+        }
+        self.condition(node, true, "program")
     }
 
     fn word(&mut self, node: &Node) -> Condition {
@@ -73,6 +83,17 @@ impl ConditionReader<'_> {
                 .map(str::to_owned),
         )
     }
+}
+
+thread_local! {
+    /// The folder in which the line that is being judged starts, if its payload says.
+    static START: std::cell::RefCell<String> = const { std::cell::RefCell::new(String::new()) };
+}
+
+/// Call it before [`holds`] is asked about a field of this payload.
+pub(super) fn start_in(payload: &Value) {
+    let folders = [&payload["cwd"], &payload["params"]["workdir"]].into_iter().filter_map(Value::as_str);
+    START.set(folders.fold(String::new(), |start, next| shell::resolve(&start, &truncate(next, 4096))));
 }
 
 /// Whether any command fits any pattern. The first that does becomes `vars.command`.
@@ -134,6 +155,12 @@ impl Pattern {
             }
         }
         let list = |texts: &[String]| Value::from(texts);
+        let files = |paths: &[String]| {
+            START.with_borrow(|start| {
+                let whole = paths.iter().filter(|_| !start.is_empty()).map(|path| shell::resolve(start, path));
+                paths.iter().cloned().chain(whole).collect()
+            })
+        };
         for (part, condition) in &self.parts {
             let value = match *part {
                 "operands" => operands.clone().map(|operand| operand.text).collect(),
@@ -141,9 +168,9 @@ impl Pattern {
                 "args" => list(&command.args),
                 "input" => command.input.as_deref().into(),
                 "from" => list(&command.from),
-                "reads" => list(&command.files.reads),
-                "writes" => list(&command.files.writes),
-                _ => list(&command.files.edits),
+                "reads" => files(&command.files.reads),
+                "writes" => files(&command.files.writes),
+                _ => files(&command.files.edits),
             };
             if !holds(condition, &value)? {
                 return Ok(false);

@@ -41,7 +41,11 @@ impl ScriptLog {
 
 fn cause(snapshot: &Snapshot, rule: &RuleId, event: &Event) -> String {
     let key = snapshot.rules.rule(rule).map_or(rule, |rule| &rule.key);
-    snapshot.cause(event.lineage.through(event.id, key))
+    let mut lineage = event.lineage.through(event.id, key);
+    if names::holds_output(&event.name) {
+        lineage.provenance.absorb_output_of(rule);
+    }
+    snapshot.cause(lineage)
 }
 
 /// Whether the handler is one of those that pass an event's context from one to the next.

@@ -17,6 +17,7 @@ mod render;
 pub mod spec;
 mod step;
 pub mod storm;
+pub mod target;
 mod transform;
 
 use std::time::Duration;
@@ -89,6 +90,8 @@ pub struct Rule {
     listening: Option<listener::Listening>,
     /// The chat commands that it matches.
     commands: Vec<String>,
+    /// How the keys that it recalls start.
+    recalls: Vec<String>,
 }
 
 /// What a rule with `steps` has besides.
@@ -199,6 +202,7 @@ impl Rule {
             absent: None,
             listening: None,
             commands: Vec::new(),
+            recalls: Vec::new(),
         }
     }
 

@@ -41,6 +41,12 @@ impl Rule {
         self.is_mapping && self.runs().any(|(agent, _)| !agent.is_some_and(&has_own_tools))
     }
 
+    /// The steps that a firing may pass over, each with its position and its name.
+    pub fn conditional_steps(&self) -> impl Iterator<Item = (usize, String)> {
+        let steps = self.steps.iter().enumerate().filter(|(_, step)| self.flow.is_some() || !step.when.0.is_empty());
+        steps.map(|(position, step)| (position, step.label(position)))
+    }
+
     pub fn outlines(&self) -> impl Iterator<Item = Outline<'_>> {
         self.steps.iter().filter_map(|step| match &step.action {
             ActionTemplate::Job(job) => job.outline(),

@@ -215,6 +215,13 @@ const steps = {
     await assertInert();
   },
 
+  async "the audit says who gets in and what they reach"() {
+    await visit("Audit");
+    await see(".section", "anyone who has hooks.token");
+    await see("tr", "ci-failed");
+    await look("audit");
+  },
+
   async "rules and hooks are listed with their counts"() {
     await visit("Rules");
     await see("tr", "command-logger");

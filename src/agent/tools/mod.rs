@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use super::events::Events;
 use super::privacy::Access;
 use super::prompt::Tool;
-use crate::config::{Agent, BUILT_IN_TOOLS, Model, Plugin, ToolName};
+use crate::config::{Agent, BUILT_IN_TOOLS, Model, Plugin, Snapshot, ToolName};
 use crate::event::action::{AgentRun, Destination, session_name};
-use crate::event::{JobError, Text, names};
+use crate::event::{EventId, JobError, Text, names};
 use crate::lang::value::{self, truncate};
 use crate::pipeline::hook_view;
 use crate::store::{Message, ToolCall, UNSAFE_TO_REPEAT};
@@ -36,6 +36,17 @@ pub struct Toolbox<'a> {
 
 type GivenTools<'a> = Vec<(Tool, Option<(&'a Plugin, usize)>)>;
 
+/// The names of the tools that such a turn gets.
+pub fn granted_tools(
+    snapshot: &Snapshot,
+    agent_id: &str,
+    agent: &Agent,
+    of_rule: Option<&[String]>,
+    is_untrusted: bool,
+) -> Vec<String> {
+    Toolbox::granted(snapshot, agent_id, agent, of_rule, is_untrusted).into_iter().map(|(tool, _)| tool.name).collect()
+}
+
 impl<'a> Toolbox<'a> {
     pub fn new(
         events: &'a Events<'a>,
@@ -55,9 +66,23 @@ impl<'a> Toolbox<'a> {
     }
 
     fn given(events: &Events<'a>, agent: &Agent, of_rule: Option<&[String]>) -> GivenTools<'a> {
-        let (snapshot, policy) = (events.ctx.snapshot, &agent.tools);
-        let agent_id = events.agent_id.as_deref().unwrap_or_default();
-        let is_untrusted = events.is_untrusted();
+        Self::granted(
+            events.ctx.snapshot,
+            events.agent_id.as_deref().unwrap_or_default(),
+            agent,
+            of_rule,
+            events.is_untrusted(),
+        )
+    }
+
+    fn granted(
+        snapshot: &'a Snapshot,
+        agent_id: &str,
+        agent: &Agent,
+        of_rule: Option<&[String]>,
+        is_untrusted: bool,
+    ) -> GivenTools<'a> {
+        let policy = &agent.tools;
         let is_given = |tool: ToolName| {
             !policy.denies(tool)
                 && match of_rule {
@@ -105,6 +130,14 @@ impl<'a> Toolbox<'a> {
     /// The private files that the turn may see, given its tools.
     pub fn access(&self) -> Access {
         self.access
+    }
+
+    /// Keeps only the tools that each of these lists allows.
+    pub fn restrict(&mut self, lists: &[Vec<String>]) {
+        self.tools.retain(|(tool, plugin)| {
+            let name = ToolName { name: &tool.name, plugin: plugin.map(|(plugin, _)| &*plugin.id), is_opt_in: false };
+            lists.iter().all(|list| name.is_in(list))
+        });
     }
 
     pub fn offered(&self) -> Vec<Tool> {
@@ -183,7 +216,12 @@ impl<'a> Toolbox<'a> {
         (context["workspaceDir"], context["sandboxed"]) = (json!(self.agent.workspace), self.is_sandboxed.into());
         let request =
             json!({ "verb": "tool", "index": index, "toolCallId": call.id, "params": params, "context": context });
-        let reply = plugin.invoke(snapshot, request, events.cause(), snapshot.scripts.handler_timeout).await;
+        // What it asks for, the model has worded.
+        let mut lineage = events
+            .lineage
+            .through(events.ctx.job.spec.event.unwrap_or_else(EventId::fresh), &format!("plugin:{}", plugin.id).into());
+        lineage.provenance.absorb_output_of(&events.ctx.job.spec.rule);
+        let reply = plugin.invoke(snapshot, request, snapshot.cause(lineage), snapshot.scripts.handler_timeout).await;
         let result = reply.map_err(|error| error.to_string())?.value.unwrap_or_default();
         if result["isError"] == true { Err(text_of(&result)) } else { Ok(text_of(&result)) }
     }

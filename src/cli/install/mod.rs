@@ -69,7 +69,13 @@ impl Staged {
 }
 
 pub async fn plugin(arguments: Arguments, snapshot: &Snapshot) -> anyhow::Result<()> {
-    let staged = Staged::new(arguments, snapshot)?;
+    let mut staged = Staged::new(arguments, snapshot)?;
+    // Without a manifest its folder names it, and npm's is always `package`.
+    if let Some(name) = staged.package()["name"].as_str().filter(|_| staged.folder.ends_with("package")) {
+        let named = staged.place(&staged.scratch.path().join(".named"), name.rsplit('/').next().unwrap_or(name))?;
+        std::fs::create_dir(staged.scratch.path().join(".named"))?;
+        std::fs::rename(std::mem::replace(&mut staged.folder, named.clone()), named)?;
+    }
     let Some(plugin) = read_plugin(&staged.folder, true, &mut Inputs::default()) else {
         bail!("this is no plugin: it has no openclaw.plugin.json and no entry. A hook takes `openclaw hooks install`");
     };
@@ -98,6 +104,12 @@ pub async fn hooks(arguments: Arguments, snapshot: &Snapshot) -> anyhow::Result<
     let package = staged.package();
     let pack = package["name"].as_str().filter(|_| !staged.folder.join("HOOK.md").exists());
     let place = staged.place(&snapshot.paths.hooks(), pack.unwrap_or(&found[0].name))?;
+    let is_hook = || hook_or_pack(&place, &Source::Managed, &mut Inputs::default()).is_some();
+    ensure!(
+        !place.ends_with("transforms") && (!place.exists() || is_hook()),
+        "{} is not a hook's folder, so it is left alone",
+        place.display()
+    );
     let is_elsewhere = |hook: &&crate::config::hooks::Hook| {
         !hook.span.file.folder.as_ref().is_some_and(|folder| folder.starts_with(&place))
     };

@@ -50,6 +50,12 @@ pub struct Arguments {
     /// Really perform the steps that only read: an agent with no tools, and a GET. Tests compare the model's typed answers with theirs
     #[arg(long)]
     live: bool,
+    /// List the rules and steps that no test reaches
+    #[arg(long, conflicts_with = "trigger")]
+    pub coverage: bool,
+    /// Run again whenever a rule file or the config is saved
+    #[arg(long, conflicts_with = "live")]
+    pub watch: bool,
     /// Let scripts write files, run commands and use the network
     #[arg(long)]
     pub allow_io: bool,
@@ -61,6 +67,11 @@ pub struct Arguments {
 impl Arguments {
     pub fn is_suite(&self) -> bool {
         self.path.is_none() && self.event.is_none()
+    }
+
+    /// The files of the event to try.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.payload.iter()
     }
 
     pub fn live(&self) -> Option<Live> {

@@ -1,6 +1,8 @@
 //! `openclaw rules`
 
+mod audit;
 mod backtest;
+mod coverage;
 mod dry_run;
 mod expect;
 pub mod explain;
@@ -15,7 +17,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::RuleFiles;
-use super::output::{BAD, GOOD, exit_code, paint, print_error, print_json, print_table, say, tally};
+use super::output::{BAD, DIM, GOOD, exit_code, paint, print_error, print_json, print_table, say, tally};
 use crate::config::{self, Paths, Snapshot};
 use crate::diag::{self, Severity, did_you_mean};
 use crate::js::Io;
@@ -51,6 +53,16 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// List who can get in, what their text can reach, and what an hour can cost
+    #[command(after_help = "Example: openclaw rules audit --strict")]
+    Audit {
+        /// Exit 1 on a warning
+        #[arg(long)]
+        strict: bool,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Replay stored traffic through the rules that --rules names, and compare with what it did then
     Backtest(backtest::Arguments),
     /// List the rules in the order they are tried
@@ -72,7 +84,17 @@ pub async fn run(Arguments { command, rules }: Arguments, paths: Paths) -> anyho
     let origin = rules.origin(paths);
     let load = async |io| config::activate(&origin, io, None).await;
     match command {
-        Command::Test(arguments) => return test(&load(Io::allowed_if(arguments.allow_io)).await, arguments).await,
+        Command::Test(arguments) if arguments.watch => return watch(&origin, &arguments).await,
+        Command::Test(arguments) => return test(&load(Io::allowed_if(arguments.allow_io)).await, &arguments).await,
+        Command::Audit { strict, json } => {
+            let snapshot = load(Io::Refused).await;
+            // A rule that is broken now does its work once it is mended.
+            diag::print(snapshot.problems.of(Severity::Broken));
+            if !is_readable(&snapshot) || snapshot.problems.has(Severity::Broken) {
+                return Ok(ExitCode::from(UNREADABLE));
+            }
+            return audit::run(&snapshot, strict, json);
+        }
         Command::Check { strict, json } => return check(&load(Io::Refused).await, strict, json),
         Command::Backtest(arguments) => {
             let snapshot = load(Io::Refused).await;
@@ -107,17 +129,40 @@ fn is_readable(snapshot: &Snapshot) -> bool {
     !snapshot.problems.has(Severity::Error)
 }
 
-async fn test(snapshot: &Snapshot, arguments: dry_run::Arguments) -> anyhow::Result<ExitCode> {
+async fn watch(origin: &config::Origin, arguments: &dry_run::Arguments) -> anyhow::Result<ExitCode> {
+    anyhow::ensure!(arguments.files().all(|file| file.as_os_str() != "-"), "--watch cannot read standard input again");
+    let mut watcher = config::watch::Watcher::new()?;
+    loop {
+        let snapshot = config::activate(origin, Io::allowed_if(arguments.allow_io), None).await;
+        let mut inputs = snapshot.inputs.clone();
+        let tests =
+            snapshot.tests.iter().flat_map(|(_, test)| test.events.iter().flat_map(|all| all.iter()).chain([test]));
+        let payloads = tests.filter_map(|test| test.payload_file.as_ref()).map(|file| file.span.locate(file));
+        payloads.chain(arguments.files().cloned()).for_each(|file| inputs.note(&file));
+        watcher.follow(&inputs);
+        test(&snapshot, arguments).await?;
+        if !arguments.json {
+            say!("{}", paint(DIM, "Waiting for a save. Ctrl-C ends.\n"))?;
+        }
+        while !inputs.have_changed() {
+            watcher.changed().await;
+            watcher.settle().await;
+            watcher.follow(&inputs);
+        }
+    }
+}
+
+async fn test(snapshot: &Snapshot, arguments: &dry_run::Arguments) -> anyhow::Result<ExitCode> {
     let errors: Vec<_> = snapshot.rule_errors().collect();
     if !errors.is_empty() {
         diag::print(errors);
         return Ok(ExitCode::from(UNREADABLE));
     }
     if arguments.is_suite() {
-        return suite::run(snapshot, arguments.live().as_ref(), arguments.json).await;
+        return suite::run(snapshot, arguments.live().as_ref(), arguments.coverage, arguments.json).await;
     }
     match arguments.sample() {
-        Ok(sample) => dry_run::run(snapshot, &arguments, sample).await,
+        Ok(sample) => dry_run::run(snapshot, arguments, sample).await,
         Err(error) => {
             print_error(&error);
             Ok(ExitCode::from(UNREADABLE))

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::coverage::Coverage;
 use super::expect::{self, Difference};
 use super::explain;
 use super::live::Live;
@@ -43,7 +44,13 @@ impl Outcome {
     }
 }
 
-pub async fn run(snapshot: &Snapshot, live: Option<&Live>, json: bool) -> anyhow::Result<ExitCode> {
+pub async fn run(
+    snapshot: &Snapshot,
+    live: Option<&Live>,
+    with_coverage: bool,
+    json: bool,
+) -> anyhow::Result<ExitCode> {
+    let mut coverage = Coverage::default();
     let (mut results, mut last_file) = (Vec::new(), None);
     for (file, test) in &snapshot.tests {
         let name = test.name.clone().unwrap_or_else(|| format!("the test on line {}", test.span.line()));
@@ -51,6 +58,7 @@ pub async fn run(snapshot: &Snapshot, live: Option<&Live>, json: bool) -> anyhow
         let disagreements = live.map(|live| std::mem::take(&mut *live.differences.lock())).unwrap_or_default();
         if let Ok(outcome) = &mut outcome {
             outcome.differences.extend(disagreements);
+            outcome.reports.iter().for_each(|report| coverage.add(report));
         }
         let passed = outcome.as_ref().is_ok_and(|outcome| outcome.differences.is_empty());
         if !json {
@@ -75,6 +83,11 @@ pub async fn run(snapshot: &Snapshot, live: Option<&Live>, json: bool) -> anyhow
     match live.map(|live| live.tally.lock()) {
         Some(tally) if json => summary["live"] = json!(*tally),
         Some(tally) => say!("\n{tally}")?,
+        None => {}
+    }
+    match with_coverage.then(|| coverage.untested(&snapshot.rules)) {
+        Some(untested) if json => summary["untested"] = json!(untested),
+        Some(untested) => super::coverage::print(&untested)?,
         None => {}
     }
     match results.len() {

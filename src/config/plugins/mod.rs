@@ -193,7 +193,11 @@ impl Plugin {
             "workspaceDir": snapshot.agents.all[&snapshot.agents.default].workspace,
         });
         request["runsServices"] = RUNS_SERVICES.load(Relaxed).into();
-        self.script(snapshot).invoke_plugin(&setup, &request, cause, deadline).await
+        let script = self.script(snapshot);
+        if self.registered().is_some_and(|known| !known.services.is_empty()) {
+            script.keep_to_one_worker();
+        }
+        script.invoke_plugin(&setup, &request, cause, deadline).await
     }
 
     /// Why it has not loaded, if that closes the gates.
@@ -205,9 +209,15 @@ impl Plugin {
     pub fn unused(&self) -> Vec<String> {
         match &self.registration {
             Some(Ok(Registration { hooks, unused, .. })) => {
-                let unheard = hooks.iter().flat_map(|hook| &hook.events).filter(|event| !is_emitted(event));
+                let unheard = hooks.iter().flat_map(|hook| &hook.events).filter_map(|event| match event.as_str() {
+                    _ if !is_emitted(event) => Some(format!("the hook {event}")),
+                    name if self.lacks_access(name) => {
+                        Some(format!("the hook {event}, without allowConversationAccess"))
+                    }
+                    _ => None,
+                });
                 let entries = self.other_entries.iter().map(|entry| format!("the entry {entry}"));
-                unused.iter().cloned().chain(unheard.map(|event| format!("the hook {event}"))).chain(entries).collect()
+                unused.iter().cloned().chain(unheard).chain(entries).collect()
             }
             Some(Err(why)) if self.is_adapter => {
                 vec![format!("all of it, as it is a channel or a provider and did not load: {why}")]
@@ -249,6 +259,10 @@ impl Plugin {
         Some(PluginSource { id: id.clone(), span: Span::new(&SourceFile::on_disk(place, String::new()), 0..0), hooks })
     }
 
+    fn lacks_access(&self, event: &str) -> bool {
+        (NEED_ACCESS.contains(&event) || event == "before_agent_start") && !self.hook_settings.allow_conversation_access
+    }
+
     fn admit(&self, mut hook: PluginHook) -> Result<PluginHook, String> {
         for event in &mut hook.events {
             if event == "before_agent_start" {
@@ -258,7 +272,7 @@ impl Plugin {
                 let hint = did_you_mean(event, names::built_in()).unwrap_or_default();
                 return Err(format!("listens for `{event}`, which this gateway never emits; {hint}"));
             }
-            if NEED_ACCESS.contains(&event.as_str()) && !self.hook_settings.allow_conversation_access {
+            if self.lacks_access(event) {
                 let setting = format!("plugins.entries.{}.hooks.allowConversationAccess", self.id);
                 return Err(format!("does not get `{event}` without {setting}"));
             }

@@ -32,7 +32,7 @@ pub struct Modules {
     import_resolver: OnceCell<Resolver>,
     require_resolver: OnceCell<Resolver>,
     es_modules: RefCell<HashMap<String, Module>>,
-    /// ES views of CommonJS, JSON and built-in modules, by importer and id.
+    /// ES views of CommonJS, JSON and built-in modules, by importer and specifier.
     facades: RefCell<HashMap<(PathBuf, String), Module>>,
     outlines: RefCell<HashMap<PathBuf, Outline>>,
 }
@@ -225,7 +225,7 @@ impl Loader {
             };
         let id = resolve(state, specifier, from, Condition::Import, context)
             .map_err(|error| thrown_at(error, from, position, context))?;
-        let key = (from.to_owned(), id.clone());
+        let key = (from.to_owned(), specifier.to_owned());
         if let Some(facade) = modules.facades.borrow().get(&key) {
             return Ok(facade.clone());
         }

@@ -68,10 +68,13 @@ fn find(text: &JsString, needle: &[u16], from: usize) -> Option<usize> {
     offset.map(|offset| from + offset)
 }
 
-fn pieces(text: &JsString, separator: &[u16]) -> Vec<JsString> {
+/// The piece after the first `most` is all the rest.
+fn pieces(text: &JsString, separator: &[u16], most: usize) -> Vec<JsString> {
     let mut pieces = Vec::new();
     let mut start = 0;
-    while let Some(end) = find(text, separator, start) {
+    while pieces.len() < most
+        && let Some(end) = find(text, separator, start)
+    {
         pieces.push(text.get_expect(start..end));
         start = end + separator.len();
     }
@@ -90,7 +93,7 @@ fn index_of(this: &JsValue, arguments: &[JsValue], _: &JsObject, _: &mut Context
 fn replace_all(this: &JsValue, arguments: &[JsValue], _: &JsObject, _: &mut Context) -> JsResult<Option<JsValue>> {
     let replaced = || {
         let (text, replacement) = (long(this)?, arguments.get(1)?.as_string().filter(|text| !text.contains(b'$'))?);
-        let pieces = pieces(&text, &needle(arguments.first()?)?);
+        let pieces = pieces(&text, &needle(arguments.first()?)?, usize::MAX);
         let joined: Vec<JsStr<'_>> = pieces.iter().flat_map(|piece| [replacement.as_str(), piece.as_str()]).collect();
         Some(JsString::concat_array(joined.get(1..)?).into())
     };
@@ -100,16 +103,17 @@ fn replace_all(this: &JsValue, arguments: &[JsValue], _: &JsObject, _: &mut Cont
 fn split(this: &JsValue, arguments: &[JsValue], _: &JsObject, context: &mut Context) -> JsResult<Option<JsValue>> {
     let Some(text) = long(this) else { return Ok(None) };
     let separator = arguments.get_or_undefined(0);
+    let limit =
+        arguments.get(1).filter(|limit| !limit.is_undefined()).map_or(Ok(u32::MAX), |limit| limit.to_u32(context))?
+            as usize;
     let mut items = if let Some(separator) = needle(separator) {
-        pieces(&text, &separator).into_iter().map(JsValue::from).collect()
+        pieces(&text, &separator, limit).into_iter().map(JsValue::from).collect()
     } else if let Some(pattern) = separator.as_object().filter(JsObject::is::<RegExp>) {
         split_at_matches(&text, &JsRegExp::from_object(pattern)?, context)?
     } else {
         return Ok(None);
     };
-    if let Some(limit) = arguments.get(1).filter(|limit| !limit.is_undefined()) {
-        items.truncate(limit.to_u32(context)? as usize);
-    }
+    items.truncate(limit);
     Ok(Some(JsArray::from_iter(items, context).into()))
 }
 
@@ -143,16 +147,25 @@ fn split_at_matches(text: &JsString, pattern: &JsRegExp, context: &mut Context) 
     Ok(items)
 }
 
-/// Boa copies a Latin-1 string to UTF-16 for every match. Here that is done once for all the matches in it and in its
-/// slices, which is how a lexer goes through a text.
 fn exec(
     this: &JsValue,
     arguments: &[JsValue],
     original: &JsObject,
     context: &mut Context,
 ) -> JsResult<Option<JsValue>> {
-    let Some(text) = long(arguments.get_or_undefined(0)) else { return Ok(None) };
-    let JsStrVariant::Latin1(units) = text.variant() else { return Ok(None) };
+    let Some(text) = long(arguments.get_or_undefined(0)).map(widened) else { return Ok(None) };
+    if let Some(pattern) = this.as_object().filter(|it| text.len() >= 8 * LONG && it.is::<RegExp>())
+        && super::anchored::misses(&JsRegExp::from_object(pattern)?, &text, original, context)?
+    {
+        return Ok(Some(JsValue::null()));
+    }
+    original.call(this, &[text.into()], context).map(Some)
+}
+
+/// Boa copies a Latin-1 string to UTF-16 for every match. Here that is done once for all the matches in it and in its
+/// slices, which is how a lexer goes through a text.
+fn widened(text: JsString) -> JsString {
+    let JsStrVariant::Latin1(units) = text.variant() else { return text };
     let slice_of = |(narrow, wide): &(JsString, JsString)| {
         let JsStrVariant::Latin1(kept) = narrow.variant() else { return None };
         let start = units.as_ptr().addr().checked_sub(kept.as_ptr().addr())?;
@@ -177,5 +190,5 @@ fn exec(
         COPIED.set(0);
         boa_gc::force_collect();
     }
-    original.call(this, &[wide.into()], context).map(Some)
+    wide
 }

@@ -1,5 +1,6 @@
 //! The child process. One thread runs the script, one reads requests and one watches the first.
 
+mod anchored;
 mod builtins;
 mod compile;
 mod event_loop;

@@ -93,7 +93,10 @@ impl Command {
 
     pub fn has_flag(&self, wanted: &str) -> bool {
         let end = self.args.iter().position(|arg| arg == "--").map_or(self.args.len(), |position| position + 1);
-        self.args[..end].iter().any(|arg| self.is_flag(arg) && spells(arg, wanted))
+        match wanted.split_once('=') {
+            Some((flag, value)) => self.values_of(flag).any(|given| given == value),
+            None => self.args[..end].iter().any(|arg| self.is_flag(arg) && spells(arg, wanted)),
+        }
     }
 
     /// The values of these flags, as `-f VALUE` or `--flag=VALUE`.
@@ -139,6 +142,8 @@ fn spells(arg: &str, wanted: &str) -> bool {
     let abbreviates = |(start, rest): (&str, &str)| start.eq_ignore_ascii_case(name) && !rest.starts_with('-');
     arg == wanted
         || is_same_flag(name, wanted)
+        // Go's programs take one dash or two.
+        || name.strip_prefix('-') == Some(wanted)
         || name.len() >= 4 && wanted.split_at_checked(name.len()).is_some_and(abbreviates)
 }
 

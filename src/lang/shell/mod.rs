@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use command::Command;
+pub use command::{Command, resolve};
 
 /// What a line would do.
 #[derive(Debug, Default)]

@@ -147,7 +147,11 @@ impl Reader {
         if name.contains(['$', '*', '?']) || name.contains('[') && name.len() > 2 {
             self.unclear(format!("its program `{}` is computed", truncate(&path, 60)));
         }
-        let program = truncate(name.strip_suffix(".exe").unwrap_or(&name), 100).into_owned();
+        let program = truncate(
+            [".exe", ".cmd", ".bat"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(&name),
+            100,
+        )
+        .into_owned();
         let mut from = Vec::from_iter(input.from.iter().cloned().chain(substituted));
         from.sort();
         from.dedup();

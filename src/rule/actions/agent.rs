@@ -21,6 +21,7 @@ use crate::rule::outline::Outline;
 use crate::rule::policy::{AgentDraft, WakeDraft};
 use crate::rule::render::Renderer;
 use crate::rule::spec::{Name, TextOrNumber};
+use crate::rule::target::{Chat, Run, Target, Written};
 use crate::rule::transform::Draft;
 
 const FALLBACK_AFTER_MS: u64 = 300_000;
@@ -298,6 +299,20 @@ impl AgentTemplate {
 }
 
 impl JobTemplate for AgentTemplate {
+    fn target(&self) -> Target {
+        let AgentDraft { tools, files, is_silent, form, session_mode, is_step, .. } = &self.fixed;
+        Target::Run(Box::new(Run {
+            agent: self.agent_id.as_ref().map(Written::of),
+            model: self.model.as_ref().map(Written::of),
+            tools: tools.clone(),
+            files: files.clone(),
+            reply: (!is_silent).then(|| Chat::of(&self.channel, &self.to)),
+            has_form: form.is_some(),
+            is_persistent: *session_mode == SessionMode::Persistent,
+            is_summed_up: !is_step,
+        }))
+    }
+
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
         let written =
             || Task::Template(self.message.as_ref().map(|message| message.source.clone()).unwrap_or_default());
@@ -330,6 +345,10 @@ impl JobTemplate for AgentTemplate {
 }
 
 impl JobTemplate for WakeTemplate {
+    fn target(&self) -> Target {
+        Target::Wake(self.agent_id.as_ref().map(Written::of))
+    }
+
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
         let (text, agent_id) = (renderer.text(&self.text)?, chosen_agent(&self.agent_id, renderer)?);
         Draft::Wake(WakeDraft { text, mode: self.mode, agent_id, session: renderer.session(&self.session_key)? })

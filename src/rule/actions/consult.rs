@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::JobTemplate;
 use crate::diag::Span;
 use crate::event::Text;
 use crate::event::action::{Content, Exec, HttpCall};
@@ -12,6 +13,7 @@ use crate::lang::template::Template;
 use crate::rule::compile::Compiler;
 use crate::rule::render::Renderer;
 use crate::rule::spec::Name;
+use crate::rule::target::Target;
 
 use super::exec::{ExecSpec, ExecTemplate};
 use super::http::{HttpSpec, HttpTemplate};
@@ -64,6 +66,14 @@ impl Compiler<'_> {
 }
 
 impl ConsultTemplate {
+    pub fn target(&self) -> Target {
+        match self {
+            Self::Exec(template) => template.target(),
+            Self::Http(template) => template.target(),
+            Self::Model { model, .. } => Target::Judge(model.clone()),
+        }
+    }
+
     /// Unless the rule says what to send, the consultant gets the payload.
     pub(super) fn render(&self, renderer: &mut Renderer) -> Result<Consultation, Fault> {
         let payload = renderer.scope.payload;

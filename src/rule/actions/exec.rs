@@ -17,6 +17,7 @@ use crate::rule::guard::{self, with_plain_values};
 use crate::rule::outline::Outline;
 use crate::rule::render::Renderer;
 use crate::rule::spec::Name;
+use crate::rule::target::Target;
 
 const EXEC_TIMEOUT_MS: u64 = 300_000;
 
@@ -114,6 +115,10 @@ impl ExecTemplate {
 }
 
 impl JobTemplate for ExecTemplate {
+    fn target(&self) -> Target {
+        Target::Program(self.command.first().map(|program| program.source.clone()).unwrap_or_default())
+    }
+
     fn is_repeatable_program(&self) -> bool {
         self.repeatable
     }

@@ -16,6 +16,7 @@ use crate::rule::guard::{self, with_plain_values};
 use crate::rule::outline::Outline;
 use crate::rule::render::{ContentTemplate, Renderer};
 use crate::rule::spec::Name;
+use crate::rule::target::{Target, Written};
 
 /// A line to add to a file.
 #[derive(Deserialize, JsonSchema)]
@@ -145,6 +146,10 @@ impl FileTemplate {
 }
 
 impl JobTemplate for FileTemplate {
+    fn target(&self) -> Target {
+        Target::File(Written::of(&self.file))
+    }
+
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
         let file = renderer.text(&self.file)?;
         guard::file::check(&file).map_err(Fault::Refused)?;

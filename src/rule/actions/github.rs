@@ -18,6 +18,7 @@ use crate::rule::guard;
 use crate::rule::outline::Outline;
 use crate::rule::render::{JsonTemplate, Renderer};
 use crate::rule::spec::{Method, Name, TextOrNumber};
+use crate::rule::target::Target;
 
 /// Where GitHub's payloads and `custom:github` have each thing. The first that is there counts.
 const REPOSITORY: &[&str] = &["/repository/full_name", "/repository"];
@@ -173,7 +174,7 @@ fn found(payload: &Value, places: &[&str]) -> Option<String> {
 
 impl GithubTemplate {
     /// Its repository and its number, as far as it needs them.
-    fn target(&self, renderer: &mut Renderer) -> Result<(Option<String>, Option<u64>), Fault> {
+    fn subject(&self, renderer: &mut Renderer) -> Result<(Option<String>, Option<u64>), Fault> {
         let (payload, (needs_repository, needs_number)) = (renderer.scope.payload, self.operation.needs());
         let missing = |key: &str| Fault::Refused(format!("the event names no {key}, so `github` needs `{key}`"));
         let (events, written) = (found(payload, REPOSITORY), &self.repository);
@@ -233,8 +234,23 @@ fn api_path(
 }
 
 impl JobTemplate for GithubTemplate {
+    fn target(&self) -> Target {
+        let (verb, writes) = match &self.operation {
+            Operation::Comment(..) => ("comment".into(), true),
+            Operation::Label(_) => ("label".into(), true),
+            Operation::Unlabel(_) => ("unlabel".into(), true),
+            Operation::Close => ("close".into(), true),
+            Operation::Get(..) => ("read".into(), false),
+            Operation::Api { method, path, .. } => {
+                (format!("{} {}", method.name(), path.source), *method != Method::Get)
+            }
+        };
+        let repository = self.repository.as_ref().map_or("the event's repository", |written| &written.source);
+        Target::Github { operation: format!("{verb} in {repository}"), writes }
+    }
+
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
-        let target = self.target(renderer)?;
+        let target = self.subject(renderer)?;
         let operation = match &self.operation {
             Operation::Comment(text, key) => {
                 let text = Some(renderer.text(text)?.trimmed()).filter(|text| !text.is_blank());

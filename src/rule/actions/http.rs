@@ -18,6 +18,7 @@ use crate::rule::guard::{self, with_plain_values};
 use crate::rule::outline::Outline;
 use crate::rule::render::{ContentTemplate, JsonTemplate, Renderer};
 use crate::rule::spec::{Method, Name, SecretSpec};
+use crate::rule::target::Target;
 
 const HTTP_TIMEOUT_MS: u64 = 30_000;
 
@@ -146,6 +147,12 @@ impl HttpTemplate {
 }
 
 impl JobTemplate for HttpTemplate {
+    /// Only the host, as the rest of a URL may be a secret.
+    fn target(&self) -> Target {
+        let host = pattern!(r"^\s*(?:\w+://(?:[^/?#]*@)?)?([^/?#]*)").captures(&self.url.source);
+        Target::Host(host.map(|found| found[1].to_owned()).unwrap_or_default())
+    }
+
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
         self.render(renderer).map(Action::Http)
     }

@@ -15,6 +15,7 @@ use crate::rule::compile::Compiler;
 use crate::rule::outline::Outline;
 use crate::rule::render::{JsonTemplate, Renderer};
 use crate::rule::spec::Name;
+use crate::rule::target::Target;
 
 const MAX_NAME_BYTES: usize = 200;
 
@@ -69,6 +70,10 @@ impl Compiler<'_> {
 }
 
 impl JobTemplate for MailTemplate {
+    fn target(&self) -> Target {
+        Target::Mail
+    }
+
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
         let labels = self.labels.as_ref().map(|names| renderer.names(names)).transpose()?.unwrap_or_default();
         let folder = self.folder.as_ref().map(|folder| renderer.whole(folder, "`move`")).transpose()?;

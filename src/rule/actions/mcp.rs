@@ -13,6 +13,7 @@ use crate::rule::compile::Compiler;
 use crate::rule::outline::Outline;
 use crate::rule::render::{ContentTemplate, Renderer};
 use crate::rule::spec::Name;
+use crate::rule::target::Target;
 
 /// A call of one tool.
 #[derive(Deserialize, JsonSchema)]
@@ -75,6 +76,10 @@ impl Compiler<'_> {
 }
 
 impl JobTemplate for McpTemplate {
+    fn target(&self) -> Target {
+        Target::Mcp(format!("{}/{}", self.call.server, self.call.tool))
+    }
+
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
         let arguments = self.arguments.as_ref().map(|arguments| renderer.content(arguments)).transpose()?;
         Ok(Action::Mcp(McpCall { arguments, ..self.call.clone() }))

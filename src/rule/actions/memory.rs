@@ -16,6 +16,7 @@ use crate::lang::value;
 use crate::rule::compile::Compiler;
 use crate::rule::render::{JsonTemplate, Renderer};
 use crate::rule::spec::Name;
+use crate::rule::target::{Target, Written};
 
 pub const MAX_VALUE_BYTES: usize = 64 << 10;
 const MAX_KEY_BYTES: usize = 512;
@@ -105,6 +106,10 @@ impl Compiler<'_> {
 }
 
 impl MemoryTemplate {
+    pub fn target(&self) -> Target {
+        Target::Memory(Written::of(&self.key))
+    }
+
     pub(super) fn render(&self, renderer: &mut Renderer) -> Result<MemoryChange, Fault> {
         let key = renderer.whole(&self.key, "the key")?;
         let kind = match &self.value {

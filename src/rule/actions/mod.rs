@@ -27,6 +27,7 @@ use super::compile::Compiler;
 use super::outline::Outline;
 use super::render::{JsonTemplate, Renderer};
 use super::spec::{Name, ScriptSpec};
+use super::target::Target;
 use crate::diag::Span;
 use crate::document::Node;
 use crate::event::action::{HttpAnswer, ScriptCall};
@@ -114,6 +115,8 @@ pub enum ActionTemplate {
 /// A compiled action that renders to a job.
 pub trait JobTemplate: Send + Sync {
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault>;
+
+    fn target(&self) -> Target;
 
     fn is_repeatable_program(&self) -> bool {
         false

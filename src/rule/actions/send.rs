@@ -15,6 +15,7 @@ use crate::rule::compile::Compiler;
 use crate::rule::eval::direct::Fields;
 use crate::rule::render::Renderer;
 use crate::rule::spec::{Name, TextOrNumber};
+use crate::rule::target::{Chat, Target};
 use crate::rule::transform::{self};
 
 /// A chat message.
@@ -144,6 +145,10 @@ impl Compiler<'_> {
 pub struct CommandReply(pub Template);
 
 impl JobTemplate for CommandReply {
+    fn target(&self) -> Target {
+        Target::Sender
+    }
+
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
         let (text, payload) = (renderer.text(&self.0)?.trimmed(), renderer.scope.payload);
         let channel = payload["channelId"].as_str().unwrap_or(LAST).to_owned();
@@ -157,6 +162,10 @@ impl JobTemplate for CommandReply {
 }
 
 impl JobTemplate for SendTemplate {
+    fn target(&self) -> Target {
+        Target::Chat(Chat::of(&self.channel, &self.to))
+    }
+
     /// A transform may give `text` or `message`, `channel` and `to`.
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
         let overrides = Fields(renderer.overrides.unwrap_or_default());

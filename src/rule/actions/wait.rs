@@ -191,6 +191,10 @@ impl WaitTemplate {
 }
 
 impl QuestionTemplate {
+    pub fn target(&self) -> crate::rule::target::Target {
+        self.message.target()
+    }
+
     pub(super) fn render(&self, renderer: &mut Renderer) -> Result<Effect, Fault> {
         let mut action = self.message.job(renderer)?;
         if let Action::Send(message) = &mut action {

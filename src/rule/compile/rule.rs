@@ -88,12 +88,15 @@ pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) 
             commands: Vec::new(),
             unset: None,
         };
-        let ((spec, without_list), digest) = match entry {
-            RuleEntry::Rule(spec, digest) => ((*spec, WithoutList::Miss), digest),
-            RuleEntry::Mapping(mapping) => (compiler.mapping(*mapping, &span), None),
+        let ((spec, without_list), digest, mut recalls) = match entry {
+            RuleEntry::Rule(spec, digest, recalls) => ((*spec, WithoutList::Miss), digest, recalls),
+            RuleEntry::Mapping(mapping) => (compiler.mapping(*mapping, &span), None, Vec::new()),
         };
         let id = spec.id.as_ref().map_or_else(|| format!("{}-{}", unit.stem, position + 1), |id| id.value.clone());
         let mut rule = compiler.rule(spec, format!("{}{id}", unit.prefix), span, without_list);
+        // Any rule may call that function.
+        recalls.extend(context.sources.scripts.iter().any(|script| script.text.contains("recall")).then(String::new));
+        rule.recalls = recalls;
         if let Some(digest) = digest {
             rule.key = format!("{}no-id#{digest}", unit.prefix).into();
             if rule.flow.is_some() {
@@ -231,6 +234,7 @@ impl Compiler<'_> {
             flow,
             absent,
             listening: None,
+            recalls: Vec::new(),
             commands: std::mem::take(&mut self.commands),
             is_enabled: spec.enabled.unwrap_or(true),
             storm,

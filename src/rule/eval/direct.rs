@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::event::action::{ChatMessage, LAST, SessionMode};
 use crate::event::plan::{Fault, Finding, Firing, Verdict};
-use crate::event::{Action, Event, Plan, Provenance, RuleId, Text, names};
+use crate::event::{Action, Event, Lineage, Plan, RuleId, Text, names};
 use crate::rule::policy::{AgentDraft, Policy, SessionChoice, WakeDraft};
 
 pub const DIRECT_PATHS: [&str; 2] = ["wake", "agent"];
@@ -14,7 +14,7 @@ pub fn plan(event: &Event, policy: &Policy) -> Option<Plan> {
     let fields = || Fields(event.payload.tree());
     let path = if event.name == names::REQUEST { "command" } else { event.path()? };
     let action = match path {
-        _ if event.name == names::REQUEST => commanded(&fields(), &event.lineage.provenance, policy),
+        _ if event.name == names::REQUEST => commanded(&fields(), &event.lineage, policy),
         "wake" => wake(&fields(), policy),
         "agent" => agent(&fields(), policy),
         _ => return None,
@@ -72,7 +72,14 @@ impl Fields<'_> {
     }
 }
 
-fn commanded(fields: &Fields, provenance: &Provenance, policy: &Policy) -> Result<Action, String> {
+fn commanded(fields: &Fields, lineage: &Lineage, policy: &Policy) -> Result<Action, String> {
+    let Lineage { provenance, rules, merged, .. } = lineage;
+    // A gate's script runs at the end of a chain too.
+    if let Some((asker, earlier)) = rules.split_last()
+        && (earlier.len() >= super::MAX_CHAIN || earlier.contains(asker) || merged.contains(asker))
+    {
+        return Err(format!("`{asker}` starts no more work here: its event comes from its own work, or ends a chain"));
+    }
     let is_outside = provenance.is_external();
     // The `hooks` section binds what a sender has caused, and not what a program does by itself.
     let is_bound = is_outside && !provenance.is_only_fetched() && *provenance.origins != ["command".into()];
@@ -98,6 +105,7 @@ fn commanded(fields: &Fields, provenance: &Provenance, policy: &Policy) -> Resul
             let draft = AgentDraft {
                 agent_id: fields.text("agentId")?.map(Text::outside),
                 message: words("message")?,
+                is_unfenced: !is_outside,
                 session_mode: if matches!(session, SessionChoice::Default) {
                     SessionMode::Isolated
                 } else {

@@ -159,6 +159,7 @@ impl Evaluation<'_> {
         });
         for (part, effect) in effects {
             let step = part.step;
+            self.note_taken(rule, step);
             match effect {
                 Effect::Queue(action) if may_start_work => {
                     self.plan.firings[by].actions.push(action);

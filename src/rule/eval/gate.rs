@@ -105,6 +105,7 @@ impl Evaluation<'_> {
                 self.note(rule, subject, None, Finding::Skipped(why));
                 continue;
             }
+            self.note_taken(rule, position);
             match &step.action {
                 ActionTemplate::Change(change) => {
                     apply(change, &mut Renderer::new(&scope, self.rules), &mut subject.payload)?
@@ -154,7 +155,11 @@ impl Evaluation<'_> {
             }
             names::REPLY_PAYLOAD_SENDING => take(result, "payload"),
             names::BEFORE_MODEL_RESOLVE | names::BEFORE_PROMPT_BUILD => {
-                FIRST_WINS.iter().chain(&JOINED).for_each(|field| take(result, field))
+                FIRST_WINS.iter().chain(&JOINED).for_each(|field| take(result, field));
+                let list = result["toolsAllow"]
+                    .as_array()
+                    .map(|names| names.iter().map(|name| value::text(name).into()).collect());
+                self.decision().tool_lists.extend(list);
             }
             names::TOOL_RESULT_PERSIST => take(result, "message"),
             names::MESSAGE_SENDING if value::is_truthy(&result["cancel"]) => {

@@ -192,6 +192,14 @@ impl<'a> Evaluation<'a> {
         self.plan.verdicts.push(Verdict { rule: rule.id.clone(), item, emitted: subject.emitted, finding });
     }
 
+    pub fn note_taken(&mut self, rule: &Rule, position: usize) {
+        if rule.steps.get(position).is_some_and(|step| !step.when.0.is_empty())
+            && self.plan.taken.last().is_none_or(|last| (&last.0, last.1) != (&rule.id, position))
+        {
+            self.plan.taken.push((rule.id.clone(), position));
+        }
+    }
+
     /// Whether the rule took all of the event.
     pub fn try_rule(&mut self, rule: &Rule, subject: &mut Subject) -> Result<bool, Fault> {
         let mut captures = Captures::new();

@@ -93,9 +93,21 @@ pub fn digest(node: &Node) -> String {
 
 /// An item of `rules`.
 pub enum RuleEntry {
-    /// With a digest of its content, if it has no `id`.
-    Rule(Box<RuleSpec>, Option<String>),
+    /// With a digest of its content, if it has no `id`, and how the keys that it recalls start.
+    Rule(Box<RuleSpec>, Option<String>, Vec<String>),
     Mapping(Box<MappingSpec>),
+}
+
+/// The first word of each, or nothing for one that is computed.
+fn recalled_keys(node: &Node) -> Vec<String> {
+    match node.as_text() {
+        Some(text) if !text.contains("recall") => Vec::new(),
+        Some(text) => {
+            let calls = crate::pattern!(r#"\brecall\b(?:[\s(]*["'`]([\w-]*))?"#).captures_iter(text);
+            calls.map(|call| call.get(1).map_or("", |word| word.as_str()).to_owned()).collect()
+        }
+        None => node.entries().iter().map(|entry| &entry.value).chain(node.items()).flat_map(recalled_keys).collect(),
+    }
 }
 
 impl<'de> Deserialize<'de> for RuleEntry {
@@ -108,7 +120,7 @@ impl<'de> Deserialize<'de> for RuleEntry {
         });
         let digest = || digest(&node.without(&["about", "priority", "enabled"]));
         if has_actions {
-            Ok(Self::Rule(nested(&node)?, node.get("id").is_none().then(digest)))
+            Ok(Self::Rule(nested(&node)?, node.get("id").is_none().then(digest), recalled_keys(&node)))
         } else {
             nested(&node).map(Self::Mapping)
         }

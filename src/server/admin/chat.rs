@@ -70,6 +70,12 @@ pub async fn say(State(server): Shared, Json(message): Json<Message>) -> Result<
         twin: None,
     };
     let lines = server.services.terminal.subscribe();
+    for plugin in snapshot.plugins.iter().filter(|plugin| plugin.failure().is_some()) {
+        let _ = server
+            .services
+            .terminal
+            .send(format!("(Replies wait, as the plugin `{}` has not loaded. Run `openclaw doctor`.)", plugin.id));
+    }
     let event = chat::receive(&server.pipeline, Incoming { turn, delivery: None }).await?;
     Ok(if message.wait {
         stream(lines, server, Some(event))

@@ -34,6 +34,7 @@ pub fn routes() -> Router<Arc<Server>> {
         .route("/api/flows/{id}/{verb}", post(change_flow))
         .route("/api/held", get(held))
         .route("/api/rules", get(rules))
+        .route("/api/audit", get(audit))
         .route("/api/stats", get(stats))
         .route("/api/playground", post(super::playground::run).layer(DefaultBodyLimit::max(8 << 20)))
 }
@@ -183,6 +184,11 @@ fn with_counts(mut shown: Value, names: &[&str], counts: Option<&store::Counts>)
     }
     shown["cost"] = (count("nanodollars") as f64 / crate::event::usage::NANODOLLARS).into();
     shown
+}
+
+async fn audit(State(server): Shared) -> ApiResult {
+    let snapshot = server.pipeline.snapshot();
+    Ok(Json(json!(tokio::task::spawn_blocking(move || crate::audit::audit(&snapshot)).await?)))
 }
 
 async fn rules(State(server): Shared) -> ApiResult {

@@ -7,13 +7,17 @@ use crate::support::*;
 const PLUGIN: [(&str, &str); 3] = [
     ("package/openclaw.plugin.json", r#"{ "id": "greeter" }"#),
     ("package/package.json", r#"{ "scripts": { "install": "touch installed" }, "dependencies": { "left-pad": "1" } }"#),
-    ("package/index.js", "export default (api) => api.registerCommand({ name: 'greet', handler: () => 'Greetings.' });"),
+    (
+        "package/index.js",
+        "export default (api) => api.registerCommand({ name: 'greet', handler: () => 'Greetings.' });",
+    ),
 ];
 
 /// A content that starts with `->` is a link's target.
 fn tgz(gateway: &Gateway, files: &[(&str, &str)]) -> String {
     let path = gateway.home().join("it.tgz");
-    let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(std::fs::File::create(&path).unwrap(), Default::default()));
+    let mut archive =
+        tar::Builder::new(flate2::write::GzEncoder::new(std::fs::File::create(&path).unwrap(), Default::default()));
     for (name, content) in files {
         let (mut header, target) = (tar::Header::new_gnu(), content.strip_prefix("->"));
         header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
@@ -47,7 +51,10 @@ fn a_plugin_is_off_until_it_is_enabled() {
     for pack in [tgz, zip] {
         let gateway = Gateway::new().start();
         let archive = pack(&gateway, &PLUGIN);
-        assert_has(&gateway.cli(&["plugins", "install", &archive]).assert_code(0).stdout, &["switched off", "--ignore-scripts"]);
+        assert_has(
+            &gateway.cli(&["plugins", "install", &archive]).assert_code(0).stdout,
+            &["switched off", "--ignore-scripts"],
+        );
         assert_has(&gateway.cli(&["plugins", "list"]).stdout, &["greeter", "disabled"]);
         assert!(!gateway.has("extensions/greeter/installed"));
         assert_has(&gateway.cli(&["plugins", "install", &archive]).assert_code(1).stderr, &["--force"]);
@@ -92,7 +99,11 @@ fn a_hook_is_off_also_where_all_are_selected_and_the_others_stay_on() {
 
 #[test]
 fn a_hook_that_can_never_run_is_listed_with_its_cause() {
-    let gateway = Gateway::new().hook("deaf", &["agent:ended"], &pushing("x")).hook_in("hooks/latin", &["command"], &pushing("x"));
+    let gateway = Gateway::new().hook("deaf", &["agent:ended"], &pushing("x")).hook_in(
+        "hooks/latin",
+        &["command"],
+        &pushing("x"),
+    );
     std::fs::write(gateway.path("hooks/latin/HOOK.md"), b"---\nname: latin\ndescription: Caf\xe9\n---\n").unwrap();
     let listed = gateway.start().cli(&["hooks", "list", "--verbose"]).stdout;
     assert_has(&listed, &["never runs", "agent:ended", "latin", "UTF-8"]);

@@ -1,3 +1,4 @@
+mod audit;
 mod backtest;
 mod changed_defaults;
 mod claude_code;

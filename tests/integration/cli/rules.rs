@@ -244,3 +244,55 @@ fn a_bad_value_for_a_presets_option_is_a_load_error() {
         assert_has(&gateway.cli(&["rules", "check"]).assert_code(1).text(), &["test.yaml:1", hint]);
     }
 }
+
+const PARTLY_TESTED: &str = "
+rules:
+  - id: picky
+    match: { path: in }
+    actions:
+      - { when: payload.big, send: { channel: console, text: big } }
+      - { when: '!payload.big', send: { channel: console, text: small } }
+  - id: flow
+    match: { path: flow }
+    steps:
+      - wait: 1m
+      - { id: rare, when: payload.big, send: { channel: console, text: big } }
+      - send: { channel: console, text: end }
+  - { id: forgotten, match: { path: other }, actions: [send: { channel: console, text: x }] }
+tests:
+  - { path: in, payload: { big: true }, expect: { rules: [picky] } }
+  - { path: flow, payload: { big: false }, expect: { rules: [flow] } }";
+
+#[test]
+fn coverage_lists_the_rules_and_steps_that_no_test_reaches() {
+    let report =
+        Gateway::new().rules(PARTLY_TESTED).cli(&["rules", "test", "--coverage", "--json"]).assert_code(0).json();
+    let untested: Value =
+        report["untested"].as_array().unwrap().iter().map(|it| json!([it["rule"], it["step"]])).collect();
+    assert_eq!(untested, json!([["picky", "action 2 (`send`)"], ["flow", "step `rare`"], ["forgotten", null]]));
+}
+
+#[test]
+fn watch_runs_again_on_each_save_also_after_an_error() {
+    let gateway = Gateway::new().rules(PARTLY_TESTED);
+    let watching = gateway.spawn(&["rules", "test", "--watch"]);
+    watching.wait_for("2 passed, 0 failed");
+    gateway.write("rules/test.yaml", "rules: [sned]");
+    watching.wait_for("error");
+    gateway.write("rules/test.yaml", &PARTLY_TESTED.replace("rules: [flow]", "rules: [picky]"));
+    watching.wait_for("1 passed, 1 failed");
+}
+
+#[test]
+fn a_help_page_lists_only_the_flags_that_work_there() {
+    let gateway = Gateway::bare();
+    let cases = [
+        ("gateway run", "gateway stop", "--port"),
+        ("hooks list", "hooks enable", "--eligible"),
+        ("rules list", "rules schema", "--rules"),
+    ];
+    for (with, without, flag) in cases {
+        let help = |command: &str| gateway.cli(&Vec::from_iter(command.split(' ').chain(["--help"]))).stdout;
+        assert!(help(with).contains(flag) && !help(without).contains(flag), "{flag}");
+    }
+}

@@ -144,13 +144,6 @@ fn a_plugins_hook_folders_replace_bundled_ones_and_are_switched_with_it() {
 }
 
 #[test]
-fn a_part_of_the_api_that_is_missing_is_named() {
-    let gateway = Gateway::new().plugin("it", "api.registerChannel({ id: 'pigeon' });").start();
-    gateway.wait_for_log("registerChannel");
-    assert_has(&listed(&gateway, "it"), &["registerChannel"]);
-}
-
-#[test]
 fn while_a_plugin_fails_to_load_it_is_shown_and_tools_are_denied_until_it_is_mended() {
     let gateway = Gateway::new().plugin("guard", "throw new Error('gears jammed');").start();
     assert!(!can_write(&gateway));

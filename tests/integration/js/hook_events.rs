@@ -154,8 +154,7 @@ fn a_message_is_received_preprocessed_and_answered() {
     }
     let wanted = json!({ "channelId": "telegram", "body": "fire the kiln", "bodyForAgent": "fire the kiln" });
     assert_context(&gateway, "message:preprocessed", wanted);
-    let wanted =
-        json!({ "to": "42", "content": Mock::REPLY, "success": true, "channelId": "telegram", "messageId": "1" });
+    let wanted = json!({ "content": Mock::REPLY, "success": true, "channelId": "telegram", "messageId": "1" });
     assert_context(&gateway, "message:sent", wanted);
     gateway.settle();
     assert_eq!(sorted(gateway.seen_names()), ["message:preprocessed", "message:received", "message:sent"]);
@@ -182,7 +181,7 @@ fn a_message_that_could_not_be_sent_says_why() {
         .start();
     gateway.mock.telegram.always(Answer::error(400, "Bad Request: chat not found"));
     gateway.accept("in", "{}");
-    let context = assert_context(&gateway, "message:sent", json!({ "to": "7", "content": "hi", "success": false }));
+    let context = assert_context(&gateway, "message:sent", json!({ "content": "hi", "success": false }));
     assert_has(context["error"].as_str().unwrap(), &["chat not found"]);
 }
 

@@ -39,16 +39,27 @@ fn one_scenario_gives_each_handler_openclaws_fields() {
     let shapes: Value = std::fs::read_to_string(recorder.join("shapes.json")).unwrap().parse().unwrap();
     let home = gateway.home().display().to_string();
     let check = |step: &str| {
-        let expected = shapes.as_object().unwrap().iter().filter_map(|(call, fields)| Some((call.strip_prefix(step)?.strip_prefix('/')?, fields)));
+        let expected = shapes
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter_map(|(call, fields)| Some((call.strip_prefix(step)?.strip_prefix('/')?, fields)));
         let mut wrong = Vec::new();
         for (name, fields) in expected {
             let given = until_some(&format!("{step}/{name}"), || {
                 let text = std::fs::read_to_string(&record).ok()?.replace(&home, "~");
                 text.lines().filter_map(|line| line.parse::<Value>().ok()).find(|call| call["name"] == name)
             });
-            let numbered = |path: &str| path.ends_with("/messageId") && given.pointer(path).is_some_and(Value::is_string);
-            let misfits = fields.as_object().unwrap().iter().filter(|(path, value)| !fits(given.pointer(path), value) && !numbered(path));
-            wrong.extend(misfits.map(|(path, value)| format!("{step}/{name}{path}: {value}, not {:?}", given.pointer(path))));
+            let numbered =
+                |path: &str| path.ends_with("/messageId") && given.pointer(path).is_some_and(Value::is_string);
+            let misfits = fields
+                .as_object()
+                .unwrap()
+                .iter()
+                .filter(|(path, value)| !fits(given.pointer(path), value) && !numbered(path));
+            wrong.extend(
+                misfits.map(|(path, value)| format!("{step}/{name}{path}: {value}, not {:?}", given.pointer(path))),
+            );
         }
         assert!(wrong.is_empty(), "{wrong:#?}");
         std::fs::write(&record, "").unwrap();
@@ -65,7 +76,8 @@ fn one_scenario_gives_each_handler_openclaws_fields() {
     gateway.mock.model.script([Answer::calls("note", json!({ "text": "kiln" }))]);
     say("tool", json!({ "text": "take a note" }));
     say("group", json!({ "text": "hello, all", "chat": { "id": GROUP, "type": "supergroup" } }));
-    for (step, text) in [("command", "/recorded one two"), ("compact", "/compact"), ("stop", "/stop"), ("new", "/new")] {
+    for (step, text) in [("command", "/recorded one two"), ("compact", "/compact"), ("stop", "/stop"), ("new", "/new")]
+    {
         say(step, json!({ "text": text }));
     }
     gateway.stop();

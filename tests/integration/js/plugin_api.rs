@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const GUARD: &str = "export default (api) => api.on('before_tool_call', () => ({ block: true, blockReason: 'guarded' }));";
+const GUARD: &str =
+    "export default (api) => api.on('before_tool_call', () => ({ block: true, blockReason: 'guarded' }));";
 
 fn touch(gateway: &Gateway) -> String {
     gateway.use_tool("exec", json!({ "command": "touch ran" }))
@@ -96,7 +97,10 @@ fn an_enabled_plugin_that_is_missing_closes_the_gates_and_is_told() {
         assert_has(&gateway.cli(command).assert_code(1).text(), &["my-guard", "not installed"]);
     }
     gateway.mock.telegram.wait_for_text("`plugin:my-guard` is broken");
-    assert_has(&gateway.use_tool_after("exec", json!({ "command": "touch ran" }), || drop(gateway.mock.inbox.write("go"))), &["denied"]);
+    assert_has(
+        &gateway.use_tool_after("exec", json!({ "command": "touch ran" }), || _ = gateway.mock.inbox.write("go")),
+        &["denied"],
+    );
     gateway.cli(&["plugins", "disable", "my-guard"]).assert_code(0);
     touch(&gateway);
     assert!(gateway.has("workspace/ran"));
@@ -107,9 +111,62 @@ fn a_channel_plugin_that_does_not_load_closes_nothing() {
     let gateway = Gateway::new()
         .with_exec()
         .file("extensions/irc/openclaw.plugin.json", r#"{ "id": "irc", "channels": ["irc"] }"#)
-        .file("extensions/irc/index.js", "import { defineChannel } from 'openclaw/plugin-sdk/core'; export default defineChannel({});")
+        .file(
+            "extensions/irc/index.js",
+            "import { defineChannel } from 'openclaw/plugin-sdk/core'; export default defineChannel({});",
+        )
         .start();
     touch(&gateway);
     assert!(gateway.has("workspace/ran"));
     assert_has(&gateway.cli(&["plugins", "list"]).stdout, &["unused", "a channel or a provider"]);
+}
+
+#[test]
+fn a_hook_narrows_the_tools_and_a_command_hands_its_message_on() {
+    let body = "api.on('before_prompt_build', () => ({ toolsAllow: ['read', 'write'] }));
+        api.on('before_prompt_build', () => ({ toolsAllow: ['read', 'exec'] }));
+        api.registerCommand({ name: 'fix', handler: () => ({ continueAgent: true }) });";
+    let gateway = Gateway::new().with_exec().plugin("it", body).start();
+    assert_has(&gateway.chat("/fix the build"), &[Mock::REPLY]);
+    let offered = &gateway.mock.model.first().json["tools"];
+    assert_eq!((offered.as_array().unwrap().len(), &offered[0]["function"]["name"]), (1, &json!("read")));
+    assert_has(&touch(&gateway), &["no tool `exec`"]);
+}
+
+#[test]
+fn a_tool_plugin_takes_names_from_several_parts_of_the_sdk() {
+    let source = "import { defineToolPlugin } from 'openclaw/plugin-sdk/tool-plugin';
+        import { textResult } from 'openclaw/plugin-sdk/core';
+        export default defineToolPlugin({ id: 'it', tools: (tool) => [
+            tool({ name: 'double', execute: ({ n }) => ({ twice: 2 * n }) }),
+            tool({ name: 'made', factory: () => ({ name: 'made', execute: () => textResult('by factory') }) }),
+        ] });";
+    let gateway = Gateway::new().plugin_in("extensions/it", "index.js", source).start();
+    assert_has(&gateway.use_tool("double", json!({ "n": 4 })), &["\"twice\": 8"]);
+    assert_has(&gateway.use_tool("made", json!({})), &["by factory"]);
+}
+
+#[test]
+fn a_service_runs_once_beside_a_stalled_handler_and_again_after_a_crash() {
+    let body = "api.registerService({ id: 's', start: () => note('start', { pid: process.pid }) });
+        api.registerCommand({ name: 'stall', handler: async () => { (await import('node:child_process')).execSync('sleep 1'); } });
+        api.on('message_received', () => note('heard'));";
+    let gateway = Gateway::new().with_owner().plugin("it", body).start();
+    let starts = || gateway.seen_names().iter().filter(|name| *name == "start").count();
+    let stalled = gateway.spawn(&["chat", "-m", "/stall"]);
+    while gateway.seen_names().len() < 6 {
+        gateway.text_bot("/status");
+    }
+    stalled.finish();
+    assert_eq!(starts(), 1);
+    let worker = nix::unistd::Pid::from_raw(gateway.seen("start")["pid"].as_i64().unwrap() as i32);
+    nix::sys::signal::kill(worker, nix::sys::signal::Signal::SIGKILL).unwrap();
+    until("a second start", || starts() == 2);
+}
+
+#[test]
+fn enabling_a_plugin_that_does_not_load_fails() {
+    let gateway =
+        Gateway::new().plugin("it", "throw new Error('jam');").plugin_entry("it", json!({ "enabled": false })).start();
+    assert_has(&gateway.cli(&["plugins", "enable", "it"]).assert_code(1).stderr, &["does not load", "jam"]);
 }

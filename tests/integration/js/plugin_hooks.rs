@@ -192,10 +192,10 @@ fn messages_are_told_coming_and_going() {
     gateway.text_bot("fire the kiln");
     let wanted = json!({ "content": "fire the kiln", "messageId": "101", "senderId": "42", "metadata": {} });
     assert_holds(&gateway.seen("message_received")["event"], wanted);
-    assert_holds(&gateway.seen("message_sending")["event"], json!({ "to": "42", "content": Mock::REPLY }));
+    assert_holds(&gateway.seen("message_sending")["event"], json!({ "to": "telegram:42", "content": Mock::REPLY }));
     assert_holds(
         &gateway.seen("message_sent")["event"],
-        json!({ "to": "42", "content": Mock::REPLY, "success": true }),
+        json!({ "to": "telegram:42", "content": Mock::REPLY, "success": true }),
     );
 }
 

@@ -89,7 +89,7 @@ async fn judge(origin: &Origin, input: &Value) -> anyhow::Result<(Option<Value>,
     let snapshot = config::activate(origin, Io::Allowed, None).await;
     snapshot.rule_errors().next().map_or(Ok(()), |problem| Err(anyhow!(problem.one_line())))?;
     if !OUR_EVENTS.iter().any(|event| snapshot.rules.listens_for(event)) {
-        let place = snapshot.paths.rules();
+        let place = origin.rules.first().cloned().unwrap_or_else(|| snapshot.paths.rules());
         let warning = format!("openclaw guards nothing: no rule in {} is about Claude Code's events", place.display());
         return Ok((Some(json!({ "systemMessage": warning })), None));
     }

@@ -91,7 +91,9 @@ function namedExports(id, names, whole) {
   for (const name of whole ? [...Object.keys(properties), ...names] : names) {
     const lacking = id.startsWith("node:") && name !== "default" && !(name in properties);
     // Importing what we lack is harmless. Only using it fails.
-    named[name] = lacking ? require("./errors").missing(`${id.slice("node:".length)}.${name}`) : properties[name];
+    named[name] = lacking
+      ? require("./errors").missing(`${id.slice("node:".length).replace("internal/", "openclaw/")}.${name}`)
+      : properties[name];
   }
   named.default = exported;
   return named;

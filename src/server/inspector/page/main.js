@@ -1,6 +1,7 @@
 // Shows the page that the address names.
 
 import { session } from "./api.js";
+import { auditPage } from "./audit.js";
 import { fill, h, part } from "./dom.js";
 import { eventsPage } from "./events.js";
 import { flowsPage } from "./flows.js";
@@ -18,6 +19,7 @@ const PAGES = new Map([
   ["queue", queuePage],
   ["flows", flowsPage],
   ["rules", rulesPage],
+  ["audit", auditPage],
   ["traffic", trafficPage],
   ["playground", playgroundPage],
 ]);

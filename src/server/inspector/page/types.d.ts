@@ -227,3 +227,15 @@ interface JSON {
   rawJSON?(text: string): unknown;
   isRawJSON?(value: unknown): boolean;
 }
+
+type Most = number | "unbounded";
+
+interface AuditEntry {
+  kind: string;
+  name: string;
+  access: string;
+  reaches: { kind: string; name: string; isChosen: boolean; via: string[] }[];
+  callsPerHour: Most;
+  tokensPerHour: Most;
+  warnings: string[];
+}

@@ -1,0 +1,242 @@
+//! Follows one entry's events from rule to rule.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::cost::Most;
+use super::reach::{Effects, Reach, Setting, recipient};
+use super::{Entry, Start};
+use crate::config::Snapshot;
+use crate::event::{RuleId, names};
+use crate::rule::Rule;
+use crate::rule::target::{Run, Target, Written};
+
+/// Notices are 30 seconds apart.
+const NOTICES_PER_HOUR: u64 = 120;
+
+/// The rules that can run, by the events that they hear.
+pub struct Graph<'a> {
+    snapshot: &'a Snapshot,
+    hearers: Vec<(&'a Rule, &'a Rule, bool)>,
+    /// Those that hear more than webhooks.
+    inner: Vec<(&'a Rule, &'a Rule, bool)>,
+    recallers: Vec<&'a Rule>,
+}
+
+/// A rule that the entry's text reaches, or a request that spells out its action.
+struct Node<'a> {
+    rule: Option<&'a Rule>,
+    via: Vec<RuleId>,
+    /// The events that come to it straight from the entry, in an hour.
+    given: Most,
+    /// Each node whose firing causes events for it, with how many.
+    causes: Vec<(usize, Most)>,
+    /// Its event may hold what an earlier job gave.
+    follows_job: bool,
+    targets: Vec<(Target, u64)>,
+    effects: Vec<Effects>,
+}
+
+/// The nodes of one entry, in the order in which they are found.
+#[derive(Default)]
+struct Walk<'a>(IndexMap<RuleId, Node<'a>>);
+
+impl<'a> Walk<'a> {
+    fn node(&mut self, id: &RuleId, rule: Option<&'a Rule>, from: Option<usize>) -> &mut Node<'a> {
+        let via = from.iter().flat_map(|from| &self.0[*from].via).chain([id]).cloned().collect();
+        self.0.entry(id.clone()).or_insert_with(|| Node {
+            rule,
+            via,
+            given: Most::NONE,
+            causes: Vec::new(),
+            follows_job: false,
+            targets: rule.map(Rule::targets).unwrap_or_default(),
+            effects: Vec::new(),
+        })
+    }
+
+    /// How many events it acts on in an hour. `known` starts as `None`; a circle is bounded only by a limit in it.
+    fn rate(&self, at: usize, known: &mut [Option<Most>]) -> Most {
+        if let Some(rate) = known[at] {
+            return rate;
+        }
+        let Node { rule, given, causes, .. } = &self.0[at];
+        let limit = rule.and_then(|rule| Some((rule.whole_limit()?, rule.most_members())));
+        let cap =
+            limit.and_then(|(limit, members)| Some(Most::hourly(limit.runs?.into(), limit.per) * Most::Of(members)));
+        let cap = cap.unwrap_or(Most::Unbounded);
+        known[at] = Some(cap);
+        let events = *given + causes.iter().map(|(from, times)| self.rate(*from, known) * *times).sum();
+        // What is held fires later, in any one hour.
+        let is_held = rule.is_some_and(|rule| rule.storm.during.is_some());
+        let is_many = is_held || rule.is_some_and(Rule::fans_out);
+        let rate = cap.min(if is_many { events * Most::Unbounded } else { events });
+        *known[at].insert(rate)
+    }
+}
+
+impl<'a> Graph<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        let hearers: Vec<_> = snapshot.rules.hearers().collect();
+        let inner = hearers.iter().filter(|(hearer, ..)| {
+            hearer.events.iter().any(|event| event != names::WEBHOOK && event != names::SCHEDULE)
+        });
+        let recallers = hearers.iter().map(|(_, rule, _)| *rule).filter(|rule| rule.recalls_anything());
+        Self { snapshot, inner: inner.copied().collect(), recallers: recallers.collect(), hearers }
+    }
+
+    fn walk(&self, start: Start, setting: Setting) -> Walk<'a> {
+        let mut walk = Walk::default();
+        match start {
+            Start::Path { path, is_verified } => {
+                for (_, rule, is_listener) in
+                    self.hearers.iter().filter(|(hearer, ..)| hearer.may_hear_path(path, is_verified))
+                {
+                    // A flow that it resumes was started, and is counted, elsewhere.
+                    let node = walk.node(&rule.id, Some(rule), None);
+                    node.given = node.given.max(if *is_listener { Most::NONE } else { Most::Unbounded });
+                }
+            }
+            Start::Direct(path, target) => {
+                let node = walk.node(&format!("/{path}").into(), None, None);
+                (node.given, node.targets) = (Most::Unbounded, vec![(target, 1)]);
+            }
+            Start::Schedule { rule, per_hour } => {
+                walk.node(rule, self.snapshot.rules.rule(rule), None).given = Most::Of(per_hour)
+            }
+        }
+        let mut at = 0;
+        while let Some((id, node)) = walk.0.get_index(at) {
+            let (id, targets, follows_job) = (id.clone(), node.targets.clone(), node.follows_job);
+            let inherits = node.rule.is_some_and(inherits_agent);
+            for (target, repeats) in targets {
+                let effects = setting.effects(&target, &id, inherits);
+                for caused in &effects.events {
+                    let hears = |(hearer, rule, _): &&(&Rule, &Rule, bool)| {
+                        rule.id != id && hearer.hears(&caused.name) && hearer.may_match(&caused.known)
+                    };
+                    for (_, rule, is_listener) in self.inner.iter().filter(hears) {
+                        let next = walk.node(&rule.id, Some(rule), Some(at));
+                        next.follows_job |= follows_job || !names::is_custom(&caused.name);
+                        next.causes.extend((!is_listener).then_some((at, caused.times * Most::Of(repeats))));
+                    }
+                }
+                if let Target::Memory(key) = &target {
+                    for rule in self.recallers.iter().filter(|rule| rule.may_recall(&key.source)) {
+                        walk.node(&rule.id, Some(rule), Some(at)).follows_job = true;
+                    }
+                }
+                walk.0[at].effects.push(effects);
+            }
+            // An error may quote the text. The built-in notice of it goes to the owner alone.
+            for (_, rule, _) in self
+                .inner
+                .iter()
+                .filter(|(hearer, rule, _)| hearer.hears(names::TROUBLE) && self.snapshot.rules.is_chosen(rule))
+            {
+                let next = walk.node(&rule.id, Some(rule), Some(at));
+                (next.given, next.follows_job) = (next.given.max(Most::Of(NOTICES_PER_HOUR)), true);
+            }
+            at += 1;
+        }
+        walk
+    }
+
+    pub fn entry(&self, kind: &'static str, name: String, access: String, start: Start) -> Entry {
+        let setting = Setting { snapshot: self.snapshot, may_be_owners: matches!(start, Start::Schedule { .. }) };
+        let walk = self.walk(start, setting);
+        let (mut rates, mut reaches, mut warnings) = (vec![None; walk.0.len()], IndexMap::new(), IndexSet::new());
+        let (mut calls_per_hour, mut tokens_per_hour, mut unbounded) = (Most::NONE, Most::NONE, Vec::new());
+        for (at, (id, node)) in walk.0.iter().enumerate() {
+            for (kind, Written { source, is_chosen }) in node.effects.iter().flat_map(|effects| &effects.reaches) {
+                let reach = || Reach { kind, name: source.clone(), is_chosen: *is_chosen, via: node.via.clone() };
+                reaches.entry((*kind, source.clone(), id.clone())).or_insert_with(reach);
+            }
+            let (calls, tokens) = cost(node, walk.rate(at, &mut rates));
+            (calls_per_hour, tokens_per_hour) = (calls_per_hour + calls, tokens_per_hour + tokens);
+            unbounded.extend((tokens == Most::Unbounded).then(|| id.clone()));
+            warnings.extend(leaks(id, node, setting));
+        }
+        reaches.sort_by(|one, _, other, _| (one.0, &one.1).cmp(&(other.0, &other.1)));
+        let (reaches, warnings) = (reaches.into_values().collect(), warnings.into_iter().collect());
+        Entry { kind, name, access, reaches, calls_per_hour, tokens_per_hour, unbounded, warnings }
+    }
+}
+
+fn inherits_agent(rule: &Rule) -> bool {
+    rule.events.iter().any(|event| event != names::WEBHOOK && event != names::SCHEDULE && !names::is_custom(event))
+}
+
+/// Its model calls and tokens in an hour.
+fn cost(node: &Node, rate: Most) -> (Most, Most) {
+    let sum = |pick: fn(&Effects) -> &Vec<(u64, u64)>| {
+        let each = node
+            .effects
+            .iter()
+            .zip(&node.targets)
+            .flat_map(|(effects, (_, repeats))| pick(effects).iter().map(move |run| (run, Most::Of(*repeats))));
+        let most = |count: u64| if count == u64::MAX { Most::Unbounded } else { Most::Of(count) };
+        each.fold((Most::NONE, Most::NONE), |(all_calls, all_tokens), ((calls, window), repeats)| {
+            let calls = most(*calls) * repeats;
+            (all_calls + calls, all_tokens + calls * most(*window))
+        })
+    };
+    let ((calls, tokens), (later_calls, later_tokens)) = (sum(|it| &it.runs), sum(|it| &it.heartbeats));
+    // The last firing under a limit of tokens may overshoot it.
+    let limit = node.rule.and_then(Rule::whole_limit).and_then(|limit| Some((limit.tokens?, limit.per)));
+    let members = Most::Of(node.rule.map_or(1, Rule::most_members));
+    let cap = limit.map_or(Most::Unbounded, |(most, per)| (Most::Of(most) + tokens * members) * Most::hourly(1, per));
+    (rate * (calls + later_calls), (rate * tokens).min(cap) + rate * later_tokens)
+}
+
+/// A warning for each run in which outside text, private data and a way out meet.
+fn leaks(id: &RuleId, node: &Node, setting: Setting) -> Vec<String> {
+    let is_flow = node.rule.is_some_and(|rule| rule.flow.is_some());
+    let warning = |(at, (target, _)): (usize, &(Target, u64))| {
+        let Target::Run(run) = target else { return None };
+        let steps =
+            |range: std::ops::Range<usize>| node.targets[range].iter().map(|(step, _)| step).filter(|_| is_flow);
+        let fetches = |step: &Target| {
+            matches!(
+                step,
+                Target::Host(_) | Target::Program(_) | Target::Script(_) | Target::Mcp(_) | Target::Github { .. }
+            )
+        };
+        let is_transformed = node.rule.is_some_and(|rule| rule.scripts().any(|(_, is_transform)| is_transform));
+        (!setting.may_be_owners || node.follows_job || is_transformed || steps(0..at).any(fetches)).then_some(())?;
+
+        let tools = setting.tools(run, node.rule.is_some_and(inherits_agent), true);
+        let Run { files, reply, .. } = &**run;
+        let of_step = steps(0..at).find_map(|step| match step {
+            Target::Program(name) | Target::Mcp(name) => Some(format!("what `{name}` gave")),
+            _ => None,
+        });
+        let of_tool = tools
+            .iter()
+            .find(|tool| !["write", "message"].contains(&tool.as_str()))
+            .map(|tool| format!("the tool `{tool}`"));
+        let private = files.first().map(|file| format!("the file `{file}`")).or(of_tool).or(of_step)?;
+
+        let by_tool = tools
+            .iter()
+            .find(|tool| !["read", "write"].contains(&tool.as_str()))
+            .map(|tool| format!("the tool `{tool}`"));
+        let by_reply = reply
+            .as_ref()
+            .filter(|chat| setting.is_others(chat))
+            .map(|chat| format!("its reply to `{}`", recipient(chat).source));
+        let by_step = steps(at + 1..node.targets.len()).find_map(|step| match step {
+            Target::Host(name) | Target::Mcp(name) => Some(format!("a later call of `{name}`")),
+            Target::Github { writes: true, .. } => Some("a later write to GitHub".into()),
+            Target::Sender => Some("its `respond`".into()),
+            Target::Chat(chat) if setting.is_others(chat) => {
+                Some(format!("a later message to `{}`", recipient(chat).source))
+            }
+            _ => None,
+        });
+        let way_out = by_tool.or(by_reply).or(by_step)?;
+        Some(format!(
+            "in a run of `{id}`, outside text meets private data ({private}) and a way out ({way_out}): take one of the three away"
+        ))
+    };
+    node.targets.iter().enumerate().filter_map(warning).collect()
+}

@@ -57,10 +57,14 @@ rules:
     match:
       path: ${options.path}
       headers: { x-github-event: ping }
+    because:
+      ignored: It is GitHub's test delivery, which shows that the webhook works and needs no message.
+      headers.x-github-event: The preset has no message for GitHub's `{{found}}` events; write a rule for them, or untick them in the webhook's settings.
     actions: []
 
   - id: push
     about: Commits or a force push on an existing branch.
+    because: { payload.commits.length: The push has no commits. }
     match:
       path: ${options.path}
       headers: { x-github-event: push }
@@ -183,6 +187,10 @@ rules:
       path: ${options.path}
       headers: { x-github-event: pull_request }
       payload: { action: [opened, reopened, ready_for_review] }
+    because: &unreported
+      payload.action: The preset has no message for the action `{{found}}`; write a rule for it.
+      payload.workflow_run.conclusion: The run ended as `{{found}}`, and only failed runs are told.
+      payload.review.state: The review has neither a verdict nor a text.
     continue: true
     actions:
       - emit:
@@ -226,6 +234,7 @@ rules:
   # GitHub wraps every inline comment in a review with no verdict and no text. `review-comment` reports the comment.
   - id: review
     about: A review with a verdict or a text.
+    because: *unreported
     match:
       path: ${options.path}
       headers: { x-github-event: pull_request_review }
@@ -254,6 +263,7 @@ rules:
 
   - id: review-comment
     about: A comment on a line or a file of a pull request.
+    because: *unreported
     match:
       path: ${options.path}
       headers: { x-github-event: pull_request_review_comment }
@@ -275,6 +285,7 @@ rules:
 
   - id: issue
     about: An issue was opened, reopened or closed.
+    because: *unreported
     match:
       path: ${options.path}
       headers: { x-github-event: issues }
@@ -298,6 +309,7 @@ rules:
 
   - id: discussion
     about: A new discussion.
+    because: *unreported
     match:
       path: ${options.path}
       headers: { x-github-event: discussion }
@@ -319,6 +331,7 @@ rules:
 
   - id: comment
     about: A comment on an issue, a pull request, a discussion or a commit.
+    because: *unreported
     match:
       path: ${options.path}
       headers: { x-github-event: [issue_comment, discussion_comment, commit_comment] }
@@ -343,6 +356,7 @@ rules:
 
   - id: run-failed
     about: A workflow run that failed, timed out or could not start.
+    because: *unreported
     match:
       path: ${options.path}
       headers: { x-github-event: workflow_run }
@@ -384,6 +398,7 @@ rules:
   # GitHub also sends `created` and `released` for the same release.
   - id: release
     about: A published release or pre-release.
+    because: *unreported
     match:
       path: ${options.path}
       headers: { x-github-event: release }
@@ -404,6 +419,7 @@ rules:
 
   - id: dependabot-alert
     about: A vulnerable dependency, new or back again.
+    because: *unreported
     match:
       path: ${options.path}
       headers: { x-github-event: dependabot_alert }
@@ -424,6 +440,7 @@ rules:
 
   - id: code-scanning-alert
     about: A code scanning finding, new or back again.
+    because: *unreported
     match:
       path: ${options.path}
       headers: { x-github-event: code_scanning_alert }
@@ -445,6 +462,7 @@ rules:
 
   - id: secret-scanning-alert
     about: A secret found in the repository. The message names its kind, never the secret.
+    because: *unreported
     match:
       path: ${options.path}
       headers: { x-github-event: secret_scanning_alert }
@@ -481,6 +499,13 @@ rules:
             - payload: { sender: { not: "${options.ignoreSenders}", ignoreCase: true } }
             - payload: { alarm: true }
     # The default limit counts by lane. With `batch: false` each event has its own, so none waits.
+    because: &reasons
+      payload.event: The option `events` leaves out `{{found}}`.
+      payload.repository: The option `repositories` leaves out {{found}}.
+      payload.branch: The option `branches` leaves out {{found}}.
+      payload.bot: "A bot wrote it, and bots' chatter is left out; set the option `bots: true` to hear it."
+      payload.sender: The option `ignoreSenders` names {{found}}.
+      NO_REPLY: "The model found nothing worth telling; change the option `instructions`, or set `agent: false` to get every message."
     vars: &lane { lane: "if options.batch == false { event.id } else { payload.topic }" }
     batch: ${options.batch}
     limit: ${options.limit}
@@ -511,6 +536,7 @@ rules:
       event: custom:${options.id}
       payload: { agent: { not: false }, explained: { not: true } }
       all: *filters
+    because: *reasons
     vars: *lane
     batch: ${options.batch}
     limit: ${options.limit}

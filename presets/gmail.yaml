@@ -40,6 +40,7 @@ endpoints:
 rules:
   - id: unwatched
     about: Takes the mail that lacks the `label`. gog posts all new mail, whichever label it watches.
+    because: { ignored: The mail lacks the label that the option `label` names. }
     needsOption: label
     match: { path: "${options.path}" }
     forEach: messages
@@ -102,6 +103,7 @@ rules:
 
   - id: now
     about: Tells of the mail that should not wait.
+    because: { payload.notify: "Its category has `notify: {{found}}` in the option `categories`." }
     needsOption: categories
     match: { event: "custom:${options.id}", payload: { notify: now } }
     batch: ${options.batch}
@@ -132,6 +134,8 @@ rules:
 
   - id: agent
     about: Hands each mail to the agent, and delivers its reply.
+    because:
+      NO_REPLY: "The model found nothing worth telling; change the option `instructions`, or set `agent: false` to get every mail."
     match: { path: "${options.path}" }
     forEach: messages
     when: options.agent != false

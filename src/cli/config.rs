@@ -28,7 +28,10 @@ pub enum Command {
 
 pub async fn run(command: Command, paths: Paths) -> anyhow::Result<ExitCode> {
     let Command::Validate { rules, json } = command else {
-        let token = config::load(&config::Origin::new(paths)).routes.hook_token;
+        let snapshot = config::load(&config::Origin::new(paths));
+        let token = &snapshot.routes.hook_token;
+        super::fail_on(snapshot.problems.of(Severity::Error).filter(|_| token.is_none()))?;
+        let token = token.as_ref();
         say!("{}", token.context("there is none: set hooks.enabled and hooks.token")?.expose())?;
         return Ok(ExitCode::SUCCESS);
     };

@@ -66,6 +66,7 @@ fn sentences(status: &Value) -> Vec<String> {
     all.extend(
         status["reloadRefused"].as_str().map(|why| format!("It serves older rules, as a reload was refused: {why}")),
     );
+    all.extend(status["refused"].as_str().map(str::to_owned));
     let failing = items(&status["loops"]).filter(|it| it["error"].is_string());
     all.extend(failing.map(|it| format!("It cannot {}: {}", text(&it["task"]), text(&it["error"]))));
     all

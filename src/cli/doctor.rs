@@ -358,6 +358,10 @@ async fn store(snapshot: &Snapshot, findings: &mut Findings) -> anyhow::Result<(
     for why in paused.iter().filter_map(|job| job.error.as_deref()).collect::<indexmap::IndexSet<_>>() {
         findings.error(format!("some are paused: {why}"), "mend that, and they resume by themselves");
     }
+    findings.area = "requests";
+    if let Some(refusals) = store.recent_refusals().await? {
+        findings.warn(refusals, "if they are your senders', see `openclaw events list --outcome refused`");
+    }
     findings.area = "flows";
     let flows = store.open_flows().await?;
     flows.get("waiting").iter().for_each(|waiting| findings.ok(format!("{waiting} waiting")));

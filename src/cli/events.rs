@@ -12,21 +12,22 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::client::call_if_running;
+use super::ids;
 use super::output::{
     BAD, BOLD, CAUTION, DIM, GOOD, inert, items, local_time, paint, pick, print_fields, print_json, print_object,
     print_table, say,
 };
 use crate::config::{self, Origin, Snapshot};
 use crate::diag::Severity;
-use crate::event::EventId;
 use crate::explain::views;
 use crate::js::Io;
 use crate::lang::clock::moment;
 use crate::lang::value::{count, text, truncate};
 use crate::pipeline::Engine;
-use crate::store::{EventFilter, EventSummary, OUTCOMES};
+use crate::store::{EventFilter, FAILED, OUTCOMES};
 
-const COLUMNS: [&str; 6] = ["ID", "TIME", "EVENT", "STATUS", "OUTCOME", "RULES OR REASON"];
+const COLUMNS: [&str; 6] = ["ID", "TIME", "EVENT", "STATUS", "ENDING", "HOW IT ENDED"];
+const MAX_UNFOLDED: usize = 3;
 const TAIL_REREADS: usize = 40;
 const TAIL_POLL: Duration = Duration::from_millis(250);
 
@@ -39,7 +40,8 @@ pub enum Command {
     /// Tell one event's whole story: the request, each rule's verdict, the jobs and their results
     #[command(after_help = "Example: openclaw events show ID --as-test > rules/regression.yaml")]
     Show {
-        id: EventId,
+        /// Its id, the start or the end of that, or `last`
+        id: String,
         /// Print a rule test that expects what this event did
         #[arg(long, conflicts_with = "json")]
         as_test: bool,
@@ -55,7 +57,7 @@ pub enum Command {
     Discard {
         /// From `openclaw events list --outcome held`
         #[arg(required_unless_present = "all", conflicts_with = "all")]
-        ids: Vec<EventId>,
+        ids: Vec<String>,
         /// Every held event
         #[arg(long)]
         all: bool,
@@ -66,7 +68,7 @@ pub enum Command {
     /// Send a stored event through today's rules again, past every dedupe key
     #[command(after_help = "Example: openclaw events replay ID")]
     Replay {
-        id: EventId,
+        id: String,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -81,8 +83,11 @@ pub struct Filters {
     /// The event's name or family
     #[arg(long, value_name = "NAME")]
     event: Option<String>,
-    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(OUTCOMES))]
+    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(OUTCOMES.iter().chain([&FAILED])))]
     outcome: Vec<String>,
+    /// Also list the events that follow from another, such as emitted ones
+    #[arg(long)]
+    all: bool,
     /// At most so many [default: 50; for tail, the 10 to start with]
     #[arg(long)]
     limit: Option<usize>,
@@ -115,19 +120,34 @@ impl Filters {
     fn for_store(self, default_limit: usize) -> EventFilter {
         let CommonFilters { since, until, path, rule, text } = self.common;
         let (name, outcomes, limit) = (self.event, self.outcome, self.limit.unwrap_or(default_limit));
-        EventFilter { since, until, path, rule, text, name, outcomes, limit, ..EventFilter::default() }
+        EventFilter {
+            since,
+            until,
+            path,
+            rule,
+            text,
+            name,
+            outcomes,
+            limit,
+            only_first: !self.all,
+            ..EventFilter::default()
+        }
     }
 }
 
 pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
     let snapshot = config::load(&origin);
     let store = super::open_store(&snapshot).await?;
-    let find = async |id| store.detail(id).await?.with_context(|| format!("there is no event {id}"));
+    let find = async |id: String| {
+        store.detail(ids::event(&store, &id).await?).await?.with_context(|| format!("there is no event {id}"))
+    };
+    let rules = &snapshot.rules;
     let kept = |detail: &crate::store::EventDetail| {
         detail.event.clone().context("the request was refused, so its body is not kept")
     };
     match command {
-        Command::List(filters @ Filters { json, .. }) => match store.events(filters.for_store(50)).await? {
+        Command::List(filters @ Filters { json, .. }) => match views::rows(&store, rules, filters.for_store(50)).await?
+        {
             events if json => print_json(&events)?,
             events if events.is_empty() => say!("no events")?,
             events => print_table(COLUMNS, events.iter().map(row))?,
@@ -137,14 +157,15 @@ pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
             let detail = find(id).await?;
             say!("{}", views::as_test(&detail, &kept(&detail)?).trim_end())?;
         }
-        Command::Show { id, json: true, .. } => print_json(&views::event(&find(id).await?))?,
-        Command::Show { id, .. } => print_event(&views::event(&find(id).await?))?,
+        Command::Show { id, json: true, .. } => print_json(&views::event(&find(id).await?, rules))?,
+        Command::Show { id, .. } => print_event(&views::event(&find(id).await?, rules))?,
         Command::Discard { all: true, rule, .. } => {
             let key = rule.map(|id| snapshot.rules.rule(&id).map_or(id.into(), |rule| rule.key.clone()));
             say!("{} discarded", count(store.discard_held(None, key, Timestamp::now()).await?, "held event"))?;
         }
         Command::Discard { ids, .. } => {
-            for id in ids {
+            for typed in ids {
+                let id = ids::event(&store, &typed).await?;
                 anyhow::ensure!(
                     store.discard_held(Some(id), None, Timestamp::now()).await? > 0,
                     "the event {id} is not held"
@@ -153,6 +174,7 @@ pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
             }
         }
         Command::Replay { id, json } => {
+            let id = ids::event(&store, &id).await?.to_string();
             let replayed = match call_if_running(&snapshot, Method::POST, &format!("/api/events/{id}/replay")).await? {
                 Some(answer) => answer["eventId"].clone(),
                 None => {
@@ -172,12 +194,10 @@ pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn row(event: &EventSummary) -> [String; 6] {
-    let what = event.path.as_ref().map_or(event.name.clone(), |path| format!("/{}", truncate(path, 40)));
-    let rules = Some(event.rules.join(", ")).filter(|rules| !rules.is_empty());
-    let detail = Vec::from_iter(rules.into_iter().chain(event.reason.clone())).join(": ");
-    let status = event.status.map(|status| status.to_string()).unwrap_or_default();
-    [event.id.to_string(), local_time(event.time), what, status, event.outcome.clone(), truncate(&detail, 160).into()]
+fn row(event: &Value) -> [String; 6] {
+    let field = |name: &str, most| truncate(&text(&event[name]), most).into_owned();
+    let time = text(&event["time"]).parse().map(local_time).unwrap_or_default();
+    [field("id", 36), time, field("title", 50), field("status", 3), field("ending", 10), field("sentence", 160)]
 }
 
 async fn tail(snapshot: &Snapshot, mut filter: EventFilter, json: bool) -> anyhow::Result<()> {
@@ -192,8 +212,9 @@ async fn tail(snapshot: &Snapshot, mut filter: EventFilter, json: bool) -> anyho
     loop {
         let latest = store.events(EventFilter { limit: 1, ..EventFilter::default() }).await?;
         let newest = latest.first().map_or(0, |event| event.seq);
-        let events = store.events(EventFilter { before: Some(newest + 1), ..filter.clone() }).await?;
-        for event in events.iter().rev().filter(|event| printed.insert(event.seq)) {
+        let events =
+            views::rows(&store, &snapshot.rules, EventFilter { before: Some(newest + 1), ..filter.clone() }).await?;
+        for event in events.iter().rev().filter(|event| printed.insert(event["seq"].as_i64().unwrap_or(0))) {
             if json { say!("{}", json!(event))? } else { say!("{}", inert(&row(event).join("  ")).replace('\n', " "))? }
         }
         marks.push_back(newest);
@@ -207,24 +228,17 @@ async fn tail(snapshot: &Snapshot, mut filter: EventFilter, json: bool) -> anyho
 fn print_event(detail: &Value) -> std::io::Result<()> {
     let section = |title: &str| say!("\n{}", paint(BOLD, title));
     let each = |name: &str| items(&detail[name]);
+    say!("{}\n{}\n", paint(BOLD, inert(&text(&detail["title"]))), inert(&text(&detail["sentence"])))?;
     let head = ["id", "time", "name", "path", "status", "outcome", "reason", "verification", "trust", "cause"];
     print_fields(&pick(detail, &head), "")?;
-    if detail["request"].is_object() {
-        section("Request")?;
-        print_fields(&pick(&detail["request"], &["method"]), "  ")?;
-        print_object(&detail["request"]["headers"], "  ")?;
-        if detail["request"]["query"] != json!({}) {
-            print_fields(&pick(&detail["request"], &["query"]), "  ")?;
-        }
-    }
-    if !detail["payload"].is_null() {
-        section("Payload")?;
-        say!("  {}", inert(&truncate(&detail["payload"].to_string(), 2000)))?;
-    }
     if each("verdicts").len() > 0 {
         section("Rules")?;
     }
-    for verdict in each("verdicts") {
+    let (mut far, mut near): (Vec<_>, Vec<_>) = each("verdicts").partition(|verdict| verdict["isElsewhere"] == true);
+    if far.len() <= MAX_UNFOLDED {
+        near.append(&mut far);
+    }
+    for verdict in near {
         let mark = match verdict["result"].as_str() {
             Some("fired") => paint(GOOD, "✓"),
             Some("missed") => paint(BAD, "✗"),
@@ -236,6 +250,12 @@ fn print_event(detail: &Value) -> std::io::Result<()> {
             verdict["nearest"].as_str().map(|field| format!(" (did you mean {}?)", inert(field))).unwrap_or_default();
         let why = inert(&truncate(&text(&verdict["detail"]), 400));
         say!("  {mark} {}{item}: {why}{nearest}", text(&verdict["rule"]))?;
+        for read in items(&verdict["reads"]) {
+            say!("      {} is {}", inert(&text(&read["field"])), inert(&read["found"].to_string()))?;
+        }
+    }
+    if !far.is_empty() {
+        say!("  {} {} for other kinds of delivery", paint(DIM, "-"), count(far.len(), "rule"))?;
     }
     for hold in each("holds") {
         let until = hold["due"].as_str().map(|due| format!(", until {due}")).unwrap_or_default();
@@ -257,7 +277,20 @@ fn print_event(detail: &Value) -> std::io::Result<()> {
         section("It led to")?;
     }
     for child in each("children") {
-        say!("  {}  {}  {}", text(&child["id"]), text(&child["name"]), text(&child["outcome"]))?;
+        let name = if child["isReplay"] == true { "a replay".into() } else { text(&child["name"]) };
+        say!("  {}  {name}  {}", text(&child["id"]), text(&child["outcome"]))?;
+    }
+    if detail["request"].is_object() {
+        section("Request")?;
+        print_fields(&pick(&detail["request"], &["method"]), "  ")?;
+        print_object(&detail["request"]["headers"], "  ")?;
+        if detail["request"]["query"] != json!({}) {
+            print_fields(&pick(&detail["request"], &["query"]), "  ")?;
+        }
+    }
+    if !detail["payload"].is_null() {
+        section("Payload")?;
+        say!("  {}", inert(&truncate(&detail["payload"].to_string(), 2000)))?;
     }
     Ok(())
 }

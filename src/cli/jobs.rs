@@ -38,7 +38,8 @@ pub enum Command {
     /// Show one job: its action, attempts, output and error
     #[command(after_help = "Example: openclaw jobs show ID --json")]
     Show {
-        id: JobId,
+        /// Its id, the start or the end of that, or `last`
+        id: String,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -56,7 +57,7 @@ pub enum Command {
 pub struct Selection {
     /// From `openclaw jobs list`
     #[arg(required_unless_present = "all", conflicts_with = "all")]
-    ids: Vec<JobId>,
+    ids: Vec<String>,
     /// Every dead job: failed, expired or unknown
     #[arg(long)]
     all: bool,
@@ -79,6 +80,7 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
             }
         }
         Command::Show { id, json } => {
+            let id = super::ids::job(&store, &id).await?;
             let job = describe(&store.job(id).await?.with_context(|| format!("there is no job {id}"))?);
             if json {
                 print_json(&job)?;
@@ -140,7 +142,10 @@ async fn change(
     done: &str,
     apply: impl AsyncFn(JobId) -> crate::store::Result<Change>,
 ) -> anyhow::Result<ExitCode> {
-    let mut ids = selection.ids;
+    let mut ids = Vec::new();
+    for typed in &selection.ids {
+        ids.push(super::ids::job(store, typed).await?);
+    }
     if selection.all {
         let dead =
             store.jobs(JobFilter { states: State::DEAD.into(), rule: selection.rule, ..JobFilter::default() }).await?;

@@ -10,6 +10,7 @@ mod flows;
 mod gateway;
 mod help;
 mod hooks;
+mod ids;
 mod init;
 mod install;
 mod jobs;

@@ -171,6 +171,12 @@ impl Event {
         Self { request: Some(request), ..Self::new(names::WEBHOOK, time, payload, lineage) }
     }
 
+    /// The lineage of what a rule makes of it. A replay names its original, but begins a chain of its own.
+    pub fn lineage_through(&self, rule: &RuleId) -> Lineage {
+        let lineage = self.lineage.through(self.id, rule);
+        if self.is_replay { Lineage { root: Some(self.id), ..lineage } } else { lineage }
+    }
+
     pub fn path(&self) -> Option<&str> {
         self.request.as_ref().map(|request| request.path.as_str())
     }

@@ -1,5 +1,6 @@
 //! What rules did or would do, in the forms that people and tests read.
 
+pub mod account;
 mod dry_run;
 mod report;
 pub mod sample;

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::account::Account;
 use crate::event::action::offered;
 use crate::event::action::without_nulls;
 use crate::event::flow::{Awaited, FlowState, StepRecord};
@@ -9,8 +10,8 @@ use crate::event::plan::{Finding, Verdict};
 use crate::event::{Event, Request};
 use crate::lang::value::{entries, items};
 use crate::pipeline::flows::{job_of, result_of};
-use crate::store::FlowDetail;
-use crate::store::{EventDetail, Job, State};
+use crate::rule::RuleSet;
+use crate::store::{self, EventDetail, EventFilter, FlowDetail, Job, State, Store};
 
 /// What every request carries, and no rule is likely to test.
 const PLUMBING_HEADERS: [&str; 9] = [
@@ -79,7 +80,23 @@ pub fn flow(FlowDetail { flow, jobs }: &FlowDetail) -> Value {
     })
 }
 
-pub fn event(EventDetail { summary, event, verdicts, holds, jobs, flows, children }: &EventDetail) -> Value {
+/// The rows of a search, each with its account.
+pub async fn rows(store: &Store, rules: &RuleSet, filter: EventFilter) -> store::Result<Vec<Value>> {
+    let mut rows = Vec::new();
+    for summary in store.events(filter).await? {
+        rows.extend(store.outline(summary.id).await?.map(|detail| row(&detail, rules)));
+    }
+    Ok(rows)
+}
+
+fn row(detail: &EventDetail, rules: &RuleSet) -> Value {
+    let (mut row, account) = (json!(detail.summary), json!(Account::new(detail, rules)));
+    entries(&account).for_each(|(name, value)| row[name] = value.clone());
+    row
+}
+
+pub fn event(whole: &EventDetail, rules: &RuleSet) -> Value {
+    let EventDetail { summary, event, verdicts, holds, jobs, flows, children } = whole;
     let request = event.as_ref().and_then(|event| event.request.as_ref());
     let lineage = event.as_ref().map(|event| &event.lineage);
     let verification = match (event, request) {
@@ -91,7 +108,7 @@ pub fn event(EventDetail { summary, event, verdicts, holds, jobs, flows, childre
         }),
         (_, None) => "none needed: the gateway made this event".into(),
     };
-    let mut detail = json!(summary);
+    let mut detail = row(whole, rules);
     let with_role = |(role, detail): &(String, FlowDetail)| {
         let mut shown = flow(detail);
         shown["role"] = json!(role);
@@ -120,7 +137,10 @@ fn verdict(Verdict { rule, item, finding, emitted }: &Verdict, event: Option<&Ev
     if let Finding::NoMatch(miss) = finding {
         (shown["field"], shown["wanted"], shown["found"]) = (json!(miss.field), json!(miss.wanted), json!(miss.found));
         let own = if emitted.is_none() { event } else { None };
-        shown["nearest"] = json!(own.and_then(|event| super::ReportedMiss::new(rule, *item, miss, event).nearest));
+        let reported = own.map(|event| super::ReportedMiss::new(rule, *item, miss, event));
+        shown["nearest"] = json!(reported.as_ref().map(|it| &it.nearest));
+        shown["reads"] = json!(reported.map(|it| it.reads).unwrap_or_default());
+        shown["isElsewhere"] = super::account::is_elsewhere(miss).into();
     }
     shown
 }
@@ -161,7 +181,12 @@ pub fn as_test(detail: &EventDetail, event: &Event) -> String {
     let expected = [("rules".to_owned(), json!(detail.summary.rules))].into_iter().chain(status).collect();
     lines.extend([("now", json!(event.time)), ("payload", json!(event.payload.tree())), ("expect", expected)]);
     // In a rule file, that would read an option.
-    let spelt = |value: &Value| value.to_string().replace("${options.", "$${options.");
+    let spelt = |value: &Value| {
+        let json = value.to_string().replace("${options.", "$${options.");
+        // JSON lets these stand, and neither YAML nor a terminal does.
+        let escape = |found: &regex::Captures| format!("\\u{:04x}", found[0].chars().next().map_or(0, u32::from));
+        crate::pattern!(r"[\x7f-\x9f\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}]").replace_all(&json, escape).into_owned()
+    };
     let lines: Vec<_> = lines.iter().map(|(key, value)| format!("{key}: {}", spelt(value))).collect();
     let note = "  # Credentials in headers and parameters are not stored: add those that a `match` reads.\n";
     let is_masked = |request: &crate::event::Request| {

@@ -41,7 +41,7 @@ impl ScriptLog {
 
 fn cause(snapshot: &Snapshot, rule: &RuleId, event: &Event) -> String {
     let key = snapshot.rules.rule(rule).map_or(rule, |rule| &rule.key);
-    let mut lineage = event.lineage.through(event.id, key);
+    let mut lineage = event.lineage_through(key);
     if names::holds_output(&event.name) {
         lineage.provenance.absorb_output_of(rule);
     }

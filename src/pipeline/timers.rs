@@ -188,8 +188,17 @@ impl<'a> Engine<'a> {
             processed,
         };
         loop {
-            let times =
-                || self.rules.scheduled().filter_map(|(rule, clock)| Some((rule, clock.next_after(fired_through)?)));
+            // A test is not upset by the schedules of the user's other files.
+            let file = self.pretence.and_then(|pretence| pretence.file.as_ref());
+            let is_own = |rule: &crate::rule::Rule| {
+                file.is_none_or(|file| rule.span.file.folder.is_none() || rule.span.file.name == *file)
+            };
+            let times = || {
+                self.rules
+                    .scheduled()
+                    .filter(|(rule, _)| is_own(rule))
+                    .filter_map(|(rule, clock)| Some((rule, clock.next_after(fired_through)?)))
+            };
             let flow = self.store.next_flow().await?.map(|flow| (flow.due, Due::Flow(flow.id)));
             let group = self.store.next_group(to.is_none()).await?.map(|group| (group.due, Due::Group(group)));
             let watch = self.store.next_watch().await?.map(|watch| (watch.due, Due::Watch(watch)));

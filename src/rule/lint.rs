@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::actions::ActionTemplate;
+use super::matcher::Test;
 use super::spec::EndpointSpec;
 use super::step::Step;
 use super::{Rule, RuleSet, WithoutList};
@@ -18,6 +19,9 @@ const MAX_COMPARED: usize = 200;
 pub fn check(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSpec>>, problems: &mut Problems) {
     shadowed_rules(set, endpoints, problems);
     set.rules.iter().for_each(|rule| unreadable_requests(rule, endpoints, problems));
+    for rule in set.rules().iter().filter(|rule| rule.is_enabled && rule.span.file.folder.is_some()) {
+        problems.extend(dead_end(rule, set).map(|why| Diagnostic::warning("unreachable", why).at(&rule.span)));
+    }
     for (path, endpoint) in endpoints {
         if endpoint.verify.is_some() && !set.names_path(path) {
             let message = format!("no rule names the path `{path}`, so its requests do nothing");
@@ -49,6 +53,26 @@ pub fn check(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSpec>>,
     }
 }
 
+/// Why the rule, or a part of it, can never run.
+fn dead_end(rule: &Rule, set: &RuleSet) -> Option<String> {
+    let id = &rule.id;
+    let is_on_jobs = rule.events.iter().all(|event| event.starts_with("job"));
+    let mut makers =
+        set.rules.iter().map(|maker| &*maker.id).chain(["/agent", "/wake", "/command", "/chat", "/heartbeat"]);
+    if is_on_jobs && !makers.any(|maker| rule.may_match(&serde_json::json!({ "rule": maker }))) {
+        return Some(format!("`{id}` waits for the jobs of a rule that does not exist"));
+    }
+    if rule.matcher.0.iter().any(|test| matches!(test, Test::Any(choices) if choices.is_empty())) {
+        return Some(format!("the `any` of `{id}` is empty, so it never matches"));
+    }
+    let own = rule.steps.iter().find_map(|step| match &step.action {
+        ActionTemplate::Emit(name, _) if rule.hears(name) => Some(name),
+        _ => None,
+    })?;
+    let is_heard = set.rules.iter().any(|other| other.hears(own) && (other.id != *id || other.listening.is_some()));
+    (!is_heard).then(|| format!("`{id}` emits `{own}`, which only it hears, and a rule never fires on its own work"))
+}
+
 /// A method that is not let in, and a credential that an action would print as a mask.
 fn unreadable_requests(rule: &Rule, endpoints: &IndexMap<String, Spanned<EndpointSpec>>, problems: &mut Problems) {
     let lets_in = |path: &String, method: &str| match endpoints.get(path).and_then(|it| it.methods.as_ref()) {
@@ -74,6 +98,7 @@ fn shadowed_rules(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSp
         endpoints.get(path).and_then(|endpoint| endpoint.verify.as_ref()).is_some_and(|verify| verify.secret.is_some())
     };
     // Earlier rules that own what they match, by path; `None` holds those for any path.
+    let mut silencers = std::collections::HashSet::new();
     let mut owners: HashMap<Option<&str>, Vec<&Rule>> = HashMap::new();
     for rule in set.rules().iter().filter(|rule| rule.is_enabled && rule.hears(names::WEBHOOK) && rule.broken.is_none())
     {
@@ -88,7 +113,25 @@ fn shadowed_rules(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSp
         let shadows: Option<Vec<_>> = places.iter().map(shadow_at).collect();
         // Standing in front of a preset's rule is how one replaces it.
         let is_users = rule.span.file.folder.is_some() && rule.events.len() == 1;
-        if let Some(first) = shadows.and_then(|shadows| shadows.first().copied())
+        let shadow = shadows.and_then(|shadows| shadows.first().copied());
+        // One that takes its whole path replaces all of it, which is seldom meant.
+        let takes_all = |first: &&Rule| {
+            first.span.file.folder.is_some()
+                && !first.is_mapping
+                && first.matcher.0.iter().all(|test| matches!(test, Test::Path(_) | Test::Event(_)))
+        };
+        if let Some(first) =
+            shadow.filter(takes_all).filter(|first| rule.span.file.folder.is_none() && silencers.insert(&first.id))
+        {
+            let message =
+                format!("`{}` takes every request, so the preset's `{}` and its like never run", first.id, rule.id);
+            problems.push(
+                Diagnostic::warning("shadowed", message)
+                    .at(&first.span)
+                    .help("give it `continue: true`, or a condition"),
+            );
+        }
+        if let Some(first) = shadow
             && is_users
         {
             let message =

@@ -92,6 +92,8 @@ pub struct Rule {
     commands: Vec<String>,
     /// How the keys that it recalls start.
     recalls: Vec<String>,
+    /// Its own words for why it stayed silent, by the field that missed.
+    because: indexmap::IndexMap<String, String>,
 }
 
 /// What a rule with `steps` has besides.
@@ -203,6 +205,7 @@ impl Rule {
             listening: None,
             commands: Vec::new(),
             recalls: Vec::new(),
+            because: Default::default(),
         }
     }
 
@@ -236,6 +239,10 @@ impl Rule {
     pub fn flow_runs(&self) -> u64 {
         let runs = self.steps.iter().filter(|step| self.flow.is_some() && step.name == "agent");
         runs.count() as u64
+    }
+
+    pub fn because(&self, field: &str) -> Option<&str> {
+        self.because.get(field).map(String::as_str)
     }
 
     pub fn max_age(&self) -> Option<Duration> {

@@ -13,6 +13,8 @@ use crate::event::plan::Verdict;
 use crate::event::{Event, EventId};
 
 pub const OUTCOMES: &[&str] = <crate::event::Outcome as strum::VariantNames>::VARIANTS;
+/// No event's outcome, but a filter for those whose chain has a dead job or flow.
+pub const FAILED: &str = "failed";
 /// The reason of an event whose delivery id had been seen.
 pub const REDELIVERY: &str = "the sender has delivered this before";
 
@@ -30,6 +32,8 @@ pub struct EventSummary {
     /// Those that matched.
     pub rules: Vec<String>,
     pub reason: Option<String>,
+    #[serde(rename = "isReplay")]
+    pub is_replay: bool,
 }
 
 /// A search of the history.
@@ -44,10 +48,12 @@ pub struct EventFilter {
     /// A name, or a family.
     pub name: Option<String>,
     pub rule: Option<String>,
-    /// Empty is any.
+    /// Empty is any. [`FAILED`] is one too.
     pub outcomes: Vec<String>,
-    /// In the payload or the reason, ignoring case.
+    /// In the payload, the request, the id or the reason, ignoring case.
     pub text: Option<String>,
+    /// Leaves out the events that only follow from another, unless a filter picks them.
+    pub only_first: bool,
     pub limit: usize,
 }
 
@@ -92,8 +98,34 @@ impl Store {
         self.search(move |db| sql::history::list(db, &filter)).await
     }
 
+    /// A line on the last hour's refused requests, if there were any.
+    pub async fn recent_refusals(&self) -> Result<Option<String>> {
+        const MAX_COUNTED: usize = 100;
+        let since = Some(Timestamp::now() - jiff::SignedDuration::from_hours(1));
+        let refused = self.search(move |db| sql::history::refusals(db, since, MAX_COUNTED)).await?;
+        let number = if refused.len() < MAX_COUNTED { refused.len().to_string() } else { "many".into() };
+        Ok(refused.first().map(|EventSummary { path, status, reason, .. }| {
+            let (path, why) = (path.as_deref().unwrap_or_default(), reason.as_deref().unwrap_or_default());
+            format!(
+                "{} refused in the last hour, the latest on `{path}` with {}: {why}",
+                crate::lang::value::count(number, "request"),
+                status.unwrap_or(400)
+            )
+        }))
+    }
+
     pub async fn detail(&self, id: EventId) -> Result<Option<EventDetail>> {
-        self.search(move |db| sql::history::detail(db, id)).await
+        self.search(move |db| sql::history::detail(db, id, u32::MAX)).await
+    }
+
+    /// As [`Self::detail`], with only the jobs that say most of how it ended.
+    pub async fn outline(&self, id: EventId) -> Result<Option<EventDetail>> {
+        self.search(move |db| sql::history::detail(db, id, 20)).await
+    }
+
+    /// The newest two ids that start or end like this. `last` is the newest one.
+    pub async fn ids_like(&self, of_jobs: bool, part: String) -> Result<Vec<uuid::Uuid>> {
+        self.search(move |db| sql::history::ids_like(db, of_jobs, &part)).await
     }
 
     /// Streams the history, oldest first, from a thread of its own.

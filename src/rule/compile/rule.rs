@@ -235,6 +235,7 @@ impl Compiler<'_> {
             absent,
             listening: None,
             recalls: Vec::new(),
+            because: spec.because.unwrap_or_default(),
             commands: std::mem::take(&mut self.commands),
             is_enabled: spec.enabled.unwrap_or(true),
             storm,

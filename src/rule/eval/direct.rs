@@ -25,7 +25,7 @@ pub fn plan(event: &Event, policy: &Policy) -> Option<Plan> {
         Ok(action) => plan.firings.push(Firing {
             actions: vec![action],
             parts: vec![crate::event::plan::StepPart { step: 0, members: 0..1 }],
-            ..Firing::new(rule.clone(), rule.clone(), event.lineage.through(event.id, &rule))
+            ..Firing::new(rule.clone(), rule.clone(), event.lineage_through(&rule))
         }),
         Err(why) => plan.rejection = Some(Fault::Refused(why)),
     }

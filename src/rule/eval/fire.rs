@@ -104,7 +104,7 @@ impl Evaluation<'_> {
         progress: Progress,
     ) -> Result<(), Fault> {
         let (event, index) = (subject.event, item.as_ref().map(|item| item.index));
-        let mut lineage = event.lineage.through(event.id, &rule.key);
+        let mut lineage = event.lineage_through(&rule.key);
         // A transform may have fetched what it returns.
         if overrides.is_some() || rule.passes_event_on && names::holds_output(&event.name) {
             lineage.provenance.absorb_output_of(&rule.id);

@@ -118,7 +118,7 @@ impl<'de> Deserialize<'de> for RuleEntry {
             ["actions", "steps"].contains(&entry.key.as_str())
                 || matches!(entry.value.kind(), Kind::List(_)) && nearest(&entry.key, ["actions", "steps"]).is_some()
         });
-        let digest = || digest(&node.without(&["about", "priority", "enabled"]));
+        let digest = || digest(&node.without(&["about", "because", "priority", "enabled"]));
         if has_actions {
             Ok(Self::Rule(nested(&node)?, node.get("id").is_none().then(digest), recalled_keys(&node)))
         } else {
@@ -139,6 +139,8 @@ pub struct RuleSpec {
     pub id: Option<Name>,
     /// What it is for; shown by `openclaw rules list`.
     pub about: Option<String>,
+    /// The history's sentence for a miss on each field, such as `payload.action` or `when`. `{{found}}` is the value.
+    pub because: Option<IndexMap<String, String>>,
     /// Higher is tried first. Default 0.
     pub priority: Option<i32>,
     /// Every key given must hold.

@@ -163,6 +163,7 @@ async fn status(State(server): Shared) -> ApiResult {
         "loops": crate::worker::loops::health(),
         "reloadRefused": refusal.map(|problem| problem.one_line()),
         "jobs": server.pipeline.store.backlog().await?,
+        "refused": server.pipeline.store.recent_refusals().await?,
         "held": server.pipeline.store.held_events().await?,
     })))
 }

@@ -51,6 +51,7 @@ struct Filters {
     outcome: String,
     state: String,
     text: String,
+    all: bool,
 }
 
 fn given(text: &str) -> Option<String> {
@@ -77,9 +78,10 @@ async fn events(State(server): Shared, Query(asked): Query<Filters>) -> ApiResul
         outcomes: asked.outcome.split(',').filter_map(given).collect(),
         text: given(&asked.text),
         limit: asked.limit() as usize,
+        only_first: !asked.all,
         ..EventFilter::default()
     };
-    Ok(Json(json!(server.pipeline.store.events(filter).await?)))
+    Ok(Json(views::rows(&server.pipeline.store, &server.pipeline.snapshot().rules, filter).await?.into()))
 }
 
 async fn find(server: &Server, id: EventId) -> Result<EventDetail, Failure> {
@@ -87,8 +89,11 @@ async fn find(server: &Server, id: EventId) -> Result<EventDetail, Failure> {
     detail.ok_or_else(|| Failure(StatusCode::NOT_FOUND, format!("there is no event {id}")))
 }
 
-async fn event(State(server): Shared, Path(id): Path<EventId>) -> ApiResult {
-    Ok(Json(views::event(&find(&server, id).await?)))
+async fn event(State(server): Shared, Path(id): Path<String>) -> ApiResult {
+    let id = id.parse().map_err(|_| {
+        bad_request("that is no event's id, which has 36 characters: it may have been cut when it was copied")
+    })?;
+    Ok(Json(views::event(&find(&server, id).await?, &server.pipeline.snapshot().rules)))
 }
 
 fn kept(detail: &EventDetail) -> Result<&crate::event::Event, Failure> {

@@ -75,9 +75,7 @@ async fn sign_in(State(server): admin::Shared, Query(Link { code }): Query<Link>
             let cookie = format!("{}={session}; Path=/; HttpOnly; SameSite=Lax", cookie_name(&server));
             ([(header::SET_COOKIE, cookie)], onward).into_response()
         }
-        Some(_) => {
-            (StatusCode::UNAUTHORIZED, "This link has expired. Run `openclaw dashboard` for a new one.").into_response()
-        }
+        Some(_) => signed_out("This link has expired"),
         None => onward.into_response(),
     }
 }
@@ -100,8 +98,17 @@ async fn authenticate(
         return next.run(request).await;
     }
     if request.uri().path().starts_with("/inspector") && !headers.contains_key(header::AUTHORIZATION) {
-        return (StatusCode::UNAUTHORIZED, "Run `openclaw dashboard`, and open the link that it prints.")
-            .into_response();
+        return signed_out("You are not signed in");
     }
     admin::authenticate(State(server), Extension(peer), request, next).await
+}
+
+/// A page of its own, as the stylesheet is behind the same check.
+fn signed_out(why: &'static str) -> Response {
+    let page = format!(
+        "<!doctype html><html lang=en><meta name=viewport content='width=device-width'>\
+         <meta name=color-scheme content='light dark'><title>OpenClaw inspector</title><h1>{why}</h1>\
+         <p>Run <code>openclaw dashboard</code>, and open the link that it prints."
+    );
+    (StatusCode::UNAUTHORIZED, axum::response::Html(page)).into_response()
 }

@@ -248,7 +248,9 @@ fn insert_own(db: &Db, commit: &EventCommit, evidence: Evidence, why_duplicate: 
         let sql = "UPDATE events SET outcome = ?, reason = ? WHERE id = ? AND outcome = 'duplicate'";
         return run(db, sql, params![<&str>::from(outcome), reason(event, outcome, why_duplicate), event.id]);
     }
-    stats::add(db, event.time, "", "events", 1);
+    if event.root.is_none() || event.path.is_some() {
+        stats::add(db, event.time, "", "events", 1);
+    }
     insert(db, event, evidence, why_duplicate)
 }
 

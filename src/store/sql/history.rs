@@ -10,6 +10,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use super::jobs::{self, select_jobs};
 use super::{Db, Row, ToCell, all, events, first, millis, params, run, storm, time, value};
 use crate::event::{EventId, names};
+use crate::lang::value::entries;
 use crate::store::{Chunk, EventDetail, EventFilter, EventSummary, JobSpec, Recorded, Result};
 
 const MAX_REFUSALS: u32 = 1000;
@@ -18,8 +19,8 @@ const PAGE: u32 = 500;
 const MAX_FLOWS: u32 = 100;
 const MAX_CHILDREN: u32 = 200;
 /// The two columns after a summary's.
-const DETAILS: usize = 9;
-const BODY: usize = 10;
+const DETAILS: usize = 10;
+const BODY: usize = 11;
 
 /// A statement that selects what [`summary`] wants, and then two more columns.
 macro_rules! select_events {
@@ -28,7 +29,8 @@ macro_rules! select_events {
             "SELECT seq, id, time, name, path, status, outcome, rules, CASE outcome WHEN 'held' THEN coalesce((
                 SELECT holds.reason FROM members JOIN holds ON holds.id = hold
                 WHERE event IN (SELECT events.id UNION ALL SELECT id FROM events AS made WHERE root = coalesce(events.root, events.id)) LIMIT 1
-            ), reason) ELSE reason END, ", $more, " FROM events ", $rest
+            ), reason) ELSE reason END,
+             CASE WHEN root IS NOT NULL AND details LIKE '%\"isReplay\":true%' THEN 1 ELSE 0 END, ", $more, " FROM events ", $rest
         )
     };
 }
@@ -44,6 +46,7 @@ fn summary(row: &Row) -> Result<EventSummary> {
         outcome: row.get(6)?,
         rules: row.get::<String>(7)?.lines().map(str::to_owned).collect(),
         reason: row.get(8)?,
+        is_replay: row.get::<i64>(9)? == 1,
     })
 }
 
@@ -62,13 +65,23 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
     let (after, before) = between(db, filter.since, filter.until)?;
     let (after, mut before) = (after.max(filter.after.unwrap_or(0)), before.min(filter.before.unwrap_or(i64::MAX)));
     let (since, until) = (filter.since.map_or(i64::MIN, millis), filter.until.map_or(i64::MAX, millis));
-    let search = |text: &String| RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build();
+    let search = |text: &String| RegexBuilder::new(&spellings(text)).case_insensitive(true).build();
+    let url_path = filter.text.as_deref().filter(|text| text.starts_with('/'));
     let search = filter.text.as_ref().map(search).transpose().map_err(std::io::Error::other)?;
     let mut found = Vec::new();
     let holds = |row: &Row, event: &EventSummary, search: &Regex| -> Result<bool> {
         let body = row.get::<Option<&[u8]>>(BODY)?.unwrap_or_default();
         let is_in_body = !body.is_empty() && search.is_match(&events::unpack(body)?);
-        Ok(is_in_body || search.is_match(event.reason.as_deref().unwrap_or_default().as_bytes()))
+        let details: serde_json::Value = serde_json::from_str(row.get(DETAILS)?).unwrap_or_default();
+        let request = &details["request"];
+        let sent = [&request["headers"], &request["query"]].into_iter().flat_map(entries).map(|(_, value)| value);
+        let sent = sent.chain([&request["deliveryId"], &request["idempotencyKey"]]).filter_map(|value| value.as_str());
+        let id = event.id.to_string();
+        let is_its_path =
+            url_path.zip(event.path.as_ref()).is_some_and(|(whole, path)| whole.ends_with(&format!("/{path}")));
+        Ok(is_in_body
+            || is_its_path
+            || sent.chain(event.reason.as_deref()).chain([&*id]).any(|text| search.is_match(text.as_bytes())))
     };
     // A rule that failed has not fired, but its name leads the reason.
     let is_of = |event: &EventSummary, rule: &String| {
@@ -77,18 +90,37 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
                 && event.reason.as_ref().is_some_and(|reason| reason.starts_with(&format!("`{rule}`:")))
     };
     let sql = select_events!(
-        "NULL, CASE WHEN ?9 = 1 THEN body END",
+        "CASE WHEN ?9 = 1 THEN details END, CASE WHEN ?9 = 1 THEN body END",
         "WHERE seq > ?1 AND seq < ?2 AND +time >= ?3 AND +time <= ?4 AND (path = ?5 OR ?5 IS NULL)
          AND (name = ?6 OR substr(name, 1, length(?6) + 1) = ?6 || ':' OR ?6 IS NULL)
          AND (rules LIKE ?7 OR outcome IN ('error', 'refused') AND reason LIKE ?7 OR ?7 IS NULL)
-         AND (?8 LIKE '%' || outcome || '%' OR ?8 = '') ORDER BY seq DESC LIMIT ?10"
+         AND (?8 LIKE '%' || outcome || '%' OR ?8 = '' OR ?8 LIKE '%failed%' AND id IN (
+           SELECT CASE WHEN cause.details LIKE '%\"isReplay\":true%' THEN cause.id ELSE coalesce(cause.root, cause.id) END
+           FROM events AS cause WHERE cause.id IN (
+             SELECT event FROM jobs WHERE state != 'done' AND state != 'cancelled' AND state IN ('failed', 'expired', 'unknown')
+             UNION SELECT event FROM flows WHERE state = 'dead')))
+         AND (?11 = 0 OR parent IS NULL AND (?11 = 1 OR root IS NULL OR details LIKE '%\"isReplay\":true%')) ORDER BY seq DESC LIMIT ?10"
     );
     let like_rule = filter.rule.as_ref().map(|rule| format!("%{}%", rule.replace('\\', "_")));
     let outcomes = filter.outcomes.join(",");
+    // What an event emits is in its own row. What follows later is found by its own rule, text or outcome.
+    let is_picking = filter.rule.is_some() || filter.text.is_some() || !filter.outcomes.is_empty();
+    let hidden = if !filter.only_first || filter.name.is_some() { 0_i64 } else { 2 - i64::from(is_picking) };
     while found.len() < filter.limit {
         let page = if search.is_some() { PAGE } else { filter.limit.min(PAGE as usize) as u32 };
-        let given =
-            params![after, before, since, until, filter.path, filter.name, like_rule, outcomes, search.is_some(), page];
+        let given = params![
+            after,
+            before,
+            since,
+            until,
+            filter.path,
+            filter.name,
+            like_rule,
+            outcomes,
+            search.is_some(),
+            page,
+            hidden
+        ];
         let rows = all(db, sql, given, |row| {
             let event = summary(row)?;
             let is_wanted = filter.rule.as_ref().is_none_or(|rule| is_of(&event, rule))
@@ -106,7 +138,49 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
     Ok(found)
 }
 
-pub fn detail(db: &Db, id: EventId) -> Result<Option<EventDetail>> {
+/// Those that no rule saw, newest first.
+pub fn refusals(db: &Db, since: Option<Timestamp>, most: usize) -> Result<Vec<EventSummary>> {
+    let sql = select_events!(
+        "NULL, NULL",
+        "INDEXED BY events_refused WHERE details = '' AND time >= ? ORDER BY seq DESC LIMIT ?"
+    );
+    all(db, sql, params![since.map_or(i64::MIN, millis), most as i64], summary)
+}
+
+/// A pattern for the text as it is, and as JSON may escape it.
+fn spellings(text: &str) -> String {
+    let of_letter = |letter: char| {
+        let cases = [letter].into_iter().chain(letter.to_lowercase()).chain(letter.to_uppercase());
+        let escaped = |case: char| {
+            case.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\\u{unit:04x}")).collect::<String>()
+        };
+        match letter {
+            '/' | '"' | '\\' => format!(r"\\?{}", regex::escape(&letter.to_string())),
+            ' ' | '0'..='9' | 'a'..='z' | 'A'..='Z' => letter.into(),
+            _ => format!("(?:{}|{})", regex::escape(&letter.to_string()), Vec::from_iter(cases.map(escaped)).join("|")),
+        }
+    };
+    text.chars().map(of_letter).collect()
+}
+
+pub fn ids_like(db: &Db, of_jobs: bool, part: &str) -> Result<Vec<uuid::Uuid>> {
+    let sql = match (of_jobs, part == "last") {
+        (true, _) => "SELECT id FROM jobs ORDER BY seq DESC",
+        (_, false) => "SELECT id FROM events ORDER BY seq DESC",
+        _ => "SELECT id FROM events WHERE root IS NULL OR details LIKE '%\"isReplay\":true%' ORDER BY seq DESC LIMIT 1",
+    };
+    let mut found = Vec::new();
+    db.each(sql, &[], &mut |row| {
+        let id = row.get::<EventId>(0)?.0;
+        let spelt = &*id.hyphenated().encode_lower(&mut [0; 36]).to_owned();
+        found.extend((part == "last" || spelt.starts_with(part) || spelt.ends_with(part)).then_some(id));
+        Ok(found.len() < if part == "last" { 1 } else { 2 })
+    })?;
+    Ok(found)
+}
+
+/// Of each of its events it takes `most_jobs` jobs: the dead first, and then the unfinished.
+pub fn detail(db: &Db, id: EventId, most_jobs: u32) -> Result<Option<EventDetail>> {
     let read = |row: &Row| {
         let summary = summary(row)?;
         let kept = (!row.get::<&[u8]>(BODY)?.is_empty())
@@ -123,7 +197,7 @@ pub fn detail(db: &Db, id: EventId) -> Result<Option<EventDetail>> {
     let children = all(db, sql, params![id, MAX_CHILDREN], self::summary)?;
     // What it emitted is part of its own detail.
     let mut own = vec![id];
-    for child in children.iter().filter(|child| names::is_custom(&child.name)) {
+    for child in children.iter().filter(|child| names::is_custom(&child.name) && !child.is_replay) {
         own.push(child.id);
         if let Some((_, Some((_, own_verdicts)))) = find(child.id)? {
             verdicts.extend(own_verdicts);
@@ -132,9 +206,18 @@ pub fn detail(db: &Db, id: EventId) -> Result<Option<EventDetail>> {
     let holds = own.iter().map(|id| storm::notes(db, *id)).collect::<Result<Vec<_>>>()?.concat();
     let flows = own.iter().map(|id| super::flows::of_event(db, *id, MAX_FLOWS)).collect::<Result<Vec<_>>>()?;
     let flows = flows.into_iter().flatten().collect();
-    let with_jobs: indexmap::IndexSet<_> =
-        own.into_iter().chain(holds.iter().filter_map(|hold| hold.fired_with)).collect();
-    let jobs_of = |id| all(db, select_jobs!("WHERE event = ? ORDER BY seq"), [id], jobs::read);
+    let with_jobs: indexmap::IndexSet<_> = own
+        .into_iter()
+        .chain(holds.iter().filter_map(|hold| hold.fired_with))
+        .chain(children.iter().filter(|child| !child.is_replay).map(|child| child.id))
+        .collect();
+    let sql = select_jobs!(
+        "WHERE event = ?1 AND seq IN (
+           SELECT seq FROM jobs WHERE event = ?1
+           ORDER BY CASE WHEN state IN ('failed', 'expired', 'unknown') THEN 0 WHEN state = 'done' THEN 2 ELSE 1 END, seq LIMIT ?2
+         ) ORDER BY seq"
+    );
+    let jobs_of = |id: &EventId| all(db, sql, params![*id, most_jobs], jobs::read);
     let jobs = with_jobs.iter().map(jobs_of).collect::<Result<Vec<_>>>()?.concat();
     Ok(Some(EventDetail { summary, event, verdicts, holds, jobs, flows, children }))
 }

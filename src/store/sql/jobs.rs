@@ -143,7 +143,10 @@ pub fn retry(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
 /// Cancelling a dead job says that it has been seen, so that it may be pruned.
 pub fn cancel(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {
     let Some(job) = find(db, id)? else { return Ok(Change::NoSuchJob) };
-    let why = job.error.unwrap_or_else(|| "cancelled by the operator".into());
+    let why = match job.state {
+        State::Running => "cancelled by the operator while it ran, so it may have gone through".into(),
+        _ => job.error.unwrap_or_else(|| "cancelled by the operator".into()),
+    };
     let outcome = AttemptOutcome::Dead { state: State::Cancelled, why };
     match job.state {
         State::Done | State::Cancelled => return Ok(Change::NotWhile(job.state)),

@@ -1,3 +1,4 @@
+mod accounts;
 mod audit;
 mod backtest;
 mod changed_defaults;

@@ -99,7 +99,9 @@ fn an_event_that_comes_during_a_failover_does_not_overtake_those_that_wait_under
 
     leader.kill();
     other.accept("in", json!({ "name": "third" }));
-    until("the limit to have room", || !has_hold("due > extract(epoch FROM now()) * 1000"));
+    until("the limit to have room", || {
+        has_hold("state = 'limited' AND due <= extract(epoch FROM now()) * 1000") || other.mock.telegram.count() >= 2
+    });
     leader.launch();
 
     // The kill may have cut a message off.

@@ -136,6 +136,9 @@ fn a_restart_replaces_the_flow_and_cancels_its_queued_job() {
     gateway.mock.sink.script([Answer::error(503, "busy").header("retry-after", 3600)]);
     gateway.start_flow(json!({ "pr": 1, "push": "old" }));
     until("the first try", || gateway.jobs().iter().any(|job| !job.error().is_empty()));
+    // That lets other calls to the host go on.
+    gateway.signal(nix::sys::signal::Signal::SIGHUP);
+    gateway.wait_for_log("reloaded");
     gateway.start_flow(json!({ "pr": 1, "push": "new" }));
     gateway.wait_for_flows("done", 1);
     assert_has(gateway.flows("cancelled")[0]["error"].as_str().unwrap(), &["has replaced it"]);

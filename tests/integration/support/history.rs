@@ -8,7 +8,8 @@ impl Gateway {
     /// Oldest first.
     #[track_caller]
     pub fn events(&self, filters: &[&str]) -> Vec<Value> {
-        let listed = self.cli(&[&["events", "list", "--json", "--limit", "5000"], filters].concat()).assert_code(0);
+        let listed =
+            self.cli(&[&["events", "list", "--json", "--all", "--limit", "5000"], filters].concat()).assert_code(0);
         listed.json().as_array().unwrap().iter().rev().cloned().collect()
     }
 

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { currentRoute, pageLink } from "./route.js";
 import { debounced } from "./timing.js";
 
-const OUTCOMES = ["fired", "held", "dropped", "duplicate", "ignored", "unmatched", "refused", "error"];
+const OUTCOMES = ["fired", "held", "dropped", "duplicate", "ignored", "unmatched", "refused", "error", "failed"];
 const PERIODS = { "1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days" };
 
 /** @param {string} name @param {string} label @param {string} any @param {string[][]} options */
@@ -19,7 +19,7 @@ const search = (name, label) =>
 
 /** @param {AbortSignal} signal */
 export function eventFilters(signal) {
-  const outcomes = [...OUTCOMES.map((outcome) => [outcome, outcome]), ["error,refused", "gone wrong"]];
+  const outcomes = [...OUTCOMES.map((outcome) => [outcome, outcome]), ["error,refused,failed", "gone wrong"]];
   const fields = [
     search("text", "Search events"),
     choice("outcome", "Outcome", "Any outcome", outcomes),

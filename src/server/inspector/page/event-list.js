@@ -29,7 +29,7 @@ export function eventList(filters, isPaused, signal) {
 
   async function fetchNewer() {
     if (isLoaded && isPaused()) return;
-    await revisitHeld();
+    await revisitOpen();
     let page = await load({ after: events[0]?.seq });
     if (isLoaded && !page.length) return;
     if (page.length === PAGE) {
@@ -48,8 +48,8 @@ export function eventList(filters, isPaused, signal) {
     settle();
   }
 
-  async function revisitHeld() {
-    const held = events.filter(({ outcome }) => outcome === "held").map(({ seq }) => seq);
+  async function revisitOpen() {
+    const held = events.filter(({ ending }) => ending === "held" || ending === "waiting").map(({ seq }) => seq);
     if (!held.length) return;
     const range = { after: Math.min(...held) - 1, before: Math.max(...held) + 1, limit: 10 * PAGE };
     (await get("events", { path: filters.path, rule: filters.rule, ...range }, signal)).forEach(update);
@@ -74,7 +74,7 @@ export function eventList(filters, isPaused, signal) {
   /** An outcome can change after it was listed, as when a held event fires. @param {Summary} event */
   function update(event) {
     const at = events.findIndex(({ id }) => id === event.id);
-    if (at < 0 || (events[at].outcome === event.outcome && events[at].reason === event.reason)) return;
+    if (at < 0 || (events[at].ending === event.ending && events[at].sentence === event.sentence)) return;
     events[at] = event;
     fill(list.children[at], ...eventRow(event).children);
     markCurrent();

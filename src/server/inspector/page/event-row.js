@@ -7,15 +7,14 @@ import { badge, time } from "./widgets.js";
 
 /** @param {Summary} event */
 export function eventRow(event) {
-  const reason = event.reason?.replace(/^`([^`]+)`:/, "$1:");
-  const note = [event.rules.join(", "), reason].filter(Boolean).join(": ");
+  const note = event.sentence?.replaceAll("`", "") ?? event.rules.join(", ");
   const link = h(
     "a",
     { class: "event", href: eventLink(event.id), "data-key": event.id },
-    badge(event.outcome),
-    h("strong", "", titleOf(event)),
+    badge(event.ending ?? event.outcome),
+    h("strong", "", event.title ?? (event.isReplay ? "A replay" : titleOf(event))),
     time(event.time),
-    h("span", { class: "note", title: note }, note || (event.outcome === "unmatched" ? "no rule matched" : "")),
+    h("span", { class: "note", title: note }, note),
     h("span", "status", event.status),
   );
   return h("li", "", link);

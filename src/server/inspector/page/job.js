@@ -15,12 +15,12 @@ const RETRYABLE = [...DEAD, "cancelled", "queued", "paused"];
 export const countOf = (counts, states) => states.reduce((sum, state) => sum + (counts[state] ?? 0), 0);
 
 /** @param {Job} job */
-function controls({ id, state }) {
+function controls({ id, state, error }) {
   /** @type {(label: string, verb: string, done: string) => Child} */
   const control = (label, verb, done) => {
     const act = async () => {
       const doubt = "This job was cut off, and may already have done its work. Run it again?";
-      if (verb === "retry" && state === "unknown" && !confirm(doubt)) return;
+      if (verb === "retry" && (state === "unknown" || error?.includes("may have gone through")) && !confirm(doubt)) return;
       await post(`jobs/${encodeURIComponent(id)}/${verb}`).finally(refresh);
       toast(done);
     };

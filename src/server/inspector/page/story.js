@@ -3,15 +3,15 @@
 import { eventPath, get, post } from "./api.js";
 import { fill, h } from "./dom.js";
 import { eventRow } from "./event-row.js";
-import { explain, isKept } from "./explain.js";
+import { adviceFor, isKept } from "./explain.js";
 import { flowCard } from "./flow.js";
-import { counted, titleOf } from "./format.js";
+import { counted } from "./format.js";
 import { jobCard } from "./job.js";
 import { jsonTree } from "./json-tree.js";
 import { eventLink, pageLink } from "./route.js";
 import { live, refresh } from "./timing.js";
 import { verdictList } from "./verdicts.js";
-import { badge, button, copyButton, facts, fold, notice, section, time, toast } from "./widgets.js";
+import { badge, button, copyButton, facts, fold, notice, section, time, toast, toneOf, withCode } from "./widgets.js";
 
 /** @param {string} id @param {AbortSignal} signal @param {(event: Story) => void} onChange */
 export function story(id, signal, onChange) {
@@ -59,7 +59,7 @@ function heading(event) {
   const title = h(
     "div",
     "",
-    h("h2", "", titleOf(event)),
+    h("h2", "", event.title),
     h("p", "meta", ...meta.map((item) => item && h("span", "", item))),
   );
   return [h("header", "story-head", title, isKept(event) && controls), test];
@@ -68,7 +68,7 @@ function heading(event) {
 /** @param {Story} event */
 function fate(event) {
   const { verdicts, holds, jobs, flows, children } = event;
-  const { tone, headline, details } = explain(event);
+  const advice = adviceFor(event);
   const holdItems = holds.map(({ rule, state, reason, due }) =>
     h(
       "li",
@@ -80,7 +80,7 @@ function fate(event) {
   const flowItems = flows.map((flow) => flowCard(flow, { linksToEvent: flow.event !== event.id }));
   const jobItems = jobs.map((job) => jobCard(job, { linksToEvent: false }));
   return [
-    notice(`answer ${tone}`, h("strong", "", headline), ...details.map((line) => h("p", "", line))),
+    notice(`answer ${toneOf(event.ending)}`, h("strong", "", withCode(event.sentence)), advice && h("p", "", advice)),
     verdicts.length > 0 && section("Rules", verdictList(verdicts)),
     holds.length > 0 && section("Holds", h("ul", "stack", holdItems)),
     flows.length > 0 && section("Flows", h("ul", "stack", flowItems)),
@@ -99,7 +99,7 @@ function arrival(event) {
     delivery: request?.deliveryId,
     trust,
     origins: request ? null : origins?.join(", "),
-    "caused by": cause && h("a", { href: eventLink(cause) }, cause),
+    [event.isReplay ? "replay of" : "caused by"]: cause && h("a", { href: eventLink(cause) }, cause),
   });
   /** @type {(noun: string, fields?: Fields | null) => Child} */
   const folded = (noun, fields) => {

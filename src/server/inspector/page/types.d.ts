@@ -13,9 +13,17 @@ interface Summary {
   outcome: Outcome;
   rules: string[];
   reason: string | null;
+  isReplay: boolean;
+  /** These three are absent in a story's `children`. */
+  title?: string;
+  ending?: string;
+  sentence?: string;
 }
 
 interface Story extends Summary {
+  title: string;
+  ending: string;
+  sentence: string;
   request: {
     path: string;
     method?: string;

@@ -6,8 +6,8 @@ import { badge, fold, toneOf } from "./widgets.js";
 
 const ORDER = ["error", "fired", "missed", "skipped"];
 
-/** A rule for another path or event says little about this one. @param {Verdict} verdict */
-export const isElsewhere = ({ result, field }) => result === "missed" && (field === "path" || field === "event");
+/** A rule for another kind of delivery says little about this one. @param {Verdict} verdict */
+const isElsewhere = ({ result, field = "" }) => result === "missed" && /^(path|event|method|headers\b.*)$/.test(field);
 
 /** Lets a long path wrap at its dots. @param {string} field */
 const fieldName = (field = "") => h("code", "", ...field.split(/(?=\.)/).map((step) => [step, h("wbr")]));
@@ -49,5 +49,5 @@ export function verdictList(verdicts) {
   const [near, far] = [sorted.filter((verdict) => !isElsewhere(verdict)), sorted.filter(isElsewhere)];
   const list = (/** @type {Verdict[]} */ some) => some.length > 0 && h("ul", "stack", some.map(entry));
   if (!near.length || !far.length) return list(sorted);
-  return [list(near), fold("elsewhere", `${counted(far.length, "rule")} for other paths or events`, list(far))];
+  return [list(near), fold("elsewhere", `${counted(far.length, "rule")} for other kinds of delivery`, list(far))];
 }

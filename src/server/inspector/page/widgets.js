@@ -16,6 +16,9 @@ export const toneOf = (state) => Object.entries(TONES).find(([, states]) => stat
 /** @param {string} state */
 export const badge = (state) => h("span", `badge ${toneOf(state)}`, state);
 
+/** A sentence whose names stand between backticks. @param {string} sentence */
+export const withCode = (sentence) => sentence.split("`").map((part, at) => (at % 2 ? h("code", "", part) : part));
+
 /** @param {string[]} words */
 export const chips = (words) => h("span", "chips", ...[...new Set(words)].map((word) => h("code", "chip", word)));
 
@@ -79,9 +82,9 @@ export function toast(text) {
 
 /** Ignores clicks while `action` runs, and reports its failure. @param {string} label @param {() => unknown} action */
 export function button(label, action, key = label) {
-  const onclick = async () => {
-    // `disabled` would take the keyboard's focus away.
-    if (element.ariaDisabled) return;
+  const onclick = async (/** @type {MouseEvent} */ click) => {
+    // `disabled` would take the keyboard's focus away. A double click's second half may land on the next row's button.
+    if (element.ariaDisabled || click.detail > 1) return;
     element.ariaDisabled = "true";
     try {
       await action();

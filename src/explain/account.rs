@@ -1,0 +1,239 @@
+//! One thing that happened: what it was, and in one sentence how its whole chain ended.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::event::flow::FlowState;
+use crate::event::plan::{Finding, Miss};
+use crate::event::{Action, Event};
+use crate::lang::value::{count, entries, text, truncate};
+use crate::rule::RuleSet;
+use crate::store::{EventDetail, Job, State};
+
+/// A larger payload is not parsed for a title.
+const MAX_TITLED_BYTES: usize = 1 << 20;
+/// The first of each list that is there goes into a title.
+const TITLE_PARTS: [&[&str]; 3] = [
+    &["/action", "/type", "/status", "/toolName", "/rule"],
+    &["/repository/full_name", "/project/path_with_namespace", "/messages/0/from"],
+    &[
+        "/issue/title",
+        "/pull_request/title",
+        "/ref",
+        "/messages/0/subject",
+        "/commonLabels/alertname",
+        "/params/command",
+        "/title",
+        "/subject",
+        "/text",
+        "/message",
+        "/content",
+        "/name",
+    ],
+];
+
+/// What the command line and the inspector both say of an event.
+#[derive(Serialize)]
+pub struct Account {
+    pub title: String,
+    /// Its outcome; or `failed`, `waiting` or `silent`, where its work says more.
+    pub ending: String,
+    pub sentence: String,
+}
+
+impl Account {
+    /// The rules give their own words for a miss.
+    pub fn new(detail: &EventDetail, rules: &RuleSet) -> Self {
+        let outcome = detail.summary.outcome.as_str();
+        let (ending, sentence) = of_work(detail, rules).unwrap_or_else(|| (outcome, without_work(detail, rules)));
+        let sentence = one_line(&sentence, 400);
+        let stop = if sentence.ends_with(['.', '…', '?', '!']) { "" } else { "." };
+        Self { title: title(detail), ending: ending.into(), sentence: sentence + stop }
+    }
+}
+
+fn one_line(text: &str, most: usize) -> String {
+    Vec::from_iter(truncate(text, most).split_whitespace()).join(" ")
+}
+
+fn title(EventDetail { summary, event, .. }: &EventDetail) -> String {
+    let place = summary
+        .path
+        .as_ref()
+        .map_or(summary.name.clone(), |path| format!("/{}", truncate(path.trim_start_matches('/'), 40)));
+    let hints = |event: &Event| {
+        let headers = event.request.iter().flat_map(|request| entries(&request.headers));
+        let kind = headers
+            .filter(|(name, _)| name.starts_with("x-") && name.ends_with("-event"))
+            .map(|(_, value)| value)
+            .next();
+        let payload = (event.payload.json().len() <= MAX_TITLED_BYTES).then(|| event.payload.tree());
+        let first = |places: &[&str]| places.iter().find_map(|place| payload?.pointer(place)?.as_str());
+        let parts = [kind.and_then(Value::as_str)].into_iter().chain(TITLE_PARTS.map(first)).flatten();
+        Vec::from_iter(parts.map(|part| one_line(part, 60))).join(" ")
+    };
+    let replay = if summary.is_replay { "Replay of " } else { "" };
+    match event.as_ref().map(hints).filter(|hints| !hints.trim().is_empty()) {
+        Some(hints) => format!("{replay}{place}: {hints}"),
+        None => format!("{replay}{place}"),
+    }
+}
+
+fn naming(job: &Job) -> String {
+    match &job.spec.action {
+        Action::Send(message) => format!("message of `{}` to {}", job.spec.rule, message.destination.channel),
+        Action::Agent(_) => format!("run of `{}`", job.spec.rule),
+        other => format!("`{}` job of `{}`", other.name(), job.spec.rule),
+    }
+}
+
+/// The worst that has become of its flows, holds and jobs. `None` if it has none.
+fn of_work(
+    EventDetail { summary, jobs, flows, holds, .. }: &EventDetail,
+    rules: &RuleSet,
+) -> Option<(&'static str, String)> {
+    let flows = || flows.iter().filter(|(role, _)| role == "started").map(|(_, detail)| &detail.flow);
+    let flow_in = |state| flows().find(|flow| flow.state == state);
+    // A flow says for itself whether its step's failure matters.
+    let own = || jobs.iter().filter(|job| job.spec.step.is_none());
+    let why = |job: &Job| job.error.clone().unwrap_or_default();
+    let hold_in = |state: &str| holds.iter().find(|hold| hold.state == state);
+    let is_stuck = |job: &&Job| job.state == State::Paused || job.state == State::Queued && job.error.is_some();
+    Some(match () {
+        () if let Some(flow) = flow_in(FlowState::Dead) => {
+            ("failed", format!("The flow of `{}` is dead: {}", flow.rule, flow.error.as_deref().unwrap_or_default()))
+        }
+        () if let Some(job) = own().find(|job| job.state == State::Unknown) => {
+            ("failed", format!("The {} may or may not have gone through: {}", naming(job), why(job)))
+        }
+        () if let Some(job) = own().find(|job| State::DEAD.contains(&job.state)) => {
+            ("failed", format!("The {} failed: {}", naming(job), why(job)))
+        }
+        () if let Some(job) = jobs.iter().find(is_stuck) => {
+            ("waiting", format!("The {} is held up: {}", naming(job), why(job)))
+        }
+        () if let Some(hold) = hold_in("held") => {
+            ("held", format!("`{}` holds it for later: {}", hold.rule, hold.reason))
+        }
+        () if let Some(job) = jobs.iter().find(|job| matches!(job.state, State::Queued | State::Running)) => {
+            ("waiting", format!("The {} is under way", naming(job)))
+        }
+        () if let Some(flow) = flow_in(FlowState::Waiting).or(flow_in(FlowState::Running)) => {
+            let step =
+                flow.progress.steps.last().map_or("its first step", |step| step.id.as_deref().unwrap_or(&step.action));
+            ("waiting", format!("The flow of `{}` waits at `{step}`", flow.rule))
+        }
+        () if let Some(flow) = flow_in(FlowState::Cancelled) => (
+            "silent",
+            format!("The flow of `{}` was cancelled: {}", flow.rule, flow.error.as_deref().unwrap_or_default()),
+        ),
+        () if let Some(job) = own().find(|job| job.state == State::Cancelled) => {
+            ("silent", format!("The {} was cancelled: {}", naming(job), why(job)))
+        }
+        () if let Some(hold) = hold_in("dropped") => {
+            ("dropped", format!("`{}` dropped it: {}", hold.rule, hold.reason))
+        }
+        () if summary.outcome != "fired" => return None,
+        () if let Some(job) = jobs.iter().rfind(|job| job.spec.action.name() == "send") => {
+            let others = jobs.iter().filter(|job| job.spec.action.name() == "send").count() > 1;
+            ("fired", format!("The {} was sent{}", naming(job), if others { ", and so were the others" } else { "" }))
+        }
+        () if let Some(job) =
+            own().find(|job| job.spec.action.name() == "agent" && job.output["replyDisposition"] == "silent") =>
+        {
+            let worded = rules.rule(&job.spec.rule).and_then(|rule| rule.because("NO_REPLY"));
+            (
+                "silent",
+                worded.map_or_else(
+                    || format!("The model of `{}` found nothing worth telling", job.spec.rule),
+                    str::to_owned,
+                ),
+            )
+        }
+        () if let Some(flow) = flows().next() => ("fired", format!("The flow of `{}` is done", flow.rule)),
+        () if let Some(job) = jobs.iter().find(|job| job.state == State::Waiting && !job.spec.is_follow_up) => {
+            ("waiting", format!("The note of `{}` waits for the agent's next turn", job.spec.rule))
+        }
+        () => match &Vec::from_iter(own().filter(|job| !job.spec.is_follow_up))[..] {
+            [] => return None,
+            [job] => ("fired", format!("The {} is done", naming(job))),
+            [job, ..] => ("fired", format!("The {} is done, and so are the others", naming(job))),
+        },
+    })
+}
+
+fn without_work(detail: &EventDetail, rules: &RuleSet) -> String {
+    let (summary, reason) = (&detail.summary, detail.summary.reason.as_deref().unwrap_or_default());
+    let fired = Vec::from_iter(summary.rules.iter().map(|rule| format!("`{rule}`"))).join(", ");
+    match summary.outcome.as_str() {
+        "refused" => format!("It was refused with {}: {reason}", summary.status.unwrap_or(400)),
+        "error" => format!("A rule failed: {reason}"),
+        "duplicate" => format!("It is a repeat, so nothing ran: {reason}"),
+        "dropped" => format!("It was dropped: {reason}"),
+        "held" => format!("It is held for later: {reason}"),
+        "fired" if !reason.is_empty() => format!("It fired {fired}: {reason}"),
+        "fired" if fired.is_empty() => "It reached a flow that was waiting for it".into(),
+        "fired" => format!("It fired {fired}"),
+        _ => silence(detail, rules),
+    }
+}
+
+/// Whether it only says that the rule is for another kind of delivery.
+pub fn is_elsewhere(miss: &Miss) -> bool {
+    ["path", "event", "method"].contains(&&*miss.field) || miss.field.starts_with("headers")
+}
+
+/// Why an event that nothing refused led to nothing. What happened last in its chain is nearest to the cause.
+fn silence(EventDetail { summary, verdicts, children, .. }: &EventDetail, rules: &RuleSet) -> String {
+    let misses = || {
+        verdicts.iter().filter_map(|it| if let Finding::NoMatch(miss) = &it.finding { Some((it, miss)) } else { None })
+    };
+    let in_own_words = |rule: &str, miss: &Miss| {
+        let alternatives = miss.found.iter().filter(|_| &*miss.field == "any").flat_map(entries);
+        let mut fields = alternatives
+            .map(|(field, found)| (field.as_str(), Some(found)))
+            .chain([(&*miss.field, miss.found.as_ref())]);
+        let rule = rules.rule(rule)?;
+        fields.find_map(|(field, found)| {
+            Some(rule.because(field)?.replace("{{found}}", &one_line(&found.map(text).unwrap_or_default(), 80)))
+        })
+    };
+    let near = Vec::from_iter(misses().filter(|(_, miss)| !is_elsewhere(miss)));
+    let has_emitted = !children.is_empty() && near.iter().any(|(verdict, _)| verdict.emitted.is_some());
+    let near = Vec::from_iter(near.into_iter().filter(|(verdict, _)| !has_emitted || verdict.emitted.is_some()));
+    let idle = summary
+        .rules
+        .iter()
+        .filter_map(|id| rules.rule(id))
+        .find(|rule| rule.action_names().is_empty() && rule.scripts().next().is_none());
+    let skipped = verdicts
+        .iter()
+        .find_map(|it| if let Finding::Skipped(why) = &it.finding { Some((&it.rule, why)) } else { None });
+    match () {
+        () if let Some(rule) = idle => rule
+            .because("ignored")
+            .map_or_else(|| format!("`{}` takes it, and does nothing on purpose", rule.id), str::to_owned),
+        () if let Some(words) = near.iter().find_map(|(verdict, miss)| in_own_words(&verdict.rule, miss)) => words,
+        () if let Some((rule, why)) = skipped => format!("`{rule}` passed it over: {why}"),
+        () if !has_emitted && let Some(rule) = summary.rules.last() => {
+            format!("`{rule}` took it, and nothing came of that")
+        }
+        () if let Some((verdict, miss)) = near.first() => {
+            let others = near.iter().filter(|(other, _)| other.rule != verdict.rule).count();
+            let more =
+                if others == 0 { String::new() } else { format!("; {} missed too", count(others, "other rule")) };
+            format!("`{}` missed on {miss}{more}", verdict.rule)
+        }
+        () if let Some((_, miss)) = misses().find(|(_, miss)| miss.field.starts_with("headers")) => {
+            let worded = misses().find_map(|(verdict, miss)| in_own_words(&verdict.rule, miss));
+            worded.unwrap_or_else(|| {
+                format!(
+                    "No rule here is for a request whose {} is {}",
+                    miss.field,
+                    miss.found.clone().unwrap_or_default()
+                )
+            })
+        }
+        () => format!("Nothing ran: {}", summary.reason.as_deref().unwrap_or("no rule is for it")),
+    }
+}

@@ -141,24 +141,24 @@ pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
     let find = async |id: String| {
         store.detail(ids::event(&store, &id).await?).await?.with_context(|| format!("there is no event {id}"))
     };
-    let rules = &snapshot.rules;
     let kept = |detail: &crate::store::EventDetail| {
         detail.event.clone().context("the request was refused, so its body is not kept")
     };
     match command {
-        Command::List(filters @ Filters { json, .. }) => match views::rows(&store, rules, filters.for_store(50)).await?
-        {
-            events if json => print_json(&events)?,
-            events if events.is_empty() => say!("no events")?,
-            events => print_table(COLUMNS, events.iter().map(row))?,
-        },
+        Command::List(filters @ Filters { json, .. }) => {
+            match views::rows(&store, &snapshot, filters.for_store(50)).await? {
+                events if json => print_json(&events)?,
+                events if events.is_empty() => say!("no events")?,
+                events => print_table(COLUMNS, events.iter().map(row))?,
+            }
+        }
         Command::Tail(filters @ Filters { json, .. }) => tail(&snapshot, filters.for_store(10), json).await?,
         Command::Show { id, as_test: true, .. } => {
             let detail = find(id).await?;
             say!("{}", views::as_test(&detail, &kept(&detail)?).trim_end())?;
         }
-        Command::Show { id, json: true, .. } => print_json(&views::event(&find(id).await?, rules))?,
-        Command::Show { id, .. } => print_event(&views::event(&find(id).await?, rules))?,
+        Command::Show { id, json: true, .. } => print_json(&views::event(&find(id).await?, &snapshot))?,
+        Command::Show { id, .. } => print_event(&views::event(&find(id).await?, &snapshot))?,
         Command::Discard { all: true, rule, .. } => {
             let key = rule.map(|id| snapshot.rules.rule(&id).map_or(id.into(), |rule| rule.key.clone()));
             say!("{} discarded", count(store.discard_held(None, key, Timestamp::now()).await?, "held event"))?;
@@ -212,8 +212,7 @@ async fn tail(snapshot: &Snapshot, mut filter: EventFilter, json: bool) -> anyho
     loop {
         let latest = store.events(EventFilter { limit: 1, ..EventFilter::default() }).await?;
         let newest = latest.first().map_or(0, |event| event.seq);
-        let events =
-            views::rows(&store, &snapshot.rules, EventFilter { before: Some(newest + 1), ..filter.clone() }).await?;
+        let events = views::rows(&store, snapshot, EventFilter { before: Some(newest + 1), ..filter.clone() }).await?;
         for event in events.iter().rev().filter(|event| printed.insert(event["seq"].as_i64().unwrap_or(0))) {
             if json { say!("{}", json!(event))? } else { say!("{}", inert(&row(event).join("  ")).replace('\n', " "))? }
         }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::config::Snapshot;
 use crate::event::flow::FlowState;
 use crate::event::plan::{Finding, Miss};
 use crate::event::{Action, Event};
@@ -43,12 +44,19 @@ pub struct Account {
 
 impl Account {
     /// The rules give their own words for a miss.
-    pub fn new(detail: &EventDetail, rules: &RuleSet) -> Self {
-        let outcome = detail.summary.outcome.as_str();
-        let (ending, sentence) = of_work(detail, rules).unwrap_or_else(|| (outcome, without_work(detail, rules)));
-        let sentence = one_line(&sentence, 400);
+    pub fn new(detail: &EventDetail, snapshot: &Snapshot) -> Self {
+        let (outcome, rules) = (detail.summary.outcome.as_str(), &snapshot.rules);
+        let (ending, sentence) = match (of_work(detail, rules), fault(detail)) {
+            (Some(("failed", sentence)), _) => ("failed", sentence),
+            // Another rule's success must not hide it.
+            (Some(_), Some(fault)) => ("error", fault),
+            (Some((ending, sentence)), None) => (ending, sentence + release(detail).unwrap_or_default().as_str()),
+            (None, Some(fault)) if outcome == "fired" => ("error", fault),
+            (None, _) => (outcome, without_work(detail, snapshot)),
+        };
+        let sentence = one_line(&snapshot.scrub(&sentence), 400);
         let stop = if sentence.ends_with(['.', '…', '?', '!']) { "" } else { "." };
-        Self { title: title(detail), ending: ending.into(), sentence: sentence + stop }
+        Self { title: title(detail, snapshot), ending: ending.into(), sentence: sentence + stop }
     }
 }
 
@@ -56,7 +64,20 @@ fn one_line(text: &str, most: usize) -> String {
     Vec::from_iter(truncate(text, most).split_whitespace()).join(" ")
 }
 
-fn title(EventDetail { summary, event, .. }: &EventDetail) -> String {
+fn fault(detail: &EventDetail) -> Option<String> {
+    detail.verdicts.iter().find_map(|verdict| match &verdict.finding {
+        Finding::Fault(fault) => Some(format!("The rule `{}` failed: {fault}", verdict.rule)),
+        _ => None,
+    })
+}
+
+/// For an event whose jobs stand for a whole batch, the end of its sentence.
+fn release(detail: &EventDetail) -> Option<String> {
+    let hold = detail.holds.iter().find(|hold| hold.state == "released" && hold.reason.contains("in a batch"))?;
+    Some(format!("; {}", hold.reason))
+}
+
+fn title(EventDetail { summary, event, .. }: &EventDetail, snapshot: &Snapshot) -> String {
     let place = summary
         .path
         .as_ref()
@@ -70,7 +91,11 @@ fn title(EventDetail { summary, event, .. }: &EventDetail) -> String {
         let payload = (event.payload.json().len() <= MAX_TITLED_BYTES).then(|| event.payload.tree());
         let first = |places: &[&str]| places.iter().find_map(|place| payload?.pointer(place)?.as_str());
         let parts = [kind.and_then(Value::as_str)].into_iter().chain(TITLE_PARTS.map(first)).flatten();
-        Vec::from_iter(parts.map(|part| one_line(part, 60))).join(" ")
+        let hints = Vec::from_iter(parts.map(|part| one_line(&snapshot.scrub(part), 60))).join(" ");
+        match payload.and_then(|payload| payload.get("messages")?.as_array()).map(Vec::len) {
+            Some(messages @ 2..) => format!("{hints}, and {} more", messages - 1),
+            _ => hints,
+        }
     };
     let replay = if summary.is_replay { "Replay of " } else { "" };
     match event.as_ref().map(hints).filter(|hints| !hints.trim().is_empty()) {
@@ -130,9 +155,13 @@ fn of_work(
         () if let Some(job) = own().find(|job| job.state == State::Cancelled) => {
             ("silent", format!("The {} was cancelled: {}", naming(job), why(job)))
         }
-        () if let Some(hold) = hold_in("dropped") => {
-            ("dropped", format!("`{}` dropped it: {}", hold.rule, hold.reason))
-        }
+        () if let Some(hold) = hold_in("dropped") => match jobs.iter().any(|job| job.state == State::Done) {
+            true => (
+                "dropped",
+                format!("Part of it went through, and part was dropped at `{}`: {}", hold.rule, hold.reason),
+            ),
+            false => ("dropped", format!("It was dropped at `{}`: {}", hold.rule, hold.reason)),
+        },
         () if summary.outcome != "fired" => return None,
         () if let Some(job) = jobs.iter().rfind(|job| job.spec.action.name() == "send") => {
             let others = jobs.iter().filter(|job| job.spec.action.name() == "send").count() > 1;
@@ -162,7 +191,7 @@ fn of_work(
     })
 }
 
-fn without_work(detail: &EventDetail, rules: &RuleSet) -> String {
+fn without_work(detail: &EventDetail, snapshot: &Snapshot) -> String {
     let (summary, reason) = (&detail.summary, detail.summary.reason.as_deref().unwrap_or_default());
     let fired = Vec::from_iter(summary.rules.iter().map(|rule| format!("`{rule}`"))).join(", ");
     match summary.outcome.as_str() {
@@ -171,10 +200,10 @@ fn without_work(detail: &EventDetail, rules: &RuleSet) -> String {
         "duplicate" => format!("It is a repeat, so nothing ran: {reason}"),
         "dropped" => format!("It was dropped: {reason}"),
         "held" => format!("It is held for later: {reason}"),
-        "fired" if !reason.is_empty() => format!("It fired {fired}: {reason}"),
         "fired" if fired.is_empty() => "It reached a flow that was waiting for it".into(),
+        "fired" if !reason.is_empty() => format!("It fired {fired}: {reason}"),
         "fired" => format!("It fired {fired}"),
-        _ => silence(detail, rules),
+        _ => silence(detail, snapshot),
     }
 }
 
@@ -184,7 +213,8 @@ pub fn is_elsewhere(miss: &Miss) -> bool {
 }
 
 /// Why an event that nothing refused led to nothing. What happened last in its chain is nearest to the cause.
-fn silence(EventDetail { summary, verdicts, children, .. }: &EventDetail, rules: &RuleSet) -> String {
+fn silence(EventDetail { summary, verdicts, children, .. }: &EventDetail, snapshot: &Snapshot) -> String {
+    let rules = &snapshot.rules;
     let misses = || {
         verdicts.iter().filter_map(|it| if let Finding::NoMatch(miss) = &it.finding { Some((it, miss)) } else { None })
     };
@@ -195,7 +225,8 @@ fn silence(EventDetail { summary, verdicts, children, .. }: &EventDetail, rules:
             .chain([(&*miss.field, miss.found.as_ref())]);
         let rule = rules.rule(rule)?;
         fields.find_map(|(field, found)| {
-            Some(rule.because(field)?.replace("{{found}}", &one_line(&found.map(text).unwrap_or_default(), 80)))
+            let found = found.filter(|found| !found.is_null()).map_or("nothing".into(), |it| snapshot.scrub(&text(it)));
+            Some(rule.because(field)?.replace("{{found}}", &one_line(&found, 80)))
         })
     };
     let near = Vec::from_iter(misses().filter(|(_, miss)| !is_elsewhere(miss)));

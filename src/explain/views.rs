@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::account::Account;
+use crate::config::Snapshot;
 use crate::event::action::offered;
 use crate::event::action::without_nulls;
 use crate::event::flow::{Awaited, FlowState, StepRecord};
@@ -10,7 +11,7 @@ use crate::event::plan::{Finding, Verdict};
 use crate::event::{Event, Request};
 use crate::lang::value::{entries, items};
 use crate::pipeline::flows::{job_of, result_of};
-use crate::rule::RuleSet;
+
 use crate::store::{self, EventDetail, EventFilter, FlowDetail, Job, State, Store};
 
 /// What every request carries, and no rule is likely to test.
@@ -81,21 +82,21 @@ pub fn flow(FlowDetail { flow, jobs }: &FlowDetail) -> Value {
 }
 
 /// The rows of a search, each with its account.
-pub async fn rows(store: &Store, rules: &RuleSet, filter: EventFilter) -> store::Result<Vec<Value>> {
+pub async fn rows(store: &Store, snapshot: &Snapshot, filter: EventFilter) -> store::Result<Vec<Value>> {
     let mut rows = Vec::new();
     for summary in store.events(filter).await? {
-        rows.extend(store.outline(summary.id).await?.map(|detail| row(&detail, rules)));
+        rows.extend(store.outline(summary.id).await?.map(|detail| row(&detail, snapshot)));
     }
     Ok(rows)
 }
 
-fn row(detail: &EventDetail, rules: &RuleSet) -> Value {
-    let (mut row, account) = (json!(detail.summary), json!(Account::new(detail, rules)));
+fn row(detail: &EventDetail, snapshot: &Snapshot) -> Value {
+    let (mut row, account) = (json!(detail.summary), json!(Account::new(detail, snapshot)));
     entries(&account).for_each(|(name, value)| row[name] = value.clone());
     row
 }
 
-pub fn event(whole: &EventDetail, rules: &RuleSet) -> Value {
+pub fn event(whole: &EventDetail, snapshot: &Snapshot) -> Value {
     let EventDetail { summary, event, verdicts, holds, jobs, flows, children } = whole;
     let request = event.as_ref().and_then(|event| event.request.as_ref());
     let lineage = event.as_ref().map(|event| &event.lineage);
@@ -108,7 +109,7 @@ pub fn event(whole: &EventDetail, rules: &RuleSet) -> Value {
         }),
         (_, None) => "none needed: the gateway made this event".into(),
     };
-    let mut detail = row(whole, rules);
+    let mut detail = row(whole, snapshot);
     let with_role = |(role, detail): &(String, FlowDetail)| {
         let mut shown = flow(detail);
         shown["role"] = json!(role);

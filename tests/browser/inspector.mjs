@@ -107,7 +107,7 @@ const steps = {
 
   async "a story says why no rule fired"() {
     await row("/github", "unmatched").press("Enter");
-    await see(".answer", "No rule matched");
+    await see(".answer", "ci-failed missed on payload.workflow_run.conclusion");
     await see(".verdict .wanted", '["failure","timed_out"]');
     await see(".verdict .found", '"cancelled"');
     await see(".json", "acme/shop");
@@ -123,9 +123,15 @@ const steps = {
     await look("fired");
   },
 
+  async "a row shows that its job is dead"() {
+    await row("/signup", "failed").click();
+    await see(".answer.bad", "422");
+    await look("failed");
+  },
+
   async "a refused request has a reason and no body"() {
     await row("refused").click();
-    await see(".answer", "Refused");
+    await see(".answer", "It was refused with 401");
     assert.doesNotMatch(await page.locator("main").textContent(), /unseen|Bearer wrong/);
     await look("refused");
   },
@@ -148,7 +154,7 @@ const steps = {
   async "a request that a rule could not use keeps its body"() {
     assert.equal(await gateway.send("support", { priority: "urgent", txet: "Misspelt" }), 400);
     await row("refused", "400").click();
-    await see(".answer", "A rule could not use");
+    await see(".answer", "It was refused with 400");
     await see(".json", "Misspelt");
     await see("button", "Replay");
   },
@@ -193,7 +199,8 @@ const steps = {
     page.once("dialog", (dialog) => dialog.accept());
     await press("Replay");
     await page.waitForURL((url) => url.href !== original);
-    await see(".answer", "No rule matched");
+    await see("h2", "Replay of /github");
+    await see(".answer", "ci-failed missed on payload.workflow_run.conclusion");
   },
 
   async "a dead job can be retried, and a pending one cancelled"() {

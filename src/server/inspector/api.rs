@@ -81,7 +81,7 @@ async fn events(State(server): Shared, Query(asked): Query<Filters>) -> ApiResul
         only_first: !asked.all,
         ..EventFilter::default()
     };
-    Ok(Json(views::rows(&server.pipeline.store, &server.pipeline.snapshot().rules, filter).await?.into()))
+    Ok(Json(views::rows(&server.pipeline.store, &server.pipeline.snapshot(), filter).await?.into()))
 }
 
 async fn find(server: &Server, id: EventId) -> Result<EventDetail, Failure> {
@@ -93,7 +93,7 @@ async fn event(State(server): Shared, Path(id): Path<String>) -> ApiResult {
     let id = id.parse().map_err(|_| {
         bad_request("that is no event's id, which has 36 characters: it may have been cut when it was copied")
     })?;
-    Ok(Json(views::event(&find(&server, id).await?, &server.pipeline.snapshot().rules)))
+    Ok(Json(views::event(&find(&server, id).await?, &server.pipeline.snapshot())))
 }
 
 fn kept(detail: &EventDetail) -> Result<&crate::event::Event, Failure> {

@@ -197,3 +197,22 @@ fn refused_requests_and_a_config_that_does_not_parse_are_named() {
         assert_has(&gateway.cli(&["config", "token"]).assert_code(1).stderr, &["openclaw.json:1"]);
     }
 }
+
+#[test]
+fn a_row_tells_of_an_error_beside_a_success_and_shows_no_secret() {
+    let gateway = Gateway::new()
+        .rules(
+            r#"
+endpoints: { both: { verify: { scheme: github, secret: s3cret-0123456789abcdef } } }
+rules:
+  - { id: good, match: { path: a }, continue: true, actions: [append: { file: a.log, text: x }] }
+  - { id: bad, match: { path: a }, when: 'throw "broken"', actions: [append: { file: b.log, text: x }] }
+"#,
+        )
+        .start();
+    gateway.write("payload.json", r#"{ "text": "key s3cret-0123456789abcdef" }"#);
+    gateway.cli(&["webhooks", "send", "a", "--payload", gateway.path("payload.json").to_str().unwrap()]);
+    assert!(sentence(&gateway).starts_with("The rule `bad` failed:"));
+    let title = rows(&gateway, &[])[0]["title"].to_string();
+    assert!(title.contains("key") && !title.contains("s3cret"), "{title}");
+}

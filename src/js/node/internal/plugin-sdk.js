@@ -17,7 +17,7 @@ function defineToolPlugin({ tools, ...identity }) {
   function register(api) {
     const config = api.pluginConfig;
     for (const { factory, execute, optional, ...tool } of tools(definePluginEntry)) {
-      /** @param {string} toolCallId @param {unknown} params @param {AbortSignal} signal */
+      /** @param {string} toolCallId @param {unknown} params @param {unknown} signal */
       async function run(toolCallId, params, signal) {
         const value = await execute(params, config, { api, signal, toolCallId });
         return typeof value === "string" ? textResult(value, value) : jsonResult(value);

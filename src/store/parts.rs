@@ -1,6 +1,10 @@
 //! An event with very many firings commits in parts, so that no other write waits for all of it.
 
-use super::{DedupeKey, EventCommit, EventRecord, FiringReceipt, Receipt, Result, Store, StoreError};
+use std::mem::take;
+
+use super::{DedupeKey, EventCommit, EventRecord, FiringReceipt, FiringRecord, Receipt, Result, Store, StoreError};
+use crate::event::EventId;
+use crate::event::flow::Signal;
 
 /// How many firings and signals one transaction takes.
 const PART: usize = 1000;
@@ -11,37 +15,32 @@ pub struct Part {
     pub key: Option<DedupeKey>,
 }
 
+/// What only one part has.
+#[derive(Default)]
+struct Share {
+    emitted: Vec<(EventRecord, Option<usize>)>,
+    firings: Vec<FiringRecord>,
+    signals: Vec<(EventId, Signal)>,
+}
+
 impl EventCommit {
     /// One that moves a cursor, or rests on what the memory held, must stay whole.
     pub(super) fn needs_parts(&self) -> bool {
         self.firings.len() + self.signals.len() > PART && self.step.is_none() && self.recalled.is_empty()
     }
 
-    /// Oldest first. What a firing has emitted stays with it.
-    fn into_parts(self) -> Vec<Self> {
-        let Self { event, delivery, emitted, firings, activity, signals, failed, troubles, .. } = self;
-        let new_part = |number: usize| Self {
-            event: EventRecord { faulty_rules: Vec::new(), ..event.clone() },
-            delivery: delivery.clone(),
-            part: Some(Part { key: delivery.as_ref().map(|key| key.of_part(number)) }),
-            step: None,
-            emitted: Vec::new(),
-            firings: Vec::new(),
-            activity: Vec::new(),
-            signals: Vec::new(),
-            recalled: Vec::new(),
-            failed: failed.clone(),
-            troubles: Vec::new(),
-        };
-        let (mut parts, mut part) = (Vec::new(), new_part(0));
+    /// Oldest first. What a firing has emitted stays with it. Each part has a copy of the event, so they are made one
+    /// at a time.
+    fn into_parts(self) -> impl Iterator<Item = Self> {
+        let Self { event, delivery, emitted, firings, mut activity, signals, failed, mut troubles, .. } = self;
+        let (mut parts, mut part) = (Vec::new(), Share::default());
         let mut emitted = emitted.into_iter().peekable();
         // The positions in the whole at which the present part starts.
         let (mut first_firing, mut first_emitted) = (0, 0);
         for (position, mut firing) in firings.into_iter().enumerate() {
             if part.firings.len() >= PART && firing.emitted.is_none() {
                 (first_firing, first_emitted) = (position, first_emitted + part.emitted.len());
-                let next = new_part(parts.len() + 1);
-                parts.push(std::mem::replace(&mut part, next));
+                parts.push(take(&mut part));
             }
             firing.emitted = firing.emitted.map(|position| position - first_emitted);
             part.firings.push(firing);
@@ -51,13 +50,28 @@ impl EventCommit {
         }
         for signal in signals {
             if part.firings.len() + part.signals.len() >= PART {
-                let next = new_part(parts.len() + 1);
-                parts.push(std::mem::replace(&mut part, next));
+                parts.push(take(&mut part));
             }
             part.signals.push(signal);
         }
-        parts.push(Self { event: event.clone(), part: Some(Part { key: None }), activity, troubles, ..part });
-        parts
+        let last = parts.len();
+        parts.into_iter().chain([part]).enumerate().map(move |(number, Share { emitted, firings, signals })| {
+            let is_last = number == last;
+            let faulty_rules = if is_last { event.faulty_rules.clone() } else { Vec::new() };
+            Self {
+                event: EventRecord { faulty_rules, ..event.clone() },
+                delivery: delivery.clone(),
+                part: Some(Part { key: delivery.as_ref().filter(|_| !is_last).map(|key| key.of_part(number)) }),
+                step: None,
+                emitted,
+                firings,
+                activity: if is_last { take(&mut activity) } else { Vec::new() },
+                signals,
+                recalled: Vec::new(),
+                failed: failed.clone(),
+                troubles: if is_last { take(&mut troubles) } else { Vec::new() },
+            }
+        })
     }
 }
 

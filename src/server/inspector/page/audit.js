@@ -18,12 +18,12 @@ function card({ kind, name, access, reaches, callsPerHour, tokensPerHour, warnin
   return section(
     name,
     warnings.map((warning) => notice("warn", warning)),
-    facts([
-      ["Kind", kind],
-      ["Who can get in", access],
-      ["Model calls in an hour", callsPerHour === 0 ? "none" : shown(callsPerHour)],
-      ["Tokens in an hour", tokensPerHour === 0 ? "none" : shown(tokensPerHour)],
-    ]),
+    facts({
+      Kind: kind,
+      "Who can get in": access,
+      "Model calls in an hour": callsPerHour === 0 ? "none" : shown(callsPerHour),
+      "Tokens in an hour": tokensPerHour === 0 ? "none" : shown(tokensPerHour),
+    }),
     rows.length ? table(["Reaches", "Which", "Through"], rows) : h("p", "muted", "It reaches nothing."),
   );
 }

@@ -20,7 +20,8 @@ function controls({ id, state, error }) {
   const control = (label, verb, done) => {
     const act = async () => {
       const doubt = "This job was cut off, and may already have done its work. Run it again?";
-      if (verb === "retry" && (state === "unknown" || error?.includes("may have gone through")) && !confirm(doubt)) return;
+      if (verb === "retry" && (state === "unknown" || error?.includes("may have gone through")) && !confirm(doubt))
+        return;
       await post(`jobs/${encodeURIComponent(id)}/${verb}`).finally(refresh);
       toast(done);
     };

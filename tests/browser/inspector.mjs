@@ -137,7 +137,7 @@ const steps = {
   },
 
   async "a held event says until when"() {
-    await row("held").click();
+    await row("/reviews", "held").click();
     await see(".verdict", "due");
     await see(".verdict .badge", "matched");
     await look("held");

@@ -78,3 +78,15 @@ fn readiness_follows_a_server_that_goes_and_comes_with_no_traffic() {
     server.start();
     until("it to be ready", || is(200));
 }
+
+#[test]
+fn an_event_that_commits_in_parts_is_not_held_once_for_each() {
+    let rules = r#"
+rules: [{ id: each, match: { path: in }, forEach: rows, steps: [wait: 1h, append: { file: a.log, text: x }] }]
+"#;
+    let gateway = Gateway::on_sqlite().rules(rules).start();
+    let idle = gateway.memory_mb("VmRSS");
+    gateway.accept("in", json!({ "rows": vec![1; 70_000] }));
+    let grown = gateway.memory_mb("VmHWM") - idle;
+    assert!(grown < 290, "{grown} MB");
+}

@@ -17,7 +17,7 @@ function tally(count, href) {
 function errorLinks({ id, errors }) {
   /** @type {(label: string, href: string) => Child} */
   const link = (label, href) => h("a", { href, "data-key": `${label} ${href}` }, label);
-  const events = link("events", pageLink("events", { text: `\`${id}\`:`, outcome: "error,refused" }));
+  const events = link("events", pageLink("events", { text: `\`${id}\`:`, outcome: "error,refused,failed" }));
   const jobs = link("jobs", pageLink("queue", { rule: id, state: "dead" }));
   return [h("strong", "alarm", number(errors)), h("p", "source", events, " · ", jobs)];
 }

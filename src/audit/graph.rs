@@ -1,5 +1,7 @@
 //! Follows one entry's events from rule to rule.
 
+use std::ops::Range;
+
 use indexmap::{IndexMap, IndexSet};
 
 use super::cost::Most;
@@ -34,6 +36,8 @@ struct Node<'a> {
     follows_job: bool,
     targets: Vec<(Target, u64)>,
     effects: Vec<Effects>,
+    /// Each target's position, with a node that hears or recalls what it gave.
+    passes_to: Vec<(usize, usize)>,
 }
 
 /// The nodes of one entry, in the order in which they are found.
@@ -51,7 +55,26 @@ impl<'a> Walk<'a> {
             follows_job: false,
             targets: rule.map(Rule::targets).unwrap_or_default(),
             effects: Vec::new(),
+            passes_to: Vec::new(),
         })
+    }
+
+    /// Notes that the target which `from` is about to take gives something to a rule.
+    fn pass(&mut self, from: usize, to: &RuleId) {
+        let link = self.0.get_index_of(to).map(|to| (self.0[from].effects.len(), to));
+        self.0[from].passes_to.extend(link);
+    }
+
+    /// The rules that what some of a node's targets give can come to, through any number of others.
+    fn after(&self, node: &Node, targets: Range<usize>) -> impl Iterator<Item = (&RuleId, &Node<'a>)> {
+        let first = node.passes_to.iter().filter(|(by, _)| targets.contains(by));
+        let mut found: IndexSet<usize> = first.map(|(_, to)| *to).collect();
+        let mut at = 0;
+        while let Some(&next) = found.get_index(at) {
+            found.extend(self.0[next].passes_to.iter().map(|(_, to)| *to));
+            at += 1;
+        }
+        found.into_iter().filter_map(|at| self.0.get_index(at))
     }
 
     /// How many events it acts on in an hour. `known` starts as `None`; a circle is bounded only by a limit in it.
@@ -118,11 +141,13 @@ impl<'a> Graph<'a> {
                         let next = walk.node(&rule.id, Some(rule), Some(at));
                         next.follows_job |= follows_job || !names::is_custom(&caused.name);
                         next.causes.extend((!is_listener).then_some((at, caused.times * Most::Of(repeats))));
+                        walk.pass(at, &rule.id);
                     }
                 }
                 if let Target::Memory(key) = &target {
                     for rule in self.recallers.iter().filter(|rule| rule.may_recall(&key.source)) {
                         walk.node(&rule.id, Some(rule), Some(at)).follows_job = true;
+                        walk.pass(at, &rule.id);
                     }
                 }
                 walk.0[at].effects.push(effects);
@@ -154,7 +179,7 @@ impl<'a> Graph<'a> {
             let (calls, tokens) = cost(node, walk.rate(at, &mut rates));
             (calls_per_hour, tokens_per_hour) = (calls_per_hour + calls, tokens_per_hour + tokens);
             unbounded.extend((tokens == Most::Unbounded).then(|| id.clone()));
-            warnings.extend(leaks(id, node, setting));
+            warnings.extend(leaks(id, node, &walk, setting));
         }
         reaches.sort_by(|one, _, other, _| (one.0, &one.1).cmp(&(other.0, &other.1)));
         let (reaches, warnings) = (reaches.into_values().collect(), warnings.into_iter().collect());
@@ -189,12 +214,11 @@ fn cost(node: &Node, rate: Most) -> (Most, Most) {
 }
 
 /// A warning for each run in which outside text, private data and a way out meet.
-fn leaks(id: &RuleId, node: &Node, setting: Setting) -> Vec<String> {
+fn leaks(id: &RuleId, node: &Node, walk: &Walk, setting: Setting) -> Vec<String> {
     let is_flow = node.rule.is_some_and(|rule| rule.flow.is_some());
     let warning = |(at, (target, _)): (usize, &(Target, u64))| {
         let Target::Run(run) = target else { return None };
-        let steps =
-            |range: std::ops::Range<usize>| node.targets[range].iter().map(|(step, _)| step).filter(|_| is_flow);
+        let steps = |range: Range<usize>| node.targets[range].iter().map(|(step, _)| step).filter(|_| is_flow);
         let fetches = |step: &Target| {
             matches!(
                 step,
@@ -224,16 +248,22 @@ fn leaks(id: &RuleId, node: &Node, setting: Setting) -> Vec<String> {
             .as_ref()
             .filter(|chat| setting.is_others(chat))
             .map(|chat| format!("its reply to `{}`", recipient(chat).source));
-        let by_step = steps(at + 1..node.targets.len()).find_map(|step| match step {
-            Target::Host(name) | Target::Mcp(name) => Some(format!("a later call of `{name}`")),
+        let outward = |step: &Target| match step {
+            Target::Host(name) | Target::Mcp(name) | Target::Program(name) => Some(format!("a later call of `{name}`")),
             Target::Github { writes: true, .. } => Some("a later write to GitHub".into()),
             Target::Sender => Some("its `respond`".into()),
             Target::Chat(chat) if setting.is_others(chat) => {
                 Some(format!("a later message to `{}`", recipient(chat).source))
             }
             _ => None,
-        });
-        let way_out = by_tool.or(by_reply).or(by_step)?;
+        };
+        let by_step = steps(at + 1..node.targets.len()).find_map(outward);
+        let by_rule = || {
+            walk.after(node, at..if is_flow { node.targets.len() } else { at + 1 }).find_map(|(id, later)| {
+                Some(format!("{} by `{id}`", later.targets.iter().find_map(|(step, _)| outward(step))?))
+            })
+        };
+        let way_out = by_tool.or(by_reply).or(by_step).or_else(by_rule)?;
         Some(format!(
             "in a run of `{id}`, outside text meets private data ({private}) and a way out ({way_out}): take one of the three away"
         ))

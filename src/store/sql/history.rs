@@ -73,7 +73,7 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
         let body = row.get::<Option<&[u8]>>(BODY)?.unwrap_or_default();
         let is_in_body = !body.is_empty() && search.is_match(&events::unpack(body)?);
         let details: serde_json::Value = serde_json::from_str(row.get(DETAILS)?).unwrap_or_default();
-        let request = &details["request"];
+        let request = details.get("request").unwrap_or(&serde_json::Value::Null);
         let sent = [&request["headers"], &request["query"]].into_iter().flat_map(entries).map(|(_, value)| value);
         let sent = sent.chain([&request["deliveryId"], &request["idempotencyKey"]]).filter_map(|value| value.as_str());
         let id = event.id.to_string();

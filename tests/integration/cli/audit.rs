@@ -158,3 +158,25 @@ fn whatever_generated_rules_do_live_was_listed() {
     }
     assert!(jobs_seen > 50, "{jobs_seen}");
 }
+
+#[test]
+fn a_reply_that_leaves_by_a_program_or_through_other_rules_is_a_way_out() {
+    const RUN: &str = "agent: { message: '{{text}}', files: [notes.md], deliver: false }";
+    const OUT: &str = "actions: [http: { url: 'https://example.com', body: '{{recall \"said\"}}' }]";
+    let warnings = |first: &str, other: &str| {
+        let rules =
+            format!("rules:\n  - {{ id: asks, match: {{ path: in }}, {first} }}\n  - {{ id: out, {other}, {OUT} }}");
+        entry(&Gateway::new().rules(&rules).start(), "/hooks/in")["warnings"].to_string()
+    };
+    let (alone, elsewhere) = (format!("actions: [{RUN}]"), "match: { path: other }");
+    let then = |step: &str| format!("steps: [{RUN}, {step}]");
+    assert_eq!(warnings(&alone, elsewhere), "[]");
+    assert!(warnings(&then("exec: { command: [curl] }"), elsewhere).contains("a later call of `curl`"));
+    for (first, other) in [
+        (alone, "match: { event: 'job:done' }"),
+        (then("emit: { event: 'custom:said' }"), "match: { event: 'custom:said' }"),
+        (then("remember: { key: said, value: x }"), elsewhere),
+    ] {
+        assert!(warnings(&first, other).contains("by `out`"), "{first}");
+    }
+}

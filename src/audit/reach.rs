@@ -43,20 +43,8 @@ pub struct Effects {
     pub heartbeats: Vec<(u64, u64)>,
 }
 
-const OF_TURN: [&str; 12] = [
-    names::AGENT_BOOTSTRAP,
-    names::BEFORE_MODEL_RESOLVE,
-    names::BEFORE_PROMPT_BUILD,
-    names::BEFORE_AGENT_RUN,
-    "llm_input",
-    "llm_output",
-    "agent_end",
-    "session_start",
-    "session_end",
-    "session:auto-reset",
-    "model_call_started",
-    "model_call_ended",
-];
+const OF_SESSION: [&str; 3] = ["session_start", "session_end", "session:auto-reset"];
+const OF_CALL: [&str; 2] = ["model_call_started", "model_call_ended"];
 const OF_COMPACTION: [&str; 4] =
     ["session:compact:before", "session:compact:after", "before_compaction", "after_compaction"];
 const OF_TOOL: [&str; 3] = [names::BEFORE_TOOL_CALL, names::TOOL_RESULT_PERSIST, "after_tool_call"];
@@ -155,10 +143,11 @@ impl<'a> Setting<'a> {
     }
 
     fn turn(self, run: &Run, inherits: bool, effects: &mut Effects) -> (u64, u64) {
+        let once = [names::AGENT_BOOTSTRAP].into_iter().chain(names::OF_CONVERSATION).chain(OF_SESSION);
         if self.snapshot.upstream.is_some() {
             effects.reaches.push(("model", Written::fixed("OpenClaw's agent, with its tools")));
             run.reply.iter().for_each(|chat| effects.send(chat, Most::Of(1)));
-            effects.cause(OF_TURN.into_iter().chain(OF_TOOL), Most::Unbounded);
+            effects.cause(once.chain(OF_CALL).chain(OF_TOOL), Most::Unbounded);
             return (u64::MAX, u64::MAX);
         }
         let (window, tools) = (self.models(run, inherits, effects), self.tools(run, inherits, !self.may_be_owners));
@@ -167,9 +156,8 @@ impl<'a> Setting<'a> {
         } else {
             1 + u64::from(if run.has_form { MAX_CORRECTIONS } else { 0 })
         };
-        let (once, each_call) = OF_TURN.split_at(OF_TURN.len() - 2);
-        effects.cause(once.iter().chain(OF_COMPACTION.iter().filter(|_| run.is_persistent)).copied(), Most::Of(1));
-        effects.cause(each_call.iter().copied(), Most::Of(rounds));
+        effects.cause(once.chain(OF_COMPACTION.into_iter().filter(|_| run.is_persistent)), Most::Of(1));
+        effects.cause(OF_CALL, Most::Of(rounds));
         effects.cause(OF_TOOL.into_iter().filter(|_| !tools.is_empty()), Most::Unbounded);
         if tools.iter().any(|tool| tool == "message") {
             effects.cause(OF_MESSAGE, Most::Unbounded);

@@ -16,6 +16,9 @@ pub const REQUEST: &str = "request";
 pub const AGENT_BOOTSTRAP: &str = "agent:bootstrap";
 pub const BEFORE_DISPATCH: &str = "before_dispatch";
 pub const BEFORE_AGENT_RUN: &str = "before_agent_run";
+/// The events of a turn that see the conversation.
+pub const OF_CONVERSATION: [&str; 6] =
+    [BEFORE_MODEL_RESOLVE, BEFORE_PROMPT_BUILD, BEFORE_AGENT_RUN, "llm_input", "llm_output", "agent_end"];
 pub const REPLY_PAYLOAD_SENDING: &str = "reply_payload_sending";
 pub const BEFORE_MODEL_RESOLVE: &str = "before_model_resolve";
 pub const BEFORE_PROMPT_BUILD: &str = "before_prompt_build";

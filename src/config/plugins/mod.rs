@@ -26,15 +26,6 @@ use crate::rule::compile::{PluginHook, PluginSource};
 const FORWARDER: &str = "openclaw-rules";
 /// The ids of OpenClaw's own plugins, which its configs enable and which are never here.
 const OFFICIAL: &str = include_str!("official.txt");
-/// The hooks that see the conversation.
-const NEED_ACCESS: [&str; 6] = [
-    names::BEFORE_MODEL_RESOLVE,
-    names::BEFORE_PROMPT_BUILD,
-    names::BEFORE_AGENT_RUN,
-    "llm_input",
-    "llm_output",
-    "agent_end",
-];
 
 /// Set by a gateway that serves. Each new worker then starts its plugin's services before its first call.
 pub static RUNS_SERVICES: AtomicBool = AtomicBool::new(false);
@@ -260,7 +251,8 @@ impl Plugin {
     }
 
     fn lacks_access(&self, event: &str) -> bool {
-        (NEED_ACCESS.contains(&event) || event == "before_agent_start") && !self.hook_settings.allow_conversation_access
+        (names::OF_CONVERSATION.contains(&event) || event == "before_agent_start")
+            && !self.hook_settings.allow_conversation_access
     }
 
     fn admit(&self, mut hook: PluginHook) -> Result<PluginHook, String> {

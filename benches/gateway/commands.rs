@@ -35,7 +35,8 @@ pub fn run() -> Result<()> {
     write_rules(state, &json!({ "use": [{ "preset": "guardrails" }] }))?;
     let call = json!({ "hook_event_name": "PreToolUse", "session_id": "1", "tool_name": "Bash", "tool_input": { "command": "git push --force origin main" } }).to_string();
     let gate = || time_command(state, &["hooks", "claude-code"], &call, "deny");
-    let alone = gate()?;
+    let (floor, alone) = (time_command(state, &["--version"], "", "openclaw")?, gate()?);
+    println!("--version: {floor:.1} ms => a gate call takes {:.2} times that", alone / floor);
     let _gateway = Server::gateway(state)?;
     println!(
         "a Claude Code gate call with the guardrails preset: {alone:.1} ms; {:.1} ms with a gateway to record it",

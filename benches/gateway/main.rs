@@ -9,6 +9,7 @@ mod history;
 mod ingest;
 mod load;
 mod peers;
+mod race;
 mod rules;
 mod scale;
 mod scripts;
@@ -36,6 +37,7 @@ fn main() -> anyhow::Result<()> {
         ("history", history::run),
         ("backlog", backlog::run),
         ("flows", flows::run),
+        ("race", race::run),
         ("nodes", agents::three_nodes),
     ];
     for (name, part) in

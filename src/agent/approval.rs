@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::events::{Events, outgoing};
+use super::events::Events;
 use crate::effect::send;
 use crate::event::action::ChatMessage;
 use crate::event::action::Destination;
@@ -65,7 +65,7 @@ impl Events<'_> {
         let chat = self.chat.clone().unwrap_or_else(Destination::last);
         let chat = send::resolve(ctx, &chat).await?;
         // The question is an outgoing message too, and may be redacted; asking about it would never end.
-        let guarded = self.decide(names::MESSAGE_SENDING, || outgoing(&chat, &asked)).await?;
+        let guarded = self.decide(names::MESSAGE_SENDING, || chat.outgoing(&asked)).await?;
         let mut text = match &guarded {
             Some(decision) if decision.denial.is_some() => {
                 Text::own("Something needs your approval; a gate withheld the details.")

@@ -2,13 +2,13 @@
 
 use futures_util::FutureExt;
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::consult;
 use crate::effect::JobContext;
 use crate::event::action::{ChatMessage, Destination};
 use crate::event::decision::Decision;
-use crate::event::{Action, Event, JobError, Lineage, Provenance, Text, TurnInfo};
+use crate::event::{Action, Event, JobError, Lineage, Provenance, TurnInfo};
 use crate::pipeline::{Engine, Mode};
 use crate::store::JobSpec;
 
@@ -93,10 +93,4 @@ impl<'a> Events<'a> {
         }
         Ok(())
     }
-}
-
-/// The payload of `message_sending`.
-pub fn outgoing(destination: &Destination, text: &Text) -> Value {
-    let to = destination.to.as_ref().map_or(destination.channel.clone(), Text::to_string);
-    json!({ "to": to, "content": text.to_string(), "metadata": { "channel": destination.channel } })
 }

@@ -9,6 +9,7 @@ use super::reach::{Effects, Reach, Setting, recipient};
 use super::{Entry, Start};
 use crate::config::Snapshot;
 use crate::event::{RuleId, names};
+use crate::lang::value::count;
 use crate::rule::Rule;
 use crate::rule::target::{Run, Target, Written};
 
@@ -86,13 +87,14 @@ impl<'a> Walk<'a> {
         let limit = rule.and_then(|rule| Some((rule.whole_limit()?, rule.most_members())));
         let cap =
             limit.and_then(|(limit, members)| Some(Most::hourly(limit.runs?.into(), limit.per) * Most::Of(members)));
-        let cap = cap.unwrap_or(Most::Unbounded);
+        let gathered = rule.map_or(Some(0), Rule::gathering_hours).map_or(Most::Unbounded, |hours| Most::Of(hours + 1));
+        let cap = cap.unwrap_or(Most::Unbounded) * gathered;
         known[at] = Some(cap);
         let events = *given + causes.iter().map(|(from, times)| self.rate(*from, known) * *times).sum();
         // What is held fires later, in any one hour.
         let is_held = rule.is_some_and(|rule| rule.storm.during.is_some());
         let is_many = is_held || rule.is_some_and(Rule::fans_out);
-        let rate = cap.min(if is_many { events * Most::Unbounded } else { events });
+        let rate = cap.min(if is_many { events * Most::Unbounded } else { events * gathered });
         *known[at].insert(rate)
     }
 }
@@ -170,20 +172,24 @@ impl<'a> Graph<'a> {
         let setting = Setting { snapshot: self.snapshot, may_be_owners: matches!(start, Start::Schedule { .. }) };
         let walk = self.walk(start, setting);
         let (mut rates, mut reaches, mut warnings) = (vec![None; walk.0.len()], IndexMap::new(), IndexSet::new());
-        let (mut calls_per_hour, mut tokens_per_hour, mut unbounded) = (Most::NONE, Most::NONE, Vec::new());
+        let (mut calls_per_hour, mut tokens_per_hour, mut costs) = (Most::NONE, Most::NONE, Vec::new());
         for (at, (id, node)) in walk.0.iter().enumerate() {
-            for (kind, Written { source, is_chosen }) in node.effects.iter().flat_map(|effects| &effects.reaches) {
-                let reach = || Reach { kind, name: source.clone(), is_chosen: *is_chosen, via: node.via.clone() };
-                reaches.entry((*kind, source.clone(), id.clone())).or_insert_with(reach);
+            let direct = node.effects.iter().flat_map(|effects| &effects.reaches).map(|reach| (reach, false));
+            let later = node.effects.iter().flat_map(|effects| &effects.heartbeat_reaches).map(|reach| (reach, true));
+            for ((kind, Written { source, is_chosen }), is_by_heartbeat) in direct.chain(later) {
+                let (name, via) = (source.clone(), node.via.clone());
+                let reach = Reach { kind, name, is_chosen: *is_chosen, is_by_heartbeat, via };
+                reaches.entry((*kind, source.clone(), id.clone())).or_insert(reach);
             }
-            let (calls, tokens) = cost(node, walk.rate(at, &mut rates));
+            let rate = walk.rate(at, &mut rates);
+            let (calls, tokens) = cost(node, rate);
             (calls_per_hour, tokens_per_hour) = (calls_per_hour + calls, tokens_per_hour + tokens);
-            unbounded.extend((tokens == Most::Unbounded).then(|| id.clone()));
+            costs.extend((calls != Most::NONE).then(|| format!("`{id}`: {}", reckoning(node, rate))));
             warnings.extend(leaks(id, node, &walk, setting));
         }
         reaches.sort_by(|one, _, other, _| (one.0, &one.1).cmp(&(other.0, &other.1)));
         let (reaches, warnings) = (reaches.into_values().collect(), warnings.into_iter().collect());
-        Entry { kind, name, access, reaches, calls_per_hour, tokens_per_hour, unbounded, warnings }
+        Entry { kind, name, access, reaches, calls_per_hour, tokens_per_hour, costs, warnings }
     }
 }
 
@@ -210,7 +216,31 @@ fn cost(node: &Node, rate: Most) -> (Most, Most) {
     let limit = node.rule.and_then(Rule::whole_limit).and_then(|limit| Some((limit.tokens?, limit.per)));
     let members = Most::Of(node.rule.map_or(1, Rule::most_members));
     let cap = limit.map_or(Most::Unbounded, |(most, per)| (Most::Of(most) + tokens * members) * Most::hourly(1, per));
+    // A flow that waits has only an estimate counted.
+    let cap = if node.rule.is_none_or(|rule| rule.gathering_hours() == Some(0)) { cap } else { Most::Unbounded };
     (rate * (calls + later_calls), (rate * tokens).min(cap) + rate * later_tokens)
+}
+
+/// Why its cost is what it is, and what would lower it.
+fn reckoning(node: &Node, rate: Most) -> String {
+    let Some(rule) = node.rule else { return "no limit applies to requests that spell out their action".into() };
+    let (Most::Of(events), (Most::Of(calls), _)) = (rate, cost(node, Most::Of(1))) else {
+        return match (rate, rule.storm.limit, rule.whole_limit()) {
+            (Most::Of(_), ..) => "its runs are OpenClaw's, whose calls are not known here",
+            _ if rule.gathering_hours().is_none() => "any number of its flows can wait, and then go on together",
+            (_, None, _) => "nothing limits it; a `limit` of `runs` with no `key` would",
+            (_, _, None) => "its `limit` is for each `key`, and the events choose the keys",
+            _ => "its `limit` has no `runs`",
+        }
+        .into();
+    };
+    let (members, hours) = (rule.most_members(), rule.gathering_hours().unwrap_or(0));
+    let batches = (members > 1 && rule.whole_limit().is_some()).then(|| {
+        format!("one firing can join {members} events, and if they are too long for one run, each gets its own")
+    });
+    let waits = (hours > 0).then(|| format!("its flows can wait {}, and then go on together", count(hours, "hour")));
+    let head = format!("{}, each with up to {}", count(events, "event"), count(calls, "model call"));
+    Vec::from_iter([head].into_iter().chain(batches).chain(waits)).join("; ")
 }
 
 /// A warning for each run in which outside text, private data and a way out meet.
@@ -222,7 +252,7 @@ fn leaks(id: &RuleId, node: &Node, walk: &Walk, setting: Setting) -> Vec<String>
         let fetches = |step: &Target| {
             matches!(
                 step,
-                Target::Host(_) | Target::Program(_) | Target::Script(_) | Target::Mcp(_) | Target::Github { .. }
+                Target::Host(..) | Target::Program(_) | Target::Script(_) | Target::Mcp(_) | Target::Github { .. }
             )
         };
         let is_transformed = node.rule.is_some_and(|rule| rule.scripts().any(|(_, is_transform)| is_transform));
@@ -249,7 +279,9 @@ fn leaks(id: &RuleId, node: &Node, walk: &Walk, setting: Setting) -> Vec<String>
             .filter(|chat| setting.is_others(chat))
             .map(|chat| format!("its reply to `{}`", recipient(chat).source));
         let outward = |step: &Target| match step {
-            Target::Host(name) | Target::Mcp(name) | Target::Program(name) => Some(format!("a later call of `{name}`")),
+            Target::Host(name, true) | Target::Mcp(name) | Target::Program(name) => {
+                Some(format!("a later call of `{name}`"))
+            }
             Target::Github { writes: true, .. } => Some("a later write to GitHub".into()),
             Target::Sender => Some("its `respond`".into()),
             Target::Chat(chat) if setting.is_others(chat) => {

@@ -13,7 +13,8 @@ use self::graph::Graph;
 pub use self::reach::Reach;
 use crate::config::Snapshot;
 use crate::event::RuleId;
-use crate::event::names;
+
+use crate::inbound::Endpoint;
 use crate::rule::DIRECT_PATHS;
 use crate::rule::target::{Chat, Run, Target, Written};
 
@@ -35,8 +36,8 @@ pub struct Entry {
     pub reaches: Vec<Reach>,
     pub calls_per_hour: Most,
     pub tokens_per_hour: Most,
-    /// The rules that call a model, and that nothing bounds.
-    pub unbounded: Vec<RuleId>,
+    /// For each rule that calls a model, a sentence on how its share of those figures comes about.
+    pub costs: Vec<String>,
     pub warnings: Vec<String>,
 }
 
@@ -63,7 +64,6 @@ pub fn audit(snapshot: &Snapshot) -> Audit {
         named.chain(routes.endpoints.keys()).chain(snapshot.event_sources.keys()).collect();
     let mut entries = Vec::new();
     for path in paths {
-        let endpoint = routes.endpoints.get(path).filter(|endpoint| !endpoint.borrows_hook_token);
         let (name, start) = (format!("/{}/{path}", routes.base), |is_verified| Start::Path { path, is_verified });
         let source = snapshot.event_sources.get(path);
         if let Some(source) = source {
@@ -73,7 +73,7 @@ pub fn audit(snapshot: &Snapshot) -> Audit {
             };
             entries.push(graph.entry("source", path.clone(), access.into(), start(true)));
         }
-        match endpoint.and_then(|endpoint| endpoint.verifier.as_ref()) {
+        match routes.endpoints.get(path).and_then(Endpoint::own_verifier) {
             Some(verifier) if verifier.name == "none" => {
                 let mut entry = graph.entry("endpoint", name, "anyone who can reach the gateway".into(), start(true));
                 if !entry.reaches.is_empty() {
@@ -109,7 +109,7 @@ pub fn audit(snapshot: &Snapshot) -> Audit {
                 Start::Direct(path, target),
             ));
         }
-        if snapshot.rules.hears_any_path() && snapshot.rules.listens_for(names::WEBHOOK) {
+        if snapshot.rules.hearers().any(|(hearer, ..)| hearer.may_hear_path("", false)) {
             let start = Start::Path { path: "", is_verified: false };
             entries.push(graph.entry("endpoint", format!("/{}/*", routes.base), BY_TOKEN.into(), start));
         }

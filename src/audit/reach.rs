@@ -20,6 +20,8 @@ pub struct Reach {
     pub name: String,
     /// An event's values have a part in the name.
     pub is_chosen: bool,
+    /// Only a heartbeat gets there, once it has read the rule's wake, or its run's summary or error.
+    pub is_by_heartbeat: bool,
     /// The rules that lead there, in order.
     pub via: Vec<RuleId>,
 }
@@ -36,6 +38,7 @@ pub struct Caused {
 #[derive(Default)]
 pub struct Effects {
     pub reaches: Vec<(&'static str, Written)>,
+    pub heartbeat_reaches: Vec<(&'static str, Written)>,
     pub events: Vec<Caused>,
     /// For each model run: how many calls it may make, and the tokens that one may have.
     pub runs: Vec<(u64, u64)>,
@@ -85,7 +88,7 @@ impl<'a> Setting<'a> {
         let mut effects = Effects::default();
         let mut reach = |kind, name: &str| effects.reaches.push((kind, Written::fixed(name)));
         match target {
-            Target::Host(host) => reach("host", host),
+            Target::Host(host, _) => reach("host", host),
             Target::Program(program) => reach("program", program),
             Target::Script(script) => reach("script", script),
             Target::Github { operation, .. } => reach("github", operation),
@@ -94,7 +97,9 @@ impl<'a> Setting<'a> {
             Target::Sender => reach("recipient", "the sender"),
             Target::File(file) => effects.reaches.push(("file", file.clone())),
             Target::Memory(key) => effects.reaches.push(("memory", key.clone())),
-            Target::Emit(name) => effects.cause([name.as_str()], Most::Of(1)),
+            Target::Emit(name, known) => {
+                effects.events.push(Caused { name: name.clone(), known: known.clone(), times: Most::Of(1) })
+            }
             Target::Chat(chat) => effects.send(chat, Most::Of(1)),
             Target::Wake(agent) => self.heartbeat(agent, inherits, &mut effects),
             Target::Judge(model) => {
@@ -113,7 +118,7 @@ impl<'a> Setting<'a> {
                 }
             }
         }
-        if !matches!(target, Target::Emit(_) | Target::Memory(_) | Target::Sender | Target::Judge(_)) {
+        if !matches!(target, Target::Emit(..) | Target::Memory(_) | Target::Sender | Target::Judge(_)) {
             // A delivery or a summary can fail too.
             let ends = [(names::JOB_DONE, 1), (names::JOB_FAILED, 3)];
             effects.events.extend(ends.map(|(name, times)| Caused {
@@ -168,7 +173,7 @@ impl<'a> Setting<'a> {
     }
 
     fn heartbeat(self, agent: &Option<Written>, inherits: bool, effects: &mut Effects) {
-        let mut most = (0, 0);
+        let (mut most, direct) = ((0, 0), effects.reaches.len());
         for (id, agent) in self.agents(agent, inherits) {
             let chat = |it: &Destination| Chat {
                 channel: Written::fixed(&it.channel),
@@ -180,6 +185,7 @@ impl<'a> Setting<'a> {
             let (calls, window) = self.turn(&run, false, effects);
             most = (calls.max(most.0), window.max(most.1));
         }
+        effects.heartbeat_reaches.extend(effects.reaches.drain(direct..));
         effects.heartbeats.push(most);
     }
 

@@ -55,11 +55,16 @@ fn sentences(status: &Value) -> Vec<String> {
             _ => dead += jobs.as_u64().unwrap_or(0),
         }
     }
+    let flows = |state: &str| status["flows"][state].as_u64().unwrap_or(0);
+    let open = flows("running") + flows("waiting");
+    work.extend((open > 0).then(|| format!("{} under way", count(open, "flow"))));
     work.extend((status["held"] != 0).then(|| format!("{} held", count(&status["held"], "event"))));
     all.push(if work.is_empty() { "Nothing is waiting.".into() } else { format!("It has {}.", work.join(", ")) });
     all.extend(
         (dead > 0).then(|| format!("{} failed for good: see `openclaw jobs list --state dead`.", count(dead, "job"))),
     );
+    let dead = flows("dead");
+    all.extend((dead > 0).then(|| format!("{} died: see `openclaw flows list --state dead`.", count(dead, "flow"))));
     all.extend(
         (status["ready"] != true).then(|| "It cannot store events, so senders get 503: see `openclaw doctor`.".into()),
     );

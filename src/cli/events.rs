@@ -19,12 +19,12 @@ use super::output::{
 };
 use crate::config::{self, Origin, Snapshot};
 use crate::diag::Severity;
-use crate::explain::views;
+use crate::explain::{as_test, views};
 use crate::js::Io;
 use crate::lang::clock::moment;
 use crate::lang::value::{count, text, truncate};
 use crate::pipeline::Engine;
-use crate::store::{EventFilter, FAILED, OUTCOMES};
+use crate::store::{ENDINGS, EventFilter, OUTCOMES};
 
 const COLUMNS: [&str; 6] = ["ID", "TIME", "EVENT", "STATUS", "ENDING", "HOW IT ENDED"];
 const MAX_UNFOLDED: usize = 3;
@@ -83,7 +83,7 @@ pub struct Filters {
     /// The event's name or family
     #[arg(long, value_name = "NAME")]
     event: Option<String>,
-    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(OUTCOMES.iter().chain([&FAILED])))]
+    #[arg(long, value_delimiter = ',', value_parser = PossibleValuesParser::new(OUTCOMES.iter().chain(&ENDINGS)))]
     outcome: Vec<String>,
     /// Also list the events that follow from another, such as emitted ones
     #[arg(long)]
@@ -155,7 +155,7 @@ pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
         Command::Tail(filters @ Filters { json, .. }) => tail(&snapshot, filters.for_store(10), json).await?,
         Command::Show { id, as_test: true, .. } => {
             let detail = find(id).await?;
-            say!("{}", views::as_test(&detail, &kept(&detail)?).trim_end())?;
+            say!("{}", as_test::of_stored(&detail, &kept(&detail)?).trim_end())?;
         }
         Command::Show { id, json: true, .. } => print_json(&views::event(&find(id).await?, &snapshot))?,
         Command::Show { id, .. } => print_event(&views::event(&find(id).await?, &snapshot))?,

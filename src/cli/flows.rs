@@ -7,6 +7,7 @@ use clap::{Args, Subcommand};
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::ids;
 use super::output::{
     BOLD, exit_code, items, local_time, paint, pick, print_error, print_fields, print_json, print_object, print_table,
     say,
@@ -39,7 +40,7 @@ pub enum Command {
     /// Show a flow's steps, and what it waits for
     #[command(after_help = "Example: openclaw flows show 3f2a9c0e5b7d1a46")]
     Show {
-        /// The flow's id
+        /// Its id, the start or the end of that, or `last`
         id: String,
         /// Print JSON
         #[arg(long)]
@@ -48,7 +49,7 @@ pub enum Command {
     /// Answer a flow's question
     #[command(after_help = "Example: openclaw flows answer 3f2a9c0e5b7d1a46 yes")]
     Answer {
-        /// The flow's id
+        /// Its id, the start or the end of that, or `last`
         id: String,
         /// One of the question's choices
         #[arg(required = true)]
@@ -84,6 +85,7 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
             list(&store.flows(FlowFilter { states, rule, before: None, limit }).await?, limit, json)?;
         }
         Command::Show { id, json } => {
+            let id = ids::flow(&store, &id).await?;
             let flow =
                 describe(&store.flow_detail(id.clone()).await?.with_context(|| format!("there is no flow {id}"))?);
             if json {
@@ -94,6 +96,7 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
             }
         }
         Command::Answer { id, choice } => {
+            let id = ids::flow(&store, &id).await?;
             let answered = store.answer_flow(id, Answer::Text(choice.join(" ")), Timestamp::now()).await?;
             say!("answered: {}", answered.map_err(anyhow::Error::msg)?)?;
         }
@@ -118,7 +121,8 @@ fn list(flows: &[FlowDetail], limit: Option<u32>, json: bool) -> anyhow::Result<
         let (flow, shown) = (&detail.flow, describe(detail));
         let step = items(&shown["steps"]).last().unwrap_or(&Value::Null);
         let waits = &step["waitsFor"];
-        let waits = waits["for"].as_str().map(|what| format!("{what}, until {}", text(&waits["until"])));
+        let until = text(&waits["until"]).parse().map(local_time).unwrap_or_default();
+        let waits = waits["for"].as_str().map(|what| format!("{what}, until {until}"));
         let note = truncate(&flow.error.clone().or(waits).unwrap_or_default(), 100).into_owned();
         let name = step["id"].as_str().or(step["action"].as_str()).unwrap_or_default().to_owned();
         [flow.id.clone(), local_time(flow.created), <&str>::from(flow.state).into(), flow.rule.to_string(), name, note]
@@ -160,7 +164,10 @@ async fn change(
     selection: Selection,
     apply: impl AsyncFn(String) -> store::Result<FlowChange>,
 ) -> anyhow::Result<ExitCode> {
-    let Selection { mut ids, all, rule } = selection;
+    let (Selection { ids: typed, all, rule }, mut ids) = (selection, Vec::new());
+    for typed in &typed {
+        ids.push(ids::flow(store, typed).await?);
+    }
     if all {
         let dead = store.flows(FlowFilter { states: vec![FlowState::Dead], rule, ..FlowFilter::default() }).await?;
         ids.extend(dead.into_iter().rev().map(|detail| detail.flow.id));

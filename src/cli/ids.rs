@@ -1,33 +1,34 @@
 //! An id as it is typed: whole, its start or its end, or `last`.
 
 use anyhow::bail;
-use uuid::Uuid;
 
 use crate::event::{EventId, JobId};
-use crate::store::Store;
+use crate::store::{Listed, Store};
 
 const MIN_LENGTH: usize = 4;
+const FLOW_ID_LENGTH: usize = 16;
 
 pub async fn event(store: &Store, typed: &str) -> anyhow::Result<EventId> {
-    find(store, "event", typed).await.map(EventId)
+    if let Ok(id) = typed.parse() { Ok(id) } else { Ok(find(store, Listed::Event, typed).await?.parse()?) }
 }
 
 pub async fn job(store: &Store, typed: &str) -> anyhow::Result<JobId> {
-    find(store, "job", typed).await.map(JobId)
+    if let Ok(id) = typed.parse() { Ok(id) } else { Ok(find(store, Listed::Job, typed).await?.parse()?) }
 }
 
-async fn find(store: &Store, noun: &str, typed: &str) -> anyhow::Result<Uuid> {
-    match typed.parse() {
-        Ok(id) => Ok(id),
-        Err(_) if typed.len() < MIN_LENGTH => {
-            bail!("give at least {MIN_LENGTH} characters of the {noun}'s id, or `last`")
+pub async fn flow(store: &Store, typed: &str) -> anyhow::Result<String> {
+    if typed.len() == FLOW_ID_LENGTH { Ok(typed.into()) } else { find(store, Listed::Flow, typed).await }
+}
+
+async fn find(store: &Store, kind: Listed, typed: &str) -> anyhow::Result<String> {
+    if typed.len() < MIN_LENGTH {
+        bail!("give at least {MIN_LENGTH} characters of the {kind}'s id, or `last`");
+    }
+    match &store.ids_like(kind, typed.to_lowercase()).await?[..] {
+        [] => bail!("there is no {kind} {typed}"),
+        [id] => Ok(id.clone()),
+        [one, other, ..] => {
+            bail!("`{typed}` fits several {kind}s, such as {one} and {other}; an id's end tells them apart best")
         }
-        Err(_) => match store.ids_like(noun == "job", typed.to_lowercase()).await?[..] {
-            [] => bail!("there is no {noun} {typed}"),
-            [id] => Ok(id),
-            [one, other, ..] => {
-                bail!("`{typed}` fits several {noun}s, such as {one} and {other}; an id's end tells them apart best")
-            }
-        },
     }
 }

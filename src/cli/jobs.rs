@@ -12,10 +12,10 @@ use super::output::{
     exit_code, items, local_time, pick, print_error, print_fields, print_json, print_object, print_table, say,
 };
 use crate::config::Snapshot;
-use crate::event::JobId;
+
 use crate::explain::views::job as describe;
 use crate::lang::value::{count, truncate};
-use crate::store::{Change, Job, JobFilter, State, Store};
+use crate::store::{Change, Job, JobFilter, JobVerb, State, Store};
 
 /// A subcommand of `jobs`.
 #[derive(Subcommand)]
@@ -71,7 +71,7 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
     match command {
         Command::List { state, filters: CommonFilters { since, until, path, rule, text }, limit, json } => {
             let limit = limit.or((!json).then_some(50));
-            let filter = JobFilter { states: state.concat(), rule, since, until, path, text, limit };
+            let filter = JobFilter { states: state.concat(), rule, since, until, path, text, before: None, limit };
             list(&store.jobs(filter).await?, limit, json)?;
             let held = store.held_events().await?;
             if held > 0 && !json {
@@ -92,12 +92,8 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
                 print_details(&job, "")?;
             }
         }
-        Command::Retry(selection) => {
-            return change(&store, selection, "queued", async |id| store.retry(id, Timestamp::now()).await).await;
-        }
-        Command::Cancel(selection) => {
-            return change(&store, selection, "cancelled", async |id| store.cancel(id, Timestamp::now()).await).await;
-        }
+        Command::Retry(selection) => return change(&store, selection, JobVerb::Retry, "queued").await,
+        Command::Cancel(selection) => return change(&store, selection, JobVerb::Cancel, "cancelled").await,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -136,27 +132,20 @@ pub fn print_details(job: &Value, indent: &str) -> std::io::Result<()> {
     print_object(&job["result"], &format!("{indent}  "))
 }
 
-async fn change(
-    store: &Store,
-    selection: Selection,
-    done: &str,
-    apply: impl AsyncFn(JobId) -> crate::store::Result<Change>,
-) -> anyhow::Result<ExitCode> {
+async fn change(store: &Store, selection: Selection, verb: JobVerb, done: &str) -> anyhow::Result<ExitCode> {
     let mut ids = Vec::new();
     for typed in &selection.ids {
         ids.push(super::ids::job(store, typed).await?);
     }
     if selection.all {
-        let dead =
-            store.jobs(JobFilter { states: State::DEAD.into(), rule: selection.rule, ..JobFilter::default() }).await?;
-        ids.extend(dead.iter().rev().map(|job| job.id));
+        ids = store.dead_jobs(selection.rule).await?;
     }
     if ids.is_empty() {
         say!("no dead jobs")?;
     }
     let mut refusals = 0;
-    for id in ids {
-        let refusal = match apply(id).await? {
+    for (id, change) in ids.iter().zip(store.change_jobs(verb, &ids, Timestamp::now()).await?) {
+        let refusal = match change {
             Change::Made => {
                 say!("{id} {done}")?;
                 continue;

@@ -15,7 +15,7 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 }
 
 pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let candidates: Vec<&str> = candidates.into_iter().collect();
+    let candidates: indexmap::IndexSet<&str> = candidates.into_iter().collect();
     if let Some(meant) = nearest(name, candidates.iter().copied()) {
         return Some(format!("did you mean `{meant}`?"));
     }

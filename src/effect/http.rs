@@ -45,7 +45,10 @@ async fn exchange(ctx: JobContext<'_>, call: &HttpCall) -> Performed {
         }
     };
     let (is_cut, body) = (kept.is_cut(), ctx.scrub(&kept.into_text(), sent()));
-    let why = || format!("the server answered {status}: {}", truncate(body.trim(), 300));
+    let why = || match body.trim() {
+        "" => format!("the server answered {status}"),
+        said => format!("the server answered {status}: {}", truncate(said, 300)),
+    };
     match status.as_u16() {
         200..=299 => {
             // The server has acted, so a body that breaks off is no reason to call it again.

@@ -115,6 +115,11 @@ pub struct StepRecord {
 }
 
 impl StepRecord {
+    /// Its id, or else its action.
+    pub fn name(&self) -> &str {
+        self.id.as_deref().unwrap_or(&self.action)
+    }
+
     /// Whether its job, if it has one, gives its result.
     pub fn has_jobs_result(&self) -> bool {
         self.error.is_none() && self.action != "ask" && self.awaits != Some(Awaited::Job)

@@ -49,6 +49,15 @@ impl Text {
         &self.0
     }
 
+    /// Its length, with each reference counted as its name.
+    pub fn bytes(&self) -> usize {
+        self.0.iter().map(|(Piece::Own(text) | Piece::Value(text) | Piece::Env(text))| text.len()).sum()
+    }
+
+    pub fn shrink_to_fit(&mut self) {
+        self.0.shrink_to_fit();
+    }
+
     pub fn push(&mut self, piece: Piece) {
         match piece {
             Piece::Own(text) => self.push_own(&text),

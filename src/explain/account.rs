@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::config::Snapshot;
-use crate::event::flow::FlowState;
+use crate::event::flow::{FlowState, StepRecord};
 use crate::event::plan::{Finding, Miss};
 use crate::event::{Action, Event};
 use crate::lang::value::{count, entries, text, truncate};
@@ -32,6 +32,9 @@ const TITLE_PARTS: [&[&str]; 3] = [
         "/name",
     ],
 ];
+
+/// The steps that only give later ones something to go on.
+const ONLY_LEARN: [&str; 3] = ["wait", "ask", "agent"];
 
 /// What the command line and the inspector both say of an event.
 #[derive(Serialize)]
@@ -144,8 +147,7 @@ fn of_work(
             ("waiting", format!("The {} is under way", naming(job)))
         }
         () if let Some(flow) = flow_in(FlowState::Waiting).or(flow_in(FlowState::Running)) => {
-            let step =
-                flow.progress.steps.last().map_or("its first step", |step| step.id.as_deref().unwrap_or(&step.action));
+            let step = flow.progress.steps.last().map_or("its first step", StepRecord::name);
             ("waiting", format!("The flow of `{}` waits at `{step}`", flow.rule))
         }
         () if let Some(flow) = flow_in(FlowState::Cancelled) => (
@@ -163,6 +165,19 @@ fn of_work(
             false => ("dropped", format!("It was dropped at `{}`: {}", hold.rule, hold.reason)),
         },
         () if summary.outcome != "fired" => return None,
+        () if let Some((flow, step, error)) = flows()
+            .find_map(|flow| flow.progress.steps.iter().find_map(|step| Some((flow, step, step.error.as_ref()?)))) =>
+        {
+            (
+                "fired",
+                format!(
+                    "The flow of `{}` went on to its end, though `{}` failed: {}",
+                    flow.rule,
+                    step.name(),
+                    error.message
+                ),
+            )
+        }
         () if let Some(job) = jobs.iter().rfind(|job| job.spec.action.name() == "send") => {
             let others = jobs.iter().filter(|job| job.spec.action.name() == "send").count() > 1;
             ("fired", format!("The {} was sent{}", naming(job), if others { ", and so were the others" } else { "" }))
@@ -179,7 +194,16 @@ fn of_work(
                 ),
             )
         }
-        () if let Some(flow) = flows().next() => ("fired", format!("The flow of `{}` is done", flow.rule)),
+        () if let Some(flow) = flows().next() => match flow.progress.steps.last().filter(|step| step.is_skipped) {
+            Some(last) => {
+                let acted =
+                    flow.progress.steps.iter().any(|step| !step.is_skipped && !ONLY_LEARN.contains(&&*step.action));
+                let why =
+                    format!("The flow of `{}` ended without `{}`, whose `when` did not hold", flow.rule, last.name());
+                (if acted { "fired" } else { "silent" }, why)
+            }
+            None => ("fired", format!("The flow of `{}` is done", flow.rule)),
+        },
         () if let Some(job) = jobs.iter().find(|job| job.state == State::Waiting && !job.spec.is_follow_up) => {
             ("waiting", format!("The note of `{}` waits for the agent's next turn", job.spec.rule))
         }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Report;
 use crate::event::Event;
+use crate::lang::value::text;
 use crate::pipeline::Engine;
 use crate::store;
 
@@ -21,6 +22,32 @@ pub async fn dry_run(engine: Engine<'_>, event: Event) -> store::Result<Report> 
         }
     }
     report.await_flow(engine.store).await?;
+    report.pass_gates(engine).await?;
     report.held = engine.store.held_events().await?;
     Ok(report)
+}
+
+impl Report {
+    /// Adds to each message what the gates on `message_sending` would make of it. Its job is made all the same.
+    pub async fn pass_gates(&mut self, engine: Engine<'_>) -> store::Result<()> {
+        let mut notes = indexmap::IndexSet::new();
+        for action in &mut self.actions {
+            let Some(event) = action.sending.take() else { continue };
+            let (gated, _) = engine.prepare((*event).into()).await?;
+            notes.extend(gated.script_log.notes);
+            let Some(decision) = gated.plan.decision else { continue };
+            let content = text(&decision.payload["content"]);
+            let stopped = decision.denial.map(|denial| denial.to_string());
+            if let Some(why) = stopped.or(content.trim().is_empty().then(|| "a gate leaves nothing of it".into())) {
+                notes.insert(format!("the message of `{}` would not be sent: {why}", action.rule));
+                action.fields.insert("notSent".into(), why.into());
+            } else if !decision.changed_by.is_empty() && action.fields.get("text").is_some_and(|own| *own != *content) {
+                notes.insert(format!("a gate would change the message of `{}`", action.rule));
+                action.fields.insert("sentAs".into(), content.into());
+            }
+        }
+        self.notes.extend(notes.iter().cloned());
+        self.script_log.notes.extend(notes);
+        Ok(())
+    }
 }

@@ -1,6 +1,7 @@
 //! What rules did or would do, in the forms that people and tests read.
 
 pub mod account;
+pub mod as_test;
 mod dry_run;
 mod report;
 pub mod sample;

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use crate::event::action::{HttpAnswer, without_nulls};
 use crate::event::decision::Decision;
 use crate::event::plan::{Emitted, Finding, Miss, Response, Verdict};
-use crate::event::{Event, RuleId, names};
+use crate::event::{Action, Event, RuleId, names};
 use crate::lang::value::{abbreviated, items};
 use crate::lang::{FieldPath, shell};
 use crate::pattern;
@@ -70,6 +70,9 @@ pub struct ReportedAction {
     pub item: Option<usize>,
     #[serde(flatten)]
     pub fields: Map<String, Value>,
+    /// For a message, what the gates are asked before it is sent.
+    #[serde(skip)]
+    pub(super) sending: Option<Box<Event>>,
 }
 
 /// A condition that did not hold.
@@ -123,7 +126,7 @@ impl Report {
         let status = event.request.as_ref().filter(|_| plan.turn.is_none()).map(|_| *status);
         let mut report =
             Self { status, awaited: processed.awaited_flow(), dropped: processed.receipt.dropped(), ..Self::default() };
-        report.add_firings(processed);
+        report.add_firings(rules, processed);
         report.steps.clone_from(&plan.taken);
         for (turn, own) in plan.turn.iter().zip(plan.firings.first()) {
             let taken = turn.progress.steps.iter().filter(|step| !step.is_skipped);
@@ -171,7 +174,7 @@ impl Report {
         report
     }
 
-    fn add_firings(&mut self, Processed { plan, receipt, .. }: &Processed) {
+    fn add_firings(&mut self, rules: &RuleSet, Processed { event, plan, receipt, .. }: &Processed) {
         let is_duplicate = |position: usize| receipt.firings.get(position).is_none_or(|firing| firing.is_duplicate);
         for (position, firing) in plan.firings.iter().enumerate() {
             let (rule, item) = (&firing.rule, firing.item.as_ref().map(|item| item.index));
@@ -206,7 +209,14 @@ impl Report {
             let refused = receipt.firings[position].remembered.iter().filter_map(|outcome| outcome.as_ref().err());
             self.errors.extend(refused.filter(|_| plan.turn.is_none()).map(|why| remark(why)));
             for action in &firing.actions {
-                self.actions.push(ReportedAction { item, ..reported(rule, action.name(), action.fields()) });
+                let sending = match action {
+                    Action::Send(message) if rules.listens_for(names::MESSAGE_SENDING) => {
+                        let payload = message.destination.outgoing(&message.text).into();
+                        Some(Box::new(Event::new(names::MESSAGE_SENDING, event.time, payload, firing.lineage.clone())))
+                    }
+                    _ => None,
+                };
+                self.actions.push(ReportedAction { item, sending, ..reported(rule, action.name(), action.fields()) });
             }
         }
         for Emitted { event, by, .. } in &plan.emitted {
@@ -343,7 +353,7 @@ impl Reading {
 }
 
 fn reported(rule: &RuleId, kind: &'static str, fields: Value) -> ReportedAction {
-    ReportedAction { rule: rule.clone(), kind, item: None, fields: without_nulls(fields) }
+    ReportedAction { rule: rule.clone(), kind, item: None, fields: without_nulls(fields), sending: None }
 }
 
 fn is_zero(count: &u32) -> bool {

@@ -1,31 +1,16 @@
 //! A stored event or job as people and scripts see it, the same on the command line and in the inspector.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::account::Account;
 use crate::config::Snapshot;
-use crate::event::action::offered;
-use crate::event::action::without_nulls;
+use crate::event::action::{offered, without_nulls};
 use crate::event::flow::{Awaited, FlowState, StepRecord};
 use crate::event::plan::{Finding, Verdict};
 use crate::event::{Event, Request};
-use crate::lang::value::{entries, items};
+use crate::lang::value::entries;
 use crate::pipeline::flows::{job_of, result_of};
-
 use crate::store::{self, EventDetail, EventFilter, FlowDetail, Job, State, Store};
-
-/// What every request carries, and no rule is likely to test.
-const PLUMBING_HEADERS: [&str; 9] = [
-    "content-encoding",
-    "host",
-    "content-length",
-    "content-type",
-    "accept",
-    "accept-encoding",
-    "connection",
-    "x-forwarded-for",
-    "x-forwarded-proto",
-];
 
 pub fn job(job: &Job) -> Value {
     json!({
@@ -35,7 +20,7 @@ pub fn job(job: &Job) -> Value {
         "state": job.state,
         "attempts": job.attempts,
         "error": job.error,
-                "event": job.spec.event,
+        "event": job.spec.event,
         "flow": job.spec.step.as_ref().map(|step| &step.flow),
         "created": job.created,
         "nextAttempt": (job.state == State::Queued).then_some(job.due),
@@ -82,11 +67,20 @@ pub fn flow(FlowDetail { flow, jobs }: &FlowDetail) -> Value {
 }
 
 /// The rows of a search, each with its account.
-pub async fn rows(store: &Store, snapshot: &Snapshot, filter: EventFilter) -> store::Result<Vec<Value>> {
-    let mut rows = Vec::new();
-    for summary in store.events(filter).await? {
-        rows.extend(store.outline(summary.id).await?.map(|detail| row(&detail, snapshot)));
+pub async fn rows(store: &Store, snapshot: &Snapshot, mut filter: EventFilter) -> store::Result<Vec<Value>> {
+    let (mut rows, outcomes) = (Vec::new(), filter.outcomes.clone());
+    let is_wanted = |row: &Value| {
+        outcomes.is_empty() || outcomes.iter().any(|wanted| row["outcome"] == **wanted || row["ending"] == **wanted)
+    };
+    while rows.len() < filter.limit {
+        let found = store.events(filter.clone()).await?;
+        for summary in &found {
+            rows.extend(store.outline(summary.id).await?.map(|detail| row(&detail, snapshot)).filter(is_wanted));
+        }
+        let Some(oldest) = found.last().filter(|_| found.len() == filter.limit) else { break };
+        filter.before = Some(oldest.seq);
     }
+    rows.truncate(filter.limit);
     Ok(rows)
 }
 
@@ -144,57 +138,6 @@ fn verdict(Verdict { rule, item, finding, emitted }: &Verdict, event: Option<&Ev
         shown["isElsewhere"] = super::account::is_elsewhere(miss).into();
     }
     shown
-}
-
-/// A rule test, as YAML, that expects what the event did. JSON is YAML, and keeps every value as it is.
-pub fn as_test(detail: &EventDetail, event: &Event) -> String {
-    let mut lines = vec![("name", json!(format!("{} of {}", event.path().unwrap_or(&event.name), event.time)))];
-    match &event.request {
-        Some(request) => {
-            let headers = entries(&request.headers).filter(|(name, _)| !PLUMBING_HEADERS.contains(&name.as_str()));
-            let form_type =
-                request.headers.get("content-type").cloned().unwrap_or(json!(crate::inbound::body::FORM_TYPE));
-            lines.extend(request.method.iter().map(|method| ("method", json!(method))));
-            let label = (!event.payload.format.is_json()).then(|| ("content-type".to_owned(), form_type));
-            lines.extend([
-                ("path", json!(request.path)),
-                ("headers", headers.map(|(name, value)| (name.clone(), value.clone())).chain(label).collect()),
-                ("query", json!(request.query)),
-            ]);
-        }
-        None => {
-            let crate::event::Provenance { trust, origins } = &event.lineage.provenance;
-            lines.push(("event", json!({ "name": event.name, "trust": trust, "origins": origins })));
-        }
-    }
-    lines.retain(|(_, value)| value.as_object().is_none_or(|fields| !fields.is_empty()));
-    let started = detail.flows.iter().filter(|(role, _)| role == "started").map(|(_, detail)| flow(detail));
-    let steps: Vec<_> = started.flat_map(|flow| items(&flow["steps"]).cloned().collect::<Vec<_>>()).collect();
-    for (key, field, state) in [("results", "result", "done"), ("errors", "error", "failed")] {
-        let given = steps.iter().filter(|step| step["state"] == state && !step["job"].is_null());
-        let given: Map<_, _> =
-            given.filter_map(|step| Some((step["id"].as_str()?.to_owned(), step[field].clone()))).collect();
-        lines.extend((!given.is_empty()).then(|| (key, given.into())));
-    }
-    // A test's flow is never too late for its sender.
-    let status = detail.summary.status.filter(|status| *status != 202 || steps.is_empty());
-    let status = status.map(|status| ("status".to_owned(), json!(status)));
-    let expected = [("rules".to_owned(), json!(detail.summary.rules))].into_iter().chain(status).collect();
-    lines.extend([("now", json!(event.time)), ("payload", json!(event.payload.tree())), ("expect", expected)]);
-    // In a rule file, that would read an option.
-    let spelt = |value: &Value| {
-        let json = value.to_string().replace("${options.", "$${options.");
-        // JSON lets these stand, and neither YAML nor a terminal does.
-        let escape = |found: &regex::Captures| format!("\\u{:04x}", found[0].chars().next().map_or(0, u32::from));
-        crate::pattern!(r"[\x7f-\x9f\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}]").replace_all(&json, escape).into_owned()
-    };
-    let lines: Vec<_> = lines.iter().map(|(key, value)| format!("{key}: {}", spelt(value))).collect();
-    let note = "  # Credentials in headers and parameters are not stored: add those that a `match` reads.\n";
-    let is_masked = |request: &crate::event::Request| {
-        entries(&request.headers).chain(entries(&request.query)).any(|(_, value)| value == "[secret]")
-    };
-    let note = if event.request.as_ref().is_some_and(is_masked) { note } else { "" };
-    format!("tests:\n{note}  - {}\n", lines.join("\n    "))
 }
 
 /// The same event as of now, past every dedupe key.

@@ -63,8 +63,7 @@ impl Routes {
 
     pub fn route<'a>(&'a self, head: &Head, rules: &'a RuleSet) -> Route<'a> {
         let endpoint = self.endpoints.get(head.path);
-        let verifier =
-            endpoint.filter(|endpoint| !endpoint.borrows_hook_token).and_then(|endpoint| endpoint.verifier.as_ref());
+        let verifier = endpoint.and_then(Endpoint::own_verifier);
         let has_rules = rules.names_path(head.path) || rules.hears_any_path();
         let default = match head.path {
             path if DIRECT_PATHS.contains(&path) => DIRECT_LIMIT,

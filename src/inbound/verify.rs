@@ -26,6 +26,13 @@ pub struct Endpoint {
     pub borrows_hook_token: bool,
 }
 
+impl Endpoint {
+    /// `None` if the path takes `hooks.token`.
+    pub fn own_verifier(&self) -> Option<&Verifier> {
+        self.verifier.as_ref().filter(|_| !self.borrows_hook_token)
+    }
+}
+
 /// An endpoint's check of who is posting.
 pub struct Verifier {
     pub name: String,

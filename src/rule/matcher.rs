@@ -100,7 +100,18 @@ impl Matcher {
         self.0.iter().any(|test| matches!(test, Test::Path(_)))
     }
 
-    fn wanted(&self) -> Value {
+    /// Whether its conditions on the path, also those under `any` and `not`, leave this one possible.
+    pub fn allows_path(&self, path: &str) -> bool {
+        self.0.iter().all(|test| match test {
+            Test::Path(paths) => paths.iter().any(|own| own == path),
+            Test::Any(choices) => choices.iter().any(|choice| choice.allows_path(path)),
+            Test::Not(inner) => !matches!(inner.0[..], [Test::Path(_)]) || !inner.allows_path(path),
+            _ => true,
+        })
+    }
+
+    /// As it was written.
+    pub fn wanted(&self) -> Value {
         let describe = |test: &Test| match test {
             Test::Event(names) => ("event".to_owned(), one_or_list(names)),
             Test::Path(paths) => ("path".to_owned(), one_or_list(paths)),

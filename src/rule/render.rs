@@ -23,6 +23,28 @@ pub enum JsonTemplate {
     Map(Vec<(String, JsonTemplate)>),
 }
 
+impl JsonTemplate {
+    /// Whether it renders the same for every event.
+    pub fn is_fixed(&self) -> bool {
+        match self {
+            Self::Fixed(_) => true,
+            Self::Text(text) => text.is_fixed(),
+            Self::List(items) => items.iter().all(Self::is_fixed),
+            Self::Map(fields) => fields.iter().all(|(_, value)| value.is_fixed()),
+        }
+    }
+
+    /// An object of those of its fields that are numbers, booleans or null as written.
+    pub fn fixed_fields(&self) -> Value {
+        let Self::Map(fields) = self else { return Value::Null };
+        let fixed = |(name, value): &(String, Self)| match value {
+            Self::Fixed(value) => Some((name.clone(), value.clone())),
+            _ => None,
+        };
+        fields.iter().filter_map(fixed).collect()
+    }
+}
+
 /// A compiled body.
 pub enum ContentTemplate {
     Text(Template),
@@ -48,6 +70,8 @@ pub struct Renderer<'a> {
     pub empty: Vec<Arc<str>>,
     /// About how much it has rendered.
     pub bytes: usize,
+    /// How many values and stretches of the rule's own text that is made of.
+    pub pieces: usize,
     /// What the rule's transform returned.
     pub overrides: Option<&'a Value>,
 }
@@ -55,7 +79,7 @@ pub struct Renderer<'a> {
 impl<'a> Renderer<'a> {
     pub fn new(scope: &'a Scope<'a>, RuleSet { library, policy, .. }: &'a RuleSet) -> Self {
         let provenance = &scope.event.lineage.provenance;
-        Self { scope, policy, library, provenance, empty: Vec::new(), bytes: 0, overrides: None }
+        Self { scope, policy, library, provenance, empty: Vec::new(), bytes: 0, pieces: 0, overrides: None }
     }
 
     /// Whether the `hooks` section binds an action's agent and session: after a webhook always, and after text that a
@@ -89,7 +113,9 @@ impl<'a> Renderer<'a> {
         let rendered = template.render(self.scope, self.library);
         let mut rendered = rendered.map_err(|why| Fault::Error(format!("a template failed: {why}")))?;
         self.empty.append(&mut rendered.empty);
-        self.bytes += rendered.text.values().map(str::len).sum::<usize>() + template.source.len();
+        self.bytes += rendered.text.bytes();
+        self.pieces += rendered.text.pieces().len();
+        rendered.text.shrink_to_fit();
         Ok(rendered)
     }
 

@@ -1,7 +1,10 @@
 //! What a rule's actions act on, and which events can reach it, as far as the rule alone tells.
 
+use serde_json::Value;
+
 use super::actions::ActionTemplate;
 use super::matcher::Test;
+use super::render::JsonTemplate;
 use super::{Rule, RuleSet};
 use crate::event::action::{LAST, ScriptCall};
 use crate::event::{Format, names};
@@ -69,7 +72,8 @@ pub enum Target {
     /// A model that judges for a gate.
     Judge(Option<String>),
     Chat(Chat),
-    Host(String),
+    /// With whether values go into the request.
+    Host(String, bool),
     Program(String),
     Script(String),
     File(Written),
@@ -80,10 +84,17 @@ pub enum Target {
     },
     Mail,
     Mcp(String),
-    Emit(String),
+    /// With the fields of its payload that are always the same.
+    Emit(String, Value),
     /// With its key.
     Memory(Written),
     Sender,
+}
+
+impl super::step::Step {
+    fn most_rounds(&self) -> u64 {
+        self.in_flow.repeat.as_ref().map_or(1, |repeat| repeat.times.get().into())
+    }
 }
 
 impl Rule {
@@ -96,7 +107,9 @@ impl Rule {
                 ActionTemplate::Question(question) => question.target(),
                 ActionTemplate::Consult(consult) => consult.target(),
                 ActionTemplate::Memory(change) => change.target(),
-                ActionTemplate::Emit(name, _) => Target::Emit(name.clone()),
+                ActionTemplate::Emit(name, payload) => {
+                    Target::Emit(name.clone(), payload.as_deref().map(JsonTemplate::fixed_fields).unwrap_or_default())
+                }
                 ActionTemplate::Respond(_) => Target::Sender,
                 ActionTemplate::Script(ScriptCall::Handler(script)) => {
                     Target::Script(script.module.display().to_string())
@@ -104,7 +117,7 @@ impl Rule {
                 ActionTemplate::Script(ScriptCall::Plugin { id, .. }) => Target::Script(format!("the plugin {id}")),
                 _ => return None,
             };
-            Some((target, step.in_flow.repeat.as_ref().map_or(1, |repeat| repeat.times.get().into())))
+            Some((target, step.most_rounds()))
         };
         let targets = self.steps.iter().filter_map(of_step);
         let Some(script) = &self.transform else { return targets.collect() };
@@ -137,11 +150,12 @@ impl Rule {
     /// `is_verified` says that the path has a proof of its own.
     pub fn may_hear_path(&self, path: &str, is_verified: bool) -> bool {
         self.hears(names::WEBHOOK)
+            && self.matcher.allows_path(path)
             && (self.paths.iter().any(|own| own == path) || !is_verified && !self.matcher.is_bound_to_paths())
     }
 
     /// Whether its plain conditions on these fields of the payload hold.
-    pub fn may_match(&self, known: &serde_json::Value) -> bool {
+    pub fn may_match(&self, known: &Value) -> bool {
         let is_known = |path: &[String]| matches!(path, [field] if known.get(field).is_some());
         !self.matcher.0.iter().any(|test| {
             matches!(test, Test::Payload(field) if is_known(field.path()) && matches!(field.test(known, Format::Json, &mut Vec::new()), Ok(Some(_))))
@@ -164,6 +178,20 @@ impl Rule {
     /// Its limit, unless values choose the key, so that there is no end of them.
     pub fn whole_limit(&self) -> Option<crate::event::storm::Limit> {
         self.storm.limit.filter(|_| self.storm.limit_key.as_ref().is_none_or(Template::is_fixed))
+    }
+
+    /// For how many hours its flows can gather at their waits, to go on all at once. `None` if there is no bound.
+    pub fn gathering_hours(&self) -> Option<u64> {
+        let hours = |step: &super::step::Step| {
+            let timeout = match &step.action {
+                ActionTemplate::Wait(wait) => wait.gathers_for()?,
+                ActionTemplate::Question(question) => question.timeout,
+                _ => return Some(0),
+            };
+            timeout.as_secs().div_ceil(3600).checked_mul(step.most_rounds())
+        };
+        let before_last = self.steps.split_last().map_or(&[][..], |(_, earlier)| earlier);
+        before_last.iter().try_fold(0, |sum: u64, step| sum.checked_add(hours(step)?))
     }
 
     /// How many events one firing may stand for, each of which may get a run of its own.

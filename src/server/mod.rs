@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::middleware::map_response;
 use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
@@ -71,8 +72,9 @@ pub async fn serve(
     let router = Router::new()
         .route("/healthz", get(|| async { Json(json!({ "ok": true })) }))
         .route("/readyz", get(readiness))
-        .merge(admin::routes(&server))
-        .merge(inspector::routes(&server))
+        .merge(
+            admin::routes(&server).merge(inspector::routes(&server)).route_layer(map_response(admin::errors_as_json)),
+        )
         .fallback(webhook::receive)
         .with_state(server.clone());
     tokio::select! {

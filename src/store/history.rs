@@ -13,8 +13,8 @@ use crate::event::plan::Verdict;
 use crate::event::{Event, EventId};
 
 pub const OUTCOMES: &[&str] = <crate::event::Outcome as strum::VariantNames>::VARIANTS;
-/// No event's outcome, but a filter for those whose chain has a dead job or flow.
-pub const FAILED: &str = "failed";
+/// No event's outcomes, but filters for how its jobs and flows have ended.
+pub const ENDINGS: [&str; 3] = ["failed", "waiting", "silent"];
 /// The reason of an event whose delivery id had been seen.
 pub const REDELIVERY: &str = "the sender has delivered this before";
 
@@ -36,6 +36,15 @@ pub struct EventSummary {
     pub is_replay: bool,
 }
 
+/// What an id names.
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Listed {
+    Event,
+    Job,
+    Flow,
+}
+
 /// A search of the history.
 #[derive(Clone, Default)]
 pub struct EventFilter {
@@ -48,9 +57,9 @@ pub struct EventFilter {
     /// A name, or a family.
     pub name: Option<String>,
     pub rule: Option<String>,
-    /// Empty is any. [`FAILED`] is one too.
+    /// Empty is any. With one of [`ENDINGS`], the store gives all that may have ended so.
     pub outcomes: Vec<String>,
-    /// In the payload, the request, the id or the reason, ignoring case.
+    /// In the payload, the request, the id, the reason or the error of a job or flow that is still open, ignoring case.
     pub text: Option<String>,
     /// Leaves out the events that only follow from another, unless a filter picks them.
     pub only_first: bool,
@@ -124,8 +133,8 @@ impl Store {
     }
 
     /// The newest two ids that start or end like this. `last` is the newest one.
-    pub async fn ids_like(&self, of_jobs: bool, part: String) -> Result<Vec<uuid::Uuid>> {
-        self.search(move |db| sql::history::ids_like(db, of_jobs, &part)).await
+    pub async fn ids_like(&self, kind: Listed, part: String) -> Result<Vec<String>> {
+        self.search(move |db| sql::history::ids_like(db, kind, &part)).await
     }
 
     /// Streams the history, oldest first, from a thread of its own.

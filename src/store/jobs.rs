@@ -310,7 +310,18 @@ pub struct JobFilter {
     pub path: Option<String>,
     /// In its action, output or error, ignoring case.
     pub text: Option<String>,
+    /// Only those that were queued before this one.
+    pub before: Option<JobId>,
     pub limit: Option<u32>,
+}
+
+/// What an operator may do to a job.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum JobVerb {
+    /// Runs a dead or cancelled job again, and a queued or paused one now.
+    Retry,
+    Cancel,
 }
 
 /// The result of a retry or a cancel.

@@ -353,12 +353,18 @@ impl Store {
         self.search(move |db| sql::jobs::list(db, &filter)).await
     }
 
-    /// Runs a dead or cancelled job again, and a queued or paused one now.
-    pub async fn retry(&self, id: JobId, now: Timestamp) -> Result<Change> {
-        self.write(LockSet::Everything, move |db| sql::jobs::retry(db, id, now)).await
+    /// Oldest first, which is the order to retry them in.
+    pub async fn dead_jobs(&self, rule: Option<String>) -> Result<Vec<JobId>> {
+        self.search(move |db| sql::jobs::dead(db, rule.as_deref())).await
     }
 
-    pub async fn cancel(&self, id: JobId, now: Timestamp) -> Result<Change> {
-        self.write(LockSet::Everything, move |db| sql::jobs::cancel(db, id, now)).await
+    /// In order, and many in each transaction.
+    pub async fn change_jobs(&self, verb: JobVerb, ids: &[JobId], now: Timestamp) -> Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        for some in ids.chunks(500).map(<[JobId]>::to_vec) {
+            let change = move |db: &Db| some.iter().map(|id| sql::jobs::change(db, verb, *id, now)).collect();
+            changes.append(&mut self.write(LockSet::Everything, change).await?);
+        }
+        Ok(changes)
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::agent::events::{Events, outgoing};
+use crate::agent::events::Events;
 use crate::effect::{JobContext, JobOutput, send};
 use crate::event::action::{CONSOLE, ChatMessage, Destination, Question, TERMINAL, offered};
 use crate::event::{Event, JobError, Text, Trust, names};
@@ -51,7 +51,7 @@ async fn pass_gates(events: &Events<'_>, destination: &Destination, text: &Text)
     let gates = [(names::REPLY_PAYLOAD_SENDING, "/payload/text"), (names::MESSAGE_SENDING, "/content")];
     for (gate, field) in gates.into_iter().skip(usize::from(!is_reply)) {
         let payload = || {
-            let message = outgoing(destination, &passed.as_ref().map_or_else(|| text.clone(), Text::outside));
+            let message = destination.outgoing(&passed.as_ref().map_or_else(|| text.clone(), Text::outside));
             let reply = || json!({ "payload": { "text": message["content"] }, "kind": "final", "channel": destination.channel, "to": message["to"] });
             if gate == names::MESSAGE_SENDING { message } else { reply() }
         };
@@ -128,7 +128,7 @@ fn sent(events: &Events, destination: &Destination, text: &Text, outcome: Result
     let payload = || {
         let id = outcome.ok().filter(|id| !id.is_null()).map(crate::lang::value::text);
         json!({
-            "to": outgoing(destination, text)["to"], "content": text.to_string(), "success": outcome.is_ok(), "error": outcome.err(),
+            "to": destination.outgoing(text)["to"], "content": text.to_string(), "success": outcome.is_ok(), "error": outcome.err(),
             "channelId": destination.channel, "messageId": id,
         })
     };

@@ -13,11 +13,12 @@ import { promisify } from "node:util";
 const TOKEN = "the-browser-test-token";
 
 async function startMocks(reply) {
-  const crm = { status: 200, calls: 0 };
+  const crm = { status: 200, calls: 0, bodies: [] };
   const server = createServer(async (request, response) => {
     const body = await text(request);
     if (request.url.startsWith("/crm")) {
       crm.calls += 1;
+      crm.bodies.push(body);
       return response.writeHead(crm.status).end();
     }
     const message = { role: "assistant", content: reply(body) };

@@ -2,8 +2,9 @@
 // Usage: node tests/browser/inspector.mjs BINARY [--screenshots DIR]
 
 import assert from "node:assert/strict";
+import { createHmac } from "node:crypto";
 import { existsSync } from "node:fs";
-import { writeFile } from "node:fs/promises";
+import { rm, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { delimiter, join, resolve } from "node:path";
 import { parseArgs } from "node:util";
@@ -33,11 +34,37 @@ const complaints = [];
 
 const see = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
 const gone = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor({ state: "detached" });
-const press = (name, scope = page) => scope.getByRole("button", { name, exact: true }).click();
+const buttonIn = (scope, name) => scope.getByRole("button", { name, exact: true });
 const visit = (name) => page.locator(".top nav a", { hasText: name }).click();
 const field = (name) => page.getByLabel(name, { exact: true }).and(page.locator("input, select, textarea"));
 const row = (...texts) => texts.reduce((rows, hasText) => rows.filter({ hasText }), page.locator(".master .event"));
 const job = (rule) => page.locator(".job", { has: page.locator("strong", { hasText: rule }) }).first();
+
+/** Then it takes the pointer away, as a list holds still under it. */
+async function press(name, scope = page) {
+  await buttonIn(scope, name).click();
+  await page.mouse.move(0, 0);
+}
+
+async function pressAndConfirm(name) {
+  page.once("dialog", (dialog) => dialog.accept());
+  await press(name);
+}
+
+async function replay() {
+  const original = page.url();
+  await pressAndConfirm("Replay");
+  await page.waitForURL((url) => url.href !== original);
+  await see("h2", "Replay of");
+}
+
+/** Saves a rule file beside the others, and waits until the gateway has taken or refused it. */
+async function saveRules(name, text) {
+  const reloads = () => gateway.log.filter((line) => /reloaded|reload refused/.test(line)).length;
+  const [before, file] = [reloads(), join(gateway.home, "rules", name)];
+  await (text === null ? rm(file) : writeFile(file, text));
+  while (reloads() === before) await page.waitForTimeout(50);
+}
 
 function sendRun(id, conclusion) {
   const workflow_run = { id, name: "Tests", conclusion, head_commit: { message: "Accept payments in francs" } };
@@ -49,6 +76,7 @@ function sendRun(id, conclusion) {
 async function look(name) {
   for (const [variant, size, colorScheme] of [
     ["phone", PHONE, "light"],
+    ["phone-dark", PHONE, "dark"],
     ["dark", DESKTOP, "dark"],
     ["light", DESKTOP, "light"],
   ]) {
@@ -195,11 +223,7 @@ const steps = {
   async "a replay makes a new event"() {
     await row("/github").click();
     await see(".answer");
-    const original = page.url();
-    page.once("dialog", (dialog) => dialog.accept());
-    await press("Replay");
-    await page.waitForURL((url) => url.href !== original);
-    await see("h2", "Replay of /github");
+    await replay();
     await see(".answer", "ci-failed missed on payload.workflow_run.conclusion");
   },
 
@@ -270,6 +294,120 @@ const steps = {
     await see(".story .step", "Posted Winter sale");
   },
 
+  async "under a preset, a silence names its option, and a replay shows the mend"() {
+    const preset = (bots) => `use: [{ preset: github, with: { path: repo, secret: s3cret-0123456789abcdef, agent: false,
+      batch: false, channel: console, bots: ${bots} } }]`;
+    await saveRules("preset.yaml", preset(false));
+    const body = JSON.stringify({
+      action: "created",
+      repository: { full_name: "acme/shop" },
+      sender: { login: "dependabot[bot]", type: "Bot" },
+      issue: { number: 7, title: "Bump the cart" },
+      comment: { body: "Rebased.", html_url: "https://example.com/7" },
+    });
+    const signature = `sha256=${createHmac("sha256", "s3cret-0123456789abcdef").update(body).digest("hex")}`;
+    const headers = { "x-github-event": "issue_comment", "x-hub-signature-256": signature };
+    assert.equal(await gateway.send("repo", body, headers), 200);
+    await visit("Events");
+    await row("Bump the cart").click();
+    await see(".answer code", "bots");
+    assert.equal(await row("/repo").count(), 1);
+    await look("preset-silent");
+    await saveRules("preset.yaml", preset(true));
+    await replay();
+    await see(".answer.good", "to console was sent");
+    await see(".gist", "Rebased.");
+    await look("preset-replayed");
+    await page.locator(".facts dd a").click();
+    await see(".answer code", "bots");
+    await see(".story .event", "replay");
+    assert.equal(await page.locator(".story .job").count(), 0);
+  },
+
+  async "under a batch, each event tells how the batch ended, and can mend it"() {
+    gateway.crm.status = 422;
+    await visit("Events");
+    await field("Outcome").selectOption("fired");
+    await gateway.send("stock", { item: "cup", title: "First of two" });
+    await gateway.send("uptime", { up: true });
+    await gateway.send("support", { priority: "urgent", text: "A later event" });
+    await row("A later event").waitFor();
+    await gateway.send("stock", { item: "jug", title: "Second of two" });
+    await row("First of two", "failed").click();
+    await see(".answer.bad", "422");
+    await look("batch-failed");
+    gateway.crm.status = 200;
+    await press("Retry", page.locator(".story .job"));
+    await see(".answer.good", "in a batch of 2");
+    await replay();
+    await see(".answer", "holds it for later");
+    await look("batch-replayed");
+  },
+
+  async "in a flow, the story names the step that failed, and the flow goes on from there"() {
+    gateway.crm.status = 422;
+    await gateway.send("refunds", { order: 17, title: "Order 17" });
+    await visit("Events");
+    await row("Order 17", "failed").click();
+    await see(".answer.bad", "The flow of refund is dead");
+    await see(".step .notice", "422");
+    await look("flow-dead");
+    gateway.crm.status = 200;
+    await press("Retry", page.locator(".story [data-flow]"));
+    await see(".story .step", "Refunded 17");
+    await see(".answer.good");
+    await replay();
+    await see(".story .step", "Refunded 17");
+    assert.equal(await page.locator(".story [data-flow]").count(), 1);
+    await look("flow-replayed");
+  },
+
+  async "dead jobs come in pages, hold still under the pointer, and are retried in their order"() {
+    const rows = Array.from({ length: 110 }, (_, at) => at);
+    gateway.crm.status = 422;
+    await gateway.send("import", { rows });
+    await page.goto(`${gateway.url}/inspector/#/queue?state=dead`);
+    await see(".tabs [aria-current] .tally", "110");
+    await see("a", "Older");
+    await page.getByRole("link", { name: "Older" }).click();
+    await see("a", "Newest");
+    const jobs = page.locator("[data-job]");
+    assert.equal(await jobs.count(), 10);
+    await look("queue-older");
+
+    const dismiss = await buttonIn(jobs.first(), "Dismiss").boundingBox();
+    await page.mouse.click(dismiss.x + 5, dismiss.y + 5);
+    await see(".job.changed");
+    await see("#dead", "109");
+    await page.mouse.click(dismiss.x + 5, dismiss.y + 5);
+    assert.equal(await jobs.count(), 10);
+    await page.mouse.move(0, 0);
+    await gone(".job.changed");
+    assert.equal(await jobs.count(), 9);
+
+    Object.assign(gateway.crm, { status: 200, bodies: [] });
+    await pressAndConfirm("Retry all dead jobs");
+    await see("#toast", "109 jobs retried.");
+    while (gateway.crm.bodies.length < 109) await page.waitForTimeout(50);
+    assert.deepEqual(gateway.crm.bodies.map(Number), rows.toSpliced(9, 1));
+  },
+
+  async "the banner has warnings, and a refused save's problems before them"() {
+    await saveRules("warned.yaml", "rules: [{ match: { event: 'custom:never' }, actions: [] }]");
+    await page.locator("#banner summary", { hasText: "1 warning" }).click();
+    await see("#banner pre", "no rule emits");
+    await saveRules("typo.yaml", "rules: [{ macth: {} }, { mtach: {} }]");
+    await see("#banner", "The last reload was refused");
+    assert.match(
+      await page.locator("#banner pre").innerText(),
+      /^error: .*macth.*\nerror: .*mtach.*\nwarning: .*emits/,
+    );
+    await look("banner");
+    await saveRules("typo.yaml", null);
+    await saveRules("warned.yaml", null);
+    await gone("#banner .notice");
+  },
+
   async "the playground takes the results of steps"() {
     await visit("Playground");
     const steps = [
@@ -287,9 +425,15 @@ const steps = {
     await visit("Events");
     await row("/github", "unmatched").first().click();
     await page.getByRole("link", { name: "Open in playground" }).click();
+    await see("button", "Start a rule from this event");
+    assert.match(await field("Rules").inputValue(), /"id":"fetch"/, "the draft is lost");
+    await press("Start a rule from this event");
     await see(".answer", "Would fire my-rule");
     assert.match(await field("Payload").inputValue(), /acme\/shop/);
     assert.match(await page.getByLabel("Headers").inputValue(), /^x-github-event: workflow_run$/m);
+    assert.match(await page.getByLabel("Headers").inputValue(), /^content-type: application\/json$/m);
+    await page.getByText("As test").click();
+    await see("pre.code", 'payload: {"action":"completed"}');
     await look("playground");
     const starter = await field("Rules").inputValue();
     await tryRules(starter.replace('action: "completed"', "workflow_run.conclusoin: cancelled"));

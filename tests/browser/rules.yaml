@@ -60,3 +60,23 @@ rules:
         ask: { channel: console, text: "Post {{title}}?", choices: [post, drop] }
       - when: steps.answer == "post"
         send: { channel: console, text: "Posted {{title}}" }
+
+  - id: stock
+    match: { path: stock }
+    batch: { window: 1h, max: 2 }
+    actions:
+      - http: { url: "${CRM_URL}/crm", body: "{{#each @batch}}{{item}} {{/each}}" }
+
+  - id: refund
+    match: { path: refunds }
+    steps:
+      - id: book
+        http: { url: "${CRM_URL}/crm", json: "{{order}}" }
+      - send: { channel: console, text: "Refunded {{order}}" }
+
+  - id: import
+    match: { path: import }
+    forEach: rows
+    concurrency: 1
+    actions:
+      - http: { url: "${CRM_URL}/crm", json: "{{rows[0]}}" }

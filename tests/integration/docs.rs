@@ -36,6 +36,15 @@ fn every_preset_has_tests_and_passes_them() {
     );
 }
 
+#[test]
+fn the_examples_that_are_too_small_for_the_docs_pass_their_tests() {
+    check_each(
+        &rule_files("tests/fixtures/examples"),
+        |file| file.display().to_string(),
+        |file| assert_tests_pass(&Gateway::bare(), file),
+    );
+}
+
 struct Block {
     place: String,
     /// The words after the opening fence.

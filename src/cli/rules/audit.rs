@@ -29,22 +29,23 @@ fn print(entry: &Entry) -> std::io::Result<()> {
     let mut rules = IndexMap::<_, IndexSet<&str>>::new();
     for reach in &entry.reaches {
         rules
-            .entry((reach.kind, &reach.name, reach.is_chosen))
+            .entry((reach.kind, &reach.name, reach.is_chosen, reach.is_by_heartbeat))
             .or_default()
             .extend(reach.via.last().map(|rule| &**rule));
     }
-    for ((kind, name, is_chosen), rules) in rules {
+    for ((kind, name, is_chosen, is_by_heartbeat), rules) in rules {
+        let later = if is_by_heartbeat { ", through a heartbeat" } else { "" };
         let chosen = if is_chosen { ", as the event says" } else { "" };
-        line(kind, &format!("{name}{chosen}  ({})", Vec::from_iter(rules).join(", ")))?;
+        line(kind, &format!("{name}{chosen}{later}  ({})", Vec::from_iter(rules).join(", ")))?;
     }
     let cost = match (entry.calls_per_hour, entry.tokens_per_hour) {
         (Most::NONE, _) => "no model call".into(),
         (Most::Of(calls), Most::Of(tokens)) => format!("at most {} and {tokens} tokens", count(calls, "model call")),
         (_, Most::Of(tokens)) => format!("at most {tokens} tokens"),
-        _ if entry.unbounded.iter().all(|rule| rule.starts_with('/')) => "unbounded".into(),
-        _ => format!("unbounded; a `limit` of `runs` with no `key` would bound {}", entry.unbounded.join(", ")),
+        _ => "unbounded".into(),
     };
     line("an hour", &cost)?;
+    entry.costs.iter().try_for_each(|reckoning| line("", reckoning))?;
     entry.warnings.iter().try_for_each(|warning| say!("  {} {}", paint(CAUTION, "warning:"), inert(warning)))?;
     say!("")
 }

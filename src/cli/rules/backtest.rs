@@ -18,7 +18,8 @@ use crate::event::{Action, EventId, names};
 use crate::lang::clock::moment;
 use crate::lang::value::count;
 use crate::pipeline::{Engine, Forecast, Mode, Pretence, Processed, ReleasedGroup};
-use crate::store::{REDELIVERY, Recorded, RecordedRun, Retention, Store};
+use crate::rule::Rule;
+use crate::store::{EventSummary, REDELIVERY, RecordedRun, Retention, Store};
 
 /// How many events pass between two clean-ups of the scratch store.
 const TIDY_EVERY: u64 = 20_000;
@@ -113,6 +114,8 @@ struct Ledger {
     dropped: u32,
     /// Flows that came to a step whose result the history does not have.
     unjudged: usize,
+    /// Events whose outcome rests on what the history does not have. They count as they were recorded.
+    unjudged_events: usize,
     listed: Vec<Changed>,
 }
 
@@ -149,10 +152,16 @@ impl Ledger {
         }
     }
 
-    fn add_before(&mut self, engine: &Engine, Recorded { summary, runs, .. }: &Recorded) {
-        summary.rules.iter().for_each(|rule| self.of(rule).before.matches += 1);
+    /// Counts what it did then, on one side of the comparison.
+    fn add_recorded(
+        &mut self,
+        engine: &Engine,
+        (summary, runs): (&EventSummary, &[RecordedRun]),
+        side: fn(&mut Comparison) -> &mut Cost,
+    ) {
+        summary.rules.iter().for_each(|rule| side(self.of(rule)).matches += 1);
         for RecordedRun { rule, bytes, reported } in runs {
-            let before = &mut self.of(rule).before;
+            let before = side(self.of(rule));
             let Some((model, usage)) = reported else {
                 before.add_unreported(engine.model_of(None), *bytes);
                 continue;
@@ -165,17 +174,34 @@ impl Ledger {
         }
     }
 
-    fn add_after(&mut self, engine: &Engine, then: crate::store::EventSummary, now: &Processed, most_listed: usize) {
+    fn add_after(
+        &mut self,
+        engine: &Engine,
+        (then, runs): (EventSummary, &[RecordedRun]),
+        now: &Processed,
+        most_listed: usize,
+    ) {
         let (matched, outcome) = (now.plan.matched_rules(), now.outcome().into());
-        matched.iter().for_each(|rule| self.of(rule).after.matches += 1);
-        self.add_runs(engine, now);
         // Whether a match was held, and what became of it, shows in the runs.
         fn settled(outcome: &str) -> &str {
             if matches!(outcome, "held" | "dropped") { "fired" } else { outcome }
         }
         // A chat message is answered whatever the rules say.
         let is_chat = then.name == "message:received";
-        if (is_chat || settled(&then.outcome) == settled(outcome)) && then.rules.iter().eq(matched.iter()) {
+        let is_same = (is_chat || settled(&then.outcome) == settled(outcome)) && then.rules.iter().eq(matched.iter());
+        // The history has a gate's event as the gate left it, and has nothing of what a script or a `consult` fetched.
+        let was_changed = |id: &String| engine.rules.rule(id).is_some_and(Rule::changes_things);
+        let is_unknown = names::is_awaited(&then.name) && then.rules.iter().any(was_changed)
+            || !now.script_log.notes.is_empty()
+            || !now.script_log.refused.is_empty()
+                && (now.plan.faults().next().is_some() || then.rules.iter().eq(matched.iter()));
+        if is_unknown && !is_same {
+            self.unjudged_events += 1;
+            return self.add_recorded(engine, (&then, runs), |costs| &mut costs.after);
+        }
+        matched.iter().for_each(|rule| self.of(rule).after.matches += 1);
+        self.add_runs(engine, now);
+        if is_same {
             return;
         }
         self.changed += 1;
@@ -208,7 +234,7 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
     let (mut clock, mut next_due): (Option<Timestamp>, Option<Timestamp>) = (None, None);
     while let Some((chunk, share)) = chunks.recv().await {
         for recorded in chunk.into_iter().filter(|recorded| recorded.summary.reason.as_deref() != Some(REDELIVERY)) {
-            ledger.add_before(&engine, &recorded);
+            ledger.add_recorded(&engine, (&recorded.summary, &recorded.runs), |costs| &mut costs.before);
             let from = clock.unwrap_or(recorded.event.time);
             let now = from.max(recorded.event.time);
             if clock.is_none() || next_due.is_some_and(|due| due <= now) {
@@ -226,7 +252,7 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
             if concerns_flows || processed.receipt.firings.iter().any(|firing| firing.is_held() || firing.is_watched) {
                 next_due = engine.next_due(now).await?;
             }
-            ledger.add_after(&engine, recorded.summary, &processed, limit);
+            ledger.add_after(&engine, (recorded.summary, &recorded.runs), &processed, limit);
             ledger.events += 1;
             if ledger.events.is_multiple_of(TIDY_EVERY) {
                 scratch.forget_jobs().await?;
@@ -249,13 +275,20 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
             "events": ledger.events,
             "rules": Vec::from_iter(rules),
             "stillHeld": still_held,
-                        "dropped": ledger.dropped,
+            "dropped": ledger.dropped,
+            "eventsNotJudged": ledger.unjudged_events,
             "flowsNotJudged": ledger.unjudged,
             "changedCount": ledger.changed,
             "changed": ledger.listed,
         }))?;
     } else {
         print(&ledger, still_held)?;
+        if ledger.unjudged_events > 0 {
+            let events = count(ledger.unjudged_events, "event");
+            say!(
+                "Not judged, and counted as recorded: {events} that a gate had changed, or for which a script or a `consult` would have to call out."
+            )?;
+        }
         if ledger.unjudged > 0 {
             let flows = crate::lang::value::count(ledger.unjudged, "flow");
             say!(

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, ensure};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ use super::coverage::Coverage;
 use super::expect::{self, Difference};
 use super::explain;
 use super::live::Live;
-use crate::cli::output::{BAD, BOLD, DIM, GOOD, inert, paint, print_json, say};
+use crate::cli::output::{BAD, BOLD, CAUTION, DIM, GOOD, inert, paint, print_json, say};
 use crate::config::Snapshot;
 use crate::diag::{Problems, Severity};
 use crate::document::{Node, Spanned};
@@ -34,6 +34,11 @@ struct Outcome {
 }
 
 impl Outcome {
+    /// What the test took for granted, or would not show: a pass must not say more than it has tried.
+    fn caveats(&self) -> IndexSet<&String> {
+        self.reports.iter().flat_map(|report| &report.script_log.notes).collect()
+    }
+
     /// A report for each, so that a rule that fires twice is listed twice.
     fn add_released(&mut self, rules: &RuleSet, released: &[crate::pipeline::ReleasedGroup]) {
         for released in released {
@@ -66,8 +71,12 @@ pub async fn run(
                 say!("{}", paint(BOLD, &test.span.file.name))?;
             }
             print(&name, test, &outcome, &snapshot.rules)?;
+            for caveat in outcome.iter().flat_map(Outcome::caveats) {
+                say!("      {} {}", paint(CAUTION, "note:"), inert(caveat))?;
+            }
         }
         let error = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        let notes = json!(outcome.as_ref().map(Outcome::caveats).unwrap_or_default());
         let differences = outcome.ok().map(|outcome| outcome.differences);
         results.push(json!({
             "name": name,
@@ -75,6 +84,7 @@ pub async fn run(
             "passed": passed,
             "error": error,
             "differences": differences,
+            "notes": notes,
         }));
     }
     let failed = results.iter().filter(|result| result["passed"] == false).count();
@@ -154,6 +164,7 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec, live: Option
         // What a limit lets through at once belongs to this event.
         engine.advance_clock(time, Some(time)).await?.iter().for_each(|released| report.add_release(rules, released));
         count_pending(&store, &mut report).await?;
+        report.pass_gates(engine).await?;
         if let Some(expected) = &step.expect
             && test.events.is_some()
         {
@@ -176,6 +187,7 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec, live: Option
     outcome.add_released(rules, &passed);
     for report in &mut outcome.reports {
         report.await_flow(&store).await?;
+        report.pass_gates(engine).await?;
     }
     for (position, report, wanted) in later_statuses {
         let found = outcome.reports[report].status;
@@ -299,11 +311,12 @@ fn print(
     // Why the rules that the test names did not fire; if it names none, why those for its path did not.
     let ids = test.expect.as_ref().and_then(|expected| expected.rules.as_deref()).unwrap_or_default();
     let named = Vec::from_iter(ids.iter().map(|id| id.as_str()));
-    for report in
-        outcome.reports.iter().filter(|report| named.is_empty() || named.iter().any(|id| !report.rules.contains(*id)))
-    {
+    let fired = |id: &str| outcome.reports.iter().filter(|report| report.rules.contains(id)).count();
+    let is_missing = |id: &&str| fired(id) < named.iter().filter(|other| *other == id).count();
+    let missing = Vec::from_iter(named.iter().copied().filter(is_missing));
+    for report in &outcome.reports {
         explain::print_unfired(report, rules, &|miss| {
-            named.contains(&&*miss.rule) || named.is_empty() && miss.field != "path" && miss.field != "event"
+            missing.contains(&&*miss.rule) || named.is_empty() && miss.field != "path" && miss.field != "event"
         })?;
     }
     Ok(())

@@ -174,7 +174,7 @@ fn words(fixed: &str, rest: &[&str]) -> Vec<String> {
 /// Whether a rule file takes the mail, with no need of the config's `hooks.token`.
 fn has_own_secret(snapshot: &Snapshot) -> bool {
     let endpoint = snapshot.routes.endpoints.get("gmail");
-    endpoint.is_some_and(|endpoint| endpoint.verifier.is_some() && !endpoint.borrows_hook_token)
+    endpoint.is_some_and(|endpoint| endpoint.own_verifier().is_some())
 }
 
 /// The project, if it names one, and the name.

@@ -63,6 +63,12 @@ pub struct Destination {
 }
 
 impl Destination {
+    /// The payload of `message_sending`.
+    pub fn outgoing(&self, text: &Text) -> Value {
+        let to = self.to.as_ref().map_or(self.channel.clone(), Text::to_string);
+        json!({ "to": to, "content": text.to_string(), "metadata": { "channel": self.channel } })
+    }
+
     pub fn new(channel: impl Into<String>, to: Option<Text>) -> Self {
         Self { channel: channel.into(), to, thread: None, mention: Vec::new() }
     }

@@ -126,6 +126,15 @@ impl Template {
         of_steps.map(|field| (field.root == Root::Errors, field.path.0.as_slice()))
     }
 
+    /// The variables that it reads, each with whether it has left out the `@` of `@vars`.
+    pub fn variables(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.fields().filter_map(|field| match (field.root, &field.path.0[..]) {
+            (Root::Vars, [name, ..]) => Some((name.as_str(), false)),
+            (Root::Payload, [_, name, ..]) if field.written.starts_with("vars.") => Some((name.as_str(), true)),
+            _ => None,
+        })
+    }
+
     /// Whatever a block's item gives was read as a field first.
     pub fn select(&self, selection: &mut Selection) {
         for field in self.fields() {

@@ -150,7 +150,13 @@ impl JobTemplate for HttpTemplate {
     /// Only the host, as the rest of a URL may be a secret.
     fn target(&self) -> Target {
         let host = pattern!(r"^\s*(?:\w+://(?:[^/?#]*@)?)?([^/?#]*)").captures(&self.url.source);
-        Target::Host(host.map(|found| found[1].to_owned()).unwrap_or_default())
+        let is_fixed = self.url.is_fixed()
+            && self.headers.iter().all(|(_, value)| value.is_fixed())
+            && self.body.as_ref().is_none_or(|body| match body {
+                ContentTemplate::Text(text) => text.is_fixed(),
+                ContentTemplate::Json(json) => json.is_fixed(),
+            });
+        Target::Host(host.map(|found| found[1].to_owned()).unwrap_or_default(), !is_fixed)
     }
 
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {

@@ -95,7 +95,21 @@ pub enum WaitTemplate {
 pub struct QuestionTemplate {
     message: SendTemplate,
     pub choices: Vec<String>,
-    timeout: Duration,
+    pub timeout: Duration,
+}
+
+impl WaitTemplate {
+    /// How far apart two flows can begin to wait, and still go on together. `None` if there is no bound.
+    pub fn gathers_for(&self) -> Option<Duration> {
+        match self {
+            Self::Delay(delay) => delay.is_fixed().then_some(Duration::ZERO),
+            // The day on which the clocks go back has 25 hours.
+            Self::Until(time) => {
+                crate::pattern!(r"^\s*\d\d?:\d\d\s*$").is_match(&time.source).then_some(Duration::from_hours(25))
+            }
+            Self::Event(_, timeout) => Some(*timeout),
+        }
+    }
 }
 
 pub fn parse_period(text: &str) -> Result<Duration, String> {

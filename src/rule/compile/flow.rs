@@ -14,6 +14,7 @@ use crate::rule::actions::{ActionSpec, ActionTemplate};
 use crate::rule::spec::{OnError, SingletonSpec};
 use crate::rule::step::{Step, StepSpec, StepTerms};
 use crate::rule::storm::Storm;
+use crate::rule::target::Target;
 
 const MAX_STEPS: usize = 100;
 /// For a step whose failure the flow goes on from, or that a sender waits for.
@@ -105,7 +106,8 @@ impl Compiler<'_> {
     fn shape_of(&self, action: &ActionTemplate) -> ResultShape {
         match action {
             ActionTemplate::Agent(_) if self.context.policy.has_upstream => ResultShape::Upstreams,
-            ActionTemplate::Agent(run) => run.fixed.form.clone().map_or(ResultShape::Any, ResultShape::Form),
+            ActionTemplate::Agent(run) => run.fixed.form.clone().map_or(ResultShape::Text, ResultShape::Form),
+            ActionTemplate::Job(job) if matches!(job.target(), Target::Program(_)) => ResultShape::Text,
             ActionTemplate::Question(question) if !question.choices.is_empty() => {
                 ResultShape::Choice(question.choices.clone())
             }

@@ -1,4 +1,4 @@
-//! Checks what templates and Rhai read of a flow's earlier steps.
+//! Checks what templates and Rhai read of a flow's earlier steps, and of the rule's variables.
 
 use std::collections::HashSet;
 
@@ -9,6 +9,10 @@ use crate::diag::{Diagnostic, Span};
 use crate::event::form::{FieldKind, Form};
 use crate::lang::template::Template;
 use crate::pattern;
+use crate::rule::matcher::Matcher;
+
+/// What a template or Rhai can read of a text as if it were a field.
+const OF_TEXT: [&str; 5] = ["length", "len", "is_empty", "bytes", "chars"];
 
 /// What is known at load of a step's result.
 pub enum ResultShape {
@@ -16,6 +20,7 @@ pub enum ResultShape {
     Form(Form),
     Choice(Vec<String>),
     Boolean,
+    Text,
     /// An upstream OpenClaw does not tell its reply.
     Upstreams,
 }
@@ -78,6 +83,10 @@ impl Earlier {
                 return Err(Diagnostic::error("upstream", format!("OpenClaw does not tell the reply of `{id}`")));
             }
             Some(ResultShape::Form(form)) => form.0.iter().map(|field| field.name.as_str()).collect(),
+            Some(ResultShape::Text) if fields.first().is_some_and(|field| !OF_TEXT.contains(&field.as_str())) => {
+                let help = "if it is JSON, parse it with `fromJson`; an `agent` step can have an `output`";
+                return Err(problem(format!("the result of `{id}` is a text, which has no fields")).help(help));
+            }
             Some(_) => Vec::new(),
         };
         if let Some(field) = fields.first().filter(|field| !known.is_empty() && !known.contains(&field.as_str())) {
@@ -114,6 +123,32 @@ impl Earlier {
 }
 
 impl Compiler<'_> {
+    /// Besides those under `vars`, a rule has the named groups of its regexes, and what `runs` and a transform give.
+    pub(super) fn check_variables(&mut self, mut declared: Vec<String>, matcher: &Matcher, has_transform: bool) {
+        declared.extend(has_transform.then(|| "transform".into()));
+        let conditions = std::cell::LazyCell::new(|| matcher.wanted().to_string());
+        for (name, lacks_sign) in std::mem::take(&mut self.variables) {
+            let is_known = declared.contains(&name)
+                || conditions.contains(&format!("<{}>", name.value))
+                || ["command", "unclear"].contains(&name.as_str())
+                    && ["\"runs\"", "\"unclear\""].iter().any(|operator| conditions.contains(operator));
+            let name_of = &name.value;
+            let problem = match (lacks_sign, is_known) {
+                (false, false) => {
+                    Diagnostic::warning("unknown-variable", format!("this rule has no variable `{name_of}`"))
+                        .suggest(name_of, declared.iter().map(String::as_str))
+                }
+                (true, true) => Diagnostic::warning(
+                    "unknown-variable",
+                    format!("`{{{{vars.{name_of}}}}}` reads a field of the payload"),
+                )
+                .help(format!("for the rule's variable, write `{{{{@vars.{name_of}}}}}`")),
+                _ => continue,
+            };
+            self.problems.push(problem.at(&name.span));
+        }
+    }
+
     pub(super) fn check_template_reads(&mut self, template: &Template, span: &Span) {
         let source = &template.source;
         if !may_read_steps(source) {

@@ -61,6 +61,8 @@ pub struct Compiler<'a> {
     pub commands: Vec<String>,
     /// The first variable that its conditions or changes name, and that is not set.
     pub unset: Option<Name>,
+    /// What its templates read of `@vars`, each with whether the `@` is left out.
+    pub variables: Vec<(Name, bool)>,
 }
 
 pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) -> Vec<Rule> {
@@ -87,6 +89,7 @@ pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) 
             list: None,
             commands: Vec::new(),
             unset: None,
+            variables: Vec::new(),
         };
         let ((spec, without_list), digest, mut recalls) = match entry {
             RuleEntry::Rule(spec, digest, recalls) => ((*spec, WithoutList::Miss), digest, recalls),
@@ -162,6 +165,7 @@ impl Compiler<'_> {
         self.hears_webhooks =
             events.iter().any(|name| name == "webhook" || name.starts_with("custom") || name.starts_with("job"));
 
+        let declared = Vec::from_iter(spec.vars.iter().flatten().map(|(name, _)| name.clone()));
         let vars = spec.vars.into_iter().flatten();
         let vars = vars.filter_map(|(name, source)| Some((name, self.expression(&source, false)?))).collect();
         let dedupe = on(spec.dedupe).map(|dedupe| Dedupe {
@@ -220,6 +224,7 @@ impl Compiler<'_> {
                 other => matches!(other, Test::Event(_)),
             });
         }
+        self.check_variables(declared, &matcher, transform.is_some());
         let emits_payload = steps.iter().any(|step| matches!(step.action, ActionTemplate::Emit(_, None)));
         if transform.is_some() || emits_payload {
             self.selection.add(&[]);
@@ -308,6 +313,8 @@ impl Compiler<'_> {
         let template = Template::compile(source, &source.span, self.dialect, self.context.library, &mut self.problems)?;
         template.select(&mut self.selection);
         self.check_template_reads(&template, &source.span);
+        let spanned = |name: &str| Spanned { value: name.to_owned(), span: source.span.clone() };
+        self.variables.extend(template.variables().map(|(name, lacks_sign)| (spanned(name), lacks_sign)));
         self.reads_event |= template.reads_event();
         self.reads_batch |= template.field_names().any(|field| field.starts_with("@batch"));
         if let Some(rest) = template.field_names().find_map(|field| field.strip_prefix("body.")) {

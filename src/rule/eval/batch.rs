@@ -41,10 +41,12 @@ impl Renderer<'_> {
         }
         let Scope { steps, errors, .. } = *self.scope;
         let scope = Scope { batch, vars: latest.vars.clone(), steps, errors, ..*latest };
-        let mut inner = Renderer { scope: &scope, overrides: joined.as_ref(), empty: Vec::new(), bytes: 0, ..*self };
+        let mut inner =
+            Renderer { scope: &scope, overrides: joined.as_ref(), empty: Vec::new(), bytes: 0, pieces: 0, ..*self };
         let result = work(&mut inner);
         self.empty.append(&mut inner.empty);
         self.bytes += inner.bytes;
+        self.pieces += inner.pieces;
         result
     }
 

@@ -20,10 +20,6 @@ use crate::rule::actions::Effect;
 use crate::rule::render::Renderer;
 use crate::rule::transform::Draft;
 
-pub const MAX_FIRINGS: usize = 100_000;
-const MAX_JOBS: usize = 200_000;
-const MAX_RENDERED_BYTES: usize = 64 << 20;
-
 /// How far a firing has come.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Progress {
@@ -58,21 +54,6 @@ pub fn with_recalled<T>(
 }
 
 impl Evaluation<'_> {
-    /// The limit that the plan has passed, if any.
-    pub fn excess(&self) -> Option<Fault> {
-        let why = match () {
-            () if self.plan.firings.len() > MAX_FIRINGS => {
-                format!("one event may fire at most {MAX_FIRINGS} times, with what it emits")
-            }
-            () if self.jobs > MAX_JOBS => format!("one event may make at most {MAX_JOBS} jobs"),
-            () if self.rendered_bytes > MAX_RENDERED_BYTES => {
-                "one event's actions, and what it emits, may hold at most 64 MiB in all".into()
-            }
-            () => return None,
-        };
-        Some(Fault::Refused(why))
-    }
-
     pub fn fire(&mut self, rule: &Rule, subject: &Subject, scope: &Scope, item: Option<Item>) -> Result<(), Fault> {
         if let Some(why) = &rule.broken {
             return Err(Fault::Error(why.clone()));
@@ -88,6 +69,7 @@ impl Evaluation<'_> {
             }));
             let firing = Firing::new(rule.id.clone(), rule.key.clone(), subject.event.lineage.clone());
             self.plan.firings.push(Firing { item, emitted: subject.emitted, sighting, ..firing });
+            self.size.holds_and_flows += 1;
             return Ok(());
         }
         let overrides = self.transformed(rule, scope, item.as_ref().map(|item| item.index))?;
@@ -138,10 +120,11 @@ impl Evaluation<'_> {
         let flow = flow.filter(|_| hold.as_ref().is_none_or(|hold| hold.only_limit.is_some()));
         let firing = Firing::new(rule.id.clone(), rule.key.clone(), lineage);
         let jobs = effects.iter().filter(|(_, effect)| matches!(effect, Effect::Queue(_))).count();
-        self.jobs += jobs;
+        self.size.jobs += jobs;
+        self.size.holds_and_flows += usize::from(is_held) + usize::from(flow.is_some());
         if is_held || flow.is_some() {
             // They are stored with it.
-            self.rendered_bytes += scope.vars.to_string().len();
+            self.size.text_bytes += scope.vars.to_string().len();
         }
         self.plan.firings.push(Firing {
             item,
@@ -175,6 +158,7 @@ impl Evaluation<'_> {
                         memory::plan(&change, &firing.lineage.provenance);
                     }
                     firing.memory.push(change);
+                    self.size.memory_changes += 1;
                 }
                 Effect::Queue(_) | Effect::Emit(..) | Effect::Memory(_) | Effect::Nothing => {}
                 // Only a flow has these.
@@ -217,7 +201,7 @@ impl Evaluation<'_> {
         let whole = &scope.event.payload;
         let payload =
             if Arc::ptr_eq(scope.payload, whole.view()) { whole.bytes() } else { scope.payload.to_string().into() };
-        self.rendered_bytes += item.map_or(0, |_| payload.len());
+        self.size.text_bytes += item.map_or(0, |_| payload.len());
         let key = CallKey { rule: rule.id.clone(), step: usize::MAX, item, payload };
         let answer = self.ask(key, || ExternalCall::Transform(script.clone())).unwrap_or(Ok(Some(Value::Null)));
         match answer.map_err(|why| Fault::Error(format!("the transform failed: {why}")))? {
@@ -255,7 +239,8 @@ impl Evaluation<'_> {
         };
         let hold =
             (rule.storm.is_on() && progress == Progress::New).then(|| rule.storm.hold(&mut renderer)).transpose();
-        self.rendered_bytes += renderer.bytes;
+        self.size.text_bytes += renderer.bytes;
+        self.size.text_pieces += renderer.pieces;
         for field in renderer.empty {
             if !self.plan.empty.iter().any(|known| known.rule == rule.id && known.field == field) {
                 self.plan.empty.push(EmptyField { rule: rule.id.clone(), field, emitted: subject.emitted });
@@ -326,7 +311,7 @@ impl Evaluation<'_> {
             session_key: source.session_key.clone(),
             ..Event::new(name, source.time, payload, self.plan.firings[by].lineage.clone())
         };
-        self.rendered_bytes += event.payload.json().len();
+        self.size.text_bytes += event.payload.json().len();
         let kept = Event { payload: event.payload.without_tree(), ..event.clone() };
         self.plan.emitted.push(Emitted { event: kept, by: Some(by), part });
         self.dispatch(&event, Some(self.plan.emitted.len() - 1));

@@ -188,7 +188,7 @@ impl Evaluation<'_> {
 }
 
 impl Rule {
-    pub(in crate::rule) fn changes_things(&self) -> bool {
+    pub fn changes_things(&self) -> bool {
         self.steps.iter().any(|step| step.action.changes_payload())
     }
 }

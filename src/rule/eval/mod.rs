@@ -6,6 +6,7 @@ mod fire;
 mod flow;
 mod gate;
 mod resume;
+mod size;
 mod unreached;
 
 use std::collections::{BTreeSet, HashMap};
@@ -13,7 +14,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use self::fire::MAX_FIRINGS;
+use self::size::{MAX_FIRINGS, Size};
 use super::matcher::{Stage, miss};
 use super::{ForEach, Rule, RuleSet, WithoutList};
 use crate::event::call::{CallKey, CallResult, CallResults, ExternalCall};
@@ -26,6 +27,9 @@ use crate::lang::value::abbreviated;
 /// How many rules may follow one another, through `emit` and job events.
 const MAX_CHAIN: usize = 8;
 
+/// Beyond so many verdicts, misses are not noted. The history keeps far fewer.
+const MAX_VERDICTS: usize = 100_000;
+
 impl RuleSet {
     pub fn evaluate(&self, event: &Event) -> Plan {
         self.evaluate_with(event, &CallResults::new(), true)
@@ -37,7 +41,8 @@ impl RuleSet {
         if let Some(plan) = direct::plan(event, &self.policy) {
             return plan;
         }
-        let mut evaluation = Evaluation { may_skip, ..Evaluation::new(self, results) };
+        let size = Size { payload_weight: event.payload.weight(), ..Size::default() };
+        let mut evaluation = Evaluation { may_skip, size, ..Evaluation::new(self, results) };
         if names::is_awaited(&event.name) {
             evaluation.decide(event);
             join_siblings(event, &mut evaluation.plan);
@@ -91,8 +96,7 @@ pub(super) struct Evaluation<'a> {
     room: batch::MessageRoom<'a>,
     /// Whether rules that the index rules out go untried, and so unexplained.
     pub may_skip: bool,
-    pub rendered_bytes: usize,
-    pub jobs: usize,
+    size: Size,
 }
 
 /// One event on its way down the rules.
@@ -131,15 +135,7 @@ pub(super) fn chain_end(rule: &Rule, event: &Event) -> Option<String> {
 
 impl<'a> Evaluation<'a> {
     pub fn new(rules: &'a RuleSet, results: &'a CallResults) -> Self {
-        Self {
-            rules,
-            results,
-            plan: Plan::default(),
-            room: &|_| usize::MAX,
-            may_skip: true,
-            rendered_bytes: 0,
-            jobs: 0,
-        }
+        Self { rules, results, plan: Plan::default(), room: &|_| usize::MAX, may_skip: true, size: Size::default() }
     }
 
     pub fn dispatch(&mut self, event: &Event, emitted: Option<usize>) {
@@ -189,7 +185,9 @@ impl<'a> Evaluation<'a> {
     }
 
     pub fn note(&mut self, rule: &Rule, subject: &Subject, item: Option<usize>, finding: Finding) {
-        self.plan.verdicts.push(Verdict { rule: rule.id.clone(), item, emitted: subject.emitted, finding });
+        if self.plan.verdicts.len() < MAX_VERDICTS || !matches!(finding, Finding::NoMatch(_)) {
+            self.plan.verdicts.push(Verdict { rule: rule.id.clone(), item, emitted: subject.emitted, finding });
+        }
     }
 
     pub fn note_taken(&mut self, rule: &Rule, position: usize) {
@@ -246,6 +244,10 @@ impl<'a> Evaluation<'a> {
         let positions = subject.positions.remove(&for_each.written).unwrap_or_else(|| (0..items.len()).collect());
         let (mut rest, mut rest_positions) = (Vec::new(), Vec::new());
         for (item, index) in items.into_iter().zip(positions) {
+            // The event is refused, and a fault for each further item would only add to its size.
+            if self.excess().is_some() && subject.event.request.is_some() {
+                break;
+            }
             swap(subject, vec![item]);
             let item = Some(Item { field: for_each.written.clone(), index });
             // A bad item is recorded, and is not handed on as if it had not matched.
@@ -281,7 +283,7 @@ impl<'a> Evaluation<'a> {
                 let (is_cancel, emitted) = (listening.is_cancel, subject.emitted);
                 let signal = |key| crate::event::flow::Signal { key, is_cancel, emitted, item: item.clone() };
                 self.plan.signals.extend(listening.keys(&scope).into_iter().map(signal));
-                Ok(None)
+                self.excess().map_or(Ok(None), Err)
             }
             Ok(None) => self.fire(rule, subject, &scope, item).map(|()| None),
             other => other.map_err(Fault::Error),

@@ -18,6 +18,7 @@ use tokio::sync::oneshot;
 
 use super::connections::Peer;
 use super::{Server, throttle, webhook};
+use crate::diag::{Diagnostic, Severity};
 use crate::inbound::{Head, Refusal};
 use crate::metrics::METRICS;
 
@@ -68,6 +69,16 @@ pub(super) fn routes(server: &Arc<Server>) -> Router<Arc<Server>> {
         .route("/api/stop", post(|State(server): Shared| async move { order(&server, Order::Stop).await }))
         .route("/api/restart", post(restart))
         .route_layer(middleware::from_fn_with_state(server.clone(), authenticate))
+}
+
+/// The extractors refuse in plain text.
+pub(super) async fn errors_as_json(response: Response) -> Response {
+    let (status, kind) = (response.status(), response.headers().get(http::header::CONTENT_TYPE));
+    if !status.is_client_error() || !kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/plain")) {
+        return response;
+    }
+    let why = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
+    Failure(status, String::from_utf8_lossy(&why).into_owned()).into_response()
 }
 
 /// What the inspector may read too. They are mounted behind its check.
@@ -147,8 +158,16 @@ async fn restart(State(server): Shared, Query(parameters): Query<Parameters>) ->
 async fn status(State(server): Shared) -> ApiResult {
     let snapshot = server.pipeline.snapshot();
     let refused = server.pipeline.refused();
-    let mut problems = refused.iter().flat_map(|refused| refused.problems.all());
-    let refusal = problems.find(|problem| problem.severity > crate::diag::Severity::Warning);
+    // Those that the latest save has added come first.
+    let is_old = |problem: &Diagnostic| snapshot.problems.all().iter().any(|known| known.message == problem.message);
+    let mut problems = Vec::from_iter(refused.as_ref().unwrap_or(&snapshot).problems.all());
+    // A file's warnings often follow from its errors.
+    let file = |problem: &Diagnostic| problem.span.as_ref().map(|span| span.file.name.clone());
+    let with_errors = Vec::from_iter(problems.iter().filter(|it| it.severity > Severity::Warning).map(|it| file(it)));
+    problems.retain(|problem| problem.severity > Severity::Warning || !with_errors.contains(&file(problem)));
+    problems.sort_by_cached_key(|problem| (problem.severity == Severity::Warning, is_old(problem)));
+    let refusal = problems.first().filter(|_| refused.is_some());
+    let shown = |problem: &&Diagnostic| json!({ "isWarning": problem.severity == Severity::Warning, "text": snapshot.scrub(&problem.one_line()) });
     Ok(Json(json!({
         "running": true,
         "version": env!("CARGO_PKG_VERSION"),
@@ -162,8 +181,10 @@ async fn status(State(server): Shared) -> ApiResult {
         "sources": crate::source::statuses(&snapshot, &server.pipeline.store).await?,
         "loops": crate::worker::loops::health(),
         "reloadRefused": refusal.map(|problem| problem.one_line()),
+        "problems": Vec::from_iter(problems.iter().map(shown)),
         "jobs": server.pipeline.store.backlog().await?,
         "refused": server.pipeline.store.recent_refusals().await?,
+        "flows": server.pipeline.store.open_flows().await?,
         "held": server.pipeline.store.held_events().await?,
     })))
 }

@@ -10,13 +10,14 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::event::flow::FlowState;
 use crate::event::{EventId, JobId};
-use crate::explain::views;
+use crate::explain::{as_test, views};
 use crate::lang::clock::moment;
 use crate::pipeline::Engine;
 use crate::server::Server;
 use crate::server::admin::{ApiResult, Failure, Shared, bad_request};
-use crate::store::{self, Change, EventDetail, EventFilter, JobFilter};
+use crate::store::{self, Change, EventDetail, EventFilter, JobFilter, JobVerb};
 
 const MAX_ROWS: u32 = 1000;
 
@@ -27,10 +28,11 @@ pub fn routes() -> Router<Arc<Server>> {
         .route("/api/events/{id}/test", get(as_test))
         .route("/api/events/{id}/replay", post(replay))
         .route("/api/jobs", get(jobs))
-        .route("/api/jobs/{id}/retry", post(retry))
-        .route("/api/jobs/{id}/cancel", post(cancel))
+        .route("/api/jobs/dead/{verb}", post(change_dead_jobs))
+        .route("/api/jobs/{id}/{verb}", post(change_job))
         .route("/api/flows", get(flows))
         .route("/api/flows/{id}", get(flow))
+        .route("/api/flows/dead/{verb}", post(change_dead_flows))
         .route("/api/flows/{id}/{verb}", post(change_flow))
         .route("/api/held", get(held))
         .route("/api/rules", get(rules))
@@ -45,6 +47,8 @@ struct Filters {
     limit: Option<u32>,
     before: Option<i64>,
     after: Option<i64>,
+    #[serde(rename = "beforeJob")]
+    before_job: Option<JobId>,
     since: String,
     path: String,
     rule: String,
@@ -102,7 +106,7 @@ fn kept(detail: &EventDetail) -> Result<&crate::event::Event, Failure> {
 
 async fn as_test(State(server): Shared, Path(id): Path<EventId>) -> ApiResult {
     let detail = find(&server, id).await?;
-    Ok(Json(json!({ "test": views::as_test(&detail, kept(&detail)?) })))
+    Ok(Json(json!({ "test": as_test::of_stored(&detail, kept(&detail)?) })))
 }
 
 async fn replay(State(server): Shared, Path(id): Path<EventId>) -> ApiResult {
@@ -114,7 +118,8 @@ async fn replay(State(server): Shared, Path(id): Path<EventId>) -> ApiResult {
 async fn jobs(State(server): Shared, Query(asked): Query<Filters>) -> ApiResult {
     let states = asked.state.split(',').filter_map(given).map(|name| store::State::named(&name));
     let states = states.collect::<Result<Vec<_>, _>>().map_err(bad_request)?.concat();
-    let filter = JobFilter { states, rule: given(&asked.rule), limit: Some(asked.limit()), ..JobFilter::default() };
+    let (rule, before, limit) = (given(&asked.rule), asked.before_job, Some(asked.limit()));
+    let filter = JobFilter { states, rule, before, limit, ..JobFilter::default() };
     Ok(Json(server.pipeline.store.jobs(filter).await?.iter().map(views::job).collect()))
 }
 
@@ -122,14 +127,22 @@ async fn held(State(server): Shared) -> Result<Json<impl serde::Serialize>, Fail
     Ok(Json(server.pipeline.store.groups(MAX_ROWS).await?))
 }
 
-async fn retry(State(server): Shared, Path(id): Path<JobId>) -> ApiResult {
-    changed(id, server.pipeline.store.retry(id, Timestamp::now()).await)
+async fn change_job(State(server): Shared, Path((id, verb)): Path<(JobId, JobVerb)>) -> ApiResult {
+    let changes = server.pipeline.store.change_jobs(verb, &[id], Timestamp::now()).await?;
+    server.services.cancellations.notify_one();
+    match changes.first().copied().unwrap_or(Change::NoSuchJob) {
+        Change::Made => Ok(Json(json!({ "ok": true }))),
+        Change::NoSuchJob => Err(Failure(StatusCode::NOT_FOUND, format!("there is no job {id}"))),
+        Change::FlowHasMovedOn => Err(Failure(StatusCode::CONFLICT, "its flow no longer waits for it".into())),
+        Change::NotWhile(state) => Err(Failure(StatusCode::CONFLICT, format!("the job is {}", state.name()))),
+    }
 }
 
-async fn cancel(State(server): Shared, Path(id): Path<JobId>) -> ApiResult {
-    let change = server.pipeline.store.cancel(id, Timestamp::now()).await;
-    server.services.cancellations.notify_one();
-    changed(id, change)
+async fn change_dead_jobs(State(server): Shared, Path(verb): Path<JobVerb>, Query(asked): Query<Filters>) -> ApiResult {
+    let store = &server.pipeline.store;
+    let changes = store.change_jobs(verb, &store.dead_jobs(given(&asked.rule)).await?, Timestamp::now()).await?;
+    let changed = changes.iter().filter(|change| **change == Change::Made).count();
+    Ok(Json(json!({ "ok": true, "changed": changed, "refused": changes.len() - changed })))
 }
 
 async fn flows(State(server): Shared, Query(asked): Query<Filters>) -> ApiResult {
@@ -173,13 +186,18 @@ async fn change_flow(
     change.map(|_| Json(json!({ "ok": true }))).map_err(|why| Failure(StatusCode::CONFLICT, why))
 }
 
-fn changed(id: JobId, change: store::Result<Change>) -> ApiResult {
-    match change? {
-        Change::Made => Ok(Json(json!({ "ok": true }))),
-        Change::NoSuchJob => Err(Failure(StatusCode::NOT_FOUND, format!("there is no job {id}"))),
-        Change::FlowHasMovedOn => Err(Failure(StatusCode::CONFLICT, "its flow no longer waits for it".into())),
-        Change::NotWhile(state) => Err(Failure(StatusCode::CONFLICT, format!("the job is {}", state.name()))),
+async fn change_dead_flows(State(server): Shared, Path(verb): Path<JobVerb>) -> ApiResult {
+    let (store, now) = (&server.pipeline.store, Timestamp::now());
+    let dead = store.flows(store::FlowFilter { states: vec![FlowState::Dead], ..Default::default() }).await?;
+    let mut changed = 0;
+    for id in dead.iter().rev().map(|detail| detail.flow.id.clone()) {
+        let change = match verb {
+            JobVerb::Retry => store.retry_flow(id, now).await?,
+            JobVerb::Cancel => store.cancel_flow(id, now).await?,
+        };
+        changed += usize::from(change.is_ok());
     }
+    Ok(Json(json!({ "ok": true, "changed": changed, "refused": dead.len() - changed })))
 }
 
 fn with_counts(mut shown: Value, names: &[&str], counts: Option<&store::Counts>) -> Value {

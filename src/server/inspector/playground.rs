@@ -9,7 +9,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::diag::{Diagnostic, Problems, Severity, SourceFile};
+use crate::explain::as_test;
 use crate::explain::sample::{self, Sample, Trigger};
+use crate::inbound::Endpoint;
 use crate::inbound::body::{Kind, Label};
 use crate::pipeline::{Engine, Mode, off_the_runtime_if};
 use crate::rule::compile::{RuleSource, Sources, compile};
@@ -70,10 +72,18 @@ pub async fn run(State(server): Shared, Json(trial): Json<Trial>) -> ApiResult {
         let opened = sample.into_event(&routes, &compiled.rules, Timestamp::now(), false);
         opened.map_err(|refusal| anyhow::anyhow!("the gateway answers {}: {}", refusal.status, refusal.reason))
     });
+    // The trial's routes have no secrets, but which rules hear a path rests on whether it has one.
+    let event = event.map(|mut event| {
+        if let Some(request) = event.request.as_mut().filter(|it| !compiled.endpoints.contains_key(&it.path)) {
+            request.verified = snapshot.routes.endpoints.get(&request.path).and_then(Endpoint::own_verifier).is_some();
+        }
+        event
+    });
     let event = problems.keep(event.map_err(|error| Diagnostic::error("payload", error.to_string())));
+    let results = json!(trial.results);
     let pretence = crate::pipeline::Pretence::new(trial.results, IndexMap::new(), &compiled.rules);
     let pretence = problems.keep(pretence.map_err(|why| Diagnostic::error("payload", why)));
-    let mut report = None;
+    let (mut report, mut test) = (None, None);
     if let Some(event) = event
         && !problems.has(Severity::Error)
     {
@@ -83,7 +93,8 @@ pub async fn run(State(server): Shared, Json(trial): Json<Trial>) -> ApiResult {
             pretence: pretence.as_ref(),
             ..Engine::new(&snapshot, &store, Mode::DryRun)
         };
-        report = Some(crate::explain::dry_run(engine, event).await?);
+        let report = report.insert(crate::explain::dry_run(engine, event.clone()).await?);
+        test = Some(as_test::of_dry_run(&event, &compiled.rules, results, report));
     }
-    Ok(Json(json!({ "problems": problems.all(), "report": report })))
+    Ok(Json(json!({ "problems": problems.all(), "report": report, "test": test })))
 }

@@ -227,11 +227,14 @@ impl<'a> Pass<'a> {
 }
 
 fn store_emitted(db: &Db, commit: &EventCommit, receipts: &[FiringReceipt]) -> Result<()> {
-    for (position, (event, _)) in commit.emitted.iter().enumerate().filter(|(_, (_, by))| happened(*by, receipts)) {
-        let own = commit.firings.iter().zip(receipts).filter(|(firing, _)| firing.emitted == Some(position));
-        insert(db, event, own.fold(event.evidence, |evidence, (_, receipt)| receipt.add_to(evidence)), KEY_SEEN)?;
+    let mut evidence = Vec::from_iter(commit.emitted.iter().map(|(event, _)| event.evidence));
+    for (firing, receipt) in commit.firings.iter().zip(receipts) {
+        if let Some(own) = firing.emitted.and_then(|position| evidence.get_mut(position)) {
+            *own = receipt.add_to(*own);
+        }
     }
-    Ok(())
+    let mut emitted = commit.emitted.iter().zip(evidence).filter(|((_, by), _)| happened(*by, receipts));
+    emitted.try_for_each(|((event, _), evidence)| insert(db, event, evidence, KEY_SEEN))
 }
 
 fn count_saved(db: &Db, firing: &FiringRecord, now: Timestamp) {

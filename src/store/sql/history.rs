@@ -1,17 +1,18 @@
 //! Reading the history, and noting the requests that never became events.
 
-use crate::event::usage::Usage;
-use crate::store::RecordedRun;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::jobs::{self, select_jobs};
 use super::{Db, Row, ToCell, all, events, first, millis, params, run, storm, time, value};
+use crate::event::usage::Usage;
 use crate::event::{EventId, names};
 use crate::lang::value::entries;
-use crate::store::{Chunk, EventDetail, EventFilter, EventSummary, JobSpec, Recorded, Result};
+use crate::store::{
+    Chunk, ENDINGS, EventDetail, EventFilter, EventSummary, JobSpec, Listed, Recorded, RecordedRun, Result,
+};
 
 const MAX_REFUSALS: u32 = 1000;
 const PAGE_BYTES: usize = 256 << 10;
@@ -68,6 +69,7 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
     let search = |text: &String| RegexBuilder::new(&spellings(text)).case_insensitive(true).build();
     let url_path = filter.text.as_deref().filter(|text| text.starts_with('/'));
     let search = filter.text.as_ref().map(search).transpose().map_err(std::io::Error::other)?;
+    let with_error = search.as_ref().map(|search| with_error(db, search)).transpose()?.unwrap_or_default();
     let mut found = Vec::new();
     let holds = |row: &Row, event: &EventSummary, search: &Regex| -> Result<bool> {
         let body = row.get::<Option<&[u8]>>(BODY)?.unwrap_or_default();
@@ -81,6 +83,7 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
             url_path.zip(event.path.as_ref()).is_some_and(|(whole, path)| whole.ends_with(&format!("/{path}")));
         Ok(is_in_body
             || is_its_path
+            || with_error.contains(&event.id)
             || sent.chain(event.reason.as_deref()).chain([&*id]).any(|text| search.is_match(text.as_bytes())))
     };
     // A rule that failed has not fired, but its name leads the reason.
@@ -94,15 +97,19 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
         "WHERE seq > ?1 AND seq < ?2 AND +time >= ?3 AND +time <= ?4 AND (path = ?5 OR ?5 IS NULL)
          AND (name = ?6 OR substr(name, 1, length(?6) + 1) = ?6 || ':' OR ?6 IS NULL)
          AND (rules LIKE ?7 OR outcome IN ('error', 'refused') AND reason LIKE ?7 OR ?7 IS NULL)
-         AND (?8 LIKE '%' || outcome || '%' OR ?8 = '' OR ?8 LIKE '%failed%' AND id IN (
+         AND (?8 LIKE '%' || outcome || '%' OR ?8 = '' OR ?12 = 1 AND id IN (
            SELECT CASE WHEN cause.details LIKE '%\"isReplay\":true%' THEN cause.id ELSE coalesce(cause.root, cause.id) END
            FROM events AS cause WHERE cause.id IN (
-             SELECT event FROM jobs WHERE state != 'done' AND state != 'cancelled' AND state IN ('failed', 'expired', 'unknown')
-             UNION SELECT event FROM flows WHERE state = 'dead')))
+             SELECT event FROM jobs WHERE state != 'done' AND state != 'cancelled'
+               AND ?8 LIKE CASE WHEN state IN ('failed', 'expired', 'unknown') THEN '%failed%' ELSE '%waiting%' END
+             UNION SELECT event FROM jobs WHERE ?8 LIKE '%silent%' AND (state = 'cancelled' OR output LIKE '%\"silent\"%')
+             UNION SELECT event FROM flows
+               WHERE ?8 LIKE CASE WHEN state = 'dead' THEN '%failed%' WHEN finished IS NULL THEN '%waiting%' ELSE '%silent%' END)))
          AND (?11 = 0 OR parent IS NULL AND (?11 = 1 OR root IS NULL OR details LIKE '%\"isReplay\":true%')) ORDER BY seq DESC LIMIT ?10"
     );
     let like_rule = filter.rule.as_ref().map(|rule| format!("%{}%", rule.replace('\\', "_")));
     let outcomes = filter.outcomes.join(",");
+    let is_by_ending = filter.outcomes.iter().any(|outcome| ENDINGS.contains(&outcome.as_str()));
     // What an event emits is in its own row. What follows later is found by its own rule, text or outcome.
     let is_picking = filter.rule.is_some() || filter.text.is_some() || !filter.outcomes.is_empty();
     let hidden = if !filter.only_first || filter.name.is_some() { 0_i64 } else { 2 - i64::from(is_picking) };
@@ -119,7 +126,8 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
             outcomes,
             search.is_some(),
             page,
-            hidden
+            hidden,
+            is_by_ending
         ];
         let rows = all(db, sql, given, |row| {
             let event = summary(row)?;
@@ -136,6 +144,18 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
     }
     found.truncate(filter.limit);
     Ok(found)
+}
+
+/// The events that have an open job, or a dead flow, whose error holds the text. For an emitted one, its emitter.
+fn with_error(db: &Db, search: &Regex) -> Result<HashSet<EventId>> {
+    let sql = "SELECT coalesce(parent, events.id), error FROM (
+                   SELECT event, error FROM jobs WHERE state != 'done' AND state != 'cancelled' AND error IS NOT NULL
+                   UNION ALL SELECT event, error FROM flows WHERE state = 'dead' AND error IS NOT NULL
+               ) AS errors JOIN events ON events.id = errors.event";
+    let found = all(db, sql, params![], |row| {
+        Ok(search.is_match(row.get::<&str>(1)?.as_bytes()).then_some(row.get::<EventId>(0)?))
+    })?;
+    Ok(found.into_iter().flatten().collect())
 }
 
 /// Those that no rule saw, newest first.
@@ -163,17 +183,17 @@ fn spellings(text: &str) -> String {
     text.chars().map(of_letter).collect()
 }
 
-pub fn ids_like(db: &Db, of_jobs: bool, part: &str) -> Result<Vec<uuid::Uuid>> {
-    let sql = match (of_jobs, part == "last") {
-        (true, _) => "SELECT id FROM jobs ORDER BY seq DESC",
+pub fn ids_like(db: &Db, kind: Listed, part: &str) -> Result<Vec<String>> {
+    let sql = match (kind, part == "last") {
+        (Listed::Flow, _) => "SELECT id FROM flows ORDER BY seq DESC",
+        (Listed::Job, _) => "SELECT id FROM jobs ORDER BY seq DESC",
         (_, false) => "SELECT id FROM events ORDER BY seq DESC",
         _ => "SELECT id FROM events WHERE root IS NULL OR details LIKE '%\"isReplay\":true%' ORDER BY seq DESC LIMIT 1",
     };
     let mut found = Vec::new();
     db.each(sql, &[], &mut |row| {
-        let id = row.get::<EventId>(0)?.0;
-        let spelt = &*id.hyphenated().encode_lower(&mut [0; 36]).to_owned();
-        found.extend((part == "last" || spelt.starts_with(part) || spelt.ends_with(part)).then_some(id));
+        let id = if let Listed::Flow = kind { row.get(0)? } else { row.get::<EventId>(0)?.to_string() };
+        found.extend((part == "last" || id.starts_with(part) || id.ends_with(part)).then_some(id));
         Ok(found.len() < if part == "last" { 1 } else { 2 })
     })?;
     Ok(found)

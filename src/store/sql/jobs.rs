@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Db, Row, all, exists, lease, millis, params, queue, run, time, turns, value};
 use crate::event::{Action, EventId, JobId};
-use crate::store::{AttemptOutcome, Change, Job, JobFilter, JobSpec, RETRIED_BY_HAND, Result, State};
+use crate::store::{AttemptOutcome, Change, Job, JobFilter, JobSpec, JobVerb, RETRIED_BY_HAND, Result, State};
 
 /// A statement that selects what [`read`] wants.
 macro_rules! select_jobs {
@@ -97,7 +97,8 @@ pub fn list(db: &Db, filter: &JobFilter) -> Result<Vec<Job>> {
         };
         Ok((row.get::<i64>(SEQ_COLUMN)?, job.filter(origins_fit)))
     };
-    let (mut found, mut before) = (Vec::new(), Some(i64::MAX));
+    let seq_of = |id| value(db, "SELECT seq FROM jobs WHERE id = ?", [id]);
+    let (mut found, mut before) = (Vec::new(), filter.before.map_or(Ok(Some(i64::MAX)), seq_of)?);
     while let Some(seq) = before.filter(|_| found.len() < limit) {
         let rows = all(db, &sql, params![seq, filter.rule, since, until, page as i64], wanted)?;
         before = rows.last().filter(|_| rows.len() == page).map(|(seq, _)| *seq);
@@ -105,6 +106,20 @@ pub fn list(db: &Db, filter: &JobFilter) -> Result<Vec<Job>> {
     }
     found.truncate(limit);
     Ok(found)
+}
+
+/// Oldest first.
+pub fn dead(db: &Db, rule: Option<&str>) -> Result<Vec<JobId>> {
+    let sql = "SELECT id FROM jobs WHERE state != 'done' AND state != 'cancelled' AND state IN ('failed', 'expired', 'unknown')
+               AND (rule = ?1 OR ?1 IS NULL) ORDER BY seq";
+    all(db, sql, params![rule], |row| row.get(0))
+}
+
+pub fn change(db: &Db, verb: JobVerb, id: JobId, now: Timestamp) -> Result<Change> {
+    match verb {
+        JobVerb::Retry => retry(db, id, now),
+        JobVerb::Cancel => cancel(db, id, now),
+    }
 }
 
 pub fn retry(db: &Db, id: JobId, now: Timestamp) -> Result<Change> {

@@ -216,3 +216,53 @@ rules:
     let title = rows(&gateway, &[])[0]["title"].to_string();
     assert!(title.contains("key") && !title.contains("s3cret"), "{title}");
 }
+
+#[test]
+fn a_flow_that_skips_or_tolerates_says_so_and_is_found_by_its_ending() {
+    let rules = "rules:
+      - { id: quiet, match: { path: quiet }, steps: [wait: 1ms, { id: tell, when: 'false', send: { channel: console, text: x } }] }
+      - { id: tolerant, match: { path: tolerant }, steps: [{ id: try, onError: continue, retry: false, exec: { command: ['false'] } }, send: { channel: console, text: x }] }
+      - { id: patient, match: { path: patient }, steps: [wait: 1h] }
+      - { id: doomed, match: { path: doomed }, actions: [http: { url: '<mock>/a' }] }";
+    for gateway in [Some(Gateway::on_sqlite()), Gateway::on_postgres()].into_iter().flatten() {
+        let gateway = gateway.rules(rules).start();
+        gateway.mock.sink.always(Answer::error(422, "no such teapot"));
+        ["quiet", "tolerant", "patient", "doomed"].into_iter().for_each(|path| _ = gateway.accept(path, json!({})));
+        let only = |filters: &[&str], start: &str| {
+            until(
+                start,
+                || matches!(&rows(&gateway, filters)[..], [row] if row["sentence"].as_str().unwrap().starts_with(start)),
+            )
+        };
+        only(&["--outcome", "silent"], "The flow of `quiet` ended without `tell`, whose `when` did not hold.");
+        only(&["--path", "tolerant"], "The flow of `tolerant` went on to its end, though `try` failed:");
+        only(&["--outcome", "waiting"], "The flow of `patient` waits at `wait`.");
+        only(&["--path", "doomed", "--text", "TEAPOT"], "The `http` job of `doomed` failed:");
+        only(&["--outcome", "silent", "--limit", "1"], "The flow of `quiet`");
+        assert_has(&gateway.cli(&["gateway", "status"]).stdout, &["1 flow under way"]);
+        let waiting = gateway.cli(&["flows", "show", "last", "--json"]).assert_code(0).json();
+        gateway.cli(&["flows", "cancel", &waiting["id"].as_str().unwrap()[..8]]).assert_code(0);
+        only(&["--outcome", "silent", "--limit", "1"], "The flow of `patient` was cancelled");
+    }
+}
+
+#[test]
+fn a_test_says_what_it_assumed_and_what_the_gates_do_to_its_messages() {
+    let gateway = Gateway::new().rules(
+        "
+rules:
+  - { id: tell, match: { path: in }, actions: [send: { channel: console, text: '{{text}}' }] }
+  - { id: hush, match: { event: message_sending, payload: { content: { contains: loud } } }, actions: [block: too loud] }
+  - { id: mask, match: { event: message_sending, payload: { content: pin } }, actions: [set: { content: hidden }] }
+  - { id: judge, match: { event: before_tool_call }, actions: [consult: { prompt: Is it safe }] }
+tests:
+  - { path: in, payload: { text: loud }, expect: { actions: [send: { notSent: { contains: too loud } }] } }
+  - { path: in, payload: { text: pin }, expect: { actions: [send: { text: pin, sentAs: hidden }] } }
+  - { event: before_tool_call, payload: { toolName: exec }, expect: { decision: allow } }",
+    );
+    let notes = ["the message of `tell` would not be sent", "would change the message", "`judge` is not called"];
+    assert_has(&gateway.cli(&["rules", "test"]).assert_code(0).stdout, &notes);
+    gateway.write("payload.json", r#"{"text": "loud"}"#);
+    let tried = gateway.cli(&["rules", "test", "--path", "in", "--payload", ".openclaw/payload.json"]);
+    assert_has(&tried.stdout, &notes[..1]);
+}

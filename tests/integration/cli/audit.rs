@@ -58,6 +58,8 @@ fn only_a_limit_that_no_sender_can_multiply_bounds_an_hour() {
           - {{ id: keyed, match: {{ path: keyed }}, limit: {{ runs: 2, per: 1h, key: '{{{{who}}}}' }}, {step} }}
           - {{ id: runs, match: {{ path: runs }}, limit: {{ runs: 2, per: 25m }}, {step} }}
           - {{ id: tokens, match: {{ path: tokens }}, limit: {{ tokens: 5000, per: 1d }}, {step} }}
+          - {{ id: asks, match: {{ path: asks }}, limit: {{ runs: 2, per: 1h }}, steps: [ask: {{ text: x, timeout: 3h }}, agent: {{ message: x }}] }}
+          - {{ id: dated, match: {{ path: dated }}, limit: {{ runs: 2, per: 1h }}, steps: [wait: {{ until: '{{{{when}}}}' }}, agent: {{ message: x }}] }}
           - {{ id: timed, match: {{ schedule: '*/20 9 * * 1' }}, steps: [agent: {{ message: x, tools: [], output: {{ a: text }} }}] }}"
     ));
     let cases = [
@@ -65,12 +67,19 @@ fn only_a_limit_that_no_sender_can_multiply_bounds_an_hour() {
         ("/hooks/keyed", json!(["unbounded", "unbounded"])),
         ("/hooks/runs", json!([6, 6000])),
         ("/hooks/tokens", json!(["unbounded", 6000])),
+        ("/hooks/asks", json!([8, 8000])),
+        ("/hooks/dated", json!(["unbounded", "unbounded"])),
         ("timed", json!([9, 9000])),
     ];
     for (name, expected) in cases {
         let entry = entry(&gateway, name);
         assert_eq!(json!([entry["callsPerHour"], entry["tokensPerHour"]]), expected, "{name}");
     }
+    let reasons = [
+        "`keyed`: its `limit` is for each `key`",
+        "`asks`: 8 events, each with up to 1 model call; its flows can wait 3 hours",
+    ];
+    assert_has(&gateway.cli(&["rules", "audit"]).stdout, &reasons);
 }
 
 #[test]
@@ -87,6 +96,10 @@ fn strict_fails_only_where_all_three_meet_in_one_run() {
             true,
         ),
         ("match: { path: in }, actions: [agent: { message: '{{a}}', tools: [read] }]", false),
+        (
+            "match: { path: in }, steps: [agent: { message: '{{a}}', tools: [read] }, http: { url: 'https://a.example' }]",
+            false,
+        ),
         ("match: { path: in }, steps: [agent: { message: '{{a}}' }, github: { comment: x }]", false),
         ("match: { schedule: '0 9 * * *' }, actions: [agent: { message: x, tools: [exec] }]", false),
     ];
@@ -178,5 +191,21 @@ fn a_reply_that_leaves_by_a_program_or_through_other_rules_is_a_way_out() {
         (then("remember: { key: said, value: x }"), elsewhere),
     ] {
         assert!(warnings(&first, other).contains("by `out`"), "{first}");
+    }
+}
+
+#[test]
+fn what_plainly_cannot_happen_is_not_listed() {
+    let gateway = Gateway::new().rules(
+        "use: [{ preset: github, with: { secret: s3cret-0123456789abcdef, agent: false, channel: console } }]
+rules:
+  - { id: either, match: { any: [path: a, path: b] }, actions: [exec: { command: [lpr] }] }
+  - { id: quiet, match: { path: c }, actions: [agent: { message: x, deliver: false }] }",
+    );
+    assert_holds(&entry(&gateway, "/hooks/github"), json!({ "callsPerHour": 0 }));
+    assert_eq!(reaches(&entry(&gateway, "/hooks/b")), ["program lpr by either"]);
+    assert_eq!(entry(&gateway, "/hooks/*"), Value::Null);
+    for reach in entry(&gateway, "/hooks/c")["reaches"].as_array().unwrap() {
+        assert!(reach["kind"] == "model" || reach["isByHeartbeat"] == true, "{reach}");
     }
 }

@@ -119,3 +119,17 @@ fn rules_that_do_not_load_are_an_error_and_an_empty_history_is_not() {
     assert_has(&run(&gateway, &rule("bacth: {},"), &[]).assert_failure().text(), &["bacth"]);
     assert_has(&run(&gateway, &rule(""), &[]).assert_code(0).stdout, &["no stored events"]);
 }
+
+#[test]
+fn what_a_gate_changed_or_a_transform_fetched_is_not_judged() {
+    let rules = "rules:
+      - { id: fetching, match: { path: in }, transform: { module: '<state>/fetch.mjs' }, actions: [send: { channel: console, text: pin }] }
+      - { id: mask, match: { event: message_sending, payload: { content: pin } }, actions: [set: { content: hidden }] }";
+    let gateway = Gateway::new().file("fetch.mjs", "export default async () => { await fetch('<mock>/'); };");
+    let gateway = gateway.rules(rules).start();
+    gateway.accept("in", json!({}));
+    gateway.wait_for_console("hidden");
+    let result = gateway.cli(&["rules", "backtest", "--json"]).assert_code(0).json();
+    assert_holds(&result, json!({ "changedCount": 0, "eventsNotJudged": 2 }));
+    result["rules"].as_array().unwrap().iter().for_each(|rule| assert_eq!(rule["before"], rule["after"]));
+}

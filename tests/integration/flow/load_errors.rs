@@ -23,6 +23,7 @@ fn each_mistake_is_named() {
         (after("wait: { until: '0700' }"), "is not a time"),
         (after(VERDICT), "two steps have the id"),
         (after("agent: { instructions: '{{@steps.verdict.risk}}' }"), "may hold nothing from the event"),
+        (flow_rule("", &["{ id: ls, exec: { command: [ls] } }", &tell("{{@steps.ls.files}}")]), "`fromJson`"),
         (after("wait: soon"), "is not a period"),
         (after("wait: { until: never }"), "is not a time"),
         (after("wait: { for: { path: ci, payload: { sha: { prefix: '{{sha}}' } } } }"), "whole value"),

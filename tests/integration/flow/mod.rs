@@ -1,4 +1,4 @@
-//! Rules with `steps`, and the keys that remember, count and miss. What needs no process is in `rules/` and the docs.
+//! Rules with `steps`, and the keys that remember, count and miss. What needs no process is in `rules/` and `fixtures/examples`.
 
 mod load_errors;
 mod memory;

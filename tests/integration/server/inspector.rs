@@ -80,7 +80,12 @@ fn the_playgrounds_answer_does_not_depend_on_any_file() {
         "settings: { store: { file: '<state>it.rhai' } }",
         "use: [{ preset: '<state>it.yaml' }]",
     ];
-    let answers = || trials.map(|rules| try_rules(&gateway, rules, webhook()).text);
+    let answers = || {
+        trials.map(|rules| {
+            let answer = try_rules(&gateway, rules, webhook()).json();
+            json!([answer["problems"], answer["report"]])
+        })
+    };
     let without = answers();
     for name in ["it.rhai", "it.mjs", "it.yaml", "workspace/it.md"] {
         gateway.write(name, "fn yes() { true }");
@@ -101,5 +106,42 @@ fn the_playground_expands_no_variable() {
     ] {
         let answer = try_rules(&gateway, rules, webhook()).text;
         assert_lacks(&answer, &["a-private-value", gateway.home().to_str().unwrap()]);
+    }
+}
+
+#[test]
+fn the_playgrounds_test_passes_and_has_only_what_the_rules_read() {
+    let gateway = Gateway::new().start();
+    let long = "word ".repeat(30);
+    let payload = json!({ "n": 1, "noise": long, "deep": { "true": [{ "a b": long }, [long]], "noise": 1 } });
+    let headers = json!({ "x-kind": "a", "x-noise": "b", "content-type": "application/json" });
+    let rules = "rules:
+  - id: it
+    match: { path: in, headers: { x-kind: a, content-type: application/json }, payload: { n: 1 } }
+    actions: [send: { channel: console, text: '{{deep.true}}' }]\n";
+    let trial = json!({ "path": "in", "headers": headers, "payload": payload.to_string() });
+    let test = try_rules(&gateway, rules, trial).json()["test"].as_str().unwrap().to_owned();
+    assert_lacks(&test, &["noise"]);
+    gateway.write("rules/kept.yaml", &format!("{rules}{test}"));
+    assert_has(&gateway.cli(&["rules", "test"]).assert_code(0).stdout, &["1 passed"]);
+    gateway.write("rules/kept.yaml", &format!("{}{test}", rules.replace("}}'", "}}!'")));
+    gateway.cli(&["rules", "test"]).assert_code(1);
+}
+
+#[test]
+fn in_the_playground_too_a_signed_path_reaches_only_the_rules_that_name_it() {
+    let signed = "endpoints: { in: { verify: { scheme: github, secret: s3cret-0123456789abcdef } } }";
+    let gateway = Gateway::new().rules(signed).start();
+    let fired = |rules| try_rules(&gateway, rules, webhook()).json()["report"]["rules"].take();
+    assert_eq!(fired("rules: [{ id: any, actions: [] }]"), json!([]));
+    assert_eq!(fired("rules: [{ id: named, match: { path: in }, actions: [] }]"), json!(["named"]));
+}
+
+#[test]
+fn a_request_that_the_api_cannot_read_is_answered_in_json() {
+    let gateway = Gateway::new().start();
+    for target in ["/api/jobs/nope/retry", "/api/jobs/dead/explode", "/api/playground"] {
+        let answer = gateway.send(&Request::post(target, "{").bearer(ADMIN_TOKEN));
+        assert!(answer.status >= 400 && answer.json()["error"].is_string(), "{target}: {}", answer.text);
     }
 }

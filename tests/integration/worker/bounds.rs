@@ -90,3 +90,23 @@ rules: [{ id: each, match: { path: in }, forEach: rows, steps: [wait: 1h, append
     let grown = gateway.memory_mb("VmHWM") - idle;
     assert!(grown < 290, "{grown} MB");
 }
+
+#[test]
+fn an_event_whose_work_would_not_fit_in_memory_is_refused_whole() {
+    let rules = r#"
+rules:
+  - match: { path: held }
+    forEach: rows
+    limit: { runs: 1, per: 1h }
+    actions: [append: { file: a.log, text: '{{rows[0]}}' }, append: { file: b.log, text: '{{rows[0]}}' }]
+  - match: { path: looped }
+    forEach: rows
+    actions: [append: { file: a.log, text: '{{#each lines}}LONG{{/each}}' }]
+"#;
+    let gateway = Gateway::on_sqlite().rules(&rules.replace("LONG", &"x".repeat(10_000))).start();
+    let held = gateway.post("held", json!({ "rows": vec![1; 100_000] })).assert_status(400);
+    assert_has(&held.text, &["400 MB", "fewer items"]);
+    let looped = gateway.post("looped", json!({ "rows": vec![1; 1000], "lines": vec![1; 100] })).assert_status(400);
+    assert_has(&looped.text, &["64 MiB"]);
+    assert_eq!(gateway.sql("SELECT (SELECT count(*) FROM jobs) + (SELECT count(*) FROM holds)"), "0");
+}

@@ -3,26 +3,29 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { live } from "./timing.js";
-import { empty, facts, notice, pageHead, section, table } from "./widgets.js";
+import { empty, facts, notice, pageHead, table, withCode } from "./widgets.js";
 
 /** @param {Most} most */
 const shown = (most) => (most === "unbounded" ? most : `at most ${most.toLocaleString("en-US")}`);
 
 /** @param {AuditEntry} entry */
-function card({ kind, name, access, reaches, callsPerHour, tokensPerHour, warnings }) {
+function card({ kind, name, access, reaches, callsPerHour, tokensPerHour, costs, warnings }) {
   const rows = reaches.map((reach) => [
     reach.kind,
     [h("code", "", reach.name), reach.isChosen && h("span", "muted", " as the event says")],
-    reach.via.join(" → "),
+    [...reach.via, ...(reach.isByHeartbeat ? ["a heartbeat"] : [])].join(" → "),
   ]);
-  return section(
-    name,
-    warnings.map((warning) => notice("warn", warning)),
+  return h(
+    "section",
+    "section stack way-in",
+    h("h2", "", name),
+    warnings.map((warning) => notice("warn", withCode(warning))),
     facts({
       Kind: kind,
-      "Who can get in": access,
+      "Who can get in": h("span", "", withCode(access)),
       "Model calls in an hour": callsPerHour === 0 ? "none" : shown(callsPerHour),
       "Tokens in an hour": tokensPerHour === 0 ? "none" : shown(tokensPerHour),
+      Why: costs.length ? h("div", "", ...costs.map((cost) => h("p", "", withCode(cost)))) : null,
     }),
     rows.length ? table(["Reaches", "Which", "Through"], rows) : h("p", "muted", "It reaches nothing."),
   );

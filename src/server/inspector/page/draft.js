@@ -26,6 +26,7 @@ const EXAMPLE = {
   query: "",
   payload: JSON.stringify({ workflow_run: { name: "Tests", conclusion: "failure" } }, null, 2),
   results: "",
+  starter: "",
 };
 
 /** @returns {Draft} */
@@ -46,8 +47,8 @@ export function saveDraft(draft) {
   }
 }
 
-/** @param {string} rules */
-export const isExample = (rules) => rules === EXAMPLE.rules;
+/** Whether they are the example or a starter, so that replacing them loses nothing. @param {string} rules */
+export const isUntouched = (rules) => [EXAMPLE.rules, savedDraft().starter, ""].includes(rules);
 
 /** A value that means the same in a rule file as in the event. @param {unknown} value */
 const isPlain = (value) => typeof value === "string" && /^[\w .:/-]{1,60}$/.test(value);
@@ -74,7 +75,7 @@ export function starterRule({ name, request, payload }) {
   return `${lines.filter(Boolean).join("\n")}\n`;
 }
 
-/** @param {Story} event @returns {Omit<Draft, "rules" | "results">} */
+/** @param {Story} event @returns {Omit<Draft, "rules" | "results" | "starter">} */
 export function inputOf({ name, request, format, payload }) {
   const isForm = format === "form" && /urlencoded/i.test(String(request?.headers?.["content-type"]));
   const fields = Object.entries(Object(payload)).flatMap(([key, value]) => [value].flat().map((item) => [key, item]));
@@ -85,7 +86,7 @@ export function inputOf({ name, request, format, payload }) {
     method: request?.method ?? "POST",
     target: request?.path ?? name,
     headers: pairs(request?.headers)
-      .filter(([name]) => !TRANSPORT_HEADERS.includes(name) && (name !== "content-type" || format === "form"))
+      .filter(([name]) => !TRANSPORT_HEADERS.includes(name))
       .map((pair) => pair.join(": "))
       .join("\n"),
     query: String(new URLSearchParams(pairs(request?.query))),

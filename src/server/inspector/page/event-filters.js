@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { currentRoute, pageLink } from "./route.js";
 import { debounced } from "./timing.js";
 
-const OUTCOMES = ["fired", "held", "dropped", "duplicate", "ignored", "unmatched", "refused", "error", "failed"];
+const OUTCOMES = "fired waiting held silent dropped duplicate ignored unmatched refused error failed".split(" ");
 const PERIODS = { "1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days" };
 
 /** @param {string} name @param {string} label @param {string} any @param {string[][]} options */

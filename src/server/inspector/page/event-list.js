@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { fill, h } from "./dom.js";
 import { eventRow } from "./event-row.js";
 import { currentRoute } from "./route.js";
-import { poll } from "./timing.js";
+import { isAimedAt, poll } from "./timing.js";
 import { button, empty, failure } from "./widgets.js";
 
 const PAGE = 50;
@@ -14,7 +14,7 @@ export function eventList(filters, isPaused, signal) {
   /** @type {Summary[]} */
   let events = [];
   let [capacity, hasOlder, isLoaded] = [10 * PAGE, false, false];
-  const list = h("ol", { class: "events", "aria-label": "Events", onkeydown: moveFocus });
+  const list = h("ol", { class: "events", "aria-label": "Events", "data-still": true, onkeydown: moveFocus });
   const foot = h("div", "list-foot");
 
   /** @type {(range: Fields) => Promise<Summary[]>} */
@@ -29,9 +29,10 @@ export function eventList(filters, isPaused, signal) {
 
   async function fetchNewer() {
     if (isLoaded && isPaused()) return;
+    if (filters.outcome) return fetchAnew();
     await revisitOpen();
     let page = await load({ after: events[0]?.seq });
-    if (isLoaded && !page.length) return;
+    if (isLoaded && (!page.length || isAimedAt(list))) return;
     if (page.length === PAGE) {
       // More may have come than a page holds. Starting over leaves no gap.
       if (events.length) page = await load({});
@@ -45,6 +46,18 @@ export function eventList(filters, isPaused, signal) {
     events = [...page, ...events].slice(0, capacity);
     while (list.children.length > capacity) list.lastChild?.remove();
     isLoaded = true;
+    settle();
+  }
+
+  /** An event can come to fit an outcome, or cease to, long after newer ones were listed. */
+  async function fetchAnew() {
+    const limit = Math.max(events.length, PAGE);
+    /** @type {Summary[]} */
+    const found = await get("events", { ...filters, limit }, signal);
+
+    if (isLoaded && (JSON.stringify(found) === JSON.stringify(events) || isAimedAt(list))) return;
+    [events, hasOlder, isLoaded] = [found, found.length >= PAGE, true];
+    fill(list, events.map(eventRow));
     settle();
   }
 

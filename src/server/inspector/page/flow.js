@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { asText, usage } from "./format.js";
 import { eventLink } from "./route.js";
 import { refresh } from "./timing.js";
-import { badge, button, facts, fold, notice, time, toast } from "./widgets.js";
+import { badge, button, facts, fold, markChanged, notice, time, toast } from "./widgets.js";
 
 export const LIVE = ["running", "waiting"];
 /** @type {Record<string, string>} */
@@ -23,6 +23,7 @@ function control({ id }, label, request, done) {
   const act = async () => {
     await post(`flows/${encodeURIComponent(id)}/${request}`).finally(refresh);
     toast(done);
+    markChanged(`[data-flow="${id}"]`);
   };
   return button(label, act, `${request} ${id}`);
 }

@@ -3,6 +3,7 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { flowCard, LIVE } from "./flow.js";
+import { bulkControls, pager } from "./lists.js";
 import { pageLink } from "./route.js";
 import { live } from "./timing.js";
 import { empty, pageHead, section, tabs } from "./widgets.js";
@@ -16,11 +17,15 @@ const GROUPS = [
 ];
 
 /** @param {Route} route @param {AbortSignal} signal @returns {View} */
-export function flowsPage({ query }, signal) {
+export function flowsPage(route, signal) {
+  const { query } = route;
   const group = GROUPS.find(({ id }) => id === query.get("state")) ?? GROUPS[0];
-  const load = () => get("flows", { state: group.states.join(","), limit: LIMIT }, signal);
-  /** @param {Flow[]} flows */
-  const draw = (flows) => {
+  const load = () =>
+    get("flows", { state: group.states.join(","), before: query.get("before"), limit: LIMIT + 1 }, signal);
+  /** @param {Flow[]} found */
+  const draw = (found) => {
+    const flows = found.slice(0, LIMIT);
+    const none = query.has("before") ? "There are no older ones." : group.none;
     const choices = tabs(
       "Flow states",
       GROUPS.map(({ id, label }) => [label, pageLink("flows", { state: id }), id === group.id]),
@@ -28,8 +33,12 @@ export function flowsPage({ query }, signal) {
     const cards = flows.map((flow) => flowCard(flow, { linksToEvent: true }));
     return [
       pageHead("Flows", "A retry goes on from the step that failed, under the rule as it is now.", choices),
-      section(group.label, flows.length ? h("ul", "stack", cards) : empty("No flows", group.none)),
-      flows.length === LIMIT && h("p", "muted", `These are the newest ${LIMIT}; "openclaw flows list" has the rest.`),
+      section(
+        group.label,
+        flows.some(({ state }) => state === "dead") && bulkControls("flow", null),
+        flows.length ? h("ul", { class: "stack", "data-still": true }, cards) : empty("No flows", none),
+      ),
+      pager(route, found.length > LIMIT ? flows.at(-1)?.seq : undefined),
     ];
   };
   return { element: live(h("div", "page"), signal, 2000, load, draw) };

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { asText, counted, usage } from "./format.js";
 import { eventLink } from "./route.js";
 import { refresh } from "./timing.js";
-import { badge, button, facts, fold, notice, time, toast, toneOf } from "./widgets.js";
+import { badge, button, facts, fold, markChanged, notice, time, toast, toneOf } from "./widgets.js";
 
 export const PENDING = ["queued", "running", "waiting", "paused"];
 export const DEAD = ["failed", "expired", "unknown"];
@@ -24,6 +24,7 @@ function controls({ id, state, error }) {
         return;
       await post(`jobs/${encodeURIComponent(id)}/${verb}`).finally(refresh);
       toast(done);
+      markChanged(`[data-job="${id}"]`);
     };
     return button(label, act, `${verb} ${id}`);
   };

@@ -2,13 +2,13 @@
 
 import { eventPath, get, post } from "./api.js";
 import { fill, h } from "./dom.js";
-import { inputOf, isExample, requestOf, savedDraft, saveDraft, starterRule } from "./draft.js";
+import { inputOf, isUntouched, requestOf, savedDraft, saveDraft, starterRule } from "./draft.js";
 import { dryRunAnswer, dryRunDetails, problemList } from "./dry-run.js";
 import { editor } from "./editor.js";
 import { messageOf, moment, titleOf } from "./format.js";
 import { pageLink } from "./route.js";
 import { debounced, successive } from "./timing.js";
-import { button, copyButton, failure, pageHead, toast } from "./widgets.js";
+import { button, copyButton, failure, fold, pageHead, toast } from "./widgets.js";
 
 const METHODS = ["POST", "GET", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
@@ -31,6 +31,15 @@ function eventPicker(signal, onPick) {
 const pane = (title, controls, ...content) =>
   h("section", "pane", h("div", "line", h("h2", "", title), h("span", "controls", controls)), content);
 
+/** @param {string} test */
+const asTest = (test) =>
+  fold(
+    "test",
+    "As test",
+    h("pre", { class: "code", tabindex: 0 }, test),
+    copyButton("Copy test", () => test),
+  );
+
 /** @param {Route} route @param {AbortSignal} signal @returns {View} */
 export function playgroundPage({ query }, signal) {
   const plain = { spellcheck: "false", autocapitalize: "off" };
@@ -45,7 +54,7 @@ export function playgroundPage({ query }, signal) {
     payload: editor("Payload"),
     results: h("textarea", { ...plain, rows: 2, placeholder: '{"step id": "its result"}' }),
   };
-  const names = /** @type {(keyof Draft)[]} */ (Object.keys(fields));
+  const names = /** @type {(keyof typeof fields)[]} */ (Object.keys(fields));
   const webhookOnly = h(
     "div",
     "stack",
@@ -53,7 +62,7 @@ export function playgroundPage({ query }, signal) {
     h("label", "", "Headers", fields.headers),
     h("label", "", "Query", fields.query),
   );
-  const [answer, details, undo] = [h("div", { role: "status" }), h("div", "stack"), h("span")];
+  const [answer, details, offer] = [h("div", { role: "status" }), h("div", "stack"), h("span")];
   const nextRun = successive(signal);
 
   function read() {
@@ -73,11 +82,11 @@ export function playgroundPage({ query }, signal) {
     saveDraft(draft);
     webhookOnly.hidden = draft.kind !== "path";
     try {
-      /** @type {{problems: Problem[], report: DryRun | null}} */
-      const { problems, report } = await post("playground", requestOf(draft), runSignal);
+      /** @type {{problems: Problem[], report: DryRun | null, test: string | null}} */
+      const { problems, report, test } = await post("playground", requestOf(draft), runSignal);
       fields.rules.mark(problems.flatMap(({ line }) => line || []));
       fill(answer, dryRunAnswer(report));
-      fill(details, problemList(problems, fields.rules.select), report && dryRunDetails(report));
+      fill(details, problemList(problems, fields.rules.select), report && dryRunDetails(report), test && asTest(test));
     } catch (error) {
       if (runSignal.aborted) return;
       fill(answer, failure(error));
@@ -89,18 +98,30 @@ export function playgroundPage({ query }, signal) {
   const withEvent = (id, use) =>
     get(eventPath(id), {}, signal).then(use, (error) => signal.aborted || toast(messageOf(error)));
 
-  /** @param {Story} event */
+  /** Rules that the user has written stay, unless they ask for a starter. @param {Story} event */
   function startFrom(event) {
-    const [previous, rules] = [fields.rules.value, starterRule(event)];
-    write({ ...inputOf(event), rules });
-    // Otherwise a reload would replace the user's edits with the starter again.
-    history.replaceState(null, "", pageLink("playground"));
-    if (previous === rules || isExample(previous)) return;
-    const restore = () => {
-      write({ rules: previous });
-      fill(undo);
+    const [own, starter] = [fields.rules.value, starterRule(event)];
+    const useStarter = () => {
+      saveDraft({ ...read(), starter });
+      write({ rules: starter });
     };
-    fill(undo, button("Restore my last rules", restore));
+    const restore = (/** @type {string} */ rules) => {
+      write({ rules });
+      fill(offer);
+    };
+    const replace = () => {
+      const replaced = fields.rules.value;
+      useStarter();
+      fill(
+        offer,
+        button("Restore my rules", () => restore(replaced)),
+      );
+    };
+    write(inputOf(event));
+    // Otherwise a reload would replace the user's edits of the event.
+    history.replaceState(null, "", pageLink("playground"));
+    if (isUntouched(own)) useStarter();
+    else fill(offer, button("Start a rule from this event", replace));
   }
 
   write(savedDraft());
@@ -114,7 +135,7 @@ export function playgroundPage({ query }, signal) {
   };
   const picker = eventPicker(signal, (id) => withEvent(id, (event) => write(inputOf(event))));
   const panes = [
-    pane("Rules", [undo, copyButton("Copy", () => fields.rules.value)], fields.rules.element),
+    pane("Rules", [offer, copyButton("Copy", () => fields.rules.value)], fields.rules.element),
     pane("Verdict", null, answer, details),
     pane(
       "Event",

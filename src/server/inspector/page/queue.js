@@ -4,6 +4,7 @@ import { get } from "./api.js";
 import { h } from "./dom.js";
 import { number } from "./format.js";
 import { countOf, DEAD, jobCard, PENDING } from "./job.js";
+import { bulkControls, pager } from "./lists.js";
 import { pageLink } from "./route.js";
 import { live } from "./timing.js";
 import { empty, pageHead, section, table, tabs, time } from "./widgets.js";
@@ -33,18 +34,21 @@ function heldTable(held) {
 }
 
 /** @param {Route} route @param {AbortSignal} signal @returns {View} */
-export function queuePage({ query }, signal) {
+export function queuePage(route, signal) {
+  const { query } = route;
   const group = GROUPS.find(({ id }) => id === query.get("state")) ?? GROUPS[0];
   const rule = query.get("rule");
   /** @returns {Promise<[Job[], Held[], Status]>} */
   const load = () =>
     Promise.all([
-      get("jobs", { state: group.states.join(","), rule, limit: LIMIT }, signal),
+      get("jobs", { state: group.states.join(","), rule, beforeJob: query.get("before"), limit: LIMIT + 1 }, signal),
       get("held", {}, signal),
       get("status", {}, signal),
     ]);
   /** @param {[Job[], Held[], Status]} data */
-  const draw = ([jobs, allHeld, status]) => {
+  const draw = ([found, allHeld, status]) => {
+    const jobs = found.slice(0, LIMIT);
+    const doubt = status.jobs.unknown ? "Those that are unknown may already have done their work." : "";
     const held = allHeld.filter((hold) => !rule || hold.rule === rule);
     const choices = tabs(
       "Job states",
@@ -54,13 +58,18 @@ export function queuePage({ query }, signal) {
         id === group.id,
       ]),
     );
+    const none = query.has("before") ? "There are no older ones." : group.none;
     const cards = jobs.map((job) => jobCard(job, { linksToEvent: true }));
     return [
       pageHead("Queue", "A retry runs the action as it was rendered, not the rule as it is now.", choices),
       rule && h("p", "", "Only ", h("code", "", rule), ". ", h("a", { href: pageLink("queue") }, "Show every rule")),
       held.length > 0 && group.states.includes("queued") && heldTable(held),
-      section("Jobs", jobs.length ? h("ul", "stack", cards) : empty("No jobs", group.none)),
-      jobs.length === LIMIT && h("p", "muted", `These are the newest ${LIMIT}; "openclaw jobs list" has the rest.`),
+      section(
+        "Jobs",
+        jobs.some(({ state }) => DEAD.includes(state)) && bulkControls("job", rule, doubt),
+        jobs.length ? h("ul", { class: "stack", "data-still": true }, cards) : empty("No jobs", none),
+      ),
+      pager(route, found.length > LIMIT ? jobs.at(-1)?.id : undefined),
     ];
   };
   return { element: live(h("div", "page"), signal, 2000, load, draw) };

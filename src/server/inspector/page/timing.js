@@ -6,6 +6,26 @@ import { failure } from "./widgets.js";
 const wake = new EventTarget();
 document.addEventListener("visibilitychange", refresh);
 
+/** How long a list holds still after the pointer has moved over it. */
+const AIMING_MS = 1200;
+/** @type {{target: Element | null, time: number}} */
+const pointer = { target: null, time: 0 };
+document.addEventListener("pointermove", ({ target, pointerType }) => {
+  if (pointerType !== "touch") Object.assign(pointer, { target, time: Date.now() });
+});
+document.documentElement.addEventListener("pointerleave", () => (pointer.target = null));
+
+/**
+ * Whether the pointer is moving over a `data-still` list in `parent`, or rests on one of its buttons. A change would
+ * then put another row under the click.
+ * @param {Element} parent
+ */
+export function isAimedAt(parent) {
+  const { target, time } = pointer;
+  if (!parent.contains(target) || !target?.closest("[data-still]")) return false;
+  return Date.now() - time < AIMING_MS || target.closest("button") !== null;
+}
+
 /** Has every poll run now, as after a change that the user made. */
 export function refresh() {
   wake.dispatchEvent(new Event("wake"));
@@ -37,7 +57,8 @@ export function live(parent, signal, pause, load, draw) {
   const step = async () => {
     const data = await load();
     const text = JSON.stringify(data);
-    if (text !== shown && !signal.aborted) fill(parent, draw(data));
+    if (text === shown || signal.aborted || isAimedAt(parent)) return;
+    fill(parent, draw(data));
     shown = text;
   };
   poll(signal, pause, step, (error) => shown || fill(parent, failure(error)));

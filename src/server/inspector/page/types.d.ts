@@ -76,6 +76,7 @@ interface Job {
 }
 
 interface Flow {
+  seq: number;
   id: string;
   rule: string;
   state: string;
@@ -128,6 +129,7 @@ interface Status {
   started: string;
   ready: boolean;
   reloadRefused: string | null;
+  problems: { isWarning: boolean; text: string }[];
   jobs: Record<string, number>;
   held: number;
 }
@@ -229,6 +231,8 @@ interface Draft {
   query: string;
   payload: string;
   results: string;
+  /** The rules that were last made from an event. */
+  starter: string;
 }
 
 interface JSON {
@@ -242,8 +246,9 @@ interface AuditEntry {
   kind: string;
   name: string;
   access: string;
-  reaches: { kind: string; name: string; isChosen: boolean; via: string[] }[];
+  reaches: { kind: string; name: string; isChosen: boolean; isByHeartbeat: boolean; via: string[] }[];
   callsPerHour: Most;
   tokensPerHour: Most;
+  costs: string[];
   warnings: string[];
 }

@@ -80,11 +80,16 @@ export function toast(text) {
   toastTimer = setTimeout(() => part("#toast").replaceChildren(), 5000);
 }
 
+/** Dims a row of a list that holds still, until the list is drawn again. @param {string} selector */
+export function markChanged(selector) {
+  document.querySelector(`[data-still] ${selector}`)?.classList.add("changed");
+}
+
 /** Ignores clicks while `action` runs, and reports its failure. @param {string} label @param {() => unknown} action */
 export function button(label, action, key = label) {
   const onclick = async (/** @type {MouseEvent} */ click) => {
     // `disabled` would take the keyboard's focus away. A double click's second half may land on the next row's button.
-    if (element.ariaDisabled || click.detail > 1) return;
+    if (element.ariaDisabled || click.detail > 1 || element.closest(".changed")) return;
     element.ariaDisabled = "true";
     try {
       await action();

@@ -464,9 +464,10 @@ const steps = {
 
     const verify = JSON.stringify({ scheme: "github", secret: { file: secret } });
     const signed = `endpoints: { github: { verify: ${verify} } }\nrules: [${rule({})}]`;
-    const withoutFile = await tryRules(signed);
+    const verdict = async (rules) => ({ ...JSON.parse(await tryRules(rules)), test: null });
+    const withoutFile = await verdict(signed);
     await writeFile(secret, "the-secret-in-the-file");
-    assert.equal(await tryRules(`${signed}\n`), withoutFile, "the answer depends on the file");
+    assert.deepEqual(await verdict(`${signed}\n`), withoutFile, "the answer depends on the file");
   },
 
   async "a session that has ended says how to sign in again"() {

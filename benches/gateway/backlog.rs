@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use openclaw::event::Secret;
 use openclaw::event::action::{Heartbeat, Queue};
-use openclaw::store::{AttemptOutcome, Completion, Demand, JobSpec, Location, Slots, Store};
+use openclaw::store::{AttemptOutcome, Capacity, Completion, JobSpec, Location, Store};
 
 use crate::agents::POSTGRES;
 use crate::support::{median, memory_mb, runtime, scratch};
@@ -43,15 +43,11 @@ async fn claim(store: &Store, location: &Location, backlog: u32) -> Result<(f64,
          SELECT {id}, rule, action, kind, party, lane || n, state, created, due, spec FROM jobs, copies"
     );
     execute(location, &copy).await?;
+    store.set_capacity(vec![Capacity { queue: Queue::Agent, total: 1, per_target: 1 }]);
     let mut costs = Vec::new();
     for _ in 0..CLAIMS {
         let began = Instant::now();
-        let mut claimed = store
-            .claim(
-                Demand { slots: vec![Slots { queue: Queue::Agent, free: 1, per_target: 1 }], ..Demand::default() },
-                Timestamp::now(),
-            )
-            .await?;
+        let mut claimed = store.claim(Timestamp::now()).await?;
         costs.push(began.elapsed().as_secs_f64() * 1e6);
         let (_, lease) = claimed.jobs.pop().context("no job was claimed")?;
         let done = Completion {
@@ -68,7 +64,7 @@ async fn claim(store: &Store, location: &Location, backlog: u32) -> Result<(f64,
             cost: None,
             wakes: Vec::new(),
         };
-        ensure!(store.finish(lease, Arc::new(done)).await.map_err(|(_, error)| error)?, "the lease was lost");
+        ensure!(store.finish(lease, Arc::new(done), None).await.map_err(|(_, error)| error)?, "the lease was lost");
     }
     let memory = memory_mb(std::process::id(), "VmRSS")?;
     execute(location, if matches!(location, Location::File(_)) { "DELETE FROM jobs" } else { "TRUNCATE jobs" }).await?;

@@ -44,7 +44,11 @@ pub fn run() -> Result<()> {
             |name| json!({ "path": "github", "headers": { "x-github-event": "push" }, "payload": { "repository.full_name": name } }),
         ),
         (
-            "one path, a glob each (not indexed)",
+            "one path, a prefix each",
+            |name| json!({ "path": "github", "payload": { "repository.full_name": { "prefix": name } } }),
+        ),
+        (
+            "one path, a glob each",
             |name| json!({ "path": "github", "payload": { "repository.full_name": { "glob": format!("{name}*") } } }),
         ),
         (

@@ -5,13 +5,13 @@ use std::ops::Range;
 use indexmap::{IndexMap, IndexSet};
 
 use super::cost::Most;
-use super::reach::{Effects, Reach, Setting, recipient};
+use super::reach::{Effects, Reach, Setting, holds_reply};
 use super::{Entry, Start};
 use crate::config::Snapshot;
 use crate::event::{RuleId, names};
 use crate::lang::value::count;
 use crate::rule::Rule;
-use crate::rule::target::{Run, Target, Written};
+use crate::rule::target::{Target, Written};
 
 /// Notices are 30 seconds apart.
 const NOTICES_PER_HOUR: u64 = 120;
@@ -23,27 +23,28 @@ pub struct Graph<'a> {
     /// Those that hear more than webhooks.
     inner: Vec<(&'a Rule, &'a Rule, bool)>,
     recallers: Vec<&'a Rule>,
+    sessions: Vec<super::leaks::Session>,
 }
 
 /// A rule that the entry's text reaches, or a request that spells out its action.
-struct Node<'a> {
-    rule: Option<&'a Rule>,
+pub(super) struct Node<'a> {
+    pub rule: Option<&'a Rule>,
     via: Vec<RuleId>,
     /// The events that come to it straight from the entry, in an hour.
     given: Most,
     /// Each node whose firing causes events for it, with how many.
     causes: Vec<(usize, Most)>,
     /// Its event may hold what an earlier job gave.
-    follows_job: bool,
-    targets: Vec<(Target, u64)>,
+    pub follows_job: bool,
+    pub targets: Vec<(Target, u64)>,
     effects: Vec<Effects>,
     /// Each target's position, with a node that hears or recalls what it gave.
-    passes_to: Vec<(usize, usize)>,
+    pub passes_to: Vec<(usize, usize)>,
 }
 
 /// The nodes of one entry, in the order in which they are found.
 #[derive(Default)]
-struct Walk<'a>(IndexMap<RuleId, Node<'a>>);
+pub(super) struct Walk<'a>(pub IndexMap<RuleId, Node<'a>>);
 
 impl<'a> Walk<'a> {
     fn node(&mut self, id: &RuleId, rule: Option<&'a Rule>, from: Option<usize>) -> &mut Node<'a> {
@@ -67,7 +68,7 @@ impl<'a> Walk<'a> {
     }
 
     /// The rules that what some of a node's targets give can come to, through any number of others.
-    fn after(&self, node: &Node, targets: Range<usize>) -> impl Iterator<Item = (&RuleId, &Node<'a>)> {
+    pub fn after(&self, node: &Node, targets: Range<usize>) -> impl Iterator<Item = (&RuleId, &Node<'a>)> {
         let first = node.passes_to.iter().filter(|(by, _)| targets.contains(by));
         let mut found: IndexSet<usize> = first.map(|(_, to)| *to).collect();
         let mut at = 0;
@@ -106,7 +107,8 @@ impl<'a> Graph<'a> {
             hearer.events.iter().any(|event| event != names::WEBHOOK && event != names::SCHEDULE)
         });
         let recallers = hearers.iter().map(|(_, rule, _)| *rule).filter(|rule| rule.recalls_anything());
-        Self { snapshot, inner: inner.copied().collect(), recallers: recallers.collect(), hearers }
+        let sessions = super::leaks::sessions(snapshot);
+        Self { snapshot, sessions, inner: inner.copied().collect(), recallers: recallers.collect(), hearers }
     }
 
     fn walk(&self, start: Start, setting: Setting) -> Walk<'a> {
@@ -143,7 +145,9 @@ impl<'a> Graph<'a> {
                         let next = walk.node(&rule.id, Some(rule), Some(at));
                         next.follows_job |= follows_job || !names::is_custom(&caused.name);
                         next.causes.extend((!is_listener).then_some((at, caused.times * Most::Of(repeats))));
-                        walk.pass(at, &rule.id);
+                        if !matches!(target, Target::Run(_)) || holds_reply(&caused.name) {
+                            walk.pass(at, &rule.id);
+                        }
                     }
                 }
                 if let Target::Memory(key) = &target {
@@ -171,7 +175,7 @@ impl<'a> Graph<'a> {
     pub fn entry(&self, kind: &'static str, name: String, access: String, start: Start) -> Entry {
         let setting = Setting { snapshot: self.snapshot, may_be_owners: matches!(start, Start::Schedule { .. }) };
         let walk = self.walk(start, setting);
-        let (mut rates, mut reaches, mut warnings) = (vec![None; walk.0.len()], IndexMap::new(), IndexSet::new());
+        let (mut rates, mut reaches) = (vec![None; walk.0.len()], IndexMap::new());
         let (mut calls_per_hour, mut tokens_per_hour, mut costs) = (Most::NONE, Most::NONE, Vec::new());
         for (at, (id, node)) in walk.0.iter().enumerate() {
             let direct = node.effects.iter().flat_map(|effects| &effects.reaches).map(|reach| (reach, false));
@@ -185,15 +189,15 @@ impl<'a> Graph<'a> {
             let (calls, tokens) = cost(node, rate);
             (calls_per_hour, tokens_per_hour) = (calls_per_hour + calls, tokens_per_hour + tokens);
             costs.extend((calls != Most::NONE).then(|| format!("`{id}`: {}", reckoning(node, rate))));
-            warnings.extend(leaks(id, node, &walk, setting));
         }
         reaches.sort_by(|one, _, other, _| (one.0, &one.1).cmp(&(other.0, &other.1)));
-        let (reaches, warnings) = (reaches.into_values().collect(), warnings.into_iter().collect());
+        let (reaches, warnings) =
+            (reaches.into_values().collect(), super::leaks::warnings(&walk, setting, &self.sessions));
         Entry { kind, name, access, reaches, calls_per_hour, tokens_per_hour, costs, warnings }
     }
 }
 
-fn inherits_agent(rule: &Rule) -> bool {
+pub(super) fn inherits_agent(rule: &Rule) -> bool {
     rule.events.iter().any(|event| event != names::WEBHOOK && event != names::SCHEDULE && !names::is_custom(event))
 }
 
@@ -228,6 +232,9 @@ fn reckoning(node: &Node, rate: Most) -> String {
         return match (rate, rule.storm.limit, rule.whole_limit()) {
             (Most::Of(_), ..) => "its runs are OpenClaw's, whose calls are not known here",
             _ if rule.gathering_hours().is_none() => "any number of its flows can wait, and then go on together",
+            _ if rule.is_gate() => {
+                "a gate decides every time, so only a limit on the rules that lead to it would bound it"
+            }
             (_, None, _) => "nothing limits it; a `limit` of `runs` with no `key` would",
             (_, _, None) => "its `limit` is for each `key`, and the events choose the keys",
             _ => "its `limit` has no `runs`",
@@ -241,64 +248,4 @@ fn reckoning(node: &Node, rate: Most) -> String {
     let waits = (hours > 0).then(|| format!("its flows can wait {}, and then go on together", count(hours, "hour")));
     let head = format!("{}, each with up to {}", count(events, "event"), count(calls, "model call"));
     Vec::from_iter([head].into_iter().chain(batches).chain(waits)).join("; ")
-}
-
-/// A warning for each run in which outside text, private data and a way out meet.
-fn leaks(id: &RuleId, node: &Node, walk: &Walk, setting: Setting) -> Vec<String> {
-    let is_flow = node.rule.is_some_and(|rule| rule.flow.is_some());
-    let warning = |(at, (target, _)): (usize, &(Target, u64))| {
-        let Target::Run(run) = target else { return None };
-        let steps = |range: Range<usize>| node.targets[range].iter().map(|(step, _)| step).filter(|_| is_flow);
-        let fetches = |step: &Target| {
-            matches!(
-                step,
-                Target::Host(..) | Target::Program(_) | Target::Script(_) | Target::Mcp(_) | Target::Github { .. }
-            )
-        };
-        let is_transformed = node.rule.is_some_and(|rule| rule.scripts().any(|(_, is_transform)| is_transform));
-        (!setting.may_be_owners || node.follows_job || is_transformed || steps(0..at).any(fetches)).then_some(())?;
-
-        let tools = setting.tools(run, node.rule.is_some_and(inherits_agent), true);
-        let Run { files, reply, .. } = &**run;
-        let of_step = steps(0..at).find_map(|step| match step {
-            Target::Program(name) | Target::Mcp(name) => Some(format!("what `{name}` gave")),
-            _ => None,
-        });
-        let of_tool = tools
-            .iter()
-            .find(|tool| !["write", "message"].contains(&tool.as_str()))
-            .map(|tool| format!("the tool `{tool}`"));
-        let private = files.first().map(|file| format!("the file `{file}`")).or(of_tool).or(of_step)?;
-
-        let by_tool = tools
-            .iter()
-            .find(|tool| !["read", "write"].contains(&tool.as_str()))
-            .map(|tool| format!("the tool `{tool}`"));
-        let by_reply = reply
-            .as_ref()
-            .filter(|chat| setting.is_others(chat))
-            .map(|chat| format!("its reply to `{}`", recipient(chat).source));
-        let outward = |step: &Target| match step {
-            Target::Host(name, true) | Target::Mcp(name) | Target::Program(name) => {
-                Some(format!("a later call of `{name}`"))
-            }
-            Target::Github { writes: true, .. } => Some("a later write to GitHub".into()),
-            Target::Sender => Some("its `respond`".into()),
-            Target::Chat(chat) if setting.is_others(chat) => {
-                Some(format!("a later message to `{}`", recipient(chat).source))
-            }
-            _ => None,
-        };
-        let by_step = steps(at + 1..node.targets.len()).find_map(outward);
-        let by_rule = || {
-            walk.after(node, at..if is_flow { node.targets.len() } else { at + 1 }).find_map(|(id, later)| {
-                Some(format!("{} by `{id}`", later.targets.iter().find_map(|(step, _)| outward(step))?))
-            })
-        };
-        let way_out = by_tool.or(by_reply).or(by_step).or_else(by_rule)?;
-        Some(format!(
-            "in a run of `{id}`, outside text meets private data ({private}) and a way out ({way_out}): take one of the three away"
-        ))
-    };
-    node.targets.iter().enumerate().filter_map(warning).collect()
 }

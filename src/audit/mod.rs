@@ -4,6 +4,7 @@
 
 mod cost;
 mod graph;
+mod leaks;
 mod reach;
 
 use serde::Serialize;

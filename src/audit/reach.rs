@@ -94,13 +94,13 @@ impl<'a> Setting<'a> {
             Target::Github { operation, .. } => reach("github", operation),
             Target::Mail => reach("mail", "the event's own mail"),
             Target::Mcp(tool) => reach("mcp", tool),
-            Target::Sender => reach("recipient", "the sender"),
+            Target::Sender(_) => reach("recipient", "the sender"),
             Target::File(file) => effects.reaches.push(("file", file.clone())),
             Target::Memory(key) => effects.reaches.push(("memory", key.clone())),
             Target::Emit(name, known) => {
                 effects.events.push(Caused { name: name.clone(), known: known.clone(), times: Most::Of(1) })
             }
-            Target::Chat(chat) => effects.send(chat, Most::Of(1)),
+            Target::Chat(chat, _) => effects.send(chat, Most::Of(1)),
             Target::Wake(agent) => self.heartbeat(agent, inherits, &mut effects),
             Target::Judge(model) => {
                 let window = self.models(
@@ -118,7 +118,7 @@ impl<'a> Setting<'a> {
                 }
             }
         }
-        if !matches!(target, Target::Emit(..) | Target::Memory(_) | Target::Sender | Target::Judge(_)) {
+        if !matches!(target, Target::Emit(..) | Target::Memory(_) | Target::Sender(_) | Target::Judge(_)) {
             // A delivery or a summary can fail too.
             let ends = [(names::JOB_DONE, 1), (names::JOB_FAILED, 3)];
             effects.events.extend(ends.map(|(name, times)| Caused {
@@ -175,18 +175,17 @@ impl<'a> Setting<'a> {
     fn heartbeat(self, agent: &Option<Written>, inherits: bool, effects: &mut Effects) {
         let (mut most, direct) = ((0, 0), effects.reaches.len());
         for (id, agent) in self.agents(agent, inherits) {
-            let chat = |it: &Destination| Chat {
-                channel: Written::fixed(&it.channel),
-                to: it.to.as_ref().map(|to| Written::fixed(to.to_string())),
-            };
-            let (model, reply) =
-                (agent.heartbeat.model.clone().map(Written::fixed), agent.heartbeat.destination.as_ref().map(chat));
+            let (model, reply) = (agent.heartbeat.model.clone().map(Written::fixed), heartbeat_chat(agent));
             let run = Run { agent: Some(Written::fixed(id)), model, reply, is_persistent: true, ..Run::default() };
             let (calls, window) = self.turn(&run, false, effects);
             most = (calls.max(most.0), window.max(most.1));
         }
         effects.heartbeat_reaches.extend(effects.reaches.drain(direct..));
         effects.heartbeats.push(most);
+    }
+
+    pub fn heartbeat_chats(self, agent: &Option<Written>, inherits: bool) -> Vec<Chat> {
+        self.agents(agent, inherits).filter_map(|(_, agent)| heartbeat_chat(agent)).collect()
     }
 
     /// Whether someone other than the owner may read what is sent there.
@@ -208,6 +207,16 @@ impl Effects {
         self.reaches.push(("recipient", recipient(chat)));
         self.cause(OF_MESSAGE, times);
     }
+}
+
+fn heartbeat_chat(agent: &Agent) -> Option<Chat> {
+    let Destination { channel, to, .. } = agent.heartbeat.destination.as_ref()?;
+    Some(Chat { channel: Written::fixed(channel), to: to.as_ref().map(|to| Written::fixed(to.to_string())) })
+}
+
+/// Whether an event that a run causes may hold what its model read or said.
+pub fn holds_reply(event: &str) -> bool {
+    ![names::JOB_FAILED].iter().chain(&OF_SESSION).chain(&OF_CALL).any(|name| *name == event)
 }
 
 pub fn recipient(Chat { channel, to }: &Chat) -> Written {

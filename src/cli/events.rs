@@ -155,7 +155,7 @@ pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
         Command::Tail(filters @ Filters { json, .. }) => tail(&snapshot, filters.for_store(10), json).await?,
         Command::Show { id, as_test: true, .. } => {
             let detail = find(id).await?;
-            say!("{}", as_test::of_stored(&detail, &kept(&detail)?).trim_end())?;
+            say!("{}", as_test::of_stored(&detail, &kept(&detail)?, &snapshot.rules).trim_end())?;
         }
         Command::Show { id, json: true, .. } => print_json(&views::event(&find(id).await?, &snapshot))?,
         Command::Show { id, .. } => print_event(&views::event(&find(id).await?, &snapshot))?,

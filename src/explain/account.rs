@@ -50,11 +50,16 @@ impl Account {
     pub fn new(detail: &EventDetail, snapshot: &Snapshot) -> Self {
         let (outcome, rules) = (detail.summary.outcome.as_str(), &snapshot.rules);
         let (ending, sentence) = match (of_work(detail, rules), fault(detail)) {
+            // Which of a batch's jobs stand for which of its events is not kept.
+            (Some(("failed", sentence)), _) if release(detail).is_some() && has_done_job(detail) => {
+                ("failed", format!("Part of its batch went through, perhaps with this event. {sentence}"))
+            }
             (Some(("failed", sentence)), _) => ("failed", sentence),
             // Another rule's success must not hide it.
             (Some(_), Some(fault)) => ("error", fault),
             (Some((ending, sentence)), None) => (ending, sentence + release(detail).unwrap_or_default().as_str()),
             (None, Some(fault)) if outcome == "fired" => ("error", fault),
+            (None, _) if let Some(why) = all_skipped(detail) => ("silent", why),
             (None, _) => (outcome, without_work(detail, snapshot)),
         };
         let sentence = one_line(&snapshot.scrub(&sentence), 400);
@@ -72,6 +77,21 @@ fn fault(detail: &EventDetail) -> Option<String> {
         Finding::Fault(fault) => Some(format!("The rule `{}` failed: {fault}", verdict.rule)),
         _ => None,
     })
+}
+
+fn has_done_job(detail: &EventDetail) -> bool {
+    let is_own = |job: &&Job| !job.spec.is_follow_up && job.spec.step.is_none();
+    let dead = detail.jobs.iter().filter(is_own).filter(|job| State::DEAD.contains(&job.state));
+    let is_alike = |job: &Job| {
+        dead.clone().any(|dead| (&dead.spec.rule, dead.spec.action.name()) == (&job.spec.rule, job.spec.action.name()))
+    };
+    detail.jobs.iter().filter(is_own).any(|job| job.state == State::Done && is_alike(job))
+}
+
+/// For an event that was held, and then led to nothing.
+fn all_skipped(detail: &EventDetail) -> Option<String> {
+    let hold = detail.holds.iter().find(|hold| hold.state == "released" && hold.reason.contains(" is skipped"))?;
+    detail.children.is_empty().then(|| format!("`{}` had nothing to do when {}", hold.rule, hold.reason))
 }
 
 /// For an event whose jobs stand for a whole batch, the end of its sentence.
@@ -182,6 +202,9 @@ fn of_work(
             let others = jobs.iter().filter(|job| job.spec.action.name() == "send").count() > 1;
             ("fired", format!("The {} was sent{}", naming(job), if others { ", and so were the others" } else { "" }))
         }
+        () if let Some((job, why)) = jobs.iter().find_map(|job| Some((job, job.output["shortfall"].as_str()?))) => {
+            ("silent", format!("The {} told nothing: {why}", naming(job)))
+        }
         () if let Some(job) =
             own().find(|job| job.spec.action.name() == "agent" && job.output["replyDisposition"] == "silent") =>
         {
@@ -224,6 +247,12 @@ fn without_work(detail: &EventDetail, snapshot: &Snapshot) -> String {
         "duplicate" => format!("It is a repeat, so nothing ran: {reason}"),
         "dropped" => format!("It was dropped: {reason}"),
         "held" => format!("It is held for later: {reason}"),
+        "fired"
+            if fired.is_empty()
+                && let Some((_, ended)) = detail.flows.iter().find(|(role, _)| role == "ended") =>
+        {
+            format!("It ended a flow of `{}`, as it fits that rule's `cancelOn`", ended.flow.rule)
+        }
         "fired" if fired.is_empty() => "It reached a flow that was waiting for it".into(),
         "fired" if !reason.is_empty() => format!("It fired {fired}: {reason}"),
         "fired" => format!("It fired {fired}"),

@@ -7,7 +7,7 @@ use super::{Report, views};
 use crate::event::{Event, Provenance, Selection};
 use crate::lang::value::{entries, items};
 use crate::pattern;
-use crate::rule::RuleSet;
+use crate::rule::{Rule, RuleSet};
 use crate::store::EventDetail;
 
 /// A value that is no longer than this stands on its key's line.
@@ -29,7 +29,7 @@ const PLUMBING_HEADERS: [&str; 9] = [
 ];
 
 /// Expects what a stored event did. It has the whole payload, as it is meant to outlast changes to the rules.
-pub fn of_stored(detail: &EventDetail, event: &Event) -> String {
+pub fn of_stored(detail: &EventDetail, event: &Event, rules: &RuleSet) -> String {
     let mut test = input(event, None);
     let started = detail.flows.iter().filter(|(role, _)| role == "started").map(|(_, detail)| views::flow(detail));
     let steps: Vec<_> = started.flat_map(|flow| items(&flow["steps"]).cloned().collect::<Vec<_>>()).collect();
@@ -40,11 +40,24 @@ pub fn of_stored(detail: &EventDetail, event: &Event) -> String {
     // A test's flow is never too late for its sender.
     let status = detail.summary.status.filter(|status| *status != 202 || steps.is_empty());
     test["now"] = json!(event.time);
-    written(test, json!({ "rules": detail.summary.rules, "status": status }))
+    let matched = || detail.summary.rules.iter().filter_map(|id| rules.rule(id));
+    let is_masked =
+        ["headers", "query"].iter().flat_map(|key| entries(&test[key])).any(|(_, value)| value == "[secret]");
+    let notes = [
+        (
+            is_masked || matched().any(Rule::reads_credential),
+            "Credentials in headers and parameters are not stored: add those that a `match` reads.",
+        ),
+        (matched().any(Rule::counts_events), "A `threshold` counts the earlier events too: list them under `events`."),
+        (matched().any(Rule::recalls_anything), "A rule recalls values: give them under `state`."),
+    ];
+    let notes = notes.iter().filter(|(applies, _)| *applies).map(|(_, note)| format!("  # {note}\n"));
+    written(test, json!({ "rules": detail.summary.rules, "status": status }), &notes.collect::<String>())
 }
 
-/// Expects what a dry run did, with only those parts of the event that these rules read.
-pub fn of_dry_run(event: &Event, rules: &RuleSet, results: Value, report: &Report) -> String {
+/// Expects what a dry run did, with only those parts of the event that these rules read. `None` if one failed.
+pub fn of_dry_run(event: &Event, rules: &RuleSet, results: Value, report: &Report) -> Option<String> {
+    report.errors.is_empty().then_some(())?;
     let mut test = input(event, event.path().and_then(|path| rules.selection(path)));
     (test["results"], test["now"]) = (results, json!(event.time));
     test["name"] = json!(match Vec::from_iter(report.rules.iter().map(|rule| &**rule)).join(" and ") {
@@ -53,12 +66,19 @@ pub fn of_dry_run(event: &Event, rules: &RuleSet, results: Value, report: &Repor
     });
     let action = |action: &super::report::ReportedAction| {
         let field = TELLING_FIELDS.iter().find_map(|name| action.fields.get_key_value(*name));
-        field.map_or(json!(action.kind), |(name, value)| json!({ action.kind: { name: value } }))
+        // A test's event has another id.
+        field
+            .filter(|(_, value)| !value.to_string().contains(&event.id.to_string()))
+            .map_or(json!(action.kind), |(name, value)| json!({ action.kind: { name: value } }))
     };
     let actions = Vec::from_iter(report.actions.iter().map(action));
     let status = report.status.filter(|status| *status != 200);
     let decision = report.decision.as_ref().map(|it| json!({ "allow": it["allow"], "ask": it["ask"] }));
-    written(test, json!({ "rules": report.rules, "actions": actions, "status": status, "decision": decision }))
+    Some(written(
+        test,
+        json!({ "rules": report.rules, "actions": actions, "status": status, "decision": decision }),
+        "",
+    ))
 }
 
 /// The keys of a test that give its event.
@@ -89,15 +109,12 @@ fn input(event: &Event, selection: Option<&Selection>) -> Value {
     test
 }
 
-fn written(mut test: Value, expected: Value) -> String {
-    let is_masked =
-        ["headers", "query"].iter().flat_map(|key| entries(&test[key])).any(|(_, value)| value == "[secret]");
+fn written(mut test: Value, expected: Value, notes: &str) -> String {
     test["expect"] = crate::event::action::without_nulls(expected).into();
     if let Value::Object(keys) = &mut test {
         keys.retain(|key, value| key == "payload" || !value.is_null() && *value != json!({}));
     }
-    let note = "  # Credentials in headers and parameters are not stored: add those that a `match` reads.\n";
-    format!("tests:\n{}  - {}\n", if is_masked { note } else { "" }, block(&test, 4))
+    format!("tests:\n{notes}  - {}\n", block(&test, 4))
 }
 
 /// YAML's block form, from the first key or dash on.

@@ -33,7 +33,9 @@ impl Report {
         let mut notes = indexmap::IndexSet::new();
         for action in &mut self.actions {
             let Some(event) = action.sending.take() else { continue };
-            let (gated, _) = engine.prepare((*event).into()).await?;
+            let Some(gated) = engine.pass_gates(*event).await? else { continue };
+            self.gates.extend(gated.plan.firings.into_iter().map(|firing| firing.rule));
+            self.steps.extend(gated.plan.taken);
             notes.extend(gated.script_log.notes);
             let Some(decision) = gated.plan.decision else { continue };
             let content = text(&decision.payload["content"]);

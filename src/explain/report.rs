@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use crate::event::action::{HttpAnswer, without_nulls};
 use crate::event::decision::Decision;
+use crate::event::flow::FlowState;
 use crate::event::plan::{Emitted, Finding, Miss, Response, Verdict};
 use crate::event::{Action, Event, RuleId, names};
 use crate::lang::value::{abbreviated, items};
@@ -27,6 +28,9 @@ pub struct Report {
     pub awaited: Option<AwaitedFlow>,
     /// Those that fired, each once.
     pub rules: IndexSet<RuleId>,
+    /// Those that judged its messages.
+    #[serde(skip)]
+    pub gates: Vec<RuleId>,
     /// The steps that were taken, each as its rule and its position.
     #[serde(skip)]
     pub steps: Vec<(RuleId, usize)>,
@@ -154,11 +158,12 @@ impl Report {
                 .steps
                 .last()
                 .is_some_and(|step| step.job.is_some() && step.error.is_some() && step.awaits.is_some());
-            let list = if is_given { &mut report.skipped } else { &mut report.errors };
+            let is_cancelled = turn.state == FlowState::Cancelled;
+            let list = if is_given || is_cancelled { &mut report.skipped } else { &mut report.errors };
             list.extend(turn.error.iter().map(|why| Remark {
                 rule: own.rule.clone(),
                 item: None,
-                reason: format!("its flow is dead: {why}"),
+                reason: format!("its flow is {}: {why}", <&str>::from(turn.state)),
             }));
         }
         // The first rule to fail takes with it the rules whose `emit` led there.
@@ -211,8 +216,7 @@ impl Report {
             for action in &firing.actions {
                 let sending = match action {
                     Action::Send(message) if rules.listens_for(names::MESSAGE_SENDING) => {
-                        let payload = message.destination.outgoing(&message.text).into();
-                        Some(Box::new(Event::new(names::MESSAGE_SENDING, event.time, payload, firing.lineage.clone())))
+                        Some(Box::new(message.sending(event.time, &firing.lineage)))
                     }
                     _ => None,
                 };

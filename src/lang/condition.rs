@@ -6,9 +6,10 @@ use std::sync::Arc;
 use regex::Regex;
 use serde_json::Value;
 
+use super::pattern::{Needles, Pattern};
 use super::query::Query;
 use super::value::{abbreviated, compare, equal, items, leaves, text};
-use super::{FieldPath, functions, runs};
+use super::{FieldPath, runs};
 use crate::diag::{Diagnostic, Problems, Severity, nearest};
 use crate::document::{Entry, Kind, Node};
 use crate::event::Format;
@@ -56,8 +57,8 @@ pub(super) enum Condition {
     AllOf(Vec<Condition>),
     Not(Box<Condition>),
     Exists(bool),
-    Regex(Arc<Regex>),
-    Glob(Regex),
+    /// A regex or a glob.
+    Pattern(Arc<Pattern>),
     /// A prefix, a suffix or a substring, and whether case is ignored.
     Part(fn(&str, &str) -> bool, String, bool),
     /// An array with an element that meets the condition.
@@ -217,9 +218,9 @@ impl ConditionReader<'_> {
                 self.each_text(value, part(|found, wanted| found.contains(wanted))),
                 Condition::Element(Box::new(self.condition(value, ignore_case, field))),
             ]),
-            "glob" => self.each_text(value, |wanted| functions::glob(wanted, ignore_case).map(Condition::Glob)),
+            "glob" => self.each_text(value, |wanted| Pattern::glob(wanted, ignore_case).map(Condition::Pattern)),
             "regex" => self.each_text(value, |wanted| {
-                functions::regex(&format!("{}{wanted}", if ignore_case { "(?i)" } else { "" })).map(Condition::Regex)
+                Pattern::regex(&format!("{}{wanted}", if ignore_case { "(?i)" } else { "" })).map(Condition::Pattern)
             }),
             "gt" => self.order(value, Ordering::is_gt, ignore_case),
             "gte" => self.order(value, Ordering::is_ge, ignore_case),
@@ -298,8 +299,7 @@ impl ConditionReader<'_> {
             };
             choices.extend(self.problems.keep_at(&item.span, "bad-pattern", build(&wanted)));
         }
-        let is_textual =
-            matches!(choices.first(), Some(Condition::Part(..) | Condition::Glob(_) | Condition::Regex(_)));
+        let is_textual = matches!(choices.first(), Some(Condition::Part(..) | Condition::Pattern(_)));
         let any = if choices.len() == 1 { choices.swap_remove(0) } else { Condition::AnyOf(choices) };
         if is_textual { Condition::Text(Box::new(any)) } else { any }
     }
@@ -333,8 +333,7 @@ impl Condition {
             }
             Self::Runs(patterns) => runs::holds(patterns, found, captures)?,
             Self::Unclear(wanted) => runs::is_unclear(found, captures) == *wanted,
-            Self::Regex(regex) => capture(regex, &text(found), captures),
-            Self::Glob(glob) => glob.is_match(&text(found)),
+            Self::Pattern(pattern) => capture(pattern.compiled()?, &text(found), captures),
             Self::Part(test, wanted, false) => test(&text(found), wanted),
             Self::Part(test, wanted, true) => test(&text(found).to_lowercase(), wanted),
             Self::Element(inner) if format == Format::Form && found.is_object() => {
@@ -400,6 +399,25 @@ impl Condition {
             Self::AnyOf(parts) | Self::AllOf(parts) => parts.iter().any(Self::has_negation),
             _ => false,
         }
+    }
+
+    /// For each of these lists, a value that meets it holds one of its texts, or is a list with an item that does.
+    fn needles(&self) -> Vec<Needles> {
+        let all = match self {
+            Self::Part(_, wanted, false) | Self::Equals(Value::String(wanted)) => {
+                vec![vec![wanted.clone().into_bytes()]]
+            }
+            Self::Pattern(pattern) => pattern.needles(),
+            Self::AnyValue(inner) | Self::Text(inner) | Self::Element(inner) => inner.needles(),
+            Self::AllOf(parts) => parts.iter().flat_map(Self::needles).collect(),
+            Self::AnyOf(choices) => {
+                let of_choice =
+                    |choice: &Self| choice.needles().into_iter().max_by_key(|it| it.iter().map(Vec::len).min());
+                Vec::from_iter(choices.iter().map(of_choice).collect::<Option<Vec<_>>>().map(|lists| lists.concat()))
+            }
+            _ => Vec::new(),
+        };
+        all.into_iter().filter(|needles| needles.iter().all(|needle| !needle.is_empty())).collect()
     }
 
     /// The values of which it wants one, each with the format in which it does, if it says no more than that.
@@ -477,6 +495,11 @@ impl FieldCondition {
     pub fn choices(&self) -> Option<(&FieldPath, Vec<&Value>)> {
         let Selector::Path(path) = &self.selector else { return None };
         Some((path, self.condition.choices(Format::Json)?.into_iter().map(|(value, _)| value).collect()))
+    }
+
+    /// The field, with lists of texts. For each list, the field must hold one of them.
+    pub fn needles(&self) -> Option<(&FieldPath, Vec<Needles>)> {
+        if let Selector::Path(path) = &self.selector { Some((path, self.condition.needles())) } else { None }
     }
 
     /// Whether it has a `not` on a JSONPath that may select several nodes.

@@ -1,17 +1,15 @@
 //! The one table of functions. It feeds Rhai, templates, the reference page and the tests.
 
-use std::cell::RefCell;
 use std::cmp::Ordering;
-use std::collections::HashMap;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
-use globset::GlobBuilder;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
-use regex::Regex;
+
 use serde_json::Value;
 
+use super::cache::Cache;
+use super::pattern::Pattern;
 use super::query::Query;
 use super::value::{self, compare, equal, is_truthy, text};
 
@@ -116,8 +114,8 @@ pub fn find(name: &str) -> Option<&'static Function> {
 /// Refuses at load a literal argument that would fail on every event.
 pub fn check_literal(function: &str, position: usize, literal: &str) -> Result<(), String> {
     match (function, position) {
-        ("regex", 1) => regex(literal).map(drop),
-        ("glob", 1) => glob(literal, false).map(drop),
+        ("regex", 1) => Pattern::regex(literal).map(drop),
+        ("glob", 1) => Pattern::glob(literal, false).map(drop),
         ("jsonpath", _) => Query::parse(literal).map(drop),
         ("date", 1) => format_time(&Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC), literal).map(drop),
         ("date", 2) => time_zone(literal).map(drop),
@@ -125,50 +123,8 @@ pub fn check_literal(function: &str, position: usize, literal: &str) -> Result<(
     }
 }
 
-fn compile_regex(pattern: &str) -> Result<Regex, String> {
-    Regex::new(pattern).map_err(|error| {
-        let reason = error.to_string();
-        let reason = reason.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        format!("the regex `{pattern}` is not valid: {reason}")
-    })
-}
-
-/// `*` crosses `/`, because most of what rules match is not a file name.
-pub fn glob(pattern: &str, ignore_case: bool) -> Result<Regex, String> {
-    let glob = GlobBuilder::new(pattern).case_insensitive(ignore_case).build().map_err(|error| error.to_string())?;
-    // globset's regex is over bytes, but `?`, classes and case are about characters.
-    let escapes = crate::pattern!(r"\\\\|((?:\\x[0-9a-f]{2})+)");
-    let source = escapes.replace_all(glob.regex().trim_start_matches("(?-u)"), |found: &regex::Captures| {
-        let bytes = found.get(1).and_then(|run| hex::decode(run.as_str().replace("\\x", "")).ok());
-        bytes.map_or_else(|| found[0].to_owned(), |bytes| regex::escape(&String::from_utf8_lossy(&bytes)))
-    });
-    Regex::new(&format!("(?s){source}")).map_err(|_| format!("the glob `{pattern}` is not valid"))
-}
-
 pub fn time_zone(name: &str) -> Result<TimeZone, String> {
     TimeZone::get(name).map_err(|_| format!("`{name}` is not a time zone; write one such as `Europe/Lisbon`"))
-}
-
-/// Compiling a pattern costs far more than using it, and most patterns are literals in a rule.
-macro_rules! cached {
-    ($type:ty, $source:expr, $compile:expr) => {{
-        thread_local!(static CACHE: RefCell<HashMap<String, Arc<$type>>> = RefCell::default());
-        CACHE.with_borrow_mut(|cache| {
-            if let Some(known) = cache.get($source) {
-                return Ok::<_, String>(known.clone());
-            }
-            if cache.len() >= 128 {
-                cache.clear();
-            }
-            let compiled = Arc::new($compile($source)?);
-            cache.insert($source.to_owned(), compiled.clone());
-            Ok(compiled)
-        })
-    }};
-}
-
-pub fn regex(pattern: &str) -> Result<Arc<Regex>, String> {
-    cached!(Regex, pattern, compile_regex)
 }
 
 fn is_empty(value: &Value) -> bool {
@@ -239,7 +195,8 @@ fn slug(text: &str) -> String {
 }
 
 fn first_group(args: &[Value], _: &TimeZone) -> Outcome {
-    let regex = regex(&text(&args[1]))?;
+    let pattern = Pattern::regex(&text(&args[1]))?;
+    let regex = pattern.compiled()?;
     let haystack = text(&args[0]);
     let found = if args[0].is_null() { None } else { regex.captures(&haystack) };
     Ok(found.and_then(|groups| groups.get(usize::from(groups.len() > 1))).map(|group| group.as_str()).into())
@@ -247,8 +204,8 @@ fn first_group(args: &[Value], _: &TimeZone) -> Outcome {
 
 fn matches_glob(subject: &Value, patterns: &Value) -> Outcome {
     for pattern in patterns.as_array().map_or(std::slice::from_ref(patterns), Vec::as_slice) {
-        let matcher = cached!(Regex, &*text(pattern), |pattern| glob(pattern, false))?;
-        if !subject.is_null() && matcher.is_match(&text(subject)) {
+        let matcher = Pattern::glob(&text(pattern), false)?;
+        if !subject.is_null() && matcher.compiled()?.is_match(&text(subject)) {
             return Ok(true.into());
         }
     }
@@ -275,7 +232,8 @@ fn join(list: &Value, separator: Option<&Value>) -> Outcome {
 }
 
 fn select(args: &[Value], _: &TimeZone) -> Outcome {
-    let query = cached!(Query, &*text(&args[1]), Query::parse)?;
+    thread_local!(static QUERIES: Cache<Query> = Cache::new());
+    let query = QUERIES.with(|cache| cache.get(&text(&args[1]), Query::parse))?;
     let mut nodes = query.select(&args[0])?.into_iter().cloned();
     Ok(if query.is_singular { nodes.next().unwrap_or_default() } else { nodes.collect() })
 }

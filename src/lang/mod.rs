@@ -1,11 +1,13 @@
 //! The small languages inside a rule: paths, conditions, Rhai and templates, over one idea of a value.
 
+mod cache;
 pub mod clock;
 pub mod condition;
 pub mod functions;
 pub mod html;
 pub mod memory;
 pub mod path;
+pub mod pattern;
 pub mod query;
 mod runs;
 mod scope;

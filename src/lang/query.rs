@@ -36,7 +36,7 @@ impl Query {
         })?;
         for call in pattern!(r"\b(?:match|search)\([^,]*,\s*").find_iter(source) {
             if let Some((regex, _)) = quoted(&source[call.end()..]) {
-                super::functions::regex(&regex)?;
+                super::pattern::Pattern::regex(&regex)?;
             }
         }
         if pattern!(r"^[^'\x22]*(?:(?:'[^']*'|\x22[^\x22]*\x22)[^'\x22]*)*\s(?:in|nin)\s").is_match(source) {

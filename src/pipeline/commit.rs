@@ -95,6 +95,7 @@ pub fn build(root: &Event, plan: &Plan, terms: Terms) -> Result<EventCommit> {
         recalled,
         failed,
         troubles,
+        first_turns: Vec::new(),
     })
 }
 
@@ -212,13 +213,7 @@ fn firing_record(root: &Event, plan: &Plan, position: usize, claims: &Claims, te
         let spec = FlowSpec { frames, lineage: firing.lineage.clone(), claims: claims.collect() };
         let events = members.chunk_by(|one, next| one.event.id == next.event.id).map(|items| &items[0].event);
         let weight = events.map(|event| event.payload.weight()).sum::<usize>().max(event.payload.weight());
-        Box::new(NewFlow {
-            id: hex::encode(rand::random::<[u8; 8]>()),
-            rule: firing.rule.clone(),
-            spec,
-            start: *start,
-            weight,
-        })
+        Box::new(NewFlow { id: NewFlow::fresh_id(), rule: firing.rule.clone(), spec, start: *start, weight })
     });
     let watch = firing.sighting.as_deref().map(|Sighting { key, period, bindings }| {
         Box::new(Watch {

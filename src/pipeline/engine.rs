@@ -130,7 +130,8 @@ impl<'a> Engine<'a> {
         let is_large = event.payload.json().len() > LARGE_PAYLOAD;
         let terms = commit::Terms { status: *status, delivery, members: &[], engine: self };
         let commit = off_the_runtime_if(is_large, || commit::build(event, plan, terms))?;
-        Ok((processed, Some(EventCommit { step: submission.step, ..commit })))
+        let first_turns = self.first_turns(&commit).await;
+        Ok((processed, Some(EventCommit { step: submission.step, first_turns, ..commit })))
     }
 
     async fn evaluate(self, mut event: Event) -> store::Result<Processed> {

@@ -49,20 +49,36 @@ impl Engine<'_> {
     /// `None` if the flow is not due, or has changed meanwhile and is due again.
     pub async fn take_turn(self, id: &str, now: Timestamp) -> store::Result<Option<Processed>> {
         let is_due = |detail: &FlowDetail| detail.flow.due.is_some_and(|due| due <= now);
-        let Some(FlowDetail { flow, jobs }) = self.store.flow_detail(id.into()).await?.filter(is_due) else {
-            return Ok(None);
-        };
+        let Some(detail) = self.store.flow_detail(id.into()).await?.filter(is_due) else { return Ok(None) };
+        let Some((processed, turn)) = self.plan_turn(detail, None, now).await? else { return Ok(None) };
+
+        let receipt = self.store.take_turn(turn, now).await?;
+        Ok(receipt.map(|receipt| Processed { receipt, ..processed }))
+    }
+
+    /// All of a turn but its commit. An early one has `latest`, the flow's latest event.
+    pub(super) async fn plan_turn(
+        self,
+        FlowDetail { flow, jobs }: FlowDetail,
+        latest: Option<Event>,
+        now: Timestamp,
+    ) -> store::Result<Option<(Processed, TurnCommit)>> {
         if jobs.iter().map(|job| items::memory_of(&job.output)).sum::<usize>() > MAX_RESULTS_BYTES {
             let most = MAX_RESULTS_BYTES >> 20;
             return Err(StoreError::Refused(format!(
                 "its results would take over {most} MiB of memory; fetch less, or cut them with `keep`"
             )));
         }
+        // An early turn that dies is taken again, and logged then.
+        let is_logged = self.mode.is_live() && latest.is_none();
         let listeners =
             self.rules.rule(&flow.rule).and_then(|rule| rule.flow.as_ref()).map_or(&flow.listeners, |it| &it.listeners);
         let at = FlowPosition {
             id: flow.id.clone(),
-            frames: self.frames(&flow.spec.frames).await?,
+            frames: match (latest, &flow.spec.frames[..]) {
+                (Some(event), [only]) => vec![items::frame(event, &only.item, &only.bindings)],
+                (_, stored) => self.frames(stored).await?,
+            },
             lineage: flow.spec.lineage.clone(),
             progress: flow.progress.clone(),
             results: self.results(&flow, &jobs).await?,
@@ -77,6 +93,9 @@ impl Engine<'_> {
         let (mut plan, script_log) =
             self.answered(&event, at.frames.len() > 20, |results| self.rules.advance(&flow.rule, &at, results)).await?;
         let Some(mut turn) = plan.turn.clone() else { return Ok(None) };
+        if turn.state == FlowState::Cancelled {
+            turn.error = turn.progress.steps.last().and_then(|step| job_of(step, &jobs)?.error.clone());
+        }
         let terms = Terms { status: 200, delivery: None, members: &[], engine: self };
         let mut commit =
             (plan.has_work() || !plan.emitted.is_empty()).then(|| commit::build(&event, &plan, terms)).transpose()?;
@@ -89,7 +108,7 @@ impl Engine<'_> {
         let is_own_death = turn.state == FlowState::Dead && !has_died_by_job(&turn, &jobs);
         let why = turn.error.as_deref().filter(|_| is_own_death).map(|why| format!("flow {}: {why}", flow.id));
         why.iter()
-            .filter(|_| self.mode.is_live())
+            .filter(|_| is_logged)
             .for_each(|why| tracing::error!("`{}`: {}", flow.rule, why.replace(char::is_control, " ")));
         let unasked =
             if let News::Unasked(why) = &at.news { Some((TroubleKind::Undelivered, why.clone())) } else { None };
@@ -109,8 +128,7 @@ impl Engine<'_> {
         let freed = if is_own_death { claims } else { Vec::new() };
         plan.turn = Some(turn.clone());
         let given = TurnCommit { flow: flow.id, version: flow.version, turn, listeners, used, commit, freed, trouble };
-        let receipt = self.store.take_turn(given, now).await?;
-        Ok(receipt.map(|receipt| Processed { event, plan, status: 200, receipt, script_log }))
+        Ok(Some((Processed { event, plan, status: 200, receipt: Default::default(), script_log }, given)))
     }
 
     async fn stored_event(self, id: EventId) -> store::Result<Event> {

@@ -2,6 +2,7 @@
 
 pub mod budget;
 mod commit;
+mod early_turns;
 mod engine;
 pub mod flow_response;
 pub mod flows;

@@ -9,7 +9,7 @@ use super::{Engine, Mode, Processed};
 use crate::config::Snapshot;
 use crate::event::flow::StepError;
 use crate::event::plan::{Fault, Finding, Verdict};
-use crate::event::{Action, EventId, JobId, Trust};
+use crate::event::{Action, Event, EventId, JobId, Trust};
 use crate::lang::value::text;
 use crate::rule::RuleSet;
 use crate::store::{self, Answer, AttemptOutcome, State, Store};
@@ -76,6 +76,14 @@ impl<'a> Pretence<'a> {
 }
 
 impl Engine<'_> {
+    /// What the gates would make of this event, with nothing stored. `None` if there is no gate on it.
+    pub async fn pass_gates(self, event: Event) -> store::Result<Option<Processed>> {
+        if !self.rules.listens_for(&event.name) {
+            return Ok(None);
+        }
+        Ok(Some(Box::pin(self.prepare(event.into())).await?.0))
+    }
+
     /// Ends the job that a turn has queued, as the pretence says. What is wrong with that becomes a fault of the turn.
     pub(super) async fn pretend(self, flow: &str, turn: &mut Processed, now: Timestamp) -> store::Result<()> {
         let waiting =
@@ -84,6 +92,13 @@ impl Engine<'_> {
         let Some((job, action)) = step.job.zip(own.actions.last()) else { return Ok(()) };
         let (id, nothing) = (step.id.as_deref().unwrap_or_default(), Pretence::default());
         let Pretence { results, errors, source, .. } = self.pretence.unwrap_or(&nothing);
+        if let Action::Send(message) = action
+            && let Some(gated) = self.pass_gates(message.sending(now, &own.lineage)).await?
+            && let Some(denial) = gated.plan.decision.and_then(|decision| decision.denial)
+        {
+            let blocked = AttemptOutcome::Dead { state: State::Cancelled, why: denial.to_string() };
+            return self.store.pretend_job_ended(job, blocked, now).await;
+        }
         let mut found = errors.get(id).cloned().map(Err);
         if let Some(source) = source.filter(|_| found.is_none()) {
             let (event, trust) = (turn.event.id, own.lineage.provenance.trust);

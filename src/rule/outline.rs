@@ -2,7 +2,7 @@
 
 use super::Rule;
 use super::actions::ActionTemplate;
-use crate::event::Text;
+use crate::event::{Text, is_credential, may_be_credential};
 
 /// The fixed facts of one action.
 pub enum Outline<'a> {
@@ -34,6 +34,14 @@ impl Rule {
         self.storm.gathers()
             && self.storm.keep.is_none()
             && self.steps.iter().any(|step| step.action.is_for_each_event())
+    }
+
+    pub fn reads_credential(&self) -> bool {
+        self.selection.names().any(|name| is_credential(name) || may_be_credential(name))
+    }
+
+    pub fn counts_events(&self) -> bool {
+        self.storm.threshold.is_some()
     }
 
     /// Whether it is a mapping whose run has no tools here, as it names no agent with its own.

@@ -51,6 +51,15 @@ pub enum ContentTemplate {
     Json(JsonTemplate),
 }
 
+impl ContentTemplate {
+    pub fn is_fixed(&self) -> bool {
+        match self {
+            Self::Text(text) => text.is_fixed(),
+            Self::Json(json) => json.is_fixed(),
+        }
+    }
+}
+
 /// Who reads a part of a JSON body.
 #[derive(Clone, Copy, PartialEq)]
 enum Readers {

@@ -59,6 +59,7 @@ pub struct Run {
     pub reply: Option<Chat>,
     pub has_form: bool,
     pub is_persistent: bool,
+    pub session: Option<Written>,
     /// It leaves a summary for the main session.
     pub is_summed_up: bool,
 }
@@ -71,7 +72,8 @@ pub enum Target {
     Wake(Option<Written>),
     /// A model that judges for a gate.
     Judge(Option<String>),
-    Chat(Chat),
+    /// With whether values go into the message.
+    Chat(Chat, bool),
     /// With whether values go into the request.
     Host(String, bool),
     Program(String),
@@ -88,7 +90,8 @@ pub enum Target {
     Emit(String, Value),
     /// With its key.
     Memory(Written),
-    Sender,
+    /// With whether values go into the answer.
+    Sender(bool),
 }
 
 impl super::step::Step {
@@ -110,7 +113,7 @@ impl Rule {
                 ActionTemplate::Emit(name, payload) => {
                     Target::Emit(name.clone(), payload.as_deref().map(JsonTemplate::fixed_fields).unwrap_or_default())
                 }
-                ActionTemplate::Respond(_) => Target::Sender,
+                ActionTemplate::Respond(response) => Target::Sender(!response.is_fixed()),
                 ActionTemplate::Script(ScriptCall::Handler(script)) => {
                     Target::Script(script.module.display().to_string())
                 }
@@ -136,7 +139,7 @@ impl Rule {
         let overridden = targets.map(|(target, times)| match target {
             Target::Run(run) => (chosen(*run), times),
             Target::Wake(_) => (chosen(Run::default()), times),
-            Target::Chat(_) => (Target::Chat(Chat::by_transform()), times),
+            Target::Chat(..) => (Target::Chat(Chat::by_transform(), true), times),
             other => (other, times),
         });
         let implied = self.steps.is_empty().then(|| (chosen(Run::default()), 1));
@@ -175,9 +178,13 @@ impl Rule {
         self.recalls.iter().any(|start| key.starts_with(start))
     }
 
-    /// Its limit, unless values choose the key, so that there is no end of them.
+    pub fn is_gate(&self) -> bool {
+        self.steps.iter().any(|step| step.action.decides())
+    }
+
+    /// Its limit, unless values choose the key, so that there is no end of them. None holds a gate.
     pub fn whole_limit(&self) -> Option<crate::event::storm::Limit> {
-        self.storm.limit.filter(|_| self.storm.limit_key.as_ref().is_none_or(Template::is_fixed))
+        self.storm.limit.filter(|_| !self.is_gate() && self.storm.limit_key.as_ref().is_none_or(Template::is_fixed))
     }
 
     /// For how many hours its flows can gather at their waits, to go on all at once. `None` if there is no bound.

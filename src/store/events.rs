@@ -30,6 +30,8 @@ pub struct EventCommit {
     /// Those of the rules that erred.
     pub failed: std::sync::Arc<[Claim]>,
     pub troubles: Vec<Trouble>,
+    /// Of the flows that it starts. One whose flow does not start, or has changed by then, is left out.
+    pub first_turns: Vec<super::TurnCommit>,
 }
 
 /// A firing to be stored.
@@ -164,6 +166,11 @@ pub struct Tally {
 }
 
 impl EventRecord {
+    /// The event as it will be read back.
+    pub fn as_stored(&self) -> super::Result<Event> {
+        super::sql::events::decode_event(self.id, self.time, self.name.clone(), &self.details, &self.body)
+    }
+
     pub fn new(
         event: &Event,
         status: Option<u16>,

@@ -10,7 +10,7 @@ use super::{AttemptOutcome, Claim, EventCommit, Job, LockSet, Receipt, Result, S
 use crate::event::flow::{FlowProgress, FlowStart, FlowState, FlowTurn, Signal, SingletonMode};
 use crate::event::frame::StoredFrame;
 use crate::event::plan::Item;
-use crate::event::{EventId, JobId, Lineage, RuleId};
+use crate::event::{Event, EventId, JobId, Lineage, RuleId};
 
 /// A flow to be started.
 pub struct NewFlow {
@@ -31,7 +31,7 @@ pub struct DueFlow {
 }
 
 /// A flow's fixed part.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct FlowSpec {
     /// Oldest first. Never empty.
     pub frames: Vec<StoredFrame>,
@@ -58,6 +58,39 @@ pub struct Flow {
     pub inbox: Value,
     pub progress: FlowProgress,
     pub spec: FlowSpec,
+    /// That of the events and results that its next turn will read.
+    pub weight: usize,
+}
+
+impl NewFlow {
+    /// As it will be read back before its first turn.
+    pub fn as_started(&self, event: EventId, now: Timestamp) -> Flow {
+        Flow {
+            seq: 0,
+            id: self.id.clone(),
+            rule: self.rule.clone(),
+            event,
+            state: FlowState::Running,
+            version: 0,
+            created: now,
+            due: Some(now),
+            finished: None,
+            listeners: self.start.listeners.clone(),
+            error: None,
+            inbox: Value::Null,
+            progress: self.start.progress.clone(),
+            spec: self.spec.clone(),
+            weight: self.weight,
+        }
+    }
+
+    /// A time and then a count from a random start. Ids that are near each other share their pages in the indexes.
+    pub fn fresh_id() -> String {
+        static LATEST: parking_lot::Mutex<u64> = parking_lot::Mutex::new(0);
+        let (tick, mut latest) = ((Timestamp::now().as_millisecond() as u64) >> 3 << 32, LATEST.lock());
+        *latest = if *latest >> 32 == tick >> 32 { *latest + 1 } else { tick | u64::from(rand::random::<u32>() >> 1) };
+        format!("{:016x}", *latest)
+    }
 }
 
 /// A flow with the jobs of its steps.
@@ -128,6 +161,14 @@ impl LockSet {
             .for_each(|key| self.add(key));
         commit.signals.iter().for_each(|(_, Signal { key, .. })| self.add(key));
     }
+
+    pub(super) fn add_turn(&mut self, TurnCommit { commit, turn, .. }: &TurnCommit) {
+        commit.iter().for_each(|commit| self.add_commit(commit));
+        sql::flow_turns::awaited_key(turn).into_iter().for_each(|key| self.add(key));
+        if turn.cancel_keys.is_some() || sql::flow_turns::leaves_a_job(turn) {
+            *self = Self::Everything;
+        }
+    }
 }
 
 impl Store {
@@ -152,6 +193,16 @@ impl Store {
 
     pub async fn flow_detail(&self, id: String) -> Result<Option<FlowDetail>> {
         self.read(move |db| sql::flows::find(db, &id)?.map(|flow| sql::flows::detail(db, flow)).transpose()).await
+    }
+
+    /// With its latest event, unless its turn would read more than this weight.
+    pub async fn light_flow(&self, id: String, most: usize) -> Result<Option<(FlowDetail, Event)>> {
+        let read = move |db: &super::Db| {
+            let Some(flow) = sql::flows::find(db, &id)?.filter(|flow| flow.weight <= most) else { return Ok(None) };
+            let event = sql::events::find(db, flow.event)?;
+            Ok(Some(sql::flows::detail(db, flow)?).zip(event))
+        };
+        self.read(read).await
     }
 
     /// Newest first.
@@ -179,13 +230,7 @@ impl Store {
 
     /// `None` if the flow has changed since it was read, and nothing was written.
     pub async fn take_turn(&self, turn: TurnCommit, now: Timestamp) -> Result<Option<Receipt>> {
-        let locks = self.locks(|locks| {
-            turn.commit.iter().for_each(|commit| locks.add_commit(commit));
-            sql::flow_turns::awaited_key(&turn.turn).into_iter().for_each(|key| locks.add(key));
-            if turn.turn.cancel_keys.is_some() || sql::flow_turns::leaves_a_job(&turn.turn) {
-                *locks = LockSet::Everything;
-            }
-        });
+        let locks = self.locks(|locks| locks.add_turn(&turn));
         self.write(locks, move |db| sql::flow_turns::commit(db, &turn, now)).await
     }
 

@@ -173,13 +173,13 @@ impl State {
 pub type LeaseToken = i64;
 
 /// The right to finish one job. It cannot be copied, so no job is settled twice.
-#[derive(Debug)]
 pub struct Lease {
     pub(super) job: JobId,
     pub(super) token: LeaseToken,
     /// The names of what its end changes for other jobs: its lane, and its rule's places.
     pub(super) guarded: Vec<String>,
-    pub party: super::Party,
+    pub(super) party: super::Party,
+    pub(super) slot: Option<std::sync::Arc<super::slots::Slot>>,
 }
 
 impl Lease {
@@ -271,7 +271,10 @@ impl Job {
             error: None,
             failures: Vec::new(),
         };
-        (job, Lease { job: JobId(event.id.0), token: 0, guarded: Vec::new(), party: super::Party::default() })
+        (
+            job,
+            Lease { job: JobId(event.id.0), token: 0, guarded: Vec::new(), party: super::Party::default(), slot: None },
+        )
     }
 
     /// What its earlier attempts noted with [`super::Store::checkpoint`].

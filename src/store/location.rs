@@ -2,10 +2,8 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
 
 use super::db::pool::{Connect, Pool, Signals};
 use super::db::{Db, postgres, sqlite};
@@ -68,51 +66,45 @@ impl Location {
 impl Store {
     /// `node` names this gateway among those that share the store, the same after a restart.
     pub async fn open(location: Location, node: &str) -> Result<Self> {
-        let file = if let Location::File(path) = &location { Some(path.clone()) } else { None };
-        let checkpoints = file.clone().map(sqlite::start_checkpoints).transpose()?;
-        let (is_shared, writers, writing, reading): (_, _, Connect, Connect) = match location {
+        let store = match location {
             Location::File(path) => {
-                (false, 1, only(sqlite::open(&path)?), Arc::new(move || sqlite::open_reader(&path)))
+                let (db, logs) = sqlite::open_writer(&path)?;
+                let signals = Arc::new(Signals::new(Some(sqlite::start_checkpoints(path.clone())?)));
+                let file = Some(path.as_path().into());
+                let reading: Connect = Arc::new(move || sqlite::open_reader(&path));
+                let (quick_reads, searches) = (Pool::readers(1, &reading)?, Pool::readers(2, &reading)?);
+                Self { quick_reads, searches, file, ..Self::on(Pool::taking_turns(only(db), logs, &signals)?, signals) }
             }
             Location::Postgres(url) => {
                 let migrate =
                     move || postgres::Server::parse(url.expose()).and_then(|server| server.migrated().map(|_| server));
                 let server = on_own_thread(migrate).await?;
-                let connect: Connect = Arc::new(move || server.connect());
-                (true, POSTGRES_WRITERS, connect.clone(), connect)
+                let (connect, signals): (Connect, _) =
+                    (Arc::new(move || server.connect()), Arc::new(Signals::new(None)));
+                let (quick_reads, searches) = (Pool::readers(2, &connect)?, Pool::readers(2, &connect)?);
+                let (upkeep, writers) =
+                    (Pool::writers(1, &connect, &signals)?, Pool::writers(POSTGRES_WRITERS, &connect, &signals)?);
+                Self { quick_reads, searches, upkeep, is_shared: true, ..Self::on(writers, signals) }
             }
         };
-        let quick_reads = Pool::start(if is_shared { 2 } else { 1 }, reading.clone(), None)?;
-        let searches = Pool::start(2, reading, None)?;
-        let store = Self::on(writers, writing.clone(), checkpoints)?;
-        let upkeep =
-            if is_shared { Pool::start(1, writing, Some(store.signals.clone()))? } else { store.writers.clone() };
-        Ok(Self { quick_reads, searches, upkeep, is_shared, file: file.map(Into::into), node: node.into(), ..store })
+        Ok(Self { node: node.into(), ..store })
     }
 
-    /// For dry runs.
+    /// For dry runs. It is made when it is first used.
     pub fn in_memory() -> Result<Self> {
-        Self::on(1, only(sqlite::open_in_memory()?), None)
+        let (connect, signals): (Connect, _) = (Arc::new(sqlite::open_in_memory), Arc::new(Signals::new(None)));
+        Ok(Self::on(Pool::writers(1, &connect, &signals)?, signals))
     }
 
     /// For a backtest, which may be too large for memory.
     pub fn scratch() -> Result<Self> {
-        Self::on(0, only(sqlite::open_scratch()?), None)
+        let signals = Arc::new(Signals::new(None));
+        Ok(Self::on(Pool::inline(only(sqlite::open_scratch()?), signals.clone()), signals))
     }
 
-    /// The writers read too. With no threads, each caller does its own work.
-    fn on(threads: usize, connect: Connect, checkpoints: Option<std::sync::mpsc::SyncSender<()>>) -> Result<Self> {
-        let signals = Arc::new(Signals {
-            changes: watch::Sender::new(()),
-            is_healthy: AtomicBool::new(true),
-            size: 0.into(),
-            checkpoints,
-        });
-        let writers = match threads {
-            0 => Pool::inline(connect, signals.clone()),
-            _ => Pool::start(threads, connect, Some(signals.clone()))?,
-        };
-        Ok(Self {
+    /// The writers read too.
+    fn on(writers: Pool, signals: Arc<Signals>) -> Self {
+        Self {
             quick_reads: writers.clone(),
             searches: writers.clone(),
             upkeep: writers.clone(),
@@ -123,7 +115,8 @@ impl Store {
             node: "".into(),
             health: Arc::default(),
             latest_event: Arc::default(),
-        })
+            slots: Arc::default(),
+        }
     }
 }
 

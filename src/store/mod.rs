@@ -42,7 +42,7 @@ pub use location::Location;
 pub use memory::*;
 pub use nodes::{LEAD, Node};
 pub use session::*;
-pub use slots::*;
+pub use slots::{Capacity, Party};
 pub use sources::*;
 pub use storm::*;
 pub use troubles::*;
@@ -112,6 +112,7 @@ pub struct Store {
     file: Option<Arc<std::path::Path>>,
     node: Arc<str>,
     health: Arc<health::Health>,
+    slots: Arc<parking_lot::Mutex<slots::Slots>>,
     /// The large event that was read last, since each item of a `forEach` asks for it again.
     latest_event: Arc<parking_lot::Mutex<Option<Event>>>,
 }
@@ -137,6 +138,7 @@ impl LockSet {
         }
         commit.step.iter().for_each(|step| self.add_source(&step.name));
         self.add_flows(commit);
+        commit.first_turns.iter().for_each(|turn| self.add_turn(turn));
     }
 }
 
@@ -281,12 +283,6 @@ impl Store {
         self.write(LockSet::Everything, move |db| sql::turns::stop_session(db, &session, now)).await
     }
 
-    /// Leases due jobs.
-    pub async fn claim(&self, demand: Demand, now: Timestamp) -> Result<Claimed> {
-        let node = self.node.clone();
-        self.write(LockSet::default(), move |db| sql::claim::claim(db, &node, &demand, now)).await
-    }
-
     /// Extends the leases, and gives the jobs whose lease is gone.
     pub async fn renew(&self, held: Vec<(JobId, LeaseToken)>, now: Timestamp) -> Result<Vec<JobId>> {
         self.upkeep.call(LockSet::Nothing, move |db| sql::lease::renew(db, &held, now)).await
@@ -312,17 +308,31 @@ impl Store {
     }
 
     /// Ends an attempt. It is false if the lease was lost and nothing was written; on an error the lease comes back.
-    pub async fn finish(&self, lease: Lease, completion: Arc<Completion>) -> Result<bool, (Lease, StoreError)> {
-        let (id, token) = (lease.job, lease.token);
+    /// `turn` is the one that this end gives its flow.
+    pub async fn finish(
+        &self,
+        lease: Lease,
+        completion: Arc<Completion>,
+        turn: Option<TurnCommit>,
+    ) -> Result<bool, (Lease, StoreError)> {
+        let (id, token, slot) = (lease.job, lease.token, lease.slot.clone());
         let locks = self.locks(|locks| {
             for name in lease.guarded.iter().chain(completion.exchange.iter().map(|write| &write.key)) {
                 locks.add(name);
             }
             completion.follow_ups.iter().for_each(|job| locks.add_job(&job.spec));
             completion.events.iter().for_each(|event| locks.add_commit(event));
+            turn.iter().for_each(|turn| locks.add_turn(turn));
         });
-        let finished = self.write(locks, move |db| sql::lease::finish(db, id, token, &completion)).await;
-        finished.map_err(|error| (lease, error))
+        let finish = move |db: &Db| {
+            db.ended.borrow_mut().extend(slot.clone());
+            let is_held = sql::lease::finish(db, id, token, &completion)?;
+            if let Some(turn) = turn.as_ref().filter(|_| is_held) {
+                sql::flow_turns::commit(db, turn, completion.time)?;
+            }
+            Ok(is_held)
+        };
+        self.write(locks, finish).await.map_err(|error| (lease, error))
     }
 
     /// Lets one paused job of each resource try again; its success resumes the others.

@@ -68,6 +68,7 @@ impl EventCommit {
                 activity: if is_last { take(&mut activity) } else { Vec::new() },
                 signals,
                 recalled: Vec::new(),
+                first_turns: Vec::new(),
                 failed: failed.clone(),
                 troubles: if is_last { take(&mut troubles) } else { Vec::new() },
             }

@@ -1,12 +1,20 @@
-//! Those among whom the workers' slots are shared.
+//! The workers' slots: who shares them, which are taken, and claiming jobs for those that are free.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
 
-use super::JobSpec;
+use super::db::{Db, LockSet, pool};
+use super::{Claimed, JobSpec, Result, Store, sql};
 use crate::event::action::Queue;
 use crate::lang::value::truncate;
+
+/// How many parties are remembered as served lately.
+const MAX_SERVED: usize = 256;
 
 /// The jobs of one rule for one target: a queue, the target and the rule, a line each.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -30,20 +38,105 @@ impl JobSpec {
     }
 }
 
-/// What a node can take on.
-#[derive(Default)]
-pub struct Demand {
-    pub slots: Vec<Slots>,
-    /// One for each job that it is running.
-    pub running: Vec<Party>,
+/// How many jobs of one queue a node runs at once.
+#[derive(Clone, Copy)]
+pub struct Capacity {
+    pub queue: Queue,
+    pub total: usize,
+    /// How many of them may be for one target.
+    pub per_target: usize,
+}
+
+/// A node's slots.
+#[derive(Clone, Default)]
+pub(super) struct Slots {
+    pub capacity: Vec<Capacity>,
+    /// How many each party has.
+    pub taken: HashMap<Party, usize>,
     /// Those that it has served lately, the latest last.
     pub served: IndexSet<Party>,
 }
 
-/// The room in one queue.
-pub struct Slots {
-    pub queue: Queue,
-    pub free: usize,
-    /// How many jobs may run for one target.
-    pub per_target: usize,
+impl Slots {
+    fn give_back(&mut self, party: &Party) {
+        match self.taken.get_mut(party) {
+            Some(count @ 2..) => *count -= 1,
+            _ => drop(self.taken.remove(party)),
+        }
+    }
+}
+
+/// A slot, until it is freed or dropped.
+pub(super) struct Slot {
+    slots: Arc<Mutex<Slots>>,
+    party: Mutex<Option<Party>>,
+}
+
+impl Slot {
+    fn take(slots: &Arc<Mutex<Slots>>, party: Party) -> Self {
+        *slots.lock().taken.entry(party.clone()).or_default() += 1;
+        Self { slots: slots.clone(), party: Some(party).into() }
+    }
+
+    pub fn free(&self) {
+        self.party.lock().take().iter().for_each(|party| self.slots.lock().give_back(party));
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.free();
+    }
+}
+
+fn claim(db: &Db, node: &str, slots: &Arc<Mutex<Slots>>, now: Timestamp) -> Result<Claimed> {
+    // So that a node that has just closed its slots is not idle while this may still fill one.
+    let _claiming = Slot::take(slots, Party::default());
+    let mut known = slots.lock().clone();
+    db.ended.borrow().iter().filter_map(|slot| slot.party.lock().clone()).for_each(|party| known.give_back(&party));
+    let mut claimed = sql::claim::claim(db, node, &known, now)?;
+    for (_, lease) in &mut claimed.jobs {
+        lease.slot = Some(Arc::new(Slot::take(slots, lease.party.clone())));
+        let served = &mut slots.lock().served;
+        served.shift_remove(&lease.party);
+        served.insert(lease.party.clone());
+        served.drain(..served.len().saturating_sub(MAX_SERVED));
+    }
+    Ok(claimed)
+}
+
+impl Store {
+    /// What later claims may fill. A queue that is not named gets no job.
+    pub fn set_capacity(&self, capacity: Vec<Capacity>) {
+        self.slots.lock().capacity = capacity;
+    }
+
+    /// Whether a job has been claimed, or may be just now, and has not ended.
+    pub fn has_taken_slots(&self) -> bool {
+        !self.slots.lock().taken.is_empty()
+    }
+
+    /// Leases due jobs.
+    pub async fn claim(&self, now: Timestamp) -> Result<Claimed> {
+        let (node, slots) = (self.node.clone(), self.slots.clone());
+        self.write(LockSet::default(), move |db| claim(db, &node, &slots, now)).await
+    }
+
+    /// Has each commit from now on claim what it has made ready, so that no job waits for a second one. `None` on a
+    /// shared store, whose transactions run side by side and do not see each other's jobs.
+    pub fn claim_with_each_commit(&self) -> Option<mpsc::UnboundedReceiver<Claimed>> {
+        let (sender, claims) = mpsc::unbounded_channel();
+        let (node, slots) = (self.node.clone(), self.slots.clone());
+        let make = move || {
+            let (node, slots, sender) = (node.clone(), slots.clone(), sender.clone());
+            let deliver = move |claimed: Result<Claimed>| {
+                claimed
+                    .into_iter()
+                    .filter(|it| !it.jobs.is_empty() || it.next_due.is_some())
+                    .for_each(|it| drop(sender.send(it)))
+            };
+            pool::call(LockSet::default(), move |db| claim(db, &node, &slots, Timestamp::now()), deliver)
+        };
+        (!self.is_shared && self.signals.last_call.set(Box::new(make)).is_ok()).then_some(claims)
+    }
 }

@@ -58,8 +58,10 @@ pub async fn finish(workers: &Workers, job: &Job, mut lease: Lease, attempted: A
         log(workers, wake, outcome, now);
     }
     let completion = Arc::new(Completion { expires, ..complete(workers, job, &lease, outcome, output, now).await });
+    let mut turn =
+        Engine::live(&workers.pipeline.snapshot(), &workers.pipeline.store).turn_after(job, &completion).await;
     // The outcome exists nowhere else, so a store that is down is waited for.
-    while let Err((kept, error)) = workers.pipeline.store.finish(lease, completion.clone()).await {
+    while let Err((kept, error)) = workers.pipeline.store.finish(lease, completion.clone(), turn.take()).await {
         tracing::error!("job {} has ended, but that cannot be stored yet: {error}", job.id);
         if workers.cut_off.run_until_cancelled(tokio::time::sleep(Duration::from_secs(2))).await.is_none() {
             return;

@@ -26,16 +26,15 @@ use crate::effect::{JobContext, Services};
 use crate::event::JobId;
 use crate::event::action::Queue;
 use crate::pipeline::Pipeline;
-use crate::store::{self, Demand, Job, LEASE, Lease, LeaseToken, Party, Slots};
+use crate::store::{self, Capacity, Claimed, Job, LEASE, Lease, LeaseToken};
 
-/// After an error, and while draining.
+/// After an error.
 const POLL: Duration = Duration::from_secs(1);
+const DRAIN_POLL: Duration = Duration::from_millis(20);
 const RENEWAL: Duration = Duration::from_secs(LEASE.as_secs() / 8);
 
 /// How many targets of a queue may each use all their slots, unless its number is set.
 const TARGETS_AT_ONCE: usize = 3;
-/// How many parties are remembered as served lately.
-const MAX_SERVED: usize = 256;
 
 /// The state that all attempts share.
 pub struct Workers {
@@ -54,7 +53,7 @@ pub struct Workers {
 
 struct Running {
     job: JobId,
-    party: Party,
+
     token: LeaseToken,
     task: tokio::task::AbortHandle,
 }
@@ -63,10 +62,11 @@ struct Dispatcher {
     workers: Arc<Workers>,
     tasks: JoinSet<()>,
     running: HashMap<tokio::task::Id, Running>,
-    served: indexmap::IndexSet<Party>,
+    /// When to claim, though no commit of this process has asked for it.
+    next_claim: Instant,
 }
 
-fn slots(snapshot: &Snapshot, queue: Queue, running: usize) -> Slots {
+fn capacity(snapshot: &Snapshot, queue: Queue) -> Capacity {
     let configured = snapshot.settings.concurrency.as_ref().and_then(|slots| slots.get(&queue).copied());
     let (in_config, default) = match queue {
         // OpenClaw admits about three runs a second, and cancels one that has waited 15 s.
@@ -80,7 +80,7 @@ fn slots(snapshot: &Snapshot, queue: Queue, running: usize) -> Slots {
         None if queue == Queue::Agent && snapshot.upstream.is_some() => (default, default),
         None => (default * TARGETS_AT_ONCE, default),
     };
-    Slots { queue, free: total.saturating_sub(running), per_target }
+    Capacity { queue, total, per_target }
 }
 
 impl Workers {
@@ -149,25 +149,32 @@ impl Workers {
 
 impl Dispatcher {
     fn new(workers: Arc<Workers>) -> Self {
-        Self { workers, tasks: JoinSet::new(), running: HashMap::new(), served: Default::default() }
+        Self { workers, tasks: JoinSet::new(), running: HashMap::new(), next_claim: Instant::now() }
     }
 
     async fn work(&mut self) {
         let workers = self.workers.clone();
-        let (mut changes, mut draining) = (workers.pipeline.store.changes(), workers.drain_ends.subscribe());
+        let (store, mut draining) = (&workers.pipeline.store, workers.drain_ends.subscribe());
+        let (mut changes, mut reloads, mut leads) =
+            (store.changes(), workers.pipeline.reloads(), workers.pipeline.leads.subscribe());
+        let mut claims = store.claim_with_each_commit();
         let mut renewal = tokio::time::interval_at(Instant::now() + RENEWAL, RENEWAL);
+        let mut follows_changes = claims.is_none();
         loop {
             let drain_ends = *draining.borrow_and_update();
-            if drain_ends.is_some() && self.tasks.is_empty() {
-                return;
+            if drain_ends.is_some() {
+                store.set_capacity(Vec::new());
+                if self.tasks.is_empty() && !store.has_taken_slots() {
+                    return;
+                }
+                self.next_claim = Instant::now() + DRAIN_POLL;
+            } else if self.next_claim <= Instant::now() {
+                changes.mark_unchanged();
+                let leads = *leads.borrow_and_update();
+                self.next_claim = Instant::now() + POLL;
+                let claimed = loops::pass("claim jobs", self.claim(|queue| leads || !queue.is_leaders())).await;
+                follows_changes = claims.is_none() && claimed.is_some();
             }
-            changes.mark_unchanged();
-            let pause = if drain_ends.is_some() {
-                Some(POLL)
-            } else {
-                let leads = *workers.pipeline.leads.borrow();
-                loops::pass("claim jobs", self.claim(|queue| leads || !queue.is_leaders())).await
-            };
 
             let may_cut_off = drain_ends.is_some() && !workers.cut_off.is_cancelled();
             tokio::select! {
@@ -176,9 +183,12 @@ impl Dispatcher {
                 () = tokio::time::sleep_until(drain_ends.unwrap_or_else(Instant::now)), if may_cut_off => workers.cut_off.cancel(),
                 () = workers.services.cancellations.notified() => self.renew().await,
                 _ = renewal.tick() => self.renew().await,
+                _ = reloads.changed() => self.next_claim = Instant::now(),
+                _ = leads.changed() => self.next_claim = Instant::now(),
+                Some(claimed) = async { claims.as_mut()?.recv().await } => self.start(claimed, Instant::now()),
                 Some(ended) = self.tasks.join_next_with_id() => self.forget(ended),
-                _ = changes.changed(), if pause.is_some() => {}
-                () = tokio::time::sleep(pause.unwrap_or(POLL)) => {}
+                _ = changes.changed(), if follows_changes => self.next_claim = Instant::now(),
+                () = tokio::time::sleep_until(self.next_claim) => {}
             }
             while let Some(ended) = self.tasks.try_join_next_with_id() {
                 self.forget(ended);
@@ -188,31 +198,32 @@ impl Dispatcher {
 
     /// A task that panicked leaves its lease to run out, and its job is then recovered.
     fn forget(&mut self, ended: Result<(tokio::task::Id, ()), tokio::task::JoinError>) {
+        // Its slot has come free with no commit.
+        if ended.is_err() {
+            self.next_claim = Instant::now();
+        }
         self.running.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
     }
 
-    /// Gives how long it is safe to sleep.
-    async fn claim(&mut self, is_ours: impl Fn(Queue) -> bool) -> store::Result<Duration> {
-        let snapshot = self.workers.pipeline.snapshot();
-        let running = Vec::from_iter(self.running.values().map(|job| job.party.clone()));
-        let room = |queue| slots(&snapshot, queue, running.iter().filter(|party| party.is_of(queue)).count());
+    async fn claim(&mut self, is_ours: impl Fn(Queue) -> bool) -> store::Result<()> {
+        let (snapshot, store) = (self.workers.pipeline.snapshot(), self.workers.pipeline.store.clone());
         let ours = Queue::ALL.iter().copied().filter(|queue| is_ours(*queue));
-        let demand = Demand {
-            slots: ours.map(room).filter(|slots| slots.free > 0).collect(),
-            running,
-            served: self.served.clone(),
-        };
+        store.set_capacity(ours.map(|queue| capacity(&snapshot, queue)).collect());
         let began = Instant::now();
-        let claimed = self.workers.pipeline.store.claim(demand, Timestamp::now()).await?;
-        for (job, lease) in claimed.jobs {
-            self.served.shift_remove(&lease.party);
-            self.served.insert(lease.party.clone());
-            self.served.drain(..self.served.len().saturating_sub(MAX_SERVED));
+        let claimed = store.claim(Timestamp::now()).await?;
+        self.next_claim = Instant::now() + store.poll_interval();
+        self.start(claimed, began);
+        Ok(())
+    }
+
+    fn start(&mut self, Claimed { jobs, next_due }: Claimed, began: Instant) {
+        for (job, lease) in jobs {
             self.spawn(job, lease, |workers, job, lease| perform::attempt(workers, job, lease, began));
         }
-        let until = |due: Timestamp| Duration::try_from(due.duration_since(Timestamp::now())).unwrap_or_default();
-        let poll = self.workers.pipeline.store.poll_interval();
-        Ok(claimed.next_due.map_or(poll, until).clamp(Duration::from_millis(1), poll))
+        if let Some(due) = next_due {
+            let wait = Duration::try_from(due.duration_since(Timestamp::now())).unwrap_or_default();
+            self.next_claim = self.next_claim.min(Instant::now() + wait.clamp(Duration::from_millis(1), POLL));
+        }
     }
 
     fn spawn<F: Future<Output = ()> + Send + 'static>(
@@ -221,9 +232,9 @@ impl Dispatcher {
         lease: Lease,
         work: impl FnOnce(Arc<Workers>, Job, Lease) -> F,
     ) {
-        let (id, party, token) = (job.id, lease.party.clone(), lease.token());
+        let (id, token) = (job.id, lease.token());
         let task = self.tasks.spawn(work(self.workers.clone(), job, lease));
-        self.running.insert(task.id(), Running { job: id, party, token, task });
+        self.running.insert(task.id(), Running { job: id, token, task });
     }
 
     async fn renew(&mut self) {

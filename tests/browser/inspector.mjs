@@ -41,10 +41,12 @@ const row = (...texts) => texts.reduce((rows, hasText) => rows.filter({ hasText 
 const job = (rule) => page.locator(".job", { has: page.locator("strong", { hasText: rule }) }).first();
 
 /** Then it takes the pointer away, as a list holds still under it. */
-async function press(name, scope = page) {
-  await buttonIn(scope, name).click();
+async function click(target) {
+  await target.click();
   await page.mouse.move(0, 0);
 }
+
+const press = (name, scope = page) => click(buttonIn(scope, name));
 
 async function pressAndConfirm(name) {
   page.once("dialog", (dialog) => dialog.accept());
@@ -145,34 +147,34 @@ const steps = {
   },
 
   async "a story shows the model's reply and its cost"() {
-    await row("fired", "ci-failed").click();
+    await click(row("fired", "ci-failed"));
     await see(".output", DIAGNOSIS);
     await see(".job", "412 tokens in, 38 out");
     await look("fired");
   },
 
   async "a row shows that its job is dead"() {
-    await row("/signup", "failed").click();
+    await click(row("/signup", "failed"));
     await see(".answer.bad", "422");
     await look("failed");
   },
 
   async "a refused request has a reason and no body"() {
-    await row("refused").click();
+    await click(row("refused"));
     await see(".answer", "It was refused with 401");
     assert.doesNotMatch(await page.locator("main").textContent(), /unseen|Bearer wrong/);
     await look("refused");
   },
 
   async "a held event says until when"() {
-    await row("/reviews", "held").click();
+    await click(row("/reviews", "held"));
     await see(".verdict", "due");
     await see(".verdict .badge", "matched");
     await look("held");
   },
 
   async "a held event's row follows its batch"() {
-    await row("/uptime").click();
+    await click(row("/uptime"));
     await gateway.send("reviews", { product: "kettle", stars: 2 });
     await row("/reviews", "held").nth(1).waitFor();
     await gateway.send("reviews", { product: "kettle", stars: 4 });
@@ -181,20 +183,30 @@ const steps = {
 
   async "a request that a rule could not use keeps its body"() {
     assert.equal(await gateway.send("support", { priority: "urgent", txet: "Misspelt" }), 400);
-    await row("refused", "400").click();
+    await click(row("refused", "400"));
     await see(".answer", "It was refused with 400");
     await see(".json", "Misspelt");
     await see("button", "Replay");
   },
 
+  async "the list holds still under a pointer that rests on it"() {
+    const before = await row().count();
+    await row().first().hover();
+    await gateway.send("uptime", { title: "While it rests" });
+    await page.waitForTimeout(3200);
+    assert.equal(await row().count(), before);
+    await page.mouse.move(0, 0);
+    await row("While it rests").waitFor();
+  },
+
   async "a 64-bit id keeps its digits"() {
-    await row("/billing").click();
+    await click(row("/billing"));
     await see(".json", "9007199254740993");
   },
 
   async "HTML shows as text"() {
     await gateway.send(`support?q=${encodeURIComponent(HTML)}`, { priority: HTML, [HTML]: 1 }, { "x-note": HTML });
-    await row("/support", "unmatched").click();
+    await click(row("/support", "unmatched"));
     await see(".verdict .found", "<img src=x");
     await see(".json-key", HTML);
     await page.getByText(/^\d+ headers$/).click();
@@ -202,7 +214,7 @@ const steps = {
     await assertInert();
 
     await gateway.send("support", { priority: "urgent", text: HTML });
-    await row("fired", "ticket").click();
+    await click(row("fired", "ticket"));
     await see(".gist", HTML);
     await see(".output", HTML);
     await assertInert();
@@ -221,7 +233,7 @@ const steps = {
   },
 
   async "a replay makes a new event"() {
-    await row("/github").click();
+    await click(row("/github"));
     await see(".answer");
     await replay();
     await see(".answer", "ci-failed missed on payload.workflow_run.conclusion");
@@ -309,7 +321,7 @@ const steps = {
     const headers = { "x-github-event": "issue_comment", "x-hub-signature-256": signature };
     assert.equal(await gateway.send("repo", body, headers), 200);
     await visit("Events");
-    await row("Bump the cart").click();
+    await click(row("Bump the cart"));
     await see(".answer code", "bots");
     assert.equal(await row("/repo").count(), 1);
     await look("preset-silent");
@@ -333,7 +345,7 @@ const steps = {
     await gateway.send("support", { priority: "urgent", text: "A later event" });
     await row("A later event").waitFor();
     await gateway.send("stock", { item: "jug", title: "Second of two" });
-    await row("First of two", "failed").click();
+    await click(row("First of two", "failed"));
     await see(".answer.bad", "422");
     await look("batch-failed");
     gateway.crm.status = 200;
@@ -348,7 +360,7 @@ const steps = {
     gateway.crm.status = 422;
     await gateway.send("refunds", { order: 17, title: "Order 17" });
     await visit("Events");
-    await row("Order 17", "failed").click();
+    await click(row("Order 17", "failed"));
     await see(".answer.bad", "The flow of refund is dead");
     await see(".step .notice", "422");
     await look("flow-dead");
@@ -423,7 +435,7 @@ const steps = {
 
   async "the playground starts from an event, and judges as you type"() {
     await visit("Events");
-    await row("/github", "unmatched").first().click();
+    await click(row("/github", "unmatched").first());
     await page.getByRole("link", { name: "Open in playground" }).click();
     await see("button", "Start a rule from this event");
     assert.match(await field("Rules").inputValue(), /"id":"fetch"/, "the draft is lost");

@@ -12,6 +12,7 @@ use serde_json::json;
 
 use crate::cli::output::{local_time, print_json, print_table, say};
 use crate::config::{self, Origin, Snapshot};
+use crate::event::flow::{MemoryChange, MemoryChangeKind};
 use crate::event::plan::Finding;
 use crate::event::usage::{Usage, money};
 use crate::event::{Action, EventId, names};
@@ -19,7 +20,7 @@ use crate::lang::clock::moment;
 use crate::lang::value::count;
 use crate::pipeline::{Engine, Forecast, Mode, Pretence, Processed, ReleasedGroup};
 use crate::rule::Rule;
-use crate::store::{EventSummary, REDELIVERY, RecordedRun, Retention, Store};
+use crate::store::{EventSummary, REDELIVERY, RecordedRun, Remembered, Retention, Store};
 
 /// How many events pass between two clean-ups of the scratch store.
 const TIDY_EVERY: u64 = 20_000;
@@ -188,7 +189,11 @@ impl Ledger {
         }
         // A chat message is answered whatever the rules say.
         let is_chat = then.name == "message:received";
-        let is_same = (is_chat || settled(&then.outcome) == settled(outcome)) && then.rules.iter().eq(matched.iter());
+        // What it does to a flow is known only later.
+        let is_for_flow =
+            !now.plan.signals.is_empty() && then.outcome == "fired" && matches!(outcome, "unmatched" | "ignored");
+        let is_same = (is_chat || is_for_flow || settled(&then.outcome) == settled(outcome))
+            && then.rules.iter().eq(matched.iter());
         // The history has a gate's event as the gate left it, and has nothing of what a script or a `consult` fetched.
         let was_changed = |id: &String| engine.rules.rule(id).is_some_and(Rule::changes_things);
         let is_unknown = names::is_awaited(&then.name) && then.rules.iter().any(was_changed)
@@ -228,6 +233,10 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
         forecast: Some(&forecast),
         ..Engine::new(snapshot, &scratch, Mode::Backtest)
     };
+    // No event tells of a `state set`, so the owner's values come in at the time of their last change, newest first here.
+    let mut owners = history.memory(String::new(), Timestamp::now()).await?;
+    owners.retain(|it| !it.provenance.is_external());
+    owners.sort_by_key(|it| std::cmp::Reverse(it.updated));
     let mut ledger = Ledger::default();
     let mut progress = Progress(Instant::now());
     let (mut chunks, reading) = history.scan(since);
@@ -242,6 +251,13 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
                 next_due = engine.next_due(now).await?;
             }
             clock = Some(now);
+            while let Some(Remembered { key, value, provenance, updated, expires }) =
+                owners.pop_if(|it| it.updated <= now)
+            {
+                let lifetime = expires.map(|expires| expires.duration_since(updated).unsigned_abs());
+                let change = MemoryChange { key, kind: MemoryChangeKind::Set(value), lifetime };
+                scratch.change_memory(change, provenance, updated).await?.map_err(anyhow::Error::msg)?;
+            }
             // The new rules' own schedules have fired in its place.
             if [names::SCHEDULE, names::ABSENT].contains(&recorded.event.name.as_str()) {
                 continue;

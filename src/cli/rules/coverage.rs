@@ -26,7 +26,8 @@ pub struct Untested {
 
 impl Coverage {
     pub fn add(&mut self, report: &Report) {
-        self.rules.extend(report.rules.iter().chain(report.steps.iter().map(|(rule, _)| rule)).cloned());
+        self.rules
+            .extend(report.rules.iter().chain(&report.gates).chain(report.steps.iter().map(|(rule, _)| rule)).cloned());
         self.steps.extend(report.steps.iter().cloned());
     }
 

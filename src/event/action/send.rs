@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{JobAction, Queue, shown};
-use crate::event::{EventId, Text};
+use crate::event::{Event, EventId, Lineage, Text, names};
 
 pub const CONSOLE: &str = "console";
 /// `openclaw chat`
@@ -25,6 +25,11 @@ pub struct ChatMessage {
 }
 
 impl ChatMessage {
+    /// What the gates are asked before it is sent.
+    pub fn sending(&self, time: jiff::Timestamp, lineage: &Lineage) -> Event {
+        Event::new(names::MESSAGE_SENDING, time, self.destination.outgoing(&self.text).into(), lineage.clone())
+    }
+
     pub fn new(destination: Destination, text: Text) -> Self {
         Self { destination, text, question: None, is_markdown: false }
     }

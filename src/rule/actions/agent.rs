@@ -309,6 +309,7 @@ impl JobTemplate for AgentTemplate {
             reply: (!is_silent).then(|| Chat::of(&self.channel, &self.to)),
             has_form: form.is_some(),
             is_persistent: *session_mode == SessionMode::Persistent,
+            session: self.session_key.as_ref().map(Written::of),
             is_summed_up: !is_step,
         }))
     }

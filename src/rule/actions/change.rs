@@ -11,7 +11,8 @@ use crate::diag::{Diagnostic, Span};
 use crate::document::{List, Node};
 use crate::event::names;
 use crate::event::plan::Fault;
-use crate::lang::{FieldPath, functions, value};
+use crate::lang::pattern::Pattern;
+use crate::lang::{FieldPath, value};
 use crate::rule::compile::Compiler;
 use crate::rule::render::{JsonTemplate, Renderer};
 use crate::rule::spec::Name;
@@ -34,7 +35,7 @@ pub struct RedactSpec {
 /// A compiled `set` or `redact`.
 pub enum Change {
     Set(Vec<(FieldPath, JsonTemplate)>),
-    Redact { field: FieldPath, patterns: Vec<Arc<Regex>>, unless: Vec<Arc<Regex>>, with: String },
+    Redact { field: FieldPath, patterns: Vec<Arc<Pattern>>, unless: Vec<Arc<Pattern>>, with: String },
 }
 
 /// The fields of each gate that its source reads back.
@@ -76,7 +77,7 @@ impl Compiler<'_> {
     }
 
     pub(super) fn redact(&mut self, spec: RedactSpec, events: &[String]) -> Option<Change> {
-        let mut compile = |regex: &Name| self.check(functions::regex(regex), "bad-pattern", &regex.span);
+        let mut compile = |regex: &Name| self.check(Pattern::regex(regex), "bad-pattern", &regex.span);
         let patterns = spec.regex.iter().filter_map(&mut compile).collect();
         let unless = spec.unless.iter().flat_map(|list| list.iter()).filter_map(compile).collect();
         let field = self.changed_field(&spec.field, events, &spec.field.span)?;
@@ -93,7 +94,11 @@ pub fn apply(change: &Change, renderer: &mut Renderer, payload: &mut Arc<Value>)
         }
         Change::Redact { field, patterns, unless, with } => {
             if let Some(found) = field.get_mut(Arc::make_mut(payload)) {
-                patterns.iter().for_each(|pattern| redact(found, pattern, unless, with));
+                let unless =
+                    unless.iter().map(|it| it.compiled()).collect::<Result<Vec<_>, _>>().map_err(Fault::Error)?;
+                for pattern in patterns {
+                    redact(found, pattern.compiled().map_err(Fault::Error)?, &unless, with);
+                }
             }
         }
     }
@@ -123,7 +128,7 @@ pub fn assign(payload: &mut Value, path: &FieldPath, new: Value) {
     }
 }
 
-fn redact(value: &mut Value, pattern: &Regex, unless: &[Arc<Regex>], with: &str) {
+fn redact(value: &mut Value, pattern: &Regex, unless: &[&Regex], with: &str) {
     let replace = |found: &regex::Captures| {
         let mut new = String::new();
         found.expand(if unless.iter().any(|harmless| harmless.is_match(&found[0])) { "$0" } else { with }, &mut new);

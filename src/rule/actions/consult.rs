@@ -69,7 +69,11 @@ impl ConsultTemplate {
     pub fn target(&self) -> Target {
         match self {
             Self::Exec(template) => template.target(),
-            Self::Http(template) => template.target(),
+            // Without a body of its own, it is sent the payload.
+            Self::Http(template) => match template.target() {
+                Target::Host(host, _) => Target::Host(host, true),
+                other => other,
+            },
             Self::Model { model, .. } => Target::Judge(model.clone()),
         }
     }

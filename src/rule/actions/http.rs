@@ -152,10 +152,7 @@ impl JobTemplate for HttpTemplate {
         let host = pattern!(r"^\s*(?:\w+://(?:[^/?#]*@)?)?([^/?#]*)").captures(&self.url.source);
         let is_fixed = self.url.is_fixed()
             && self.headers.iter().all(|(_, value)| value.is_fixed())
-            && self.body.as_ref().is_none_or(|body| match body {
-                ContentTemplate::Text(text) => text.is_fixed(),
-                ContentTemplate::Json(json) => json.is_fixed(),
-            });
+            && self.body.as_ref().is_none_or(ContentTemplate::is_fixed);
         Target::Host(host.map(|found| found[1].to_owned()).unwrap_or_default(), !is_fixed)
     }
 

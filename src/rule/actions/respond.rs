@@ -86,6 +86,11 @@ impl Compiler<'_> {
 }
 
 impl RespondTemplate {
+    pub fn is_fixed(&self) -> bool {
+        self.headers.iter().all(|(_, value)| value.is_fixed())
+            && self.content.as_ref().is_none_or(ContentTemplate::is_fixed)
+    }
+
     /// It alone sees the headers and parameters that are not stored, as it goes back to their sender.
     pub(super) fn render(&self, renderer: &mut Renderer) -> Result<Effect, Fault> {
         let Some(unstored) = renderer.scope.unstored() else { return self.fill(renderer) };

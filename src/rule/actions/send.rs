@@ -146,7 +146,7 @@ pub struct CommandReply(pub Template);
 
 impl JobTemplate for CommandReply {
     fn target(&self) -> Target {
-        Target::Sender
+        Target::Sender(!self.0.is_fixed())
     }
 
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
@@ -163,7 +163,7 @@ impl JobTemplate for CommandReply {
 
 impl JobTemplate for SendTemplate {
     fn target(&self) -> Target {
-        Target::Chat(Chat::of(&self.channel, &self.to))
+        Target::Chat(Chat::of(&self.channel, &self.to), !self.text.is_fixed())
     }
 
     /// A transform may give `text` or `message`, `channel` and `to`.

@@ -1,14 +1,15 @@
-//! The rules of one path or event, by the value that each wants in one field.
+//! The rules of one path or event, by the value that each wants in one field, or a text that it wants within it.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use aho_corasick::AhoCorasick;
 use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::event::Event;
 use crate::lang::FieldPath;
-use crate::lang::value::leaves;
+use crate::lang::value::{leaves, text};
 use crate::rule::Rule;
 use crate::rule::matcher::Test;
 
@@ -23,7 +24,22 @@ type Positions = Vec<usize>;
 pub struct ValueIndex {
     pub all: Positions,
     always_tried: Positions,
-    by_value: IndexMap<(Source, FieldPath), HashMap<u64, Positions>>,
+    by_field: IndexMap<(Source, FieldPath), FieldIndex>,
+}
+
+#[derive(Default)]
+struct FieldIndex {
+    by_value: HashMap<u64, Positions>,
+    by_needle: IndexMap<Vec<u8>, Positions>,
+    /// Finds those needles.
+    searcher: Option<AhoCorasick>,
+}
+
+/// Something that a field must be or hold.
+#[derive(PartialEq, Eq, Hash)]
+enum Wanted {
+    Value(u64),
+    Needle(Vec<u8>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -44,8 +60,8 @@ fn key(value: &Value) -> u64 {
     }
 }
 
-/// Each field of which the rule wants one of some values, with their keys.
-fn wants<'a>(rule: &'a Rule, narrowed: Option<&HashSet<&String>>) -> Vec<(Source, &'a FieldPath, Vec<u64>)> {
+/// The ways to rule it out: each a field, and a list of which that must fit one.
+fn wants<'a>(rule: &'a Rule, narrowed: Option<&HashSet<&String>>) -> Vec<(Source, &'a FieldPath, Vec<Wanted>)> {
     let want = |test: &'a Test| {
         let (source, field) = match test {
             Test::Header(field) => (Source::Headers, field),
@@ -53,11 +69,16 @@ fn wants<'a>(rule: &'a Rule, narrowed: Option<&HashSet<&String>>) -> Vec<(Source
             Test::Payload(field) => (Source::Payload, field),
             _ => return None,
         };
-        let (path, values) = field.choices()?;
+        let (path, lists): (_, Vec<Vec<_>>) = match field.choices() {
+            Some((path, values)) => (path, vec![values.into_iter().map(|value| Wanted::Value(key(value))).collect()]),
+            None => field.needles().map(|(path, lists)| {
+                (path, lists.into_iter().map(|needles| needles.into_iter().map(Wanted::Needle).collect()).collect())
+            })?,
+        };
         let stays_put = source != Source::Payload || !narrowed?.contains(path.0.first()?);
-        stays_put.then(|| (source, path, values.into_iter().map(key).collect()))
+        stays_put.then(|| lists.into_iter().map(move |list| (source, path, list)))
     };
-    rule.matcher.0.iter().filter_map(want).collect()
+    rule.matcher.0.iter().filter_map(want).flatten().collect()
 }
 
 impl ValueIndex {
@@ -79,11 +100,20 @@ impl ValueIndex {
                 .min_by_key(|(source, path, keys)| keys.iter().map(|key| crowds[&(source, *path, key)]).max())
             {
                 Some((source, path, keys)) => {
-                    let by_key = value_index.by_value.entry((*source, (*path).clone())).or_default();
-                    keys.iter().for_each(|key| by_key.entry(*key).or_default().push(*position));
+                    let field = value_index.by_field.entry((*source, (*path).clone())).or_default();
+                    for key in keys {
+                        match key {
+                            Wanted::Value(key) => field.by_value.entry(*key).or_default().push(*position),
+                            Wanted::Needle(text) => field.by_needle.entry(text.clone()).or_default().push(*position),
+                        }
+                    }
                 }
                 None => value_index.always_tried.push(*position),
             }
+        }
+        for field in value_index.by_field.values_mut().filter(|field| !field.by_needle.is_empty()) {
+            field.searcher = AhoCorasick::new(field.by_needle.keys()).ok();
+            value_index.always_tried.extend(field.by_needle.values().flatten().filter(|_| field.searcher.is_none()));
         }
         value_index
     }
@@ -91,7 +121,7 @@ impl ValueIndex {
     /// Adds the rules that could match, in no order.
     pub fn pass(&self, event: &Event, positions: &mut Positions) {
         positions.extend(&self.always_tried);
-        for ((source, path), by_key) in &self.by_value {
+        for ((source, path), FieldIndex { by_value: by_key, by_needle, searcher }) in &self.by_field {
             let root = match source {
                 Source::Headers => event.request.as_ref().map(|request| request.headers(true)),
                 Source::Query => event.request.as_ref().map(|request| request.query(true)),
@@ -99,6 +129,13 @@ impl ValueIndex {
             };
             let found = root.and_then(|root| path.get_in(root, event.payload.format));
             let found = found.as_deref().unwrap_or_default();
+            if let Some(searcher) = searcher {
+                let mut needles = HashSet::new();
+                for leaf in leaves(found).filter(|leaf| !leaf.is_object()) {
+                    needles.extend(searcher.find_overlapping_iter(&*text(leaf)).map(|it| it.pattern().as_usize()));
+                }
+                positions.extend(needles.into_iter().flat_map(|needle| &by_needle[needle]));
+            }
             if found.is_array() {
                 // Each key once, or a long list of one value would multiply its rules.
                 let keys: HashSet<_> = leaves(found).map(key).collect();

@@ -106,7 +106,7 @@ fn kept(detail: &EventDetail) -> Result<&crate::event::Event, Failure> {
 
 async fn as_test(State(server): Shared, Path(id): Path<EventId>) -> ApiResult {
     let detail = find(&server, id).await?;
-    Ok(Json(json!({ "test": as_test::of_stored(&detail, kept(&detail)?) })))
+    Ok(Json(json!({ "test": as_test::of_stored(&detail, kept(&detail)?, &server.pipeline.snapshot().rules) })))
 }
 
 async fn replay(State(server): Shared, Path(id): Path<EventId>) -> ApiResult {

@@ -94,7 +94,7 @@ pub async fn run(State(server): Shared, Json(trial): Json<Trial>) -> ApiResult {
             ..Engine::new(&snapshot, &store, Mode::DryRun)
         };
         let report = report.insert(crate::explain::dry_run(engine, event.clone()).await?);
-        test = Some(as_test::of_dry_run(&event, &compiled.rules, results, report));
+        test = as_test::of_dry_run(&event, &compiled.rules, results, report);
     }
     Ok(Json(json!({ "problems": problems.all(), "report": report, "test": test })))
 }

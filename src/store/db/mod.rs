@@ -2,14 +2,17 @@
 
 mod cell;
 mod lock_set;
+mod log;
 pub mod pool;
 pub mod postgres;
 pub mod sqlite;
 
 use std::cell::{Cell as Flag, RefCell};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Result;
+use super::slots::Slot;
 pub use cell::{Cell, FromCell, Row, ToCell};
 pub use lock_set::LockSet;
 
@@ -24,6 +27,8 @@ pub struct Db {
     pub growth: Flag<i64>,
     /// What this transaction adds to the counts. Every call touches the same few rows, so they are written last, once.
     pub counts: RefCell<BTreeMap<CountKey, i64>>,
+    /// Those of the jobs that this transaction ends. It may fill them itself; for others they are free once it commits.
+    pub(super) ended: RefCell<Vec<Arc<Slot>>>,
 }
 
 enum Backend {
@@ -40,7 +45,13 @@ pub(super) use params;
 
 impl Db {
     fn new(backend: Backend) -> Self {
-        Self { backend, has_changed: Flag::new(false), growth: Flag::new(0), counts: RefCell::default() }
+        Self {
+            backend,
+            has_changed: Flag::new(false),
+            growth: Flag::new(0),
+            counts: RefCell::default(),
+            ended: RefCell::default(),
+        }
     }
 
     pub fn is_postgres(&self) -> bool {
@@ -102,11 +113,14 @@ impl Db {
             self.run(sql, &[hour.cell(), rule.cell(), name.cell(), amount.cell()])?;
         }
         let has_changed = self.has_changed.get();
-        self.run("COMMIT", &[]).map(|_| has_changed)
+        self.run("COMMIT", &[])?;
+        self.ended.take().iter().for_each(|slot| slot.free());
+        Ok(has_changed)
     }
 
     /// A failure means that there is no transaction left to undo.
     pub fn roll_back(&self) {
+        self.ended.take();
         let _ = self.script("ROLLBACK");
     }
 

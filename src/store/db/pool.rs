@@ -1,11 +1,12 @@
-//! Threads that each own one connection. Writes that arrive during one commit share the next.
+//! Threads that run the calls to a database. Writes that arrive during one commit share the next.
 
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
+use super::log::Log;
 use super::{Db, LockSet};
 use crate::store::{Result, StoreError};
 
@@ -34,23 +35,41 @@ pub struct Signals {
     pub size: AtomicI64,
     /// Nudged now and then while commits keep coming.
     pub checkpoints: Option<mpsc::SyncSender<()>>,
+    /// Makes a call that ends each transaction that has changed something, and so needs no commit of its own.
+    pub last_call: OnceLock<Box<dyn Fn() -> Box<dyn Call> + Send + Sync>>,
 }
 
-trait Call: Send {
+impl Signals {
+    pub fn new(checkpoints: Option<mpsc::SyncSender<()>>) -> Self {
+        let (changes, size, last_call) = Default::default();
+        Self { changes, is_healthy: AtomicBool::new(true), size, checkpoints, last_call }
+    }
+}
+
+/// Work for a connection, and whoever waits for it.
+pub trait Call: Send {
     fn locks(&self) -> &LockSet;
     /// May be made again, after a rollback.
     fn attempt(&mut self, db: &Db) -> Result<()>;
     fn answer(self: Box<Self>, committed: Result<()>);
 }
 
-struct Pending<F, T> {
+struct Pending<F, T, R> {
     locks: LockSet,
     work: F,
     value: Option<T>,
-    reply: oneshot::Sender<Result<T>>,
+    reply: R,
 }
 
-impl<F: Fn(&Db) -> Result<T> + Send, T: Send> Call for Pending<F, T> {
+pub fn call<T: Send + 'static>(
+    locks: LockSet,
+    work: impl Fn(&Db) -> Result<T> + Send + 'static,
+    reply: impl FnOnce(Result<T>) + Send + 'static,
+) -> Box<dyn Call> {
+    Box::new(Pending { locks, work, value: None, reply })
+}
+
+impl<F: Fn(&Db) -> Result<T> + Send, T: Send, R: FnOnce(Result<T>) + Send> Call for Pending<F, T, R> {
     fn locks(&self) -> &LockSet {
         &self.locks
     }
@@ -61,17 +80,35 @@ impl<F: Fn(&Db) -> Result<T> + Send, T: Send> Call for Pending<F, T> {
     }
 
     fn answer(self: Box<Self>, committed: Result<()>) {
-        // The caller may have hung up; the work stands.
-        let _ = self.reply.send(committed.and(self.value.ok_or(StoreError::Closed)));
+        (self.reply)(committed.and(self.value.ok_or(StoreError::Closed)));
     }
 }
 
-/// One thread's connection, made when it is first needed and again once it is lost.
+/// A connection, made when it is first needed and again once it is lost.
 struct Connection {
     connect: Connect,
     db: Option<Db>,
+    /// Those that changed something.
     commits: u64,
 }
+
+/// Calls that are over, and not yet answered.
+#[derive(Default)]
+struct Written {
+    calls: Vec<(Box<dyn Call>, Result<()>)>,
+    has_changed: bool,
+}
+
+impl Written {
+    fn answer(self, signals: &Signals) {
+        if self.has_changed {
+            signals.changes.send_replace(());
+        }
+        self.calls.into_iter().for_each(|(call, outcome)| call.answer(outcome));
+    }
+}
+
+type Arrivals = Mutex<mpsc::Receiver<Box<dyn Call>>>;
 
 /// Ends the process with its thread, because a gateway that cannot store must not look alive.
 struct ExitOnPanic;
@@ -85,34 +122,69 @@ impl Drop for ExitOnPanic {
 }
 
 impl Pool {
-    /// With `signals` it writes, and each call is a transaction. Without, it only reads.
-    pub fn start(threads: usize, connect: Connect, signals: Option<Arc<Signals>>) -> Result<Self> {
-        let (calls, arrivals) = mpsc::channel::<Box<dyn Call>>();
+    /// Each thread repeats its work until that gives `None`.
+    fn spawn<W>(workers: impl IntoIterator<Item = W>) -> Result<Self>
+    where
+        W: FnMut(&Arrivals) -> Option<()> + Send + 'static,
+    {
+        let (calls, arrivals) = mpsc::channel();
         let arrivals = Arc::new(Mutex::new(arrivals));
-        for _ in 0..threads {
-            let (connect, arrivals, signals) = (connect.clone(), arrivals.clone(), signals.clone());
-            let most = if signals.is_some() { MAX_GROUP } else { 1 };
-            let next = move || {
-                let arrivals = arrivals.lock();
-                Some(Vec::from_iter([arrivals.recv().ok()?].into_iter().chain(arrivals.try_iter()).take(most)))
-            };
+        for mut work in workers {
+            let arrivals = arrivals.clone();
             std::thread::Builder::new().name("store".into()).spawn(move || {
                 let _exit = ExitOnPanic;
-                let mut connection = Connection { connect, db: None, commits: 0 };
-                while let Some(group) = next() {
-                    match &signals {
-                        Some(signals) => connection.write(group, signals),
-                        None => group.into_iter().for_each(|call| connection.read(call)),
-                    }
-                }
+                while work(&arrivals).is_some() {}
             })?;
         }
         Ok(Self(Executor::Threads(calls)))
     }
 
+    pub fn readers(threads: usize, connect: &Connect) -> Result<Self> {
+        Self::spawn((0..threads).map(|_| {
+            let mut connection = Connection::new(connect.clone());
+            move |arrivals: &Arrivals| {
+                let call = arrivals.lock().recv().ok()?;
+                connection.read(call);
+                Some(())
+            }
+        }))
+    }
+
+    /// Each with a connection whose commits are durable by themselves.
+    pub fn writers(threads: usize, connect: &Connect, signals: &Arc<Signals>) -> Result<Self> {
+        Self::spawn((0..threads).map(|_| {
+            let (mut connection, signals) = (Connection::new(connect.clone()), signals.clone());
+            move |arrivals: &Arrivals| {
+                let arrivals = arrivals.lock();
+                let group = [arrivals.recv().ok()?].into_iter().chain(arrivals.try_iter()).take(MAX_GROUP).collect();
+                drop(arrivals);
+                connection.write(group, &mut || None, &signals).answer(&signals);
+                Some(())
+            }
+        }))
+    }
+
+    /// One connection whose commits are not synced, and a thread for each handle on its log. While one thread syncs
+    /// its group, another writes the next. Nobody gets an answer before all that their call has seen is on the disk.
+    pub fn taking_turns(connect: Connect, logs: Vec<Log>, signals: &Arc<Signals>) -> Result<Self> {
+        let shared = Arc::new(Mutex::new(Connection::new(connect)));
+        Self::spawn(logs.into_iter().map(|log| {
+            let (shared, signals) = (shared.clone(), signals.clone());
+            move |arrivals: &Arrivals| {
+                let (mut connection, arrivals) = (shared.lock(), arrivals.lock());
+                let written = connection.write(vec![arrivals.recv().ok()?], &mut || arrivals.try_recv().ok(), &signals);
+                let commits = connection.commits;
+                drop((arrivals, connection));
+                log.sync(commits);
+                written.answer(&signals);
+                Some(())
+            }
+        }))
+    }
+
     /// For a store with one user and no syncs, where waking a thread would cost more than the work.
     pub fn inline(connect: Connect, signals: Arc<Signals>) -> Self {
-        Self(Executor::Caller(Arc::new(Mutex::new(Connection { connect, db: None, commits: 0 })), signals))
+        Self(Executor::Caller(Arc::new(Mutex::new(Connection::new(connect))), signals))
     }
 
     pub async fn call<T: Send + 'static>(
@@ -121,16 +193,26 @@ impl Pool {
         work: impl Fn(&Db) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        let call = Box::new(Pending { locks, work, value: None, reply });
+        // The caller may have hung up; the work stands.
+        let call = call(locks, work, |outcome| drop(reply.send(outcome)));
         match &self.0 {
             Executor::Threads(calls) => calls.send(call).map_err(|_| StoreError::Closed)?,
-            Executor::Caller(connection, signals) => connection.lock().write(vec![call], signals),
+            Executor::Caller(connection, signals) => {
+                connection.lock().write(vec![call], &mut || None, signals).answer(signals)
+            }
         }
         answer.await.map_err(|_| StoreError::Closed)?
     }
 }
 
+/// Gives a call that has arrived since its group was begun.
+type Latecomers<'a> = &'a mut dyn FnMut() -> Option<Box<dyn Call>>;
+
 impl Connection {
+    fn new(connect: Connect) -> Self {
+        Self { connect, db: None, commits: 0 }
+    }
+
     /// Makes a first step that is safe to repeat, because a connection may have died while it was idle.
     fn start(&mut self, mut step: impl FnMut(&Db) -> Result<()>) -> Result<&Db> {
         let outcome = self.db.as_ref().filter(|db| !db.is_lost()).map(&mut step);
@@ -148,34 +230,66 @@ impl Connection {
         call.answer(outcome);
     }
 
-    fn write(&mut self, mut group: Vec<Box<dyn Call>>, signals: &Signals) {
-        let outcome = self.transact(&mut group, signals);
+    fn write(&mut self, mut group: Vec<Box<dyn Call>>, latecomers: Latecomers, signals: &Signals) -> Written {
+        let mut last = None;
+        let outcome = self.transact(&mut group, signals, |db, group| {
+            while let Some(call) = (group.len() < MAX_GROUP).then(&mut *latecomers).flatten() {
+                group.push_mut(call).attempt(db)?;
+            }
+            let maker = signals.last_call.get().filter(|_| db.has_changed.get());
+            maker.map_or(Ok(()), |make| last.insert(make()).attempt(db))
+        });
+        let mut written = Written::default();
         // A lost connection leaves open whether it committed, so nothing is tried again.
         let is_lost = self.db.as_ref().is_none_or(Db::is_lost);
-        let is_alone = group.len() == 1 && !matches!(outcome, Err(StoreError::Postgres { is_deadlock: true, .. }));
+        let is_alone = group.len() == 1
+            && last.is_none()
+            && !matches!(outcome, Err(StoreError::Postgres { is_deadlock: true, .. }));
         match outcome {
-            Ok(()) => group.into_iter().for_each(|call| call.answer(Ok(()))),
-            Err(error) if is_alone => group.swap_remove(0).answer(Err(error)),
+            Ok(has_changed) => {
+                written.has_changed = has_changed;
+                written.calls.extend(last.into_iter().chain(group).map(|call| (call, Ok(()))));
+            }
+            Err(error) if is_alone => written.calls.push((group.swap_remove(0), Err(error))),
             Err(error) if is_lost => {
-                group.into_iter().for_each(|call| call.answer(Err(StoreError::Refused(error.to_string()))))
+                written.calls.extend(group.into_iter().map(|call| (call, Err(StoreError::Refused(error.to_string())))))
             }
             // One call's failure must not be another's, and going again one by one costs less than savepoints.
-            Err(_) => group.into_iter().for_each(|call| self.write(vec![call], signals)),
+            Err(_) => group.into_iter().for_each(|call| self.write_alone(call, signals, &mut written)),
         }
+        written
     }
 
-    fn transact(&mut self, group: &mut [Box<dyn Call>], signals: &Signals) -> Result<()> {
+    fn write_alone(&mut self, call: Box<dyn Call>, signals: &Signals, written: &mut Written) {
+        let mut alone = vec![call];
+        let outcome = loop {
+            match self.transact(&mut alone, signals, |_, _| Ok(())) {
+                Err(StoreError::Postgres { is_deadlock: true, .. }) => {}
+                outcome => break outcome,
+            }
+        };
+        written.has_changed |= matches!(outcome, Ok(true));
+        written.calls.push((alone.swap_remove(0), outcome.map(drop)));
+    }
+
+    /// Whether anything changed. `finish` comes after the group's own work, and may add to the group.
+    fn transact(
+        &mut self,
+        group: &mut Vec<Box<dyn Call>>,
+        signals: &Signals,
+        finish: impl FnOnce(&Db, &mut Vec<Box<dyn Call>>) -> Result<()>,
+    ) -> Result<bool> {
         let mut locks = LockSet::Nothing;
         group.iter().for_each(|call| locks.absorb(call.locks()));
-        let outcome = self
-            .start(|db| db.begin(&locks))
-            .and_then(|db| group.iter_mut().try_for_each(|call| call.attempt(db)).and_then(|()| db.commit()));
+        let outcome = self.start(|db| db.begin(&locks)).and_then(|db| {
+            group.iter_mut().try_for_each(|call| call.attempt(db))?;
+            finish(db, group).and_then(|()| db.commit())
+        });
         match &outcome {
             Ok(false) => {}
             Ok(true) => {
                 signals.is_healthy.store(true, Ordering::Relaxed);
                 signals.size.fetch_add(self.db.as_ref().map_or(0, |db| db.growth.get()), Ordering::Relaxed);
-                signals.changes.send_replace(());
                 self.commits += 1;
                 if let Some(checkpoints) =
                     signals.checkpoints.as_ref().filter(|_| self.commits.is_multiple_of(COMMITS_PER_CHECKPOINT))
@@ -188,6 +302,44 @@ impl Connection {
                 signals.is_healthy.store(matches!(error, StoreError::Unreadable(_)), Ordering::Relaxed);
             }
         }
-        outcome.map(drop)
+        outcome
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::store::db::sqlite;
+
+    #[tokio::test]
+    async fn no_call_is_answered_before_what_it_saw_is_synced() {
+        let (allow, allowed) = watch::channel(false);
+        let sync = || {
+            let allowed = allowed.clone();
+            Box::new(move || {
+                while !*allowed.borrow() {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                Ok(())
+            }) as _
+        };
+        let signals = Arc::new(Signals::new(None));
+        let pool = Pool::taking_turns(Arc::new(sqlite::open_in_memory), Log::all([sync(), sync()]), &signals).unwrap();
+        let (seen, mut sightings) = tokio::sync::mpsc::unbounded_channel();
+        let start = |sql: &'static str| {
+            let (pool, seen) = (pool.clone(), seen.clone());
+            let work = move |db: &Db| db.each(sql, &[], &mut |_| Ok(seen.send(()).is_ok()));
+            tokio::spawn(async move { pool.call(LockSet::Nothing, work).await })
+        };
+        let write = start("INSERT INTO facts VALUES ('a', 'b') RETURNING name");
+        sightings.recv().await;
+        let read = start("SELECT name FROM facts");
+        sightings.recv().await;
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        assert!(!write.is_finished() && !read.is_finished());
+        allow.send_replace(true);
+        assert!(write.await.unwrap().is_ok() && read.await.unwrap().is_ok());
     }
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use rusqlite::types::{Assign, Null, ValueRef};
 use rusqlite::{Connection, OpenFlags, ToSql, TransactionBehavior, params_from_iter};
 
+use super::log::{Log, SyncFile};
 use super::{Backend, Cell, Db, Row};
 use crate::store::{Result, StoreError};
 
@@ -39,6 +40,17 @@ pub fn open(path: &Path) -> Result<Db> {
          PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 12000; PRAGMA cache_size = -8000;",
     )?;
     migrated(db)
+}
+
+/// A connection whose commits last only once they are synced through one of these.
+pub fn open_writer(path: &Path) -> Result<(Db, Vec<Log>)> {
+    let db = open(path)?;
+    db.script("PRAGMA synchronous = NORMAL")?;
+    // SQLite follows a link, and keeps the log beside the file itself.
+    let mut log = path.canonicalize()?.into_os_string();
+    log.push("-wal");
+    let handle = || File::options().write(true).open(&log).map(|file| Box::new(move || file.sync_data()) as SyncFile);
+    Ok((db, Log::all([handle()?, handle()?])))
 }
 
 pub fn open_in_memory() -> Result<Db> {

@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use super::jobs::select_jobs;
 use super::lease::{self, pool_name};
 use super::{Db, all, first, first_due_by, millis, params, run, time, value};
-use crate::store::{Claimed, Demand, Party, Result, Slots};
+use crate::store::slots::Slots;
+use crate::store::{Capacity, Claimed, Party, Result};
 
 /// When another node is deciding about the same rule's places.
 const BUSY_WAIT: Duration = Duration::from_millis(20);
@@ -23,13 +24,15 @@ struct Claiming<'a> {
     claimed: Claimed,
 }
 
-pub fn claim(db: &Db, node: &str, demand: &Demand, now: Timestamp) -> Result<Claimed> {
+pub(in crate::store) fn claim(db: &Db, node: &str, slots: &Slots, now: Timestamp) -> Result<Claimed> {
     let waiting = super::times(db, first_due_by!("party", "jobs INDEXED BY jobs_ready", "state = 'ready'"))?;
     let waiting = Vec::from_iter(waiting.into_iter().map(|(party, due)| (Party(party.into()), due)));
     let mut claiming =
         Claiming { db, node, now, load: HashMap::new(), claimed: Claimed { jobs: Vec::new(), next_due: None } };
-    demand.running.iter().for_each(|party| claiming.count(party));
-    for Slots { queue, free, per_target } in &demand.slots {
+    slots.taken.iter().for_each(|(party, jobs)| claiming.count(party, *jobs));
+    for Capacity { queue, total, per_target } in &slots.capacity {
+        let taken = slots.taken.iter().filter(|(party, _)| party.is_of(*queue)).map(|(_, jobs)| jobs).sum();
+        let free = total.saturating_sub(taken);
         let own = waiting.iter().filter(|(party, _)| party.is_of(*queue));
         let (mut due, later): (Vec<_>, Vec<_>) = own.partition(|(_, due)| *due <= now);
         later.into_iter().for_each(|(_, due)| claiming.look_again(*due));
@@ -37,7 +40,7 @@ pub fn claim(db: &Db, node: &str, demand: &Demand, now: Timestamp) -> Result<Cla
         while let free @ 1.. = enough - claiming.claimed.jobs.len() {
             due.retain(|(party, _)| claiming.load(party.target()) < *per_target);
             let rank = |(party, due): &(Party, Timestamp)| {
-                (claiming.load(party.target()), claiming.load(&party.0), demand.served.get_index_of(party), *due)
+                (claiming.load(party.target()), claiming.load(&party.0), slots.served.get_index_of(party), *due)
             };
             let Some((position, (party, _))) = due.iter().copied().enumerate().min_by_key(|(_, waiting)| rank(waiting))
             else {
@@ -57,9 +60,9 @@ impl<'a> Claiming<'a> {
         self.load.get(name).copied().unwrap_or(0)
     }
 
-    fn count(&mut self, party: &'a Party) {
+    fn count(&mut self, party: &'a Party, jobs: usize) {
         for name in [&party.0, party.target()] {
-            *self.load.entry(name).or_default() += 1;
+            *self.load.entry(name).or_default() += jobs;
         }
     }
 
@@ -89,7 +92,7 @@ impl<'a> Claiming<'a> {
                 }
                 _ => {
                     self.claimed.jobs.push(lease::lease(db, self.node, next, 1, now)?);
-                    self.count(party);
+                    self.count(party, 1);
                 }
             }
         }

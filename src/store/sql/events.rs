@@ -68,6 +68,7 @@ pub fn accept(db: &Db, commit: &EventCommit) -> Result<Receipt> {
         pass.remember(key, [event.id.0])?;
     }
     pass.note_faults(commit)?;
+    commit.first_turns.iter().try_for_each(|turn| super::flow_turns::commit(db, turn, now).map(drop))?;
     Ok(Receipt { firings: receipts, ..Receipt::default() })
 }
 

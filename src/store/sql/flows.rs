@@ -13,7 +13,7 @@ use crate::event::{EventId, JobId};
 use crate::store::{Answer, DueFlow, Flow, FlowChange, FlowDetail, FlowFilter, NewFlow, Result};
 
 const COLUMNS: &str =
-    "seq, id, event, version, listeners, rule, state, created, due, finished, error, inbox, progress, spec";
+    "seq, id, event, version, listeners, rule, state, created, due, finished, error, inbox, progress, spec, weight";
 /// What a flow is counted as, besides its spec: its row, its progress and its links.
 pub const FLOW_BYTES: i64 = 3 * prune::ROW_BYTES;
 pub const SKIPPED: &str = "a flow with its `singleton` key is under way";
@@ -36,6 +36,7 @@ fn read(row: &Row) -> Result<Flow> {
         inbox: serde_json::from_str(row.get::<Option<&str>>(11)?.unwrap_or("null"))?,
         progress: serde_json::from_str(row.get(12)?)?,
         spec: serde_json::from_str(row.get(13)?)?,
+        weight: row.get::<i64>(14)? as usize,
     })
 }
 

@@ -97,19 +97,26 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
         "WHERE seq > ?1 AND seq < ?2 AND +time >= ?3 AND +time <= ?4 AND (path = ?5 OR ?5 IS NULL)
          AND (name = ?6 OR substr(name, 1, length(?6) + 1) = ?6 || ':' OR ?6 IS NULL)
          AND (rules LIKE ?7 OR outcome IN ('error', 'refused') AND reason LIKE ?7 OR ?7 IS NULL)
-         AND (?8 LIKE '%' || outcome || '%' OR ?8 = '' OR ?12 = 1 AND id IN (
-           SELECT CASE WHEN cause.details LIKE '%\"isReplay\":true%' THEN cause.id ELSE coalesce(cause.root, cause.id) END
-           FROM events AS cause WHERE cause.id IN (
-             SELECT event FROM jobs WHERE state != 'done' AND state != 'cancelled'
-               AND ?8 LIKE CASE WHEN state IN ('failed', 'expired', 'unknown') THEN '%failed%' ELSE '%waiting%' END
-             UNION SELECT event FROM jobs WHERE ?8 LIKE '%silent%' AND (state = 'cancelled' OR output LIKE '%\"silent\"%')
-             UNION SELECT event FROM flows
-               WHERE ?8 LIKE CASE WHEN state = 'dead' THEN '%failed%' WHEN finished IS NULL THEN '%waiting%' ELSE '%silent%' END)))
+         AND (?8 LIKE '%' || outcome || '%' OR ?8 = '' OR ?8 LIKE '%error%' AND outcome = 'fired' AND reason LIKE '`%'
+           OR ?12 = 1 AND id IN (
+             WITH ended (event) AS (
+               SELECT event FROM jobs WHERE state != 'done' AND state != 'cancelled'
+                 AND ?8 LIKE CASE WHEN state IN ('failed', 'expired', 'unknown') THEN '%failed%' ELSE '%waiting%' END
+               UNION SELECT event FROM jobs WHERE ?8 LIKE '%silent%'
+                 AND (state = 'cancelled' OR output LIKE '%\"silent\"%' OR output LIKE '%\"shortfall\"%')
+               UNION SELECT event FROM flows
+                 WHERE ?8 LIKE CASE WHEN state = 'dead' THEN '%failed%' WHEN finished IS NULL THEN '%waiting%' ELSE '%silent%' END
+             ), chains (event) AS (SELECT event FROM ended UNION SELECT root FROM ended JOIN events AS later ON later.id = event)
+             SELECT CASE WHEN cause.details LIKE '%\"isReplay\":true%' THEN cause.id ELSE coalesce(cause.root, cause.id) END
+             FROM events AS cause WHERE cause.id IN (
+               SELECT event FROM ended UNION SELECT event FROM members WHERE fired_with IN (SELECT event FROM chains)
+                 OR ?8 LIKE '%' || state || '%' OR ?8 LIKE '%silent%' AND members.reason LIKE '% is skipped%')))
          AND (?11 = 0 OR parent IS NULL AND (?11 = 1 OR root IS NULL OR details LIKE '%\"isReplay\":true%')) ORDER BY seq DESC LIMIT ?10"
     );
     let like_rule = filter.rule.as_ref().map(|rule| format!("%{}%", rule.replace('\\', "_")));
     let outcomes = filter.outcomes.join(",");
-    let is_by_ending = filter.outcomes.iter().any(|outcome| ENDINGS.contains(&outcome.as_str()));
+    let is_by_ending =
+        filter.outcomes.iter().any(|outcome| ENDINGS.iter().chain(&["held", "dropped"]).any(|it| it == outcome));
     // What an event emits is in its own row. What follows later is found by its own rule, text or outcome.
     let is_picking = filter.rule.is_some() || filter.text.is_some() || !filter.outcomes.is_empty();
     let hidden = if !filter.only_first || filter.name.is_some() { 0_i64 } else { 2 - i64::from(is_picking) };
@@ -148,10 +155,13 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
 
 /// The events that have an open job, or a dead flow, whose error holds the text. For an emitted one, its emitter.
 fn with_error(db: &Db, search: &Regex) -> Result<HashSet<EventId>> {
-    let sql = "SELECT coalesce(parent, events.id), error FROM (
+    let sql = "WITH errors AS (
                    SELECT event, error FROM jobs WHERE state != 'done' AND state != 'cancelled' AND error IS NOT NULL
                    UNION ALL SELECT event, error FROM flows WHERE state = 'dead' AND error IS NOT NULL
-               ) AS errors JOIN events ON events.id = errors.event";
+               ) SELECT coalesce(parent, events.id), error FROM (
+                   SELECT event, error FROM errors
+                   UNION ALL SELECT members.event, error FROM members JOIN errors ON errors.event = fired_with
+               ) AS of_events JOIN events ON events.id = of_events.event";
     let found = all(db, sql, params![], |row| {
         Ok(search.is_match(row.get::<&str>(1)?.as_bytes()).then_some(row.get::<EventId>(0)?))
     })?;

@@ -48,7 +48,7 @@ pub fn lease(
     let sql = "UPDATE jobs SET state = 'running', attempts = ?, lease = ?, lease_until = ?, node = ? WHERE seq = ?";
     run(db, sql, params![job.attempts, token, later(now, LEASE), node, seq])?;
     let guarded = lane.into_iter().chain(job.spec.pacing.concurrency.map(|_| pool_name(&job.spec.rule))).collect();
-    let lease = Lease { job: job.id, token, guarded, party };
+    let lease = Lease { job: job.id, token, guarded, party, slot: None };
     Ok((job, lease))
 }
 

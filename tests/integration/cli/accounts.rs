@@ -241,7 +241,7 @@ fn a_flow_that_skips_or_tolerates_says_so_and_is_found_by_its_ending() {
         only(&["--outcome", "silent", "--limit", "1"], "The flow of `quiet`");
         assert_has(&gateway.cli(&["gateway", "status"]).stdout, &["1 flow under way"]);
         let waiting = gateway.cli(&["flows", "show", "last", "--json"]).assert_code(0).json();
-        gateway.cli(&["flows", "cancel", &waiting["id"].as_str().unwrap()[..8]]).assert_code(0);
+        gateway.cli(&["flows", "cancel", &waiting["id"].as_str().unwrap()[8..]]).assert_code(0);
         only(&["--outcome", "silent", "--limit", "1"], "The flow of `patient` was cancelled");
     }
 }
@@ -265,4 +265,51 @@ tests:
     gateway.write("payload.json", r#"{"text": "loud"}"#);
     let tried = gateway.cli(&["rules", "test", "--path", "in", "--payload", ".openclaw/payload.json"]);
     assert_has(&tried.stdout, &notes[..1]);
+}
+
+#[test]
+fn the_filters_agree_with_the_rows_for_every_event_of_a_batch_or_a_limit() {
+    let rules = "rules:
+      - { id: joined, match: { path: joined }, batch: { max: 3, window: 1h }, actions: [http: { url: '<mock>/{{@batch.length}}' }] }
+      - { id: idle, match: { path: idle }, batch: { max: 1 }, actions: [{ when: 'false', send: { channel: console, text: x } }] }
+      - { id: slow, match: { path: slow }, forEach: $, limit: { runs: 1, per: 1h }, actions: [send: { channel: console, text: x }] }
+      - { id: empty, match: { path: empty }, actions: [agent: { message: x, channel: console }] }
+      - { id: gated, match: { path: gated }, steps: [send: { channel: console, text: loud }] }
+      - { id: hush, match: { event: message_sending, payload: { content: loud } }, actions: [block: too loud] }";
+    for gateway in [Some(Gateway::on_sqlite()), Gateway::on_postgres()].into_iter().flatten() {
+        let gateway = gateway.rules(rules).start();
+        gateway.mock.sink.always(Answer::error(422, "no such teapot"));
+        gateway.mock.model.always(Answer::says(""));
+        for path in ["joined", "joined", "joined", "idle", "slow", "empty", "gated"] {
+            gateway.post(path, json!([1, 2]));
+        }
+        let cases = [
+            ("joined", "--outcome=failed", 3, "failed"),
+            ("joined", "--text=teapot", 3, "teapot"),
+            ("idle", "--outcome=silent", 1, "`idle` had nothing to do"),
+            ("slow", "--outcome=held", 1, "holds it"),
+            ("empty", "--outcome=silent", 1, "the model's reply was empty"),
+            ("gated", "--outcome=silent", 1, "too loud"),
+        ];
+        for (path, filter, count, words) in cases {
+            until(&format!("{path} {filter}"), || {
+                let found = rows(&gateway, &["--path", path, filter]);
+                found.len() == count && found.iter().all(|row| row["sentence"].as_str().unwrap().contains(words))
+            });
+        }
+    }
+}
+
+#[test]
+fn a_tests_flow_ends_where_a_gate_blocks_its_message_and_that_gate_is_covered() {
+    let gateway = Gateway::new().rules(
+        "
+rules:
+  - { id: tell, match: { path: in }, steps: [send: { channel: console, text: '{{text}}' }, http: { url: '<mock>/' }] }
+  - { id: hush, match: { event: message_sending, payload: { content: loud } }, actions: [block: too loud] }
+tests:
+  - { path: in, payload: { text: loud }, expect: { actions: [send] } }
+  - { path: in, payload: { text: soft }, expect: { actions: [send, http] } }",
+    );
+    assert_has(&gateway.cli(&["rules", "test", "--coverage"]).assert_code(0).stdout, &["reach every rule and step"]);
 }

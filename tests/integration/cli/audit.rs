@@ -209,3 +209,61 @@ rules:
         assert!(reach["kind"] == "model" || reach["isByHeartbeat"] == true, "{reach}");
     }
 }
+
+#[test]
+fn private_data_is_followed_as_far_as_outside_text_is() {
+    const TO_OTHERS: &str = "agent: { message: '{{a}}', channel: telegram, to: '-5', SESSION }";
+    const PRIVATE: &str = "agent: { message: '{{a}}', files: [notes.md], channel: console, SESSION }";
+    let cases = [
+        ("steps: [PRIVATE, TO_OTHERS]", "match: { path: b }, actions: []", Some("the file `notes.md`")),
+        (
+            "steps: [exec: { command: [cat] }, emit: { event: 'custom:a' }]",
+            "match: { event: 'custom:a' }, actions: [TO_OTHERS]",
+            Some("what `cat` gave"),
+        ),
+        (
+            "actions: [exec: { command: [cat] }]",
+            "match: { event: 'job:done' }, actions: [TO_OTHERS]",
+            Some("what `cat` gave"),
+        ),
+        ("actions: [TO_OTHERS]", "match: { path: b }, actions: [PRIVATE]", Some("`other` brings into its session")),
+        (
+            "actions: [agent: { message: '{{a}}' }]",
+            "match: { event: 'message:sent' }, actions: [http: { url: 'https://a.example', body: '{{content}}' }]",
+            Some("`USER.md`"),
+        ),
+        (
+            "actions: [PRIVATE]",
+            "match: { event: 'job:failed' }, actions: [send: { channel: telegram, to: '-5', text: '{{rule}}' }]",
+            None,
+        ),
+        (
+            "steps: [PRIVATE, send: { channel: telegram, to: '-5', text: Thanks }, respond: { body: Thanks }]",
+            "match: { path: b }, actions: []",
+            None,
+        ),
+    ];
+    for (first, other, expected) in cases {
+        let rules = format!("rules: [{{ id: first, match: {{ path: in }}, {first} }}, {{ id: other, {other} }}]");
+        let session =
+            if other.contains("PRIVATE") { "sessionKey: 'hook:s', sessionMode: persistent" } else { "name: x" };
+        let rules = rules.replace("PRIVATE", PRIVATE).replace("TO_OTHERS", TO_OTHERS).replace("SESSION", session);
+        let warnings = entry(&Gateway::new().rules(&rules), "/hooks/in")["warnings"].to_string();
+        assert!(expected.map_or(warnings == "[]", |expected| warnings.contains(expected)), "{rules}\n{warnings}");
+    }
+    let heartbeat = json!({ "agents": { "defaults": { "heartbeat": { "target": "telegram", "to": "-5" } } } });
+    let gateway = Gateway::new().config(heartbeat).action(&PRIVATE.replace("SESSION", "name: x"));
+    assert_has(&entry(&gateway, "/hooks/in")["warnings"].to_string(), &["a heartbeat may pass on"]);
+}
+
+#[test]
+fn a_gates_own_limit_bounds_nothing() {
+    let gateway = Gateway::new().rules(
+        "rules:
+  - { id: tell, match: { path: in }, actions: [send: { channel: console, text: x }] }
+  - { id: judge, match: { event: message_sending }, limit: { runs: 1, per: 1h }, actions: [consult: { prompt: Is it kind }] }",
+    );
+    let entry = entry(&gateway, "/hooks/in");
+    assert_eq!(entry["callsPerHour"], "unbounded");
+    assert_has(&entry["costs"].to_string(), &["a gate decides every time"]);
+}

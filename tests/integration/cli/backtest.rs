@@ -133,3 +133,19 @@ fn what_a_gate_changed_or_a_transform_fetched_is_not_judged() {
     assert_holds(&result, json!({ "changedCount": 0, "eventsNotJudged": 2 }));
     result["rules"].as_array().unwrap().iter().for_each(|rule| assert_eq!(rule["before"], rule["after"]));
 }
+
+#[test]
+fn a_callback_for_a_flow_and_a_value_that_the_owner_set_are_no_change() {
+    let rules = "rules:
+      - { id: waits, match: { path: in }, steps: [wait: { for: { path: back } }, send: { channel: console, text: resumed }] }
+      - { id: away, match: { path: mail }, when: 'recall(\"away\") == true', actions: [send: { channel: console, text: away }] }";
+    let gateway = Gateway::new().rules(rules).start();
+    gateway.post("mail", json!({}));
+    gateway.cli(&["state", "set", "away", "true"]).assert_code(0);
+    ["mail", "in", "back"].into_iter().for_each(|path| _ = gateway.post(path, json!({})));
+    gateway.wait_for_console("resumed");
+    assert_holds(
+        &gateway.cli(&["rules", "backtest", "--json"]).json(),
+        json!({ "changedCount": 0, "eventsNotJudged": 0 }),
+    );
+}

@@ -31,6 +31,7 @@ fn value() -> impl Strategy<Value = Value> {
         json!("a"),
         json!("b"),
         json!("A"),
+        json!("ab/é1"),
         json!("1"),
         json!(1),
         json!(1.0),
@@ -49,6 +50,18 @@ fn condition() -> impl Strategy<Value = Value> {
         1 => value().prop_map(|value| json!({ "not": value })),
         1 => value().prop_map(|value| json!({ "contains": value.to_string().replace('"', "") })),
         1 => Just(json!({ "prefix": "a", "ignoreCase": true })),
+        3 => select(vec![
+            json!({ "prefix": ["ab", "1"] }),
+            json!({ "suffix": "ue" }),
+            json!({ "glob": "*/é*" }),
+            json!({ "glob": "**/a" }),
+            json!({ "glob": ["{A,b}*", "t?ue"] }),
+            json!({ "glob": "A*É?", "ignoreCase": true }),
+            json!({ "regex": "^a|1$" }),
+            json!({ "regex": "b?" }),
+            json!({ "contains": 1.0 }),
+            json!({ "some": { "prefix": "a" } }),
+        ]),
     ]
 }
 

@@ -69,6 +69,10 @@ function heading(event) {
 function fate(event) {
   const { verdicts, holds, jobs, flows, children } = event;
   const advice = adviceFor(event);
+  // What the rules made of those is in this story already.
+  const emitted = children.filter(({ name, isReplay }) => name.startsWith("custom:") && !isReplay);
+  const later = children.filter((child) => !emitted.includes(child));
+  const list = (/** @type {Summary[]} */ events) => h("ol", "events card", events.map(eventRow));
   const holdItems = holds.map(({ rule, state, reason, due }) =>
     h(
       "li",
@@ -85,7 +89,8 @@ function fate(event) {
     holds.length > 0 && section("Holds", h("ul", "stack", holdItems)),
     flows.length > 0 && section("Flows", h("ul", "stack", flowItems)),
     jobs.length > 0 && section("Jobs", h("ul", "stack", jobItems)),
-    children.length > 0 && section("Led to", h("ol", "events card", children.map(eventRow))),
+    later.length > 0 && section("Led to", list(later)),
+    emitted.length > 0 && h("div", "section", fold("emitted", counted(emitted.length, "emitted event"), list(emitted))),
   ];
 }
 

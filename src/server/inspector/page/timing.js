@@ -16,14 +16,14 @@ document.addEventListener("pointermove", ({ target, pointerType }) => {
 document.documentElement.addEventListener("pointerleave", () => (pointer.target = null));
 
 /**
- * Whether the pointer is moving over a `data-still` list in `parent`, or rests on one of its buttons. A change would
- * then put another row under the click.
+ * Whether a change to a `data-still` list in `parent` would put another row under a click: the pointer is moving over
+ * the list, or rests on a button or a link in it.
  * @param {Element} parent
  */
 export function isAimedAt(parent) {
   const { target, time } = pointer;
   if (!parent.contains(target) || !target?.closest("[data-still]")) return false;
-  return Date.now() - time < AIMING_MS || target.closest("button") !== null;
+  return Date.now() - time < AIMING_MS || target.closest("a, button") !== null;
 }
 
 /** Has every poll run now, as after a change that the user made. */

@@ -32,6 +32,7 @@ const AGENT: &str = concat!("DiscordBot (openclaw-rules, ", env!("CARGO_PKG_VERS
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Discord {
+    /// The bot's token. Give this or `webhookUrl`.
     bot_token: Option<SecretSpec>,
     /// In place of `botToken`.
     webhook_url: Option<SecretSpec>,

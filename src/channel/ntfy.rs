@@ -24,6 +24,7 @@ const DAILY_QUOTA: u64 = 42_908;
 pub struct Ntfy {
     /// A token, or `user:password`.
     access_token: Option<SecretSpec>,
+    /// Stands above each message.
     title: Option<String>,
     /// From 1 to 5.
     priority: Option<u8>,

@@ -33,6 +33,7 @@ const BAD_CREDENTIAL: [&str; 11] = [
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Slack {
+    /// The app's bot token. Give this or `webhookUrl`.
     bot_token: Option<SecretSpec>,
     /// In place of `botToken`.
     webhook_url: Option<SecretSpec>,

@@ -77,7 +77,8 @@ inline_schema!(ChannelSpec, |generator| {
         for key in COMMON_KEYS {
             schema["properties"][key] = common["properties"][key].clone();
         }
-        (schema["properties"]["type"], schema["required"]) = (json!({ "const": kind }), json!(["type"]));
+        (schema["properties"]["type"], schema["required"]) =
+            (json!({ "description": "The service.", "const": kind }), json!(["type"]));
         schema
     };
     json_schema!({ "oneOf": Vec::from_iter(ChannelType::value_variants().iter().map(of_type)) })

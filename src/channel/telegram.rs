@@ -27,6 +27,7 @@ const GENERAL_TOPIC: u64 = 1;
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Telegram {
+    /// The token from BotFather.
     bot_token: Option<SecretSpec>,
 }
 

@@ -22,6 +22,7 @@ const THROTTLED_WAIT: Duration = Duration::from_secs(6);
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Whatsapp {
+    /// A token for the Cloud API.
     access_token: Option<SecretSpec>,
     /// The id of the number that sends.
     #[schemars(with = "Option<TextOrNumber>")]

@@ -15,10 +15,12 @@ use crate::document;
 use crate::effect::file;
 use crate::event::action::WriteMode;
 use crate::rule::presets::{self, Preset};
+use crate::rule::spec::RuleFile;
 
 /// Their secret is made on their side, so ours would be of no use.
 const OWN_SECRET: [&str; 3] = ["stripe", "sentry", "linear"];
 
+const SCHEMA_FILE: &str = "rules.schema.json";
 const APP_PASSWORD: &str = "GMAIL_APP_PASSWORD";
 const GITHUB_TOKEN: &str = "GITHUB_TOKEN";
 /// Each with what belongs there, its label, and when the owner is told.
@@ -121,8 +123,12 @@ pub fn run(arguments: Arguments, paths: Paths) -> Result<ExitCode> {
     let needs = if is_known || is_declared { &[] } else { (channel.registration().starter_keys)(to.is_some()) };
     // gog's token is derived from hooks.token.
     let secret = (preset != "gmail").then(|| format!("{}_WEBHOOK_SECRET", preset.to_uppercase()));
+    // Outside the rules folder, where every `*.json` is read as rules.
+    let schema = paths.rules().with_file_name(SCHEMA_FILE);
+    file::store(&schema, format!("{:#}\n", json!(schemars::schema_for!(RuleFile))).as_bytes(), WriteMode::Replace)
+        .with_context(|| format!("cannot write {}", schema.display()))?;
     let mut text = format!(
-        "# `openclaw rules preset {preset}` prints this preset with all its options, and `openclaw rules test` runs the test.\n\n"
+        "# yaml-language-server: $schema=../{SCHEMA_FILE}\n# `openclaw rules preset {preset}` prints this preset with all its options, and `openclaw rules test` runs the test.\n\n"
     );
     if !snapshot.channels.contains_key(&name) {
         text += &format!("channels:\n  {name}:\n    type: {name}\n");

@@ -151,21 +151,21 @@ impl Env {
 }
 
 fn is_credential_name(name: &str) -> bool {
-    pattern!(r"(?i)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|(^|_)(KEY|PASS|PAT|AUTH|DSN|COOKIE|SALT)|_PWD)S?(_(OLD|NEW|BASE|\d+))?$")
+    pattern!(r"(?i-u)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|(^|_)(KEY|PASS|PAT|AUTH|DSN|COOKIE|SALT)|_PWD)S?(_(OLD|NEW|BASE|\d+))?$")
         .is_match(name)
         && !is_lookup_key(name)
 }
 
 /// A key that names or orders something, and unlocks nothing.
 fn is_lookup_key(name: &str) -> bool {
-    pattern!(r"(?i)(^|_)(SORT|ORDER|GROUP|PARTITION|RANGE|FOREIGN|INDEX|LOOKUP|CACHE|DEDUPE?|IDEMPOTENCY|OBJECT|FIELD|PROJECT|ISSUE|SPACE|BOARD|PUBLIC)_KEYS?$")
+    pattern!(r"(?i-u)(^|_)(SORT|ORDER|GROUP|PARTITION|RANGE|FOREIGN|INDEX|LOOKUP|CACHE|DEDUPE?|IDEMPOTENCY|OBJECT|FIELD|PROJECT|ISSUE|SPACE|BOARD|PUBLIC)_KEYS?$")
         .is_match(name)
 }
 
 /// An id or a lookup key. The id of a session or a webhook is all that it takes to use one.
 fn is_identifier(name: &str, value: &str) -> bool {
-    let is_id = pattern!(r"(?i)(^|_)(ID|UUID|GUID|SHA|COMMIT)S?$").is_match(name)
-        && !pattern!(r"(?i)SESSION|HOOK|SECRET|TOKEN|AUTH|PASS").is_match(name);
+    let is_id = pattern!(r"(?i-u)(^|_)(ID|UUID|GUID|SHA|COMMIT)S?$").is_match(name)
+        && !pattern!(r"(?i-u)SESSION|HOOK|SECRET|TOKEN|AUTH|PASS").is_match(name);
     is_id && pattern!(r"^[\w.,-]+$").is_match(value)
         || is_lookup_key(name) && pattern!(r"^[\w.,:/-]+$").is_match(value) && !looks_like_credential(value)
 }

@@ -67,7 +67,7 @@ fn variable_in(secret: &str) -> Option<(&str, &str)> {
 inline_schema!(SecretSpec, |_| {
     let one = json_schema!({ "anyOf": [
         { "type": "string" },
-        { "type": "object", "properties": { "file": { "type": "string" } }, "required": ["file"], "additionalProperties": false },
+        { "type": "object", "properties": { "file": { "description": "A file that holds it.", "type": "string" } }, "required": ["file"], "additionalProperties": false },
     ] });
     json_schema!({ "anyOf": [one, { "type": "array", "items": one }] })
 });

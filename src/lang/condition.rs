@@ -15,23 +15,28 @@ use crate::document::{Entry, Kind, Node};
 use crate::event::Format;
 use crate::event::plan::Miss;
 
-pub const OPERATORS: &[&str] = &[
-    "not",
-    "exists",
-    "prefix",
-    "suffix",
-    "contains",
-    "glob",
-    "regex",
-    "gt",
-    "gte",
-    "lt",
-    "lte",
-    "ignoreCase",
-    "some",
-    "runs",
-    "unclear",
+/// Each with what it asks of a field.
+pub const OPERATORS: [(&str, &str); 15] = [
+    ("not", "It does not meet this condition."),
+    ("exists", "It is there and not null, or with `false` the opposite."),
+    ("prefix", "It starts with this text."),
+    ("suffix", "It ends with this text."),
+    ("contains", "It has this text in it, or is a list with this item."),
+    ("glob", "It fits this pattern; `*` also crosses `/`."),
+    ("regex", "This is found in it. Named groups become `vars`."),
+    ("gt", "It is greater than this."),
+    ("gte", "It is at least this."),
+    ("lt", "It is less than this."),
+    ("lte", "It is at most this."),
+    ("ignoreCase", "The operators beside this one ignore case."),
+    ("some", "It is a list in which one item meets this whole map."),
+    ("runs", "It is a shell line that runs such a command."),
+    ("unclear", "It is a shell line that cannot be judged."),
 ];
+
+fn operator_names() -> [&'static str; OPERATORS.len()] {
+    OPERATORS.map(|(name, _)| name)
+}
 
 /// The named regex groups of a match, on their way to `vars`.
 pub type Captures = Vec<(String, Value)>;
@@ -230,7 +235,7 @@ impl ConditionReader<'_> {
             "unclear" => Condition::Unclear(self.flag(value)),
             "some" => self.some(value, ignore_case, field),
             other => {
-                let help = match (other, nearest(other, OPERATORS.iter().copied())) {
+                let help = match (other, nearest(other, operator_names())) {
                     ("equals" | "eq" | "is" | "in", _) => {
                         format!("write the value, or a list of values, right after `{field}:`")
                     }
@@ -239,7 +244,7 @@ impl ConditionReader<'_> {
                     (_, Some(meant)) if other.len() > 3 => format!("did you mean `{meant}`?"),
                     _ => format!(
                         "a nested field is written `{field}.{other}`; the operators are {}",
-                        OPERATORS.join(", ")
+                        operator_names().join(", ")
                     ),
                 };
                 let problem = Diagnostic::error("unknown-key", format!("unknown operator `{other}`"));
@@ -307,7 +312,7 @@ impl ConditionReader<'_> {
 
 /// Where a key may also be a field's name, those for shell lines are fields.
 fn is_value_operator(key: &str) -> bool {
-    OPERATORS.contains(&key) && !["runs", "unclear"].contains(&key)
+    operator_names().contains(&key) && !["runs", "unclear"].contains(&key)
 }
 
 fn equals_text(wanted: &str, ignore_case: bool) -> Condition {

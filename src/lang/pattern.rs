@@ -10,7 +10,9 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 use super::cache::Cache;
 
 /// A pattern of up to so many ranges of characters is far from the size at which compiling fails.
-const MAX_DEFERRED_SIZE: usize = 20_000;
+const MAX_DEFERRED_SIZE: usize = 80_000;
+/// What the step from one character to the next counts for. One range can take a dozen states in UTF-8.
+const CLASS_SIZE: usize = 20;
 
 /// A regex whose syntax is valid.
 #[derive(Debug)]
@@ -33,7 +35,7 @@ fn invalid(source: &str, error: &dyn std::fmt::Display) -> String {
 fn size(tree: &Hir) -> usize {
     match tree.kind() {
         HirKind::Literal(literal) => literal.0.len(),
-        HirKind::Class(Class::Unicode(class)) => class.ranges().len(),
+        HirKind::Class(Class::Unicode(class)) => CLASS_SIZE + class.ranges().len(),
         HirKind::Repetition(it) => size(&it.sub).saturating_mul(it.max.unwrap_or(it.min).max(1) as usize),
         other => other.subs().iter().map(size).fold(1, usize::saturating_add),
     }
@@ -106,7 +108,7 @@ mod tests {
     #[test]
     fn what_is_too_large_to_compile_is_refused_at_once() {
         assert!(Pattern::regex(r"\w{1000}").is_err());
-        for deferred in [r"\w{24}", r".{9000}", r"\pL{28}", r"(?i)[a-z]{4000}"] {
+        for deferred in [r"\w{96}", r".{3600}", r"\pL{110}", r"(?i)[a-z]{3000}"] {
             let pattern = Pattern::regex(deferred).unwrap();
             assert!(pattern.compiled.get().is_none() && pattern.compiled().is_ok(), "{deferred}");
         }

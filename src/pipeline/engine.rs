@@ -122,6 +122,9 @@ impl<'a> Engine<'a> {
         processed.plan.chat = submission.chat;
         let Processed { event, plan, status, .. } = &processed;
         let delivery = match self.mode {
+            _ if !self.store.keeps_history() && !plan.has_work() && plan.chat.is_none() => {
+                return Ok((processed, None));
+            }
             Mode::Backtest if !commit::is_stateful(event, plan)? => return Ok((processed, None)),
             // The history has dropped the repeats already.
             Mode::Backtest => None,

@@ -70,6 +70,13 @@ impl<'de> Deserialize<'de> for StepSpec {
 inline_schema!(StepSpec, |generator| {
     let (mut schema, keys) = (ActionSpec::json_schema(generator), StepKeys::json_schema(generator).to_value());
     for action in schema.get_mut("oneOf").and_then(Value::as_array_mut).into_iter().flatten() {
+        // An editor shows a key's description, and not that of the choice around it.
+        let about = action["description"].clone();
+        action["properties"]
+            .as_object_mut()
+            .into_iter()
+            .flatten()
+            .for_each(|(_, own)| own["description"] = about.clone());
         KEYS.into_iter().for_each(|key| action["properties"][key] = keys["properties"][key].clone());
         action["properties"]["when"]["type"] = "string".into();
     }

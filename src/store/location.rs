@@ -68,12 +68,12 @@ impl Store {
     pub async fn open(location: Location, node: &str) -> Result<Self> {
         let store = match location {
             Location::File(path) => {
-                let (db, logs) = sqlite::open_writer(&path)?;
+                let writing = only(sqlite::open(&path)?);
                 let signals = Arc::new(Signals::new(Some(sqlite::start_checkpoints(path.clone())?)));
                 let file = Some(path.as_path().into());
                 let reading: Connect = Arc::new(move || sqlite::open_reader(&path));
                 let (quick_reads, searches) = (Pool::readers(1, &reading)?, Pool::readers(2, &reading)?);
-                Self { quick_reads, searches, file, ..Self::on(Pool::taking_turns(only(db), logs, &signals)?, signals) }
+                Self { quick_reads, searches, file, ..Self::on(Pool::writers(1, &writing, &signals)?, signals) }
             }
             Location::Postgres(url) => {
                 let migrate =
@@ -96,10 +96,14 @@ impl Store {
         Ok(Self::on(Pool::writers(1, &connect, &signals)?, signals))
     }
 
+    /// For a command that ends with its work. It leaves out events that lead to none, and so may never be made.
+    pub fn for_work_only() -> Result<Self> {
+        Ok(Self { keeps_history: false, ..Self::in_memory()? })
+    }
+
     /// For a backtest, which may be too large for memory.
     pub fn scratch() -> Result<Self> {
-        let signals = Arc::new(Signals::new(None));
-        Ok(Self::on(Pool::inline(only(sqlite::open_scratch()?), signals.clone()), signals))
+        Ok(Self::on(Pool::inline(only(sqlite::open_scratch()?)), Arc::new(Signals::new(None))))
     }
 
     /// The writers read too.
@@ -111,6 +115,7 @@ impl Store {
             writers,
             signals,
             is_shared: false,
+            keeps_history: true,
             file: None,
             node: "".into(),
             health: Arc::default(),

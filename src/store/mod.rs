@@ -102,6 +102,7 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 #[derive(Clone)]
 pub struct Store {
     writers: Pool,
+
     /// For quick reads, which a long search must not hold up.
     quick_reads: Pool,
     searches: Pool,
@@ -109,6 +110,7 @@ pub struct Store {
     upkeep: Pool,
     signals: Arc<Signals>,
     is_shared: bool,
+    keeps_history: bool,
     file: Option<Arc<std::path::Path>>,
     node: Arc<str>,
     health: Arc<health::Health>,
@@ -171,6 +173,15 @@ impl Store {
     /// Whether other gateways may be using it too.
     pub fn is_shared(&self) -> bool {
         self.is_shared
+    }
+
+    pub fn keeps_history(&self) -> bool {
+        self.keeps_history
+    }
+
+    /// Whether this process has stored no event, job or flow, and has not measured what others have.
+    pub fn is_untouched(&self) -> bool {
+        self.signals.size.load(std::sync::atomic::Ordering::Relaxed) == 0
     }
 
     /// How soon to look for what another process has written, of which [`Self::changes`] tells nothing.

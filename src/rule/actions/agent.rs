@@ -47,6 +47,7 @@ pub struct AgentSpec {
     pub output: Option<crate::document::Node>,
     /// Labels the run's summary.
     pub name: Option<Name>,
+    /// The agent that runs.
     pub agent_id: Option<Name>,
     /// Runs that share a key take turns.
     pub session_key: Option<Name>,
@@ -56,11 +57,13 @@ pub struct AgentSpec {
     pub model: Option<Name>,
     /// off, minimal, low, medium or high.
     pub thinking: Option<Name>,
+    /// How long the run may take.
     pub timeout_seconds: Option<std::num::NonZeroU32>,
     /// `false` sends the reply nowhere.
     pub deliver: Option<bool>,
     /// Default `last`, the owner's latest chat.
     pub channel: Option<Name>,
+    /// The chat on that channel.
     #[schemars(with = "Option<TextOrNumber>")]
     pub to: Option<Name>,
     /// The first message with this key starts a thread, and later ones join it.
@@ -85,9 +88,11 @@ pub struct AgentSpec {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct WakeSpec {
+    /// What the agent reads at its next heartbeat.
     pub text: Name,
     /// `now` asks for a heartbeat turn.
     pub mode: Option<WakeMode>,
+    /// The agent that is told.
     pub agent_id: Option<Name>,
     /// Another session than the main one; only with `now`.
     pub session_key: Option<Name>,

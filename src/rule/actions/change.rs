@@ -24,7 +24,9 @@ pub const JOINED: [&str; 4] = ["prependContext", "appendContext", "prependSystem
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RedactSpec {
+    /// The payload's field, with all the texts in it.
     pub field: Name,
+    /// What to replace.
     pub regex: List<Name>,
     /// A match that one of these finds something in is left as it is.
     pub unless: Option<List<Name>>,

@@ -30,6 +30,7 @@ pub struct ConsultSpec {
     pub http: Option<Box<HttpSpec>>,
     /// Tells a model when to allow.
     pub prompt: Option<Name>,
+    /// The model that answers `prompt`.
     pub model: Option<String>,
 }
 

@@ -27,7 +27,9 @@ const EXEC_TIMEOUT_MS: u64 = 300_000;
 pub struct ExecSpec {
     /// The program and its arguments, one item each.
     pub command: Spanned<List<Name>>,
+    /// What the program reads.
     pub stdin: Option<Name>,
+    /// Further variables; each value is a template.
     pub env: Option<IndexMap<String, Name>>,
     /// Default: the workspace.
     pub cwd: Option<Name>,

@@ -24,6 +24,7 @@ use crate::rule::target::{Target, Written};
 pub struct AppendSpec {
     /// Relative to the workspace.
     pub file: Name,
+    /// The line to add.
     pub text: Option<Name>,
     /// Written as one compact line.
     pub json: Option<Node>,
@@ -39,12 +40,15 @@ pub struct AppendSpec {
 pub struct WriteSpec {
     /// Relative to the workspace.
     pub file: Name,
+    /// The file's content.
     pub text: Option<Name>,
+    /// The content as JSON; each text in it is a template.
     pub json: Option<Node>,
     /// The cells of one row.
     pub csv: Option<List<Name>>,
     /// `true` writes the values in `text` as they are, whatever the file's type.
     pub raw: Option<bool>,
+    /// What to do when there is such a file already.
     pub if_exists: Option<IfExists>,
 }
 

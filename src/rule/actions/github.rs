@@ -43,12 +43,16 @@ pub struct GithubSpec {
     /// A name or a list.
     #[schemars(with = "Option<List<String>>")]
     pub label: Option<Node>,
+    /// Labels to take off.
     #[schemars(with = "Option<List<String>>")]
     pub unlabel: Option<Node>,
+    /// Closes the issue or the pull request.
     pub close: Option<bool>,
+    /// What to fetch for later steps.
     pub get: Option<Fetched>,
     /// The size that `get` cuts to. Default: what the rule's model can read, at most 100 KiB.
     pub max_bytes: Option<ByteSize>,
+    /// Any other call of GitHub's REST API.
     pub api: Option<ApiSpec>,
 }
 
@@ -68,6 +72,7 @@ pub struct ApiSpec {
     pub method: Option<Name>,
     /// From its first `/`. `{owner}`, `{repo}` and `{number}` are the target's; values are percent-encoded.
     pub path: Name,
+    /// The body; each text in it is a template.
     pub json: Option<Node>,
     /// A POST may be made again after a failure or a crash.
     pub repeatable: Option<bool>,

@@ -30,6 +30,7 @@ pub struct HttpSpec {
     pub url: Name,
     /// Default POST.
     pub method: Option<Name>,
+    /// By name; each value is a template.
     pub headers: Option<IndexMap<String, Name>>,
     /// Any value; its texts are templates.
     pub json: Option<Node>,

@@ -16,6 +16,7 @@ use crate::rule::spec::Name;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct InjectSpec {
+    /// What is added to the prompt.
     pub text: Option<Name>,
     /// Workspace globs.
     pub files: Option<List<Name>>,

@@ -13,7 +13,9 @@ const MAX_KEPT_BYTES: u64 = 16 << 20;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum KeepSpec {
+    /// So much of the start.
     First(ByteSize),
+    /// So much of the end.
     Last(ByteSize),
 }
 

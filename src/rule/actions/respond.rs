@@ -29,9 +29,11 @@ pub struct RespondSpec {
     /// Default 200.
     #[schemars(with = "Option<TextOrNumber>")]
     pub status: Option<Name>,
+    /// By name; each value is a template.
     pub headers: Option<IndexMap<String, Name>>,
     /// Its values are escaped for its `content-type`.
     pub body: Option<Name>,
+    /// The body as JSON; each text in it is a template.
     pub json: Option<Node>,
     /// In a flow: how long the sender is kept waiting. Default 25s.
     pub timeout: Option<crate::document::Period>,

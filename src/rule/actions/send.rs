@@ -24,8 +24,10 @@ use crate::rule::transform::{self};
 pub struct SendSpec {
     /// Default `last`, the owner's latest chat. `console` always exists.
     pub channel: Option<Name>,
+    /// The chat on that channel.
     #[schemars(with = "Option<TextOrNumber>")]
     pub to: Option<Name>,
+    /// The message.
     pub text: Name,
     /// The first message with this key starts a thread, and later ones join it.
     pub thread: Option<Switchable<Name>>,

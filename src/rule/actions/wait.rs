@@ -69,15 +69,18 @@ pub struct WaitSpec {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AskSpec {
+    /// The question.
     pub text: Name,
     /// Default: yes and no, which give `true` and `false`.
     pub choices: Option<List<Name>>,
     /// Default `last`.
     pub channel: Option<Name>,
+    /// The chat on that channel.
     #[schemars(with = "Option<TextOrNumber>")]
     pub to: Option<Name>,
     /// As for `send`.
     pub thread: Option<crate::document::Switchable<Name>>,
+    /// As for `send`.
     #[schemars(with = "Option<List<TextOrNumber>>")]
     pub mention: Option<List<Name>>,
     /// Default 24h.

@@ -59,7 +59,9 @@ impl<'de> Deserialize<'de> for Method {
 #[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct VerifySpec {
+    /// How the sender proves itself.
     pub scheme: Scheme,
+    /// What the sender shares with you. A list takes any of them.
     pub secret: Option<SecretSpec>,
     /// `token`: while `secret` is an option that is left out, the path takes `hooks.token`.
     #[serde(default)]

@@ -25,7 +25,9 @@ pub struct SingletonSpec {
 pub struct ThresholdSpec {
     /// A template. Without one the whole rule is one count.
     pub key: Option<Name>,
+    /// So many events fire the rule.
     pub count: NonZeroU32,
+    /// The time within which they must come.
     pub per: Period,
 }
 
@@ -33,6 +35,7 @@ pub struct ThresholdSpec {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AbsentSpec {
+    /// How long a silence fires the rule.
     #[serde(rename = "for")]
     pub period: Period,
     /// A template. Each value has a clock of its own, from its first event on.
@@ -53,6 +56,7 @@ pub enum OnError {
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RepeatSpec {
+    /// The pause between two rounds.
     pub every: Period,
     /// In all, the first included.
     pub times: NonZeroU32,

@@ -13,26 +13,45 @@ use crate::rule::actions::{ActionSpec, AgentSpec, WakeSpec};
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct MappingSpec {
+    /// Names it in logs and in the history.
     pub id: Option<Name>,
+    /// The requests that it takes.
     #[serde(rename = "match")]
     pub matcher: Option<MatchSpec>,
+    /// Whether it wakes the agent or runs it.
     pub action: Option<MappingAction>,
+    /// For `agent`: what the model reads.
     pub message_template: Option<Name>,
+    /// For `wake`: what the agent is told.
     pub text_template: Option<Name>,
+    /// A list in the payload; each item gets a firing.
     pub for_each: Option<Name>,
+    /// A script that may change the action, or skip it.
     pub transform: Option<super::ScriptSpec>,
+    /// Names the run in its summary.
     pub name: Option<Name>,
+    /// The agent that runs.
     pub agent_id: Option<Name>,
+    /// The session that it runs in.
     pub session_key: Option<Name>,
+    /// Whether the session's history lasts.
     pub session_mode: Option<SessionMode>,
+    /// The model for the run.
     pub model: Option<Name>,
+    /// How much the model thinks.
     pub thinking: Option<Name>,
+    /// How long the run may take.
     pub timeout_seconds: Option<std::num::NonZeroU32>,
+    /// Whether the reply is sent.
     pub deliver: Option<bool>,
+    /// Where the reply goes.
     pub channel: Option<Name>,
+    /// The chat on that channel.
     #[schemars(with = "Option<super::TextOrNumber>")]
     pub to: Option<Name>,
+    /// When the main session reads it.
     pub wake_mode: Option<WakeMode>,
+    /// Leaves out the fence around outside text.
     pub allow_unsafe_external_content: Option<bool>,
 }
 

@@ -51,6 +51,7 @@ pub struct RuleFile {
     /// Presets to take.
     #[serde(rename = "use")]
     pub uses: List<UseSpec>,
+    /// Tried in order of `priority`, and then as they are written.
     pub rules: List<Spanned<RuleEntry>>,
     /// Run by `openclaw rules test`.
     pub tests: List<Spanned<TestSpec>>,
@@ -62,7 +63,9 @@ pub struct RuleFile {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OptionSpec {
+    /// What it is for.
     pub about: Option<String>,
+    /// Its value when `with` gives none.
     pub default: Option<Node>,
     /// What the value, or each item of a list, may be.
     pub values: Option<List<String>>,
@@ -204,15 +207,20 @@ pub struct MatchSpec {
     pub method: Option<Spanned<List<Method>>>,
     /// `payload.source` is this text.
     pub source: Option<Name>,
+    /// Conditions on headers, whose names ignore case.
     #[schemars(with = "Option<Conditions>")]
     pub headers: Option<Node>,
+    /// Conditions on the URL's parameters.
     #[schemars(with = "Option<Conditions>")]
     pub query: Option<Node>,
     /// Keys are paths such as `a.b[0]`, or JSONPaths that start with `$`.
     #[schemars(with = "Option<Conditions>")]
     pub payload: Option<Node>,
+    /// Each of these must match.
     pub all: Option<List<MatchSpec>>,
+    /// One of these must match.
     pub any: Option<List<MatchSpec>>,
+    /// This must not match.
     pub not: Option<Box<Spanned<MatchSpec>>>,
     /// A Rhai expression that must be true.
     pub when: Option<Name>,
@@ -228,7 +236,10 @@ pub struct MatchSpec {
 struct Conditions;
 
 inline_schema!(Conditions, |_| {
-    let operators: serde_json::Map<_, _> = OPERATORS.iter().map(|name| ((*name).to_owned(), true.into())).collect();
+    let operators: serde_json::Map<_, _> = OPERATORS
+        .into_iter()
+        .map(|(name, about)| (name.to_owned(), serde_json::json!({ "description": about })))
+        .collect();
     json_schema!({
         "type": "object",
         "additionalProperties": {
@@ -260,6 +271,7 @@ pub struct DedupeSpec {
 pub struct RetrySpec {
     /// Tries in all, the first included.
     pub attempts: Option<NonZeroU32>,
+    /// How long to keep trying.
     #[serde(rename = "for")]
     pub window: Option<Period>,
 }
@@ -294,11 +306,15 @@ pub enum Kept {
 pub struct LimitSpec {
     /// A template. Without one the whole rule has one limit.
     pub key: Option<Name>,
+    /// So many firings in each period.
     pub runs: Option<NonZeroU32>,
+    /// So many of a model's tokens in each period.
     pub tokens: Option<NonZeroU64>,
     /// In dollars, by the models' `cost` in openclaw.json.
     pub cost: Option<f64>,
+    /// The period.
     pub per: Period,
+    /// What becomes of the events over it.
     pub overflow: Option<crate::event::storm::Overflow>,
     /// `true` has you told when an event finds no room.
     pub notice: Option<bool>,

@@ -15,9 +15,12 @@ pub struct Settings {
     /// How much history is kept.
     pub retention: Option<RetentionSpec>,
     /// How many jobs of each kind run at once.
+    #[schemars(schema_with = "concurrency_schema")]
+    #[serde(default)]
     pub concurrency: Option<BTreeMap<Queue, NonZeroU32>>,
     /// How long running jobs get to finish when the gateway stops. Default 10s.
     pub drain: Option<Period>,
+    /// Limits for JavaScript.
     pub scripts: Option<ScriptLimits>,
     /// How long the owner has to answer an `ask`. Default 5m.
     pub approval_timeout: Option<Period>,
@@ -31,8 +34,18 @@ pub struct Settings {
     pub github: Option<Spanned<GithubSpec>>,
 }
 
+fn concurrency_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    let slots = |queue: &Queue| {
+        let about = format!("How many `{}` jobs run at once.", queue.name());
+        (queue.name().to_owned(), serde_json::json!({ "description": about, "type": "integer", "minimum": 1 }))
+    };
+    let properties: serde_json::Map<_, _> = Queue::ALL.iter().map(slots).collect();
+    schemars::json_schema!({ "type": "object", "properties": properties, "additionalProperties": false })
+}
+
 /// The credentials for GitHub's API, and its address.
 #[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "GithubSettings")]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct GithubSpec {
     /// Default `${GITHUB_TOKEN}`.

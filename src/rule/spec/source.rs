@@ -27,11 +27,14 @@ pub struct SourceSpec {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ImapSpec {
+    /// The server's name.
     pub host: Name,
     /// Default 993, or 143 unless `tls` is `true`.
     #[schemars(with = "Option<TextOrNumber>")]
     pub port: Option<Name>,
+    /// The login.
     pub user: Name,
+    /// For Gmail, an app password.
     pub password: SecretSpec,
     /// Default INBOX.
     pub mailbox: Option<Name>,
@@ -56,6 +59,7 @@ pub struct ImapSpec {
 pub struct DeliveriesSpec {
     /// `OWNER/NAME`
     pub repository: Option<Name>,
+    /// For an organization's webhook, its name.
     pub organization: Option<Name>,
     /// The webhook's id, if there are several.
     #[schemars(with = "Option<TextOrNumber>")]
@@ -70,7 +74,9 @@ pub struct DeliveriesSpec {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PollSpec {
+    /// What to fetch.
     pub url: Name,
+    /// Sent with each request.
     pub headers: Option<IndexMap<String, Name>>,
     /// A JSONPath to the items, newest first. Without it, the whole answer is an event when it changes.
     pub items: Option<Name>,
@@ -88,7 +94,9 @@ pub struct PollSpec {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FeedSpec {
+    /// The feed's address.
     pub url: Name,
+    /// Sent with each request.
     pub headers: Option<IndexMap<String, Name>>,
     /// Default 30m.
     pub every: Option<Period>,

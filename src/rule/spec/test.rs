@@ -13,14 +13,18 @@ use crate::inline_schema;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct TestSpec {
+    /// Shown in the report.
     pub name: Option<String>,
     /// A webhook on this path.
     pub path: Option<String>,
     /// Default POST.
     pub method: Option<super::Method>,
+    /// For an event that is no webhook: its name, or that with its trust.
     pub event: Option<TestEvent>,
+    /// The request's headers.
     #[schemars(with = "Option<IndexMap<String, Node>>")]
     pub headers: Option<IndexMap<String, String>>,
+    /// The URL's parameters.
     #[schemars(with = "Option<IndexMap<String, Node>>")]
     pub query: Option<IndexMap<String, String>>,
     /// Under a `content-type` other than JSON, a text is the body as it is sent.
@@ -43,6 +47,7 @@ pub struct TestSpec {
     pub errors: Option<IndexMap<String, Node>>,
     /// The memory at the start.
     pub state: Option<IndexMap<String, Node>>,
+    /// What must come of it.
     pub expect: Option<Expectation>,
 }
 
@@ -54,10 +59,15 @@ pub struct TestEvent(pub EventSpec);
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct EventSpec {
+    /// The event's name.
     pub name: String,
+    /// Whose text it holds.
     pub trust: Option<Trust>,
+    /// The paths that its outside text came from.
     pub origins: Option<List<String>>,
+    /// The session that it belongs to.
     pub session_key: Option<String>,
+    /// The agent that it belongs to.
     pub agent_id: Option<String>,
 }
 

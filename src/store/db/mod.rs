@@ -2,7 +2,7 @@
 
 mod cell;
 mod lock_set;
-mod log;
+
 pub mod pool;
 pub mod postgres;
 pub mod sqlite;

@@ -6,12 +6,11 @@ use std::sync::{Arc, OnceLock, mpsc};
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
-use super::log::Log;
 use super::{Db, LockSet};
 use crate::store::{Result, StoreError};
 
 const MAX_GROUP: usize = 256;
-const COMMITS_PER_CHECKPOINT: u64 = 32;
+const COMMITS_PER_CHECKPOINT: u64 = 96;
 
 /// A maker of connections.
 pub type Connect = Arc<dyn Fn() -> Result<Db> + Send + Sync>;
@@ -23,7 +22,7 @@ pub struct Pool(Executor);
 #[derive(Clone)]
 enum Executor {
     Threads(mpsc::Sender<Box<dyn Call>>),
-    Caller(Arc<Mutex<Connection>>, Arc<Signals>),
+    Caller(Arc<Mutex<Connection>>),
 }
 
 /// What the writers tell of their commits.
@@ -92,22 +91,6 @@ struct Connection {
     commits: u64,
 }
 
-/// Calls that are over, and not yet answered.
-#[derive(Default)]
-struct Written {
-    calls: Vec<(Box<dyn Call>, Result<()>)>,
-    has_changed: bool,
-}
-
-impl Written {
-    fn answer(self, signals: &Signals) {
-        if self.has_changed {
-            signals.changes.send_replace(());
-        }
-        self.calls.into_iter().for_each(|(call, outcome)| call.answer(outcome));
-    }
-}
-
 type Arrivals = Mutex<mpsc::Receiver<Box<dyn Call>>>;
 
 /// Ends the process with its thread, because a gateway that cannot store must not look alive.
@@ -150,41 +133,23 @@ impl Pool {
         }))
     }
 
-    /// Each with a connection whose commits are durable by themselves.
+    /// Each call is a transaction, or a part of one.
     pub fn writers(threads: usize, connect: &Connect, signals: &Arc<Signals>) -> Result<Self> {
         Self::spawn((0..threads).map(|_| {
             let (mut connection, signals) = (Connection::new(connect.clone()), signals.clone());
             move |arrivals: &Arrivals| {
-                let arrivals = arrivals.lock();
-                let group = [arrivals.recv().ok()?].into_iter().chain(arrivals.try_iter()).take(MAX_GROUP).collect();
-                drop(arrivals);
-                connection.write(group, &mut || None, &signals).answer(&signals);
+                let queue = arrivals.lock();
+                let group = [queue.recv().ok()?].into_iter().chain(queue.try_iter()).take(MAX_GROUP).collect();
+                drop(queue);
+                connection.write(group, arrivals, &signals);
                 Some(())
             }
         }))
     }
 
-    /// One connection whose commits are not synced, and a thread for each handle on its log. While one thread syncs
-    /// its group, another writes the next. Nobody gets an answer before all that their call has seen is on the disk.
-    pub fn taking_turns(connect: Connect, logs: Vec<Log>, signals: &Arc<Signals>) -> Result<Self> {
-        let shared = Arc::new(Mutex::new(Connection::new(connect)));
-        Self::spawn(logs.into_iter().map(|log| {
-            let (shared, signals) = (shared.clone(), signals.clone());
-            move |arrivals: &Arrivals| {
-                let (mut connection, arrivals) = (shared.lock(), arrivals.lock());
-                let written = connection.write(vec![arrivals.recv().ok()?], &mut || arrivals.try_recv().ok(), &signals);
-                let commits = connection.commits;
-                drop((arrivals, connection));
-                log.sync(commits);
-                written.answer(&signals);
-                Some(())
-            }
-        }))
-    }
-
-    /// For a store with one user and no syncs, where waking a thread would cost more than the work.
-    pub fn inline(connect: Connect, signals: Arc<Signals>) -> Self {
-        Self(Executor::Caller(Arc::new(Mutex::new(Connection::new(connect))), signals))
+    /// For a store with one user that is thrown away after an error. Its calls need no thread and no transaction.
+    pub fn inline(connect: Connect) -> Self {
+        Self(Executor::Caller(Arc::new(Mutex::new(Connection::new(connect)))))
     }
 
     pub async fn call<T: Send + 'static>(
@@ -197,16 +162,11 @@ impl Pool {
         let call = call(locks, work, |outcome| drop(reply.send(outcome)));
         match &self.0 {
             Executor::Threads(calls) => calls.send(call).map_err(|_| StoreError::Closed)?,
-            Executor::Caller(connection, signals) => {
-                connection.lock().write(vec![call], &mut || None, signals).answer(signals)
-            }
+            Executor::Caller(connection) => connection.lock().read(call),
         }
         answer.await.map_err(|_| StoreError::Closed)?
     }
 }
-
-/// Gives a call that has arrived since its group was begun.
-type Latecomers<'a> = &'a mut dyn FnMut() -> Option<Box<dyn Call>>;
 
 impl Connection {
     fn new(connect: Connect) -> Self {
@@ -230,55 +190,50 @@ impl Connection {
         call.answer(outcome);
     }
 
-    fn write(&mut self, mut group: Vec<Box<dyn Call>>, latecomers: Latecomers, signals: &Signals) -> Written {
+    fn write(&mut self, mut group: Vec<Box<dyn Call>>, arrivals: &Arrivals, signals: &Signals) {
         let mut last = None;
         let outcome = self.transact(&mut group, signals, |db, group| {
-            while let Some(call) = (group.len() < MAX_GROUP).then(&mut *latecomers).flatten() {
+            // SQLite has locked everything, so calls that have come meanwhile can join.
+            while !db.is_postgres()
+                && group.len() < MAX_GROUP
+                && let Ok(call) = { arrivals.lock().try_recv() }
+            {
                 group.push_mut(call).attempt(db)?;
             }
             let maker = signals.last_call.get().filter(|_| db.has_changed.get());
             maker.map_or(Ok(()), |make| last.insert(make()).attempt(db))
         });
-        let mut written = Written::default();
         // A lost connection leaves open whether it committed, so nothing is tried again.
         let is_lost = self.db.as_ref().is_none_or(Db::is_lost);
-        let is_alone = group.len() == 1
-            && last.is_none()
-            && !matches!(outcome, Err(StoreError::Postgres { is_deadlock: true, .. }));
+        let is_alone = group.len() == 1 && last.is_none() && !is_deadlock(&outcome);
         match outcome {
-            Ok(has_changed) => {
-                written.has_changed = has_changed;
-                written.calls.extend(last.into_iter().chain(group).map(|call| (call, Ok(()))));
-            }
-            Err(error) if is_alone => written.calls.push((group.swap_remove(0), Err(error))),
+            Ok(()) => last.into_iter().chain(group).for_each(|call| call.answer(Ok(()))),
+            Err(error) if is_alone => group.swap_remove(0).answer(Err(error)),
             Err(error) if is_lost => {
-                written.calls.extend(group.into_iter().map(|call| (call, Err(StoreError::Refused(error.to_string())))))
+                group.into_iter().for_each(|call| call.answer(Err(StoreError::Refused(error.to_string()))))
             }
             // One call's failure must not be another's, and going again one by one costs less than savepoints.
-            Err(_) => group.into_iter().for_each(|call| self.write_alone(call, signals, &mut written)),
+            Err(_) => group.into_iter().for_each(|call| self.write_alone(call, signals)),
         }
-        written
     }
 
-    fn write_alone(&mut self, call: Box<dyn Call>, signals: &Signals, written: &mut Written) {
+    fn write_alone(&mut self, call: Box<dyn Call>, signals: &Signals) {
         let mut alone = vec![call];
-        let outcome = loop {
-            match self.transact(&mut alone, signals, |_, _| Ok(())) {
-                Err(StoreError::Postgres { is_deadlock: true, .. }) => {}
-                outcome => break outcome,
+        loop {
+            let outcome = self.transact(&mut alone, signals, |_, _| Ok(()));
+            if !is_deadlock(&outcome) {
+                return alone.swap_remove(0).answer(outcome);
             }
-        };
-        written.has_changed |= matches!(outcome, Ok(true));
-        written.calls.push((alone.swap_remove(0), outcome.map(drop)));
+        }
     }
 
-    /// Whether anything changed. `finish` comes after the group's own work, and may add to the group.
+    /// `finish` comes after the group's own work, and may add to the group.
     fn transact(
         &mut self,
         group: &mut Vec<Box<dyn Call>>,
         signals: &Signals,
         finish: impl FnOnce(&Db, &mut Vec<Box<dyn Call>>) -> Result<()>,
-    ) -> Result<bool> {
+    ) -> Result<()> {
         let mut locks = LockSet::Nothing;
         group.iter().for_each(|call| locks.absorb(call.locks()));
         let outcome = self.start(|db| db.begin(&locks)).and_then(|db| {
@@ -290,6 +245,7 @@ impl Connection {
             Ok(true) => {
                 signals.is_healthy.store(true, Ordering::Relaxed);
                 signals.size.fetch_add(self.db.as_ref().map_or(0, |db| db.growth.get()), Ordering::Relaxed);
+                signals.changes.send_replace(());
                 self.commits += 1;
                 if let Some(checkpoints) =
                     signals.checkpoints.as_ref().filter(|_| self.commits.is_multiple_of(COMMITS_PER_CHECKPOINT))
@@ -302,44 +258,10 @@ impl Connection {
                 signals.is_healthy.store(matches!(error, StoreError::Unreadable(_)), Ordering::Relaxed);
             }
         }
-        outcome
+        outcome.map(drop)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use super::*;
-    use crate::store::db::sqlite;
-
-    #[tokio::test]
-    async fn no_call_is_answered_before_what_it_saw_is_synced() {
-        let (allow, allowed) = watch::channel(false);
-        let sync = || {
-            let allowed = allowed.clone();
-            Box::new(move || {
-                while !*allowed.borrow() {
-                    std::thread::sleep(Duration::from_millis(1));
-                }
-                Ok(())
-            }) as _
-        };
-        let signals = Arc::new(Signals::new(None));
-        let pool = Pool::taking_turns(Arc::new(sqlite::open_in_memory), Log::all([sync(), sync()]), &signals).unwrap();
-        let (seen, mut sightings) = tokio::sync::mpsc::unbounded_channel();
-        let start = |sql: &'static str| {
-            let (pool, seen) = (pool.clone(), seen.clone());
-            let work = move |db: &Db| db.each(sql, &[], &mut |_| Ok(seen.send(()).is_ok()));
-            tokio::spawn(async move { pool.call(LockSet::Nothing, work).await })
-        };
-        let write = start("INSERT INTO facts VALUES ('a', 'b') RETURNING name");
-        sightings.recv().await;
-        let read = start("SELECT name FROM facts");
-        sightings.recv().await;
-        tokio::time::sleep(Duration::from_millis(50)).await;
-        assert!(!write.is_finished() && !read.is_finished());
-        allow.send_replace(true);
-        assert!(write.await.unwrap().is_ok() && read.await.unwrap().is_ok());
-    }
+fn is_deadlock(outcome: &Result<()>) -> bool {
+    matches!(outcome, Err(StoreError::Postgres { is_deadlock: true, .. }))
 }

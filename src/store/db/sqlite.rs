@@ -10,7 +10,6 @@ use std::time::Duration;
 use rusqlite::types::{Assign, Null, ValueRef};
 use rusqlite::{Connection, OpenFlags, ToSql, TransactionBehavior, params_from_iter};
 
-use super::log::{Log, SyncFile};
 use super::{Backend, Cell, Db, Row};
 use crate::store::{Result, StoreError};
 
@@ -42,25 +41,15 @@ pub fn open(path: &Path) -> Result<Db> {
     migrated(db)
 }
 
-/// A connection whose commits last only once they are synced through one of these.
-pub fn open_writer(path: &Path) -> Result<(Db, Vec<Log>)> {
-    let db = open(path)?;
-    db.script("PRAGMA synchronous = NORMAL")?;
-    // SQLite follows a link, and keeps the log beside the file itself.
-    let mut log = path.canonicalize()?.into_os_string();
-    log.push("-wal");
-    let handle = || File::options().write(true).open(&log).map(|file| Box::new(move || file.sync_data()) as SyncFile);
-    Ok((db, Log::all([handle()?, handle()?])))
-}
-
 pub fn open_in_memory() -> Result<Db> {
     migrated(Connection::open_in_memory()?)
 }
 
-/// Spills to a temporary file, so that its memory stays flat however much it holds.
+/// Spills to a temporary file, so that its memory stays flat however much it holds. It is one transaction that is never
+/// committed, as each commit would cost more than its work.
 pub fn open_scratch() -> Result<Db> {
     let db = migrated(Connection::open("")?)?;
-    db.script("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; PRAGMA cache_size = -16000;")?;
+    db.script("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -16000; BEGIN")?;
     Ok(db)
 }
 

@@ -220,10 +220,13 @@ pub fn close(db: &Db, id: JobId, outcome: &AttemptOutcome, now: Timestamp) -> Re
         AttemptOutcome::Retry { .. } | AttemptOutcome::Paused { .. } => return Ok(()),
     };
     let sql = "UPDATE jobs SET state = ?, output = ?, error = ?, finished = ?, lease = NULL, paused_on = NULL
-                              WHERE id = ? AND finished IS NULL RETURNING flow";
-    let flows =
-        all(db, sql, params![state.name(), output, error, millis(now), id], |row| row.get::<Option<String>>(0))?;
+                              WHERE id = ? AND finished IS NULL";
+    if changed(db, sql, params![state.name(), output, error, millis(now), id])? == 0 {
+        return Ok(());
+    }
+    // Not by `RETURNING`, for which SQLite makes a table.
+    let flow = first(db, "SELECT flow FROM jobs WHERE id = ?", [id], |row| row.get::<Option<String>>(0))?.flatten();
     let output = output.unwrap_or_default();
-    super::prune::grow(db, (flows.len() * output.len()) as i64);
-    flows.iter().flatten().try_for_each(|flow| super::flows::job_ended(db, flow, id, weight_of(output.as_bytes()), now))
+    super::prune::grow(db, output.len() as i64);
+    flow.iter().try_for_each(|flow| super::flows::job_ended(db, flow, id, weight_of(output.as_bytes()), now))
 }

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use indexmap::IndexSet;
 use jiff::Timestamp;
 
 use super::limits::{self, IN_LINE};
@@ -261,22 +262,24 @@ fn settle(
     fired_with: Option<EventId>,
 ) -> Result<i64> {
     let (from, through) = members.into_inner();
-    let sql = "SELECT CAST(coalesce(sum(octet_length(spec) + ?), 0) AS BIGINT) FROM members WHERE hold = ? AND seq >= ? AND seq <= ?";
-    prune::grow(db, -value::<i64, _>(db, sql, [prune::ROW_BYTES, group.id, from, through])?.unwrap_or(0));
+    let sql =
+        "SELECT event, parent, runs, coalesce(octet_length(spec), 0) FROM members LEFT JOIN events ON events.id = event
+        WHERE hold = ? AND members.seq >= ? AND members.seq <= ?";
+    let ended: Vec<(EventId, Option<EventId>, i64, i64)> = all(db, sql, [group.id, from, through], |row| row.tuple())?;
+    prune::grow(db, -ended.iter().map(|(.., bytes)| bytes + prune::ROW_BYTES).sum::<i64>());
     let sql = "UPDATE members SET hold = NULL, spec = NULL, state = ?, reason = ?, fired_with = ?
-        WHERE hold = ? AND seq >= ? AND seq <= ? RETURNING event, runs";
-    let ended: Vec<(EventId, i64)> =
-        all(db, sql, params![state, reason, fired_with, group.id, from, through], |row| row.tuple())?;
-    let sql = "UPDATE events SET outcome = ?1, reason = ?2 WHERE id IN (?3, (SELECT parent FROM events
-               WHERE id = ?3)) AND outcome IN ('held', 'dropped')";
+        WHERE hold = ? AND seq >= ? AND seq <= ?";
+    run(db, sql, params![state, reason, fired_with, group.id, from, through])?;
+    let sql = "UPDATE events SET outcome = ?, reason = ? WHERE id = ? AND outcome IN ('held', 'dropped')";
     let outcome = if fired_with.is_some() { "fired" } else { state };
-    ended.iter().try_for_each(|(event, _)| run(db, sql, params![outcome, reason, event]))?;
+    let events: IndexSet<_> = ended.iter().flat_map(|(event, parent, ..)| [Some(*event), *parent]).flatten().collect();
+    events.iter().try_for_each(|event| run(db, sql, params![outcome, reason, event]))?;
     run(db, "UPDATE holds SET events = events - ? WHERE id = ?", [ended.len() as i64, group.id])?;
     run(db, "DELETE FROM holds WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM members WHERE hold = ?1)", [group.id])?;
     if group.limited_since.is_some() {
         limits::advance_line(db, group, millis(group.due))?;
     }
-    Ok(ended.iter().map(|(_, runs)| runs).sum())
+    Ok(ended.iter().map(|(_, _, runs, _)| runs).sum())
 }
 
 pub fn notes(db: &Db, event: EventId) -> Result<Vec<HoldNote>> {

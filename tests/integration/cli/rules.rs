@@ -227,6 +227,26 @@ fn schema_describes_rule_files_and_all_its_references_resolve() {
 }
 
 #[test]
+fn init_switches_on_a_schema_that_describes_every_key() {
+    fn undescribed(schema: &Value) -> Vec<String> {
+        let keys = schema["properties"].as_object().cloned().unwrap_or_default();
+        let is_one_choice = keys.len() == 1 && schema["description"].is_string();
+        let own = keys.into_iter().filter(|(_, key)| !is_one_choice && !key["description"].is_string());
+        let inner =
+            schema.as_array().into_iter().flatten().chain(schema.as_object().into_iter().flat_map(|it| it.values()));
+        own.map(|(name, _)| name).chain(inner.flat_map(undescribed)).collect()
+    }
+    let gateway = Gateway::bare();
+    let written = gateway.cli(&["init", "--preset", "github", "--json"]).assert_code(0).json();
+    let file = std::path::Path::new(written["rules"].as_str().unwrap());
+    let text = std::fs::read_to_string(file).unwrap();
+    let named = text.lines().next().unwrap().strip_prefix("# yaml-language-server: $schema=").unwrap();
+    let schema = serde_json::from_slice(&std::fs::read(file.with_file_name(named)).unwrap()).unwrap();
+    assert_eq!(undescribed(&schema), Vec::<String>::new());
+    assert_eq!(schema, gateway.cli(&["rules", "schema"]).json());
+}
+
+#[test]
 fn preset_lists_the_presets_and_prints_each_as_a_working_rule_file() {
     let gateway = Gateway::bare();
     assert_has(&gateway.cli(&["rules", "preset"]).assert_code(0).stdout, &["github", "gmail"]);

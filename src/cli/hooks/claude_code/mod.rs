@@ -96,10 +96,10 @@ async fn judge(origin: &Origin, input: &Value) -> anyhow::Result<(Option<Value>,
     // A flow cannot be handed over halfway, so it starts in the store that lasts.
     let starts_flows = |rule: &Rule| rule.flow.is_some() && OUR_EVENTS.iter().any(|event| rule.hears(event));
     let has_gateway = client::local_address(&snapshot.paths).is_ok() || snapshot.rules.rules().iter().any(starts_flows);
-    let store = if has_gateway { lasting_store(&snapshot).await? } else { Store::in_memory()? };
+    let store = if has_gateway { lasting_store(&snapshot).await? } else { Store::for_work_only()? };
     let answer =
         Hook { snapshot: &snapshot, store: &store, services: &Services::new(&snapshot), input }.answer().await?;
-    Ok((answer, (!has_gateway).then(|| Pipeline::new(store, snapshot))))
+    Ok((answer, (!has_gateway && !store.is_untouched()).then(|| Pipeline::new(store, snapshot))))
 }
 
 /// Performs what is quick, and leaves the rest to the next gateway that starts.

@@ -59,7 +59,7 @@ rules:
       headers: { x-github-event: ping }
     because:
       ignored: It is GitHub's test delivery, which shows that the webhook works and needs no message.
-      headers.x-github-event: The preset has no message for GitHub's `{{found}}` events; write a rule for them, or untick them in the webhook's settings.
+      headers.x-github-event: "The preset has no message for its `X-GitHub-Event`, which is {{found}}; write a rule for such events, or untick them in the webhook's settings."
     actions: []
 
   - id: push

@@ -98,7 +98,7 @@ rules:
                 - { edits: *own }
                 - { program: openclaw, words: [[hooks, plugins, config], [disable, enable, install, set, unset, token]] }
     actions:
-      - "${options.action}": That would change the agent's own guards. Show the owner the change instead.
+      - "${options.action}": That would change the agent's own guards, or read their token. Leave it to the owner.
 
   - id: delete-tree
     about: Recursive deletes, outside temporary, cache and build folders.

@@ -1,4 +1,5 @@
-# Page unless it recovers within five minutes, and escalate if nobody takes it.
+# Page unless it recovers within five minutes, and page a second person if the first does not take it.
+# 1000001 and 1000002 stand for their chats on Telegram. Each can answer their own question, and nothing else.
 
 rules:
   - id: page
@@ -7,10 +8,14 @@ rules:
     cancelOn: { path: uptime, payload: { state: up, service: "{{service}}" } }
     steps:
       - wait: 5m
-      - id: answer
-        ask: { text: "{{service}} is down", choices: [ack], timeout: 15m }
-      - when: "!steps.answer"
-        send: { channel: console, text: "Nobody has taken {{service}}" }
+      - id: first
+        ask: { channel: telegram, to: 1000001, text: "{{service}} is down", choices: [ack], timeout: 15m }
+      - id: second
+        when: "!steps.first"
+        ask: { channel: telegram, to: 1000002, text: "Nobody has taken {{service}}", choices: [ack], timeout: 15m }
+      # `singleton` holds only while the flow lives, so without this the monitor's next `down` would page again.
+      - when: steps.first == "ack" || steps.second == "ack"
+        wait: 1d
 
 tests:
   - name: a blip pages nobody
@@ -26,10 +31,12 @@ tests:
       - { at: 0s, payload: { service: shop, state: down } }
       - { at: 1m, payload: { service: shop, state: down } }
       - { at: 2m, payload: { service: blog, state: up } }
-    expect: { actions: [ask, { send: { text: Nobody has taken shop } }], dropped: 1 }
+    expect: { actions: [ask, { ask: { text: Nobody has taken shop } }], dropped: 1 }
 
-  - name: an acknowledgement ends it
+  - name: an outage that is taken pages no more
     path: uptime
-    payload: { service: shop, state: down }
-    results: { answer: ack }
-    expect: { actions: [ask] }
+    events:
+      - { at: 0s, payload: { service: shop, state: down } }
+      - { at: 1h, payload: { service: shop, state: down } }
+    results: { first: ack }
+    expect: { actions: [ask], dropped: 1 }

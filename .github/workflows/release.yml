@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 becomes a GitHub release, with a binary for each system.
+# A tag such as v0.2.0 becomes a GitHub release, with a binary for each system.
 name: Release
 
 on:

@@ -4,6 +4,7 @@
 mod agents;
 mod backlog;
 mod commands;
+mod features;
 mod flows;
 mod history;
 mod ingest;
@@ -37,6 +38,7 @@ fn main() -> anyhow::Result<()> {
         ("history", history::run),
         ("backlog", backlog::run),
         ("flows", flows::run),
+        ("features", features::run),
         ("race", race::run),
         ("nodes", agents::three_nodes),
     ];

@@ -24,6 +24,14 @@ pub fn parse(text: &Text) -> Option<(String, String)> {
     Some((found[1].to_lowercase(), found.get(2).map_or("", |rest| rest.as_str()).to_owned()))
 }
 
+/// What follows `/answer`: a flow's id, and a choice as it is typed or as a button sends it.
+pub fn read_answer(argument: &str) -> Option<(String, Answer)> {
+    let (id, choice) = argument.split_once(char::is_whitespace)?;
+    let pressed = |found: regex::Captures| Some(Answer::Button(found[1].parse().ok()?, found[2].parse().ok()?));
+    let answer = pattern!(r"^#(\d+)\.(\d+)$").captures(choice).and_then(pressed).unwrap_or(Answer::Text(choice.into()));
+    Some((id.to_lowercase(), answer))
+}
+
 /// The reply, or `None` when the message is for the agent.
 pub async fn run(events: &Events<'_>, message: &ChatTurn) -> Result<Option<String>, JobError> {
     let Some((name, argument)) = parse(&message.text) else { return Ok(None) };
@@ -103,13 +111,8 @@ impl Command<'_> {
     }
 
     async fn answer_flow(&self) -> Result<String, JobError> {
-        let Some((id, choice)) = self.argument.split_once(char::is_whitespace) else {
-            return Ok("Write /answer ID CHOICE.".into());
-        };
-        let pressed = |found: regex::Captures| Some(Answer::Button(found[1].parse().ok()?, found[2].parse().ok()?));
-        let answer =
-            pattern!(r"^#(\d+)\.(\d+)$").captures(choice).and_then(pressed).unwrap_or(Answer::Text(choice.into()));
-        Ok(match self.events.ctx.store.answer_flow(id.to_lowercase(), answer, Timestamp::now()).await? {
+        let Some((id, answer)) = read_answer(self.argument) else { return Ok("Write /answer ID CHOICE.".into()) };
+        Ok(match self.events.ctx.store.answer_flow(id, answer, Timestamp::now()).await? {
             Ok(choice) => format!("Answered: {choice}."),
             Err(why) => format!("Not answered: {why}."),
         })

@@ -2,6 +2,7 @@
 
 mod commands;
 
+pub mod guest;
 mod voice;
 
 use std::time::Duration;

@@ -12,7 +12,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::client::call_if_running;
-use super::ids;
+use super::ids::{self, Selection};
 use super::output::{
     BAD, BOLD, CAUTION, DIM, GOOD, inert, items, local_time, paint, pick, print_fields, print_json, print_object,
     print_table, say,
@@ -54,17 +54,8 @@ pub enum Command {
     Tail(Filters),
     /// Drop events that a batch, a limit or `during` holds, so that they never fire
     #[command(after_help = "Example: openclaw events discard --all --rule digest")]
-    Discard {
-        /// From `openclaw events list --outcome held`
-        #[arg(required_unless_present = "all", conflicts_with = "all")]
-        ids: Vec<String>,
-        /// Every held event
-        #[arg(long)]
-        all: bool,
-        /// With --all: only what this rule holds
-        #[arg(long, requires = "all")]
-        rule: Option<String>,
-    },
+    #[command(mut_arg("all", |all| all.help("Every held event")))]
+    Discard(Selection),
     /// Send a stored event through today's rules again, past every dedupe key
     #[command(after_help = "Example: openclaw events replay ID")]
     Replay {
@@ -159,11 +150,11 @@ pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
         }
         Command::Show { id, json: true, .. } => print_json(&views::event(&find(id).await?, &snapshot))?,
         Command::Show { id, .. } => print_event(&views::event(&find(id).await?, &snapshot))?,
-        Command::Discard { all: true, rule, .. } => {
+        Command::Discard(Selection { all: true, rule, .. }) => {
             let key = rule.map(|id| snapshot.rules.rule(&id).map_or(id.into(), |rule| rule.key.clone()));
             say!("{} discarded", count(store.discard_held(None, key, Timestamp::now()).await?, "held event"))?;
         }
-        Command::Discard { ids, .. } => {
+        Command::Discard(Selection { ids, .. }) => {
             for typed in ids {
                 let id = ids::event(&store, &typed).await?;
                 anyhow::ensure!(

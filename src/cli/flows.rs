@@ -3,11 +3,11 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow};
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::ids;
+use super::ids::{self, Selection};
 use super::output::{
     BOLD, exit_code, items, local_time, paint, pick, print_error, print_fields, print_json, print_object, print_table,
     say,
@@ -61,20 +61,6 @@ pub enum Command {
     /// End flows, and cancel their queued jobs
     #[command(after_help = "Example: openclaw flows cancel 3f2a9c0e5b7d1a46")]
     Cancel(Selection),
-}
-
-/// The flows that a command is for.
-#[derive(Args)]
-pub struct Selection {
-    /// The flows' ids
-    #[arg(required_unless_present = "all", conflicts_with = "all")]
-    ids: Vec<String>,
-    /// Every dead flow
-    #[arg(long)]
-    all: bool,
-    /// With --all: only the flows of this rule
-    #[arg(long, requires = "all")]
-    rule: Option<String>,
 }
 
 pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCode> {

@@ -8,6 +8,20 @@ use crate::store::{Listed, Store};
 const MIN_LENGTH: usize = 4;
 const FLOW_ID_LENGTH: usize = 16;
 
+/// The jobs, flows or held events that a command is for.
+#[derive(clap::Args)]
+pub struct Selection {
+    /// Each a whole id, its start or its end, or `last`
+    #[arg(required_unless_present = "all", conflicts_with = "all")]
+    pub ids: Vec<String>,
+    /// Every one that is dead
+    #[arg(long)]
+    pub all: bool,
+    /// With --all: only those of this rule
+    #[arg(long, requires = "all")]
+    pub rule: Option<String>,
+}
+
 pub async fn event(store: &Store, typed: &str) -> anyhow::Result<EventId> {
     if let Ok(id) = typed.parse() { Ok(id) } else { Ok(find(store, Listed::Event, typed).await?.parse()?) }
 }

@@ -111,6 +111,7 @@ pub fn run(arguments: Arguments, paths: Paths) -> Result<ExitCode> {
     ensure!(account.as_ref().is_none_or(is_address), "--account takes a whole address, such as me@example.com");
     first_run::create_private_folder(&paths.rules())?;
     let origin = Origin::new(paths.clone());
+    let is_new_config = !paths.config.exists();
     first_run::prepare(&origin).with_context(|| format!("cannot create {}", paths.config.display()))?;
     let snapshot = config::load(&origin);
     let has_model = snapshot.upstream.is_some() || !snapshot.agents.all[&snapshot.agents.default].models.is_empty();
@@ -146,6 +147,12 @@ pub fn run(arguments: Arguments, paths: Paths) -> Result<ExitCode> {
     // Until the owner has written in a chat, notices would go to the console. A team's chat is no place for them.
     let is_own_chat = !matches!(channel, ChannelType::Slack | ChannelType::Discord)
         && to.as_ref().is_some_and(|to| !to.starts_with('-'));
+    // So that other rules reach this chat too. Who may command the agent is for the owner to write, under `allowFrom`.
+    if is_new_config && is_own_chat && channel == ChannelType::Telegram {
+        let edited = config::edit::with_values(&paths, &[(&["channels", "telegram", "defaultTo"], json!(to))])?;
+        file::store(&paths.config, edited.as_bytes(), WriteMode::Replace)
+            .with_context(|| format!("cannot write {}", paths.config.display()))?;
+    }
     let is_default = snapshot.rules.rules().iter().all(|rule| rule.events.iter().all(|event| event != "trouble"));
     if is_own_chat && is_default && crate::effect::send::owners_chats(&snapshot).count() == 1 {
         text.pop();

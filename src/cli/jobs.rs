@@ -3,11 +3,12 @@
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow};
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::events::CommonFilters;
+use super::ids::Selection;
 use super::output::{
     exit_code, items, local_time, pick, print_error, print_fields, print_json, print_object, print_table, say,
 };
@@ -50,20 +51,6 @@ pub enum Command {
     /// Stop a job, or dismiss a dead one
     #[command(after_help = "Example: openclaw jobs cancel --all --rule ci-failed")]
     Cancel(Selection),
-}
-
-/// The jobs to retry or cancel.
-#[derive(Args)]
-pub struct Selection {
-    /// From `openclaw jobs list`
-    #[arg(required_unless_present = "all", conflicts_with = "all")]
-    ids: Vec<String>,
-    /// Every dead job: failed, expired or unknown
-    #[arg(long)]
-    all: bool,
-    /// With --all: only the jobs of this rule
-    #[arg(long, requires = "all")]
-    rule: Option<String>,
 }
 
 pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCode> {

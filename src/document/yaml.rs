@@ -186,7 +186,9 @@ impl Builder<'_> {
     fn syntax_error(&self, error: &ScanError) -> Diagnostic {
         let (line, column) = (error.marker().line(), error.marker().col() + 1);
         let source = self.file.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-        let help = if pattern!(r"^ *\t").is_match(source) {
+        let help = if self.file.text.lines().any(|line| line.starts_with("```")) {
+            "take out the lines with ``` around the rules: they belong to Markdown"
+        } else if pattern!(r"^ *\t").is_match(source) {
             "indent with spaces: YAML allows no tabs there"
         } else if pattern!(r#"^[^"']*(\{\{|\$\{|[:-] +[*@`%!&|>]|: [^\[{]*: )|: +["'].*["'] *[^\s#,\]}]"#)
             .is_match(source)

@@ -70,10 +70,25 @@ pub fn is_heard(snapshot: &Snapshot, destination: &Destination) -> bool {
             && snapshot.settings.chat.unwrap_or(snapshot.upstream.is_none())
 }
 
+/// Whether it is one person's chat on Telegram that a rule spells out. They may answer a question that is put there.
+pub fn is_guests(snapshot: &Snapshot, Destination { channel, to, .. }: &Destination) -> bool {
+    let is_person =
+        |to: &Text| !to.has_values() && plain_recipient(&snapshot.env.fill_in(to).to_string()).parse::<u64>().is_ok();
+    channel == "telegram"
+        && snapshot.channels.get(channel).is_some_and(|it| it.owners.is_some())
+        && snapshot.settings.chat.unwrap_or(snapshot.upstream.is_none())
+        && to.as_ref().is_some_and(is_person)
+}
+
+/// Whether a press of its buttons would be heard.
+pub fn takes_buttons(snapshot: &Snapshot, message: &ChatMessage) -> bool {
+    is_heard(snapshot, &message.destination) || message.question.is_some() && is_guests(snapshot, &message.destination)
+}
+
 /// To a destination from [`resolve`]. Gives the id of its last part. The buttons show only where they would be heard.
 pub async fn send(ctx: JobContext<'_>, message: &ChatMessage, buttons: &[(String, String)]) -> Result<Value, JobError> {
     let ChatMessage { destination, text, is_markdown, .. } = message;
-    let buttons = if is_heard(ctx.snapshot, destination) { buttons } else { &[] };
+    let buttons = if takes_buttons(ctx.snapshot, message) { buttons } else { &[] };
     let (env, mut name) = (&ctx.snapshot.env, destination.channel.as_str());
     let to = destination.to.as_ref().map(|to| env.require(to)).transpose().map_err(|why| ctx.unset(why))?;
     let text = env.fill_in(text);

@@ -156,6 +156,7 @@ fn reason(
     match (outcome, first_fault, plan.decision.as_ref().and_then(|decision| decision.denial.as_ref())) {
         (.., Some(denial)) => Some(denial.to_string()),
         (_, Some((verdict, fault)), _) => Some(told(verdict, fault)),
+        _ if let Some(rejection) = &plan.rejection => Some(rejection.to_string()),
         (Outcome::Unmatched, ..) if !plan.signals.is_empty() => Some("no flow was waiting for it".into()),
         // A rule that got past the headers came closest.
         (Outcome::Unmatched, ..) => {

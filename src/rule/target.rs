@@ -173,6 +173,10 @@ impl Rule {
         !self.recalls.is_empty()
     }
 
+    pub fn uses_memory(&self) -> bool {
+        self.recalls_anything() || self.steps.iter().any(|step| matches!(step.action, ActionTemplate::Memory(_)))
+    }
+
     /// Whether it may recall a key that is written like this.
     pub fn may_recall(&self, key: &str) -> bool {
         self.recalls.iter().any(|start| key.starts_with(start))
@@ -217,6 +221,23 @@ impl RuleSet {
     /// Whether the user wrote it or asked for it.
     pub fn is_chosen(&self, rule: &Rule) -> bool {
         self.index.position(&rule.id).is_some_and(|position| position < self.chosen)
+    }
+
+    /// The rules that hear one of these events, or what those rules emit.
+    pub fn reached_from(&self, events: &[&str]) -> Vec<&Rule> {
+        let (mut names, mut reached) = (indexmap::IndexSet::<&str>::from_iter(events.iter().copied()), Vec::new());
+        let mut at = 0;
+        while let Some(&name) = names.get_index(at) {
+            for rule in self.rules().iter().filter(|rule| rule.is_enabled && rule.hears(name)) {
+                reached.push(rule);
+                names.extend(rule.steps.iter().filter_map(|step| match &step.action {
+                    ActionTemplate::Emit(name, _) => Some(name.as_str()),
+                    _ => None,
+                }));
+            }
+            at += 1;
+        }
+        reached
     }
 
     /// All that can run, with the built-in notices. A flow's listener is given with its flow, and as `true`.

@@ -72,12 +72,19 @@ impl Poller {
                 state.username = bot.body["result"]["username"].as_str().map(str::to_owned);
             }
             let pressed = update.get("callback_query").map(|press| as_message(update, press));
-            if let Some(incoming) = state.read(&context.pipeline.snapshot(), self, pressed.as_ref().unwrap_or(update)) {
+            let (press, mut told) = (&update["callback_query"], None);
+            let presser = press["from"]["id"].as_i64().map(|id| id.to_string());
+            if let Some(guest) = presser.filter(|id| !self.owners.contains(id)) {
+                told = Some(crate::chat::guest::answer(context.pipeline, &guest, &text(&press["data"])).await?);
+            } else if let Some(incoming) =
+                state.read(&context.pipeline.snapshot(), self, pressed.as_ref().unwrap_or(update))
+            {
                 crate::chat::receive(context.pipeline, incoming).await?;
             }
-            if let Some(id) = update["callback_query"].get("id") {
-                // It only stops the button's spinner.
-                drop(call(client, root, token, "answerCallbackQuery", &json!({ "callback_query_id": id })).await);
+            if let Some(id) = press.get("id") {
+                // It only stops the button's spinner, and shows a guest what came of it.
+                let request = without_nulls(json!({ "callback_query_id": id, "text": told }));
+                drop(call(client, root, token, "answerCallbackQuery", &request).await);
             }
             state.offset = update["update_id"].as_i64().map(|id| id + 1).or(state.offset);
         }
@@ -105,7 +112,7 @@ impl State {
             if self.strangers.len() < MAX_STRANGERS && self.strangers.insert(sender.clone()) {
                 let name = truncate(&text(&message["from"]["username"]), 40).replace(char::is_control, " ");
                 tracing::warn!(
-                    "ignored a Telegram message from {sender} ({name}); to hear them, add \"{sender}\" to channels.telegram.allowFrom"
+                    "ignored a Telegram message from {sender} ({name}); if that is you, add \"{sender}\" to channels.telegram.allowFrom, which gives them your session, memory and tools"
                 );
             }
             return None;

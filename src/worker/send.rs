@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::agent::events::Events;
 use crate::effect::{JobContext, JobOutput, send};
 use crate::event::action::{CONSOLE, ChatMessage, Destination, Question, TERMINAL, offered};
-use crate::event::{Event, JobError, Text, Trust, names};
+use crate::event::{Action, Event, JobError, Text, Trust, names};
 
 /// The text as the gate passed it.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
@@ -105,17 +105,21 @@ async fn through_gate(ctx: JobContext<'_>, message: &ChatMessage) -> Result<JobO
 
 /// Sends a flow's question with its buttons, or where there are none, with how to answer.
 async fn ask(ctx: JobContext<'_>, mut message: ChatMessage, question: &Question) -> Result<Value, JobError> {
+    // What `last` leads to is for the owner alone.
+    let is_for_guest =
+        matches!(&ctx.job.spec.action, Action::Send(written) if send::is_guests(ctx.snapshot, &written.destination));
     let ChatMessage { destination, text, .. } = &mut message;
     let (Question { flow, number, .. }, choices) = (question, offered(&question.choices));
     let button =
         |(position, choice): (usize, &&str)| ((*choice).to_owned(), format!("/answer {flow} #{number}.{position}"));
     let buttons: Vec<_> = choices.iter().enumerate().map(button).collect();
-    match (send::is_heard(ctx.snapshot, destination), destination.channel == TERMINAL) {
+    let is_heard = is_for_guest || send::is_heard(ctx.snapshot, destination);
+    match (is_heard, destination.channel == TERMINAL) {
         (true, false) => {}
         (true, true) => text.push_own(&format!("\nAnswer with: /answer {flow} {}", choices.join(" | "))),
         (false, _) => text.push_own(&format!("\nAnswer with: openclaw flows answer {flow} {}", choices.join(" | "))),
     }
-    send::send(ctx, &message, &buttons).await
+    send::send(ctx, &message, if is_heard { &buttons } else { &[] }).await
 }
 
 /// For a message that has failed for good.

@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use openclaw::lang::condition::OPERATORS;
+use openclaw::lang::functions::{FUNCTIONS, Function};
 use regex::Regex;
 
 use crate::support::*;
@@ -52,13 +54,17 @@ struct Block {
     text: String,
 }
 
-fn blocks(labels: &[&str]) -> Vec<Block> {
-    let fenced = Regex::new(r"(?ms)^ *```([^\n]*)\n(.*?)^ *```$").unwrap();
+fn pages() -> Vec<PathBuf> {
     let mut pages = files_under(&in_repository("docs"));
     pages.retain(|page| page.extension().is_some_and(|extension| extension == "md"));
     pages.push(in_repository("README.md"));
+    pages
+}
+
+fn blocks(labels: &[&str]) -> Vec<Block> {
+    let fenced = Regex::new(r"(?ms)^ *```([^\n]*)\n(.*?)^ *```$").unwrap();
     let mut blocks = Vec::new();
-    for page in pages {
+    for page in pages() {
         let text = fs::read_to_string(&page).unwrap();
         for block in fenced.captures_iter(&text).filter(|block| labels.contains(&block[1].trim())) {
             let place = format!("{}:{}", page.display(), text[..block.get_match().start()].lines().count() + 1);
@@ -99,4 +105,54 @@ fn every_config_in_the_docs_is_valid() {
             gateway.cli(&["config", "validate"]).assert_code(0);
         },
     );
+}
+
+/// After changing a function or an operator, run with `UPDATE_EXPECTED=1` to write its table again.
+#[test]
+fn the_reference_tables_are_those_of_the_code() {
+    let function =
+        |it: &Function| format!("| `{}` | {} | `{}` | `{}` |", it.name, it.about, it.example.0, it.example.1);
+    let tables = [
+        (
+            "| Function | Gives | Example | Prints |\n|---|---|---|---|\n",
+            Vec::from_iter(FUNCTIONS.iter().map(function)),
+        ),
+        (
+            "| Operator | Holds for a field if |\n|---|---|\n",
+            OPERATORS.map(|(name, about)| format!("| `{name}` | {about} |")).into(),
+        ),
+    ];
+    let page = in_repository("docs/rules.md");
+    let written = fs::read_to_string(&page).unwrap();
+    let generated = tables.into_iter().fold(written.clone(), |text, (head, rows)| {
+        let (before, rest) = text.split_once(head).unwrap();
+        format!("{before}{head}{}\n\n{}", rows.join("\n"), rest.split_once("\n\n").unwrap().1)
+    });
+    if std::env::var_os("UPDATE_EXPECTED").is_some() {
+        fs::write(&page, &generated).unwrap();
+    } else {
+        assert!(written == generated, "a table in docs/rules.md is out of date");
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let (link, heading) = (Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap(), Regex::new(r"(?m)^#+ (.*)$").unwrap());
+    let anchor = |title: &str| {
+        title.to_lowercase().replace(' ', "-").replace(|it: char| !it.is_alphanumeric() && !"-_".contains(it), "")
+    };
+    let mut broken = Vec::new();
+    for page in pages().into_iter().chain([in_repository("CHANGELOG.md")]) {
+        let text = fs::read_to_string(&page).unwrap();
+        for found in link.captures_iter(&Regex::new(r"(?s)```.*?```|`[^`]*`").unwrap().replace_all(&text, "")) {
+            let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
+            let has = |wanted: &str| {
+                heading.captures_iter(&fs::read_to_string(&target).unwrap()).any(|it| anchor(&it[1]) == wanted)
+            };
+            if !target.exists() || found.get(2).is_some_and(|wanted| !has(wanted.as_str())) {
+                broken.push(format!("{}: {}", page.display(), &found[0]));
+            }
+        }
+    }
+    assert_eq!(broken, Vec::<String>::new());
 }

@@ -11,9 +11,9 @@ use crate::event::Provenance;
 use crate::event::call::{CallKey, ExternalCall};
 use crate::event::decision::Ask;
 use crate::event::flow::{FlowStart, Sighting};
-use crate::event::plan::{Dedupe, Emitted, EmptyField, Fault, Finding, Firing, Item, Response, StepPart};
+use crate::event::plan::{Dedupe, Emitted, EmptyField, Fault, Finding, Firing, Item, Response, StepPart, Verdict};
 use crate::event::storm::Hold;
-use crate::event::{Event, names};
+use crate::event::{Event, Plan, names};
 use crate::lang::{Scope, memory};
 use crate::rule::Rule;
 use crate::rule::actions::Effect;
@@ -314,6 +314,18 @@ impl Evaluation<'_> {
         self.size.text_bytes += event.payload.json().len();
         let kept = Event { payload: event.payload.without_tree(), ..event.clone() };
         self.plan.emitted.push(Emitted { event: kept, by: Some(by), part });
-        self.dispatch(&event, Some(self.plan.emitted.len() - 1));
+        let Plan { firings, verdicts, signals, emitted, .. } = &self.plan;
+        let (firings, verdicts, signals, own) = (firings.len(), verdicts.len(), signals.len(), emitted.len() - 1);
+        self.dispatch(&event, Some(own));
+        // Where nothing refuses the whole plan, as for a batch or a flow, each emitted event still counts whole or not at all.
+        if let Some(fault) = self.excess() {
+            self.plan.firings.truncate(firings);
+            self.plan.verdicts.truncate(verdicts);
+            self.plan.signals.truncate(signals);
+            self.plan.emitted.truncate(own + 1);
+            self.plan.empty.retain(|empty| empty.emitted < Some(own));
+            let (rule, finding) = (self.plan.firings[by].rule.clone(), Finding::Fault(fault));
+            self.plan.verdicts.push(Verdict { rule, item: None, emitted: Some(own), finding });
+        }
     }
 }

@@ -245,7 +245,7 @@ impl<'a> Evaluation<'a> {
         let (mut rest, mut rest_positions) = (Vec::new(), Vec::new());
         for (item, index) in items.into_iter().zip(positions) {
             // The event is refused, and a fault for each further item would only add to its size.
-            if self.excess().is_some() && subject.event.request.is_some() {
+            if self.excess().is_some() && !names::is_awaited(&subject.event.name) {
                 break;
             }
             swap(subject, vec![item]);

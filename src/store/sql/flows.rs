@@ -247,13 +247,18 @@ pub fn retry(db: &Db, id: &str, now: Timestamp) -> Result<FlowChange> {
 pub fn answer(db: &Db, id: &str, answer: &Answer, now: Timestamp) -> Result<FlowChange> {
     change(db, id, |flow| {
         let open = flow.progress.steps.last().and_then(|step| step.awaits.as_ref()).filter(|_| flow.state.is_live());
-        let closed = || Ok(Err(format!("the flow {id} has no open question")));
+        let closed = || {
+            Ok(Err(match flow.state {
+                FlowState::Cancelled => format!("the flow {id} was cancelled, so its question needs no answer"),
+                _ => format!("the flow {id} has no open question: it was answered, or its time ran out"),
+            }))
+        };
         let Some(Awaited::Answer { choices, until }) = open.filter(|_| flow.inbox.is_null()) else { return closed() };
         let offered = offered(choices);
         let position = match answer {
             _ if now > *until => return closed(),
             Answer::Button(question, _) if *question != flow.progress.questions => {
-                return Ok(Err("that question is closed".into()));
+                return Ok(Err("that question is closed: it was answered, or its time ran out".into()));
             }
             Answer::Button(_, position) => Some(*position),
             Answer::Text(text) => offered.iter().position(|choice| choice.to_lowercase() == text.trim().to_lowercase()),

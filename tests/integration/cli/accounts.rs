@@ -51,7 +51,7 @@ fn each_silence_of_the_github_preset_has_its_sentence() {
             "",
             "star",
             &human,
-            "The preset has no message for GitHub's `star` events; write a rule for them, or untick them in the webhook's settings.",
+            "The preset has no message for its `X-GitHub-Event`, which is star; write a rule for such events, or untick them in the webhook's settings.",
         ),
         (
             "",

@@ -18,7 +18,8 @@ fn recorded(rules: &str) -> Gateway {
     gateway.stop();
     let start = "2026-01-05T09:00:00Z".parse::<jiff::Timestamp>().unwrap().as_millisecond();
     let spread = "DELETE FROM events WHERE name GLOB 'gateway:*';
-        UPDATE events SET time = START + 600000 * (SELECT count(*) FROM events AS e WHERE e.seq < events.seq)";
+        UPDATE events SET time = START + 600000 * (SELECT count(*) FROM events AS e WHERE e.seq < events.seq);
+        UPDATE jobs SET created = coalesce((SELECT time FROM events WHERE id = event), START)";
     let store = rusqlite::Connection::open(gateway.path("rules-data/store.db")).unwrap();
     store.execute_batch(&spread.replace("START", &start.to_string())).unwrap();
     gateway
@@ -89,7 +90,7 @@ fn it_says_how_many_events_a_new_limit_would_drop() {
     let gateway = recorded(&rule(""));
     let limited = rule("limit: { runs: 2, per: 1d, overflow: drop },");
     assert_eq!(backtest(&gateway, &limited)["dropped"], 4);
-    assert_has(&run(&gateway, &limited, &[]).stdout, &["would drop 4 events"]);
+    assert_has(&run(&gateway, &limited, &[]).stdout, &["would drop 4 firings"]);
 }
 
 #[test]
@@ -148,4 +149,13 @@ fn a_callback_for_a_flow_and_a_value_that_the_owner_set_are_no_change() {
         &gateway.cli(&["rules", "backtest", "--json"]).json(),
         json!({ "changedCount": 0, "eventsNotJudged": 0 }),
     );
+}
+
+#[test]
+fn what_a_limit_let_go_after_the_last_event_is_no_saving() {
+    let gateway = Gateway::new().rules(&rule("limit: { runs: 1, per: 1s },")).start();
+    (0..3).for_each(|n| _ = gateway.post("in", json!({ "n": n })));
+    gateway.mock.model.wait_for(3);
+    let result = gateway.cli(&["rules", "backtest", "--json"]).json();
+    assert_holds(&result["rules"][0], json!({ "before": { "runs": 3 }, "after": { "runs": 3 } }));
 }

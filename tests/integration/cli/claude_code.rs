@@ -245,3 +245,17 @@ fn the_printed_command_works_from_anywhere_and_denies_without_the_program() {
     assert_denies(&answer["hookSpecificOutput"], "discards commits");
     assert_eq!(run(&line.replace(" hooks claude-code", "-gone hooks claude-code")).status.code(), Some(2));
 }
+
+#[test]
+fn with_no_gateway_a_gate_still_recalls_and_remembers() {
+    let gateway = Gateway::new().rules(
+        "rules:
+          - { id: count, match: { event: before_tool_call }, actions: [emit: { event: 'custom:call' }] }
+          - { id: add, match: { event: 'custom:call' }, actions: [remember: { key: calls, add: 1 }] }
+          - { id: lock, match: { event: before_tool_call }, when: 'recall(\"locked\") == true', actions: [block: LOCKED] }",
+    );
+    gateway.cli(&["state", "set", "locked", "true"]).assert_code(0);
+    let call = json!({ "hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": { "command": "ls" } });
+    assert_has(&gateway.cli_with_input(&["hooks", "claude-code"], &call.to_string()).stdout, &["deny", "LOCKED"]);
+    assert_eq!(gateway.cli(&["state", "get", "calls"]).stdout.trim(), "1");
+}

@@ -95,6 +95,15 @@ fn what_init_writes_for_each_channel_passes_its_test_and_reaches_the_service() {
 }
 
 #[test]
+fn init_has_other_rules_reach_the_owners_chat_and_lets_nobody_command_the_agent() {
+    let gateway = Gateway::bare();
+    run(&gateway, "init --channel telegram --to 1000001").assert_code(0);
+    let config = std::fs::read_to_string(gateway.path("openclaw.json")).unwrap();
+    assert_has(&config, &["defaultTo", "1000001"]);
+    assert_lacks(&config, &["allowFrom"]);
+}
+
+#[test]
 fn init_leaves_an_existing_config_alone_and_uses_its_model_and_bot() {
     let gateway = Gateway::on_sqlite();
     let config = gateway.read("openclaw.json");

@@ -179,3 +179,24 @@ fn the_call_of_a_cancelled_flow_is_not_tried_again() {
     gateway.wait_for_job("cancelled");
     assert_eq!(gateway.mock.sink.count(), 1);
 }
+
+#[test]
+fn someone_else_can_answer_only_the_question_that_a_rule_puts_to_them_by_name() {
+    let ask = |id: &str, to: &str| {
+        format!("{{ id: {id}, ask: {{ channel: telegram, to: '{to}', text: '{id}?', choices: [a, b] }} }}")
+    };
+    let steps = [&*ask("named", "222"), &ask("chosen", "{{who}}"), &tell("{{@steps.named}} {{@steps.chosen}}")];
+    let gateway = new_gateway().with_owner().rules(&flow_rule("", &steps)).start();
+    gateway.start_flow(json!({ "who": "222" }));
+    let button = |question: &str, position: usize| {
+        let keyboard = &gateway.mock.telegram.wait_for_text(question).json["reply_markup"]["inline_keyboard"];
+        keyboard[0][position]["callback_data"].as_str().unwrap().to_owned()
+    };
+    let inbox = &gateway.mock.inbox;
+    inbox.press(333, &button("named?", 0));
+    inbox.press(222, &button("named?", 1));
+    inbox.press(222, &button("chosen?", 0));
+    inbox.press(OWNER, &button("chosen?", 1));
+    gateway.mock.telegram.wait_for_text("b b");
+    assert_eq!(gateway.mock.model.count(), 0);
+}

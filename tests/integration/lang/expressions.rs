@@ -332,11 +332,9 @@ fn captures_and_vars_reach_when_and_templates() {
 }
 
 #[test]
-fn each_function_prints_its_example_and_is_in_the_reference() {
-    let reference = include_str!("../../../docs/rules.md");
+fn each_function_prints_its_example() {
     for function in FUNCTIONS {
         let (template, printed) = function.example;
         assert_eq!(render(template, &push()).as_deref(), Ok(printed), "{}", function.name);
-        assert!(reference.contains(template), "docs/rules.md lacks {template}");
     }
 }

@@ -109,4 +109,21 @@ rules:
     let looped = gateway.post("looped", json!({ "rows": vec![1; 1000], "lines": vec![1; 100] })).assert_status(400);
     assert_has(&looped.text, &["64 MiB"]);
     assert_eq!(gateway.sql("SELECT (SELECT count(*) FROM jobs) + (SELECT count(*) FROM holds)"), "0");
+    assert_has(&gateway.cli(&["events", "show", "last"]).stdout, &["refused with 400: one event's actions"]);
+}
+
+#[test]
+fn so_is_one_that_a_batch_or_a_flow_emits() {
+    for emitter in ["batch: { max: 1 }, actions", "steps"] {
+        let rules = format!(
+            "rules:
+              - {{ id: first, match: {{ path: in }}, {emitter}: [emit: {{ event: 'custom:a' }}] }}
+              - {{ id: each, match: {{ event: 'custom:a' }}, forEach: rows, actions: [append: {{ file: a.log, text: '{{{{#each lines}}}}{}{{{{/each}}}}' }}] }}",
+            "x".repeat(10_000)
+        );
+        let gateway = Gateway::on_sqlite().rules(&rules).start();
+        gateway.post("in", json!({ "rows": vec![1; 1000], "lines": vec![1; 100] }));
+        gateway.wait_for_console("64 MiB");
+        assert_eq!(gateway.sql("SELECT count(*) FROM jobs WHERE rule = 'each'"), "0");
+    }
 }

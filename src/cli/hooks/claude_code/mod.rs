@@ -21,7 +21,6 @@ use crate::config::{self, Origin, Paths, Snapshot};
 use crate::effect::Services;
 use crate::js::Io;
 use crate::pipeline::Pipeline;
-use crate::rule::Rule;
 use crate::store::{JobFilter, State, Store};
 use crate::worker::Workers;
 use translate::{EVENTS, Hook, OUR_EVENTS, PRE_TOOL_USE, USER_PROMPT_SUBMIT};
@@ -93,9 +92,10 @@ async fn judge(origin: &Origin, input: &Value) -> anyhow::Result<(Option<Value>,
         let warning = format!("openclaw guards nothing: no rule in {} is about Claude Code's events", place.display());
         return Ok((Some(json!({ "systemMessage": warning })), None));
     }
-    // A flow cannot be handed over halfway, so it starts in the store that lasts.
-    let starts_flows = |rule: &Rule| rule.flow.is_some() && OUR_EVENTS.iter().any(|event| rule.hears(event));
-    let has_gateway = client::local_address(&snapshot.paths).is_ok() || snapshot.rules.rules().iter().any(starts_flows);
+    // A flow cannot be handed over halfway, and the memory is shared, so those need the store that lasts.
+    let has_state =
+        snapshot.rules.reached_from(&OUR_EVENTS).iter().any(|rule| rule.flow.is_some() || rule.uses_memory());
+    let has_gateway = has_state || client::local_address(&snapshot.paths).is_ok();
     let store = if has_gateway { lasting_store(&snapshot).await? } else { Store::for_work_only()? };
     let answer =
         Hook { snapshot: &snapshot, store: &store, services: &Services::new(&snapshot), input }.answer().await?;

@@ -1,26 +1,25 @@
 //! Replays stored traffic through other rules, on the recorded clock, and compares with what it did then.
 
-use std::collections::BTreeMap;
+mod ledger;
+
 use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use clap::Args;
 use jiff::Timestamp;
-use serde::Serialize;
 use serde_json::json;
 
+use self::ledger::{Comparison, Cost, Ledger};
 use crate::cli::output::{local_time, print_json, print_table, say};
 use crate::config::{self, Origin, Snapshot};
 use crate::event::flow::{MemoryChange, MemoryChangeKind};
-use crate::event::plan::Finding;
-use crate::event::usage::{Usage, money};
-use crate::event::{Action, EventId, names};
+use crate::event::names;
+use crate::event::usage::money;
 use crate::lang::clock::moment;
 use crate::lang::value::count;
-use crate::pipeline::{Engine, Forecast, Mode, Pretence, Processed, ReleasedGroup};
-use crate::rule::Rule;
-use crate::store::{EventSummary, REDELIVERY, RecordedRun, Remembered, Retention, Store};
+use crate::pipeline::{Engine, Forecast, Mode, Pretence};
+use crate::store::{JobFilter, REDELIVERY, Remembered, Retention, Store};
 
 /// How many events pass between two clean-ups of the scratch store.
 const TIDY_EVERY: u64 = 20_000;
@@ -38,186 +37,6 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
-}
-
-/// What a rule did, as recorded or with the new rules.
-#[derive(Default, Serialize)]
-struct Cost {
-    matches: u64,
-    runs: u64,
-    tokens: u64,
-    /// In dollars.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    cost: Option<f64>,
-    /// Some of its runs have no price, so `cost` is not all.
-    #[serde(skip)]
-    unpriced: bool,
-    /// The runs that have reported nothing, and their bytes, by model. They are estimated once all reports are in.
-    #[serde(skip)]
-    unreported: BTreeMap<String, (u64, u64)>,
-}
-
-impl Cost {
-    fn add_usage(&mut self, usage: Usage) {
-        self.tokens += usage.tokens();
-        self.unpriced |= usage.nanodollars.is_none();
-        self.add_dollars(usage.dollars());
-    }
-
-    fn add_dollars(&mut self, dollars: Option<f64>) {
-        self.cost = self.cost.into_iter().chain(dollars).reduce(|sum, more| ((sum + more) * 1e9).round() / 1e9);
-    }
-
-    fn add_unreported(&mut self, model: &str, bytes: u64) {
-        let (runs, all_bytes) = self.unreported.entry(model.into()).or_default();
-        (self.runs, *runs, *all_bytes) = (self.runs + 1, *runs + 1, *all_bytes + bytes);
-    }
-
-    fn estimate(&mut self, engine: &Engine, rule: &str) {
-        for (model, (runs, bytes)) in std::mem::take(&mut self.unreported) {
-            self.add_usage(engine.predict(rule, &model, runs, Some(bytes)));
-        }
-    }
-
-    fn with(mut self, other: &Self) -> Self {
-        self.add_dollars(other.cost);
-        Self {
-            matches: self.matches + other.matches,
-            runs: self.runs + other.runs,
-            tokens: self.tokens + other.tokens,
-            unpriced: self.unpriced || other.unpriced,
-            ..self
-        }
-    }
-}
-
-#[derive(Default, Serialize)]
-struct Comparison {
-    before: Cost,
-    after: Cost,
-}
-
-#[derive(Serialize)]
-struct Changed {
-    id: EventId,
-    time: Timestamp,
-    event: String,
-    before: String,
-    after: String,
-}
-
-#[derive(Default)]
-struct Ledger {
-    rules: BTreeMap<String, Comparison>,
-    events: u64,
-    changed: u64,
-    /// By the new rules' limits.
-    dropped: u32,
-    /// Flows that came to a step whose result the history does not have.
-    unjudged: usize,
-    /// Events whose outcome rests on what the history does not have. They count as they were recorded.
-    unjudged_events: usize,
-    listed: Vec<Changed>,
-}
-
-impl Ledger {
-    fn of(&mut self, rule: &str) -> &mut Comparison {
-        self.rules.entry(rule.to_owned()).or_default()
-    }
-
-    fn add_runs(&mut self, engine: &Engine, Processed { plan, receipt, .. }: &Processed) {
-        self.dropped += receipt.dropped();
-        let is_stuck = plan.verdicts.iter().any(|it| it.emitted.is_none() && matches!(it.finding, Finding::Fault(_)));
-        self.unjudged += usize::from(plan.turn.is_some() && is_stuck);
-        for (position, firing) in plan.firings.iter().enumerate() {
-            if receipt.firings.get(position).is_none_or(|firing| !firing.is_duplicate && !firing.is_held()) {
-                for action in &firing.actions {
-                    if let Action::Agent(run) = action {
-                        self.of(&firing.rule).after.add_unreported(engine.model_of(Some(run)), run.text_bytes());
-                    }
-                }
-            }
-        }
-    }
-
-    fn add_released(&mut self, engine: &Engine, released: &[ReleasedGroup]) {
-        for ReleasedGroup { group, outcome, processed } in released {
-            if *outcome == crate::store::ReleaseOutcome::Dropped {
-                self.dropped += group.events;
-            }
-            let Some(processed) = processed else { continue };
-            self.add_runs(engine, processed);
-            if processed.event.name == names::SCHEDULE {
-                processed.plan.firings.iter().for_each(|firing| self.of(&firing.rule).after.matches += 1);
-            }
-        }
-    }
-
-    /// Counts what it did then, on one side of the comparison.
-    fn add_recorded(
-        &mut self,
-        engine: &Engine,
-        (summary, runs): (&EventSummary, &[RecordedRun]),
-        side: fn(&mut Comparison) -> &mut Cost,
-    ) {
-        summary.rules.iter().for_each(|rule| side(self.of(rule)).matches += 1);
-        for RecordedRun { rule, bytes, reported } in runs {
-            let before = side(self.of(rule));
-            let Some((model, usage)) = reported else {
-                before.add_unreported(engine.model_of(None), *bytes);
-                continue;
-            };
-            // A run that has failed names no model.
-            let model = if model.is_empty() { engine.model_of(None) } else { model };
-            before.runs += 1;
-            before.add_usage(usage.priced(engine.snapshot.models.price_of(model)));
-            engine.forecast.iter().for_each(|forecast| forecast.learn(rule, model, *bytes, *usage));
-        }
-    }
-
-    fn add_after(
-        &mut self,
-        engine: &Engine,
-        (then, runs): (EventSummary, &[RecordedRun]),
-        now: &Processed,
-        most_listed: usize,
-    ) {
-        let (matched, outcome) = (now.plan.matched_rules(), now.outcome().into());
-        // Whether a match was held, and what became of it, shows in the runs.
-        fn settled(outcome: &str) -> &str {
-            if matches!(outcome, "held" | "dropped") { "fired" } else { outcome }
-        }
-        // A chat message is answered whatever the rules say.
-        let is_chat = then.name == "message:received";
-        // What it does to a flow is known only later.
-        let is_for_flow =
-            !now.plan.signals.is_empty() && then.outcome == "fired" && matches!(outcome, "unmatched" | "ignored");
-        let is_same = (is_chat || is_for_flow || settled(&then.outcome) == settled(outcome))
-            && then.rules.iter().eq(matched.iter());
-        // The history has a gate's event as the gate left it, and has nothing of what a script or a `consult` fetched.
-        let was_changed = |id: &String| engine.rules.rule(id).is_some_and(Rule::changes_things);
-        let is_unknown = names::is_awaited(&then.name) && then.rules.iter().any(was_changed)
-            || !now.script_log.notes.is_empty()
-            || !now.script_log.refused.is_empty()
-                && (now.plan.faults().next().is_some() || then.rules.iter().eq(matched.iter()));
-        if is_unknown && !is_same {
-            self.unjudged_events += 1;
-            return self.add_recorded(engine, (&then, runs), |costs| &mut costs.after);
-        }
-        matched.iter().for_each(|rule| self.of(rule).after.matches += 1);
-        self.add_runs(engine, now);
-        if is_same {
-            return;
-        }
-        self.changed += 1;
-        if self.listed.len() < most_listed {
-            let told = |outcome: &str, rules: String| format!("{outcome} {rules}").trim_end().to_owned();
-            let before = told(&then.outcome, then.rules.join(", "));
-            let after = told(settled(outcome), Vec::from_iter(matched).join(", "));
-            let event = then.path.map_or(then.name, |path| format!("/{path}"));
-            self.listed.push(Changed { id: then.id, time: then.time, event, before, after });
-        }
-    }
 }
 
 pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Arguments) -> anyhow::Result<ExitCode> {
@@ -278,6 +97,12 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
         progress.show(ledger.events, share);
     }
     reading.await??;
+    // What waited under a limit has gone on since the last event, up to the last job.
+    let last_job = history.jobs(JobFilter { limit: Some(1), ..JobFilter::default() }).await?.pop();
+    if let Some((from, end)) = clock.zip(last_job.map(|job| job.created)).filter(|(from, end)| from < end) {
+        ledger.add_released(&engine, &engine.advance_clock(from, Some(end)).await?);
+        clock = Some(end);
+    }
     ledger.add_released(&engine, &engine.advance_clock(clock.unwrap_or_default(), None).await?);
     progress.end();
     for (rule, Comparison { before, after }) in &mut ledger.rules {
@@ -362,10 +187,10 @@ fn print(ledger: &Ledger, still_held: u32) -> std::io::Result<()> {
         rules.chain([row("(all)", &all)]),
     )?;
     if ledger.dropped > 0 {
-        say!("A limit would drop {}.", count(ledger.dropped as usize, "event"))?;
+        say!("A limit would drop {}.", count(ledger.dropped as usize, "firing"))?;
     }
     if still_held > 0 {
-        say!("\n{} would still be waiting for room under a limit.", count(still_held as usize, "event"))?;
+        say!("\n{} would still be waiting for room under a limit.", count(still_held as usize, "firing"))?;
     }
     say!("\nThe outcome changed for {}.", count(ledger.changed as usize, "event"))?;
     let changed = ledger.listed.iter().map(|event| {

@@ -91,8 +91,12 @@ fn takes_answer(step: &Step, answer: &Value) -> bool {
     answer.as_str().map_or(question.choices.is_empty(), |answer| question.choices.iter().any(|it| it == answer))
 }
 
+fn is_record_of(record: &StepRecord, step: &Step) -> bool {
+    record.key == step.in_flow.key && record.action == step.name
+}
+
 fn has_reached(at: &FlowPosition, step: &Step) -> bool {
-    at.progress.steps.iter().any(|record| record.key == step.in_flow.key && record.action == step.name)
+    at.progress.steps.iter().any(|record| is_record_of(record, step))
 }
 
 /// A step has one result, so it cannot be split by recipient as an action is.
@@ -155,7 +159,6 @@ impl Run<'_> {
     /// The position in today's rule of the step that the flow has reached.
     fn locate(&mut self, last: &StepRecord) -> Result<usize, String> {
         let (steps, (was_at, was_of)) = (&self.rule.steps, last.place);
-        let is_same = |step: &Step, record: &StepRecord| step.in_flow.key == record.key && step.name == record.action;
         // A step with no `id` that was edited is known by all around it being in place.
         let earlier = self.at.progress.steps.iter().rev().skip(1);
         let is_in_place = steps.len() == was_of
@@ -163,7 +166,7 @@ impl Run<'_> {
             && steps.iter().filter(|step| step.name == last.action).count()
                 <= 1 + earlier.clone().filter(|it| it.action == last.action).count()
             && earlier.clone().all(|record| steps.get(record.place.0).is_some_and(|step| step.name == record.action));
-        let found = steps.iter().position(|step| is_same(step, last)).or(is_in_place.then_some(was_at));
+        let found = steps.iter().position(|step| is_record_of(last, step)).or(is_in_place.then_some(was_at));
         found.ok_or_else(|| {
             let name = last.id.as_ref().map_or(format!("{} (`{}`)", was_at + 1, last.action), |id| format!("`{id}`"));
             let why = format!("its rule has changed, and its step {name} cannot be found for certain");
@@ -204,7 +207,7 @@ impl Run<'_> {
             (News::Result(value), _) => value,
             (News::Signal { event, item, payload, provenance }, _) => {
                 self.record().event = Some((event, item));
-                self.learn(&provenance);
+                self.evaluation.plan.firings[0].lineage.provenance.absorb(&provenance);
                 payload
             }
             (News::Nothing, _) if awaited.until().is_some_and(|until| at.has_reached(until)) => Value::Null,
@@ -220,14 +223,14 @@ impl Run<'_> {
             (News::Nothing, _) => return Ok(Some(FlowState::Waiting)),
         };
         if !result.is_null() {
-            self.evaluation.plan.firings[0].lineage.provenance.absorb_output_of(&self.rule.id);
+            self.absorb_own_output();
         }
         let record = self.record();
         (record.awaits, record.ended, record.error) = (None, Some(at.now), None);
         // The flow goes on as it would with no answer, because that is where it escalates.
         if let News::Unasked(why) = &at.news {
             record.error = Some(why.clone().into());
-            self.evaluation.plan.firings[0].lineage.provenance.absorb_output_of(&self.rule.id);
+            self.absorb_own_output();
         }
         let record = self.record();
         if matches!(awaited, Awaited::Memory | Awaited::Answer { .. }) {
@@ -240,8 +243,9 @@ impl Run<'_> {
         Ok(None)
     }
 
-    fn learn(&mut self, provenance: &Provenance) {
-        self.evaluation.plan.firings[0].lineage.provenance.absorb(provenance);
+    /// From here on the flow holds what a step gave, which is outside text.
+    fn absorb_own_output(&mut self) {
+        self.evaluation.plan.firings[0].lineage.provenance.absorb_output_of(&self.rule.id);
     }
 
     fn set_result(&mut self, step: &Step, result: Value) {
@@ -259,7 +263,7 @@ impl Run<'_> {
             return Err(why);
         }
         // An error quotes whatever the other side said.
-        self.evaluation.plan.firings[0].lineage.provenance.absorb_output_of(&self.rule.id);
+        self.absorb_own_output();
         let record = self.record();
         (record.awaits, record.ended) = (None, Some(now));
         self.turn.dismissed = self.record().job.or(self.turn.dismissed);

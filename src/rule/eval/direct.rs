@@ -72,6 +72,13 @@ impl Fields<'_> {
     }
 }
 
+fn with_account(channel: String, account: Option<String>) -> String {
+    match account {
+        Some(id) if id != "default" => format!("{channel}:{id}"),
+        _ => channel,
+    }
+}
+
 fn commanded(fields: &Fields, lineage: &Lineage, policy: &Policy) -> Result<Action, String> {
     let Lineage { provenance, rules, merged, .. } = lineage;
     // A gate's script runs at the end of a chain too.
@@ -88,8 +95,7 @@ fn commanded(fields: &Fields, lineage: &Lineage, policy: &Policy) -> Result<Acti
     let topic = fields.text("topic")?.map(|topic| format!(":topic:{topic}")).unwrap_or_default();
     let to = fields.text("to")?.map(|to| Text::outside(to + topic.as_str()));
     let channel = fields.text("channel")?.unwrap_or_else(|| if to.is_some() { "telegram" } else { LAST }.into());
-    let channel =
-        fields.text("account")?.filter(|id| id != "default").map_or(channel.clone(), |id| format!("{channel}:{id}"));
+    let channel = with_account(channel, fields.text("account")?);
     match fields.0["action"].as_str() {
         Some("send") => {
             Ok(Action::Send(ChatMessage::new(policy.destination(&channel, to)?, fields.required("message")?)))
@@ -175,7 +181,7 @@ fn destination(fields: &Fields, policy: &Policy) -> Result<Option<(String, Strin
         (None, None, None) => Ok(None),
         (Some(channel), _, _) if channel == LAST => Err("`channel` must name a channel, not `last`".into()),
         (Some(channel), Some(to), account) => {
-            let channel = account.filter(|id| id != "default").map_or(channel.clone(), |id| format!("{channel}:{id}"));
+            let channel = with_account(channel, account);
             if !policy.has_upstream && policy.channels.get(&channel).is_some_and(|info| info.is_unconfigured) {
                 return Err(format!("the channel `{channel}` is not configured"));
             }

@@ -2,7 +2,7 @@
 
 use super::render::Renderer;
 use crate::event::plan::Fault;
-use crate::event::storm::{Batching, Hold, Limit, Threshold};
+use crate::event::storm::{Batching, Hold, Limit, Overflow, Threshold};
 use crate::lang::clock::Clock;
 use crate::lang::template::Template;
 
@@ -36,7 +36,11 @@ impl Storm {
 
     /// Whether one firing can stand for several events.
     pub(super) fn gathers(&self) -> bool {
-        self.batch.is_some() || self.limit.is_some_and(|limit| limit.overflow == crate::event::storm::Overflow::Digest)
+        self.batch.is_some() || self.digests_overflow()
+    }
+
+    pub(super) fn digests_overflow(&self) -> bool {
+        self.limit.is_some_and(|limit| limit.overflow == Overflow::Digest)
     }
 
     /// Whether each event of a firing counts, and not only the latest.

@@ -208,10 +208,9 @@ impl Rule {
     /// How many events one firing may stand for, each of which may get a run of its own.
     pub fn most_members(&self) -> u64 {
         const DIGEST: u64 = 5000;
-        let is_digest = self.storm.limit.is_some_and(|limit| limit.overflow == crate::event::storm::Overflow::Digest);
         match &self.storm.batch {
             _ if !self.storm.takes_each() => 1,
-            Some((_, batching)) if !is_digest => batching.max.into(),
+            Some((_, batching)) if !self.storm.digests_overflow() => batching.max.into(),
             _ => DIGEST,
         }
     }

@@ -40,10 +40,7 @@ pub fn check(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSpec>>,
         let help = "give its endpoint a scheme other than `none`";
         problems.push(Diagnostic::warning("open-tools", message).at(&rule.span).help(help));
     }
-    let steps = || set.rules.iter().flat_map(|rule| &rule.steps);
-    let emitted: Vec<&str> = steps()
-        .filter_map(|step| if let ActionTemplate::Emit(name, _) = &step.action { Some(name.as_str()) } else { None })
-        .collect();
+    let emitted: Vec<&str> = set.rules.iter().flat_map(|rule| rule.emitted_events()).collect();
     let is_emitted = |name: &str| emitted.iter().any(|made| names::covers(name, made));
     for rule in &set.rules {
         for unheard in rule.events.iter().filter(|name| names::is_custom(name) && !is_emitted(name)) {
@@ -65,10 +62,7 @@ fn dead_end(rule: &Rule, set: &RuleSet) -> Option<String> {
     if rule.matcher.0.iter().any(|test| matches!(test, Test::Any(choices) if choices.is_empty())) {
         return Some(format!("the `any` of `{id}` is empty, so it never matches"));
     }
-    let own = rule.steps.iter().find_map(|step| match &step.action {
-        ActionTemplate::Emit(name, _) if rule.hears(name) => Some(name),
-        _ => None,
-    })?;
+    let own = rule.emitted_events().find(|name| rule.hears(name))?;
     let is_heard = set.rules.iter().any(|other| other.hears(own) && (other.id != *id || other.listening.is_some()));
     (!is_heard).then(|| format!("`{id}` emits `{own}`, which only it hears, and a rule never fires on its own work"))
 }

@@ -221,6 +221,15 @@ impl Rule {
     pub fn step_ids(&self) -> impl Iterator<Item = (&str, bool)> {
         self.steps.iter().filter_map(|step| Some((step.in_flow.id.as_deref()?, step.in_flow.is_read)))
     }
+
+    /// The names of the events that it emits.
+    fn emitted_events(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().filter_map(|step| match &step.action {
+            ActionTemplate::Emit(name, _) => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
     pub fn action_names(&self) -> Vec<&'static str> {
         self.steps.iter().map(|step| step.name).collect()
     }

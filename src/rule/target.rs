@@ -229,10 +229,7 @@ impl RuleSet {
         while let Some(&name) = names.get_index(at) {
             for rule in self.rules().iter().filter(|rule| rule.is_enabled && rule.hears(name)) {
                 reached.push(rule);
-                names.extend(rule.steps.iter().filter_map(|step| match &step.action {
-                    ActionTemplate::Emit(name, _) => Some(name.as_str()),
-                    _ => None,
-                }));
+                names.extend(rule.emitted_events());
             }
             at += 1;
         }

@@ -106,6 +106,11 @@ fn is_interpreter(name: &str) -> bool {
         .is_match(name)
 }
 
+/// Whether the word is an option, an assignment or a duration.
+fn is_option_or_setting(word: &str) -> bool {
+    pattern!(r"^([-+]|\w+=|[\d.]+[smhd]?$)").is_match(word)
+}
+
 /// The first argument that is not an option, an option's word, an assignment or a duration.
 fn first_operand(arguments: &[Text]) -> Option<usize> {
     let plain: Vec<String> = arguments.iter().map(|argument| super::with_plain_values(argument).to_string()).collect();
@@ -113,9 +118,7 @@ fn first_operand(arguments: &[Text]) -> Option<usize> {
         let follows = |flags: &[&str]| at > 0 && flags.contains(&plain[at - 1].as_str());
         let follows_cluster = at > 0 && pattern!(r"^-[a-z]+o$").is_match(&plain[at - 1]);
         follows(&["-c", "-e"]) && !plain[at].starts_with('-')
-            || !follows(TAKES_A_WORD)
-                && !follows_cluster
-                && !pattern!(r"^([-+]|\w+=|[\d.]+[smhd]?$)").is_match(&plain[at])
+            || !follows(TAKES_A_WORD) && !follows_cluster && !is_option_or_setting(&plain[at])
     })
 }
 
@@ -125,7 +128,7 @@ fn check_launcher(name: &str, arguments: &[Text], stdin_has_values: bool) -> Res
         arguments.iter().take_while(|argument| !argument.has_values()).map(Text::to_string).collect();
     let is_program = |at: usize| {
         let follows_option = at > 0 && fixed[at - 1].starts_with('-') && fixed[at - 1] != "--";
-        !follows_option && !pattern!(r"^([-+]|\w+=|[\d.]+[smhd]?$)").is_match(&fixed[at])
+        !follows_option && !is_option_or_setting(&fixed[at])
     };
     if fixed.len() < arguments.len() && !(0..fixed.len()).any(is_program) {
         return Err(format!(

@@ -28,7 +28,7 @@ use self::actions::ActionTemplate;
 use crate::diag::Span;
 use crate::event::action::{ScriptCall, ScriptRef};
 use crate::event::plan::Pacing;
-use crate::event::{RuleId, Selection};
+use crate::event::{RuleId, Selection, names};
 use crate::lang::FieldPath;
 use crate::lang::clock::Clock;
 use crate::lang::script::{Expression, Library};
@@ -207,6 +207,15 @@ impl Rule {
             recalls: Vec::new(),
             because: Default::default(),
         }
+    }
+
+    pub fn hears(&self, event: &str) -> bool {
+        self.events.iter().any(|listened| names::covers(listened, event))
+    }
+
+    /// Whether one of its actions can change the payload of an event that its source waits for.
+    pub fn changes_payload(&self) -> bool {
+        self.steps.iter().any(|step| step.action.changes_payload())
     }
 
     /// How long a sender is kept waiting for its flow's `respond`, if it has one.

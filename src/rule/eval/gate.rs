@@ -23,9 +23,9 @@ impl Evaluation<'_> {
     pub(super) fn decide(&mut self, event: &Event) {
         let candidates = self.rules.index.candidates(&self.rules.rules, event, self.may_skip);
         let mut subject = Subject::new(event, None);
-        // For each rule that changes things: its `vars`, if it matched.
+        // For each rule that can change the payload: its `vars`, if it matched.
         let mut changers = Vec::new();
-        for rule in candidates.iter().filter(|rule| rule.changes_things()) {
+        for rule in candidates.iter().filter(|rule| rule.changes_payload()) {
             // A plugin's `block` is final.
             let matched = if self.decision().denial.is_some() { Ok(None) } else { self.change(rule, &mut subject) };
             if !self.plan.calls.is_empty() {
@@ -39,7 +39,7 @@ impl Evaluation<'_> {
         }
         let mut changers = changers.into_iter();
         for rule in &candidates {
-            let outcome = match rule.changes_things().then(|| changers.next().flatten()) {
+            let outcome = match rule.changes_payload().then(|| changers.next().flatten()) {
                 Some(None) => Ok(false),
                 Some(Some(vars)) => {
                     let scope = Scope { vars, ..Scope::new(event, &subject.payload, &rule.timezone) };
@@ -184,11 +184,5 @@ impl Evaluation<'_> {
             }
             _ => {}
         }
-    }
-}
-
-impl Rule {
-    pub fn changes_things(&self) -> bool {
-        self.steps.iter().any(|step| step.action.changes_payload())
     }
 }

@@ -56,7 +56,7 @@ impl Index {
         let is_rewritten = |listened: &str| {
             let overlaps = |other: &String| names::covers(other, listened) || names::covers(listened, other);
             names::built_in().any(|name| names::is_awaited(name) && names::covers(listened, name))
-                && rules.iter().any(|rule| rule.changes_things() && rule.events.iter().any(overlaps))
+                && rules.iter().any(|rule| rule.changes_payload() && rule.events.iter().any(overlaps))
         };
         let select = |mut selection: Selection, positions: &[usize]| {
             positions.iter().for_each(|position| selection.absorb(&rules[*position].selection));
@@ -130,11 +130,5 @@ impl Index {
         positions.sort_unstable();
         positions.dedup();
         positions.into_iter().map(|position| &rules[position]).collect()
-    }
-}
-
-impl Rule {
-    pub fn hears(&self, event: &str) -> bool {
-        self.events.iter().any(|listened| names::covers(listened, event))
     }
 }

@@ -170,7 +170,7 @@ impl Ledger {
         let is_same = (is_chat || is_for_flow || settled(&then.outcome) == settled(outcome))
             && then.rules.iter().eq(matched.iter());
         // The history has a gate's event as the gate left it, and has nothing of what a script or a `consult` fetched.
-        let was_changed = |id: &String| engine.rules.rule(id).is_some_and(Rule::changes_things);
+        let was_changed = |id: &String| engine.rules.rule(id).is_some_and(Rule::changes_payload);
         let is_unknown = names::is_awaited(&then.name) && then.rules.iter().any(was_changed)
             || !now.script_log.notes.is_empty()
             || !now.script_log.refused.is_empty()

@@ -95,12 +95,12 @@ pub struct Step {
     pub reads_event: bool,
     /// Whether a value chooses its channel or its `to`.
     pub picks_recipient: bool,
-    pub in_flow: StepTerms,
+    pub in_flow: FlowSettings,
 }
 
 /// What only a step of a flow has.
 #[derive(Default)]
-pub struct StepTerms {
+pub struct FlowSettings {
     pub id: Option<String>,
     /// What a flow finds it by after a reload.
     pub key: String,
@@ -140,7 +140,7 @@ impl Compiler<'_> {
             action: action.value.compile(self, events, &action.span)?,
             reads_event: self.reads_event,
             picks_recipient: self.picks_recipient,
-            in_flow: StepTerms::default(),
+            in_flow: FlowSettings::default(),
         })
     }
 }

@@ -36,7 +36,7 @@ impl Compiler<'_> {
 }
 
 /// A payload that is nested deeper than a body may be could be stored, but never read back.
-pub(super) fn readable(payload: Value) -> Result<Value, Fault> {
+pub(super) fn check_depth(payload: Value) -> Result<Value, Fault> {
     fn depth(value: &Value) -> usize {
         match value {
             Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),

@@ -225,7 +225,7 @@ impl ActionTemplate {
         Ok(match self {
             Self::Job(job) => Effect::Queue(job.job(renderer)?),
             Self::Agent(run) => Effect::Queue(run.job(renderer)?),
-            Self::Emit(name, Some(payload)) => Effect::Emit(name.clone(), emit::readable(renderer.value(payload)?)?),
+            Self::Emit(name, Some(payload)) => Effect::Emit(name.clone(), emit::check_depth(renderer.value(payload)?)?),
             Self::Emit(name, None) => Effect::Emit(name.clone(), Value::clone(renderer.scope.payload)),
             Self::Respond(response) => response.render(renderer)?,
             Self::Script(call) => Effect::Queue(Action::Js(call.clone())),

@@ -12,7 +12,7 @@ use crate::pattern;
 use crate::rule::Flow;
 use crate::rule::actions::{ActionSpec, ActionTemplate};
 use crate::rule::spec::{OnError, SingletonSpec};
-use crate::rule::step::{Step, StepSpec, StepTerms};
+use crate::rule::step::{FlowSettings, Step, StepSpec};
 use crate::rule::storm::Storm;
 use crate::rule::target::Target;
 
@@ -73,7 +73,7 @@ impl Compiler<'_> {
             let is_retried = !matches!(step.name, "exec" | "js") || step.action.is_repeatable_program();
             let usual =
                 Pacing { attempts: pacing.attempts.or((is_quick && is_retried).then_some(QUICK_ATTEMPTS)), ..pacing };
-            let in_flow = StepTerms {
+            let in_flow = FlowSettings {
                 key: id.clone().unwrap_or(format!("{digest} {nth}/{of}")),
                 id,
                 is_tolerant,

@@ -88,7 +88,8 @@ pub struct Unit {
     entries: Vec<Spanned<RuleEntry>>,
 }
 
-struct Gathering<'a> {
+/// Collects what the rule files, the mappings and the presets declare.
+struct Collector<'a> {
     sources: &'a Sources,
     variables: Variables<'a>,
     problems: &'a mut Problems,
@@ -103,7 +104,7 @@ struct Gathering<'a> {
 pub fn compile(sources: &Sources, mut policy: Policy, variables: Variables, problems: &mut Problems) -> Compiled {
     let (units, uses, endpoints, event_sources, channels) = Default::default();
     let mut all =
-        Gathering { sources, variables, problems, units, uses, endpoints, event_sources, channels, settings: None };
+        Collector { sources, variables, problems, units, uses, endpoints, event_sources, channels, settings: None };
     let mut tests = Vec::new();
     for (position, source) in sources.files.iter().enumerate() {
         tests.extend(all.file(source, String::new(), None).into_iter().map(|test| (position, test)));
@@ -174,7 +175,7 @@ fn expand(text: &str, variables: Variables) -> String {
     Text::with_references(text).filled(variables).to_string()
 }
 
-impl Gathering<'_> {
+impl Collector<'_> {
     fn file(&mut self, source: &RuleSource, prefix: String, hook: Option<&HookSource>) -> Vec<Spanned<TestSpec>> {
         let Some(written) = document::parse(&source.file, self.problems) else { return Vec::new() };
         if matches!(written.kind(), Kind::List(_)) {

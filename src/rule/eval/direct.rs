@@ -14,7 +14,7 @@ pub fn plan(event: &Event, policy: &Policy) -> Option<Plan> {
     let fields = || Fields(event.payload.tree());
     let path = if event.name == names::REQUEST { "command" } else { event.path()? };
     let action = match path {
-        _ if event.name == names::REQUEST => commanded(&fields(), &event.lineage, policy),
+        _ if event.name == names::REQUEST => from_command_line(&fields(), &event.lineage, policy),
         "wake" => wake(&fields(), policy),
         "agent" => agent(&fields(), policy),
         _ => return None,
@@ -79,7 +79,7 @@ fn with_account(channel: String, account: Option<String>) -> String {
     }
 }
 
-fn commanded(fields: &Fields, lineage: &Lineage, policy: &Policy) -> Result<Action, String> {
+fn from_command_line(fields: &Fields, lineage: &Lineage, policy: &Policy) -> Result<Action, String> {
     let Lineage { provenance, rules, merged, .. } = lineage;
     // A gate's script runs at the end of a chain too.
     if let Some((asker, earlier)) = rules.split_last()

@@ -89,7 +89,7 @@ pub fn check(exec: &Exec) -> Result<(), String> {
         pattern!(r"(?i)stdin\b|^-x$|\bformat (csv|json|tsv)").is_match(&with_plain_values(argument).to_string())
     });
     if takes_statements && !input_is_data && exec.stdin.as_ref().is_some_and(Text::has_values) {
-        return Err(format!("`{name}` would run `stdin` as statements: {}", way_out(&name)));
+        return Err(format!("`{name}` would run `stdin` as statements: {}", advice(&name)));
     }
     exec.env.iter().try_for_each(|(_, value)| check_written_paths(value))
 }
@@ -315,7 +315,7 @@ fn check_code(name: &str, argument: &Argument, all: &[Text]) -> Result<(), Strin
         "tar" | "rsync" => ["-e", "--rsh", "--rsync-path", "--to-command", "--transform"].contains(&option.as_str()),
         _ => false,
     };
-    if is_code { Err(format!("a value cannot be part of what `{name}` runs: {}", way_out(name))) } else { Ok(()) }
+    if is_code { Err(format!("a value cannot be part of what `{name}` runs: {}", advice(name))) } else { Ok(()) }
 }
 
 /// A filter's first operand.
@@ -333,7 +333,7 @@ fn script_position(arguments: &[Text]) -> Option<usize> {
     }
 }
 
-fn way_out(name: &str) -> &'static str {
+fn advice(name: &str) -> &'static str {
     match name {
         "psql" => "write `-v name={{value}}`, and `:'name'` in a fixed `stdin`",
         "sqlite3" => "pass it in `stdin`, and read it with `readfile('/dev/stdin')`",

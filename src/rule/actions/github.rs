@@ -97,13 +97,14 @@ enum Operation {
 impl Compiler<'_> {
     pub(super) fn github(&mut self, spec: GithubSpec, span: &Span) -> Option<GithubTemplate> {
         let max_bytes = spec.max_bytes.map(|size| size.0);
-        let fault = match () {
-            () if spec.key.is_some() && spec.comment.is_none() => Err("`key` stands only beside `comment`"),
-            () if max_bytes.is_some() && spec.get.is_none() => Err("`maxBytes` stands only beside `get`"),
-            () if max_bytes.is_some_and(|size| !(MIN_BYTES..=MAX_RESULT_BYTES as u64).contains(&size)) => {
-                Err("`maxBytes` is from 2KiB to 1MiB")
-            }
-            () => Ok(()),
+        let fault = if spec.key.is_some() && spec.comment.is_none() {
+            Err("`key` stands only beside `comment`")
+        } else if max_bytes.is_some() && spec.get.is_none() {
+            Err("`maxBytes` stands only beside `get`")
+        } else if max_bytes.is_some_and(|size| !(MIN_BYTES..=MAX_RESULT_BYTES as u64).contains(&size)) {
+            Err("`maxBytes` is from 2KiB to 1MiB")
+        } else {
+            Ok(())
         };
         self.problems.keep_at(span, "bad-value", fault);
         let operation = match (spec.comment, spec.label, spec.unlabel, spec.close, spec.get, spec.api) {

@@ -62,7 +62,9 @@ impl Compiler<'_> {
         self.refuse_if_joined("mail", "put it in a rule of its own, and `emit` what is to be joined", span);
         let labels = spec.label.iter().flat_map(Node::one_or_many).filter_map(|it| Some((it.as_text()?, &it.span)));
         for (name, span) in labels.chain(spec.folder.iter().map(|it| (it.as_str(), &it.span))) {
-            self.check(if name.contains("{{") { Ok(()) } else { check_name(name) }, "bad-value", span);
+            if !name.contains("{{") {
+                self.check(check_name(name), "bad-value", span);
+            }
         }
         let (labels, folder) = (spec.label.map(|names| self.names(&names)), self.optional_word(&spec.folder));
         MailTemplate { labels, folder, read: spec.read, draft: self.optional(&spec.draft) }

@@ -140,11 +140,9 @@ impl Compiler<'_> {
         match spec {
             TextOr::Text(delay) => {
                 let template = self.word(&delay)?;
-                self.check(
-                    if template.is_fixed() { parse_period(&template.source).map(drop) } else { Ok(()) },
-                    "bad-value",
-                    &delay.span,
-                );
+                if template.is_fixed() {
+                    self.check(parse_period(&template.source), "bad-value", &delay.span);
+                }
                 Some(WaitTemplate::Delay(template))
             }
             TextOr::Keys(WaitSpec { until: Some(until), event: None, timeout: None }) => {

@@ -50,10 +50,9 @@ impl Compiler<'_> {
             let compiled = self.step(&keys.when, action, events);
             // Once a step has read them all, the later ones go by its result.
             has_read_batch |= self.reads_batch;
-            compiled
-                .iter()
-                .filter(|_| !has_read_batch)
-                .for_each(|step| self.check_batch_is_read(storm, step, &span, None));
+            if !has_read_batch && let Some(step) = &compiled {
+                self.check_batch_is_read(storm, step, &span, None);
+            }
             let shape = compiled.as_ref().map_or(ResultShape::Any, |step| self.shape_of(&step.action));
             if let Some(id) = &keys.id {
                 self.name_step(id, shape);
@@ -87,9 +86,9 @@ impl Compiler<'_> {
             steps.push(Step { in_flow, ..step });
         }
         let read = self.earlier.take().unwrap_or_default().read;
-        steps
-            .iter_mut()
-            .for_each(|step| step.in_flow.is_read = step.in_flow.id.as_ref().is_some_and(|id| read.contains(id)));
+        for step in &mut steps {
+            step.in_flow.is_read = step.in_flow.id.as_ref().is_some_and(|id| read.contains(id));
+        }
         steps
     }
 

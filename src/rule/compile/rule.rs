@@ -196,8 +196,12 @@ impl Compiler<'_> {
                 (self.steps(steps, &events, pacing, &storm), Some(self.flow(spec.cancel_on, spec.singleton)))
             }
             None => {
-                spec.cancel_on.iter().for_each(|written| self.refuse_outside_flow("cancelOn", &written.span));
-                spec.singleton.iter().for_each(|written| self.refuse_outside_flow("singleton", &written.span));
+                if let Some(written) = &spec.cancel_on {
+                    self.refuse_outside_flow("cancelOn", &written.span);
+                }
+                if let Some(written) = &spec.singleton {
+                    self.refuse_outside_flow("singleton", &written.span);
+                }
                 (spec.actions.0.into_iter().filter_map(|action| self.action(action, &events, &storm)).collect(), None)
             }
         };

@@ -128,7 +128,9 @@ type Stepped = Result<Option<FlowState>, String>;
 impl Run<'_> {
     fn go(&mut self) -> Result<FlowState, String> {
         let (rule, at) = (self.rule, self.at);
-        rule.broken.iter().try_for_each(|why| Err(format!("its rule cannot run: {why}")))?;
+        if let Some(why) = &rule.broken {
+            return Err(format!("its rule cannot run: {why}"));
+        }
         if let Some(flow) = rule.flow.as_ref().filter(|_| at.has_stale_keys) {
             self.turn.cancel_keys =
                 Some(self.render(|renderer| flow.cancel_keys(renderer)).map_err(|why| format!("`cancelOn`: {why}"))?);

@@ -1,6 +1,6 @@
 //! Warnings that need the whole rule set: what can never run.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 
@@ -91,8 +91,9 @@ fn shadowed_rules(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSp
     let has_own_secret = |path: &str| {
         endpoints.get(path).and_then(|endpoint| endpoint.verify.as_ref()).is_some_and(|verify| verify.secret.is_some())
     };
+    // The rules that have been reported for hiding a preset's.
+    let mut reported = HashSet::new();
     // Earlier rules that own what they match, by path; `None` holds those for any path.
-    let mut silencers = std::collections::HashSet::new();
     let mut owners: HashMap<Option<&str>, Vec<&Rule>> = HashMap::new();
     for rule in set.rules().iter().filter(|rule| rule.is_enabled && rule.hears(names::WEBHOOK) && rule.broken.is_none())
     {
@@ -115,7 +116,7 @@ fn shadowed_rules(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSp
                 && first.matcher.0.iter().all(|test| matches!(test, Test::Path(_) | Test::Event(_)))
         };
         if let Some(first) =
-            shadow.filter(takes_all).filter(|first| rule.span.file.folder.is_none() && silencers.insert(&first.id))
+            shadow.filter(takes_all).filter(|first| rule.span.file.folder.is_none() && reported.insert(&first.id))
         {
             let message =
                 format!("`{}` takes every request, so the preset's `{}` and its like never run", first.id, rule.id);

@@ -93,7 +93,7 @@ pub struct Step {
     pub action: ActionTemplate,
     /// Whether its action holds text of the event.
     pub reads_event: bool,
-    /// Whether a value chooses its channel or its `to`.
+    /// Whether a value chooses its channel, its `to` or its `thread`.
     pub picks_recipient: bool,
     pub in_flow: FlowSettings,
 }

@@ -1,4 +1,4 @@
-//! A rule's `batch`, `limit` and `during`.
+//! A rule's `batch`, `limit`, `during`, `threshold` and `absent`.
 
 use super::render::Renderer;
 use crate::event::plan::Fault;

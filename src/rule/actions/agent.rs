@@ -332,7 +332,6 @@ impl JobTemplate for AgentTemplate {
             model: renderer.word(&self.model)?,
             thinking: renderer.word(&self.thinking)?.and_then(|level| level.parse().ok()),
             fallback: self.fallback(renderer)?,
-
             channel: Some(renderer.word(&self.channel)?.unwrap_or_else(|| LAST.into())),
             to: renderer.optional(&self.to)?,
             ..self.fixed.clone()

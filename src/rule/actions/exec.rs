@@ -124,6 +124,7 @@ impl JobTemplate for ExecTemplate {
     fn is_repeatable_program(&self) -> bool {
         self.repeatable
     }
+
     fn job(&self, renderer: &mut Renderer) -> Result<Action, Fault> {
         self.render(renderer).map(Action::Exec)
     }

@@ -16,7 +16,7 @@ use crate::rule::eval::direct::Fields;
 use crate::rule::render::Renderer;
 use crate::rule::spec::{Name, TextOrNumber};
 use crate::rule::target::{Chat, Target};
-use crate::rule::transform::{self};
+use crate::rule::transform;
 
 /// A chat message.
 #[derive(Deserialize, JsonSchema)]

@@ -15,8 +15,7 @@ use crate::lang::template::{Dialect, Template};
 use crate::lang::{FieldPath, functions};
 use crate::rule::actions::ActionTemplate;
 use crate::rule::matcher::Test;
-use crate::rule::spec::RetrySpec;
-use crate::rule::spec::{MappingSpec, Name, RuleEntry, RuleSpec, ScriptSpec};
+use crate::rule::spec::{MappingSpec, Name, RetrySpec, RuleEntry, RuleSpec, ScriptSpec};
 use crate::rule::{Dedupe, ForEach, Policy, Rule, WithoutList, normal_path};
 
 const DEFAULT_DEDUPE_WINDOW: Duration = Duration::from_secs(24 * 3600);

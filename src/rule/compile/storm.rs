@@ -1,4 +1,4 @@
-//! Compiles `batch`, `limit`, `during` and `schedule`.
+//! Compiles `batch`, `limit`, `during`, `threshold`, `absent` and `schedule`.
 
 use std::time::Duration;
 
@@ -8,11 +8,9 @@ use crate::document::Spanned;
 use crate::event::storm::{Batching, Limit, Threshold};
 use crate::lang::clock::Clock;
 use crate::lang::template::Template;
-use crate::rule::spec::{AbsentSpec, ThresholdSpec};
-use crate::rule::spec::{BatchSpec, LimitSpec, Name};
+use crate::rule::spec::{AbsentSpec, BatchSpec, LimitSpec, Name, ThresholdSpec};
 use crate::rule::step::Step;
-use crate::rule::storm::Absent;
-use crate::rule::storm::Storm;
+use crate::rule::storm::{Absent, Storm};
 
 const DEFAULT_MAX: u32 = 1000;
 /// The events of a threshold are rendered together, in memory.

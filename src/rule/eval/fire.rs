@@ -253,7 +253,6 @@ impl Evaluation<'_> {
     fn effects(
         &self,
         rule: &Rule,
-
         renderer: &mut Renderer,
         skipped: &mut IndexSet<String>,
     ) -> Result<Vec<(StepPart, Effect)>, Fault> {

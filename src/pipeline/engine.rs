@@ -46,7 +46,7 @@ pub struct Engine<'a> {
     pub store: &'a Store,
     pub mode: Mode<'a>,
     /// In a dry run, what the steps of flows give.
-    pub pretence: Option<&'a super::Pretence<'a>>,
+    pub stubs: Option<&'a super::Stubs<'a>>,
     /// In a backtest, what the recorded runs have used.
     pub forecast: Option<&'a super::Forecast>,
 }
@@ -86,7 +86,7 @@ impl Processed {
 
 impl<'a> Engine<'a> {
     pub fn new(snapshot: &'a Snapshot, store: &'a Store, mode: Mode<'a>) -> Self {
-        Self { snapshot, rules: &snapshot.rules, store, mode, pretence: None, forecast: None }
+        Self { snapshot, rules: &snapshot.rules, store, mode, stubs: None, forecast: None }
     }
 
     /// For every event but a gate's, which needs a consultant.

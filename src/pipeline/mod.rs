@@ -10,9 +10,9 @@ mod forecast;
 pub mod hook_view;
 pub mod items;
 mod keys;
-mod pretence;
 mod response;
 pub mod scripts;
+mod stubs;
 mod timers;
 mod watches;
 
@@ -26,8 +26,8 @@ use crate::store::Store;
 pub use engine::{Engine, Mode, Processed, Submission, off_the_runtime_if};
 pub use forecast::Forecast;
 
-pub use pretence::{OutcomeSource, PendingStep, Pretence, StepOutcome};
 pub use response::{Body, WebhookResponse};
+pub use stubs::{OutcomeSource, PendingStep, StepOutcome, Stubs};
 pub use timers::ReleasedGroup;
 
 /// What the jobs of a chat message have in place of a rule.

@@ -189,7 +189,7 @@ impl<'a> Engine<'a> {
         };
         loop {
             // A test is not upset by the schedules of the user's other files.
-            let file = self.pretence.and_then(|pretence| pretence.file.as_ref());
+            let file = self.stubs.and_then(|stubs| stubs.file.as_ref());
             let is_own = |rule: &crate::rule::Rule| {
                 file.is_none_or(|file| rule.span.file.folder.is_none() || rule.span.file.name == *file)
             };

@@ -11,7 +11,7 @@ use crate::store::{self, StoreError, Watch, WatchTerms};
 
 impl Engine<'_> {
     pub fn watch_terms(self) -> Vec<WatchTerms> {
-        let file = self.pretence.and_then(|pretence| pretence.file.as_ref());
+        let file = self.stubs.and_then(|stubs| stubs.file.as_ref());
         let is_on = |rule: &&crate::rule::Rule| rule.is_enabled && file.is_none_or(|file| rule.span.file.name == *file);
         let watching = self.rules.rules().iter().filter(is_on).filter_map(|rule| Some((rule, rule.absent.as_ref()?)));
         watching

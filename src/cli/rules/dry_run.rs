@@ -15,7 +15,7 @@ use crate::event::Event;
 use crate::explain::Report;
 use crate::explain::sample::{self, Sample, Trigger};
 use crate::inbound::Verifier;
-use crate::pipeline::{Engine, Mode, Pretence};
+use crate::pipeline::{Engine, Mode, Stubs};
 use crate::rule::spec::{EventSpec, Method};
 use crate::store::Store;
 
@@ -78,7 +78,7 @@ impl Arguments {
         self.live.then(|| Live::new(self.is_suite()))
     }
 
-    fn pretence<'a>(&self, snapshot: &Snapshot) -> anyhow::Result<Pretence<'a>> {
+    fn stubs<'a>(&self, snapshot: &Snapshot) -> anyhow::Result<Stubs<'a>> {
         let read = |given: &String| {
             let (id, value) = given.split_once('=').ok_or_else(|| anyhow!("write --result ID=JSON"))?;
             let bytes = value
@@ -88,7 +88,7 @@ impl Arguments {
             anyhow::Ok((id.to_owned(), serde_json::from_str(&text).unwrap_or_else(|_| text.into())))
         };
         let results = self.results.iter().map(read).collect::<Result<_, _>>()?;
-        Pretence::new(results, Default::default(), &snapshot.rules).map_err(anyhow::Error::msg)
+        Stubs::new(results, Default::default(), &snapshot.rules).map_err(anyhow::Error::msg)
     }
 
     pub fn sample(&self) -> anyhow::Result<Sample> {
@@ -109,9 +109,9 @@ pub async fn run(snapshot: &Snapshot, arguments: &Arguments, sample: Sample) -> 
             });
             let notes = obstacles(snapshot, &event);
             let (store, live) = (Store::in_memory()?, arguments.live());
-            let mut pretence = arguments.pretence(snapshot)?;
-            pretence.source = live.as_ref().map(|live| live as _);
-            let engine = Engine { pretence: Some(&pretence), ..Engine::new(snapshot, &store, Mode::DryRun) };
+            let mut stubs = arguments.stubs(snapshot)?;
+            stubs.source = live.as_ref().map(|live| live as _);
+            let engine = Engine { stubs: Some(&stubs), ..Engine::new(snapshot, &store, Mode::DryRun) };
             let mut report = crate::explain::dry_run(engine, event).await?;
             report.notes.extend(notes.into_iter().chain(live.as_ref().map(|live| live.tally.lock().to_string())));
             (title, report)

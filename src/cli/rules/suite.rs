@@ -21,7 +21,7 @@ use crate::event::names;
 use crate::explain::Report;
 use crate::explain::sample::{self, Sample, Trigger};
 use crate::inbound::body::{self, Kind, Label};
-use crate::pipeline::{Engine, Mode, Pretence};
+use crate::pipeline::{Engine, Mode, Stubs};
 use crate::rule::RuleSet;
 use crate::rule::compile::compile;
 use crate::rule::spec::{Expectation, Method, TestSpec};
@@ -129,11 +129,11 @@ async fn run_one(snapshot: &Snapshot, file: usize, test: &TestSpec, live: Option
     );
 
     let (store, mut outcome, mut time) = (Store::in_memory()?, Outcome::default(), start);
-    let mut pretence = pretence(test, rules)?;
-    pretence.source = live.map(|live| live as _);
+    let mut stubs = stubs(test, rules)?;
+    stubs.source = live.map(|live| live as _);
     let own_file = &snapshot.sources.0.files[file].file.name;
-    pretence.file = rules.rules().iter().any(|rule| rule.span.file.name == *own_file).then(|| own_file.clone());
-    let engine = Engine { rules, pretence: Some(&pretence), ..Engine::new(snapshot, &store, Mode::DryRun) };
+    stubs.file = rules.rules().iter().any(|rule| rule.span.file.name == *own_file).then(|| own_file.clone());
+    let engine = Engine { rules, stubs: Some(&stubs), ..Engine::new(snapshot, &store, Mode::DryRun) };
     for (key, value) in test.state.iter().flatten() {
         let change = MemoryChange { key: key.clone(), kind: MemoryChangeKind::Set(value.to_json()), lifetime: None };
         store.change_memory(change, Provenance::OWNER, start).await?.map_err(anyhow::Error::msg)?;
@@ -230,7 +230,7 @@ async fn compare(
     Ok(differences)
 }
 
-fn pretence<'a>(test: &TestSpec, rules: &RuleSet) -> anyhow::Result<Pretence<'a>> {
+fn stubs<'a>(test: &TestSpec, rules: &RuleSet) -> anyhow::Result<Stubs<'a>> {
     let given = |part: &Option<IndexMap<String, Node>>| {
         IndexMap::from_iter(part.iter().flatten().map(|(id, it)| (id.clone(), it.to_json())))
     };
@@ -240,7 +240,7 @@ fn pretence<'a>(test: &TestSpec, rules: &RuleSet) -> anyhow::Result<Pretence<'a>
         .flat_map(|all| all.iter())
         .any(|it| it.results.is_some() || it.errors.is_some() || it.state.is_some());
     ensure!(!is_in_events, "`results`, `errors` and `state` are the whole test's, so they cannot stand in `events`");
-    Pretence::new(given(&test.results), given(&test.errors), rules).map_err(anyhow::Error::msg)
+    Stubs::new(given(&test.results), given(&test.errors), rules).map_err(anyhow::Error::msg)
 }
 
 fn with_options(snapshot: &Snapshot, file: usize, with: &Node) -> anyhow::Result<RuleSet> {

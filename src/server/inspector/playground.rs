@@ -81,18 +81,15 @@ pub async fn run(State(server): Shared, Json(trial): Json<Trial>) -> ApiResult {
     });
     let event = problems.keep(event.map_err(|error| Diagnostic::error("payload", error.to_string())));
     let results = json!(trial.results);
-    let pretence = crate::pipeline::Pretence::new(trial.results, IndexMap::new(), &compiled.rules);
-    let pretence = problems.keep(pretence.map_err(|why| Diagnostic::error("payload", why)));
+    let stubs = crate::pipeline::Stubs::new(trial.results, IndexMap::new(), &compiled.rules);
+    let stubs = problems.keep(stubs.map_err(|why| Diagnostic::error("payload", why)));
     let (mut report, mut test) = (None, None);
     if let Some(event) = event
         && !problems.has(Severity::Error)
     {
         let store = Store::in_memory()?;
-        let engine = Engine {
-            rules: &compiled.rules,
-            pretence: pretence.as_ref(),
-            ..Engine::new(&snapshot, &store, Mode::DryRun)
-        };
+        let engine =
+            Engine { rules: &compiled.rules, stubs: stubs.as_ref(), ..Engine::new(&snapshot, &store, Mode::DryRun) };
         let report = report.insert(crate::explain::dry_run(engine, event.clone()).await?);
         test = as_test::of_dry_run(&event, &compiled.rules, results, report);
     }

@@ -18,7 +18,7 @@ use crate::event::names;
 use crate::event::usage::money;
 use crate::lang::clock::moment;
 use crate::lang::value::count;
-use crate::pipeline::{Engine, Forecast, Mode, Pretence};
+use crate::pipeline::{Engine, Forecast, Mode, Stubs};
 use crate::store::{JobFilter, REDELIVERY, Remembered, Retention, Store};
 
 /// How many events pass between two clean-ups of the scratch store.
@@ -45,13 +45,10 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
     let in_force = snapshot.settings.store.is_none().then(load);
     let (history, scratch) = (crate::cli::open_store(in_force.as_ref().unwrap_or(snapshot)).await?, Store::scratch()?);
     let recordings = super::recorded::Recordings(&history);
-    let pretence = Pretence::of(&recordings);
+    let stubs = Stubs::of(&recordings);
     let forecast = Forecast::default();
-    let engine = Engine {
-        pretence: Some(&pretence),
-        forecast: Some(&forecast),
-        ..Engine::new(snapshot, &scratch, Mode::Backtest)
-    };
+    let engine =
+        Engine { stubs: Some(&stubs), forecast: Some(&forecast), ..Engine::new(snapshot, &scratch, Mode::Backtest) };
     // No event tells of a `state set`, so the owner's values come in at the time of their last change, newest first here.
     let mut owners = history.memory(String::new(), Timestamp::now()).await?;
     owners.retain(|it| !it.provenance.is_external());

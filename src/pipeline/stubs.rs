@@ -40,7 +40,7 @@ pub trait OutcomeSource: Sync {
 
 /// The results and the errors that a test or a dry run gives, by step id.
 #[derive(Default)]
-pub struct Pretence<'a> {
+pub struct Stubs<'a> {
     results: IndexMap<String, Value>,
     errors: IndexMap<String, StepError>,
     /// With one, only this file's rules notice a silence, so that they cannot upset another file's long test.
@@ -48,10 +48,11 @@ pub struct Pretence<'a> {
     pub source: Option<&'a dyn OutcomeSource>,
 }
 
-impl<'a> Pretence<'a> {
+impl<'a> Stubs<'a> {
     pub fn of(source: &'a dyn OutcomeSource) -> Self {
         Self { source: Some(source), ..Self::default() }
     }
+
     /// An error is a message, or `{ message, status }`.
     pub fn new(
         results: IndexMap<String, Value>,
@@ -84,14 +85,14 @@ impl Engine<'_> {
         Ok(Some(Box::pin(self.prepare(event.into())).await?.0))
     }
 
-    /// Ends the job that a turn has queued, as the pretence says. What is wrong with that becomes a fault of the turn.
+    /// Ends the job that a turn has queued, as the stubs say. What is wrong with that becomes a fault of the turn.
     pub(super) async fn pretend(self, flow: &str, turn: &mut Processed, now: Timestamp) -> store::Result<()> {
         let waiting =
             turn.plan.turn.as_ref().filter(|turn| turn.has_new_job).and_then(|turn| turn.progress.steps.last());
         let Some((step, own)) = waiting.zip(turn.plan.firings.first()) else { return Ok(()) };
         let Some((job, action)) = step.job.zip(own.actions.last()) else { return Ok(()) };
-        let (id, nothing) = (step.id.as_deref().unwrap_or_default(), Pretence::default());
-        let Pretence { results, errors, source, .. } = self.pretence.unwrap_or(&nothing);
+        let (id, nothing) = (step.id.as_deref().unwrap_or_default(), Stubs::default());
+        let Stubs { results, errors, source, .. } = self.stubs.unwrap_or(&nothing);
         if let Action::Send(message) = action
             && let Some(gated) = self.pass_gates(message.sending(now, &own.lineage)).await?
             && let Some(denial) = gated.plan.decision.and_then(|decision| decision.denial)

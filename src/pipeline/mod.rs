@@ -12,6 +12,7 @@ pub mod items;
 mod keys;
 mod response;
 pub mod scripts;
+mod simulated_clock;
 mod stubs;
 mod timers;
 mod watches;

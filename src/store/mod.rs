@@ -19,6 +19,7 @@ mod sources;
 mod sql;
 mod storm;
 mod troubles;
+mod watches;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -45,6 +46,7 @@ pub use slots::{Capacity, Party};
 pub use sources::*;
 pub use storm::*;
 pub use troubles::*;
+pub use watches::*;
 
 /// A worker that stops renewing loses its job after this long.
 pub const LEASE: Duration = Duration::from_secs(20);

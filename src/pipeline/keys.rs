@@ -43,14 +43,14 @@ fn of_rule(root: &Event, firing: &Firing) -> Option<DedupeKey> {
 
 /// The keys above one place in a plan. An `Idempotency-Key` is not among them, and so is never freed.
 #[derive(Clone, Default)]
-pub struct Above {
-    /// Each key with its lifetime, and a digest of the way from it to here.
+pub struct KeyScope {
+    /// Each key with its lifetime, and a digest of the path from it to here.
     keys: Vec<(KeyDigest, Duration, KeyDigest)>,
     /// Those of the held events that this place stands for.
     inherited: Vec<Claim>,
 }
 
-impl Above {
+impl KeyScope {
     fn with(mut self, key: Option<&DedupeKey>) -> Self {
         let start = |key: &DedupeKey| {
             DedupeKey::digest(&[&hex::encode(key.key), &key.value.map(hex::encode).unwrap_or_default()])
@@ -60,15 +60,15 @@ impl Above {
     }
 
     fn below(mut self, name: &str, number: Option<usize>) -> Self {
-        for (.., way) in &mut self.keys {
-            *way = DedupeKey::digest(&[&hex::encode(*way), name, &format!("{number:?}")]);
+        for (.., path) in &mut self.keys {
+            *path = DedupeKey::digest(&[&hex::encode(*path), name, &format!("{number:?}")]);
         }
         self
     }
 
     pub fn claims(&self) -> Vec<Claim> {
-        let claim = |(key, lifetime, way): &(_, Duration, _)| Claim {
-            marker: hex::encode(way),
+        let claim = |(key, lifetime, path): &(_, Duration, _)| Claim {
+            marker: hex::encode(path),
             seconds: lifetime.as_secs(),
             is_one_of_many: false,
             under: Some(*key),
@@ -80,15 +80,15 @@ impl Above {
 /// The keys above each firing of a plan.
 pub struct Claims<'a> {
     plan: &'a Plan,
-    root: Above,
+    root: KeyScope,
     /// For a group that fires, its events. Its first firing is theirs.
     members: &'a [StoredMember],
-    firings: Vec<Above>,
+    firings: Vec<KeyScope>,
 }
 
 impl<'a> Claims<'a> {
     pub fn new(root: &Event, plan: &'a Plan, delivery: Option<&DedupeKey>, members: &'a [StoredMember]) -> Self {
-        let mut claims = Self { plan, root: Above::default().with(delivery), members, firings: Vec::new() };
+        let mut claims = Self { plan, root: KeyScope::default().with(delivery), members, firings: Vec::new() };
         for (position, firing) in plan.firings.iter().enumerate() {
             let above = claims.of_rule(firing.emitted, &firing.rule, firing.item.as_ref().map(|item| item.index));
             let own = of_rule(root, firing).filter(|_| position > 0 || members.is_empty());
@@ -98,17 +98,17 @@ impl<'a> Claims<'a> {
     }
 
     /// Without the rule's own key. It also serves a rule that erred, and so has no firing.
-    pub fn of_rule(&self, emitted: Option<usize>, rule: &str, item: Option<usize>) -> Above {
+    pub fn of_rule(&self, emitted: Option<usize>, rule: &str, item: Option<usize>) -> KeyScope {
         let emitted = emitted.map(|position| &self.plan.emitted[position]);
         let of_event = emitted.map(|made| made.by.map(|by| self.of_step(by, &made.part)).unwrap_or_default());
         of_event.unwrap_or_else(|| self.root.clone()).below(rule, item)
     }
 
-    pub fn of_firing(&self, firing: usize) -> &Above {
+    pub fn of_firing(&self, firing: usize) -> &KeyScope {
         &self.firings[firing]
     }
 
-    pub fn of_step(&self, firing: usize, part: &StepPart) -> Above {
+    pub fn of_step(&self, firing: usize, part: &StepPart) -> KeyScope {
         let mut above = self.firings[firing].clone().below("step", Some(part.step));
         let members = self.members.get(part.members.clone()).filter(|_| firing == 0).unwrap_or_default();
         let inherited = members.iter().flat_map(|member| member.spec.claims_for(part.step));

@@ -85,7 +85,7 @@ pub enum StoreError {
 
 impl StoreError {
     /// Whether it is one record's fault, which no further try will mend.
-    pub fn is_of_record(&self) -> bool {
+    pub fn is_bad_record(&self) -> bool {
         matches!(self, Self::Unreadable(_) | Self::Column(_) | Self::Gone(_))
     }
 }

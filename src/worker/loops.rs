@@ -67,7 +67,7 @@ pub(super) async fn item_fault<T, F: Future<Output = store::Result<T>>>(
     loop {
         tries += 1;
         match caught(work()).await.err() {
-            Some(error) if !error.is_of_record() && tries < TRIES => store.try_writing().await?,
+            Some(error) if !error.is_bad_record() && tries < TRIES => store.try_writing().await?,
             fault => return Ok(fault),
         }
     }

@@ -123,7 +123,7 @@ async fn release_groups(pipeline: &Pipeline, rule: &RuleId) -> store::Result<()>
         let release = || Engine::live(&snapshot, store).release(group.clone(), now);
         let Some(fault) = item_fault(store, release).await? else { continue };
         let held = count(group.events, "held event");
-        if fault.is_of_record() {
+        if fault.is_bad_record() {
             let why = format!("{fault}; `openclaw events list --outcome dropped` has them");
             tracing::error!("rule `{rule}` dropped {held}: {why}");
             store.note_trouble(Trouble::new(TroubleKind::Dropped, rule, &why, None), now).await?;

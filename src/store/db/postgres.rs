@@ -88,7 +88,7 @@ impl Server {
             }
         };
         let connected = runtime.block_on(async { tokio::time::timeout(2 * CONNECT_TIMEOUT, connecting).await });
-        let (client, _) = connected.map_err(|_| silence())?.map_err(failure)?;
+        let (client, _) = connected.map_err(|_| no_answer())?.map_err(failure)?;
         let connection = Connection { client, statements: RefCell::default(), is_lost: Flag::new(false), runtime };
         connection.script(SESSION)?;
         Ok(Db::new(Backend::Postgres(Box::new(connection))))
@@ -140,7 +140,7 @@ fn failure(error: tokio_postgres::Error) -> StoreError {
     }
 }
 
-fn silence() -> StoreError {
+fn no_answer() -> StoreError {
     StoreError::Postgres { why: "the server does not answer".into(), is_deadlock: false }
 }
 
@@ -166,7 +166,7 @@ impl Connection {
         };
         self.is_lost
             .update(|was| was || !outcome.as_ref().is_ok_and(|answer| answer.as_ref().err().is_none_or(is_survived)));
-        outcome.map_err(|_| silence())?.map_err(failure)
+        outcome.map_err(|_| no_answer())?.map_err(failure)
     }
 
     pub fn is_lost(&self) -> bool {
@@ -199,7 +199,7 @@ impl Connection {
     }
 
     pub fn script(&self, sql: &str) -> Result<()> {
-        if self.is_lost() { Err(silence()) } else { self.wait(self.client.batch_execute(sql)) }
+        if self.is_lost() { Err(no_answer()) } else { self.wait(self.client.batch_execute(sql)) }
     }
 
     pub fn begin(&self, locks: &LockSet) -> Result<()> {

@@ -50,7 +50,7 @@ pub fn accept(db: &Db, commit: &EventCommit) -> Result<Receipt> {
             firing.dedupe_keys.iter().try_for_each(|key| keys::forget(db, key))?;
         }
     }
-    activity.iter().try_for_each(|activity| stats::count(db, activity, now))?;
+    activity.iter().try_for_each(|activity| stats::note_activity(db, activity, now))?;
     event.faulty_rules.iter().for_each(|rule| stats::add(db, now, rule, "errors", 1));
     // A delivery that did nothing is not remembered, so that it can be sent again once a rule is mended.
     let is_taken = |(firing, receipt): (&FiringRecord, &FiringReceipt)| {

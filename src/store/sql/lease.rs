@@ -11,7 +11,7 @@ use super::{
 use crate::event::{JobId, weight_of};
 use crate::store::{AttemptOutcome, Completion, Cost, Job, LEASE, Lease, LeaseToken, Party, Result, State};
 
-const MAX_SETBACKS: usize = 10;
+const MAX_KEPT_FAILURES: usize = 10;
 
 /// A job as a worker would get it.
 pub struct Candidate {
@@ -132,7 +132,7 @@ pub fn finish(db: &Db, id: JobId, token: LeaseToken, completion: &Completion) ->
         end_wake(db, *wake, outcome, now)?;
     }
     completion.exchange.iter().try_for_each(|exchange| sessions::write(db, exchange, now))?;
-    completion.activity.iter().try_for_each(|activity| stats::count(db, activity, now))?;
+    completion.activity.iter().try_for_each(|activity| stats::note_activity(db, activity, now))?;
     completion.follow_ups.iter().try_for_each(|job| queue::enqueue(db, job, now).map(drop))?;
     completion.events.iter().try_for_each(|event| events::accept(db, event).map(drop))?;
     Ok(true)
@@ -145,7 +145,7 @@ fn account(db: &Db, id: JobId, Completion { time: now, outcome, cost, .. }: &Com
         let mut failures: Vec<Value> =
             first(db, sql, [id], |row| Ok(serde_json::from_str(row.get(0)?).ok()))?.flatten().unwrap_or_default();
         failures.push(serde_json::json!({ "time": now, "why": why }));
-        failures.drain(..failures.len().saturating_sub(MAX_SETBACKS));
+        failures.drain(..failures.len().saturating_sub(MAX_KEPT_FAILURES));
         run(db, "UPDATE jobs SET setbacks = ? WHERE id = ?", params![Value::from(failures).to_string(), id])?;
     }
     let Some(Cost { rule, rule_key, event, usage, has_failed }) = cost else { return Ok(()) };

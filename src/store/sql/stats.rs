@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Db, all, millis, params, run, time};
 use crate::store::{Activity, Counts, Result, Tally};
 
-pub fn count(db: &Db, Activity { owner, is_run, error }: &Activity, now: Timestamp) -> Result<()> {
+pub fn note_activity(db: &Db, Activity { owner, is_run, error }: &Activity, now: Timestamp) -> Result<()> {
     let sql = "INSERT INTO activity VALUES (?, ?, ?, ?) ON CONFLICT (owner) DO UPDATE SET runs = activity.runs + excluded.runs,
         last_run = CASE excluded.runs WHEN 0 THEN activity.last_run ELSE excluded.last_run END,
         last_error = coalesce(excluded.last_error, activity.last_error)";

@@ -165,7 +165,8 @@ impl LockSet {
     pub(super) fn add_turn(&mut self, TurnCommit { commit, turn, .. }: &TurnCommit) {
         commit.iter().for_each(|commit| self.add_commit(commit));
         sql::flow_turns::awaited_key(turn).into_iter().for_each(|key| self.add(key));
-        if turn.cancel_keys.is_some() || sql::flow_turns::leaves_a_job(turn) {
+        // A question that was settled before its message went out has that job cancelled.
+        if turn.cancel_keys.is_some() || turn.unasked.is_some() {
             *self = Self::Everything;
         }
     }

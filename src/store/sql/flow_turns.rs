@@ -17,11 +17,6 @@ pub fn awaited_key(turn: &FlowTurn) -> Option<&String> {
     if let (_, Awaited::Event { key, .. }) = present(turn)? { Some(key) } else { None }
 }
 
-/// Whether a question may have been settled before its message went out, which is then cancelled.
-pub fn leaves_a_job(turn: &FlowTurn) -> bool {
-    turn.unasked.is_some()
-}
-
 pub fn commit(db: &Db, given: &TurnCommit, now: Timestamp) -> Result<Option<Receipt>> {
     let TurnCommit { flow: id, version, turn, listeners, used, commit, freed, trouble } = given;
     if !super::memory::holds(db, commit.as_ref().map_or(&[], |commit| &commit.recalled), now)? {

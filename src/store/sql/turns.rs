@@ -51,11 +51,11 @@ fn unstarted_heartbeat(db: &Db, turn: &Heartbeat) -> Result<Option<JobId>> {
 /// Background turns that are not running step behind the owner's messages, so that one that waits for its model
 /// cannot hold up a command. They keep their own order.
 pub fn let_owner_pass(db: &Db, lane: &str) -> Result<()> {
-    let sql = "SELECT seq FROM jobs WHERE lane = ?1 AND finished IS NULL AND action != 'chat' AND state != 'running'
-               AND EXISTS (SELECT 1 FROM jobs WHERE lane = ?1 AND finished IS NULL AND action = 'chat') ORDER BY seq";
     if !lane.starts_with("agent:") {
         return Ok(());
     }
+    let sql = "SELECT seq FROM jobs WHERE lane = ?1 AND finished IS NULL AND action != 'chat' AND state != 'running'
+               AND EXISTS (SELECT 1 FROM jobs WHERE lane = ?1 AND finished IS NULL AND action = 'chat') ORDER BY seq";
     let waiting: Vec<i64> = all(db, sql, [lane], |row| row.get(0))?;
     let last_place = db.pick("(SELECT max(seq) + 1 FROM jobs)", "DEFAULT");
     let sql = format!(

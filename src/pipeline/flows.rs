@@ -107,9 +107,9 @@ impl Engine<'_> {
         // A job that dies has freed its keys, and is a trouble, already.
         let is_own_death = turn.state == FlowState::Dead && !has_died_by_job(&turn, &jobs);
         let why = turn.error.as_deref().filter(|_| is_own_death).map(|why| format!("flow {}: {why}", flow.id));
-        why.iter()
-            .filter(|_| is_logged)
-            .for_each(|why| tracing::error!("`{}`: {}", flow.rule, why.replace(char::is_control, " ")));
+        if is_logged && let Some(why) = &why {
+            tracing::error!("`{}`: {}", flow.rule, why.replace(char::is_control, " "));
+        }
         let unasked =
             if let News::Unasked(why) = &at.news { Some((TroubleKind::Undelivered, why.clone())) } else { None };
         let trouble = (why.map(|why| (TroubleKind::Flow, why)).or(unasked))

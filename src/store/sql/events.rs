@@ -13,9 +13,8 @@ use crate::event::{Event, EventId, Evidence, JobId, Outcome, Payload};
 use crate::store::events::Details;
 use crate::store::{
     Claim, DedupeKey, EventCommit, EventRecord, FiringReceipt, FiringRecord, KeyDigest, NewJob, Queued, REDELIVERY,
-    Receipt, Result,
+    Receipt, Result, Trouble, TroubleKind,
 };
-use crate::store::{Trouble, TroubleKind};
 
 const KEY_SEEN: &str = "its dedupe or idempotency key has been seen";
 
@@ -58,10 +57,7 @@ pub fn accept(db: &Db, commit: &EventCommit) -> Result<Receipt> {
     };
     let has_work = firings.iter().zip(&receipts).any(is_taken) || !commit.signals.is_empty();
     if seen.is_empty() {
-        commit
-            .signals
-            .iter()
-            .try_for_each(|(event, signal)| signals::send(db, *event, signal, commit.event.weight, now))?;
+        send_signals(db, commit, now)?;
     }
     let key = part.as_ref().and_then(|part| part.key.as_ref()).or(delivery.as_ref());
     if let Some(key) = key.filter(|_| has_work && seen.is_empty()) {
@@ -77,12 +73,16 @@ pub fn follow(db: &Db, commit: &EventCommit, now: Timestamp) -> Result<Receipt> 
     let mut pass = Pass::new(db, commit, now);
     let firings = pass.fire_all(commit, &[])?;
     store_emitted(db, commit, &firings)?;
-    commit
-        .signals
-        .iter()
-        .try_for_each(|(event, signal)| signals::send(db, *event, signal, commit.event.weight, now))?;
+    send_signals(db, commit, now)?;
     pass.note_faults(commit)?;
     Ok(Receipt { firings, ..Receipt::default() })
+}
+
+fn send_signals(db: &Db, commit: &EventCommit, now: Timestamp) -> Result<()> {
+    for (event, signal) in &commit.signals {
+        signals::send(db, *event, signal, commit.event.weight, now)?;
+    }
+    Ok(())
 }
 
 fn happened(by: Option<usize>, receipts: &[FiringReceipt]) -> bool {
@@ -108,6 +108,7 @@ impl<'a> Pass<'a> {
             .map(|(event, signal)| (*event, signal.key.as_str()));
         Self { db, now, remembered: HashSet::new(), cancels: cancels.collect(), room: limits::Room::new() }
     }
+
     /// `seen` holds the delivery's key, if it is a repeat.
     fn fire_all(&mut self, commit: &EventCommit, seen: &[KeyDigest]) -> Result<Vec<FiringReceipt>> {
         let emitter = |firing: &FiringRecord| commit.emitted.get(firing.emitted?)?.1;

@@ -42,6 +42,7 @@ impl JobError {
     pub fn paused(resource: impl Into<String>, why: impl Into<String>) -> Self {
         Self::Paused { resource: resource.into(), why: why.into() }
     }
+
     pub fn retry(why: impl Into<String>) -> Self {
         Self::Retry { why: why.into(), after: None }
     }

@@ -261,6 +261,7 @@ impl Receipt {
         let evidence = Evidence { is_duplicate: self.repeats.is_some(), ..planned };
         self.firings.iter().fold(evidence, |evidence, firing| firing.add_to(evidence))
     }
+
     pub fn dropped(&self) -> u32 {
         self.firings.iter().filter(|firing| firing.is_dropped || firing.is_skipped).count() as u32
     }

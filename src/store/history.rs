@@ -13,7 +13,7 @@ use crate::event::plan::Verdict;
 use crate::event::{Event, EventId};
 
 pub const OUTCOMES: &[&str] = <crate::event::Outcome as strum::VariantNames>::VARIANTS;
-/// No event's outcomes, but filters for how its jobs and flows have ended.
+/// Filters for how an event's jobs and flows have ended. They are not outcomes.
 pub const ENDINGS: [&str; 3] = ["failed", "waiting", "silent"];
 /// The reason of an event whose delivery id had been seen.
 pub const REDELIVERY: &str = "the sender has delivered this before";

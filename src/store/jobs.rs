@@ -229,7 +229,7 @@ pub struct Cost {
 pub enum AttemptOutcome {
     /// With its result.
     Done(Value),
-    /// `counts` is false when the gateway itself cut the attempt short.
+    /// `counts` is false when the gateway itself cut the attempt short, or the job was held back untried.
     Retry { due: Timestamp, why: String, counts: bool },
     /// It waits until `resource` works again.
     Paused { resource: String, why: String },

@@ -103,7 +103,6 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 #[derive(Clone)]
 pub struct Store {
     writers: Pool,
-
     /// For quick reads, which a long search must not hold up.
     quick_reads: Pool,
     searches: Pool,

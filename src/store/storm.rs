@@ -115,7 +115,7 @@ pub struct HoldNote {
 }
 
 impl Group {
-    /// As it is, it stands for a schedule's firing among the things that a passing clock sets going.
+    /// A group that is not stored. The simulated clock reports a schedule, a flow's turn or an `absent` as one.
     pub fn empty(rule: RuleId, due: Timestamp) -> Self {
         let (key, limit_key, reason) = Default::default();
         Self { id: 0, rule, key, limit_key, events: 0, due, reason, limited_since: None, is_counting: false }

@@ -53,7 +53,6 @@ pub struct Workers {
 
 struct Running {
     job: JobId,
-
     token: LeaseToken,
     task: tokio::task::AbortHandle,
 }

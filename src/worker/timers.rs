@@ -1,4 +1,4 @@
-//! What happens by the clock: heartbeats, notices, probes of paused jobs, and pruning.
+//! What happens by the clock: heartbeats, notices, probes of paused jobs, and pruning. It starts the other loops too.
 
 use std::collections::HashMap;
 use std::time::Duration;

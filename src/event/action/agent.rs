@@ -69,6 +69,7 @@ impl AgentRun {
     pub fn text_bytes(&self) -> u64 {
         (self.message.to_string().len() + self.task.size()) as u64
     }
+
     pub fn session(&self, job: JobId) -> String {
         session_name(&self.agent_id, &self.session_key.clone().unwrap_or_else(|| format!("hook:{job}")))
     }
@@ -107,11 +108,11 @@ impl JobAction for AgentRun {
             "deliver": self.deliver,
             "channel": self.destination.as_ref().map(|destination| &destination.channel),
             "to": self.destination.as_ref().and_then(|destination| shown(&destination.to)),
-                        "thread": self.destination.as_ref().and_then(|destination| destination.thread.as_ref()),
+            "thread": self.destination.as_ref().and_then(|destination| destination.thread.as_ref()),
             "mention": self.destination.as_ref().and_then(Destination::shown_mention),
             "fallback": self.fallback.as_ref().map(|fallback| fallback.text.to_string()),
             "alarm": self.fallback.as_ref().and_then(|fallback| fallback.is_alarm.then_some(true)),
-                        "output": self.form.as_ref().map(|form| Vec::from_iter(form.0.iter().map(|field| &field.name))),
+            "output": self.form.as_ref().map(|form| Vec::from_iter(form.0.iter().map(|field| &field.name))),
             "wakeMode": (!self.is_step).then_some(self.wake_mode),
             "allowUnsafeExternalContent": (!self.fenced).then_some(true),
         })

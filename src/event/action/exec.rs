@@ -40,7 +40,7 @@ impl JobAction for Exec {
             "stdin": shown(&self.stdin),
             "env": table(&self.env),
             "cwd": shown(&self.cwd),
-                        "keep": self.keep,
+            "keep": self.keep,
             "repeatable": self.repeatable.then_some(true),
         })
     }

@@ -49,7 +49,7 @@ impl JobAction for HttpCall {
             "headers": table(&self.headers),
             "body": self.body.as_ref().and_then(Content::shown_text),
             "json": self.body.as_ref().and_then(Content::shown_json),
-                        "keep": self.keep,
+            "keep": self.keep,
             "sign": (!self.sign.is_empty()).then_some(true),
         })
     }

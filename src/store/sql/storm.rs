@@ -141,7 +141,7 @@ fn join(
     })
 }
 
-/// The group that is due first, whenever that is. With `skip_limited`, not one that waits for room.
+/// The group that is due first, whenever that is. With `skip_limited`, not one that waits for room or for more events.
 pub fn next(db: &Db, skip_limited: bool) -> Result<Option<Group>> {
     let sql = select_groups!("WHERE NOT (? = 1 AND state IN ('limited', 'counting')) ORDER BY holds.due, id LIMIT 1");
     first(db, sql, [skip_limited], read_group)

@@ -1,11 +1,10 @@
-//! What all jobs share on their way out: the HTTP client, the knowledge of what is down, and the owner's ear.
+//! What all jobs share on their way out: the HTTP client, what is known to be down, and the open connections.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-
 use tokio::sync::{Notify, broadcast};
 
 use crate::config::{Proxies, Snapshot};
@@ -18,9 +17,10 @@ const REFUSAL_MEMORY: Duration = Duration::from_secs(20);
 pub struct Services {
     /// Built on first use, because loading the certificates would slow every start.
     client: Mutex<(Proxies, Option<reqwest::Client>)>,
-    refusals: Mutex<HashMap<String, (Instant, String)>>,
-    /// Until when each model or host has asked to be left alone, and in what words.
-    waits: Mutex<HashMap<String, (Instant, String)>>,
+    /// The resources that have just refused a credential.
+    refusals: Cooldowns,
+    /// The models and hosts that have asked to be left alone.
+    waits: Cooldowns,
     /// By session.
     pub upstream_wakes: Mutex<HashMap<String, WakePace>>,
     pub forwarded: super::Forwarded,
@@ -46,31 +46,55 @@ pub struct WakePace {
     pub unread: u32,
 }
 
+/// By name, until when something is not called, and why.
+#[derive(Default)]
+struct Cooldowns(Mutex<HashMap<String, (Instant, String)>>);
+
+impl Cooldowns {
+    fn start(&self, name: &str, length: Duration, why: &str) {
+        self.0.lock().insert(name.to_owned(), (Instant::now() + length, why.to_owned()));
+    }
+
+    /// The time that is left, and the reason.
+    fn remaining(&self, name: &str) -> Option<(Duration, String)> {
+        let (until, why) = self.0.lock().get(name).cloned()?;
+        Some((until.checked_duration_since(Instant::now())?, why))
+    }
+
+    fn remove(&self, name: &str) {
+        self.0.lock().remove(name);
+    }
+
+    fn remove_expired(&self) {
+        self.0.lock().retain(|_, (until, _)| *until > Instant::now());
+    }
+
+    fn clear(&self) {
+        self.0.lock().clear();
+    }
+}
+
 impl Services {
     pub fn new(snapshot: &Snapshot) -> Self {
-        let client = Mutex::new((snapshot.proxies.clone(), None));
-        let (refusals, upstream_wakes, forwarded, cancellations) = Default::default();
-        let (pause_ended, github, mailboxes, mcp, waits) = Default::default();
-        let terminal = broadcast::Sender::new(256);
         Self {
-            client,
-            refusals,
-            waits,
-            upstream_wakes,
-            forwarded,
+            client: Mutex::new((snapshot.proxies.clone(), None)),
+            refusals: Default::default(),
+            waits: Default::default(),
+            upstream_wakes: Default::default(),
+            forwarded: Default::default(),
             pace: Default::default(),
-            terminal,
-            cancellations,
-            pause_ended,
-            github,
-            mailboxes,
-            mcp,
+            terminal: broadcast::Sender::new(256),
+            cancellations: Default::default(),
+            pause_ended: Default::default(),
+            github: Default::default(),
+            mailboxes: Default::default(),
+            mcp: Default::default(),
         }
     }
 
     /// Takes up the proxies of a reload, and forgets the waits that are over.
     pub fn adopt(&self, snapshot: &Snapshot) {
-        self.waits.lock().retain(|_, (until, _)| *until > Instant::now());
+        self.waits.remove_expired();
         let mut known = self.client.lock();
         if known.0 != snapshot.proxies {
             *known = (snapshot.proxies.clone(), None);
@@ -100,15 +124,13 @@ impl Services {
         call: impl Future<Output = Result<T, JobError>>,
     ) -> Result<T, JobError> {
         for resource in needed {
-            if let Some((_, why)) =
-                self.refusals.lock().get(*resource).filter(|(since, _)| since.elapsed() < REFUSAL_MEMORY)
-            {
-                return Err(JobError::Paused { resource: (*resource).to_owned(), why: why.clone() });
+            if let Some((_, why)) = self.refusals.remaining(resource) {
+                return Err(JobError::Paused { resource: (*resource).to_owned(), why });
             }
         }
         let outcome = call.await;
         if let Err(JobError::Paused { resource, why }) = &outcome {
-            self.refusals.lock().insert(resource.clone(), (Instant::now(), why.clone()));
+            self.refusals.start(resource, REFUSAL_MEMORY, why);
         }
         outcome
     }
@@ -119,27 +141,25 @@ impl Services {
         party: String,
         call: impl Future<Output = Result<T, JobError>>,
     ) -> Result<T, JobError> {
-        if let Some((until, why)) = self.waits.lock().get(&party)
-            && let Some(wait) = until.checked_duration_since(Instant::now())
-        {
+        if let Some((wait, why)) = self.waits.remaining(&party) {
             return Err(JobError::Held { why: format!("it waits, as another job was told: {why}"), wait });
         }
         let outcome = call.await;
         if let Err(JobError::Retry { why, after: Some(wait) }) = &outcome {
-            self.waits.lock().insert(party, (Instant::now() + *wait, why.clone()));
+            self.waits.start(&party, *wait, why);
         }
         outcome
     }
 
     pub fn forget_wait(&self, party: &str) {
-        self.waits.lock().remove(party);
+        self.waits.remove(party);
     }
 
     pub fn forget_waits(&self) {
-        self.waits.lock().clear();
+        self.waits.clear();
     }
 
     pub fn forget_refusals(&self) {
-        self.refusals.lock().clear();
+        self.refusals.clear();
     }
 }

@@ -6,7 +6,7 @@ use genai::chat::{JsonSchemaDialect, StopReason, sanitize_json_schema};
 use serde_json::{Value, json};
 
 use super::refusal::{by_status, error_inside};
-use super::{Answer, Request};
+use super::{Answer, Request, reported_usage};
 use crate::config::Api;
 use crate::event::action::{Thinking, without_nulls};
 use crate::event::usage::{Usage, nanodollars};
@@ -181,13 +181,10 @@ fn usage(answer: &Value) -> Usage {
         "/prompt_eval_cached_count",
     ]);
     let cache_write_tokens = count(&["/usage/prompt_tokens_details/cache_write_tokens"]);
+    let prompt_tokens = count(&["/usage/prompt_tokens", "/prompt_eval_count"]);
+    let output_tokens = count(&["/usage/completion_tokens", "/eval_count"]);
     Usage {
-        input_tokens: count(&["/usage/prompt_tokens", "/prompt_eval_count"])
-            .saturating_sub(cache_read_tokens + cache_write_tokens),
-        output_tokens: count(&["/usage/completion_tokens", "/eval_count"]),
-        cache_read_tokens,
-        cache_write_tokens,
-        is_estimated: false,
         nanodollars: charged(&answer["usage"]).filter(|cost| *cost > 0.0 && *cost < 1e6).map(nanodollars),
+        ..reported_usage(prompt_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
     }
 }

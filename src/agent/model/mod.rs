@@ -51,6 +51,12 @@ struct Answer {
     usage: Usage,
 }
 
+/// From a provider's counts, in which `prompt` includes the tokens that were read from the cache or written to it.
+fn reported_usage(prompt: u64, output_tokens: u64, cache_read_tokens: u64, cache_write_tokens: u64) -> Usage {
+    let input_tokens = prompt.saturating_sub(cache_read_tokens + cache_write_tokens);
+    Usage { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, ..Usage::default() }
+}
+
 /// Adds to `spent` what its calls have used, also if they gave no reply.
 pub async fn ask(
     services: &Services,

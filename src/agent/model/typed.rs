@@ -11,10 +11,9 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::refusal::{by_status, error_inside};
-use super::{Answer, Request};
+use super::{Answer, Request, reported_usage};
 use crate::config::{Api, Model};
 use crate::event::action::Thinking;
-use crate::event::usage::Usage;
 use crate::event::{JobError, Rejection};
 use crate::remote;
 use crate::store::{self, Message, Role};
@@ -138,16 +137,14 @@ fn read(model: &Model, response: ChatResponse) -> Result<Answer, JobError> {
         name: call.fn_name.clone(),
         params: call.fn_arguments.clone(),
     };
-    let count = |count: Option<i32>| count.map_or(0, |count| count.unsigned_abs().into());
+    let count = |count: Option<i32>| count.map_or(0, |count| u64::from(count.unsigned_abs()));
     let details = response.usage.prompt_tokens_details.unwrap_or_default();
-    let (cache_read_tokens, cache_write_tokens) = (count(details.cached_tokens), count(details.cache_creation_tokens));
-    let usage = Usage {
-        input_tokens: u64::saturating_sub(count(response.usage.prompt_tokens), cache_read_tokens + cache_write_tokens),
-        output_tokens: count(response.usage.completion_tokens),
-        cache_read_tokens,
-        cache_write_tokens,
-        ..Usage::default()
-    };
+    let usage = reported_usage(
+        count(response.usage.prompt_tokens),
+        count(response.usage.completion_tokens),
+        count(details.cached_tokens),
+        count(details.cache_creation_tokens),
+    );
     Ok(Answer {
         text: response.content.texts().join("\n"),
         calls: response.content.tool_calls().into_iter().map(call).collect(),

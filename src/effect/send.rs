@@ -58,16 +58,18 @@ struct Progress {
     parts: usize,
 }
 
+/// The setting `chat`. In front of an upstream OpenClaw it is off by default, as that one reads the bot's messages.
+pub fn is_chat_on(snapshot: &Snapshot) -> bool {
+    snapshot.settings.chat.unwrap_or(snapshot.upstream.is_none())
+}
+
 /// Whether the gateway hears what is written or pressed in this chat.
 pub fn is_heard(snapshot: &Snapshot, destination: &Destination) -> bool {
     let hears_owners = snapshot
         .channels
         .get(&destination.channel)
         .is_some_and(|it| it.owners.as_ref().is_some_and(|all| !all.is_empty()));
-    destination.channel == TERMINAL
-        || destination.channel == "telegram"
-            && hears_owners
-            && snapshot.settings.chat.unwrap_or(snapshot.upstream.is_none())
+    destination.channel == TERMINAL || destination.channel == "telegram" && hears_owners && is_chat_on(snapshot)
 }
 
 /// Whether it is one person's chat on Telegram that a rule spells out. They may answer a question that is put there.
@@ -76,7 +78,7 @@ pub fn is_guests(snapshot: &Snapshot, Destination { channel, to, .. }: &Destinat
         |to: &Text| !to.has_values() && plain_recipient(&snapshot.env.fill_in(to).to_string()).parse::<u64>().is_ok();
     channel == "telegram"
         && snapshot.channels.get(channel).is_some_and(|it| it.owners.is_some())
-        && snapshot.settings.chat.unwrap_or(snapshot.upstream.is_none())
+        && is_chat_on(snapshot)
         && to.as_ref().is_some_and(is_person)
 }
 

@@ -9,6 +9,7 @@ use super::{Retries, Source, SourceContext};
 use crate::channel::telegram::call;
 use crate::chat::Incoming;
 use crate::config::Snapshot;
+use crate::effect::send::is_chat_on;
 use crate::event::action::{ChatTurn, Destination, session_name, without_nulls};
 use crate::event::{JobError, Secret, Text};
 use crate::lang::value::{text, truncate};
@@ -43,7 +44,7 @@ impl Source for Poller {
     fn configured(snapshot: &Snapshot, _: std::net::SocketAddr) -> Option<Result<Self, String>> {
         let bot = snapshot.channels.get(CHANNEL)?;
         let poller = Self { token: bot.secret()?.clone(), api_root: bot.api_root.clone(), owners: bot.owners.clone()? };
-        snapshot.settings.chat.unwrap_or(snapshot.upstream.is_none()).then_some(Ok(poller))
+        is_chat_on(snapshot).then_some(Ok(poller))
     }
 
     async fn run(&self, context: &SourceContext<'_>) {

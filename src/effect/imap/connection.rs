@@ -309,6 +309,11 @@ impl Fetched {
     }
 }
 
+/// The UIDs as a command lists them.
+pub fn uid_set<'a>(uids: impl IntoIterator<Item = &'a u32>) -> String {
+    Vec::from_iter(uids.into_iter().map(u32::to_string)).join(",")
+}
+
 fn lost(why: impl std::fmt::Display) -> Fault {
     Fault::Passing(format!("the connection was lost: {why}"))
 }

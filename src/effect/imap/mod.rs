@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde_json::json;
 
-pub use self::connection::{Connection, Extent, Fault, Fetched};
+pub use self::connection::{Connection, Extent, Fault, Fetched, uid_set};
 use self::folders::Folders;
 use super::{JobContext, JobOutput, Performed};
 use crate::config::sources::{Mailbox, Remote};
@@ -166,7 +166,7 @@ async fn find<'a>(
 }
 
 async fn among(server: &mut Connection, uids: &[u32], place: &MailPlace) -> Result<Option<u32>, Fault> {
-    let set = Vec::from_iter(uids.iter().map(u32::to_string)).join(",");
+    let set = uid_set(uids);
     let mails =
         if set.is_empty() { Vec::new() } else { identity::outlines(server, &format!("UID FETCH {set}")).await? };
     Ok(mails.iter().find(|mail| hex::encode(identity::fingerprint(mail)) == place.fingerprint).map(|mail| mail.uid))

@@ -14,7 +14,7 @@ use super::parse_apart;
 use super::progress::{Item, Progress};
 use crate::config::sources::Mailbox;
 use crate::effect::imap::identity::{self, outlines};
-use crate::effect::imap::{Connection, Extent, Fault, Fetched};
+use crate::effect::imap::{Connection, Extent, Fault, Fetched, uid_set};
 use crate::event::JobError;
 
 /// Of a larger mail, only the start is read.
@@ -205,7 +205,7 @@ impl<'a> Imap<'a> {
 
 /// They say how long a fetch may take.
 async fn sizes(server: &mut Connection, uids: &[u32]) -> Result<HashMap<u32, u32>, Fault> {
-    let set = Vec::from_iter(uids.iter().map(u32::to_string)).join(",");
+    let set = uid_set(uids);
     match server.fetch(&format!("UID FETCH {set} (UID INTERNALDATE RFC822.SIZE)"), 0).await {
         Ok(mails) => Ok(mails.iter().map(|mail| (mail.uid, mail.size)).collect()),
         Err(Fault::Refused(_)) => Ok(HashMap::new()),
@@ -276,7 +276,7 @@ async fn old_mails(
     unnoted_before: Option<Timestamp>,
     progress: &Progress<'_>,
 ) -> Result<Vec<u32>, JobError> {
-    let set = Vec::from_iter(uids.iter().filter(|uid| **uid <= review.until).map(u32::to_string)).join(",");
+    let set = uid_set(uids.iter().filter(|uid| **uid <= review.until));
     let mails = outlines(server, &format!("UID FETCH {set}")).await?;
     let seen = progress.has_seen(&Vec::from_iter(mails.iter().map(identity::fingerprint)), review.is_backfill).await?;
     // A move to another server may give every mail the time of the move, so for those not noted their own date counts.

@@ -24,7 +24,7 @@ const UNKNOWN_WEBHOOK: u64 = 10_015;
 const BAD_WEBHOOK_TOKEN: u64 = 50_027;
 const FORUM_NEEDS_THREAD: u64 = 220_001;
 /// Direct messages opened too fast, sending switched off for a while, and a block by Cloudflare.
-const PASSING: [u64; 3] = [40_003, 40_004, 40_333];
+const TRANSIENT: [u64; 3] = [40_003, 40_004, 40_333];
 /// Discord may block a client that does not name itself in this form.
 const AGENT: &str = concat!("DiscordBot (openclaw-rules, ", env!("CARGO_PKG_VERSION"), ")");
 
@@ -138,7 +138,7 @@ async fn call(sending: &Sending<'_>, request: reqwest::RequestBuilder, body: &Va
         (_, Some(FORUM_NEEDS_THREAD)) => {
             Err(JobError::Failed(format!("{why}; set `to` to the id of one of its posts")))
         }
-        (status, code) if status == 429 || code.is_some_and(|code| PASSING.contains(&code)) => {
+        (status, code) if status == 429 || code.is_some_and(|code| TRANSIENT.contains(&code)) => {
             let after =
                 answer.body["retry_after"].as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
             Err(JobError::Retry { why, after: after.or(answer.retry_after) })

@@ -13,7 +13,7 @@ use crate::event::JobError;
 use crate::lang::value::text;
 
 const MAX_UNITS: usize = 4000;
-const PASSING: [&str; 6] =
+const TRANSIENT: [&str; 6] =
     ["ratelimited", "rate_limited", "service_unavailable", "request_timeout", "internal_error", "fatal_error"];
 const BAD_CREDENTIAL: [&str; 11] = [
     "invalid_auth",
@@ -105,7 +105,7 @@ impl Service for Slack {
         let error = text(answer.body.get("error").unwrap_or(&answer.body));
         let why = format!("Slack answered {}: {error}", answer.status);
         Err(match &*error {
-            error if PASSING.contains(&error) => JobError::Retry { why, after: answer.retry_after },
+            error if TRANSIENT.contains(&error) => JobError::Retry { why, after: answer.retry_after },
             error if BAD_CREDENTIAL.contains(&error) => sending.paused(why),
             // A webhook has one channel, so what is wrong with that is wrong for every message.
             _ if self.webhook_url.is_some() && matches!(answer.status, 403 | 404 | 410) => sending.paused(why),

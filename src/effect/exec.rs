@@ -53,9 +53,9 @@ pub async fn execute(ctx: JobContext<'_>, exec: &Exec) -> Result<Finished, JobEr
     let finished = match program::run_keeping(command, exec.stdin.as_ref().map(fill), timeout, exec.keep).await {
         Ok(finished) => finished,
         Err(RunError::Io(error)) => {
-            let is_passing = matches!(error.kind(), WouldBlock | OutOfMemory | ExecutableFileBusy);
+            let is_transient = matches!(error.kind(), WouldBlock | OutOfMemory | ExecutableFileBusy);
             let why = format!("cannot run `{program}` in {}: {error}", cwd.display());
-            return Err(if is_passing { JobError::retry(why) } else { JobError::Failed(why) });
+            return Err(if is_transient { JobError::retry(why) } else { JobError::Failed(why) });
         }
         Err(RunError::TimedOut(_)) => {
             let why = format!("`{program}` was stopped after {}", humantime::format_duration(timeout));

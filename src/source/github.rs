@@ -111,7 +111,7 @@ impl<'a> Deliveries<'a> {
         let mut delivery = match self.api.get::<Value>(&url).await {
             Ok((delivery, _)) => Ok(delivery),
             Err(JobError::Failed(why) | JobError::Rejected(_, why)) => Err(why),
-            Err(passing) => return Err(passing),
+            Err(transient) => return Err(transient),
         };
         let headers = delivery.as_ref().map(|delivery| headers_of(&delivery["request"]["headers"], attempt));
         let headers = headers.unwrap_or_default();

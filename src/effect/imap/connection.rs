@@ -29,22 +29,22 @@ trait Stream: AsyncRead + AsyncWrite + Unpin + Send + std::fmt::Debug {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send + std::fmt::Debug> Stream for T {}
 
 /// Why a command failed.
-pub enum Fault {
+pub enum ImapError {
     /// The server turned it down, or answered what cannot be read. It may well do so again.
     Refused(String),
     /// The connection is at fault, or the server says that the trouble will pass.
-    Passing(String),
+    Transient(String),
 }
 
-impl From<Fault> for JobError {
-    fn from((Fault::Refused(why) | Fault::Passing(why)): Fault) -> Self {
+impl From<ImapError> for JobError {
+    fn from((ImapError::Refused(why) | ImapError::Transient(why)): ImapError) -> Self {
         Self::retry(why)
     }
 }
 
 /// Where a mailbox stands.
 #[derive(Clone, Copy)]
-pub struct Extent {
+pub struct MailboxStatus {
     /// UIDs mean nothing once this has changed.
     pub validity: u32,
     pub count: u32,
@@ -111,7 +111,7 @@ impl Connection {
     }
 
     /// Opens the mailbox for reading only, so that nothing in it changes.
-    pub async fn examine(&mut self, name: &str) -> Result<Extent, Fault> {
+    pub async fn examine(&mut self, name: &str) -> Result<MailboxStatus, ImapError> {
         let (mut validity, mut next_uid) = (None, None);
         let note = |response: &Response| match response {
             Response::Data { outcome, .. } if let Some(ResponseCode::UidValidity(it)) = outcome.code => {
@@ -122,12 +122,13 @@ impl Connection {
         };
         self.command(&format!("EXAMINE {}", names::quoted(name)), ANSWER_TIMEOUT, note).await?;
         self.has_news = false;
-        let validity = validity.ok_or_else(|| Fault::Refused("the server gives the mailbox no UIDVALIDITY".into()))?;
-        Ok(Extent { validity, count: self.count, next_uid })
+        let validity =
+            validity.ok_or_else(|| ImapError::Refused("the server gives the mailbox no UIDVALIDITY".into()))?;
+        Ok(MailboxStatus { validity, count: self.count, next_uid })
     }
 
     /// Opens a folder for changes.
-    pub async fn select(&mut self, name: &str) -> Result<(), Fault> {
+    pub async fn select(&mut self, name: &str) -> Result<(), ImapError> {
         let mut keeps_keywords = true;
         let note = |response: &Response| {
             if let Response::Data { outcome, .. } = response
@@ -141,7 +142,7 @@ impl Connection {
         Ok(())
     }
 
-    pub async fn list(&mut self) -> Result<Vec<Folder>, Fault> {
+    pub async fn list(&mut self) -> Result<Vec<Folder>, ImapError> {
         let mut folders = Vec::new();
         let note = |response: &Response| {
             if let Response::MailboxData(MailboxDatum::List(listed)) = response {
@@ -157,11 +158,11 @@ impl Connection {
     }
 
     /// A command of which only the outcome matters.
-    pub async fn run(&mut self, command: &str) -> Result<(), Fault> {
+    pub async fn run(&mut self, command: &str) -> Result<(), ImapError> {
         self.command(command, ANSWER_TIMEOUT, |_| {}).await
     }
 
-    pub async fn append(&mut self, folder: &str, flags: &str, mail: &str) -> Result<(), Fault> {
+    pub async fn append(&mut self, folder: &str, flags: &str, mail: &str) -> Result<(), ImapError> {
         let command = format!("APPEND {} ({flags}) {{{}}}", names::quoted(folder), mail.len());
         let (tag, mut may_send) = (self.session.run_command(command).await.map_err(lost)?, false);
         while !may_send {
@@ -174,7 +175,7 @@ impl Connection {
     }
 
     /// The UIDs, in ascending order.
-    pub async fn search(&mut self, criteria: &str) -> Result<Vec<u32>, Fault> {
+    pub async fn search(&mut self, criteria: &str) -> Result<Vec<u32>, ImapError> {
         let mut uids = Vec::new();
         let note = |response: &Response| {
             if let Response::MailboxData(MailboxDatum::Search(found)) = response {
@@ -188,7 +189,7 @@ impl Connection {
     }
 
     /// `command` is a whole FETCH, which brings about `size` bytes. A mail that has gone meanwhile is left out.
-    pub async fn fetch(&mut self, command: &str, size: u32) -> Result<Vec<Fetched>, Fault> {
+    pub async fn fetch(&mut self, command: &str, size: u32) -> Result<Vec<Fetched>, ImapError> {
         // A server may spread one mail's items over several lines, and may tell of others' flags in between.
         let mut by_position = std::collections::BTreeMap::<u32, Fetched>::new();
         let mut done = Vec::new();
@@ -207,7 +208,7 @@ impl Connection {
     }
 
     /// Returns once the server tells of a new mail, or after `longest`.
-    pub async fn idle(&mut self, longest: Duration) -> Result<(), Fault> {
+    pub async fn idle(&mut self, longest: Duration) -> Result<(), ImapError> {
         if self.has_news {
             return Ok(());
         }
@@ -217,7 +218,7 @@ impl Connection {
             let note = &mut |response: &Response| is_idling = matches!(response, Response::Continue(_));
             match self.read(&tag, ANSWER_TIMEOUT, note).await {
                 Ok(false) => {}
-                Ok(true) | Err(Fault::Refused(_)) => {
+                Ok(true) | Err(ImapError::Refused(_)) => {
                     self.has_idle = false;
                     return Ok(());
                 }
@@ -243,11 +244,11 @@ impl Connection {
     async fn command(
         &mut self,
         line: &str,
-        patience: Duration,
+        time_limit: Duration,
         mut note: impl FnMut(&Response) + Send,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), ImapError> {
         let tag = self.session.run_command(line).await.map_err(lost)?;
-        while !self.read(&tag, patience, &mut note).await? {}
+        while !self.read(&tag, time_limit, &mut note).await? {}
         Ok(())
     }
 
@@ -255,18 +256,18 @@ impl Connection {
     async fn read(
         &mut self,
         own: &RequestId,
-        patience: Duration,
+        time_limit: Duration,
         note: &mut (impl FnMut(&Response) + Send),
-    ) -> Result<bool, Fault> {
-        let response = match timeout(patience, self.session.read_response()).await {
+    ) -> Result<bool, ImapError> {
+        let response = match timeout(time_limit, self.session.read_response()).await {
             Ok(Ok(Some(response))) => response,
-            Ok(Ok(None)) => return Err(Fault::Passing("the server closed the connection".into())),
+            Ok(Ok(None)) => return Err(ImapError::Transient("the server closed the connection".into())),
             // The library's message quotes all that it could not parse, which may be a mail.
             Ok(Err(error)) if error.kind() == io::ErrorKind::Other => {
-                return Err(Fault::Refused("the server's answer is not valid IMAP".into()));
+                return Err(ImapError::Refused("the server's answer is not valid IMAP".into()));
             }
             Ok(Err(error)) => return Err(lost(error)),
-            Err(_) => return Err(Fault::Passing("the server has stopped answering".into())),
+            Err(_) => return Err(ImapError::Transient("the server has stopped answering".into())),
         };
         match response.parsed() {
             Response::Done { tag, status: Status::Ok, .. } if tag == own => return Ok(true),
@@ -314,18 +315,18 @@ pub fn uid_set<'a>(uids: impl IntoIterator<Item = &'a u32>) -> String {
     Vec::from_iter(uids.into_iter().map(u32::to_string)).join(",")
 }
 
-fn lost(why: impl std::fmt::Display) -> Fault {
-    Fault::Passing(format!("the connection was lost: {why}"))
+fn lost(why: impl std::fmt::Display) -> ImapError {
+    ImapError::Transient(format!("the connection was lost: {why}"))
 }
 
 /// The codes are those of RFC 5530, and Gmail's.
-fn is_passing(said: &str) -> bool {
+fn is_transient(said: &str) -> bool {
     pattern!(r"(?i)\[(UNAVAILABLE|INUSE|LIMIT|OVERQUOTA|THROTTLED)\]|too many|exceeded|try again").is_match(said)
 }
 
-fn refusal(said: &str) -> Fault {
+fn refusal(said: &str) -> ImapError {
     let why = format!("the server says: {}", truncate(said, 200));
-    if is_passing(said) { Fault::Passing(why) } else { Fault::Refused(why) }
+    if is_transient(said) { ImapError::Transient(why) } else { ImapError::Refused(why) }
 }
 
 fn login_error(error: Error, mailbox: &Mailbox) -> JobError {
@@ -337,7 +338,7 @@ fn login_error(error: Error, mailbox: &Mailbox) -> JobError {
         _ => return JobError::retry("the connection was lost during the login"),
     };
     let said = truncate(&said.replace(mailbox.password.expose(), "[secret]"), 200).into_owned();
-    if is_passing(&said) {
+    if is_transient(&said) {
         return JobError::retry(format!("the server takes no login now: {said}"));
     }
     let advice =

@@ -4,7 +4,7 @@ use mail_builder::MessageBuilder;
 use mail_builder::headers::address::Address;
 use mail_parser::HeaderValue;
 
-use super::connection::{Connection, Fault};
+use super::connection::{Connection, ImapError};
 use super::folders::Folders;
 use super::{failure, identity};
 use crate::config::sources::Mailbox;
@@ -76,8 +76,8 @@ pub async fn compose(
 
 impl Reply {
     /// Unless an earlier try has.
-    pub async fn save(&self, server: &mut Connection, folders: &Folders) -> Result<(), Fault> {
-        let drafts = folders.drafts().map_err(Fault::Refused)?;
+    pub async fn save(&self, server: &mut Connection, folders: &Folders) -> Result<(), ImapError> {
+        let drafts = folders.drafts().map_err(ImapError::Refused)?;
         folders.create(server, &drafts).await?;
         server.examine(&drafts).await?;
         if server.search(&format!("HEADER Message-ID \"{}\"", self.id)).await?.is_empty() {

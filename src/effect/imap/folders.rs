@@ -2,7 +2,7 @@
 
 use async_imap::imap_proto::NameAttribute;
 
-use super::connection::{Connection, Fault};
+use super::connection::{Connection, ImapError};
 use super::names;
 use crate::event::action::is_discarding;
 
@@ -17,7 +17,7 @@ pub struct Folder {
 pub struct Folders(Vec<Folder>);
 
 impl Folders {
-    pub async fn list(server: &mut Connection) -> Result<Self, Fault> {
+    pub async fn list(server: &mut Connection) -> Result<Self, ImapError> {
         server.list().await.map(Self)
     }
 
@@ -70,14 +70,14 @@ impl Folders {
     }
 
     /// Unless it is there.
-    pub async fn create(&self, server: &mut Connection, name: &str) -> Result<(), Fault> {
+    pub async fn create(&self, server: &mut Connection, name: &str) -> Result<(), ImapError> {
         if self.has(name) {
             return Ok(());
         }
         server.run(&format!("CREATE {}", names::quoted(name))).await?;
         // Many mail programs show only those.
         match server.run(&format!("SUBSCRIBE {}", names::quoted(name))).await {
-            Err(Fault::Refused(_)) => Ok(()),
+            Err(ImapError::Refused(_)) => Ok(()),
             other => other,
         }
     }

@@ -3,14 +3,14 @@
 use jiff::Timestamp;
 use mail_parser::{Message, MessageParser};
 
-use super::connection::{Connection, Fault, Fetched};
+use super::connection::{Connection, Fetched, ImapError};
 use crate::event::action::MailPlace;
 use crate::store::{DedupeKey, KeyDigest};
 
 const MAX_HEAD_BYTES: usize = 256 << 10;
 
 /// What [`fingerprint`] and [`sent_time`] need of the mails that `command` names.
-pub async fn outlines(server: &mut Connection, command: &str) -> Result<Vec<Fetched>, Fault> {
+pub async fn outlines(server: &mut Connection, command: &str) -> Result<Vec<Fetched>, ImapError> {
     let items = if server.is_gmail {
         "X-GM-MSGID"
     } else {

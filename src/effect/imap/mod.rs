@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde_json::json;
 
-pub use self::connection::{Connection, Extent, Fault, Fetched, uid_set};
+pub use self::connection::{Connection, Fetched, ImapError, MailboxStatus, uid_set};
 use self::folders::Folders;
 use super::{JobContext, JobOutput, Performed};
 use crate::config::sources::{Mailbox, Remote};
@@ -137,10 +137,10 @@ pub async fn perform(ctx: JobContext<'_>, change: &MailChange) -> Performed {
     Ok(JobOutput::new(json!({ "output": null, "folder": target.as_deref().unwrap_or(folder) }), Trust::External))
 }
 
-fn failure(fault: Fault) -> JobError {
+fn failure(fault: ImapError) -> JobError {
     match fault {
-        Fault::Refused(why) => JobError::Failed(why),
-        Fault::Passing(why) => JobError::retry(why),
+        ImapError::Refused(why) => JobError::Failed(why),
+        ImapError::Transient(why) => JobError::retry(why),
     }
 }
 
@@ -150,7 +150,7 @@ async fn find<'a>(
     server: &mut Connection,
     folders: Vec<&'a str>,
     place: &MailPlace,
-) -> Result<Option<(&'a str, u32)>, Fault> {
+) -> Result<Option<(&'a str, u32)>, ImapError> {
     for folder in folders {
         server.select(folder).await?;
         let mut found = among(server, &[place.uid], place).await?;
@@ -165,20 +165,20 @@ async fn find<'a>(
     Ok(None)
 }
 
-async fn among(server: &mut Connection, uids: &[u32], place: &MailPlace) -> Result<Option<u32>, Fault> {
+async fn among(server: &mut Connection, uids: &[u32], place: &MailPlace) -> Result<Option<u32>, ImapError> {
     let set = uid_set(uids);
     let mails =
         if set.is_empty() { Vec::new() } else { identity::outlines(server, &format!("UID FETCH {set}")).await? };
     Ok(mails.iter().find(|mail| hex::encode(identity::fingerprint(mail)) == place.fingerprint).map(|mail| mail.uid))
 }
 
-async fn label(server: &mut Connection, uid: u32, labels: &[String]) -> Result<(), Fault> {
+async fn label(server: &mut Connection, uid: u32, labels: &[String]) -> Result<(), ImapError> {
     let (item, spell): (_, fn(&str) -> String) = match () {
         () if labels.is_empty() => return Ok(()),
         () if server.is_gmail => ("X-GM-LABELS", names::quoted),
         // It would answer OK, and forget them.
         () if !server.keeps_keywords => {
-            return Err(Fault::Refused("the server keeps no labels; `move` it instead".into()));
+            return Err(ImapError::Refused("the server keeps no labels; `move` it instead".into()));
         }
         () => ("FLAGS.SILENT", names::keyword),
     };

@@ -14,7 +14,7 @@ use super::parse_apart;
 use super::progress::{Item, Progress};
 use crate::config::sources::Mailbox;
 use crate::effect::imap::identity::{self, outlines};
-use crate::effect::imap::{Connection, Extent, Fault, Fetched, uid_set};
+use crate::effect::imap::{Connection, Fetched, ImapError, MailboxStatus, uid_set};
 use crate::event::JobError;
 
 /// Of a larger mail, only the start is read.
@@ -95,7 +95,7 @@ impl<'a> Imap<'a> {
     }
 
     /// A connection that has waited may have been closed, which only shows when it is used.
-    async fn examine(&mut self) -> Result<(Connection, Extent), JobError> {
+    async fn examine(&mut self) -> Result<(Connection, MailboxStatus), JobError> {
         if let Some(mut kept) = self.connection.take()
             && let Ok(extent) = kept.examine(&self.mailbox.name).await
         {
@@ -130,7 +130,7 @@ impl<'a> Imap<'a> {
             let listed = Listed { uid, size: sizes.get(&uid).copied(), category: categories.get(&uid).copied() };
             let item = match if old.contains(&uid) { Ok(None) } else { self.item(server, listed).await } {
                 Ok(item) => item,
-                Err(Fault::Refused(why)) => {
+                Err(ImapError::Refused(why)) => {
                     self.refusals = (uid, if self.refusals.0 == uid { self.refusals.1 + 1 } else { 1 });
                     if self.refusals.1 < MAX_REFUSALS {
                         return Err(JobError::retry(why));
@@ -138,7 +138,7 @@ impl<'a> Imap<'a> {
                     cursor.refused.push(Refused { uid, tries: 0, next_try: Timestamp::now() + FIRST_LATER_TRY });
                     Some(Item::new(Default::default(), Err(format!("{why}; it is asked for again for 3 hours"))))
                 }
-                Err(passing) => return Err(passing.into()),
+                Err(transient) => return Err(transient.into()),
             };
             cursor.uid = uid;
             progress.move_to(cursor);
@@ -174,7 +174,7 @@ impl<'a> Imap<'a> {
         &mut self,
         server: &mut Connection,
         Listed { uid, size, category }: Listed,
-    ) -> Result<Option<Item>, Fault> {
+    ) -> Result<Option<Item>, ImapError> {
         let gmail = if server.is_gmail { " X-GM-MSGID X-GM-THRID X-GM-LABELS" } else { "" };
         let command =
             format!("UID FETCH {uid} (UID FLAGS INTERNALDATE RFC822.SIZE{gmail} BODY.PEEK[]<0.{MAX_MAIL_BYTES}>)");
@@ -182,8 +182,8 @@ impl<'a> Imap<'a> {
             |why: &str| format!("the mail with UID {uid} in `{}` cannot be read: {why}", self.mailbox.name);
         let fetched = match server.fetch(&command, size.unwrap_or(MAX_MAIL_BYTES).min(MAX_MAIL_BYTES)).await {
             Ok(found) => found.into_iter().find(|mail| mail.uid == uid),
-            Err(Fault::Refused(why)) => return Err(Fault::Refused(unreadable(&why))),
-            Err(passing) => return Err(passing),
+            Err(ImapError::Refused(why)) => return Err(ImapError::Refused(unreadable(&why))),
+            Err(transient) => return Err(transient),
         };
         let Some(fetched) = fetched else { return Ok(None) };
         let auth_server = self.mailbox.auth_server.clone().or(server.is_gmail.then(|| GMAIL_AUTH_SERVER.into()));
@@ -204,17 +204,17 @@ impl<'a> Imap<'a> {
 }
 
 /// They say how long a fetch may take.
-async fn sizes(server: &mut Connection, uids: &[u32]) -> Result<HashMap<u32, u32>, Fault> {
+async fn sizes(server: &mut Connection, uids: &[u32]) -> Result<HashMap<u32, u32>, ImapError> {
     let set = uid_set(uids);
     match server.fetch(&format!("UID FETCH {set} (UID INTERNALDATE RFC822.SIZE)"), 0).await {
         Ok(mails) => Ok(mails.iter().map(|mail| (mail.uid, mail.size)).collect()),
-        Err(Fault::Refused(_)) => Ok(HashMap::new()),
-        Err(passing) => Err(passing),
+        Err(ImapError::Refused(_)) => Ok(HashMap::new()),
+        Err(transient) => Err(transient),
     }
 }
 
 /// The highest UID so far.
-async fn last_uid(server: &mut Connection, extent: Extent) -> Result<u32, Fault> {
+async fn last_uid(server: &mut Connection, extent: MailboxStatus) -> Result<u32, ImapError> {
     match extent.next_uid {
         Some(next) => Ok(next.saturating_sub(1)),
         None => Ok(server.search("ALL").await?.last().copied().unwrap_or(0)),
@@ -225,14 +225,14 @@ async fn last_uid(server: &mut Connection, extent: Extent) -> Result<u32, Fault>
 async fn start(
     server: &mut Connection,
     host: String,
-    extent: Extent,
+    extent: MailboxStatus,
     progress: &mut Progress<'_>,
 ) -> Result<Cursor, JobError> {
     let last = last_uid(server, extent).await?;
     let latest = format!("FETCH {}:{}", extent.count.saturating_sub(NOTED_MAILS) + 1, extent.count);
     // One mail that the server cannot read must not keep the source from starting.
     let noted = match if extent.count > 0 { outlines(server, &latest).await } else { Ok(Vec::new()) } {
-        Err(Fault::Refused(_)) => Vec::new(),
+        Err(ImapError::Refused(_)) => Vec::new(),
         other => other?,
     };
     let unnoted_before = (noted.len() < extent.count as usize).then(Timestamp::now);
@@ -252,7 +252,7 @@ async fn start(
 }
 
 /// The mails after the cursor, without those that a review rules out by their day.
-async fn candidates(server: &mut Connection, cursor: &Cursor) -> Result<Vec<u32>, Fault> {
+async fn candidates(server: &mut Connection, cursor: &Cursor) -> Result<Vec<u32>, ImapError> {
     let mut uids = Vec::new();
     let reviewed = cursor.review.map_or(0, |review| review.until);
     if let Some(review) = cursor.review.filter(|review| cursor.uid < review.until) {
@@ -289,14 +289,14 @@ async fn old_mails(
 }
 
 /// Gmail's tab for each of these mails that is in one.
-async fn categories(server: &mut Connection, uids: &[u32]) -> Result<HashMap<u32, &'static str>, Fault> {
+async fn categories(server: &mut Connection, uids: &[u32]) -> Result<HashMap<u32, &'static str>, ImapError> {
     let mut found = HashMap::new();
     let Some((first, last)) = uids.first().zip(uids.last()).filter(|_| server.is_gmail) else { return Ok(found) };
     for (name, label) in CATEGORIES {
         match server.search(&format!("UID {first}:{last} X-GM-RAW \"category:{name}\"")).await {
             Ok(uids) => found.extend(uids.into_iter().map(|uid| (uid, label))),
-            Err(Fault::Refused(why)) => tracing::warn!("cannot look for Gmail's category `{name}`: {why}"),
-            Err(passing) => return Err(passing),
+            Err(ImapError::Refused(why)) => tracing::warn!("cannot look for Gmail's category `{name}`: {why}"),
+            Err(transient) => return Err(transient),
         }
     }
     Ok(found)

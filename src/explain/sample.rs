@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use crate::diag::{Problems, SourceFile, did_you_mean};
 use crate::document;
 use crate::event::{Event, Lineage, Provenance, Trust, names};
-use crate::inbound::body::{self, Kind, Label};
+use crate::inbound::body::{self, ContentType, Kind};
 use crate::inbound::{Head, Opened, Refusal, Routes};
 use crate::rule::spec::{EventSpec, Method};
 use crate::rule::{RuleSet, normal_path};
@@ -68,9 +68,9 @@ pub fn header_lines(lines: &[String]) -> anyhow::Result<HeaderMap> {
 
 /// The body in a file. If `headers` do not say what it is, they get a type by its name or its first character.
 pub fn read_body(path: &Path, headers: &mut HeaderMap) -> anyhow::Result<Bytes> {
-    let is_described =
-        headers.contains_key(CONTENT_ENCODING) || !matches!(Label::of(headers).kind(), Kind::Unknown | Kind::Json);
-    let has_charset = Label::of(headers).0.to_lowercase().contains("charset");
+    let is_described = headers.contains_key(CONTENT_ENCODING)
+        || !matches!(ContentType::of(headers).kind(), Kind::Unknown | Kind::Json);
+    let has_charset = ContentType::of(headers).0.to_lowercase().contains("charset");
     if (is_described || has_charset) && path.as_os_str() != "-" {
         return Ok(std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?.into());
     }
@@ -124,7 +124,7 @@ pub fn read_payload(path: &Path) -> anyhow::Result<Bytes> {
 impl Sample {
     /// With `verify`, the credential is checked too.
     pub fn into_event(self, routes: &Routes, rules: &RuleSet, time: Timestamp, verify: bool) -> Result<Event, Refusal> {
-        let payload = || body::decode_strictly(self.body.clone(), Label::of(&self.headers), None);
+        let payload = || body::decode_strictly(self.body.clone(), ContentType::of(&self.headers), None);
         match self.trigger {
             Trigger::Webhook { path, query } => {
                 // As in a URL, or as in a rule.

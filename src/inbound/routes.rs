@@ -7,7 +7,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
 use sha2::Sha256;
 
-use super::body::{self, Label};
+use super::body::{self, ContentType};
 use super::{Endpoint, Head, Refusal, Verifier};
 use crate::event::{Payload, Secret, Selection};
 use crate::rule::spec::Method;
@@ -97,7 +97,7 @@ impl Route<'_> {
     }
 
     fn decode(&self, head: &Head, bytes: Bytes) -> Result<Payload, Refusal> {
-        let label = Label::of(head.headers);
+        let label = ContentType::of(head.headers);
         let has_mail = head.path == "gmail" || self.endpoint.is_some_and(|endpoint| endpoint.has_mail);
         let selection = self.selection.filter(|_| !has_mail);
         let payload = if self.is_strict {

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::body::{Kind, Label};
+use super::body::{ContentType, Kind};
 use super::scheme::{Place, Token, first_header};
 use super::signed_text::{SignedText, TWILIO_BODY_DIGEST, Values};
 use super::{Head, Verifier, signature::Clock};
@@ -63,7 +63,7 @@ impl Verifier {
                     _ => {}
                 }
                 request.headers.extend(under_first(&signature.id_headers, &id));
-                let has_no_form = !request.body.is_empty() && Label::of(given.headers).kind() != Kind::Form;
+                let has_no_form = !request.body.is_empty() && ContentType::of(given.headers).kind() != Kind::Form;
                 if matches!(signature.signed, SignedText::Twilio) && has_no_form {
                     request.add_parameter(TWILIO_BODY_DIGEST, &hex::encode(Sha256::digest(&request.body)));
                 }

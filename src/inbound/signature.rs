@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 
-use super::body::{Kind, Label};
+use super::body::{ContentType, Kind};
 use super::scheme::{self, Place, first_header};
 use super::signed_text::{SignedText, TWILIO_BODY_DIGEST, Values};
 use super::{Head, Refusal};
@@ -138,7 +138,7 @@ impl Signature {
     pub fn check_body(&self, secrets: &[Secret], head: &Head, body: &[u8]) -> Result<(), Refusal> {
         let offered = self.offered(head)?;
         let signs_fields = matches!(self.signed, SignedText::Twilio) && head.parameter(TWILIO_BODY_DIGEST).is_none();
-        if signs_fields && !body.is_empty() && Label::of(head.headers).kind() != Kind::Form {
+        if signs_fields && !body.is_empty() && ContentType::of(head.headers).kind() != Kind::Form {
             return Err(Refusal::unauthorized(format!(
                 "a body that is no form needs `{TWILIO_BODY_DIGEST}` in the URL"
             )));

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::list::{Entry, PageReader};
 use crate::effect::fetch::Page;
-use crate::inbound::body::{Label, in_utf8};
+use crate::inbound::body::{ContentType, in_utf8};
 use crate::lang::html::plain_text;
 use crate::lang::value::truncate;
 use crate::pattern;
@@ -47,9 +47,10 @@ impl PageReader for Feed {
 
 /// Without its XML declaration. A server's label is often only its default, so the feed's own word comes first.
 fn text_of(page: &Page) -> Result<String, String> {
-    let own = in_utf8(&page.body, Label("")).ok().filter(|text| std::str::from_utf8(text).is_ok());
-    let bytes =
-        own.map_or_else(|| in_utf8(&page.body, Label::of(&page.headers)), Ok).map_err(|refusal| refusal.reason)?;
+    let own = in_utf8(&page.body, ContentType("")).ok().filter(|text| std::str::from_utf8(text).is_ok());
+    let bytes = own
+        .map_or_else(|| in_utf8(&page.body, ContentType::of(&page.headers)), Ok)
+        .map_err(|refusal| refusal.reason)?;
     Ok(pattern!(r"^[\u{feff}\s]*(<\?xml\s[^>]*>)?").replace(&String::from_utf8_lossy(&bytes), "").into_owned())
 }
 

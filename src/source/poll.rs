@@ -16,7 +16,7 @@ use crate::diag::{Problems, SourceFile, Span};
 use crate::effect::Services;
 use crate::effect::fetch::Page;
 use crate::event::{Event, Format, JobError, Payload, Request};
-use crate::inbound::body::{self, Label};
+use crate::inbound::body::{self, ContentType};
 use crate::lang::Scope;
 use crate::lang::functions::read_time;
 use crate::lang::query::Query;
@@ -83,7 +83,7 @@ fn content_key(item: &Value) -> KeyDigest {
 }
 
 fn decode(page: &Page) -> Result<Payload, String> {
-    body::decode(page.body.clone(), Label::of(&page.headers), None).map_err(|refusal| refusal.reason)
+    body::decode(page.body.clone(), ContentType::of(&page.headers), None).map_err(|refusal| refusal.reason)
 }
 
 /// A poll with `items`.

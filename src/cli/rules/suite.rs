@@ -20,7 +20,7 @@ use crate::event::flow::{MemoryChange, MemoryChangeKind};
 use crate::event::names;
 use crate::explain::Report;
 use crate::explain::sample::{self, Sample, Trigger};
-use crate::inbound::body::{self, Kind, Label};
+use crate::inbound::body::{self, ContentType, Kind};
 use crate::pipeline::{Engine, Mode, Stubs};
 use crate::rule::RuleSet;
 use crate::rule::compile::compile;
@@ -265,7 +265,7 @@ fn sample(step: &TestSpec, test: &TestSpec) -> anyhow::Result<Sample> {
     }
     let carrying = either(|spec| spec.payload.is_some() || spec.payload_file.is_some());
     let mut headers = sample::headers(merged(|spec| &spec.headers))?;
-    let label = Label::of(&headers);
+    let label = ContentType::of(&headers);
     let (is_form, is_json) = (label.kind() == Kind::Form, label.kind() == Kind::Json || label.0.is_empty());
     let body = match (&carrying.payload, &carrying.payload_file) {
         (Some(_), Some(_)) => return Err(anyhow!("give `payload` or `payloadFile`, not both")),

@@ -42,9 +42,9 @@ pub enum Kind {
 
 /// A `Content-Type`.
 #[derive(Clone, Copy)]
-pub struct Label<'a>(pub &'a str);
+pub struct ContentType<'a>(pub &'a str);
 
-impl<'a> Label<'a> {
+impl<'a> ContentType<'a> {
     pub fn of(headers: &'a HeaderMap) -> Self {
         Self(headers.get(CONTENT_TYPE).and_then(|label| label.to_str().ok()).unwrap_or_default())
     }
@@ -81,7 +81,7 @@ impl<'a> Label<'a> {
 }
 
 /// Any body. `selection` is what the rules read of it; `None` is all.
-pub fn decode(body: Bytes, label: Label, selection: Option<&Selection>) -> Result<Payload, Refusal> {
+pub fn decode(body: Bytes, label: ContentType, selection: Option<&Selection>) -> Result<Payload, Refusal> {
     let kind = label.kind();
     let text = in_utf8(&body, label)?;
     let trimmed = trimmed(&text);
@@ -120,7 +120,7 @@ fn too_many_fields() -> Refusal {
 }
 
 /// Only JSON or a form, as OpenClaw's own paths take.
-pub fn decode_strictly(body: Bytes, label: Label, selection: Option<&Selection>) -> Result<Payload, Refusal> {
+pub fn decode_strictly(body: Bytes, label: ContentType, selection: Option<&Selection>) -> Result<Payload, Refusal> {
     let body = trimmed(&body);
     json::check_size(&body)?;
     match body.first() {
@@ -135,7 +135,7 @@ pub fn decode_strictly(body: Bytes, label: Label, selection: Option<&Selection>)
 
 /// The data of an event that is no webhook.
 pub fn decode_json(body: Bytes) -> Result<Payload, Refusal> {
-    decode_strictly(body, Label(""), None)
+    decode_strictly(body, ContentType(""), None)
 }
 
 fn trimmed(text: &Bytes) -> Bytes {
@@ -143,7 +143,7 @@ fn trimmed(text: &Bytes) -> Bytes {
 }
 
 /// From the charset that a byte order mark, the label or an XML declaration names.
-pub fn in_utf8(body: &Bytes, label: Label) -> Result<Bytes, Refusal> {
+pub fn in_utf8(body: &Bytes, label: ContentType) -> Result<Bytes, Refusal> {
     let in_declaration = || {
         let start = Some(body).filter(|body| body.starts_with(b"<?xml"))?.get(..body.len().min(200))?;
         let start = String::from_utf8_lossy(start);
@@ -180,7 +180,7 @@ mod tests {
     use super::*;
 
     fn decoded(body: &[u8], label: &str) -> Result<Value, Refusal> {
-        decode(Bytes::copy_from_slice(body), Label(label), None).map(|payload| Value::clone(payload.tree()))
+        decode(Bytes::copy_from_slice(body), ContentType(label), None).map(|payload| Value::clone(payload.tree()))
     }
 
     #[test]

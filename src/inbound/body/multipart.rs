@@ -6,13 +6,13 @@ use bytes::Bytes;
 use futures_util::{FutureExt, stream};
 use serde_json::{Map, Value, json};
 
-use super::{Kind, Label, add_field, embedded, form, in_utf8};
+use super::{ContentType, Kind, add_field, embedded, form, in_utf8};
 use crate::event::{Format, Payload};
 use crate::inbound::Refusal;
 
 const MAX_PARTS: usize = 10_000;
 
-pub fn read(body: Bytes, label: Label) -> Result<Payload, Refusal> {
+pub fn read(body: Bytes, label: ContentType) -> Result<Payload, Refusal> {
     let boundary = label.parameter("boundary").ok_or_else(|| malformed("its content type names no `boundary`"))?;
     let parts = multer::Multipart::new(stream::iter([Ok::<_, Infallible>(body)]), boundary);
     // All of the body is there, so nothing is ever waited for.
@@ -34,8 +34,8 @@ async fn gather(mut parts: multer::Multipart<'_>) -> Result<(Map<String, Value>,
             return Err(Refusal::new(413, format!("the body has more than {MAX_PARTS} parts")));
         }
         let (name, file_name) = (part.name().unwrap_or("part").to_owned(), part.file_name().map(str::to_owned));
-        let label = Label::of(part.headers()).0.to_owned();
-        let (label, bytes) = (Label(&label), part.bytes().await.map_err(malformed)?);
+        let label = ContentType::of(part.headers()).0.to_owned();
+        let (label, bytes) = (ContentType(&label), part.bytes().await.map_err(malformed)?);
         if file_name.is_some() || label.kind() == Kind::File {
             files.push((name, json!({ "name": file_name, "type": label.essence(), "size": bytes.len() })));
             continue;
@@ -48,7 +48,7 @@ async fn gather(mut parts: multer::Multipart<'_>) -> Result<(Map<String, Value>,
     for (name, label, bytes) in texts {
         let charset = charsets.as_ref().and_then(|charsets| charsets[&name].as_str());
         let label = charset.map_or(label.clone(), |charset| format!("{label}; charset={charset}"));
-        let label = Label(&label);
+        let label = ContentType(&label);
         let text = in_utf8(&bytes, label)?;
         let is_json = label.kind() == Kind::Json && name != "payload";
         add_field(&mut fields, name, if is_json { embedded(&text) } else { String::from_utf8_lossy(&text).into() });
@@ -69,7 +69,8 @@ mod tests {
             format!("--b\r\nContent-Disposition: form-data; {head}\r\n\r\n{content}\r\n")
         };
         let body = parts.iter().map(part).collect::<String>() + "--b--\r\n";
-        read(body.into(), Label("multipart/form-data; boundary=\"b\"")).map(|payload| Value::clone(payload.tree()))
+        read(body.into(), ContentType("multipart/form-data; boundary=\"b\""))
+            .map(|payload| Value::clone(payload.tree()))
     }
 
     const PHOTO: (&str, &str) = ("name=\"thumb\"; filename=\"a.jpg\"\r\nContent-Type: image/jpeg", "12345");
@@ -102,7 +103,7 @@ mod tests {
     #[test]
     fn a_body_that_is_cut_off_or_has_too_many_parts_is_refused() {
         let cut = "--b\r\nContent-Disposition: form-data; name=a\r\n\r\nhalf";
-        assert_eq!(read(cut.into(), Label("multipart/form-data; boundary=b")).unwrap_err().status, 400);
+        assert_eq!(read(cut.into(), ContentType("multipart/form-data; boundary=b")).unwrap_err().status, 400);
         assert_eq!(decoded(&[("name=a", "1"); MAX_PARTS + 1]).unwrap_err().status, 413);
     }
 }

@@ -12,7 +12,7 @@ use crate::diag::{Diagnostic, Problems, Severity, SourceFile};
 use crate::explain::as_test;
 use crate::explain::sample::{self, Sample, Trigger};
 use crate::inbound::Endpoint;
-use crate::inbound::body::{Kind, Label};
+use crate::inbound::body::{ContentType, Kind};
 use crate::pipeline::{Engine, Mode, off_the_runtime_if};
 use crate::rule::compile::{RuleSource, Sources, compile};
 use crate::rule::spec::{EventSpec, Method};
@@ -46,7 +46,7 @@ impl Trial {
         sample::label_by_default(&mut headers, None, self.payload.as_bytes());
         let method = self.method.as_deref().map_or(Ok(Method::Post), str::parse).context("that is no HTTP method")?;
         // An editor ends its lines with LF alone, which multipart does not allow.
-        let is_multipart = Label::of(&headers).kind() == Kind::Multipart;
+        let is_multipart = ContentType::of(&headers).kind() == Kind::Multipart;
         let body =
             if is_multipart { self.payload.replace("\r\n", "\n").replace('\n', "\r\n") } else { self.payload.clone() };
         Ok(Sample { trigger, method, headers, body: body.into() })

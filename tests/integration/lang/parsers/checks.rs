@@ -131,11 +131,11 @@ pub fn shell(text: &str) {
 
 /// What is accepted can be read back from the store.
 pub fn body(text: &str) {
-    use openclaw::inbound::body::{FORM_TYPE, Label, decode};
+    use openclaw::inbound::body::{ContentType, FORM_TYPE, decode};
     for label in
         ["", "application/json", "application/x-ndjson", "text/xml", FORM_TYPE, "multipart/form-data; boundary=b"]
     {
-        if let Ok(payload) = decode(text.to_owned().into(), Label(label), None) {
+        if let Ok(payload) = decode(text.to_owned().into(), ContentType(label), None) {
             assert_eq!(openclaw::event::Payload::parse_later(payload.bytes()).unwrap().tree(), payload.tree());
         }
     }

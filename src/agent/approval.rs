@@ -15,7 +15,7 @@ use crate::event::{JobError, Piece, Text, names};
 use crate::lang::value::truncate;
 use crate::store::Asker;
 
-const BETWEEN_LOOKS: Duration = Duration::from_millis(25);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 /// The owner should see all that they approve, but not in dozens of messages.
 const MAX_SHOWN: usize = 12_000;
 const APPROVAL_TIMEOUT: Duration = Duration::from_secs(300);
@@ -90,8 +90,8 @@ impl Events<'_> {
                     return Ok(Some(format!("the owner did not answer within {waited}")));
                 }
                 None => drop(tokio::join!(
-                    tokio::time::timeout(10 * BETWEEN_LOOKS, changes.changed()),
-                    tokio::time::sleep(BETWEEN_LOOKS)
+                    tokio::time::timeout(10 * POLL_INTERVAL, changes.changed()),
+                    tokio::time::sleep(POLL_INTERVAL)
                 )),
             }
         }

@@ -37,7 +37,7 @@ fn message(snapshot: &Snapshot, run: &AgentRun) -> Option<Action> {
 
 /// For a run that has ended without telling all: sends its fallback, or without one has the owner told.
 /// `reply` is `None` when the run has sent its own messages.
-pub fn make_up_for(
+pub fn apply(
     snapshot: &Snapshot,
     run: &AgentRun,
     reply: Option<Disposition>,

@@ -70,7 +70,7 @@ pub async fn run(ctx: JobContext<'_>, run: &AgentRun) -> Performed {
         turn.follow_ups.extend((!run.is_step).then(|| note(run, "", &said, remark)));
     }
     let is_digest_cut = run.is_digest && cuts.iter().any(|cut| matches!(cut, Cut::Message | Cut::Reply));
-    fallback::make_up_for(ctx.snapshot, run, (!has_sent).then_some(disposition), is_digest_cut, &mut turn);
+    fallback::apply(ctx.snapshot, run, (!has_sent).then_some(disposition), is_digest_cut, &mut turn);
     Ok(turn)
 }
 

@@ -58,7 +58,7 @@ impl Session {
                 "reason": reason,
                 "nextSessionId": next.id,
             });
-            ending.notify("session:auto-reset", || self.farewell(events, more)).await?;
+            ending.notify("session:auto-reset", || self.end_context(events, more)).await?;
         }
         self.replace(events, next, reason).await
     }
@@ -155,7 +155,7 @@ impl Session {
     }
 
     /// The context of an event that ends the session, with the fields of `more`.
-    pub fn farewell(&self, events: &Events, mut more: Value) -> Value {
+    pub fn end_context(&self, events: &Events, mut more: Value) -> Value {
         let agent = events.agent_id.as_ref().and_then(|id| events.ctx.snapshot.agents.all.get(id));
         let workspace = agent.map(|agent| &agent.workspace);
         (more["agentId"], more["workspaceDir"]) = (json!(events.agent_id), json!(workspace));

@@ -92,7 +92,7 @@ pub async fn run(ctx: JobContext<'_>, upstream: &Upstream, run: &AgentRun) -> Pe
     }
     // Its run may have told all through a tool, and then it reports a delivery.
     let reply = serde_json::from_value(disposition.clone()).ok().filter(|_| completion["delivered"] != true);
-    fallback::make_up_for(ctx.snapshot, run, reply, is_cut && run.is_digest, &mut turn);
+    fallback::apply(ctx.snapshot, run, reply, is_cut && run.is_digest, &mut turn);
     Ok(turn)
 }
 

@@ -70,7 +70,7 @@ impl Command<'_> {
         if self.events.is_heard(&event) {
             let mut context = self.context(&session)?;
             context["previousSessionEntry"] = context["sessionEntry"].clone();
-            session.scope(self.events).announce(&event, || session.farewell(self.events, context)).await?;
+            session.scope(self.events).announce(&event, || session.end_context(self.events, context)).await?;
         }
         let is_one_word = !self.argument.is_empty() && !self.argument.contains(char::is_whitespace);
         let named = || crate::agent::check_model(self.events.ctx.snapshot, &self.message.agent_id, self.argument).ok();

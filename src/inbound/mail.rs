@@ -6,7 +6,7 @@ use crate::event::Payload;
 use crate::pattern;
 
 /// A header without its quoted texts and its comments, which may hold anything. `None` if one is never closed.
-pub fn without_asides(header: &str) -> Option<String> {
+pub fn without_quotes_and_comments(header: &str) -> Option<String> {
     let (mut plain, mut depth, mut is_quoted) = (String::new(), 0_usize, false);
     let mut characters = header.chars();
     while let Some(character) = characters.next() {
@@ -27,7 +27,7 @@ pub fn without_asides(header: &str) -> Option<String> {
 
 /// The address in a `From`, in lower case. `None` unless there is exactly one.
 pub fn bare_address(from: &str) -> Option<String> {
-    let plain = without_asides(from)?;
+    let plain = without_quotes_and_comments(from)?;
     let found = pattern!(r"^(?:[^<>]*<\s*([^<>]*?)\s*>|\s*([^<>]*?))\s*$").captures(&plain)?;
     let (_, [address]) = found.extract();
     pattern!(r#"^[^\s@,;:"]+@[^\s@,;:"]+$"#).is_match(address).then(|| address.to_lowercase())

@@ -11,7 +11,7 @@ use url::Url;
 
 use super::backlog::Backlog;
 use super::declared::Fetcher;
-use super::parse_apart;
+use super::parse_in_thread;
 use super::progress::{Item, Progress};
 use crate::config::sources::Address;
 use crate::effect::Services;
@@ -149,7 +149,7 @@ impl<'a, R: PageReader> List<'a, R> {
         let Some(page) = get(self.services, self.address, url, known).await? else { return Ok(None) };
         let next = if self.reader.has_pages() { page.next(&self.address.url) } else { Ok(None) };
         let (validators, reader) = (Validators::of(&page), self.reader.clone());
-        let entries = parse_apart(move || reader.entries(&page)).await.map_err(JobError::retry)?;
+        let entries = parse_in_thread(move || reader.entries(&page)).await.map_err(JobError::retry)?;
         Ok(Some(Listing { entries, validators, next }))
     }
 

@@ -89,7 +89,7 @@ async fn supervise<S: Source>(context: &SourceContext<'_>) {
 }
 
 /// Reads what a stranger wrote, on a thread of its own, so that neither its cost nor a parser's panic stops others.
-async fn parse_apart<T: Send + 'static>(
+async fn parse_in_thread<T: Send + 'static>(
     parse: impl FnOnce() -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
     tokio::task::spawn_blocking(parse).await.unwrap_or_else(|_| Err("its parser failed".into()))

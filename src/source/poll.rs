@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::declared::Fetcher;
 use super::list::{self, Entry, List, PageReader, Validators};
-use super::parse_apart;
+use super::parse_in_thread;
 use super::progress::{Item, Progress};
 use crate::config::sources::{Address, Selector};
 use crate::diag::{Problems, SourceFile, Span};
@@ -196,7 +196,7 @@ impl WholeAnswer<'_> {
                 Item::new(KeyDigest::default(), Ok(answer)),
             ))
         };
-        parse_apart(read).await.map(Some).map_err(JobError::retry)
+        parse_in_thread(read).await.map(Some).map_err(JobError::retry)
     }
 }
 

@@ -43,7 +43,7 @@ pub async fn call(request: &Request<'_>) -> Result<Answer, JobError> {
     chat.tools = Some(Vec::from_iter(tools)).filter(|tools| !tools.is_empty());
     let client = Client::builder().with_reqwest(request.client.clone()).build();
     let client = client.map_err(|error| JobError::retry(error.to_string()))?;
-    read(model, client.exec_chat(target, chat, Some(&options(request))).await.map_err(|error| sort(model, error))?)
+    read(model, client.exec_chat(target, chat, Some(&options(request))).await.map_err(|error| job_error(model, error))?)
 }
 
 fn options(&Request { model, prompt, thinking, .. }: &Request) -> ChatOptions {
@@ -154,7 +154,7 @@ fn read(model: &Model, response: ChatResponse) -> Result<Answer, JobError> {
     })
 }
 
-fn sort(model: &Model, error: genai::Error) -> JobError {
+fn job_error(model: &Model, error: genai::Error) -> JobError {
     match error {
         genai::Error::WebModelCall { webc_error, .. } => match webc_error {
             webc::Error::ResponseFailedStatus { status, body, headers } => {

@@ -14,14 +14,14 @@ use crate::effect::capture::Capture;
 use crate::event::action::Keep;
 
 /// Leads the program's process group, and ends all of it once its own input closes, as it does after a SIGKILL too.
-const WARDEN: &str = "trap '' TERM; read -r _; kill -TERM 0; sleep 1; kill -KILL 0";
-const LAST_WORDS_BYTES: usize = 600;
+const WATCHDOG: &str = "trap '' TERM; read -r _; kill -TERM 0; sleep 1; kill -KILL 0";
+const STDERR_TAIL_BYTES: usize = 600;
 /// For what a program prints as it dies.
-const LAST_WORDS_WAIT: Duration = Duration::from_millis(100);
+const STDERR_TAIL_WAIT: Duration = Duration::from_millis(100);
 
 /// A running program.
 pub struct Program {
-    _warden: Child,
+    _watchdog: Child,
     errors: Arc<Mutex<Capture>>,
 }
 
@@ -33,11 +33,15 @@ impl Program {
         env: &[(String, String)],
         cwd: &Path,
     ) -> io::Result<(Self, ChildStdout, ChildStdin)> {
-        let mut warden = Command::new("/bin/sh");
-        warden.args(["-c", WARDEN]).env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let warden = warden.process_group(0).spawn()?;
+        let mut watchdog = Command::new("/bin/sh");
+        watchdog.args(["-c", WATCHDOG]).env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let watchdog = watchdog.process_group(0).spawn()?;
         let mut program = Command::new(command);
-        program.args(args).env_clear().envs(env.iter().cloned()).process_group(warden.id().unwrap_or_default() as i32);
+        program
+            .args(args)
+            .env_clear()
+            .envs(env.iter().cloned())
+            .process_group(watchdog.id().unwrap_or_default() as i32);
         let mut child =
             program.current_dir(cwd).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let (Some(input), Some(output), Some(mut stderr)) =
@@ -45,7 +49,7 @@ impl Program {
         else {
             return Err(io::Error::other("it has no pipes"));
         };
-        let errors = Arc::new(Mutex::new(Capture::new(Some(Keep::Last(LAST_WORDS_BYTES)))));
+        let errors = Arc::new(Mutex::new(Capture::new(Some(Keep::Last(STDERR_TAIL_BYTES)))));
         let kept = errors.clone();
         tokio::spawn(async move {
             let mut chunk = vec![0; 16 << 10];
@@ -54,12 +58,12 @@ impl Program {
             }
             child.wait().await
         });
-        Ok((Self { _warden: warden, errors }, output, input))
+        Ok((Self { _watchdog: watchdog, errors }, output, input))
     }
 
     /// The end of its standard error, to follow a reason.
-    pub async fn last_words(&self) -> String {
-        tokio::time::sleep(LAST_WORDS_WAIT).await;
+    pub async fn stderr_tail(&self) -> String {
+        tokio::time::sleep(STDERR_TAIL_WAIT).await;
         let said = std::mem::replace(&mut *self.errors.lock(), Capture::new(Some(Keep::Last(0)))).into_text();
         if said.trim().is_empty() { String::new() } else { format!("; it printed: {}", said.trim()) }
     }

@@ -45,7 +45,7 @@ impl Session {
                     Ok(Err(error)) => described(&*error),
                     Err(_) => late(),
                 };
-                Err(unreachable(why + program.last_words().await.as_str()))
+                Err(unreachable(why + program.stderr_tail().await.as_str()))
             }
             McpTransport::Http { url, headers, is_sse } => {
                 let connecting = connect(services.client()?, url, headers, *is_sse, allowance.clone());
@@ -64,7 +64,7 @@ impl Session {
             ServiceError::TransportClosed => "the server has ended".into(),
             other => described(other),
         };
-        if let Some(program) = &self.program { why + program.last_words().await.as_str() } else { why }
+        if let Some(program) = &self.program { why + program.stderr_tail().await.as_str() } else { why }
     }
 }
 

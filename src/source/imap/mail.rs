@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::effect::imap::Fetched;
-use crate::inbound::mail::{bare_address, without_asides};
+use crate::inbound::mail::{bare_address, without_quotes_and_comments};
 use crate::lang::html::plain_text;
 use crate::lang::value::truncate;
 use crate::pattern;
@@ -161,7 +161,7 @@ fn has_passed(message: &Message, server: &str, from: &str) -> bool {
             .is_some_and(|id| id.eq_ignore_ascii_case(server))
     };
     let own = raw_headers(message, "Authentication-Results").find(|header| is_its_own(header));
-    let results = own.and_then(|header| without_asides(&header)).unwrap_or_default().to_lowercase();
+    let results = own.and_then(|header| without_quotes_and_comments(&header)).unwrap_or_default().to_lowercase();
     let is_for_sender = |result: &str| {
         let checked = pattern!(r"\bheader\.from\s*=\s*(\S+)").captures(result);
         checked.is_none_or(|checked| checked[1].rsplit('@').next() == from.rsplit('@').next())

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::declared::Fetcher;
-use super::parse_apart;
+use super::parse_in_thread;
 use super::progress::{Item, Progress};
 use crate::config::sources::Mailbox;
 use crate::effect::imap::identity::{self, outlines};
@@ -189,7 +189,7 @@ impl<'a> Imap<'a> {
         let auth_server = self.mailbox.auth_server.clone().or(server.is_gmail.then(|| GMAIL_AUTH_SERVER.into()));
         let settings =
             mail::Settings { mailbox: self.mailbox.name.clone(), max_bytes: self.mailbox.max_bytes, auth_server };
-        let read = parse_apart(move || {
+        let read = parse_in_thread(move || {
             Ok((
                 identity::fingerprint(&fetched),
                 Some(identity::place(&fetched)),

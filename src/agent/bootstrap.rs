@@ -110,6 +110,8 @@ pub(super) fn inject(
 /// One of `bootstrapFiles`. Handlers tell a missing file by its having no `content` at all.
 pub fn entry(workspace: &Path, name: &str, content: Option<&String>) -> serde_json::Value {
     let mut entry = json!({ "name": name, "path": workspace.join(name), "missing": content.is_none() });
-    content.into_iter().for_each(|content| entry["content"] = json!(content));
+    if let Some(content) = content {
+        entry["content"] = json!(content);
+    }
     entry
 }

@@ -44,7 +44,9 @@ impl<'a> Events<'a> {
     }
 
     pub fn set_model(&mut self, name: Option<String>) {
-        self.turn.iter_mut().for_each(|turn| turn.model.clone_from(&name));
+        if let Some(turn) = &mut self.turn {
+            turn.model = name;
+        }
     }
 
     pub fn is_heard(&self, name: &str) -> bool {

@@ -43,7 +43,9 @@ pub async fn run(ctx: JobContext<'_>, run: &AgentRun) -> Performed {
     if !files.is_empty() {
         task.push_own(&format!("\n\n{}", context::as_text(&files)));
     }
-    run.form.iter().for_each(|form| task.push_own(&format!("\n\n{}", form.instructions())));
+    if let Some(form) = &run.form {
+        task.push_own(&format!("\n\n{}", form.instructions()));
+    }
     let message = Note { text: &run.message, is_fenced: run.fenced };
     let request = TurnRequest {
         task: task.trimmed(),

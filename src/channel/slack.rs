@@ -79,7 +79,9 @@ impl Service for Slack {
         let parts = texts.iter().flat_map(|text| split::escaped_parts(text, MAX_UNITS, escape));
         let mut parts = Vec::from_iter(parts.map(|part| Part { has_marks, ..part }));
         let head = String::from_iter(message.mention.iter().filter_map(|id| tag(id)).map(|tag| tag + " "));
-        parts.iter_mut().take(1).for_each(|first| first.text.insert_str(0, &head));
+        if let Some(first) = parts.first_mut() {
+            first.text.insert_str(0, &head);
+        }
         parts
     }
 

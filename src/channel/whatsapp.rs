@@ -56,7 +56,9 @@ impl Service for Whatsapp {
             "messaging_product": "whatsapp", "recipient_type": "individual", "to": sending.to,
             "type": "text", "text": { "body": part.text, "preview_url": false },
         });
-        sending.thread.iter().for_each(|first| message["context"] = json!({ "message_id": first }));
+        if let Some(first) = &sending.thread {
+            message["context"] = json!({ "message_id": first });
+        }
         let path = format!("/{}/messages", (sending.expand)(self.phone_number_id.as_deref().unwrap_or_default()));
         let answer = sending.exchange(sending.request(&path)?.bearer_auth(sending.credential).json(&message)).await?;
         let (id, error) = (&answer.body["messages"][0]["id"], &answer.body["error"]);

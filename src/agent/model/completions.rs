@@ -93,7 +93,11 @@ fn messages(&Request { model, prompt, verbatim, .. }: &Request) -> Vec<Value> {
         let mut shown = json!({
             "role": message.role, "content": message.text, "tool_calls": calls, "tool_call_id": message.answers,
         });
-        verbatim.iter().for_each(|reply| THOUGHTS.iter().for_each(|field| shown[field] = reply[field].clone()));
+        if let Some(reply) = verbatim {
+            for field in THOUGHTS {
+                shown[field] = reply[field].clone();
+            }
+        }
         if is_ollama && message.role == Role::Tool {
             let mut calls = prompt.history.iter().chain(&prompt.steps).flat_map(|it| &it.calls);
             shown["tool_name"] =

@@ -57,7 +57,9 @@ impl Calls<'_> {
             ctx.store.note_remote_id(memory, comment["id"].clone()).await?;
         }
         let mut result = json!({ "output": { "id": comment["id"], "url": comment["html_url"], "updated": is_update } });
-        cut.iter().for_each(|_| result["cut"] = json!(["comment"]));
+        if cut.is_some() {
+            result["cut"] = json!(["comment"]);
+        }
         Ok(result)
     }
 

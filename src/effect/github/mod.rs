@@ -112,8 +112,11 @@ impl Calls<'_> {
         let (ctx, env) = (self.ctx, &self.ctx.snapshot.env);
         let path = env.require(path).map_err(|why| ctx.unset(why))?;
         json.iter().try_for_each(|json| env.require(json.text()).map(drop)).map_err(|why| ctx.unset(why))?;
-        let mut body = json.as_ref().and_then(|json| serde_json::from_str(&json.filled(|name| env.get(name))).ok());
-        body.iter_mut().for_each(|body| self.mark_comments(&path, body));
+        let mut body: Option<Value> =
+            json.as_ref().and_then(|json| serde_json::from_str(&json.filled(|name| env.get(name))).ok());
+        if let Some(body) = &mut body {
+            self.mark_comments(&path, body);
+        }
         let method = method.parse().map_err(|_| JobError::Failed(format!("`{method}` is no method")))?;
         let page =
             self.api.send(method, &format!("{}{path}", ctx.snapshot.github.api_root), api::JSON, body.as_ref()).await?;

@@ -58,17 +58,24 @@ pub async fn compose(
         Some(ids(head.references())).filter(|all| !all.is_empty()).unwrap_or_else(|| ids(head.in_reply_to()));
     references.extend(head.message_id().map(str::to_owned));
     references.retain(|id| identity::is_message_id(id));
-    references
-        .drain(references.len().min(1)..references.len().saturating_sub(MAX_REFERENCES).max(references.len().min(1)));
+    // The first names the thread, so it stays with the latest.
+    if references.len() > MAX_REFERENCES {
+        references.drain(1..references.len() - MAX_REFERENCES);
+    }
     let subject = one_line(head.subject().unwrap_or_default());
     let prefix = if pattern!(r"(?i)^\s*re:").is_match(&subject) { "" } else { "Re: " };
     let id = format!("{job}{OWN_ID}");
     let mut reply =
         MessageBuilder::new().message_id(id.as_str()).to(to).subject(format!("{prefix}{subject}")).text_body(text);
-    reply = own.into_iter().fold(reply, MessageBuilder::from);
-    reply =
-        head.message_id().filter(|id| identity::is_message_id(id)).into_iter().fold(reply, MessageBuilder::in_reply_to);
-    reply = Some(references).filter(|all| !all.is_empty()).into_iter().fold(reply, MessageBuilder::references);
+    if let Some(own) = own {
+        reply = reply.from(own);
+    }
+    if let Some(answered) = head.message_id().filter(|id| identity::is_message_id(id)) {
+        reply = reply.in_reply_to(answered);
+    }
+    if !references.is_empty() {
+        reply = reply.references(references);
+    }
     let content =
         reply.write_to_string().map_err(|error| JobError::Failed(format!("the draft cannot be written: {error}")))?;
     Ok(Reply { id, content })

@@ -160,7 +160,8 @@ pub async fn take(events: &Events<'_>, mut session: Session, request: TurnReques
         "output": reply.text + mark.as_str(),
         "replyDisposition": disposition,
         "model": model,
-        "tools": calls, });
+        "tools": calls,
+    });
     progress.usage.write(&mut output);
     if let Some(answer) = request.form.and_then(|form| form.read(&text(&output["output"])).ok()) {
         output["output"] = answer;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::message::at_name;
-use super::split::{self};
+use super::split;
 use super::{Credential, Message, Part, Sending, Service};
 use crate::document::SecretSpec;
 use crate::event::JobError;

@@ -3,19 +3,18 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use super::markdown::{Span, Style};
-use super::message::at_name;
-use super::{Credential, Message, Part, Sending, Service, ServiceResponse};
-use crate::event::action::without_nulls;
-use crate::{pattern, remote};
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::split::{self};
+use super::markdown::{Span, Style};
+use super::message::at_name;
+use super::{Credential, Message, Part, Sending, Service, ServiceResponse, split};
 use crate::document::SecretSpec;
 use crate::event::JobError;
+use crate::event::action::without_nulls;
+use crate::{pattern, remote};
 
 const MAX_UNITS: usize = 4096;
 /// Telegram drops those past the hundredth.

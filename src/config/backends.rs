@@ -25,7 +25,7 @@ pub fn upstream(settings: &Settings, env: &Env, inputs: &mut Inputs, problems: &
         let message = "the upstream's token and every event cross the network unencrypted";
         problems.push(Diagnostic::warning("plain-http", message).at(&spec.span).help("use https://, or a tunnel"));
     }
-    let token = env.secrets(&spec.token.0, inputs).map(|mut tokens| tokens.remove(0));
+    let token = env.first_secret(&spec.token.0, inputs);
     let token = token.map_err(|why| format!("the `token` of `upstream`: {why}"));
     if let Err(why) = &token {
         problems.warn_at(&spec.span, "unset-secret", format!("agent jobs will wait for {why}"));
@@ -36,7 +36,7 @@ pub fn upstream(settings: &Settings, env: &Env, inputs: &mut Inputs, problems: &
 /// A URL that cannot be read is an error, because falling back to SQLite would split the queue.
 pub fn database(settings: &Settings, env: &Env, inputs: &mut Inputs, problems: &mut Problems) -> Option<Secret> {
     let spec = settings.store.as_ref()?;
-    let url = env.secrets(&spec.0, inputs).map(|mut urls| urls.remove(0)).and_then(|url| {
+    let url = env.first_secret(&spec.0, inputs).and_then(|url| {
         if is_database_url(url.expose()) { Ok(url) } else { Err("it must start with postgres://".into()) }
     });
     // No source line: it may hold the password.

@@ -63,9 +63,7 @@ pub fn read(
             _ if top.enabled == Some(false) || account.enabled == Some(false) => {
                 Err("channels.telegram is not enabled".into())
             }
-            (_, Some(file)) => {
-                env.secrets(&[SecretSource::File(Text::own(file))], inputs).map(|mut secrets| secrets.remove(0))
-            }
+            (_, Some(file)) => env.first_secret(&[SecretSource::File(Text::own(file))], inputs),
             (Some(token), _) => env.config_secret(token).map_err(|why| format!("channels.telegram.botToken: {why}")),
             _ => env
                 .get("TELEGRAM_BOT_TOKEN")
@@ -155,8 +153,7 @@ pub fn declared(
     problems: &mut Problems,
 ) -> Channel {
     let written = problems.keep_at(&spec.span, "channel", spec.service.credential());
-    let mut first =
-        |secret: &crate::document::SecretSpec| env.secrets(&secret.0, inputs).map(|mut secrets| secrets.remove(0));
+    let mut first = |secret: &crate::document::SecretSpec| env.first_secret(&secret.0, inputs);
     let read = |credential| {
         let is_url = |secret: &Secret| url::Url::parse(secret.expose()).is_ok_and(|url| url.has_host());
         let (key, secret) = match credential {

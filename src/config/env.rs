@@ -138,6 +138,11 @@ impl Env {
         }
     }
 
+    /// The first of [`Self::secrets`], for a credential that we send.
+    pub fn first_secret(&self, sources: &[SecretSource], inputs: &mut Inputs) -> Result<Secret, String> {
+        self.secrets(sources, inputs).map(|mut secrets| secrets.remove(0))
+    }
+
     /// A credential in `openclaw.json`: a text, or OpenClaw's `{ source: "env", id: NAME }`.
     pub fn config_secret(&self, node: &Node) -> Result<Secret, String> {
         let field = |name| node.get(name).and_then(Node::as_text);

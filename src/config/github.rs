@@ -26,7 +26,7 @@ pub enum GithubCredential {
 
 impl Github {
     pub fn read(settings: &Settings, env: &Env, inputs: &mut Inputs, problems: &mut Problems) -> Self {
-        let mut secret = |sources: &[SecretSource]| env.secrets(sources, inputs).map(|mut all| all.remove(0));
+        let mut secret = |sources: &[SecretSource]| env.first_secret(sources, inputs);
         let spec = settings.github.as_ref();
         let credential = match spec.map_or((None, None), |spec| (spec.token.as_ref(), spec.app.as_ref())) {
             (_, Some(app)) => env

@@ -202,7 +202,7 @@ impl Reader<'_> {
         let (user, name) = (self.filled(&spec.user)?, self.optional(&spec.mailbox)?.unwrap_or("INBOX".into()));
         let ca_file = self.optional(&spec.ca_file)?.map(|file| self.span.locate(&file));
         let auth_server = self.optional(&spec.auth_server)?;
-        let password = self.if_set(self.env.secrets(&spec.password.0, inputs))?.remove(0);
+        let password = self.if_set(self.env.first_secret(&spec.password.0, inputs))?;
         self.secrets.push(password.clone());
         let max_bytes = spec.max_bytes.map_or(DEFAULT_TEXT_BYTES, |size| size.0) as usize;
         Some(Remote::Imap(Mailbox { host, port, user, password, name, tls, ca_file, max_bytes, auth_server }))

@@ -219,6 +219,12 @@ async fn open_store(snapshot: &Snapshot) -> anyhow::Result<Store> {
     Ok(Store::in_memory()?)
 }
 
+/// The store that lasts. It is created where the gateway has never run.
+async fn open_or_create_store(snapshot: &Snapshot) -> anyhow::Result<Store> {
+    crate::config::first_run::create_private_folder(&snapshot.paths.data())?;
+    crate::app::open_store(snapshot, "").await
+}
+
 /// A file that does not load may be the one that names the store.
 fn ensure_store_is_known(snapshot: &Snapshot) -> anyhow::Result<()> {
     let problem = snapshot.rule_errors().next().filter(|_| snapshot.settings.store.is_none());

@@ -146,8 +146,7 @@ pub async fn run(
     };
     let snapshot = config::load(&origin);
     super::ensure_store_is_known(&snapshot)?;
-    config::first_run::create_private_folder(&snapshot.paths.data())?;
-    let store = crate::app::open_store(&snapshot, "").await?;
+    let store = super::open_or_create_store(&snapshot).await?;
     let mut payload = json!(request);
     payload["action"] = action.into();
     let processed = Engine::live(&snapshot, &store)

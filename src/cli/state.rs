@@ -60,8 +60,7 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
     // What is set before the first start must last too.
     let store = if matches!(command, Command::Set { .. }) && !snapshot.paths.store().exists() {
         super::ensure_store_is_known(snapshot)?;
-        crate::config::first_run::create_private_folder(&snapshot.paths.data())?;
-        crate::app::open_store(snapshot, "").await?
+        super::open_or_create_store(snapshot).await?
     } else {
         super::open_store(snapshot).await?
     };

@@ -16,8 +16,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cli::output::{print_error, print_json};
-use crate::cli::{RuleFiles, client};
-use crate::config::{self, Origin, Paths, Snapshot};
+use crate::cli::{RuleFiles, client, open_or_create_store};
+use crate::config::{self, Origin, Paths};
 use crate::effect::Services;
 use crate::js::Io;
 use crate::pipeline::Pipeline;
@@ -96,7 +96,7 @@ async fn judge(origin: &Origin, input: &Value) -> anyhow::Result<(Option<Value>,
     let has_state =
         snapshot.rules.reached_from(&OUR_EVENTS).iter().any(|rule| rule.flow.is_some() || rule.uses_memory());
     let has_gateway = has_state || client::local_address(&snapshot.paths).is_ok();
-    let store = if has_gateway { lasting_store(&snapshot).await? } else { Store::for_work_only()? };
+    let store = if has_gateway { open_or_create_store(&snapshot).await? } else { Store::for_work_only()? };
     let answer =
         Hook { snapshot: &snapshot, store: &store, services: &Services::new(&snapshot), input }.answer().await?;
     Ok((answer, (!has_gateway && !store.is_untouched()).then(|| Pipeline::new(store, snapshot))))
@@ -119,14 +119,9 @@ async fn perform(pipeline: Pipeline) -> anyhow::Result<()> {
         print_error(&anyhow!("a job of `{}` failed: {}", job.spec.rule, job.error.unwrap_or_default()));
     }
     if !pending.is_empty() {
-        lasting_store(&snapshot).await?.take_over(&store, pending).await?;
+        open_or_create_store(&snapshot).await?.take_over(&store, pending).await?;
     }
     Ok(())
-}
-
-async fn lasting_store(snapshot: &Snapshot) -> anyhow::Result<Store> {
-    config::first_run::create_private_folder(&snapshot.paths.data())?;
-    crate::app::open_store(snapshot, "").await
 }
 
 fn settings(origin: &Origin) -> anyhow::Result<Value> {

@@ -32,7 +32,7 @@ impl<'de> Deserialize<'de> for SecretSpec {
             }),
             _ => nested::<String, _>(node).map(|text| SecretSource::Text(Text::with_references(&text))),
         };
-        let items = if matches!(node.kind(), Kind::List(_)) { node.items() } else { std::slice::from_ref(&node) };
+        let items = node.one_or_many();
         let mut texts = items.iter().map(|item| item.get("file").unwrap_or(item));
         if let Some(problem) = texts.find_map(|text| misspelt_variable(text.as_text()?, &text.span)) {
             return Err(refuse(problem));

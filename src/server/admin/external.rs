@@ -2,12 +2,11 @@
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{ApiResult, Failure, Shared};
+use super::{ApiResult, Shared, bad_request};
 use crate::agent::external;
 use crate::document::List;
 use crate::effect::Trigger;
@@ -28,7 +27,6 @@ struct Reported {
 }
 
 pub async fn report(State(server): Shared, body: bytes::Bytes) -> ApiResult {
-    let bad_request = |why: String| Failure(StatusCode::BAD_REQUEST, why);
     let fields = crate::inbound::body::decode_json(body).map_err(|refusal| bad_request(refusal.reason))?;
     let Reported { name, payload, trust, origins, session_key, agent_id } =
         Reported::deserialize(&**fields.tree()).map_err(|error| bad_request(error.to_string()))?;

@@ -128,7 +128,7 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
             )?;
         }
         if ledger.unjudged > 0 {
-            let flows = crate::lang::value::count(ledger.unjudged, "flow");
+            let flows = count(ledger.unjudged, "flow");
             say!(
                 "Not judged: {flows} came to a step that has no recorded result. The new figures lack what follows it."
             )?;

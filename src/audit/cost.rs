@@ -8,14 +8,14 @@ use serde::{Serialize, Serializer};
 
 use crate::lang::clock::Clock;
 
-/// The most that something can be.
+/// An upper bound on a count.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Most {
+pub enum Bound {
     Of(u64),
     Unbounded,
 }
 
-impl Most {
+impl Bound {
     pub const NONE: Self = Self::Of(0);
 
     /// In one hour, under a limit of `each` in any stretch of `per`.
@@ -24,7 +24,7 @@ impl Most {
     }
 }
 
-impl Add for Most {
+impl Add for Bound {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
@@ -36,7 +36,7 @@ impl Add for Most {
     }
 }
 
-impl Mul for Most {
+impl Mul for Bound {
     type Output = Self;
 
     fn mul(self, other: Self) -> Self {
@@ -48,13 +48,13 @@ impl Mul for Most {
     }
 }
 
-impl std::iter::Sum for Most {
+impl std::iter::Sum for Bound {
     fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
         parts.fold(Self::NONE, Add::add)
     }
 }
 
-impl Serialize for Most {
+impl Serialize for Bound {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Of(count) => serializer.serialize_u64(*count),

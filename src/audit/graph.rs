@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::cost::Most;
-use super::reach::{Effects, Reach, Setting, holds_reply};
+use super::cost::Bound;
+use super::reach::{AuditContext, Effects, Reach, holds_reply};
 use super::{Entry, Start};
 use crate::config::Snapshot;
 use crate::event::{RuleId, names};
@@ -31,9 +31,9 @@ pub(super) struct Node<'a> {
     pub rule: Option<&'a Rule>,
     via: Vec<RuleId>,
     /// The events that come to it straight from the entry, in an hour.
-    given: Most,
+    given: Bound,
     /// Each node whose firing causes events for it, with how many.
-    causes: Vec<(usize, Most)>,
+    causes: Vec<(usize, Bound)>,
     /// Its event may hold what an earlier job gave.
     pub follows_job: bool,
     pub targets: Vec<(Target, u64)>,
@@ -52,7 +52,7 @@ impl<'a> Walk<'a> {
         self.0.entry(id.clone()).or_insert_with(|| Node {
             rule,
             via,
-            given: Most::NONE,
+            given: Bound::NONE,
             causes: Vec::new(),
             follows_job: false,
             targets: rule.map(Rule::targets).unwrap_or_default(),
@@ -80,22 +80,23 @@ impl<'a> Walk<'a> {
     }
 
     /// How many events it acts on in an hour. `known` starts as `None`; a circle is bounded only by a limit in it.
-    fn rate(&self, at: usize, known: &mut [Option<Most>]) -> Most {
+    fn rate(&self, at: usize, known: &mut [Option<Bound>]) -> Bound {
         if let Some(rate) = known[at] {
             return rate;
         }
         let Node { rule, given, causes, .. } = &self.0[at];
         let limit = rule.and_then(|rule| Some((rule.whole_limit()?, rule.most_members())));
         let cap =
-            limit.and_then(|(limit, members)| Some(Most::hourly(limit.runs?.into(), limit.per) * Most::Of(members)));
-        let gathered = rule.map_or(Some(0), Rule::gathering_hours).map_or(Most::Unbounded, |hours| Most::Of(hours + 1));
-        let cap = cap.unwrap_or(Most::Unbounded) * gathered;
+            limit.and_then(|(limit, members)| Some(Bound::hourly(limit.runs?.into(), limit.per) * Bound::Of(members)));
+        let gathered =
+            rule.map_or(Some(0), Rule::gathering_hours).map_or(Bound::Unbounded, |hours| Bound::Of(hours + 1));
+        let cap = cap.unwrap_or(Bound::Unbounded) * gathered;
         known[at] = Some(cap);
         let events = *given + causes.iter().map(|(from, times)| self.rate(*from, known) * *times).sum();
         // What is held fires later, in any one hour.
         let is_held = rule.is_some_and(|rule| rule.storm.during.is_some());
         let is_many = is_held || rule.is_some_and(Rule::fans_out);
-        let rate = cap.min(if is_many { events * Most::Unbounded } else { events * gathered });
+        let rate = cap.min(if is_many { events * Bound::Unbounded } else { events * gathered });
         *known[at].insert(rate)
     }
 }
@@ -111,7 +112,7 @@ impl<'a> Graph<'a> {
         Self { snapshot, sessions, inner: inner.copied().collect(), recallers: recallers.collect(), hearers }
     }
 
-    fn walk(&self, start: Start, setting: Setting) -> Walk<'a> {
+    fn walk(&self, start: Start, context: AuditContext) -> Walk<'a> {
         let mut walk = Walk::default();
         match start {
             Start::Path { path, is_verified } => {
@@ -120,15 +121,15 @@ impl<'a> Graph<'a> {
                 {
                     // A flow that it resumes was started, and is counted, elsewhere.
                     let node = walk.node(&rule.id, Some(rule), None);
-                    node.given = node.given.max(if *is_listener { Most::NONE } else { Most::Unbounded });
+                    node.given = node.given.max(if *is_listener { Bound::NONE } else { Bound::Unbounded });
                 }
             }
             Start::Direct(path, target) => {
                 let node = walk.node(&format!("/{path}").into(), None, None);
-                (node.given, node.targets) = (Most::Unbounded, vec![(target, 1)]);
+                (node.given, node.targets) = (Bound::Unbounded, vec![(target, 1)]);
             }
             Start::Schedule { rule, per_hour } => {
-                walk.node(rule, self.snapshot.rules.rule(rule), None).given = Most::Of(per_hour)
+                walk.node(rule, self.snapshot.rules.rule(rule), None).given = Bound::Of(per_hour)
             }
         }
         let mut at = 0;
@@ -136,7 +137,7 @@ impl<'a> Graph<'a> {
             let (id, targets, follows_job) = (id.clone(), node.targets.clone(), node.follows_job);
             let inherits = node.rule.is_some_and(inherits_agent);
             for (target, repeats) in targets {
-                let effects = setting.effects(&target, &id, inherits);
+                let effects = context.effects(&target, &id, inherits);
                 for caused in &effects.events {
                     let hears = |(hearer, rule, _): &&(&Rule, &Rule, bool)| {
                         rule.id != id && hearer.hears(&caused.name) && hearer.may_match(&caused.known)
@@ -144,7 +145,7 @@ impl<'a> Graph<'a> {
                     for (_, rule, is_listener) in self.inner.iter().filter(hears) {
                         let next = walk.node(&rule.id, Some(rule), Some(at));
                         next.follows_job |= follows_job || !names::is_custom(&caused.name);
-                        next.causes.extend((!is_listener).then_some((at, caused.times * Most::Of(repeats))));
+                        next.causes.extend((!is_listener).then_some((at, caused.times * Bound::Of(repeats))));
                         if !matches!(target, Target::Run(_)) || holds_reply(&caused.name) {
                             walk.pass(at, &rule.id);
                         }
@@ -165,7 +166,7 @@ impl<'a> Graph<'a> {
                 .filter(|(hearer, rule, _)| hearer.hears(names::TROUBLE) && self.snapshot.rules.is_chosen(rule))
             {
                 let next = walk.node(&rule.id, Some(rule), Some(at));
-                (next.given, next.follows_job) = (next.given.max(Most::Of(NOTICES_PER_HOUR)), true);
+                (next.given, next.follows_job) = (next.given.max(Bound::Of(NOTICES_PER_HOUR)), true);
             }
             at += 1;
         }
@@ -173,10 +174,10 @@ impl<'a> Graph<'a> {
     }
 
     pub fn entry(&self, kind: &'static str, name: String, access: String, start: Start) -> Entry {
-        let setting = Setting { snapshot: self.snapshot, may_be_owners: matches!(start, Start::Schedule { .. }) };
-        let walk = self.walk(start, setting);
+        let context = AuditContext { snapshot: self.snapshot, may_be_owners: matches!(start, Start::Schedule { .. }) };
+        let walk = self.walk(start, context);
         let (mut rates, mut reaches) = (vec![None; walk.0.len()], IndexMap::new());
-        let (mut calls_per_hour, mut tokens_per_hour, mut costs) = (Most::NONE, Most::NONE, Vec::new());
+        let (mut calls_per_hour, mut tokens_per_hour, mut costs) = (Bound::NONE, Bound::NONE, Vec::new());
         for (at, (id, node)) in walk.0.iter().enumerate() {
             let direct = node.effects.iter().flat_map(|effects| &effects.reaches).map(|reach| (reach, false));
             let later = node.effects.iter().flat_map(|effects| &effects.heartbeat_reaches).map(|reach| (reach, true));
@@ -188,11 +189,11 @@ impl<'a> Graph<'a> {
             let rate = walk.rate(at, &mut rates);
             let (calls, tokens) = cost(node, rate);
             (calls_per_hour, tokens_per_hour) = (calls_per_hour + calls, tokens_per_hour + tokens);
-            costs.extend((calls != Most::NONE).then(|| format!("`{id}`: {}", reckoning(node, rate))));
+            costs.extend((calls != Bound::NONE).then(|| format!("`{id}`: {}", explain_cost(node, rate))));
         }
         reaches.sort_by(|one, _, other, _| (one.0, &one.1).cmp(&(other.0, &other.1)));
         let (reaches, warnings) =
-            (reaches.into_values().collect(), super::leaks::warnings(&walk, setting, &self.sessions));
+            (reaches.into_values().collect(), super::leaks::warnings(&walk, context, &self.sessions));
         Entry { kind, name, access, reaches, calls_per_hour, tokens_per_hour, costs, warnings }
     }
 }
@@ -202,15 +203,15 @@ pub(super) fn inherits_agent(rule: &Rule) -> bool {
 }
 
 /// Its model calls and tokens in an hour.
-fn cost(node: &Node, rate: Most) -> (Most, Most) {
+fn cost(node: &Node, rate: Bound) -> (Bound, Bound) {
     let sum = |pick: fn(&Effects) -> &Vec<(u64, u64)>| {
         let each = node
             .effects
             .iter()
             .zip(&node.targets)
-            .flat_map(|(effects, (_, repeats))| pick(effects).iter().map(move |run| (run, Most::Of(*repeats))));
-        let most = |count: u64| if count == u64::MAX { Most::Unbounded } else { Most::Of(count) };
-        each.fold((Most::NONE, Most::NONE), |(all_calls, all_tokens), ((calls, window), repeats)| {
+            .flat_map(|(effects, (_, repeats))| pick(effects).iter().map(move |run| (run, Bound::Of(*repeats))));
+        let most = |count: u64| if count == u64::MAX { Bound::Unbounded } else { Bound::Of(count) };
+        each.fold((Bound::NONE, Bound::NONE), |(all_calls, all_tokens), ((calls, window), repeats)| {
             let calls = most(*calls) * repeats;
             (all_calls + calls, all_tokens + calls * most(*window))
         })
@@ -218,19 +219,20 @@ fn cost(node: &Node, rate: Most) -> (Most, Most) {
     let ((calls, tokens), (later_calls, later_tokens)) = (sum(|it| &it.runs), sum(|it| &it.heartbeats));
     // The last firing under a limit of tokens may overshoot it.
     let limit = node.rule.and_then(Rule::whole_limit).and_then(|limit| Some((limit.tokens?, limit.per)));
-    let members = Most::Of(node.rule.map_or(1, Rule::most_members));
-    let cap = limit.map_or(Most::Unbounded, |(most, per)| (Most::Of(most) + tokens * members) * Most::hourly(1, per));
+    let members = Bound::Of(node.rule.map_or(1, Rule::most_members));
+    let cap =
+        limit.map_or(Bound::Unbounded, |(most, per)| (Bound::Of(most) + tokens * members) * Bound::hourly(1, per));
     // A flow that waits has only an estimate counted.
-    let cap = if node.rule.is_none_or(|rule| rule.gathering_hours() == Some(0)) { cap } else { Most::Unbounded };
+    let cap = if node.rule.is_none_or(|rule| rule.gathering_hours() == Some(0)) { cap } else { Bound::Unbounded };
     (rate * (calls + later_calls), (rate * tokens).min(cap) + rate * later_tokens)
 }
 
 /// Why its cost is what it is, and what would lower it.
-fn reckoning(node: &Node, rate: Most) -> String {
+fn explain_cost(node: &Node, rate: Bound) -> String {
     let Some(rule) = node.rule else { return "no limit applies to requests that spell out their action".into() };
-    let (Most::Of(events), (Most::Of(calls), _)) = (rate, cost(node, Most::Of(1))) else {
+    let (Bound::Of(events), (Bound::Of(calls), _)) = (rate, cost(node, Bound::Of(1))) else {
         return match (rate, rule.storm.limit, rule.whole_limit()) {
-            (Most::Of(_), ..) => "its runs are OpenClaw's, whose calls are not known here",
+            (Bound::Of(_), ..) => "its runs are OpenClaw's, whose calls are not known here",
             _ if rule.gathering_hours().is_none() => "any number of its flows can wait, and then go on together",
             _ if rule.is_gate() => {
                 "a gate decides every time, so only a limit on the rules that lead to it would bound it"

@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use super::graph::{Node, Walk, inherits_agent};
-use super::reach::{Setting, recipient};
+use super::reach::{AuditContext, recipient};
 use crate::config::Snapshot;
 use crate::event::names;
 use crate::rule::target::{Run, Target, Written};
@@ -16,11 +16,11 @@ pub struct Session {
 
 /// Of all rules, whichever entry leads to them.
 pub fn sessions(snapshot: &Snapshot) -> Vec<Session> {
-    let setting = Setting { snapshot, may_be_owners: true };
+    let context = AuditContext { snapshot, may_be_owners: true };
     let runs = snapshot.rules.hearers().flat_map(|(_, rule, _)| rule.targets().into_iter().map(move |it| (rule, it.0)));
     let session = |(rule, target): (&crate::rule::Rule, Target)| {
         let Target::Run(run) = target else { return None };
-        let private = own_data(&run, &setting.tools(&run, inherits_agent(rule), rule.events == [names::WEBHOOK]))?;
+        let private = own_data(&run, &context.tools(&run, inherits_agent(rule), rule.events == [names::WEBHOOK]))?;
         let key = run.session.filter(|_| run.is_persistent)?;
         Some(Session { private: format!("{private}, which `{}` brings into its session", rule.id), key })
     };
@@ -46,14 +46,14 @@ fn is_flow(node: &Node) -> bool {
 }
 
 /// Where it takes what it is given, if others may read it there.
-fn way_out(target: &Target, setting: Setting) -> Option<String> {
+fn way_out(target: &Target, context: AuditContext) -> Option<String> {
     match target {
         Target::Host(name, true) | Target::Mcp(name) | Target::Program(name) => {
             Some(format!("a later call of `{name}`"))
         }
         Target::Github { writes: true, .. } => Some("a later write to GitHub".into()),
         Target::Sender(true) => Some("its `respond`".into()),
-        Target::Chat(chat, true) if setting.is_others(chat) => {
+        Target::Chat(chat, true) if context.is_others(chat) => {
             Some(format!("a later message to `{}`", recipient(chat).source))
         }
         _ => None,
@@ -63,7 +63,7 @@ fn way_out(target: &Target, setting: Setting) -> Option<String> {
 /// The search for one entry.
 struct Search<'a> {
     walk: &'a Walk<'a>,
-    setting: Setting<'a>,
+    context: AuditContext<'a>,
     sessions: &'a [Session],
     /// For each node, private data that its event may hold.
     brought: Vec<Option<String>>,
@@ -71,7 +71,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn tools(&self, node: &Node, run: &Run) -> Vec<String> {
-        self.setting.tools(run, node.rule.is_some_and(inherits_agent), true)
+        self.context.tools(run, node.rule.is_some_and(inherits_agent), true)
     }
 
     /// For each of a node's targets, private data that it has, or gives.
@@ -84,7 +84,7 @@ impl Search<'_> {
                     let key = run.session.as_ref().filter(|_| run.is_persistent);
                     let shared = self.sessions.iter().find(|it| key.is_some_and(|key| may_be_same(key, &it.key)));
                     let is_to_owner =
-                        run.is_summed_up && run.reply.as_ref().is_some_and(|it| !self.setting.is_others(it));
+                        run.is_summed_up && run.reply.as_ref().is_some_and(|it| !self.context.is_others(it));
                     own_data(run, &self.tools(node, run))
                         .or(shared.map(|session| session.private.clone()))
                         .or(is_to_owner.then(|| "`USER.md`, which a run that replies to you gets".into()))
@@ -120,7 +120,7 @@ impl Search<'_> {
                 Target::Host(..) | Target::Program(_) | Target::Script(_) | Target::Mcp(_) | Target::Github { .. }
             )
         };
-        !self.setting.may_be_owners
+        !self.context.may_be_owners
             || node.follows_job
             || node.rule.is_some_and(|rule| rule.scripts().any(|(_, is_transform)| is_transform))
             || is_flow(node) && node.targets[..position].iter().any(fetches)
@@ -128,31 +128,31 @@ impl Search<'_> {
 
     /// Of the run at this position. A later run that passes the data on has a warning of its own.
     fn way_out_of(&self, node: &Node, position: usize, run: &Run) -> Option<String> {
-        let setting = self.setting;
+        let context = self.context;
         let tool = self.tools(node, run).into_iter().find(|tool| !["read", "write"].contains(&tool.as_str()));
-        let reply = run.reply.as_ref().filter(|chat| setting.is_others(chat));
+        let reply = run.reply.as_ref().filter(|chat| context.is_others(chat));
         let end = if is_flow(node) { node.targets.len() } else { position + 1 };
         let by_heartbeat = || {
-            let chats = setting.heartbeat_chats(&run.agent, node.rule.is_some_and(inherits_agent));
+            let chats = context.heartbeat_chats(&run.agent, node.rule.is_some_and(inherits_agent));
             let chat =
-                chats.into_iter().find(|chat| run.is_summed_up && run.reply.is_some() && setting.is_others(chat))?;
+                chats.into_iter().find(|chat| run.is_summed_up && run.reply.is_some() && context.is_others(chat))?;
             Some(format!("its summary, which a heartbeat may pass on to `{}`", recipient(&chat).source))
         };
         let by_rule = || {
             self.walk.after(node, position..end).find_map(|(id, later)| {
-                Some(format!("{} by `{id}`", later.targets.iter().find_map(|(step, _)| way_out(step, setting))?))
+                Some(format!("{} by `{id}`", later.targets.iter().find_map(|(step, _)| way_out(step, context))?))
             })
         };
         (tool.map(|tool| format!("the tool `{tool}`")))
             .or(reply.map(|chat| format!("its reply to `{}`", recipient(chat).source)))
-            .or_else(|| node.targets[position + 1..end].iter().find_map(|(step, _)| way_out(step, setting)))
+            .or_else(|| node.targets[position + 1..end].iter().find_map(|(step, _)| way_out(step, context)))
             .or_else(by_rule)
             .or_else(by_heartbeat)
     }
 }
 
-pub fn warnings(walk: &Walk, setting: Setting, sessions: &[Session]) -> Vec<String> {
-    let mut search = Search { walk, setting, sessions, brought: vec![None; walk.0.len()] };
+pub fn warnings(walk: &Walk, context: AuditContext, sessions: &[Session]) -> Vec<String> {
+    let mut search = Search { walk, context, sessions, brought: vec![None; walk.0.len()] };
     search.follow_private_data();
     let mut warnings = IndexSet::new();
     for (at, (id, node)) in walk.0.iter().enumerate() {

@@ -9,7 +9,7 @@ mod reach;
 
 use serde::Serialize;
 
-pub use self::cost::Most;
+pub use self::cost::Bound;
 use self::graph::Graph;
 pub use self::reach::Reach;
 use crate::config::Snapshot;
@@ -35,8 +35,8 @@ pub struct Entry {
     /// Who can get in.
     pub access: String,
     pub reaches: Vec<Reach>,
-    pub calls_per_hour: Most,
-    pub tokens_per_hour: Most,
+    pub calls_per_hour: Bound,
+    pub tokens_per_hour: Bound,
     /// For each rule that calls a model, a sentence on how its share of those figures comes about.
     pub costs: Vec<String>,
     pub warnings: Vec<String>,

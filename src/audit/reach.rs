@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::cost::Most;
+use super::cost::Bound;
 use crate::agent::turn::{MAX_CORRECTIONS, MAX_ROUNDS};
 use crate::agent::{granted_tools, privacy};
 use crate::config::{Agent, Snapshot};
@@ -31,7 +31,7 @@ pub struct Caused {
     pub name: String,
     /// The fields of its payload that are known.
     pub known: Value,
-    pub times: Most,
+    pub times: Bound,
 }
 
 /// What taking one action once amounts to.
@@ -55,12 +55,12 @@ const OF_MESSAGE: [&str; 4] = [names::REPLY_PAYLOAD_SENDING, names::MESSAGE_SEND
 
 /// The config, and whether a chain may hold only the owner's text.
 #[derive(Clone, Copy)]
-pub struct Setting<'a> {
+pub struct AuditContext<'a> {
     pub snapshot: &'a Snapshot,
     pub may_be_owners: bool,
 }
 
-impl<'a> Setting<'a> {
+impl<'a> AuditContext<'a> {
     /// `inherits` says that the event may name an agent, which is then the default.
     fn agents(self, written: &Option<Written>, inherits: bool) -> impl Iterator<Item = (&'a String, &'a Agent)> {
         let (agents, policy) = (&self.snapshot.agents, &self.snapshot.rules.policy);
@@ -98,9 +98,9 @@ impl<'a> Setting<'a> {
             Target::File(file) => effects.reaches.push(("file", file.clone())),
             Target::Memory(key) => effects.reaches.push(("memory", key.clone())),
             Target::Emit(name, known) => {
-                effects.events.push(Caused { name: name.clone(), known: known.clone(), times: Most::Of(1) })
+                effects.events.push(Caused { name: name.clone(), known: known.clone(), times: Bound::Of(1) })
             }
-            Target::Chat(chat, _) => effects.send(chat, Most::Of(1)),
+            Target::Chat(chat, _) => effects.send(chat, Bound::Of(1)),
             Target::Wake(agent) => self.heartbeat(agent, inherits, &mut effects),
             Target::Judge(model) => {
                 let window = self.models(
@@ -124,7 +124,7 @@ impl<'a> Setting<'a> {
             effects.events.extend(ends.map(|(name, times)| Caused {
                 name: name.into(),
                 known: json!({ "rule": rule }),
-                times: Most::Of(times),
+                times: Bound::Of(times),
             }));
         }
         effects
@@ -151,8 +151,8 @@ impl<'a> Setting<'a> {
         let once = [names::AGENT_BOOTSTRAP].into_iter().chain(names::OF_CONVERSATION).chain(OF_SESSION);
         if self.snapshot.upstream.is_some() {
             effects.reaches.push(("model", Written::fixed("OpenClaw's agent, with its tools")));
-            run.reply.iter().for_each(|chat| effects.send(chat, Most::Of(1)));
-            effects.cause(once.chain(OF_CALL).chain(OF_TOOL), Most::Unbounded);
+            run.reply.iter().for_each(|chat| effects.send(chat, Bound::Of(1)));
+            effects.cause(once.chain(OF_CALL).chain(OF_TOOL), Bound::Unbounded);
             return (u64::MAX, u64::MAX);
         }
         let (window, tools) = (self.models(run, inherits, effects), self.tools(run, inherits, !self.may_be_owners));
@@ -161,14 +161,14 @@ impl<'a> Setting<'a> {
         } else {
             1 + u64::from(if run.has_form { MAX_CORRECTIONS } else { 0 })
         };
-        effects.cause(once.chain(OF_COMPACTION.into_iter().filter(|_| run.is_persistent)), Most::Of(1));
-        effects.cause(OF_CALL, Most::Of(rounds));
-        effects.cause(OF_TOOL.into_iter().filter(|_| !tools.is_empty()), Most::Unbounded);
+        effects.cause(once.chain(OF_COMPACTION.into_iter().filter(|_| run.is_persistent)), Bound::Of(1));
+        effects.cause(OF_CALL, Bound::Of(rounds));
+        effects.cause(OF_TOOL.into_iter().filter(|_| !tools.is_empty()), Bound::Unbounded);
         if tools.iter().any(|tool| tool == "message") {
-            effects.cause(OF_MESSAGE, Most::Unbounded);
+            effects.cause(OF_MESSAGE, Bound::Unbounded);
         }
         effects.reaches.extend(tools.into_iter().map(|tool| ("tool", Written::fixed(tool))));
-        run.reply.iter().for_each(|chat| effects.send(chat, Most::Of(1)));
+        run.reply.iter().for_each(|chat| effects.send(chat, Bound::Of(1)));
         (rounds + u64::from(run.is_persistent), window)
     }
 
@@ -199,11 +199,11 @@ impl<'a> Setting<'a> {
 }
 
 impl Effects {
-    fn cause<'n>(&mut self, names: impl IntoIterator<Item = &'n str>, times: Most) {
+    fn cause<'n>(&mut self, names: impl IntoIterator<Item = &'n str>, times: Bound) {
         self.events.extend(names.into_iter().map(|name| Caused { name: name.into(), known: Value::Null, times }));
     }
 
-    fn send(&mut self, chat: &Chat, times: Most) {
+    fn send(&mut self, chat: &Chat, times: Bound) {
         self.reaches.push(("recipient", recipient(chat)));
         self.cause(OF_MESSAGE, times);
     }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::audit::{Entry, Most, audit};
+use crate::audit::{Bound, Entry, audit};
 use crate::cli::output::{BOLD, CAUTION, DIM, exit_code, inert, paint, print_json, say};
 use crate::config::Snapshot;
 use crate::lang::value::count;
@@ -39,13 +39,13 @@ fn print(entry: &Entry) -> std::io::Result<()> {
         line(kind, &format!("{name}{chosen}{later}  ({})", Vec::from_iter(rules).join(", ")))?;
     }
     let cost = match (entry.calls_per_hour, entry.tokens_per_hour) {
-        (Most::NONE, _) => "no model call".into(),
-        (Most::Of(calls), Most::Of(tokens)) => format!("at most {} and {tokens} tokens", count(calls, "model call")),
-        (_, Most::Of(tokens)) => format!("at most {tokens} tokens"),
+        (Bound::NONE, _) => "no model call".into(),
+        (Bound::Of(calls), Bound::Of(tokens)) => format!("at most {} and {tokens} tokens", count(calls, "model call")),
+        (_, Bound::Of(tokens)) => format!("at most {tokens} tokens"),
         _ => "unbounded".into(),
     };
     line("an hour", &cost)?;
-    entry.costs.iter().try_for_each(|reckoning| line("", reckoning))?;
+    entry.costs.iter().try_for_each(|explanation| line("", explanation))?;
     entry.warnings.iter().try_for_each(|warning| say!("  {} {}", paint(CAUTION, "warning:"), inert(warning)))?;
     say!("")
 }

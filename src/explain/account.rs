@@ -34,7 +34,7 @@ const TITLE_PARTS: [&[&str]; 3] = [
 ];
 
 /// The steps that only give later ones something to go on.
-const ONLY_LEARN: [&str; 3] = ["wait", "ask", "agent"];
+const INPUT_STEPS: [&str; 3] = ["wait", "ask", "agent"];
 
 /// What the command line and the inspector both say of an event.
 #[derive(Serialize)]
@@ -127,7 +127,7 @@ fn title(EventDetail { summary, event, .. }: &EventDetail, snapshot: &Snapshot) 
     }
 }
 
-fn naming(job: &Job) -> String {
+fn job_label(job: &Job) -> String {
     match &job.spec.action {
         Action::Send(message) => format!("message of `{}` to {}", job.spec.rule, message.destination.channel),
         Action::Agent(_) => format!("run of `{}`", job.spec.rule),
@@ -152,19 +152,19 @@ fn of_work(
             ("failed", format!("The flow of `{}` is dead: {}", flow.rule, flow.error.as_deref().unwrap_or_default()))
         }
         () if let Some(job) = own().find(|job| job.state == State::Unknown) => {
-            ("failed", format!("The {} may or may not have gone through: {}", naming(job), why(job)))
+            ("failed", format!("The {} may or may not have gone through: {}", job_label(job), why(job)))
         }
         () if let Some(job) = own().find(|job| State::DEAD.contains(&job.state)) => {
-            ("failed", format!("The {} failed: {}", naming(job), why(job)))
+            ("failed", format!("The {} failed: {}", job_label(job), why(job)))
         }
         () if let Some(job) = jobs.iter().find(is_stuck) => {
-            ("waiting", format!("The {} is held up: {}", naming(job), why(job)))
+            ("waiting", format!("The {} is held up: {}", job_label(job), why(job)))
         }
         () if let Some(hold) = hold_in("held") => {
             ("held", format!("`{}` holds it for later: {}", hold.rule, hold.reason))
         }
         () if let Some(job) = jobs.iter().find(|job| matches!(job.state, State::Queued | State::Running)) => {
-            ("waiting", format!("The {} is under way", naming(job)))
+            ("waiting", format!("The {} is under way", job_label(job)))
         }
         () if let Some(flow) = flow_in(FlowState::Waiting).or(flow_in(FlowState::Running)) => {
             let step = flow.progress.steps.last().map_or("its first step", StepRecord::name);
@@ -175,7 +175,7 @@ fn of_work(
             format!("The flow of `{}` was cancelled: {}", flow.rule, flow.error.as_deref().unwrap_or_default()),
         ),
         () if let Some(job) = own().find(|job| job.state == State::Cancelled) => {
-            ("silent", format!("The {} was cancelled: {}", naming(job), why(job)))
+            ("silent", format!("The {} was cancelled: {}", job_label(job), why(job)))
         }
         () if let Some(hold) = hold_in("dropped") => match jobs.iter().any(|job| job.state == State::Done) {
             true => (
@@ -200,10 +200,13 @@ fn of_work(
         }
         () if let Some(job) = jobs.iter().rfind(|job| job.spec.action.name() == "send") => {
             let others = jobs.iter().filter(|job| job.spec.action.name() == "send").count() > 1;
-            ("fired", format!("The {} was sent{}", naming(job), if others { ", and so were the others" } else { "" }))
+            (
+                "fired",
+                format!("The {} was sent{}", job_label(job), if others { ", and so were the others" } else { "" }),
+            )
         }
         () if let Some((job, why)) = jobs.iter().find_map(|job| Some((job, job.output["shortfall"].as_str()?))) => {
-            ("silent", format!("The {} told nothing: {why}", naming(job)))
+            ("silent", format!("The {} told nothing: {why}", job_label(job)))
         }
         () if let Some(job) =
             own().find(|job| job.spec.action.name() == "agent" && job.output["replyDisposition"] == "silent") =>
@@ -220,7 +223,7 @@ fn of_work(
         () if let Some(flow) = flows().next() => match flow.progress.steps.last().filter(|step| step.is_skipped) {
             Some(last) => {
                 let acted =
-                    flow.progress.steps.iter().any(|step| !step.is_skipped && !ONLY_LEARN.contains(&&*step.action));
+                    flow.progress.steps.iter().any(|step| !step.is_skipped && !INPUT_STEPS.contains(&&*step.action));
                 let why =
                     format!("The flow of `{}` ended without `{}`, whose `when` did not hold", flow.rule, last.name());
                 (if acted { "fired" } else { "silent" }, why)
@@ -232,8 +235,8 @@ fn of_work(
         }
         () => match &Vec::from_iter(own().filter(|job| !job.spec.is_follow_up))[..] {
             [] => return None,
-            [job] => ("fired", format!("The {} is done", naming(job))),
-            [job, ..] => ("fired", format!("The {} is done, and so are the others", naming(job))),
+            [job] => ("fired", format!("The {} is done", job_label(job))),
+            [job, ..] => ("fired", format!("The {} is done, and so are the others", job_label(job))),
         },
     })
 }

@@ -13,10 +13,10 @@ use crate::store::EventDetail;
 /// A value that is no longer than this stands on its key's line.
 const MAX_INLINE: usize = 80;
 /// The first of these that an action has is what a test expects of it.
-const TELLING_FIELDS: [&str; 4] = ["text", "message", "url", "file"];
+const EXPECTED_FIELDS: [&str; 4] = ["text", "message", "url", "file"];
 
 /// What every request carries, and no rule is likely to test.
-const PLUMBING_HEADERS: [&str; 9] = [
+const TRANSPORT_HEADERS: [&str; 9] = [
     "content-encoding",
     "host",
     "content-length",
@@ -65,7 +65,7 @@ pub fn of_dry_run(event: &Event, rules: &RuleSet, results: Value, report: &Repor
         rules => format!("it fires {rules}"),
     });
     let action = |action: &super::report::ReportedAction| {
-        let field = TELLING_FIELDS.iter().find_map(|name| action.fields.get_key_value(*name));
+        let field = EXPECTED_FIELDS.iter().find_map(|name| action.fields.get_key_value(*name));
         // A test's event has another id.
         field
             .filter(|(_, value)| !value.to_string().contains(&event.id.to_string()))
@@ -85,15 +85,15 @@ pub fn of_dry_run(event: &Event, rules: &RuleSet, results: Value, report: &Repor
 fn input(event: &Event, selection: Option<&Selection>) -> Value {
     let mut test = json!({ "name": format!("{} of {}", event.path().unwrap_or(&event.name), event.time) });
     if let Some(request) = &event.request {
-        let named = |fields: &Value, plumbing: &[&str]| -> Map<_, _> {
+        let named = |fields: &Value, left_out: &[&str]| -> Map<_, _> {
             let is_kept =
-                |name: &str| selection.map_or(!plumbing.contains(&name), |it| it.has_name(&name.to_lowercase()));
+                |name: &str| selection.map_or(!left_out.contains(&name), |it| it.has_name(&name.to_lowercase()));
             entries(fields)
                 .filter(|(name, _)| is_kept(name))
                 .map(|(name, value)| (name.clone(), value.clone()))
                 .collect()
         };
-        let mut headers = named(&request.headers, &PLUMBING_HEADERS);
+        let mut headers = named(&request.headers, &TRANSPORT_HEADERS);
         if !event.payload.format.is_json() {
             let given = request.headers.get("content-type").cloned();
             headers.insert("content-type".into(), given.unwrap_or(json!(crate::inbound::body::FORM_TYPE)));

@@ -19,7 +19,7 @@ use crate::pipeline::{Processed, ReleasedGroup};
 use crate::rule::RuleSet;
 use crate::store::{self, ReleaseOutcome, Store};
 
-/// The account of one event.
+/// What the rules did with one event.
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
     /// `None` for an event that is not a webhook.
@@ -52,7 +52,7 @@ pub struct Report {
     pub waiting: u32,
     #[serde(flatten)]
     pub script_log: crate::pipeline::scripts::ScriptLog,
-    /// `emit`, `respond`, `reply` and `inject`, which make no job.
+    /// `remember`, `forget`, `emit`, `respond`, `reply` and `inject`, which make no job.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inline: Vec<ReportedAction>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -24,7 +24,7 @@ pub async fn startup(pipeline: &Pipeline, port: u16) {
 }
 
 /// The workers are still running, so that a rule can say goodbye.
-pub async fn farewell(pipeline: &Pipeline, is_restart: bool, port: u16) {
+pub async fn shutdown(pipeline: &Pipeline, is_restart: bool, port: u16) {
     let reason = if is_restart { "gateway restarting" } else { "gateway stopping" };
     let payload =
         json!({ "reason": reason, "restartExpectedMs": is_restart.then_some(RESTART_EXPECTED_MS), "port": port });
@@ -34,14 +34,14 @@ pub async fn farewell(pipeline: &Pipeline, is_restart: bool, port: u16) {
         ("gateway:pre-restart", PRE_RESTART_WAIT),
     ];
     for (name, timeout) in events.into_iter().take(if is_restart { 3 } else { 2 }) {
-        let seeing_through = async {
+        let finishing = async {
             let Some(event) = emit(pipeline, name, &payload).await? else { return Ok(()) };
             while pipeline.store.busy_jobs(event, None).await? > 0 {
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
             Ok(())
         };
-        match tokio::time::timeout(timeout, seeing_through).await {
+        match tokio::time::timeout(timeout, finishing).await {
             Ok(outcome) => report(name, outcome),
             Err(_) => {
                 tracing::warn!("the hooks of {name} took more than {} s, and are not waited for", timeout.as_secs())

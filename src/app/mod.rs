@@ -105,7 +105,7 @@ impl App {
             async move {
                 let context = SourceContext { pipeline: &pipeline, services: &services, gateway: address };
                 tokio::join!(
-                    greet(&pipeline, address),
+                    after_start(&pipeline, address),
                     plugins::keep_running(&pipeline),
                     pipeline.while_leading(|| source::run_all(&context))
                 )
@@ -130,7 +130,7 @@ impl App {
             stop_serving.cancel();
         }
         let winding_down = async {
-            lifecycle::farewell(&pipeline, restart.is_some(), address.port()).await;
+            lifecycle::shutdown(&pipeline, restart.is_some(), address.port()).await;
             let default = pipeline.snapshot().settings.drain.map_or(DEFAULT_DRAIN, |drain| drain.0);
             workers.drain(if restart == Some(true) { SAFE_DRAIN.max(default) } else { default });
             working.await?;
@@ -204,7 +204,7 @@ pub fn lock_data(paths: &Paths) -> anyhow::Result<File> {
     }
 }
 
-async fn greet(pipeline: &Pipeline, address: SocketAddr) {
+async fn after_start(pipeline: &Pipeline, address: SocketAddr) {
     const MAX_COUNTED: u32 = 100;
     plugins::start(pipeline).await;
     lifecycle::startup(pipeline, address.port()).await;

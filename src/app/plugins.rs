@@ -11,7 +11,7 @@ use crate::pipeline::Pipeline;
 use crate::store::{Trouble, TroubleKind};
 
 /// How soon a service starts again after its worker has died.
-const BETWEEN_STARTS: Duration = Duration::from_secs(3);
+const RESTART_INTERVAL: Duration = Duration::from_secs(3);
 
 /// At the start, and after each reload.
 pub async fn start(pipeline: &Pipeline) {
@@ -23,13 +23,13 @@ pub async fn start(pipeline: &Pipeline) {
             tracing::error!("cannot note a trouble: {error}");
         }
     }
-    tell(&snapshot, "start", |_| true).await;
+    call_services(&snapshot, "start", |_| true).await;
 }
 
 pub async fn keep_running(pipeline: &Pipeline) {
     loop {
-        tokio::time::sleep(BETWEEN_STARTS).await;
-        tell(&pipeline.snapshot(), "start", |_| true).await;
+        tokio::time::sleep(RESTART_INTERVAL).await;
+        call_services(&pipeline.snapshot(), "start", |_| true).await;
     }
 }
 
@@ -39,10 +39,10 @@ pub async fn stop(snapshot: &Snapshot, next: Option<&Snapshot>) {
         let same = next.plugins.iter().find(|other| other.id == plugin.id && other.registered().is_some());
         same.is_some_and(|same| std::sync::Arc::ptr_eq(&same.script(next), &plugin.script(snapshot)))
     };
-    tell(snapshot, "stop", |plugin| next.is_none_or(|next| !goes_on(plugin, next))).await;
+    call_services(snapshot, "stop", |plugin| next.is_none_or(|next| !goes_on(plugin, next))).await;
 }
 
-async fn tell(snapshot: &Snapshot, verb: &str, is_meant: impl Fn(&Plugin) -> bool) {
+async fn call_services(snapshot: &Snapshot, verb: &str, is_meant: impl Fn(&Plugin) -> bool) {
     let has_services = |plugin: &&Plugin| plugin.registered().is_some_and(|known| !known.services.is_empty());
     let calls = snapshot.plugins.iter().filter(has_services).filter(|plugin| is_meant(plugin)).map(async |plugin| {
         let told =

@@ -9,7 +9,7 @@ use crate::pipeline::flow_response::{AwaitedFlow, FlowAnswer};
 use crate::pipeline::{Body, WebhookResponse};
 use crate::store::Flow;
 
-const BETWEEN_LOOKS: Duration = Duration::from_millis(3);
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(3);
 
 /// `usual` is the answer that a rule without `respond` would give.
 pub async fn answer(server: &Server, awaited: AwaitedFlow, mut usual: WebhookResponse) -> WebhookResponse {
@@ -39,7 +39,7 @@ async fn wait(server: &Server, id: &str, timeout: Duration) -> Option<Flow> {
             }
             drop(tokio::join!(
                 tokio::time::timeout(store.poll_interval(), changes.changed()),
-                tokio::time::sleep(BETWEEN_LOOKS)
+                tokio::time::sleep(MIN_POLL_INTERVAL)
             ));
         }
     };

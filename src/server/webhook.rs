@@ -73,7 +73,7 @@ pub async fn receive(
         }
         // Being asked for a password is no failed guess, and some senders need asking each time.
         Err(refusal) if refusal.status == 401 && refusal.header.is_some() && !has_credential(&parts.headers) => {
-            turn_away(&server, client, refusal, None, subpath, which).await
+            refusal_response(&server, client, refusal, None, subpath, which).await
         }
         Err(refusal) => refuse(&server, client, refusal, subpath, which).await,
     };
@@ -156,11 +156,11 @@ pub(super) async fn refuse(
     which: impl Fn() -> String,
 ) -> Response {
     let wait = if refusal.status == 401 { server.throttle.failed(client) } else { None };
-    turn_away(server, client, refusal, wait, path, which).await
+    refusal_response(server, client, refusal, wait, path, which).await
 }
 
 /// `wait` is how long the client is throttled.
-async fn turn_away(
+async fn refusal_response(
     server: &Server,
     client: IpAddr,
     Refusal { status, reason, header: extra }: Refusal,

@@ -13,7 +13,7 @@ const MAX_BYTES: u64 = 512 << 20;
 const MAX_FILES: usize = 100_000;
 
 /// A copy under way.
-struct Copy {
+struct Copier {
     root: PathBuf,
     bytes: u64,
     files: usize,
@@ -21,7 +21,7 @@ struct Copy {
     links: Vec<(PathBuf, PathBuf)>,
 }
 
-impl Copy {
+impl Copier {
     fn place(&mut self, name: &Path) -> anyhow::Result<PathBuf> {
         let stays = name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
         ensure!(stays, "its path {name:?} leads outside it");
@@ -97,7 +97,7 @@ pub fn copy(from: &Path, scratch: &Path) -> anyhow::Result<PathBuf> {
     let ending =
         [".tar.gz", ".tgz", ".tar", ".zip"].into_iter().find(|ending| name.to_ascii_lowercase().ends_with(ending));
     let root = scratch.canonicalize()?.join(&name[..name.len() - ending.map_or(0, str::len)]);
-    let mut copy = Copy { root: root.clone(), bytes: 0, files: 0, links: Vec::new() };
+    let mut copy = Copier { root: root.clone(), bytes: 0, files: 0, links: Vec::new() };
     fs::create_dir_all(&root)?;
     match ending {
         _ if from.is_dir() => copy.folder(&from, Path::new(""))?,

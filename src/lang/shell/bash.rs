@@ -47,11 +47,11 @@ impl<'a> Syntax<'a> {
 fn parse(text: &str) -> Option<Tree> {
     let (mut parser, mut progress) = (Parser::new(), 0);
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
-    let mut has_had_enough = |_: &tree_sitter::ParseState| {
+    let mut stop_at_limit = |_: &tree_sitter::ParseState| {
         progress += 1;
         if progress > MAX_PROGRESS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
-    let options = ParseOptions::new().progress_callback(&mut has_had_enough);
+    let options = ParseOptions::new().progress_callback(&mut stop_at_limit);
     parser.parse_with_options(&mut |start, _| text.as_bytes().get(start..).unwrap_or_default(), None, Some(options))
 }
 

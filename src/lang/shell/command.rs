@@ -36,7 +36,7 @@ pub struct Operand<'a> {
 }
 
 /// The programs whose flags start with a slash.
-const SLASHED: [&str; 8] = ["rd", "rmdir", "del", "erase", "robocopy", "xcopy", "format", "findstr"];
+const SLASH_FLAG_PROGRAMS: [&str; 8] = ["rd", "rmdir", "del", "erase", "robocopy", "xcopy", "format", "findstr"];
 
 /// Whether a list with spaces between its words has this one.
 pub fn is_among(word: &str, list: &str) -> bool {
@@ -48,7 +48,7 @@ impl Command {
         let is_switch =
             |name: &str| name.split(':').next().is_some_and(|name| name.chars().all(|it| it.is_ascii_alphabetic()));
         arg.len() > 1 && arg.starts_with('-')
-            || SLASHED.contains(&&*self.program)
+            || SLASH_FLAG_PROGRAMS.contains(&&*self.program)
                 && arg.strip_prefix('/').is_some_and(|name| name.split('/').all(is_switch))
     }
 

@@ -55,9 +55,9 @@ pub async fn run(Arguments { print_settings, rules }: Arguments, paths: Paths) -
     let input = read_input();
     let given = input.as_ref().map_or(Value::Null, Value::clone);
     let denial = move |why: &str| translate::denial(&given, &format!("openclaw cannot judge this: {why}"));
-    let (on_panic, last_words) = (denial.clone(), answers.try_clone()?);
+    let (on_panic, panic_output) = (denial.clone(), answers.try_clone()?);
     std::panic::set_hook(Box::new(move |panic| {
-        let is_told = on_panic(&panic.to_string()).is_some_and(|answer| writeln!(&last_words, "{answer}").is_ok());
+        let is_told = on_panic(&panic.to_string()).is_some_and(|answer| writeln!(&panic_output, "{answer}").is_ok());
         std::process::exit(i32::from(!is_told))
     }));
     let judging =

@@ -89,7 +89,7 @@ pub struct Ledger {
     /// By the new rules' limits.
     pub dropped: u32,
     /// Flows that came to a step whose result the history does not have.
-    pub unjudged: usize,
+    pub unjudged_flows: usize,
     /// Events whose outcome rests on what the history does not have. They count as they were recorded.
     pub unjudged_events: usize,
     pub listed: Vec<Changed>,
@@ -103,7 +103,7 @@ impl Ledger {
     fn add_runs(&mut self, engine: &Engine, Processed { plan, receipt, .. }: &Processed) {
         self.dropped += receipt.dropped();
         let is_stuck = plan.verdicts.iter().any(|it| it.emitted.is_none() && matches!(it.finding, Finding::Fault(_)));
-        self.unjudged += usize::from(plan.turn.is_some() && is_stuck);
+        self.unjudged_flows += usize::from(plan.turn.is_some() && is_stuck);
         for (position, firing) in plan.firings.iter().enumerate() {
             if receipt.firings.get(position).is_none_or(|firing| !firing.is_duplicate && !firing.is_held()) {
                 for action in &firing.actions {

@@ -115,7 +115,7 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
             "stillHeld": still_held,
             "dropped": ledger.dropped,
             "eventsNotJudged": ledger.unjudged_events,
-            "flowsNotJudged": ledger.unjudged,
+            "flowsNotJudged": ledger.unjudged_flows,
             "changedCount": ledger.changed,
             "changed": ledger.listed,
         }))?;
@@ -127,8 +127,8 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
                 "Not judged, and counted as recorded: {events} that a gate had changed, or for which a script or a `consult` would have to call out."
             )?;
         }
-        if ledger.unjudged > 0 {
-            let flows = count(ledger.unjudged, "flow");
+        if ledger.unjudged_flows > 0 {
+            let flows = count(ledger.unjudged_flows, "flow");
             say!(
                 "Not judged: {flows} came to a step that has no recorded result. The new figures lack what follows it."
             )?;

@@ -14,7 +14,6 @@ use self::graph::Graph;
 pub use self::reach::Reach;
 use crate::config::Snapshot;
 use crate::event::RuleId;
-
 use crate::inbound::Endpoint;
 use crate::rule::DIRECT_PATHS;
 use crate::rule::target::{Chat, Run, Target, Written};

@@ -13,7 +13,6 @@ use super::output::{
     exit_code, items, local_time, pick, print_error, print_fields, print_json, print_object, print_table, say,
 };
 use crate::config::Snapshot;
-
 use crate::explain::views::job as describe;
 use crate::lang::value::{count, truncate};
 use crate::store::{Change, Job, JobFilter, JobVerb, State, Store};

@@ -19,10 +19,9 @@ mod inputs;
 mod load;
 mod mcp;
 mod models;
-mod proxies;
-
 mod paths;
 mod plugins;
+mod proxies;
 mod schema;
 mod scripts;
 pub mod sources;
@@ -47,7 +46,6 @@ use crate::rule::{Policy, RuleSet};
 pub use activate::activate;
 pub use agents::{Agent, Agents, HeartbeatConfig};
 pub use backends::{Upstream, is_database_url};
-
 pub use conversation::Conversation;
 pub use env::Env;
 pub use gateway::Gateway;
@@ -154,6 +152,7 @@ impl Snapshot {
         let share = model.map_or(UPSTREAM_BYTES, |model| model.prompt_bytes()) * 2 / 5;
         share.saturating_sub(task_bytes + AROUND_THE_MESSAGE).max(share / 4)
     }
+
     /// The errors that stop a dry run. It needs no secret and no other system, so one that is unset here does not.
     pub fn rule_errors(&self) -> impl Iterator<Item = &Diagnostic> {
         self.problems.of(Severity::Error).filter(|problem| !["hook-token", "backend"].contains(&problem.code))

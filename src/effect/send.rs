@@ -56,6 +56,8 @@ pub async fn resolve(ctx: JobContext<'_>, destination: &Destination) -> Result<D
 #[serde(default)]
 struct Progress {
     parts: usize,
+    /// A digest of that message and its chat, since one job may also send a gate's question, or go to another chat.
+    parts_of: Option<String>,
 }
 
 /// The setting `chat`. In front of an upstream OpenClaw it is off by default, as that one reads the bot's messages.
@@ -123,6 +125,8 @@ async fn post(
     resource: &str,
 ) -> Result<Value, JobError> {
     let credential = channel.credential.as_ref().map_err(|why| JobError::paused(resource, why))?;
+    let digest = || hex::encode(DedupeKey::digest(&[name, to, &message.text.to_string()]));
+    let earlier = ctx.job.progress::<Progress>();
     let mut sending = Sending {
         client: &|| ctx.services.client(),
         expand: &|text| ctx.snapshot.env.expand(text),
@@ -133,7 +137,7 @@ async fn post(
         mention: &message.mention,
         resource,
         job: ctx.job.id,
-        position: ctx.job.progress::<Progress>().parts,
+        position: if earlier.parts_of.is_none_or(|other| other == digest()) { earlier.parts } else { 0 },
         buttons: &[],
     };
     let (parts, mut id) = (channel.service.parts(message), Value::Null);
@@ -155,7 +159,7 @@ async fn post(
         }
         sending.position += 1;
         if sending.position < parts.len() {
-            ctx.checkpoint(Progress { parts: sending.position }).await?;
+            ctx.checkpoint(Progress { parts: sending.position, parts_of: Some(digest()) }).await?;
         }
     }
     Ok(id)

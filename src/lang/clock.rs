@@ -30,7 +30,9 @@ impl Clock {
             return Self::parse(written, zone);
         };
         let days = found.get(1).map_or("*", |days| days.as_str());
-        let line = format!("{} {} * * {days}", &found[3], if &found[2] == "24" { "0" } else { &found[2] });
+        // With days in front, `24:00` would belong to the next one.
+        let is_midnight = (days, &found[2], &found[3]) == ("*", "24", "00");
+        let line = format!("{} {} * * {days}", &found[3], if is_midnight { "0" } else { &found[2] });
         Self::parse(&line, zone).map_err(|_| format!("`{written}` is not a time such as `07:00` or `MON-FRI 09:00`"))
     }
 
@@ -98,6 +100,14 @@ mod tests {
             ("2026-01-12T03:00:00Z", "2026-01-12T22:00:00Z"),
         ] {
             assert_eq!(clock.opening(at(now)), at(opening), "{now}");
+        }
+    }
+
+    #[test]
+    fn the_hour_24_is_only_midnight_with_no_day() {
+        assert!(Clock::parse_hours("FRI 18:00-24:00", &TimeZone::UTC).is_ok());
+        for written in ["FRI 24:00", "24:30"] {
+            assert!(Clock::parse_time(written, &TimeZone::UTC).is_err(), "{written}");
         }
     }
 

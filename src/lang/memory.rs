@@ -92,7 +92,12 @@ pub fn sum(stored: Option<&Value>, amount: &Number) -> Result<Value, &'static st
 
 /// Starts a new firing.
 pub fn forget_reads() {
-    CURRENT.with_borrow_mut(|current| current.iter_mut().for_each(|current| current.read = None));
+    restore_reads(None);
+}
+
+/// Goes on with a firing, given what [`outside_reads`] said when it was left.
+pub fn restore_reads(read: Option<Provenance>) {
+    CURRENT.with_borrow_mut(|current| current.as_mut().map(|current| current.read = read));
 }
 
 /// The provenance of the outside text that the present firing has recalled, if any.

@@ -96,7 +96,7 @@ fn is_end(key: &str) -> bool {
 }
 
 /// A negative index counts from the end, as in Rhai and JSONPath.
-fn position(key: &str, length: usize) -> Option<usize> {
+pub fn position(key: &str, length: usize) -> Option<usize> {
     match key.strip_prefix('-') {
         Some(from_end) => length.checked_sub(from_end.parse().ok()?),
         None => key.parse().ok(),

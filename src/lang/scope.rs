@@ -23,6 +23,8 @@ pub struct Scope<'a> {
     pub time: jiff::Timestamp,
     /// Whether it sees the headers and parameters that are not stored.
     pub sees_unstored: bool,
+    /// For an event that was held, whether `vars.transform` is what a transform returned.
+    pub is_transformed: bool,
 }
 
 impl<'a> Scope<'a> {
@@ -31,6 +33,7 @@ impl<'a> Scope<'a> {
             event,
             payload,
             vars: NO_FIELDS.clone(),
+            is_transformed: false,
             timezone,
             batch: &[],
             steps: &NO_FIELDS,

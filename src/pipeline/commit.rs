@@ -133,7 +133,7 @@ pub fn is_stateful(root: &Event, plan: &Plan) -> Result<bool> {
             || firing.flow.is_some()
             || firing.sighting.is_some()
             || !firing.memory.is_empty()
-            || !keys::of_firing(root, firing)?.is_empty()
+            || !keys::of_firing(root, firing, &Default::default())?.is_empty()
         {
             return Ok(true);
         }
@@ -227,6 +227,7 @@ fn firing_record(root: &Event, plan: &Plan, position: usize, claims: &Claims, te
         })
     });
     let memory = firing.memory.iter().map(|change| (change.clone(), firing.lineage.provenance.clone())).collect();
+    let dedupe_keys = keys::of_firing(root, firing, &claims.payload_digest)?;
     let claims = claims.of_firing(position).claims();
     let hold = firing.hold.as_deref().cloned().map(
         |Hold { batch, threshold, limit_key, only_limit, emits, flow_runs, bindings }| {
@@ -252,7 +253,7 @@ fn firing_record(root: &Event, plan: &Plan, position: usize, claims: &Claims, te
         },
     );
     let jobs = specs.into_iter().map(Into::into).collect();
-    let (counts_for, dedupe_keys) = (watch.is_none().then(|| firing.rule.clone()), keys::of_firing(root, firing)?);
+    let counts_for = watch.is_none().then(|| firing.rule.clone());
     let is_awaited = firing.response_timeout.is_some();
     Ok(FiringRecord {
         counts_for,

@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use super::{LARGE_PAYLOAD, commit, response, scripts};
 use crate::config::Snapshot;
 use crate::event::call::{CallKey, CallResult, CallResults, Consultation, ExternalCall};
+use crate::event::decision::Decision;
 use crate::event::plan::Finding;
 use crate::event::{Action, Event, Outcome, Plan, names};
 use crate::inbound::own_comment;
@@ -178,7 +179,7 @@ impl<'a> Engine<'a> {
                     .firings
                     .iter()
                     .flat_map(|firing| &firing.memory)
-                    .filter(|_| plan.decision.as_ref().is_none_or(|it| it.changed_by.is_empty()));
+                    .filter(|_| !plan.decision.as_ref().is_some_and(|it| is_rewritten(event, it)));
                 let read = changes.filter_map(|change| recalled.known.remove_entry(&change.key));
                 plan.recalled = read.map(|(key, found)| (key, found.map(|(value, _)| value))).collect();
                 return Ok((plan, script_log));
@@ -221,16 +222,21 @@ impl<'a> Engine<'a> {
     }
 }
 
+fn is_withheld(event: &Event, decision: &Decision) -> bool {
+    event.name == names::TOOL_RESULT_PERSIST && (decision.denial.is_some() || !decision.asks.is_empty())
+}
+
+fn is_rewritten(event: &Event, decision: &Decision) -> bool {
+    !decision.changed_by.is_empty() || is_withheld(event, decision)
+}
+
 /// What a gate removed or withheld must not reach the history, nor an explanation in it.
 fn keep_only_the_changed(event: &mut Event, plan: &mut Plan) {
-    let Some(decision) = &plan.decision else { return };
-    let is_withheld =
-        event.name == names::TOOL_RESULT_PERSIST && (decision.denial.is_some() || !decision.asks.is_empty());
-    if decision.changed_by.is_empty() && !is_withheld {
-        return;
-    }
+    let Some(decision) = plan.decision.as_ref().filter(|it| is_rewritten(event, it)) else { return };
     let mut payload = serde_json::Value::clone(&decision.payload);
-    if is_withheld && let Some(message) = payload.get_mut("message") {
+    if is_withheld(event, decision)
+        && let Some(message) = payload.get_mut("message")
+    {
         *message = "[withheld]".into();
     }
     event.payload = payload.into();

@@ -1,5 +1,6 @@
 //! The dedupe keys of a plan, and each piece of work's share in the keys above it.
 
+use std::cell::OnceCell;
 use std::time::Duration;
 
 use serde_json::Result;
@@ -16,7 +17,8 @@ pub fn of_delivery(event: &Event) -> Option<DedupeKey> {
     Some(DedupeKey::new(&["delivery", &request.path, request.delivery_id.as_ref()?], DELIVERY_WINDOW))
 }
 
-pub fn of_firing(root: &Event, firing: &Firing) -> Result<Vec<DedupeKey>> {
+/// `payload_digest` is filled once for all the firings of an event.
+pub fn of_firing(root: &Event, firing: &Firing, payload_digest: &OnceCell<String>) -> Result<Vec<DedupeKey>> {
     let mut keys = Vec::new();
     if let Some(Request { path, idempotency_key: Some(key), .. }) = &root.request
         && firing.has_work()
@@ -26,7 +28,8 @@ pub fn of_firing(root: &Event, firing: &Firing) -> Result<Vec<DedupeKey>> {
         let rendered = serde_json::to_string(&(&firing.rule, &firing.item, firing.emitted, &firing.actions))?;
         // A flow or a change to the memory has no rendered action, so its event stands for it.
         let is_rendered = firing.flow.is_none() && firing.memory.is_empty();
-        let rendered = if is_rendered { rendered } else { rendered + &*String::from_utf8_lossy(root.payload.json()) };
+        let digest = || hex::encode(DedupeKey::digest(&[&String::from_utf8_lossy(root.payload.json())]));
+        let rendered = if is_rendered { rendered } else { rendered + payload_digest.get_or_init(digest).as_str() };
         keys.push(DedupeKey::new(&["idempotency", path, key, &rendered], IDEMPOTENCY_WINDOW));
     }
     keys.extend(of_rule(root, firing));
@@ -84,11 +87,13 @@ pub struct Claims<'a> {
     /// For a group that fires, its events. Its first firing is theirs.
     members: &'a [StoredMember],
     firings: Vec<KeyScope>,
+    pub payload_digest: OnceCell<String>,
 }
 
 impl<'a> Claims<'a> {
     pub fn new(root: &Event, plan: &'a Plan, delivery: Option<&DedupeKey>, members: &'a [StoredMember]) -> Self {
-        let mut claims = Self { plan, root: KeyScope::default().with(delivery), members, firings: Vec::new() };
+        let above = KeyScope::default().with(delivery);
+        let mut claims = Self { plan, root: above, members, firings: Vec::new(), payload_digest: OnceCell::new() };
         for (position, firing) in plan.firings.iter().enumerate() {
             let above = claims.of_rule(firing.emitted, &firing.rule, firing.item.as_ref().map(|item| item.index));
             let own = of_rule(root, firing).filter(|_| position > 0 || members.is_empty());

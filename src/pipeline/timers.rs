@@ -111,7 +111,8 @@ impl<'a> Engine<'a> {
         };
         if plan.rejection.is_some() && stored.iter().all(is_jobless) {
             store.note_trouble(dropped(), now).await?;
-            store.discard(group.clone(), "its rule was removed, or failed, while it was held", now).await?;
+            let why = "its rule was removed, or failed, while it was held";
+            store.discard_through(group.clone(), through, why, now).await?;
             return unfired(group, ReleaseOutcome::Dropped);
         }
         if let Some(why) = &plan.rejection {

@@ -38,6 +38,11 @@ fn key<'a>(name: &str, values: impl IntoIterator<Item = &'a String>) -> String {
     hex::encode(&Sha256::digest(serde_json::json!([name, Vec::from_iter(values)]).to_string())[..16])
 }
 
+/// A long value stands in a key as its digest, since each item of a list beside it repeats it.
+fn shortened(value: &str) -> String {
+    if value.len() > 256 { hex::encode(Sha256::digest(value)) } else { value.to_owned() }
+}
+
 impl Listening {
     pub fn name(&self) -> &str {
         &self.name
@@ -54,7 +59,7 @@ impl Listening {
             };
             let Some(found) = path.get(root) else { return Vec::new() };
             let most = if rows.len() > 1 { 1 } else { usize::MAX };
-            let values: Vec<_> = leaves(&found).take(most).map(|value| text(value).trim().to_owned()).collect();
+            let values: Vec<_> = leaves(&found).take(most).map(|value| shortened(text(value).trim())).collect();
             let longer = |row: &Vec<String>| {
                 Vec::from_iter(values.iter().map(|value| [&row[..], std::slice::from_ref(value)].concat()))
             };
@@ -72,7 +77,7 @@ impl Listener {
         for ((section, field), template) in &self.values {
             let value = renderer.whole(template, &format!("the value for `{section}.{field}`"))?;
             filled[*section][field] = value.as_str().into();
-            row.push(value);
+            row.push(shortened(&value));
         }
         Ok((key(&self.name, &row), filled))
     }

@@ -90,12 +90,14 @@ fn mended(feed: &str) -> String {
 }
 
 fn check_depth(text: &str) -> Result<(), String> {
+    if text.trim_start().starts_with('{') {
+        return Ok(());
+    }
     let (mut reader, mut depth) = (quick_xml::Reader::from_str(text), 0_usize);
     reader.config_mut().check_end_names = false;
     reader.config_mut().allow_dangling_amp = true;
     while depth <= MAX_DEPTH {
         match reader.read_event() {
-            _ if text.trim_start().starts_with('{') => return Ok(()),
             Ok(Event::Start(_)) => depth += 1,
             Ok(Event::End(_)) => depth = depth.saturating_sub(1),
             // The entries that it does have would pass for all.

@@ -14,7 +14,7 @@ mod telegram;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use crate::config::Snapshot;
 use crate::effect::Services;
@@ -102,17 +102,23 @@ const TROUBLING_FAILURES: u32 = 7;
 struct Retries {
     longest_wait: Duration,
     failures: u32,
-    since: Instant,
 }
 
 impl Retries {
     fn new(longest_wait: Duration) -> Self {
-        Self { longest_wait, failures: 0, since: Instant::now() }
+        Self { longest_wait, failures: 0 }
     }
 
-    /// After a failure, logs it under `trouble` and waits. One that comes after a long good stretch counts as the first.
+    /// For a program that should never end: an end after a long run counts as the first.
+    fn note_run(&mut self, lasted: Duration) {
+        if lasted > self.longest_wait {
+            self.failures = 0;
+        }
+    }
+
+    /// After a failure, logs it under `trouble` and waits.
     async fn pause_after(&mut self, context: Option<&SourceContext<'_>>, trouble: &str, outcome: Result<(), JobError>) {
-        if outcome.is_ok() || self.since.elapsed() > self.longest_wait {
+        if outcome.is_ok() {
             self.failures = 0;
         }
         if let Err(error) = outcome {
@@ -126,6 +132,5 @@ impl Retries {
             }
             sleep(wait).await;
         }
-        self.since = Instant::now();
     }
 }

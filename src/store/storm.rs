@@ -153,8 +153,19 @@ impl Store {
     }
 
     pub async fn discard(&self, group: Group, reason: &'static str, now: Timestamp) -> Result<()> {
+        self.discard_through(group, i64::MAX, reason, now).await
+    }
+
+    /// Drops a group's members up to this one. The later ones stay held.
+    pub async fn discard_through(
+        &self,
+        group: Group,
+        through: i64,
+        reason: &'static str,
+        now: Timestamp,
+    ) -> Result<()> {
         let locks = self.locks(|locks| locks.add_holds(&group.rule));
-        self.write(locks, move |db| sql::storm::discard(db, &group, reason, now)).await
+        self.write(locks, move |db| sql::storm::discard(db, &group, through, reason, now)).await
     }
 
     /// Drops what is held, of one event or one rule if that is given. Gives how many firings that was.

@@ -34,7 +34,9 @@ pub fn trouble_of(job: &Job, outcome: &AttemptOutcome, shortfall: Option<&str>, 
         }
         AttemptOutcome::Dead { state: State::Cancelled, .. } => return None,
         AttemptOutcome::Dead { .. } if job.spec.step.as_ref().is_some_and(|step| step.is_tolerant) => return None,
-        AttemptOutcome::Dead { why, .. } if action == "send" => (TroubleKind::Undelivered, rule, why.clone()),
+        AttemptOutcome::Dead { why, .. } if matches!(job.spec.action, Action::Send(_)) => {
+            (TroubleKind::Undelivered, rule, why.clone())
+        }
         AttemptOutcome::Dead { why, .. } => (TroubleKind::Dead, rule, format!("{action}: {why}")),
         AttemptOutcome::Paused { resource, why } if job.error.as_ref() != Some(why) => {
             (TroubleKind::Paused, resource.as_str(), why.clone())

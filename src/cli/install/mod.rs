@@ -56,10 +56,15 @@ impl Staged {
     fn put(self, place: &Path) -> anyhow::Result<()> {
         let package = self.package();
         first_run::create_private_folder(place.parent().unwrap_or(place))?;
+        let replaced = self.scratch.path().join(".replaced");
         if place.exists() {
-            std::fs::rename(place, self.scratch.path().join(".replaced"))?;
+            std::fs::rename(place, &replaced)?;
         }
-        std::fs::rename(&self.folder, place).with_context(|| format!("cannot write {}", place.display()))?;
+        let placed = std::fs::rename(&self.folder, place);
+        if placed.is_err() && replaced.exists() {
+            std::fs::rename(replaced, place)?;
+        }
+        placed.with_context(|| format!("cannot write {}", place.display()))?;
         say!("installed in {}, switched off", place.display())?;
         if entries(&package["dependencies"]).any(|(name, _)| !place.join("node_modules").join(name).exists()) {
             say!("It has dependencies: run `npm install --omit=dev --ignore-scripts` in that folder.")?;

@@ -34,7 +34,10 @@ pub fn read(body: &[u8], charset: Option<&'static Encoding>) -> Result<Payload, 
         }
     }
     match wrapped_json(&fields) {
-        Some(wrapped) => json::read(wrapped.to_owned().into(), None).map_err(|error| json::refusal(&error)),
+        Some(wrapped) => {
+            json::check_size(wrapped.as_bytes())?;
+            json::read(wrapped.to_owned().into(), None).map_err(|error| json::refusal(&error))
+        }
         None => Ok(Payload::from(Value::from(fields)).with_format(Format::Form)),
     }
 }

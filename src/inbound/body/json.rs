@@ -16,19 +16,27 @@ pub fn read(body: Bytes, selection: Option<&Selection>) -> Result<Payload, Error
 
 /// Refuses what would take too much memory as a tree.
 pub fn check_size(body: &[u8]) -> Result<(), Refusal> {
+    check_total_size(&[body])
+}
+
+/// The same for the texts in one body that are read as JSON.
+pub fn check_total_size(texts: &[&[u8]]) -> Result<(), Refusal> {
     const MAX_VALUES: usize = 1_000_000;
     const MAX_CONTAINERS: usize = 300_000;
-    if body.len() < 2 * MAX_CONTAINERS || !matches!(body.first(), Some(b'[' | b'{')) {
+    if texts.iter().map(|text| text.len()).sum::<usize>() < 2 * MAX_CONTAINERS {
         return Ok(());
     }
-    let (mut commas, mut containers, mut is_in_text, mut bytes) = (0, 0, false, body.iter());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => is_in_text = !is_in_text,
-            b'\\' => drop(bytes.next()),
-            b',' if !is_in_text => commas += 1,
-            b'[' | b'{' if !is_in_text => containers += 1,
-            _ => {}
+    let (mut commas, mut containers) = (0, 0);
+    for text in texts.iter().filter(|text| matches!(text.trim_ascii_start().first(), Some(b'[' | b'{'))) {
+        let (mut is_in_text, mut bytes) = (false, text.iter());
+        while let Some(byte) = bytes.next() {
+            match byte {
+                b'"' => is_in_text = !is_in_text,
+                b'\\' => drop(bytes.next()),
+                b',' if !is_in_text => commas += 1,
+                b'[' | b'{' if !is_in_text => containers += 1,
+                _ => {}
+            }
         }
     }
     if commas + containers > MAX_VALUES || containers > MAX_CONTAINERS {
@@ -68,8 +76,11 @@ pub fn lines(body: &[u8]) -> Result<Payload, Refusal> {
     Payload::parse(list.into()).map_err(|error| refusal(&error))
 }
 
-/// Data that a payload carries in one of its fields: JSON, or else text.
+/// Data that a payload carries in one of its fields: JSON within the limits, or else text.
 pub fn embedded(data: &[u8]) -> Value {
+    if check_size(data).is_err() {
+        return String::from_utf8_lossy(data).into();
+    }
     // Read two levels down, where it will stand, so that the whole stays within the depth that can be read back.
     let nested = serde_json::from_slice::<((Value,),)>(&[b"[[", data, b"]]"].concat());
     nested.map_or_else(|_| String::from_utf8_lossy(data).into(), |((value,),)| value)

@@ -11,6 +11,8 @@ use crate::event::{Format, Payload};
 use crate::inbound::Refusal;
 
 const MAX_PARTS: usize = 10_000;
+/// Room for a charset of every part.
+const MAX_CHARSETS_BYTES: usize = 64 * MAX_PARTS;
 
 pub fn read(body: Bytes, label: ContentType) -> Result<Payload, Refusal> {
     let boundary = label.parameter("boundary").ok_or_else(|| malformed("its content type names no `boundary`"))?;
@@ -43,14 +45,19 @@ async fn gather(mut parts: multer::Multipart<'_>) -> Result<(Map<String, Value>,
         texts.push((name, label.0.to_owned(), bytes));
     }
     // SendGrid names each field's charset in a field of its own.
-    let charsets = texts.iter().find(|(name, ..)| name == "charsets").map(|(.., bytes)| embedded(bytes));
-    let mut fields = Map::new();
+    let charsets = texts.iter().find(|(name, .., bytes)| name == "charsets" && bytes.len() < MAX_CHARSETS_BYTES);
+    let charsets = charsets.map(|(.., bytes)| embedded(bytes));
+    let mut decoded = Vec::new();
     for (name, label, bytes) in texts {
         let charset = charsets.as_ref().and_then(|charsets| charsets[&name].as_str());
         let label = charset.map_or(label.clone(), |charset| format!("{label}; charset={charset}"));
         let label = ContentType(&label);
-        let text = in_utf8(&bytes, label)?;
-        let is_json = label.kind() == Kind::Json && name != "payload";
+        decoded.push((label.kind() == Kind::Json && name != "payload", name, in_utf8(&bytes, label)?));
+    }
+    let parsed = decoded.iter().filter(|(is_json, name, _)| *is_json || name == "payload");
+    super::json::check_total_size(&Vec::from_iter(parsed.map(|(.., text)| &text[..])))?;
+    let mut fields = Map::new();
+    for (is_json, name, text) in decoded {
         add_field(&mut fields, name, if is_json { embedded(&text) } else { String::from_utf8_lossy(&text).into() });
     }
     Ok((fields, files))
@@ -92,6 +99,15 @@ mod tests {
         assert_eq!(decoded(&[wrapped]), Ok(json!({ "event": "play" })));
         let both = decoded(&[wrapped, PHOTO]).unwrap();
         assert_eq!((&both["event"], &both["thumb"]["size"]), (&json!("play"), &json!(5)));
+    }
+
+    #[test]
+    fn json_in_fields_counts_towards_the_limit_of_values() {
+        let list = |items| format!("[{}[]]", "[],".repeat(items));
+        let (large, small) = (list(300_000), list(100_000));
+        assert_eq!(decoded(&[("name=payload", &large)]).unwrap_err().status, 413);
+        assert_eq!(decoded(&[("name=a\r\nContent-Type: application/json", &*small); 4]).unwrap_err().status, 413);
+        assert_eq!(form::read(format!("payload={large}").as_bytes(), None).unwrap_err().status, 413);
     }
 
     #[test]

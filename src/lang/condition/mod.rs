@@ -158,6 +158,12 @@ impl Condition {
     fn has_runs(&self) -> bool {
         match self {
             Self::AnyOf(parts) | Self::AllOf(parts) => parts.iter().any(Self::has_runs),
+            Self::Not(inner)
+            | Self::Element(inner)
+            | Self::AnyValue(inner)
+            | Self::InForm(inner)
+            | Self::Text(inner)
+            | Self::Item { operators: inner, .. } => inner.has_runs(),
             other => matches!(other, Self::Runs(_)),
         }
     }

@@ -179,8 +179,8 @@ impl Reader {
         for value in values {
             let was_conditional = std::mem::replace(&mut self.shell.is_conditional, false);
             self.assign(name.text(), value);
-            output = self.statement(body, input, &[]);
             self.shell.is_conditional = was_conditional;
+            output = self.statement(body, input, &[]);
         }
         Stream { text: None, ..output }
     }

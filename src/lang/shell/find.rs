@@ -16,7 +16,8 @@ pub fn paths(command: &Command) -> Option<Vec<String>> {
     let (roots, names) =
         (if roots.is_empty() { vec!["."] } else { roots }, if names.is_empty() { vec!["*"] } else { names });
     let all = roots.iter().flat_map(|root| names.iter().map(move |name| format!("{root}/**/{name}")));
-    Some(if roots.len() * names.len() > 1000 { vec!["*".into()] } else { all.collect() })
+    let bytes = roots.concat().len() * names.len() + names.concat().len() * roots.len();
+    Some(if roots.len() * names.len() > 1000 || bytes > 1 << 20 { vec!["*".into()] } else { all.collect() })
 }
 
 /// One for each alternative. One that has no name of its own may be anything.

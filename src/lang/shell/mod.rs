@@ -91,11 +91,27 @@ mod tests {
             "python3 -c \"import subprocess; subprocess.run(['wipe', '-a', 'b'])\"",
             "pwsh -Command \"if (Test-Path b) { wipe -a b }\"",
             "cmd /c \"dir & wipe -a b\"",
+            "printf '#!x\\nwipe -a b' | sh",
+            "bash +n -c 'wipe -a b'",
+            "bash -n +n -c 'wipe -a b'",
         ];
         for line in lines {
             let found = read(line);
             assert!(found.commands.iter().any(|command| command.to_string() == "wipe -a b"), "{line}: {found:?}");
         }
+    }
+
+    #[test]
+    fn a_program_that_may_be_anything_stays_unclear() {
+        for line in ["del x; $TOOL -rf ~", "c=rm; if false; then for i in 1; do c=ls; done; fi; $c -rf ~"] {
+            assert!(read(line).unclear.is_some(), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_find_with_many_long_paths_may_find_anything() {
+        let line = format!("find {} -name {} -delete", "a ".repeat(500), "b".repeat(10_000));
+        assert!(read(&line).commands.iter().any(|command| command.to_string() == "rm *"));
     }
 
     #[test]
@@ -108,6 +124,8 @@ mod tests {
             "cat > x.ps1 <<END\nRemove-Item x; wipe\nEND",
             "git commit -m \"$(cat <<'END'\nDon't wipe (ever)\nEND\n)\"",
             "command -v wipe",
+            "bash -n -c wipe",
+            "printf '#!/usr/bin/python3\\nwipe' > x; ./x",
             "grep -e wipe -r .",
         ];
         for line in lines {

@@ -114,6 +114,9 @@ impl Reader {
             let of_bash = self.found.commands.split_off(start);
             self.found.commands.extend(of_bash.into_iter().filter(|command| !windows::is_native(command) && is_bash));
             (self.found.unclear, self.shell) = (was_unclear, shell);
+            if let Some(hidden) = self.found.commands[start..].iter().find(|it| windows::is_only_bashs(it)) {
+                self.unclear(format!("its program `{}` is computed", hidden.program));
+            }
             self.windows(text);
         }
         output
@@ -228,8 +231,12 @@ impl Reader {
             _ if inline::is_interpreter(program) && args.first().is_some_and(|flag| flag == "-m") => {
                 return self.run(args[1..].to_vec(), input);
             }
-            _ if path.contains('/') && self.written.contains_key(&command.resolve(path)) => {
-                return self.script(command, Some(path), args);
+            _ if let Some(text) = self.written.get(&command.resolve(path)).filter(|_| path.contains('/')) => {
+                // Only here does `#!` choose the interpreter. To a shell that is given the file, it is a comment.
+                let first = text.lines().next().unwrap_or_default();
+                if !first.starts_with("#!") || first.contains("sh") {
+                    return self.script(command, Some(path), args);
+                }
             }
             _ => {
                 let Some(wrapped) = wrappers::wrapped(command) else { return Stream::default() };
@@ -262,9 +269,10 @@ impl Reader {
             own.push(flag);
             rest = after.get(usize::from(takes_value(flag))..).unwrap_or_default();
         }
-        let has = |letter| own.iter().any(|flag| !flag.starts_with("--") && flag.contains(letter));
+        let last = |letter| own.iter().rfind(|flag| !flag.starts_with("--") && flag.contains(letter));
+        let has = |letter| last(letter).is_some();
         match rest {
-            _ if has('n') => Stream::default(),
+            _ if last('n').is_some_and(|flag| flag.starts_with('-')) => Stream::default(),
             [line, arguments @ ..] if has('c') => self.child_line(line, arguments, input),
             [file, ..] if !has('s') => self.script(command, Some(file), rest),
             _ => self.script(command, None, &[]),
@@ -276,8 +284,6 @@ impl Reader {
         let file = file.filter(|file| !is_among(file, "- /dev/stdin"));
         let text = file.map_or(command.input.clone(), |file| self.written.get(&command.resolve(file)).cloned());
         match text {
-            Some(text) if text.lines().next().is_some_and(|first| first.starts_with("#!") && !first.contains("sh")) => {
-            }
             Some(text) => return self.child_line(&text, arguments, &Stream::default()),
             None if file.is_none_or(|file| file == OUTPUT) && !command.from.is_empty() => {
                 self.unclear(format!("`{}` runs what `{}` prints", command.program, command.from.join("`, `")))

@@ -23,6 +23,16 @@ pub fn is_native(command: &Command) -> bool {
         || command.has_flag("/s")
 }
 
+/// Whether it is a variable that bash would run, and that PowerShell would not read as an expression.
+pub fn is_only_bashs(command: &Command) -> bool {
+    let is_operator = |word: &String| {
+        pattern!(r"(?i)^([-+*/]?=|[-+*/]$|-[ci]?(eq|ne|g[te]|l[te]|(not)?(like|match|contains|in)|replace|split)$|-(join|and|or|is|as|f)$)").is_match(word)
+    };
+    pattern!(r"^\$\w+$").is_match(&command.program)
+        && command.program != "$_"
+        && !command.args.first().is_some_and(is_operator)
+}
+
 /// For a line that bash cannot parse.
 pub fn resembles(text: &str) -> bool {
     let mut words = text.split(|it: char| !it.is_alphanumeric() && it != '-');

@@ -172,7 +172,7 @@ impl Compiler<'_> {
             self.report(Diagnostic::error("missing-key", "a persistent session needs a `sessionKey`").at(span));
         }
         let is_step = self.earlier.is_some();
-        let deliver = spec.deliver.unwrap_or(!is_step || spec.channel.is_some());
+        let deliver = spec.deliver.unwrap_or(!is_step || spec.channel.is_some() || spec.to.is_some());
         // Without delivery they need not be right, but a transform may switch it on.
         let (channel, to) = if deliver {
             self.destination(&spec.channel, &spec.to, true)
@@ -202,12 +202,14 @@ impl Compiler<'_> {
             is_unfenced,
             ..AgentDraft::default()
         };
+        let agent_id = self.agent_id(&spec.agent_id, span);
+        self.picks_recipient |= agent_id.as_ref().is_some_and(|id| !id.is_fixed());
         let agent = AgentTemplate {
             fixed,
             message: self.optional(&spec.message),
             instructions,
             name: self.optional_word(&spec.name),
-            agent_id: self.agent_id(&spec.agent_id, span),
+            agent_id,
             session_key: self.session_key(&spec.session_key),
             model: self.optional_word(&spec.model),
             thinking,

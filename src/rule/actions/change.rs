@@ -108,9 +108,10 @@ pub fn apply(change: &Change, renderer: &mut Renderer, payload: &mut Arc<Value>)
 }
 
 pub fn assign(payload: &mut Value, path: &FieldPath, new: Value) {
-    let slot = path.0.iter().fold(payload, |parent, key| match (key.parse::<usize>().ok(), parent) {
-        (Some(index), Value::Array(items)) => {
-            let index = index.min(items.len());
+    let slot = path.0.iter().fold(payload, |parent, key| match (key.parse::<i64>().is_ok(), parent) {
+        (true, Value::Array(items)) => {
+            // A place that the list lacks is a new last item.
+            let index = crate::lang::path::position(key, items.len()).map_or(items.len(), |at| at.min(items.len()));
             items.resize(items.len().max(index + 1), Value::Null);
             &mut items[index]
         }
@@ -141,5 +142,17 @@ fn redact(value: &mut Value, pattern: &Regex, unless: &[&Regex], with: &str) {
         Value::Array(items) => items.iter_mut().for_each(|item| redact(item, pattern, unless, with)),
         Value::Object(fields) => fields.values_mut().for_each(|field| redact(field, pattern, unless, with)),
         _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_negative_index_sets_an_item_from_the_end() {
+        let mut payload = json!({ "args": ["a", "b"] });
+        assign(&mut payload, &FieldPath::parse("args[-1]").unwrap(), json!("c"));
+        assert_eq!(payload, json!({ "args": ["a", "c"] }));
     }
 }

@@ -12,7 +12,7 @@ use crate::rule::actions::Effect;
 use crate::rule::render::Renderer;
 
 /// What a transform may say of one event, but not of two in one run.
-const ADDRESS_KEYS: [&str; 5] = ["kind", "agentId", "deliver", "channel", "to"];
+const ADDRESS_KEYS: [&str; 6] = ["kind", "agentId", "deliver", "channel", "to", "allowUnsafeExternalContent"];
 const TEXT_KEYS: [&str; 2] = ["message", "text"];
 
 /// A function that gives how many bytes of a run's message its model can read.
@@ -24,7 +24,7 @@ pub type Parts = Vec<(Range<usize>, Effect)>;
 
 /// What the rule's transform returned for one event.
 fn overrides<'a>(member: &'a Scope) -> Option<&'a Value> {
-    member.vars.get("transform")
+    member.vars.get("transform").filter(|_| member.is_transformed)
 }
 
 impl Renderer<'_> {
@@ -50,12 +50,12 @@ impl Renderer<'_> {
         result
     }
 
-    /// Where a step would send for this event alone.
-    pub(super) fn destination_of(&mut self, member: usize, render: Render) -> Option<Destination> {
+    /// Where a step would send for this event alone, and which agent it would run.
+    pub(super) fn destination_of(&mut self, member: usize, render: Render) -> Option<(Option<Destination>, String)> {
         match self.with_members(member..member + 1, render).ok()? {
-            Effect::Queue(Action::Agent(run)) => run.destination,
+            Effect::Queue(Action::Agent(run)) => Some((run.destination, run.agent_id)),
             Effect::Queue(Action::Send(message)) | Effect::Question(Action::Send(message), _) => {
-                Some(message.destination)
+                Some((Some(message.destination), String::new()))
             }
             _ => None,
         }

@@ -53,6 +53,14 @@ pub fn with_recalled<T>(
     }
 }
 
+/// Fails if the present firing could put outside text into a turn that has none.
+pub(super) fn check_prompt_reads(event: &Event, action: &str) -> Result<(), Fault> {
+    if event.lineage.provenance.is_external() || memory::outside_reads().is_none() {
+        return Ok(());
+    }
+    Err(Fault::Error(format!("`{action}` would give the owner's turn a remembered value that is outside text")))
+}
+
 impl Evaluation<'_> {
     pub fn fire(&mut self, rule: &Rule, subject: &Subject, scope: &Scope, item: Option<Item>) -> Result<(), Fault> {
         if let Some(why) = &rule.broken {
@@ -140,6 +148,8 @@ impl Evaluation<'_> {
             parts: Vec::with_capacity(jobs),
             ..firing
         });
+        // Before an `emit` starts other firings.
+        let may_shape_prompt = check_prompt_reads(event, "inject");
         for (part, effect) in effects {
             let step = part.step;
             self.note_taken(rule, step);
@@ -168,12 +178,10 @@ impl Evaluation<'_> {
                     self.plan.response.get_or_insert(Response { rule: rule.id.clone(), answer });
                 }
                 Effect::Reply(line) => self.decision().replies.push((rule.id.clone(), line)),
-                Effect::Inject(_) if !event.lineage.provenance.is_external() && memory::outside_reads().is_some() => {
-                    return Err(Fault::Error(
-                        "`inject` would give the owner's turn a remembered value that is outside text".into(),
-                    ));
+                Effect::Inject(injection) => {
+                    may_shape_prompt.clone()?;
+                    self.decision().injections.push((rule.id.clone(), injection));
                 }
-                Effect::Inject(injection) => self.decision().injections.push((rule.id.clone(), injection)),
                 Effect::Block(reason) => self.deny(rule, reason, false),
                 Effect::Ask(question) => {
                     self.decision().asks.push(Ask { rule: rule.id.clone(), question, timeout: None })

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::fire::check_prompt_reads;
 use super::{Evaluation, Subject};
 use crate::event::action::ScriptCall;
 use crate::event::call::{CallKey, ExternalCall};
@@ -12,7 +13,7 @@ use crate::event::decision::{Ask, Decision, Denial};
 use crate::event::plan::{Fault, Finding};
 use crate::event::{Event, Text, names};
 use crate::lang::condition::Captures;
-use crate::lang::{FieldPath, Scope, value};
+use crate::lang::{FieldPath, Scope, memory, value};
 use crate::rule::Rule;
 use crate::rule::actions::ActionTemplate;
 use crate::rule::actions::change::{FIRST_WINS, JOINED, apply, assign};
@@ -23,7 +24,7 @@ impl Evaluation<'_> {
     pub(super) fn decide(&mut self, event: &Event) {
         let candidates = self.rules.index.candidates(&self.rules.rules, event, self.may_skip);
         let mut subject = Subject::new(event, None);
-        // For each rule that can change the payload: its `vars`, if it matched.
+        // For each rule that can change the payload: its `vars` and the outside text that it recalled, if it matched.
         let mut changers = Vec::new();
         for rule in candidates.iter().filter(|rule| rule.changes_payload()) {
             // A plugin's `block` is final.
@@ -31,6 +32,7 @@ impl Evaluation<'_> {
             if !self.plan.calls.is_empty() {
                 return;
             }
+            let matched = matched.map(|vars| vars.map(|vars| (vars, memory::outside_reads())));
             changers.push(matched.unwrap_or_else(|fault| {
                 self.fail(rule, event, &fault);
                 self.note(rule, &subject, None, Finding::Fault(fault));
@@ -41,7 +43,8 @@ impl Evaluation<'_> {
         for rule in &candidates {
             let outcome = match rule.changes_payload().then(|| changers.next().flatten()) {
                 Some(None) => Ok(false),
-                Some(Some(vars)) => {
+                Some(Some((vars, reads))) => {
+                    memory::restore_reads(reads);
                     let scope = Scope { vars, ..Scope::new(event, &subject.payload, &rule.timezone) };
                     let fired = self.fire(rule, &subject, &scope, None);
                     self.record(rule, &subject, None, fired.map(|()| None))
@@ -80,7 +83,7 @@ impl Evaluation<'_> {
     /// Applies the rule's changes if it matches, and gives its `vars`.
     fn change(&mut self, rule: &Rule, subject: &mut Subject) -> Result<Option<Arc<Value>>, Fault> {
         let (event, mut captures) = (subject.event, Captures::new());
-        crate::lang::memory::forget_reads();
+        memory::forget_reads();
         if !names::is_gate(&event.name) && self.passes_over(rule, subject) {
             return Ok(None);
         }
@@ -108,7 +111,13 @@ impl Evaluation<'_> {
             self.note_taken(rule, position);
             match &step.action {
                 ActionTemplate::Change(change) => {
-                    apply(change, &mut Renderer::new(&scope, self.rules), &mut subject.payload)?
+                    apply(change, &mut Renderer::new(&scope, self.rules), &mut subject.payload)?;
+                    if event.name == names::BEFORE_PROMPT_BUILD
+                        && let Err(fault) = check_prompt_reads(event, "set")
+                    {
+                        subject.payload = before;
+                        return Err(fault);
+                    }
                 }
                 ActionTemplate::Script(call) => {
                     let key =

@@ -25,7 +25,8 @@ pub fn joined(frames: &[Frame], rule: &str) -> Option<Event> {
 }
 
 pub fn scope_of<'a>(Frame { event, payload, bindings, .. }: &'a Frame, rule: &'a Rule) -> Scope<'a> {
-    Scope { vars: Arc::new(bindings.vars.clone()), ..Scope::new(event, payload, &rule.timezone) }
+    let is_transformed = bindings.overrides.is_some();
+    Scope { vars: Arc::new(bindings.vars.clone()), is_transformed, ..Scope::new(event, payload, &rule.timezone) }
 }
 
 impl RuleSet {

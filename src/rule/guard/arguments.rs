@@ -132,6 +132,17 @@ fn encode_query(argument: Text) -> Text {
             return piece.clone();
         };
         let is_in_query = pattern!(r"^([a-zA-Z][\w+.-]*://|\$\{\w+\})\S*[?#]\S*$").is_match(&before);
+        if before.len() > super::MAX_RESCANNED {
+            let is_url = pattern!(r"^([a-zA-Z][\w+.-]*://|\$\{\w+\})\S*$").is_match(&before);
+            before = (if is_in_query {
+                "a://?"
+            } else if is_url {
+                "a://"
+            } else {
+                " "
+            })
+            .into();
+        }
         Piece::Value(if is_in_query { super::url::escape(value) } else { value.clone() })
     };
     argument.pieces().iter().map(encode).collect()

@@ -11,6 +11,9 @@ pub mod url;
 
 use crate::event::Text;
 
+/// In bytes. Past this, the text before a value is swapped for a short one that reads the same, to stay linear.
+const MAX_RESCANNED: usize = 256;
+
 /// The text as it would be if every value were harmless.
 pub fn with_plain_values(text: &Text) -> Text {
     text.clone().map_values(|_| "x".into())

@@ -180,7 +180,7 @@ async fn status(State(server): Shared) -> ApiResult {
         "nodes": server.pipeline.store.nodes(jiff::Timestamp::now()).await?,
         "sources": crate::source::statuses(&snapshot, &server.pipeline.store).await?,
         "loops": crate::worker::loops::health(),
-        "reloadRefused": refusal.map(|problem| problem.one_line()),
+        "reloadRefused": refusal.map(|problem| snapshot.scrub(&problem.one_line()).to_string()),
         "problems": Vec::from_iter(problems.iter().map(shown)),
         "jobs": server.pipeline.store.backlog().await?,
         "refused": server.pipeline.store.recent_refusals().await?,

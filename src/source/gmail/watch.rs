@@ -115,7 +115,9 @@ impl Watch {
             may_serve.notified().await;
             let mut retries = Retries::new(MAX_PAUSE);
             loop {
+                let started = std::time::Instant::now();
                 let why = self.serve().await.unwrap_or_else(|why| why);
+                retries.note_run(started.elapsed());
                 retries.pause_after(context, "the Gmail watcher has stopped", Err(JobError::retry(why))).await;
             }
         };

@@ -281,7 +281,7 @@ async fn old_mails(
     let seen = progress.has_seen(&Vec::from_iter(mails.iter().map(identity::fingerprint)), review.is_backfill).await?;
     // A move to another server may give every mail the time of the move, so for those not noted their own date counts.
     let may_be_unnoted = |mail: &Fetched| {
-        let time = identity::sent_time(mail).map(|sent| sent + MARGIN).or(mail.received);
+        let time = identity::sent_time(mail).map(|sent| sent.checked_add(MARGIN).unwrap_or(sent)).or(mail.received);
         !review.is_backfill && time.zip(unnoted_before).is_some_and(|(time, start)| time < start)
     };
     let is_old = |mail: &Fetched| mail.received.is_some_and(|time| time < review.since) || may_be_unnoted(mail);

@@ -255,7 +255,8 @@ impl Connection {
             }
             Err(error) => {
                 self.db.iter().for_each(Db::roll_back);
-                signals.is_healthy.store(matches!(error, StoreError::Unreadable(_)), Ordering::Relaxed);
+                let is_the_calls_fault = error.is_bad_record() || matches!(error, StoreError::Refused(_));
+                signals.is_healthy.store(is_the_calls_fault, Ordering::Relaxed);
             }
         }
         outcome.map(drop)

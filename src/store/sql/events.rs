@@ -286,7 +286,7 @@ pub fn find(db: &Db, id: EventId) -> Result<Option<Event>> {
 }
 
 pub fn unpack(body: &[u8]) -> Result<Vec<u8>> {
-    Ok(lz4_flex::block::decompress_size_prepended(body).map_err(std::io::Error::other)?)
+    Ok(lz4_flex::block::decompress_size_prepended(body).map_err(<serde_json::Error as serde::de::Error>::custom)?)
 }
 
 pub fn decode_event(id: EventId, time: Timestamp, name: String, details: &str, body: &[u8]) -> Result<Event> {

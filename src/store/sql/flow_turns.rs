@@ -73,6 +73,7 @@ pub fn give_up(db: &Db, id: &str, why: &str, now: Timestamp) -> Result<()> {
                WHERE id = ? AND finished IS NULL RETURNING rule";
     let rule: Option<String> = value(db, sql, params![millis(now), why, id])?;
     rule.iter().try_for_each(|rule| {
+        flows::release_estimate(db, id)?;
         troubles::note(db, &Trouble::new(TroubleKind::Flow, rule, &format!("flow {id}: {why}"), None), now)
     })
 }

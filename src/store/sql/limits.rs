@@ -42,7 +42,7 @@ pub fn check_limit(db: &Db, group: &Group, limit: &Limit, now: Timestamp) -> Res
         super::troubles::note(db, &Trouble::new(TroubleKind::Limit, rule, &why, None), now)?;
     }
     if limit.overflow == Overflow::Drop && is_certain {
-        return discard(db, group, &reason, now).map(|()| Some(ReleaseOutcome::Dropped));
+        return discard(db, group, i64::MAX, &reason, now).map(|()| Some(ReleaseOutcome::Dropped));
     }
     if limit.overflow == Overflow::Digest {
         join_digest(db, group, is_behind)?;

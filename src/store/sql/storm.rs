@@ -202,8 +202,8 @@ pub fn review(db: &Db, now: Timestamp) -> Result<()> {
     run(db, sql, [millis(now), IN_LINE])
 }
 
-pub fn discard(db: &Db, group: &Group, reason: &str, now: Timestamp) -> Result<()> {
-    settle(db, group, 0..=i64::MAX, "dropped", reason, None).map(|saved| add(db, now, &group.rule, "saved", saved))
+pub fn discard(db: &Db, group: &Group, through: i64, reason: &str, now: Timestamp) -> Result<()> {
+    settle(db, group, 0..=through, "dropped", reason, None).map(|saved| add(db, now, &group.rule, "saved", saved))
 }
 
 /// One step. Gives how many firings it has dropped.

@@ -173,3 +173,22 @@ fn a_question_can_be_answered_from_another_terminal() {
     assert_has(&waiting.finish().assert_code(0).stdout, &[Mock::REPLY]);
     assert!(has_run(&gateway));
 }
+
+#[test]
+fn the_parts_of_a_gates_question_do_not_count_for_the_message() {
+    let rules = "
+        rules:
+          - { match: { path: in }, actions: [send: { channel: telegram, to: 7, text: The kiln is hot. }] }
+          - { match: { event: message_sending, payload: { to: '7' } }, actions: [ask: 'LONG'] }";
+    let gateway = new_gateway().with_owner().rules(&rules.replace("LONG", &"Send it? ".repeat(600))).start();
+    let failures = std::sync::atomic::AtomicUsize::new(0);
+    gateway.mock.telegram.answer_with(move |call| {
+        let is_first = call.chat() == "7" && failures.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == 0;
+        if is_first { Answer::error(502, "Bad Gateway") } else { Answer::ok() }
+    });
+    gateway.text_bot("hello");
+    gateway.accept("in", "{}");
+    gateway.text_bot(&format!("/approve {}", gateway.approval_id()));
+    gateway.settle();
+    assert_eq!(gateway.mock.telegram.calls().iter().filter(|call| call.chat() == "7").count(), 2);
+}

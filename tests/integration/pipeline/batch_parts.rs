@@ -70,6 +70,26 @@ fn what_a_transform_wrote_is_joined_but_never_across_recipients() {
 }
 
 #[test]
+fn a_variable_named_transform_is_only_a_variable() {
+    let rest = "vars: { transform: '#{ message: \"other\" }' }, actions: [agent: { message: own, deliver: false }] }";
+    let gateway = batching("max: 5", rest).start();
+    post_five(&gateway);
+    let run = gateway.jobs().into_iter().find(|job| job.action == "agent").unwrap();
+    assert_eq!(gateway.job(&run.id)["fields"]["message"], "own");
+}
+
+#[test]
+fn events_for_different_agents_are_not_joined() {
+    let rest =
+        "actions: [agent: { agentId: '{{#if (gt n 3)}}ops{{else}}main{{/if}}', message: '{{n}}', deliver: false }] }";
+    let agents = json!({ "agents": { "list": [{ "id": "main", "default": true }, { "id": "ops" }] } });
+    let gateway = batching("max: 5", rest).config(agents).start();
+    post_five(&gateway);
+    let runs = gateway.jobs().into_iter().filter(|job| job.action == "agent").map(|job| gateway.job(&job.id));
+    assert_eq!(sorted(runs.map(|run| run["fields"]["agentId"].to_string())), [r#""main""#, r#""ops""#]);
+}
+
+#[test]
 fn a_burst_of_200_issues_reaches_a_small_model_whole() {
     let preset =
         "use: [{ preset: github, with: { secret: '${GITHUB_SECRET}', batch: { max: 200 }, channel: console } }]";

@@ -167,7 +167,7 @@ fn a_failure_is_shown_waits_as_asked_and_reaches_the_owner_after_15_minutes() {
     gateway.hasten_notices();
     assert_has(&gateway.console(), &["the source `in` keeps failing", "finds no list"]);
     gateway.mock.sink.always(Answer::error(429, "shop-key-81f3").header("retry-after", 600));
-    assert_has(&gateway.wait_for_log("429"), &["trying again in 600 s"]);
+    assert_has(&gateway.wait_for_log("trying again in 600 s"), &["429"]);
     assert_lacks(&gateway.log(), &["shop-key"]);
 }
 

@@ -54,6 +54,9 @@ pub fn settings(text: &Text) -> Result<Text, String> {
             (_, true) => plain_list(value).unwrap_or_else(|| quoted(value)),
             _ => return Err("in YAML and TOML a value must stand between double quotes, or alone after its key".into()),
         }));
+        if is_in_string && line.len() > crate::rule::guard::MAX_RESCANNED {
+            line = "=\"".into();
+        }
         line.push('x');
     }
     Ok(encoded)

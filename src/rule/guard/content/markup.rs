@@ -28,7 +28,7 @@ pub fn encode(text: &Text) -> Result<Text, String> {
             format!("]]>{escaped}<![CDATA[")
         } else {
             open += &escaped;
-            check_attribute(&open)?;
+            open = checked_attribute(&open)?;
             escaped.replace('\n', "&#10;").replace('\t', "&#9;")
         }));
     }
@@ -47,8 +47,8 @@ fn is_closed(open: &str) -> bool {
     }
 }
 
-/// `open` ends with a value.
-fn check_attribute(open: &str) -> Result<(), String> {
+/// `open` ends with a value. Gives a short tag that stands for it, so that the next value does not read it all again.
+fn checked_attribute(open: &str) -> Result<String, String> {
     let attribute = pattern!(r#"^<([\w:.-]+)(?:[^"'>]|"[^"]*"|'[^']*')*\s([\w:.-]+)\s*=\s*(?:"([^"]*)|'([^']*))$"#);
     let Some(found) = attribute.captures(open) else {
         return Err("in HTML and XML a value must stand in an element's text or in a quoted attribute".into());
@@ -67,7 +67,8 @@ fn check_attribute(open: &str) -> Result<(), String> {
     {
         return Err(format!("a value cannot make `{name}` a script"));
     }
-    Ok(())
+    let quote = if found.get(3).is_some() { '"' } else { '\'' };
+    Ok(format!("<{element} {name}={quote}{}", String::from_iter(address.chars().take(32))))
 }
 
 fn escape(value: &str) -> String {

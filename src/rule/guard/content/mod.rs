@@ -185,6 +185,16 @@ mod tests {
     }
 
     #[test]
+    fn a_long_line_of_values_is_escaped_to_its_end() {
+        let yaml = encoded("a.yaml", &format!("tags: [{}]", "\"@\", ".repeat(20_000)), "\"").unwrap();
+        assert_eq!(yaml, format!("tags: [{}]", "\"\\\"\", ".repeat(20_000)));
+        assert!(encoded("a.yaml", &format!("tags: [{}@]", "\"@\", ".repeat(200)), "x").is_err());
+        let html = encoded("a.html", &format!("<p class='{}'>@", "@ ".repeat(20_000)), "<").unwrap();
+        assert_eq!(html, format!("<p class='{}'>&lt;", "&lt; ".repeat(20_000)));
+        assert!(encoded("a.html", "<a class='@' href=\"java@\">", "script:").is_err());
+    }
+
+    #[test]
     fn a_place_with_no_escape_is_refused() {
         let cases = [
             ("a.html", "<script>let a = '<b>@'</script>", "x"),

@@ -5,6 +5,7 @@ use std::ops::Range;
 use indexmap::{IndexMap, IndexSet};
 
 use super::cost::Bound;
+use super::hearers::Hearers;
 use super::reach::{AuditContext, Effects, Reach, holds_reply};
 use super::{Entry, Start};
 use crate::config::Snapshot;
@@ -19,9 +20,7 @@ const NOTICES_PER_HOUR: u64 = 120;
 /// The rules that can run, by the events that they hear.
 pub struct Graph<'a> {
     snapshot: &'a Snapshot,
-    hearers: Vec<(&'a Rule, &'a Rule, bool)>,
-    /// Those that hear more than webhooks.
-    inner: Vec<(&'a Rule, &'a Rule, bool)>,
+    hearers: Hearers<'a>,
     recallers: Vec<&'a Rule>,
     sessions: Vec<super::leaks::Session>,
 }
@@ -103,25 +102,20 @@ impl<'a> Walk<'a> {
 
 impl<'a> Graph<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        let hearers: Vec<_> = snapshot.rules.hearers().collect();
-        let inner = hearers.iter().filter(|(hearer, ..)| {
-            hearer.events.iter().any(|event| event != names::WEBHOOK && event != names::SCHEDULE)
-        });
-        let recallers = hearers.iter().map(|(_, rule, _)| *rule).filter(|rule| rule.recalls_anything());
+        let hearers = Hearers::new(&snapshot.rules);
+        let recallers = hearers.all.iter().map(|(_, rule, _)| *rule).filter(|rule| rule.recalls_anything());
         let sessions = super::leaks::sessions(snapshot);
-        Self { snapshot, sessions, inner: inner.copied().collect(), recallers: recallers.collect(), hearers }
+        Self { snapshot, sessions, recallers: recallers.collect(), hearers }
     }
 
     fn walk(&self, start: Start, context: AuditContext) -> Walk<'a> {
         let mut walk = Walk::default();
         match start {
             Start::Path { path, is_verified } => {
-                for (_, rule, is_listener) in
-                    self.hearers.iter().filter(|(hearer, ..)| hearer.may_hear_path(path, is_verified))
-                {
+                for (_, rule, is_listener) in self.hearers.of_path(path, is_verified) {
                     // A flow that it resumes was started, and is counted, elsewhere.
                     let node = walk.node(&rule.id, Some(rule), None);
-                    node.given = node.given.max(if *is_listener { Bound::NONE } else { Bound::Unbounded });
+                    node.given = node.given.max(if is_listener { Bound::NONE } else { Bound::Unbounded });
                 }
             }
             Start::Direct(path, target) => {
@@ -139,10 +133,8 @@ impl<'a> Graph<'a> {
             for (target, repeats) in targets {
                 let effects = context.effects(&target, &id, inherits);
                 for caused in &effects.events {
-                    let hears = |(hearer, rule, _): &&(&Rule, &Rule, bool)| {
-                        rule.id != id && hearer.hears(&caused.name) && hearer.may_match(&caused.known)
-                    };
-                    for (_, rule, is_listener) in self.inner.iter().filter(hears) {
+                    let hearers = self.hearers.of_event(&caused.name, &caused.known);
+                    for (_, rule, is_listener) in hearers.into_iter().filter(|(_, rule, _)| rule.id != id) {
                         let next = walk.node(&rule.id, Some(rule), Some(at));
                         next.follows_job |= follows_job || !names::is_custom(&caused.name);
                         next.causes.extend((!is_listener).then_some((at, caused.times * Bound::Of(repeats))));
@@ -160,11 +152,8 @@ impl<'a> Graph<'a> {
                 walk.0[at].effects.push(effects);
             }
             // An error may quote the text. The built-in notice of it goes to the owner alone.
-            for (_, rule, _) in self
-                .inner
-                .iter()
-                .filter(|(hearer, rule, _)| hearer.hears(names::TROUBLE) && self.snapshot.rules.is_chosen(rule))
-            {
+            let hearers = self.hearers.of_event(names::TROUBLE, &serde_json::Value::Null);
+            for (_, rule, _) in hearers.into_iter().filter(|(_, rule, _)| self.snapshot.rules.is_chosen(rule)) {
                 let next = walk.node(&rule.id, Some(rule), Some(at));
                 (next.given, next.follows_job) = (next.given.max(Bound::Of(NOTICES_PER_HOUR)), true);
             }

@@ -4,6 +4,7 @@
 
 mod cost;
 mod graph;
+mod hearers;
 mod leaks;
 mod reach;
 

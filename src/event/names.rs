@@ -101,6 +101,11 @@ pub fn covers(listened: &str, name: &str) -> bool {
     name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
 }
 
+/// `a:b:c` is heard under `a`, `a:b` and itself.
+pub fn families(name: &str) -> impl Iterator<Item = &str> {
+    name.match_indices(':').map(|(at, _)| &name[..at]).chain([name])
+}
+
 pub fn is_custom(name: &str) -> bool {
     name.strip_prefix(CUSTOM_PREFIX).is_some_and(|rest| !rest.is_empty())
 }

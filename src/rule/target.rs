@@ -157,6 +157,20 @@ impl Rule {
             && (self.paths.iter().any(|own| own == path) || !is_verified && !self.matcher.is_bound_to_paths())
     }
 
+    /// The paths that it hears, unless it may hear any.
+    pub fn only_paths(&self) -> Option<Vec<&str>> {
+        self.matcher.is_bound_to_paths().then(|| self.paths.iter().map(String::as_str).collect())
+    }
+
+    /// The texts of which this field of the payload must be one, if it has such a condition.
+    pub fn only_texts_in(&self, name: &str) -> Option<Vec<&str>> {
+        self.matcher.0.iter().find_map(|test| {
+            let Test::Payload(field) = test else { return None };
+            let (_, values) = field.choices().filter(|(path, _)| path.0 == [name])?;
+            values.into_iter().map(Value::as_str).collect()
+        })
+    }
+
     /// Whether its plain conditions on these fields of the payload hold.
     pub fn may_match(&self, known: &Value) -> bool {
         let is_known = |path: &[String]| matches!(path, [field] if known.get(field).is_some());

@@ -26,11 +26,6 @@ pub struct Index {
     pub is_mapped_elsewhere: bool,
 }
 
-/// `a:b:c` is heard under `a`, `a:b` and itself.
-fn families(name: &str) -> impl Iterator<Item = &str> {
-    name.match_indices(':').map(|(at, _)| &name[..at]).chain([name])
-}
-
 impl Index {
     pub fn new(rules: &[Rule]) -> Self {
         let mut by_path: HashMap<_, Vec<_>> = HashMap::new();
@@ -100,7 +95,7 @@ impl Index {
     }
 
     pub fn listens_for(&self, name: &str) -> bool {
-        families(name).any(|family| self.by_event.contains_key(family))
+        names::families(name).any(|family| self.by_event.contains_key(family))
     }
 
     pub fn scheduled(&self) -> &[usize] {
@@ -109,7 +104,7 @@ impl Index {
 
     fn value_indexes(&self, event: &Event) -> Vec<&ValueIndex> {
         let Some(request) = &event.request else {
-            return families(&event.name).filter_map(|family| self.by_event.get(family)).collect();
+            return names::families(&event.name).filter_map(|family| self.by_event.get(family)).collect();
         };
         self.by_path.get(&request.path).into_iter().chain((!request.verified).then_some(&self.on_any_path)).collect()
     }

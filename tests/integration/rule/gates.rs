@@ -329,7 +329,7 @@ fn remembered_outside_text_reaches_no_prompt_of_the_owner() {
         let rules = format!(
             "rules:
               - {{ id: keep, match: {{ path: in }}, actions: [remember: {{ key: note, value: '{{{{text}}}}' }}] }}
-              - {{ id: hear, match: {{ event: 'custom:x' }}, actions: [forget: {{ key: other }}] }}
+              - {{ id: hear, match: {{ event: 'custom:x' }}, actions: [forget: other] }}
               - {{ id: other, match: {{ event: before_prompt_build }}, actions: [inject: {{ text: Be brief. }}] }}
               - {{ id: shape, match: {{ event: before_prompt_build }}, {rest} }}"
         );

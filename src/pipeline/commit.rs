@@ -29,6 +29,8 @@ const CHAT_ATTEMPTS: u32 = 3;
 /// What a commit is made from, besides its event and its plan.
 pub struct Terms<'a, 'm> {
     pub status: u16,
+    /// The event is stored already, and only what follows from it is new.
+    pub is_stored: bool,
     pub delivery: Option<DedupeKey>,
     /// For a group that fires, its events.
     pub members: &'a [StoredMember],
@@ -59,7 +61,11 @@ pub fn build(root: &Event, plan: &Plan, terms: Terms) -> Result<EventCommit> {
         let rules = Vec::from_iter(matched.remove(&emitted).unwrap_or_default()).join("\n");
         let status = (root.request.is_some() && emitted.is_none()).then_some(status);
         let reason = reason(plan, first_fault, evidence.outcome(), &verdicts);
-        let record = EventRecord::new(event, status, evidence, verdicts)?;
+        let record = if terms.is_stored && emitted.is_none() {
+            EventRecord::without_body(event, status, evidence, verdicts)?
+        } else {
+            EventRecord::new(event, status, evidence, verdicts)?
+        };
         Ok(EventRecord { rules, reason, parent: emitted.map(|_| root.id), ..record })
     };
     let faulty_rules = plan.faults().map(|(verdict, _)| verdict.rule.clone()).collect();
@@ -110,7 +116,8 @@ fn troubles(root: &Event, plan: &Plan) -> Vec<Trouble> {
 
 /// The commit of a group that fires. If its plan is rejected, each member's own jobs run instead.
 pub fn of_release(latest: &Event, plan: &Plan, members: Vec<StoredMember>, engine: Engine) -> Result<EventCommit> {
-    let mut commit = build(latest, plan, Terms { status: 200, delivery: None, members: &members, engine })?;
+    let mut commit =
+        build(latest, plan, Terms { status: 200, is_stored: true, delivery: None, members: &members, engine })?;
     // It was counted, and its keys were looked up, when its events came.
     if let Some(own) = commit.firings.first_mut() {
         own.dedupe_keys.clear();

@@ -132,7 +132,7 @@ impl<'a> Engine<'a> {
             _ => submission.delivery.or_else(|| super::keys::of_delivery(event)),
         };
         let is_large = event.payload.json().len() > LARGE_PAYLOAD;
-        let terms = commit::Terms { status: *status, delivery, members: &[], engine: self };
+        let terms = commit::Terms { status: *status, is_stored: false, delivery, members: &[], engine: self };
         let commit = off_the_runtime_if(is_large, || commit::build(event, plan, terms))?;
         let first_turns = self.first_turns(&commit).await;
         Ok((processed, Some(EventCommit { step: submission.step, first_turns, ..commit })))

@@ -96,7 +96,7 @@ impl Engine<'_> {
         if turn.state == FlowState::Cancelled {
             turn.error = turn.progress.steps.last().and_then(|step| job_of(step, &jobs)?.error.clone());
         }
-        let terms = Terms { status: 200, delivery: None, members: &[], engine: self };
+        let terms = Terms { status: 200, is_stored: true, delivery: None, members: &[], engine: self };
         let mut commit =
             (plan.has_work() || !plan.emitted.is_empty()).then(|| commit::build(&event, &plan, terms)).transpose()?;
         // A repeat of its event would do again what has been done since.

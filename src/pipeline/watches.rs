@@ -45,7 +45,11 @@ impl Engine<'_> {
         let frame = Frame { event: event.clone(), payload, item: None, bindings };
         let (plan, script_log) =
             self.answered(&event, false, |results| self.rules.fire_absent(rule, &frame, results)).await?;
-        let commit = commit::build(&event, &plan, Terms { status: 200, delivery: None, members: &[], engine: self })?;
+        let commit = commit::build(
+            &event,
+            &plan,
+            Terms { status: 200, is_stored: false, delivery: None, members: &[], engine: self },
+        )?;
         let is_kept = absent.keys.contains(&watch.key);
         let receipt = self.store.fire_watch(watch, is_kept, Some(commit)).await?;
         Ok(receipt.map(|receipt| Processed { event, plan, status: 200, receipt, script_log }))

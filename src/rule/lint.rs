@@ -41,7 +41,8 @@ pub fn check(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSpec>>,
         problems.push(Diagnostic::warning("open-tools", message).at(&rule.span).help(help));
     }
     let emitted: Vec<&str> = set.rules.iter().flat_map(|rule| rule.emitted_events()).collect();
-    let is_emitted = |name: &str| emitted.iter().any(|made| names::covers(name, made));
+    let families = std::collections::HashSet::<_>::from_iter(emitted.iter().flat_map(|made| names::families(made)));
+    let is_emitted = |name: &str| families.contains(name.strip_suffix(":*").unwrap_or(name));
     for rule in &set.rules {
         for unheard in rule.events.iter().filter(|name| names::is_custom(name) && !is_emitted(name)) {
             let warning = Diagnostic::warning("unreachable", format!("no rule emits `{unheard}`"));
@@ -54,8 +55,15 @@ pub fn check(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSpec>>,
 fn dead_end(rule: &Rule, set: &RuleSet) -> Option<String> {
     let id = &rule.id;
     let is_on_jobs = rule.events.iter().all(|event| event.starts_with("job"));
-    let mut makers =
-        set.rules.iter().map(|maker| &*maker.id).chain(["/agent", "/wake", "/command", "/chat", "/heartbeat"]);
+    // The rules that it names come first, since one of those is nearly always the answer.
+    let named = rule.only_texts_in("rule").into_iter().flatten().filter(|id| set.rule(id).is_some());
+    let mut makers = named.chain(set.rules.iter().map(|maker| &*maker.id)).chain([
+        "/agent",
+        "/wake",
+        "/command",
+        "/chat",
+        "/heartbeat",
+    ]);
     if is_on_jobs && !makers.any(|maker| rule.may_match(&serde_json::json!({ "rule": maker }))) {
         return Some(format!("`{id}` waits for the jobs of a rule that does not exist"));
     }

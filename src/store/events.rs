@@ -177,6 +177,17 @@ impl EventRecord {
         evidence: Evidence,
         verdicts: Vec<&Verdict>,
     ) -> serde_json::Result<Self> {
+        let body = lz4_flex::block::compress_prepend_size(event.payload.json()).into();
+        Ok(Self { body, ..Self::without_body(event, status, evidence, verdicts)? })
+    }
+
+    /// For an event that is stored already. Each of its items may have many commits, which must not each pack it all.
+    pub fn without_body(
+        event: &Event,
+        status: Option<u16>,
+        evidence: Evidence,
+        verdicts: Vec<&Verdict>,
+    ) -> serde_json::Result<Self> {
         let Event { id, name, time, payload, request, lineage, agent_id, session_key, turn, is_replay } = event;
         let details = Details {
             request: Cow::Borrowed(request),
@@ -201,7 +212,7 @@ impl EventRecord {
             rules: String::new(),
             faulty_rules: Vec::new(),
             details: serde_json::to_string(&details)?,
-            body: lz4_flex::block::compress_prepend_size(payload.json()).into(),
+            body: Vec::new().into(),
             weight: payload.weight(),
         })
     }

@@ -141,10 +141,10 @@ fn every_link_leads_to_a_file_and_a_heading() {
     let anchor = |title: &str| {
         title.to_lowercase().replace(' ', "-").replace(|it: char| !it.is_alphanumeric() && !"-_".contains(it), "")
     };
-    let mut broken = Vec::new();
+    let (code, mut broken) = (Regex::new(r"(?s)```.*?```|`[^`]*`").unwrap(), Vec::new());
     for page in pages().into_iter().chain([in_repository("CHANGELOG.md")]) {
         let text = fs::read_to_string(&page).unwrap();
-        for found in link.captures_iter(&Regex::new(r"(?s)```.*?```|`[^`]*`").unwrap().replace_all(&text, "")) {
+        for found in link.captures_iter(&code.replace_all(&text, "")) {
             let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
             let has = |wanted: &str| {
                 heading.captures_iter(&fs::read_to_string(&target).unwrap()).any(|it| anchor(&it[1]) == wanted)

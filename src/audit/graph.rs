@@ -22,6 +22,8 @@ pub struct Graph<'a> {
     snapshot: &'a Snapshot,
     hearers: Hearers<'a>,
     recallers: Vec<&'a Rule>,
+    /// The rules that hear of errors, but for the built-in notices.
+    on_trouble: Vec<&'a Rule>,
     sessions: Vec<super::leaks::Session>,
 }
 
@@ -105,7 +107,9 @@ impl<'a> Graph<'a> {
         let hearers = Hearers::new(&snapshot.rules);
         let recallers = hearers.all.iter().map(|(_, rule, _)| *rule).filter(|rule| rule.recalls_anything());
         let sessions = super::leaks::sessions(snapshot);
-        Self { snapshot, sessions, recallers: recallers.collect(), hearers }
+        let on_trouble = hearers.of_event(names::TROUBLE, &serde_json::Value::Null).into_iter();
+        let on_trouble = on_trouble.map(|(_, rule, _)| rule).filter(|rule| snapshot.rules.is_chosen(rule)).collect();
+        Self { snapshot, sessions, on_trouble, recallers: recallers.collect(), hearers }
     }
 
     fn walk(&self, start: Start, context: AuditContext) -> Walk<'a> {
@@ -152,8 +156,7 @@ impl<'a> Graph<'a> {
                 walk.0[at].effects.push(effects);
             }
             // An error may quote the text. The built-in notice of it goes to the owner alone.
-            let hearers = self.hearers.of_event(names::TROUBLE, &serde_json::Value::Null);
-            for (_, rule, _) in hearers.into_iter().filter(|(_, rule, _)| self.snapshot.rules.is_chosen(rule)) {
+            for rule in &self.on_trouble {
                 let next = walk.node(&rule.id, Some(rule), Some(at));
                 (next.given, next.follows_job) = (next.given.max(Bound::Of(NOTICES_PER_HOUR)), true);
             }

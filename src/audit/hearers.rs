@@ -53,8 +53,7 @@ impl<'a> Hearers<'a> {
                 by_path.add(position, hearer.only_paths());
             }
             for listened in &hearer.events {
-                let family = listened.strip_suffix(":*").unwrap_or(listened);
-                by_event.entry(family).or_default().add(position, hearer.only_texts_in("rule"));
+                by_event.entry(names::family(listened)).or_default().add(position, hearer.only_texts_in("rule"));
             }
         }
         Self { all, by_path, by_event }

@@ -95,10 +95,14 @@ pub fn built_in() -> impl Iterator<Item = &'static str> + Clone {
         .chain([LIFECYCLE, GATES, OBSERVED].into_iter().flatten().copied())
 }
 
+/// The name that a rule listens for, without a `:*` at its end.
+pub fn family(listened: &str) -> &str {
+    listened.strip_suffix(":*").unwrap_or(listened)
+}
+
 /// Whether `listened` is the event `name` or a family of it: `command` and `command:*` cover `command:new`.
 pub fn covers(listened: &str, name: &str) -> bool {
-    let family = listened.strip_suffix(":*").unwrap_or(listened);
-    name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
+    name.strip_prefix(family(listened)).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
 }
 
 /// `a:b:c` is heard under `a`, `a:b` and itself.

@@ -42,7 +42,7 @@ pub fn check(set: &RuleSet, endpoints: &IndexMap<String, Spanned<EndpointSpec>>,
     }
     let emitted: Vec<&str> = set.rules.iter().flat_map(|rule| rule.emitted_events()).collect();
     let families = std::collections::HashSet::<_>::from_iter(emitted.iter().flat_map(|made| names::families(made)));
-    let is_emitted = |name: &str| families.contains(name.strip_suffix(":*").unwrap_or(name));
+    let is_emitted = |name: &str| families.contains(names::family(name));
     for rule in &set.rules {
         for unheard in rule.events.iter().filter(|name| names::is_custom(name) && !is_emitted(name)) {
             let warning = Diagnostic::warning("unreachable", format!("no rule emits `{unheard}`"));

@@ -31,14 +31,32 @@ pub mod store;
 mod tls;
 mod worker;
 
+/// The parsers that lie in private modules, for the fuzzer.
+pub mod parsers {
+    pub use crate::agent::model::scaffolding;
+    pub use crate::effect::fetch::Page;
+    pub use crate::effect::github::cut;
+    pub use crate::effect::imap::{Fetched, names};
+    pub use crate::js::worker::{compile, json};
+    pub use crate::source::feed::Feed;
+    pub use crate::source::imap::mail;
+    pub use crate::source::list::PageReader;
+}
+
 /// A regex that is written in the source, compiled on first use. Those that every start needs avoid `\w`, whose
 /// Unicode tables take half a millisecond to compile.
 #[macro_export]
 macro_rules! pattern {
-    ($source:literal) => {{
+    ($source:literal) => {
+        $crate::pattern!(regex::Regex, $source)
+    };
+    (bytes $source:literal) => {
+        $crate::pattern!(regex::bytes::Regex, $source)
+    };
+    ($kind:ty, $source:literal) => {{
         #[allow(clippy::expect_used, reason = "clippy checks a literal regex")]
-        static PATTERN: std::sync::LazyLock<regex::Regex> =
-            std::sync::LazyLock::new(|| regex::Regex::new($source).expect("a literal regex"));
+        static PATTERN: std::sync::LazyLock<$kind> =
+            std::sync::LazyLock::new(|| <$kind>::new($source).expect("a literal regex"));
         &*PATTERN
     }};
 }

@@ -9,6 +9,8 @@ use crate::event::JobError;
 
 /// How much of a service's own answer is read.
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
+/// For an answer that is of use only whole, such as a model's.
+pub const MAX_ANSWER_BYTES: u64 = 16 << 20;
 const MAX_WAIT: Duration = Duration::from_secs(86_400);
 
 /// What an HTTP status that is no success means, unless the service's own codes say otherwise.
@@ -31,6 +33,18 @@ pub async fn read_bounded(mut response: reqwest::Response) -> String {
         body.extend_from_slice(&chunk);
     }
     String::from_utf8_lossy(&body[..body.len().min(MAX_OUTPUT_BYTES)]).into_owned()
+}
+
+/// All of a body, or `None` if it is longer than `limit`.
+pub async fn read_whole(response: &mut reqwest::Response, limit: u64) -> reqwest::Result<Option<Vec<u8>>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend_from_slice(&chunk);
+        if body.len() as u64 > limit {
+            return Ok(None);
+        }
+    }
+    Ok(Some(body))
 }
 
 /// The error and its causes, without the URL, which may hold a token.

@@ -1,7 +1,7 @@
 //! `cargo fuzz run --fuzz-dir .ci/fuzz parsers`. The first byte picks the parser.
 #![no_main]
 
-#[path = "../../tests/integration/lang/parsers/checks.rs"]
+#[path = "../../tests/integration/lang/parsers/checks/mod.rs"]
 mod checks;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {

@@ -14,6 +14,7 @@ mod race;
 mod rules;
 mod scale;
 mod scripts;
+mod sources;
 mod support;
 
 // As in the binary, for the parts that run in this process.
@@ -39,6 +40,7 @@ fn main() -> anyhow::Result<()> {
         ("backlog", backlog::run),
         ("flows", flows::run),
         ("features", features::run),
+        ("sources", sources::run),
         ("race", race::run),
         ("nodes", agents::three_nodes),
     ];

@@ -11,7 +11,7 @@ pub mod external;
 pub mod fallback;
 pub mod fence;
 pub mod heartbeat;
-mod model;
+pub(crate) mod model;
 mod model_chain;
 mod model_events;
 pub mod privacy;

@@ -12,6 +12,8 @@ use crate::event::JobError;
 use crate::lang::value::truncate;
 use crate::remote;
 
+/// The most that OpenAI transcribes.
+const MAX_AUDIO_BYTES: u64 = 25 << 20;
 const TIMEOUT: Duration = Duration::from_secs(120);
 const DEFAULT_MODEL: &str = "gpt-4o-mini-transcribe";
 
@@ -40,12 +42,13 @@ pub async fn transcribe(ctx: JobContext<'_>, channel: &str, file_id: &str) -> Re
         .ok_or_else(|| JobError::Failed("Telegram does not give out this voice note".into()))?;
     let download =
         client.get(format!("{}/file/bot{}/{path}", bot.api_root, token.expose())).timeout(TIMEOUT).send().await;
-    let audio = download.and_then(reqwest::Response::error_for_status).map_err(unreachable)?;
-    let audio = audio.bytes().await.map_err(unreachable)?;
+    let mut audio = download.and_then(reqwest::Response::error_for_status).map_err(unreachable)?;
+    let audio = remote::read_whole(&mut audio, MAX_AUDIO_BYTES).await.map_err(unreachable)?;
+    let audio = audio.ok_or_else(|| JobError::Failed("the voice note is larger than 25 MiB".into()))?;
 
     // Telegram's `.oga` is not a name that OpenAI accepts.
     let name = path.rsplit('/').next().unwrap_or(path).replace(".oga", ".ogg");
-    let form = Form::new().text("model", model.id.clone()).part("file", Part::bytes(audio.to_vec()).file_name(name));
+    let form = Form::new().text("model", model.id.clone()).part("file", Part::bytes(audio).file_name(name));
     let form = transcriber.language.iter().fold(form, |form, language| form.text("language", language.clone()));
     let base = transcriber.base_url.as_ref().unwrap_or(&model.provider.base_url).trim_end_matches('/');
     let request = client.post(format!("{base}/audio/transcriptions")).timeout(TIMEOUT).multipart(form);

@@ -1,10 +1,9 @@
 //! The process's variables, filled up from `.env` and the config's `env`, and the secrets that they hold.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::{Inputs, Paths};
-use crate::diag::{Diagnostic, Problems, SourceFile, Span};
+use crate::diag::Problems;
 use crate::document::{Kind, Node};
 use crate::event::action::SecretSource;
 use crate::event::{Secret, Text};
@@ -34,7 +33,7 @@ impl Env {
         env.fill(of_process);
         env.variables.insert("OPENCLAW_STATE_DIR".into(), paths.state.display().to_string());
         if let Some(Some(file)) = problems.keep(inputs.optional_source(&paths.state.join(".env"))) {
-            let variables = dotenv(&file, problems);
+            let variables = super::dotenv::parse(&file, problems);
             for (name, value) in variables.iter().filter(|(_, value)| !is_place_or_number(value)) {
                 if is_credential_name(name) || looks_like_credential(value) && !is_identifier(name, value) {
                     env.credentials.extend(Secret::new(value));
@@ -156,15 +155,17 @@ impl Env {
 }
 
 fn is_credential_name(name: &str) -> bool {
-    pattern!(r"(?i-u)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|(^|_)(KEY|PASS|PAT|AUTH|DSN|COOKIE|SALT)|_PWD)S?(_(OLD|NEW|BASE|\d+))?$")
-        .is_match(name)
+    pattern!(r"(?-u)(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|(^|_)(KEY|PASS|PAT|AUTH|DSN|COOKIE|SALT)|_PWD)S?(_(OLD|NEW|BASE|\d+))?$")
+        .is_match(&name.to_ascii_uppercase())
         && !is_lookup_key(name)
 }
 
 /// A key that names or orders something, and unlocks nothing.
 fn is_lookup_key(name: &str) -> bool {
-    pattern!(r"(?i-u)(^|_)(SORT|ORDER|GROUP|PARTITION|RANGE|FOREIGN|INDEX|LOOKUP|CACHE|DEDUPE?|IDEMPOTENCY|OBJECT|FIELD|PROJECT|ISSUE|SPACE|BOARD|PUBLIC)_KEYS?$")
-        .is_match(name)
+    let name = name.to_ascii_uppercase();
+    name.contains("_KEY")
+        && pattern!(r"(^|_)(SORT|ORDER|GROUP|PARTITION|RANGE|FOREIGN|INDEX|LOOKUP|CACHE|DEDUPE?|IDEMPOTENCY|OBJECT|FIELD|PROJECT|ISSUE|SPACE|BOARD|PUBLIC)_KEYS?$")
+            .is_match(&name)
 }
 
 /// An id or a lookup key. The id of a session or a webhook is all that it takes to use one.
@@ -189,28 +190,4 @@ fn looks_like_credential(value: &str) -> bool {
     pattern!(r"(?i)PRIVATE KEY|://[^/\s]*:[^/\s]+@|(token|secret|key|password|sig)=|^(bearer|basic) \S+$|^[0-9a-f]{8}(-[0-9a-f]{4}){3}-")
         .is_match(value)
         || pattern!(r"[A-Za-z0-9]{16,}").find_iter(value).any(|run| is_generated(run.as_str()))
-}
-
-/// Reads values as Node's dotenv does. The Rust crates expand `$`, which would corrupt a secret that holds one.
-fn dotenv(file: &Arc<SourceFile>, problems: &mut Problems) -> BTreeMap<String, String> {
-    let line = pattern!(
-        r#"(?mR)^[ \t]*(?:(?:export[ \t]+)?([[:word:].-]+)[ \t]*(?:=|: )[ \t]*(?:"((?:\\"|[^"])*)"|'([^']*)'|`([^`]*)`|(.*?))[ \t]*(?:[ \t]#.*)?|#.*|(\S.*))$"#
-    );
-    let mut variables = BTreeMap::new();
-    for found in line.captures_iter(&file.text) {
-        if let Some(stray) = found.get(6) {
-            // No source line: it may be a secret that lost its name.
-            let place = Span::new(file, stray.range()).place();
-            problems
-                .push(Diagnostic::warning("dotenv", format!("{place} is not of the form NAME=value, and is skipped")));
-        }
-        let Some(name) = found.get(1) else { continue };
-        let value = match found.get(2) {
-            Some(quoted) => quoted.as_str().replace("\\n", "\n"),
-            None => (3..=5).find_map(|group| found.get(group)).map_or("", |value| value.as_str()).to_owned(),
-        };
-        let is_only_a_comment = found.get(5).is_some() && value.starts_with("# ");
-        variables.insert(name.as_str().to_owned(), if is_only_a_comment { String::new() } else { value });
-    }
-    variables
 }

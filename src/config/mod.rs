@@ -6,6 +6,7 @@ mod backends;
 mod channels;
 mod conversation;
 mod credentials;
+pub mod dotenv;
 pub mod edit;
 mod endpoints;
 mod env;

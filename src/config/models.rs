@@ -85,7 +85,7 @@ fn price(cost: &Node) -> Option<Price> {
 }
 
 fn is_openai_reasoner(id: &str) -> bool {
-    crate::pattern!(r"^(gpt-([5-9]|\d\d+\b)|o\d)").is_match(id) && !id.starts_with("gpt-35")
+    crate::pattern!(r"(?-u)^(gpt-([5-9]|\d\d+\b)|o\d)").is_match(id) && !id.starts_with("gpt-35")
 }
 
 impl Model {

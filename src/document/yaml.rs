@@ -11,27 +11,30 @@ use crate::diag::{Diagnostic, Problems, SourceFile, Span};
 use crate::pattern;
 
 const MAX_ALIASED_NODES: usize = 250_000;
+const ODD_SPACES: [char; 4] = ['\u{a0}', '\u{2003}', '\u{202f}', '\u{3000}'];
 const QUOTE_IT: &str = "put the whole value in quotes";
 /// Keys whose values are prose, where `#word` is more likely a channel or a tag than a comment.
 const PROSE_KEYS: &[&str] = &["text", "message", "instructions", "messageTemplate", "textTemplate", "body", "stdin"];
 
-pub fn parse(file: &Arc<SourceFile>, problems: &mut Problems) -> Option<Node> {
-    if let Some(found) =
-        pattern!(r"(?mR)^[ -]*[[:word:]$-]+:(\u{a0})").captures(&file.text).and_then(|line| line.get(1))
-    {
-        let problem =
-            Diagnostic::error("syntax", "a no-break space follows this key").at(&Span::new(file, found.range()));
-        problems.push(problem.help("replace it with a plain space"));
+/// Text pasted from a web page; YAML would take such a space for part of a key.
+fn odd_space(file: &Arc<SourceFile>) -> Option<Diagnostic> {
+    if !ODD_SPACES.iter().any(|space| file.text.contains(*space)) {
         return None;
     }
-    // Text pasted from a web page; YAML would take it for part of a key.
-    if let Some(found) = pattern!(r"(?m)^ *([\u{a0}\u{2003}\u{202f}\u{3000}])[\s-]*[[:word:]$-]+:")
-        .captures(&file.text)
-        .and_then(|line| line.get(1))
-    {
-        let problem = Diagnostic::error("syntax", "this line is indented with a no-break or wide space")
-            .at(&Span::new(file, found.range()));
-        problems.push(problem.help("replace each with a plain space"));
+    let at = |pattern: &regex::Regex, message: &str, help: &str| {
+        let found = pattern.captures(&file.text)?.get(1)?;
+        Some(Diagnostic::error("syntax", message).at(&Span::new(file, found.range())).help(help))
+    };
+    let after_key = pattern!(r"(?mR)^[ -]*[[:word:]$-]+:(\u{a0})");
+    let indent = pattern!(r"(?m)^ *([\u{a0}\u{2003}\u{202f}\u{3000}])[\s-]*[[:word:]$-]+:");
+    at(after_key, "a no-break space follows this key", "replace it with a plain space").or_else(|| {
+        at(indent, "this line is indented with a no-break or wide space", "replace each with a plain space")
+    })
+}
+
+pub fn parse(file: &Arc<SourceFile>, problems: &mut Problems) -> Option<Node> {
+    if let Some(problem) = odd_space(file) {
+        problems.push(problem);
         return None;
     }
     let events = Parser::new_from_str(&file.text);
@@ -169,8 +172,8 @@ impl Builder<'_> {
             }
             _ => return,
         };
-        let Some(comment) = text.get(end..).and_then(|rest| pattern!(r"^[ \t]+(#([^\s#]| *\{\{))").captures(rest))
-        else {
+        let rest = text.get(end..).filter(|rest| rest.trim_start_matches([' ', '\t']).starts_with('#'));
+        let Some(comment) = rest.and_then(|rest| pattern!(r"^[ \t]+(#([^\s#]| *\{\{))").captures(rest)) else {
             return;
         };
         let is_hash_in_value =

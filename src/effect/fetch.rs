@@ -37,13 +37,8 @@ pub async fn fetch(request: reqwest::RequestBuilder, limit: u64) -> Result<Page,
     };
     let mut request = request.map_err(failed)?;
     request.headers_mut().entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
-    let (mut response, mut body) = (redirect::execute(&client, request, failed).await?, Vec::new());
-    while let Some(chunk) = response.chunk().await.map_err(failed)? {
-        body.extend_from_slice(&chunk);
-        if body.len() as u64 > limit {
-            return Err(too_large());
-        }
-    }
+    let mut response = redirect::execute(&client, request, failed).await?;
+    let body = crate::remote::read_whole(&mut response, limit).await.map_err(failed)?.ok_or_else(too_large)?;
     let body = decompress(body.into(), response.headers(), limit)
         .map_err(|refusal| if refusal.status == 413 { too_large() } else { JobError::retry(refusal.reason) })?;
     Ok(Page { url: response.url().clone(), status: response.status(), headers: response.headers().clone(), body })

@@ -10,7 +10,7 @@ mod process;
 mod protocol;
 mod script;
 mod sources;
-mod worker;
+pub(crate) mod worker;
 
 pub use error::{ErrorKind, ScriptError};
 pub use script::{

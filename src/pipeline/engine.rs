@@ -1,15 +1,17 @@
 //! One event, from its evaluation to its commit.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 
 use super::{LARGE_PAYLOAD, commit, response, scripts};
 use crate::config::Snapshot;
 use crate::event::call::{CallKey, CallResult, CallResults, Consultation, ExternalCall};
 use crate::event::decision::Decision;
 use crate::event::plan::Finding;
-use crate::event::{Action, Event, Outcome, Plan, names};
+use crate::event::{Action, Event, Outcome, Plan, RuleId, names};
 use crate::inbound::own_comment;
 use crate::lang::memory::Recalled;
 use crate::rule::RuleSet;
@@ -97,8 +99,6 @@ impl<'a> Engine<'a> {
 
     /// Returns once the event and its jobs are safely stored.
     pub async fn submit(self, submission: impl Into<Submission>) -> store::Result<Processed> {
-        /// Events that have lost a race for the memory take turns, or each round would have only one winner.
-        static CONTENDED: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
         let (mut submission, mut turn) = (submission.into(), None);
         loop {
             let (delivery, chat, step) =
@@ -111,7 +111,7 @@ impl<'a> Engine<'a> {
                 return Ok(processed);
             }
             if turn.is_none() {
-                turn = Some(CONTENDED.lock().await);
+                turn = Some(line_for_memory(&processed.plan).lock_owned().await);
             }
             submission = Submission { event: processed.event, delivery, chat, step };
         }
@@ -220,6 +220,14 @@ impl<'a> Engine<'a> {
             }
         }
     }
+}
+
+/// Events that have lost a race for the memory take turns, or each round would have only one winner. Each rule has its
+/// own line, so that one's slow script holds up no other.
+fn line_for_memory(plan: &Plan) -> Arc<tokio::sync::Mutex<()>> {
+    static LINES: Mutex<BTreeMap<Option<RuleId>, Arc<tokio::sync::Mutex<()>>>> = Mutex::new(BTreeMap::new());
+    let rule = plan.firings.iter().find(|firing| !firing.memory.is_empty()).map(|firing| firing.rule.clone());
+    LINES.lock().entry(rule).or_default().clone()
 }
 
 fn is_withheld(event: &Event, decision: &Decision) -> bool {

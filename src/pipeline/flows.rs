@@ -99,10 +99,7 @@ impl Engine<'_> {
         let terms = Terms { status: 200, is_stored: true, delivery: None, members: &[], engine: self };
         let mut commit =
             (plan.has_work() || !plan.emitted.is_empty()).then(|| commit::build(&event, &plan, terms)).transpose()?;
-        // A repeat of its event would do again what has been done since.
-        let has_acted =
-            flow.progress.steps.iter().any(|step| step.awaits.is_none() && step.action != "wait" && !step.is_skipped);
-        let claims = if has_acted { Vec::new() } else { flow.spec.claims.clone() };
+        let claims = flow.claims_to_free().to_vec();
         commit.iter_mut().for_each(|commit| tie(commit, &flow.id, &mut turn, &claims));
         // A job that dies has freed its keys, and is a trouble, already.
         let is_own_death = turn.state == FlowState::Dead && !has_died_by_job(&turn, &jobs);

@@ -66,7 +66,7 @@ impl Options {
     pub fn expand(&self, node: &Node, problems: &mut Problems) -> Option<Node> {
         Some(match node.kind() {
             Kind::Text(text) if text.contains("${options.") => {
-                match pattern!(r"^\$\{options\.([^\s.{}]+)\}$").captures(text) {
+                match reference().captures(text).filter(|found| found[0] == **text && !text.starts_with("$$")) {
                     Some(alone) => self.value(&alone[1], &node.span, problems)?.clone(),
                     None => node.with(Kind::Text(self.expand_text(text, &node.span, problems))),
                 }
@@ -104,7 +104,7 @@ impl Options {
             Some(escaped) => format!("${escaped}"),
             None => self.value(&found[1], span, problems).map(printed).unwrap_or_default(),
         };
-        pattern!(r"\$?\$\{options\.([^\s.{}]+)\}").replace_all(text, replace).into_owned()
+        reference().replace_all(text, replace).into_owned()
     }
 
     fn value(&self, name: &str, span: &Span, problems: &mut Problems) -> Option<&Node> {
@@ -158,4 +158,9 @@ fn checked(spec: &OptionSpec, value: &Node) -> Result<Node, Diagnostic> {
     } else {
         problem.suggest(text, allowed.iter().map(String::as_str))
     })
+}
+
+/// `${options.NAME}`, or the same after a `$` that escapes it.
+fn reference() -> &'static regex::Regex {
+    pattern!(r"\$?\$\{options\.([^\s.{}]+)\}")
 }

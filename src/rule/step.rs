@@ -93,7 +93,7 @@ pub struct Step {
     pub action: ActionTemplate,
     /// Whether its action holds text of the event.
     pub reads_event: bool,
-    /// Whether a value chooses its channel, its `to` or its `thread`.
+    /// Whether a value chooses its channel, its `to`, its `thread`, its agent or a session that lasts.
     pub picks_recipient: bool,
     pub in_flow: FlowSettings,
 }

@@ -10,6 +10,7 @@ use tokio::sync::Mutex;
 
 use crate::effect::Services;
 use crate::inbound::{Head, Identity, Refusal};
+use crate::remote;
 
 const LIFETIME: Duration = Duration::from_secs(3600);
 /// Anyone can name a key that we lack, and must not be able to make us ask Google each time.
@@ -68,5 +69,6 @@ impl Keys {
 
 async fn fetch(services: &Services, url: &str) -> Result<JwkSet, String> {
     let request = services.client().map_err(|error| error.why().to_owned())?.get(url).timeout(TIMEOUT);
-    async { request.send().await?.error_for_status()?.json().await }.await.map_err(crate::remote::describe)
+    let response = request.send().await.and_then(reqwest::Response::error_for_status).map_err(remote::describe)?;
+    serde_json::from_str(&remote::read_bounded(response).await).map_err(|error| error.to_string())
 }

@@ -2,11 +2,11 @@
 
 mod backlog;
 mod declared;
-mod feed;
+pub mod feed;
 mod github;
 pub mod gmail;
-mod imap;
-mod list;
+pub mod imap;
+pub mod list;
 mod poll;
 mod progress;
 mod telegram;

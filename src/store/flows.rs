@@ -172,6 +172,15 @@ impl LockSet {
     }
 }
 
+impl Flow {
+    /// The keys that its death frees. None once it has acted, as a repeat of its event would do that again.
+    pub fn claims_to_free(&self) -> &[super::Claim] {
+        let has_acted =
+            self.progress.steps.iter().any(|step| step.awaits.is_none() && step.action != "wait" && !step.is_skipped);
+        if has_acted { &[] } else { &self.spec.claims }
+    }
+}
+
 impl Store {
     /// The one whose turn comes first, whenever that is.
     pub async fn next_flow(&self) -> Result<Option<DueFlow>> {

@@ -168,6 +168,11 @@ impl Store {
         self.write(locks, move |db| sql::storm::discard(db, &group, through, reason, now)).await
     }
 
+    pub async fn discard_unreadable(&self, group: Group) -> Result<usize> {
+        let locks = self.locks(|locks| locks.add_holds(&group.rule));
+        self.write(locks, move |db| sql::storm::discard_unreadable(db, &group)).await
+    }
+
     /// Drops what is held, of one event or one rule if that is given. Gives how many firings that was.
     pub async fn discard_held(&self, event: Option<EventId>, rule: Option<RuleId>, now: Timestamp) -> Result<usize> {
         let mut total = 0;

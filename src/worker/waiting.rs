@@ -122,13 +122,13 @@ async fn release_groups(pipeline: &Pipeline, rule: &RuleId) -> store::Result<()>
         let (snapshot, now) = (pipeline.snapshot(), Timestamp::now());
         let release = || Engine::live(&snapshot, store).release(group.clone(), now);
         let Some(fault) = item_fault(store, release).await? else { continue };
-        let held = count(group.events, "held event");
-        if fault.is_bad_record() {
+        let dropped = if fault.is_bad_record() { store.discard_unreadable(group.clone()).await? } else { 0 };
+        if dropped > 0 {
             let why = format!("{fault}; `openclaw events list --outcome dropped` has them");
-            tracing::error!("rule `{rule}` dropped {held}: {why}");
+            tracing::error!("rule `{rule}` dropped {}: {why}", count(dropped, "held event"));
             store.note_trouble(Trouble::new(TroubleKind::Dropped, rule, &why, None), now).await?;
-            store.discard(group, "it, or another event of its batch, could not be read back", now).await?;
         } else {
+            let held = count(group.events, "held event");
             let why = format!(
                 "{held} cannot fire, and will be tried again unless `openclaw events discard` drops them: {fault}"
             );

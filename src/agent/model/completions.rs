@@ -132,12 +132,13 @@ async fn post(Request { model, client, key, .. }: &Request<'_>, body: &Value) ->
     let own =
         model.provider.headers.iter().filter_map(|(name, value)| name.parse().ok().zip(value.expose().parse().ok()));
     let request = client.post(url).bearer_auth(key).json(body).headers(own.collect());
-    let response = request.send().await.map_err(unreachable)?;
+    let mut response = request.send().await.map_err(unreachable)?;
     let (status, headers) = (response.status(), response.headers().clone());
     if !status.is_success() {
         return Err(by_status(model, status.as_u16(), &remote::read_bounded(response).await, &headers));
     }
-    let answer = serde_json::from_slice(&response.bytes().await.map_err(unreachable)?);
+    let body = remote::read_whole(&mut response, remote::MAX_ANSWER_BYTES).await.map_err(unreachable)?;
+    let answer = serde_json::from_slice(&body.ok_or_else(|| JobError::retry("answered with more than 16 MiB"))?);
     answer.map_err(|_| JobError::retry("did not answer with JSON; check `baseUrl`"))
 }
 

@@ -3,7 +3,7 @@
 mod completions;
 mod refusal;
 mod replay;
-mod scaffolding;
+pub mod scaffolding;
 mod typed;
 
 use genai::chat::StopReason;

@@ -100,7 +100,12 @@ impl Arguments {
     }
 }
 
-pub async fn run(snapshot: &Snapshot, arguments: &Arguments, sample: Sample) -> anyhow::Result<ExitCode> {
+pub async fn run(
+    snapshot: &Snapshot,
+    store: &Store,
+    arguments: &Arguments,
+    sample: Sample,
+) -> anyhow::Result<ExitCode> {
     let now = arguments.now.unwrap_or_else(Timestamp::now);
     let (title, report) = match sample.into_event(&snapshot.routes, &snapshot.rules, now, arguments.verify) {
         Ok(event) => {
@@ -108,10 +113,10 @@ pub async fn run(snapshot: &Snapshot, arguments: &Arguments, sample: Sample) -> 
                 format!("{} /{}/{path}", arguments.method.name(), snapshot.routes.base)
             });
             let notes = obstacles(snapshot, &event);
-            let (store, live) = (Store::in_memory()?, arguments.live());
+            let live = arguments.live();
             let mut stubs = arguments.stubs(snapshot)?;
             stubs.source = live.as_ref().map(|live| live as _);
-            let engine = Engine { stubs: Some(&stubs), ..Engine::new(snapshot, &store, Mode::DryRun) };
+            let engine = Engine { stubs: Some(&stubs), ..Engine::new(snapshot, store, Mode::DryRun) };
             let mut report = crate::explain::dry_run(engine, event).await?;
             report.notes.extend(notes.into_iter().chain(live.as_ref().map(|live| live.tally.lock().to_string())));
             (title, report)

@@ -24,6 +24,7 @@ use crate::js::Io;
 use crate::lang::value::count;
 use crate::rule::spec::RuleFile;
 use crate::rule::{Rule, presets};
+use crate::store::Store;
 
 /// The rules or the payload cannot be read, as against a test that fails.
 const UNREADABLE: u8 = 2;
@@ -85,7 +86,10 @@ pub async fn run(Arguments { command, rules }: Arguments, paths: Paths) -> anyho
     let load = async |io| config::activate(&origin, io, None).await;
     match command {
         Command::Test(arguments) if arguments.watch => return watch(&origin, &arguments).await,
-        Command::Test(arguments) => return test(&load(Io::allowed_if(arguments.allow_io)).await, &arguments).await,
+        Command::Test(arguments) => {
+            let (snapshot, store) = load_with_store(&origin, &arguments).await?;
+            return test(&snapshot, &store, &arguments).await;
+        }
         Command::Audit { strict, json } => {
             let snapshot = load(Io::Refused).await;
             // A rule that is broken now does its work once it is mended.
@@ -133,14 +137,14 @@ async fn watch(origin: &config::Origin, arguments: &dry_run::Arguments) -> anyho
     anyhow::ensure!(arguments.files().all(|file| file.as_os_str() != "-"), "--watch cannot read standard input again");
     let mut watcher = config::watch::Watcher::new()?;
     loop {
-        let snapshot = config::activate(origin, Io::allowed_if(arguments.allow_io), None).await;
+        let (snapshot, store) = load_with_store(origin, arguments).await?;
         let mut inputs = snapshot.inputs.clone();
         let tests =
             snapshot.tests.iter().flat_map(|(_, test)| test.events.iter().flat_map(|all| all.iter()).chain([test]));
         let payloads = tests.filter_map(|test| test.payload_file.as_ref()).map(|file| file.span.locate(file));
         payloads.chain(arguments.files().cloned()).for_each(|file| inputs.note(&file));
         watcher.follow(&inputs);
-        test(&snapshot, arguments).await?;
+        test(&snapshot, &store, arguments).await?;
         if !arguments.json {
             say!("{}", paint(DIM, "Waiting for a save. Ctrl-C ends.\n"))?;
         }
@@ -152,7 +156,15 @@ async fn watch(origin: &config::Origin, arguments: &dry_run::Arguments) -> anyho
     }
 }
 
-async fn test(snapshot: &Snapshot, arguments: &dry_run::Arguments) -> anyhow::Result<ExitCode> {
+/// The rules, and an empty store, whose thread makes its tables while they load.
+async fn load_with_store(origin: &config::Origin, arguments: &dry_run::Arguments) -> anyhow::Result<(Snapshot, Store)> {
+    let (store, io) = (Store::in_memory()?, Io::allowed_if(arguments.allow_io));
+    let (made, snapshot) = tokio::join!(store.held_events(), config::activate(origin, io, None));
+    made?;
+    Ok((snapshot, store))
+}
+
+async fn test(snapshot: &Snapshot, store: &Store, arguments: &dry_run::Arguments) -> anyhow::Result<ExitCode> {
     let errors: Vec<_> = snapshot.rule_errors().collect();
     if !errors.is_empty() {
         diag::print(errors);
@@ -162,7 +174,7 @@ async fn test(snapshot: &Snapshot, arguments: &dry_run::Arguments) -> anyhow::Re
         return suite::run(snapshot, arguments.live().as_ref(), arguments.coverage, arguments.json).await;
     }
     match arguments.sample() {
-        Ok(sample) => dry_run::run(snapshot, arguments, sample).await,
+        Ok(sample) => dry_run::run(snapshot, store, arguments, sample).await,
         Err(error) => {
             print_error(&error);
             Ok(ExitCode::from(UNREADABLE))

@@ -2,7 +2,7 @@
 
 mod api;
 mod comment;
-mod cut;
+pub mod cut;
 mod get;
 
 use std::time::Duration;

@@ -4,7 +4,7 @@ mod connection;
 mod draft;
 mod folders;
 pub mod identity;
-mod names;
+pub mod names;
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};

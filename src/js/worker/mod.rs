@@ -2,10 +2,10 @@
 
 mod anchored;
 mod builtins;
-mod compile;
+pub mod compile;
 mod event_loop;
 mod jobs;
-mod json;
+pub mod json;
 mod loader;
 mod long_strings;
 mod mailbox;

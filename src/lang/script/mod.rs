@@ -195,7 +195,7 @@ fn explain(error: &EvalAltResult) -> String {
 }
 
 pub fn reads_batch(source: &str) -> bool {
-    pattern!(r"(?:^|[^.[:word:]])batch(?:$|[^[:word:]])").is_match(source)
+    source.contains("batch") && pattern!(r"(?:^|[^.[:word:]])batch(?:$|[^[:word:]])").is_match(source)
 }
 
 /// Adds what an expression can read of the payload, which is all below each plain chain of fields in its source, and
@@ -204,11 +204,9 @@ pub fn select(source: &str, selection: &mut crate::event::Selection) {
     if reads_batch(source) {
         selection.add(&[]);
     }
-    for found in
-        pattern!(r#"(?:headers|query)\s*(?:\??\.\s*([[:word:]]+)|\??\[\s*["'`]([^"'`]+))"#).captures_iter(source)
-    {
-        let (_, [name]) = found.extract();
-        selection.add_name(name);
+    if source.contains("headers") || source.contains("query") {
+        let names = pattern!(r#"(?:headers|query)\s*(?:\??\.\s*([[:word:]]+)|\??\[\s*["'`]([^"'`]+))"#);
+        names.captures_iter(source).for_each(|found| selection.add_name(found.extract::<1>().1[0]));
     }
     // A function that is called as `f!()` sees its caller's variables.
     for found in

@@ -3,13 +3,13 @@
 mod prepass;
 mod render;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
 use super::script::Library;
 use super::{FieldPath, Scope};
-use crate::diag::{Diagnostic, Problems, Span};
+use crate::diag::{Problems, Span};
 use crate::event::{Selection, Text};
 
 pub const MAX_OUTPUT_BYTES: usize = 32 << 20;
@@ -28,8 +28,10 @@ pub struct Template {
     pub source: String,
     /// The operator's text, with one empty value for each placeholder, in every branch.
     pub shape: Text,
-    /// `None` when there is nothing to fill in.
-    compiled: Option<handlebars::Template>,
+    /// What the pre-pass has checked and written. `None` when there is nothing to fill in.
+    handlebars: Option<String>,
+    /// At its first use, as most events reach few templates.
+    compiled: OnceLock<Result<handlebars::Template, String>>,
     operands: Vec<Operand>,
     is_one_expression: bool,
 }
@@ -87,15 +89,13 @@ impl Template {
         problems: &mut Problems,
     ) -> Option<Self> {
         let mut warnings = Vec::new();
-        let compiled = prepass::run(source, dialect, library, &mut warnings).and_then(|lifted| {
-            let compiled = lifted.has_tags.then(|| handlebars::Template::compile(&lifted.handlebars)).transpose();
-            Ok(Self {
-                source: source.to_owned(),
-                shape: lifted.shape,
-                compiled: compiled.map_err(|error| Diagnostic::error("template", error.reason().to_string()))?,
-                operands: lifted.operands,
-                is_one_expression: lifted.is_one_expression,
-            })
+        let compiled = prepass::run(source, dialect, library, &mut warnings).map(|lifted| Self {
+            source: source.to_owned(),
+            shape: lifted.shape,
+            handlebars: lifted.has_tags.then_some(lifted.handlebars),
+            compiled: OnceLock::new(),
+            operands: lifted.operands,
+            is_one_expression: lifted.is_one_expression,
         });
         problems.extend(warnings.into_iter().map(|warning| warning.at(span)));
         problems.keep(compiled.map_err(|problem| problem.at(span)))
@@ -151,9 +151,15 @@ impl Template {
         self.operands.iter().filter_map(|operand| if let Operand::Field(field) = operand { Some(field) } else { None })
     }
 
+    pub fn compiled(&self) -> Result<Option<&handlebars::Template>, String> {
+        let Some(source) = &self.handlebars else { return Ok(None) };
+        let compile = || handlebars::Template::compile(source).map_err(|error| error.reason().to_string());
+        self.compiled.get_or_init(compile).as_ref().map(Some).map_err(String::clone)
+    }
+
     pub fn render(&self, scope: &Scope, library: &Library) -> Result<Rendered, String> {
         super::functions::NOW.set(scope.time);
-        match &self.compiled {
+        match self.compiled()? {
             Some(compiled) => render::run(self, compiled, scope, library),
             None => Ok(Rendered { text: self.shape.clone(), ..Rendered::default() }),
         }

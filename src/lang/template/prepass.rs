@@ -33,6 +33,8 @@ struct Block {
     is_batch: bool,
     parameters: Vec<String>,
     branches: usize,
+    /// Whether it has had the `{{else}}` that takes all the rest.
+    is_exhausted: bool,
 }
 
 enum Token<'a> {
@@ -209,9 +211,14 @@ impl Prepass<'_> {
             return Err(problem(format!("`#{name}` is not a block")).suggest(name, BLOCKS));
         }
         let has_item = matches!(name, "each" | "with");
-        let named = pattern!(r"\sas\s*\|\s*([^\s|]+)(?:\s+([^\s|]+))?\s*\|$").captures(rest).filter(|_| has_item);
+        let named = Some(rest).filter(|rest| has_item && rest.ends_with('|'));
+        let named = named.and_then(|rest| pattern!(r"\sas\s*\|\s*([^\s|]+)(?:\s+([^\s|]+))?\s*\|$").captures(rest));
         let parameters: Vec<String> =
             named.iter().flat_map(|found| found.iter().skip(1).flatten()).map(|name| name.as_str().into()).collect();
+        let is_sign = |it: char| it.is_ascii() && !it.is_ascii_alphanumeric() && !"-_$:".contains(it);
+        if let Some(name) = parameters.iter().find(|name| name.contains(is_sign)) {
+            return Err(problem(format!("`{name}` cannot name an item")).help("write `as |item|`"));
+        }
         let rest = &rest[..rest.len() - named.map_or(0, |found| found[0].len())];
         let subject = self.expression(&tokens(rest)?, 0)?;
         let renamed: Vec<String> = parameters.iter().map(|name| format!("${name}")).collect();
@@ -229,11 +236,15 @@ impl Prepass<'_> {
                 is_batch: name == "each" && rest.trim() == "@batch",
                 parameters,
                 branches: 1,
+                is_exhausted: false,
             },
         ))
     }
 
     fn otherwise(&mut self, chained: Option<&str>) -> Result<String, Diagnostic> {
+        if self.blocks.last().is_some_and(|block| block.is_exhausted) {
+            return Err(problem("a branch follows its block's `{{else}}`"));
+        }
         let mut block = self.blocks.pop().ok_or_else(|| problem("`{{else}}` stands outside a block"))?;
         let head = chained.map(|head| self.block_head(head)).transpose();
         let (written, has_item, parameters) = match &head {
@@ -241,6 +252,7 @@ impl Prepass<'_> {
             _ => ("else".to_owned(), false, Vec::new()),
         };
         block = Block { has_item, is_batch: false, parameters, branches: block.branches + 1, ..block };
+        block.is_exhausted = chained.is_none();
         let is_too_long = block.branches > MAX_ELSE_CHAIN;
         self.blocks.push(block);
         if is_too_long {
@@ -327,15 +339,19 @@ impl Prepass<'_> {
     }
 
     fn field(&mut self, written: &str) -> Result<String, Diagnostic> {
-        if pattern!(r"^@(\.\./)*(index|key|first|last)$").is_match(written) {
+        let variable = written.strip_prefix('@').map(|name| name.trim_start_matches("../"));
+        if matches!(variable, Some("index" | "key" | "first" | "last")) {
             return Ok(written.to_owned());
         }
         let local = written.trim_start_matches("../");
         let ups = (written.len() - local.len()) / 3;
-        let explicit = pattern!(r"^(?:this$|\.$|\.\.$|this[./]|\./|this(\[))").captures(local);
+        let explicit = match local {
+            "this" | "." | ".." => Some(""),
+            _ if local.starts_with("this[") => local.strip_prefix("this"),
+            _ => ["this.", "this/", "./"].iter().find_map(|start| local.strip_prefix(start)),
+        };
         let ups = ups + usize::from(local == "..");
-        let local =
-            explicit.as_ref().map_or(local, |found| &local[found[0].len() - usize::from(found.get(1).is_some())..]);
+        let local = explicit.unwrap_or(local);
         let parsed = if local.is_empty() { Ok(FieldPath::default()) } else { FieldPath::parse(local) };
         let mut path = parsed.map_err(|why| problem(format!("`{written}` is not a field: {why}")))?;
 

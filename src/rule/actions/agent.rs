@@ -203,14 +203,16 @@ impl Compiler<'_> {
             ..AgentDraft::default()
         };
         let agent_id = self.agent_id(&spec.agent_id, span);
-        self.picks_recipient |= agent_id.as_ref().is_some_and(|id| !id.is_fixed());
+        let session_key = self.session_key(&spec.session_key);
+        let lasting = session_key.iter().filter(|_| session_mode == SessionMode::Persistent);
+        self.picks_recipient |= agent_id.iter().chain(lasting).any(|name| !name.is_fixed());
         let agent = AgentTemplate {
             fixed,
             message: self.optional(&spec.message),
             instructions,
             name: self.optional_word(&spec.name),
             agent_id,
-            session_key: self.session_key(&spec.session_key),
+            session_key,
             model: self.optional_word(&spec.model),
             thinking,
             audience: self.audience(&channel, spec.thread, spec.mention),
@@ -233,6 +235,7 @@ impl Compiler<'_> {
         {
             self.report(Diagnostic::error("bad-value", "a wake with a `sessionKey` needs mode `now`").at(&key.span));
         }
+        self.picks_recipient |= agent_id.iter().chain(&session_key).any(|name| !name.is_fixed());
         let text = self.template(&spec.text)?;
         Some(WakeTemplate { text, mode: spec.mode.unwrap_or_default(), agent_id, session_key })
     }

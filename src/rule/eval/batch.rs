@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde_json::{Value, json};
 
 use crate::event::Action;
-use crate::event::action::{AgentRun, Destination};
+use crate::event::action::{AgentRun, Destination, SessionMode, session_name};
 use crate::event::plan::Fault;
 use crate::lang::Scope;
 use crate::rule::actions::Effect;
@@ -50,10 +50,14 @@ impl Renderer<'_> {
         result
     }
 
-    /// Where a step would send for this event alone, and which agent it would run.
+    /// Where a step would send for this event alone, and which agent, or which lasting session, would read it.
     pub(super) fn destination_of(&mut self, member: usize, render: Render) -> Option<(Option<Destination>, String)> {
         match self.with_members(member..member + 1, render).ok()? {
-            Effect::Queue(Action::Agent(run)) => Some((run.destination, run.agent_id)),
+            Effect::Queue(Action::Agent(run)) => {
+                let lasting = run.session_key.filter(|_| run.session_mode == SessionMode::Persistent);
+                Some((run.destination, session_name(&run.agent_id, &lasting.unwrap_or_default())))
+            }
+            Effect::Queue(Action::Wake(wake)) => Some((None, wake.session())),
             Effect::Queue(Action::Send(message)) | Effect::Question(Action::Send(message), _) => {
                 Some((Some(message.destination), String::new()))
             }
@@ -66,7 +70,8 @@ impl Renderer<'_> {
         let mut addresses = Vec::new();
         for (index, member) in self.scope.batch.iter().enumerate() {
             let said = overrides(member).unwrap_or(&Value::Null);
-            let destination = picks_recipient.then(|| self.destination_of(index, render)).flatten();
+            let may_differ = picks_recipient || said.get("sessionKey").or(said.get("sessionMode")).is_some();
+            let destination = may_differ.then(|| self.destination_of(index, render)).flatten();
             addresses.push((
                 destination,
                 ADDRESS_KEYS.map(|key| &said[key]),

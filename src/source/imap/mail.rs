@@ -1,7 +1,9 @@
 //! A mail's bytes as the fields that rules read.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
-use mail_parser::{Addr, Address, Message, MessageParser, MessagePart, MimeHeaders, PartType};
+use mail_parser::{Addr, Address, HeaderName, Message, MessageParser, MessagePart, MimeHeaders, PartType};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -33,7 +35,7 @@ pub fn fields(mail: &Fetched, category: Option<&str>, settings: &Settings) -> Re
     if lines().count() > MAX_LINES || lines().filter(|line| line.starts_with(b"--")).count() > MAX_PARTS {
         return Err(format!("it has more than {MAX_LINES} lines or {MAX_PARTS} parts"));
     }
-    let mended = mended(content);
+    let mended = with_charsets_put_right(with_last_part_ended(with_attached_mails_closed(content).into_owned()));
     let message = MessageParser::new().parse(&mended);
     let message = message.filter(|message| !message.parts.is_empty() && !message.headers().is_empty());
     let message = message.ok_or("it has no headers")?;
@@ -69,42 +71,46 @@ pub fn fields(mail: &Fetched, category: Option<&str>, settings: &Settings) -> Re
     }))
 }
 
-/// With attached mails left unopened, common misnomers of charsets put right, and a last part that is ended.
-fn mended(content: &[u8]) -> Vec<u8> {
-    #[allow(clippy::expect_used, reason = "clippy checks a literal regex")]
-    static PARAMETERS: std::sync::LazyLock<regex::bytes::Regex> = std::sync::LazyLock::new(|| {
-        let parameters = r#"(?i-u);\s*(?:charset="?(us-ascii|cp932|cp949)"?|boundary=(?:"([^"\r\n]+)"|([^\s;"]+)))"#;
-        regex::bytes::Regex::new(parameters).expect("a literal regex")
+/// The parser drops a last part that no boundary ends.
+fn with_last_part_ended(mut content: Vec<u8>) -> Vec<u8> {
+    let is_multipart = MessageParser::new().parse_headers(&content).is_some_and(|head| {
+        !head.parts.is_empty() && head.content_type().is_some_and(|kind| kind.ctype() == "multipart")
     });
-    let (closed, mut ends) = (with_attached_mails_closed(content), Vec::new());
-    let is_utf8 = std::str::from_utf8(content).is_ok();
-    let mend = |found: &regex::bytes::Captures| {
-        ends.extend(found.get(2).or(found.get(3)).map(|boundary| [b"\r\n--", boundary.as_bytes(), b"--"].concat()));
-        match found.get(1).map(|name| name.as_bytes().to_ascii_lowercase()).as_deref() {
-            Some(b"us-ascii") if is_utf8 => b"; charset=utf-8".to_vec(),
-            Some(b"cp932") => b"; charset=shift_jis".to_vec(),
-            Some(b"cp949") => b"; charset=euc-kr".to_vec(),
+    if is_multipart && !content.trim_ascii_end().ends_with(b"--") {
+        let boundaries = pattern!(bytes r#"(?i-u);\s*boundary=(?:"([^"\r\n]+)"|([^\s;"]+))"#).captures_iter(&content);
+        let ends = Vec::from_iter(boundaries.map(|found| [b"\r\n--", found.extract::<1>().1[0], b"--"].concat()));
+        content.extend(ends.into_iter().rev().flatten());
+    }
+    content.extend(b"\r\n");
+    content
+}
+
+/// Renames the common misnomers, in the heads only: a text may quote one.
+fn with_charsets_put_right(content: Vec<u8>) -> Vec<u8> {
+    let misnomers = pattern!(bytes r#"(?i-u);\s*charset="?(us-ascii|cp932|cp949)"?"#);
+    let Some(message) = misnomers.is_match(&content).then(|| MessageParser::new().parse(&content)).flatten() else {
+        return content;
+    };
+    let types = message.parts.iter().flat_map(|part| &part.headers).filter(|it| it.name == HeaderName::ContentType);
+    let heads = BTreeMap::from_iter(types.map(|it| (it.offset_start as usize, it.offset_end as usize)));
+    let is_utf8 = std::str::from_utf8(&content).is_ok();
+    let rename = |found: &regex::bytes::Captures| {
+        let start = found.get_match().start();
+        let is_in_head = heads.range(..=start).next_back().is_some_and(|(_, end)| start < *end);
+        match found[1].to_ascii_lowercase().as_slice() {
+            b"us-ascii" if is_in_head && is_utf8 => b"; charset=utf-8".to_vec(),
+            b"cp932" if is_in_head => b"; charset=shift_jis".to_vec(),
+            b"cp949" if is_in_head => b"; charset=euc-kr".to_vec(),
             _ => found[0].to_vec(),
         }
     };
-    let mut mended = PARAMETERS.replace_all(&closed, mend).into_owned();
-    let is_multipart = MessageParser::new().parse_headers(&mended).is_some_and(|head| {
-        !head.parts.is_empty() && head.content_type().is_some_and(|kind| kind.ctype() == "multipart")
-    });
-    if is_multipart && !mended.trim_ascii_end().ends_with(b"--") {
-        mended.extend(ends.into_iter().rev().flatten());
-    }
-    mended.extend(b"\r\n");
-    mended
+    misnomers.replace_all(&content, rename).into_owned()
 }
 
 fn with_attached_mails_closed(content: &[u8]) -> std::borrow::Cow<'_, [u8]> {
-    #[allow(clippy::expect_used, reason = "clippy checks a literal regex")]
-    static TYPES: std::sync::LazyLock<regex::bytes::Regex> = std::sync::LazyLock::new(|| {
-        regex::bytes::Regex::new(r"(?im-u)^[ \t]*content-type\s*:(?:[^;\n]|\n[ \t])*").expect("a literal regex")
-    });
+    let types = pattern!(bytes r"(?im-u)^[ \t]*content-type\s*:(?:[^;\n]|\n[ \t])*");
     let words = pattern!(r"(?i-u)\b(?:message|digest)\b");
-    TYPES.replace_all(content, |found: &regex::bytes::Captures| match std::str::from_utf8(&found[0]) {
+    types.replace_all(content, |found: &regex::bytes::Captures| match std::str::from_utf8(&found[0]) {
         Ok(header) => words.replace_all(header, format!("{UNOPENED}$0")).as_bytes().to_vec(),
         Err(_) => b"Content-Type: application/octet-stream".to_vec(),
     })
@@ -259,6 +265,13 @@ mod tests {
         assert_eq!(read("Content-Type: text/calendar\r\n\r\nSUMMARY:Tea")["body"], "SUMMARY:Tea");
         assert_eq!(read("Date: Mon, 5 Jan 2026 10:00 EST\r\n\r\n")["date"], "2026-01-05T15:00:00Z");
         assert_eq!(read("Date: 31 Feb 2026 10:00:00 +0000\r\n\r\n")["date"], Value::Null);
+    }
+
+    #[test]
+    fn a_charset_that_the_text_quotes_stays() {
+        let quote = "Content-Type: a/b; charset=us-ascii é";
+        let head = "Content-Type: multipart/mixed; boundary=B\r\n\r\n--B\r\nContent-Type: text/plain; charset=us-ascii";
+        assert_eq!(read(format!("{head}\r\n\r\n{quote}"))["body"], quote);
     }
 
     #[test]

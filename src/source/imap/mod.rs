@@ -1,6 +1,6 @@
 //! `imap`: the new mail of one mailbox. It only ever reads.
 
-mod mail;
+pub mod mail;
 
 use std::collections::HashMap;
 use std::time::Duration;

@@ -36,7 +36,7 @@ pub fn open(path: &Path) -> Result<Db> {
     }
     db.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
-         PRAGMA journal_size_limit = 67108864; PRAGMA wal_autocheckpoint = 12000; PRAGMA cache_size = -8000;",
+         PRAGMA cache_size = -8000;",
     )?;
     migrated(db)
 }

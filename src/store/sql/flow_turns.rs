@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Db, changed, events, flows, keys, millis, params, run, signals, troubles, value};
 use crate::event::JobId;
 use crate::event::flow::{Awaited, FlowState, FlowTurn, StepRecord};
-use crate::store::{Receipt, Result, Trouble, TroubleKind, TurnCommit};
+use crate::store::{Flow, Receipt, Result, Trouble, TroubleKind, TurnCommit};
 
 /// The step that is under way, or at which the flow has died.
 fn present(turn: &FlowTurn) -> Option<(&StepRecord, &Awaited)> {
@@ -73,6 +73,9 @@ pub fn give_up(db: &Db, id: &str, why: &str, now: Timestamp) -> Result<()> {
                WHERE id = ? AND finished IS NULL RETURNING rule";
     let rule: Option<String> = value(db, sql, params![millis(now), why, id])?;
     rule.iter().try_for_each(|rule| {
+        // Its record may be what cannot be read.
+        let flow = flows::find(db, id).or_else(|error| if error.is_bad_record() { Ok(None) } else { Err(error) })?;
+        flow.iter().flat_map(Flow::claims_to_free).try_for_each(|claim| keys::free(db, claim, None, now))?;
         flows::release_estimate(db, id)?;
         troubles::note(db, &Trouble::new(TroubleKind::Flow, rule, &format!("flow {id}: {why}"), None), now)
     })

@@ -7,6 +7,8 @@ use crate::event::EventId;
 use crate::store::{Result, Retention, Trouble, TroubleKind};
 
 const STEP: u32 = 200;
+const MIN_LOG_BYTES: u64 = 4 << 20;
+const MAX_LOG_BYTES: u64 = 48 << 20;
 
 /// What a row takes besides its large columns, its indexes included.
 pub const ROW_BYTES: i64 = 400;
@@ -53,6 +55,12 @@ pub fn shrink(db: &Db) -> Result<bool> {
         all(db, &format!("PRAGMA incremental_vacuum({PAGES})"), params![], |_| Ok(()))?;
     }
     Ok(has_spare)
+}
+
+/// Keeps SQLite's log in proportion to the cap. A long one makes for fewer checkpoints, but it is on the disk too.
+pub fn limit_log(db: &Db, max_bytes: u64) -> Result<()> {
+    let bytes = (max_bytes / 8).clamp(MIN_LOG_BYTES, MAX_LOG_BYTES);
+    db.script(&format!("PRAGMA wal_autocheckpoint = {}; PRAGMA journal_size_limit = {}", bytes / 4096, bytes / 3 * 4))
 }
 
 /// For a `DELETE` that returns each row's size.

@@ -12,7 +12,9 @@ use super::{
 };
 use crate::event::EventId;
 use crate::event::storm::Threshold;
-use crate::store::{Group, HoldNote, HoldRecord, Receipt, Release, ReleaseOutcome, Result, StoreError, StoredMember};
+use crate::store::{
+    Group, HoldNote, HoldRecord, MemberSpec, Receipt, Release, ReleaseOutcome, Result, StoreError, StoredMember,
+};
 
 const TOO_FEW: &str = "too few events came for its `threshold`";
 
@@ -204,6 +206,27 @@ pub fn review(db: &Db, now: Timestamp) -> Result<()> {
 
 pub fn discard(db: &Db, group: &Group, through: i64, reason: &str, now: Timestamp) -> Result<()> {
     settle(db, group, 0..=through, "dropped", reason, None).map(|saved| add(db, now, &group.rule, "saved", saved))
+}
+
+/// Drops the members that cannot be read back, so that the others can fire. Gives how many that was.
+pub fn discard_unreadable(db: &Db, group: &Group) -> Result<usize> {
+    let is_bad =
+        |read: Result<()>| read.map(|()| false).or_else(|error| error.is_bad_record().then_some(true).ok_or(error));
+    let sql = "SELECT seq, event FROM members WHERE hold = ? ORDER BY seq";
+    let (members, mut dropped): (Vec<(i64, EventId)>, _) = (all(db, sql, [group.id], |row| row.tuple())?, 0);
+    for items in members.chunk_by(|one, next| one.1 == next.1) {
+        let Some((_, id)) = items.first() else { continue };
+        let has_bad_event =
+            is_bad(events::find(db, *id).and_then(|event| event.map(drop).ok_or(StoreError::Gone(*id))))?;
+        for (seq, _) in items {
+            let read = |row: &Row| Ok(serde_json::from_str::<MemberSpec>(row.get(0)?)?);
+            if has_bad_event || is_bad(first(db, "SELECT spec FROM members WHERE seq = ?", [seq], read).map(drop))? {
+                settle(db, group, *seq..=*seq, "dropped", "it could not be read back", None)?;
+                dropped += 1;
+            }
+        }
+    }
+    Ok(dropped)
 }
 
 /// One step. Gives how many firings it has dropped.

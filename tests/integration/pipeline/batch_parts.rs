@@ -70,6 +70,26 @@ fn what_a_transform_wrote_is_joined_but_never_across_recipients() {
 }
 
 #[test]
+fn events_for_different_sessions_that_last_are_never_joined() {
+    let text = "'{{#each @batch}}{{n}}{{/each}}', sessionKey: 'hook:it:{{gt n 3}}'";
+    for (action, field, expected) in [
+        (
+            format!("agent: {{ message: {text}, sessionMode: persistent, deliver: false }}"),
+            "message",
+            &["123", "45"][..],
+        ),
+        (format!("agent: {{ message: {text}, deliver: false }}"), "message", &["12345"]),
+        (format!("wake: {{ text: {text} }}"), "text", &["123", "45"]),
+    ] {
+        let gateway = batching("max: 5", &format!("actions: [{action}] }}")).start();
+        post_five(&gateway);
+        let jobs = gateway.jobs().into_iter().filter(|job| action.starts_with(&job.action));
+        let texts = jobs.map(|job| gateway.job(&job.id)["fields"][field].as_str().unwrap().to_owned());
+        assert_eq!(sorted(texts), expected, "{action}");
+    }
+}
+
+#[test]
 fn a_variable_named_transform_is_only_a_variable() {
     let rest = "vars: { transform: '#{ message: \"other\" }' }, actions: [agent: { message: own, deliver: false }] }";
     let gateway = batching("max: 5", rest).start();

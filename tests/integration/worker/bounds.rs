@@ -57,6 +57,16 @@ fn a_flood_is_refused_soon_after_the_cap_and_the_file_shrinks_when_it_has_draine
 }
 
 #[test]
+fn the_files_of_a_busy_store_stay_near_its_cap() {
+    let rules = "settings: { retention: { maxBytes: 8MiB } }\nrules: [{ match: { path: in }, actions: [] }]";
+    let gateway = Gateway::on_sqlite().rules(rules).start();
+    let body = json!({ "filler": incompressible(100 << 10) }).to_string();
+    let sizes = (0..400).map(|_| (gateway.post("in", &body), gateway.store_mb()).1);
+    let largest = sizes.max().unwrap();
+    assert!((8..=20).contains(&largest), "{largest}");
+}
+
+#[test]
 fn a_waiting_line_moves_on_without_a_write_to_each_in_it() {
     let rules = "rules: [{ match: { path: in }, forEach: items, limit: { runs: 1, per: 1s }, actions: [http: { url: '<mock>/{{items[0]}}' }] }]";
     let gateway = Gateway::on_sqlite().rules(rules).start();

@@ -23,6 +23,43 @@ fn a_held_event_that_cannot_be_read_is_dropped_with_a_notice_and_stops_no_other(
 }
 
 #[test]
+fn the_rest_of_a_batch_fires_without_the_events_that_cannot_be_read() {
+    let rule = "{ match: { path: in }, batch: { window: 1h }, actions: [send: { channel: telegram, to: 7, text: 'got{{#each @batch}} {{n}}{{/each}}' }] }";
+    let mut gateway = new_gateway().rules(&format!("rules: [{rule}]")).start();
+    (1..=4).for_each(|n| drop(gateway.accept("in", json!({ "n": n }))));
+    gateway.stop();
+    gateway.sql("UPDATE members SET spec = '[' WHERE seq = (SELECT min(seq) + 1 FROM members)");
+    gateway.sql("UPDATE events SET details = '[' WHERE id = (SELECT event FROM members ORDER BY seq DESC LIMIT 1)");
+    gateway.sql("UPDATE holds SET due = 0");
+    gateway.launch();
+    gateway.mock.telegram.wait_for_text("got 1 3");
+    gateway.wait_for_outcome("dropped", 2);
+}
+
+#[test]
+fn a_flow_that_is_given_up_before_it_has_acted_lets_a_repeat_through() {
+    let rules = flow_rule("dedupe: { key: same, for: 1h },", &["wait: 1h", &tell("late")]);
+    let gateway = Gateway::on_sqlite().rules(&rules).start();
+    gateway.start_flow(json!({}));
+    gateway.wait_for_flows("waiting", 1);
+    gateway.sql("UPDATE events SET details = '[' WHERE path = 'in'");
+    gateway.sql("UPDATE flows SET due = 0");
+    gateway.wait_for_flows("dead", 1);
+    gateway.accept("in", json!({}));
+    gateway.wait_for_flows("waiting", 1);
+}
+
+#[test]
+fn a_model_that_answers_without_end_fails_its_attempt() {
+    let gateway = new_gateway().action("agent: { message: Hi, deliver: false }").start();
+    gateway.mock.model.always(Answer::says(&"a".repeat(17 << 20)));
+    gateway.accept("in", "{}");
+    until("the attempt to fail", || {
+        !gateway.sql("SELECT 1 FROM jobs WHERE error LIKE '%more than 16 MiB%'").is_empty()
+    });
+}
+
+#[test]
 fn an_event_too_deep_to_be_read_back_is_not_emitted() {
     let gateway = new_gateway().action("emit: { event: 'custom:x', payload: { body: '{{payload}}' } }").start();
     let nested = |levels| format!("{}1{}", r#"{"a":"#.repeat(levels), "}".repeat(levels));

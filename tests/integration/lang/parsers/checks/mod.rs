@@ -1,23 +1,53 @@
 //! What must hold of our own parsers on any input. The fuzzer in `.ci/fuzz/` and the tests beside this file share it.
 
+mod guards;
+mod scripts;
+mod sources;
+
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use openclaw::agent::fence;
 use openclaw::config::hooks::front_matter;
-use openclaw::diag::{Problems, SourceFile, Span};
+use openclaw::diag::{Problems, Severity, SourceFile, Span};
 use openclaw::document;
 use openclaw::event::{Event, Piece, Request, Secret};
 use openclaw::inbound::{Head, Routes, Verifier};
+use openclaw::lang::clock::Clock;
+use openclaw::lang::pattern::Pattern;
+use openclaw::lang::query::Query;
 use openclaw::lang::script::Library;
 use openclaw::lang::template::{Dialect, Template};
 use openclaw::lang::{FieldPath, Scope};
-use openclaw::rule::compile::{Sources, compile};
+use openclaw::rule::compile::{RuleSource, Sources, compile};
 use openclaw::rule::{Policy, RuleSet};
 use serde_json::json;
 
-pub const ALL: [fn(&str); 11] =
-    [path, template, hook_head, signature, fenced, shell, body, markdown, mail_header, rule_file, script];
+pub const ALL: [fn(&str); 23] = [
+    path,
+    template,
+    hook_head,
+    signature,
+    fenced,
+    shell,
+    body,
+    markdown,
+    mail_header,
+    rule_file,
+    scripts::rhai,
+    scripts::json,
+    scripts::javascript,
+    rules,
+    pattern,
+    settings,
+    guards::content,
+    guards::prose,
+    guards::url,
+    guards::command,
+    sources::mail,
+    sources::feed,
+    sources::answers,
+];
 const MARKER: &str = "EXTERNAL_UNTRUSTED_CONTENT";
 const FROM_OUTSIDE: &str = "\u{f8ff}{{a}}${HOME}";
 
@@ -29,7 +59,7 @@ pub fn path(text: &str) {
     }
 }
 
-/// Nothing of a payload is taken for the operator's own text.
+/// What loads also compiles, and nothing of a payload is taken for the operator's own text.
 pub fn template(text: &str) {
     static LIBRARY: LazyLock<Library> = LazyLock::new(Library::default);
     let payload = json!({ "a": FROM_OUTSIDE, "b": [FROM_OUTSIDE, { "a": FROM_OUTSIDE }], "c": { "d": 1.5 } });
@@ -39,6 +69,7 @@ pub fn template(text: &str) {
         let Some(template) = Template::compile(text, &span, dialect, &LIBRARY, &mut Problems::default()) else {
             continue;
         };
+        template.compiled().unwrap();
         let Ok(rendered) = template.render(&Scope::new(&event, event.payload.tree(), &zone), &LIBRARY) else {
             continue;
         };
@@ -167,10 +198,40 @@ pub fn rule_file(text: &str) {
     }
 }
 
-/// Reading Rhai for its fields, and making plain text of HTML, end without a panic.
-pub fn script(text: &str) {
-    openclaw::lang::script::select(text, &mut Default::default());
-    openclaw::lang::html::plain_text(text);
+/// Rules that load can take an event.
+pub fn rules(text: &str) {
+    let file = RuleSource { file: SourceFile::embedded("rules.yaml", text), with: Vec::new() };
+    let mut problems = Problems::default();
+    let rules = compile(&Sources { files: vec![file], ..Sources::default() }, policy(), &|_| None, &mut problems).rules;
+    assert!(problems.all().iter().all(|problem| !problem.one_line().is_empty()));
+    if !problems.has(Severity::Error) {
+        let payload = json!({ "a": FROM_OUTSIDE, "b": [1, { "a": "é" }], "c": { "d": 1.5 } });
+        let request = Request { path: "a".into(), ..Request::default() };
+        rules.evaluate(&Event::webhook(request, jiff::Timestamp::UNIX_EPOCH, payload.into()));
+    }
+}
+
+/// What loads also compiles, and the index never skips a match. A line break parts the pattern from a text.
+pub fn pattern(text: &str) {
+    let (written, subject) = text.split_once('\n').unwrap_or((text, text));
+    for pattern in [Pattern::regex(written), Pattern::glob(written, false), Pattern::glob(written, true)] {
+        let Ok(pattern) = pattern else { continue };
+        if pattern.compiled().unwrap().is_match(subject) {
+            let is_held = |needle: &Vec<u8>| (0..=subject.len()).any(|at| subject.as_bytes()[at..].starts_with(needle));
+            assert!(pattern.needles().iter().all(|needles| needles.iter().any(is_held)));
+        }
+    }
+}
+
+/// A schedule only looks ahead. Moments, queries and `.env` files are read without a panic.
+pub fn settings(text: &str) {
+    let (zone, now) = (jiff::tz::TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap(), jiff::Timestamp::UNIX_EPOCH);
+    for clock in [Clock::parse, Clock::parse_time, Clock::parse_hours].iter().flat_map(|parse| parse(text, &zone)) {
+        assert!(clock.next_after(now).is_none_or(|next| next > now) && clock.opening(now) >= now);
+    }
+    let _ = openclaw::lang::clock::moment(text);
+    let _ = Query::parse(text).map(|query| query.select(&json!({ "a": [{ "b": 1 }, "c"] })).map(|found| found.len()));
+    openclaw::config::dotenv::parse(&SourceFile::embedded(".env", text), &mut Problems::default());
 }
 
 pub fn policy() -> Policy {

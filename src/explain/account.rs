@@ -46,6 +46,11 @@ pub struct Account {
 }
 
 impl Account {
+    pub fn of_damaged(summary: &crate::store::EventSummary, fault: &crate::store::StoreError) -> Self {
+        let title = summary.path.as_ref().map_or(summary.name.clone(), |path| format!("/{path}"));
+        Self { title, ending: summary.outcome.clone(), sentence: format!("No more is known, as {fault}.") }
+    }
+
     /// The rules give their own words for a miss.
     pub fn new(detail: &EventDetail, snapshot: &Snapshot) -> Self {
         let (outcome, rules) = (detail.summary.outcome.as_str(), &snapshot.rules);

@@ -75,7 +75,12 @@ pub async fn rows(store: &Store, snapshot: &Snapshot, mut filter: EventFilter) -
     while rows.len() < filter.limit {
         let found = store.events(filter.clone()).await?;
         for summary in &found {
-            rows.extend(store.outline(summary.id).await?.map(|detail| row(&detail, snapshot)).filter(is_wanted));
+            let row = match store.outline(summary.id).await {
+                // It must not hide the others.
+                Err(fault) if fault.is_bad_record() => Some(row(summary, Account::of_damaged(summary, &fault))),
+                detail => detail?.map(|detail| row(&detail.summary, Account::new(&detail, snapshot))),
+            };
+            rows.extend(row.filter(is_wanted));
         }
         let Some(oldest) = found.last().filter(|_| found.len() == filter.limit) else { break };
         filter.before = Some(oldest.seq);
@@ -84,8 +89,8 @@ pub async fn rows(store: &Store, snapshot: &Snapshot, mut filter: EventFilter) -
     Ok(rows)
 }
 
-fn row(detail: &EventDetail, snapshot: &Snapshot) -> Value {
-    let (mut row, account) = (json!(detail.summary), json!(Account::new(detail, snapshot)));
+fn row(summary: &store::EventSummary, account: Account) -> Value {
+    let (mut row, account) = (json!(summary), json!(account));
     entries(&account).for_each(|(name, value)| row[name] = value.clone());
     row
 }
@@ -103,7 +108,7 @@ pub fn event(whole: &EventDetail, snapshot: &Snapshot) -> Value {
         }),
         (_, None) => "none needed: the gateway made this event".into(),
     };
-    let mut detail = row(whole, snapshot);
+    let mut detail = row(summary, Account::new(whole, snapshot));
     let with_role = |(role, detail): &(String, FlowDetail)| {
         let mut shown = flow(detail);
         shown["role"] = json!(role);

@@ -82,7 +82,8 @@ pub struct EventDetail {
 /// A stored event, with what it did then.
 pub struct Recorded {
     pub summary: EventSummary,
-    pub event: Event,
+    /// `None` if it cannot be read back.
+    pub event: Option<Event>,
     pub runs: Vec<RecordedRun>,
 }
 

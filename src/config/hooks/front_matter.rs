@@ -44,7 +44,7 @@ fn read(body: &str) -> Result<Value, String> {
     };
     let as_yaml = || {
         parse("head.yaml", format!("value:{}{body}", if body.starts_with(char::is_whitespace) { "" } else { " " }))
-            .map(|mut map| map["value"].take())
+            .map(|map| map["value"].clone())
     };
     if body.trim_start().starts_with('{') {
         parse("head.json5", body.to_owned()).or_else(|why| as_yaml().map_err(|_| why))

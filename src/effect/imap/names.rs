@@ -31,7 +31,7 @@ pub fn decoded(name: &str) -> String {
     let read = |found: &Captures| match (found.get(1), found.get(2).map(|run| BASE64.decode(run.as_str()))) {
         (Some(escaped), _) => escaped.as_str().to_owned(),
         (_, Some(Ok(bytes))) if bytes.is_empty() => "&".to_owned(),
-        (_, Some(Ok(bytes))) => encoding_rs::UTF_16BE.decode(&bytes).0.into_owned(),
+        (_, Some(Ok(bytes))) => encoding_rs::UTF_16BE.decode_without_bom_handling(&bytes).0.into_owned(),
         _ => found[0].to_owned(),
     };
     pattern!(r#"\\(["\\])|&([A-Za-z0-9+,]*)-"#).replace_all(name, read).into_owned()

@@ -26,12 +26,18 @@ pub fn inert(text: Text) -> Text {
         .find_iter(&whole)
         .filter(|at| !whole[..at.start()].ends_with(|c: char| c.is_ascii_alphanumeric()));
     let mut gaps = Vec::from_iter(mentions.filter(|at| is_value[at.start()]).map(|at| at.end()));
-    // An image, a tag, an entity, a bot's command, or a word that closes: the gap follows its first character.
-    let live = pattern!(
-        r"(?imx) (!\[) | (<[a-z/!?]) | (&(?:\#|[a-z]+;)) | ^[\ \t]*(/[a-z])
-        | (close[sd]?|fix(?:e[sd])?|resolve[sd]?|duplicate\ of)[\s:*_\[]+(?:[\w.-]+/[\w.-]+\#|\#|gh-|https?://)"
-    );
-    let marks = live.captures_iter(&whole).filter_map(|found| found.iter().skip(1).flatten().next());
+    // An image, a tag, an entity, a bot's command, or a word that closes: the gap follows its first character. Each is
+    // sought by itself, as one may begin inside another.
+    let live = [
+        pattern!(r"(!\[)"),
+        pattern!(r"(?i)(<[a-z/!?])"),
+        pattern!(r"(?i)(&(?:#|[a-z]+;))"),
+        pattern!(r"(?im)^[ \t]*(/[a-z])"),
+        pattern!(
+            r"(?i)(close[sd]?|fix(?:e[sd])?|resolve[sd]?|duplicate of)[\s:*_\[]+(?:[\w.-]+/[\w.-]+#|#|gh-|https?://)"
+        ),
+    ];
+    let marks = live.iter().flat_map(|it| it.captures_iter(&whole)).filter_map(|found| found.get(1));
     gaps.extend(
         marks
             .filter(|mark| is_value[mark.range()].contains(&true))
@@ -94,6 +100,7 @@ mod tests {
                 "F¦ixes #1, c¦loses: acme/kiln#2, r¦esolved https://a.example",
             ),
             ("%", "![a](u) <img src=u> <!-- a < b", "!¦[a](u) <¦img src=u> <¦!-- a < b"),
+            ("%", "<![a](u)", "<¦!¦[a](u)"),
             ("%", "ok\n /close a/b", "ok\n /¦close a/b"),
             ("Thanks!%", "[a](u)", "Thanks!¦[a](u)"),
             ("% #1", "fixes", "f¦ixes #1"),

@@ -73,7 +73,7 @@ pub fn list(db: &Db, filter: &EventFilter) -> Result<Vec<EventSummary>> {
     let mut found = Vec::new();
     let holds = |row: &Row, event: &EventSummary, search: &Regex| -> Result<bool> {
         let body = row.get::<Option<&[u8]>>(BODY)?.unwrap_or_default();
-        let is_in_body = !body.is_empty() && search.is_match(&events::unpack(body)?);
+        let is_in_body = events::unpack(body).is_ok_and(|body| search.is_match(&body));
         let details: serde_json::Value = serde_json::from_str(row.get(DETAILS)?).unwrap_or_default();
         let request = details.get("request").unwrap_or(&serde_json::Value::Null);
         let sent = [&request["headers"], &request["query"]].into_iter().flat_map(entries).map(|(_, value)| value);
@@ -269,14 +269,10 @@ pub fn scan(db: &Db, since: Option<Timestamp>, take: impl Fn(Chunk) -> bool) -> 
         let (mut page, mut bytes) = (Vec::new(), 0);
         db.each(events, &params![done, last, since.map_or(i64::MIN, millis), PAGE].map(ToCell::cell), &mut |row| {
             let summary = summary(row)?;
-            let event = events::decode_event(
-                summary.id,
-                summary.time,
-                summary.name.clone(),
-                row.get(DETAILS)?,
-                row.get(BODY)?,
-            )?;
-            bytes += event.payload.json().len();
+            let event =
+                events::decode_event(summary.id, summary.time, summary.name.clone(), row.get(DETAILS)?, row.get(BODY)?)
+                    .ok();
+            bytes += event.as_ref().map_or(0, |event| event.payload.json().len());
             page.push(Recorded { summary, event, runs: Vec::new() });
             Ok(bytes < PAGE_BYTES)
         })?;

@@ -34,6 +34,8 @@ fn the_rest_of_a_batch_fires_without_the_events_that_cannot_be_read() {
     gateway.launch();
     gateway.mock.telegram.wait_for_text("got 1 3");
     gateway.wait_for_outcome("dropped", 2);
+    assert_has(&gateway.cli(&["events", "list"]).text(), &["cannot be read"]);
+    assert_has(&gateway.cli(&["rules", "backtest"]).text(), &["counted as recorded: 1 event"]);
 }
 
 #[test]

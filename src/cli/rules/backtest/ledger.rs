@@ -150,6 +150,11 @@ impl Ledger {
         }
     }
 
+    pub fn add_unjudged(&mut self, engine: &Engine, recorded: (&EventSummary, &[RecordedRun])) {
+        self.unjudged_events += 1;
+        self.add_recorded(engine, recorded, |costs| &mut costs.after);
+    }
+
     pub fn add_after(
         &mut self,
         engine: &Engine,
@@ -176,8 +181,7 @@ impl Ledger {
             || !now.script_log.refused.is_empty()
                 && (now.plan.faults().next().is_some() || then.rules.iter().eq(matched.iter()));
         if is_unknown && !is_same {
-            self.unjudged_events += 1;
-            return self.add_recorded(engine, (&then, runs), |costs| &mut costs.after);
+            return self.add_unjudged(engine, (&then, runs));
         }
         matched.iter().for_each(|rule| self.of(rule).after.matches += 1);
         self.add_runs(engine, now);

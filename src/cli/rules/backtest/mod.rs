@@ -60,8 +60,13 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
     while let Some((chunk, share)) = chunks.recv().await {
         for recorded in chunk.into_iter().filter(|recorded| recorded.summary.reason.as_deref() != Some(REDELIVERY)) {
             ledger.add_recorded(&engine, (&recorded.summary, &recorded.runs), |costs| &mut costs.before);
-            let from = clock.unwrap_or(recorded.event.time);
-            let now = from.max(recorded.event.time);
+            let Some(event) = recorded.event else {
+                ledger.add_unjudged(&engine, (&recorded.summary, &recorded.runs));
+                ledger.events += 1;
+                continue;
+            };
+            let from = clock.unwrap_or(event.time);
+            let now = from.max(event.time);
             if clock.is_none() || next_due.is_some_and(|due| due <= now) {
                 ledger.add_released(&engine, &engine.advance_clock(from, Some(now)).await?);
                 next_due = engine.next_due(now).await?;
@@ -75,10 +80,10 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
                 scratch.change_memory(change, provenance, updated).await?.map_err(anyhow::Error::msg)?;
             }
             // The new rules' own schedules have fired in its place.
-            if [names::SCHEDULE, names::ABSENT].contains(&recorded.event.name.as_str()) {
+            if [names::SCHEDULE, names::ABSENT].contains(&event.name.as_str()) {
                 continue;
             }
-            let processed = engine.submit(recorded.event).await?;
+            let processed = engine.submit(event).await?;
             let concerns_flows =
                 !processed.plan.signals.is_empty() || processed.plan.firings.iter().any(|it| it.flow.is_some());
             if concerns_flows || processed.receipt.firings.iter().any(|firing| firing.is_held() || firing.is_watched) {
@@ -124,7 +129,7 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
         if ledger.unjudged_events > 0 {
             let events = count(ledger.unjudged_events, "event");
             say!(
-                "Not judged, and counted as recorded: {events} that a gate had changed, or for which a script or a `consult` would have to call out."
+                "Not judged, and counted as recorded: {events} that a gate had changed, that cannot be read back, or for which a script or a `consult` would have to call out."
             )?;
         }
         if ledger.unjudged_flows > 0 {

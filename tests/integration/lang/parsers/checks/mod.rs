@@ -23,7 +23,7 @@ use openclaw::rule::compile::{RuleSource, Sources, compile};
 use openclaw::rule::{Policy, RuleSet};
 use serde_json::json;
 
-pub const ALL: [fn(&str); 23] = [
+pub const ALL: [fn(&str); 24] = [
     path,
     template,
     hook_head,
@@ -47,6 +47,7 @@ pub const ALL: [fn(&str); 23] = [
     sources::mail,
     sources::feed,
     sources::answers,
+    sources::link,
 ];
 const MARKER: &str = "EXTERNAL_UNTRUSTED_CONTENT";
 const FROM_OUTSIDE: &str = "\u{f8ff}{{a}}${HOME}";

@@ -33,3 +33,11 @@ pub fn answers(text: &str) {
     names::decoded(text);
     scaffolding::remove(text);
 }
+
+/// The next page, which gets the same credentials, is on the same server.
+pub fn link(text: &str) {
+    let (url, status): (url::Url, _) = ("https://a.example/list".parse().unwrap(), http::StatusCode::OK);
+    let headers = text.parse().into_iter().map(|link| (http::header::LINK, link)).collect();
+    let next = Page { url: url.clone(), status, headers, body: Default::default() }.next(&url);
+    assert!(next.ok().flatten().is_none_or(|next| next.host() == url.host()));
+}

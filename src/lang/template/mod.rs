@@ -1,5 +1,6 @@
 //! Handlebars templates, unescaped, whose output remembers which parts came from the event.
 
+mod blocks;
 mod prepass;
 mod render;
 

@@ -12,7 +12,7 @@ use crate::lang::{FieldPath, functions};
 use crate::pattern;
 
 const BLOCKS: [&str; 4] = ["if", "unless", "each", "with"];
-const MAX_NESTING: usize = 16;
+pub const MAX_NESTING: usize = 16;
 const MAX_ELSE_CHAIN: usize = 64;
 
 /// A template rewritten for Handlebars, with its operands.
@@ -223,9 +223,11 @@ impl Prepass<'_> {
         let subject = self.expression(&tokens(rest)?, 0)?;
         let renamed: Vec<String> = parameters.iter().map(|name| format!("${name}")).collect();
         let declared = if renamed.is_empty() { String::new() } else { format!(" as |{}|", renamed.join(" ")) };
+        // A block looks its field up itself, to make no copy of it.
+        let field = subject.strip_prefix("($get ").and_then(|rest| rest.strip_suffix(')'));
+        let operands = field.map_or_else(|| format!("null {subject}"), str::to_owned);
         let written = match name {
-            "each" => format!("each ($items {subject}){declared}"),
-            "with" => format!("with {subject}{declared}"),
+            "each" | "with" => format!("{name} (${name} {operands} depth={}){declared}", self.blocks.len()),
             _ => format!("{name} ($truthy {subject})"),
         };
         Ok((

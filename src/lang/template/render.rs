@@ -5,12 +5,13 @@ use std::io;
 use std::sync::{Arc, LazyLock};
 
 use handlebars::{
-    Context, Handlebars, Helper, HelperDef, HelperResult, Output, RenderContext, RenderError, RenderErrorReason,
-    Renderable, ScopedJson,
+    Context, Handlebars, Helper, HelperDef, HelperResult, JsonTruthy, Output, RenderContext, RenderError,
+    RenderErrorReason, Renderable, ScopedJson,
 };
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::blocks::{Blocks, Item};
 use super::{Field, MAX_OUTPUT_BYTES, Operand, Rendered, Root, Template};
 use crate::event::Piece;
 use crate::lang::script::Library;
@@ -18,7 +19,7 @@ use crate::lang::{FieldPath, Scope, functions, value};
 
 /// Counts against the limit for each look-up, so that nested loops that print nothing end too.
 const LOOKUP_COST: usize = 16;
-const HELPERS: [&str; 6] = ["$get", "$items", "$call", "$truthy", "$put", "$verbatim"];
+const HELPERS: [&str; 7] = ["$get", "$each", "$with", "$call", "$truthy", "$put", "$verbatim"];
 
 static REGISTRY: LazyLock<Handlebars<'static>> = LazyLock::new(Handlebars::new);
 
@@ -27,6 +28,7 @@ struct Render<'a> {
     scope: &'a Scope<'a>,
     library: &'a Library,
     progress: Mutex<Progress>,
+    blocks: Mutex<Blocks<'a>>,
 }
 
 #[derive(Default)]
@@ -43,7 +45,7 @@ pub fn run(
     scope: &Scope,
     library: &Library,
 ) -> Result<Rendered, String> {
-    let render = Render { template, scope, library, progress: Mutex::default() };
+    let render = Render { template, scope, library, progress: Mutex::default(), blocks: Mutex::default() };
     let no_data = Context::null();
     let mut context = RenderContext::new(None);
     for name in HELPERS {
@@ -67,50 +69,90 @@ impl Progress {
     }
 }
 
-impl Render<'_> {
-    fn operand(&self, helper: &Helper) -> Option<&Operand> {
+impl<'a> Render<'a> {
+    fn operand(&self, helper: &Helper) -> Option<&'a Operand> {
         self.template.operands.get(argument(helper, 0).as_u64()? as usize)
     }
 
-    fn look_up(&self, field: &Field, item: Option<&Value>, passed: &Value) -> Value {
+    /// What a helper's first two arguments stand for: an operand and what is passed to it, or null and a value.
+    fn subject(&self, helper: &Helper, context: &RenderContext) -> io::Result<Cow<'a, Value>> {
+        let field = match self.operand(helper) {
+            Some(Operand::Field(field)) => field,
+            Some(Operand::Literal(literal)) => return Ok(Cow::Borrowed(literal)),
+            _ => return Ok(Cow::Owned(argument(helper, 1).clone())),
+        };
+        let item = context.block().and_then(|block| block.base_value());
+        let found = self.look_up(field, item, argument(helper, 1)).unwrap_or_default();
+        let mut progress = self.progress.lock();
+        // A loop that prints nothing must end too.
+        progress.spend(found.as_array().map_or(0, Vec::len))?;
+        if found.is_null() || *found == "" {
+            progress.empty_field.get_or_insert_with(|| field.written.clone());
+        }
+        Ok(found)
+    }
+
+    fn look_up(&self, field: &Field, item: Option<&Value>, passed: &Value) -> Option<Cow<'a, Value>> {
         // Inside `{{#each @batch}}`, `passed` is the position of the event that `headers` and `@vars` belong to.
         let position = if field.root == Root::Passed { None } else { passed.as_u64() };
         let scope = position.and_then(|position| self.scope.batch.get(position as usize)).unwrap_or(self.scope);
-        let within = |root: &Value| field.path.get(root).map_or(Value::Null, Cow::into_owned);
-        let of_payload =
-            |part: &Value| field.path.get_in(part, scope.event.payload.format).map_or(Value::Null, Cow::into_owned);
+        let (path, format) = (&field.path, scope.event.payload.format);
+        let item = || self.blocks.lock().get(item?);
+        let made = |value: Value| Some(Cow::Owned(value));
         // Inside a loop over files, `{{path}}` can only mean the file's.
-        let of_item = |name: &str| item.and_then(|item| item.get(name)).cloned();
+        let of_item = |name: &str| item()?.part(|item| item.get(name).map(Cow::Borrowed));
         match field.root {
-            Root::Payload => of_payload(scope.payload),
-            Root::Headers => within(scope.headers()),
-            Root::Query => within(scope.query()),
-            Root::Path => of_item("path").unwrap_or_else(|| scope.event.path().into()),
-            Root::Now => of_item("now").unwrap_or_else(|| scope.now().into()),
-            Root::Vars => within(&scope.vars),
-            Root::Event => within(&scope.event.summary()),
-            Root::Steps => within(self.scope.steps),
-            Root::Errors => within(self.scope.errors),
-            Root::Batch => self.in_batch(&field.path),
-            Root::Item => item.map_or(Value::Null, of_payload),
-            Root::Passed => of_payload(passed),
+            Root::Payload => path.get_in(scope.payload, format),
+            Root::Headers => path.get(scope.headers()),
+            Root::Query => path.get(scope.query()),
+            Root::Path => of_item("path").or_else(|| made(scope.event.path().into())),
+            Root::Now => of_item("now").or_else(|| made(scope.now().into())),
+            Root::Vars => path.get(&scope.vars),
+            Root::Event => made(path.get(&scope.event.summary())?.into_owned()),
+            Root::Steps => path.get(self.scope.steps),
+            Root::Errors => path.get(self.scope.errors),
+            Root::Batch => self.in_batch(path),
+            Root::Item => item()?.part(|item| path.get_in(item, format)),
+            Root::Passed => {
+                let item = self.blocks.lock().get(passed).unwrap_or_else(|| Item::Made(passed.clone().into()));
+                item.part(|item| path.get_in(item, format))
+            }
         }
     }
 
-    fn in_batch(&self, path: &FieldPath) -> Value {
+    fn in_batch(&self, path: &FieldPath) -> Option<Cow<'a, Value>> {
         let members = self.scope.members();
         let Some((first, rest)) = path.0.split_first() else {
-            return members.iter().map(|member| Value::clone(member.payload)).collect();
+            return Some(Cow::Owned(members.iter().map(|member| Value::clone(member.payload)).collect()));
         };
         let member = first.parse::<isize>().ok().and_then(|index| {
             members.get(if index < 0 { members.len().checked_add_signed(index)? } else { index as usize })
         });
         match member {
-            Some(member) => FieldPath(rest.to_vec())
-                .get_in(member.payload, member.event.payload.format)
-                .map_or(Value::Null, Cow::into_owned),
-            None => (first == "length" && rest.is_empty()).then_some(members.len()).into(),
+            Some(member) => FieldPath(rest.to_vec()).get_in(member.payload, member.event.payload.format),
+            None => (first == "length" && rest.is_empty()).then(|| Cow::Owned(members.len().into())),
         }
+    }
+
+    /// What Handlebars' `each` or `with` ranges over.
+    fn open_block(&self, helper: &Helper, context: &RenderContext) -> io::Result<Value> {
+        let depth = helper.hash_get("depth").and_then(|depth| depth.value().as_u64()).unwrap_or_default() as usize;
+        let is_each = helper.name() == "$each";
+        if let Some(Operand::Field(Field { root: Root::Batch, path, .. })) = self.operand(helper)
+            && path.0.is_empty()
+            && is_each
+        {
+            let members = Vec::from_iter(self.scope.members().iter().map(|member| Item::Borrowed(member.payload)));
+            self.progress.lock().spend(members.len())?;
+            return Ok(self.blocks.lock().open(depth, members).into());
+        }
+        let (subject, mut blocks) = (self.subject(helper, context)?, self.blocks.lock());
+        Ok(match is_each {
+            true if self.scope.event.payload.is_lone_item(&subject) => blocks.open(depth, vec![subject.into()]).into(),
+            true => blocks.open_each(depth, subject),
+            false if subject.is_truthy(false) => blocks.open(depth, vec![subject.into()]).remove(0),
+            false => Value::Null,
+        })
     }
 
     fn call_function(&self, helper: &Helper) -> Result<Value, String> {
@@ -138,28 +180,14 @@ impl HelperDef for &Render<'_> {
         context: &mut RenderContext<'reg, 'rc>,
     ) -> Result<ScopedJson<'rc>, RenderError> {
         self.progress.lock().spend(LOOKUP_COST)?;
-        let value = match (helper.name(), self.operand(helper)) {
-            ("$call", _) => self.call_function(helper).map_err(RenderErrorReason::Other)?,
-            ("$items", _) => match argument(helper, 0) {
-                lone if self.scope.event.payload.is_lone_item(lone) => vec![lone.clone()].into(),
-                other => other.clone(),
-            },
-            ("$truthy", _) => {
+        let value = match helper.name() {
+            "$call" => self.call_function(helper).map_err(RenderErrorReason::Other)?,
+            "$each" | "$with" => self.open_block(helper, context)?,
+            "$truthy" => {
                 self.progress.lock().empty_field = None;
                 value::is_truthy(argument(helper, 0)).into()
             }
-            (_, Some(Operand::Field(field))) => {
-                let item = context.block().and_then(|block| block.base_value());
-                let found = self.look_up(field, item, argument(helper, 1));
-                // A loop that prints nothing must end too.
-                self.progress.lock().spend(found.as_array().map_or(0, Vec::len))?;
-                if found.is_null() || found == "" {
-                    self.progress.lock().empty_field.get_or_insert_with(|| field.written.clone());
-                }
-                found
-            }
-            (_, Some(Operand::Literal(literal))) => literal.clone(),
-            _ => Value::Null,
+            _ => self.subject(helper, context)?.into_owned(),
         };
         Ok(ScopedJson::Derived(value))
     }

@@ -54,7 +54,9 @@ async fn exchange(ctx: JobContext<'_>, call: &HttpCall) -> Performed {
             // The server has acted, so a body that breaks off is no reason to call it again.
             let mut result = match broken.filter(|_| !is_cut) {
                 Some(error) => capture::lost(&format!("the answer broke off: {}", describe(error))),
-                None => capture::result(serde_json::from_str(&body).unwrap_or(Value::String(body)), is_cut, call.keep),
+                None => {
+                    capture::result(crate::event::json::parse(&body).unwrap_or(Value::String(body)), is_cut, call.keep)
+                }
             };
             result["status"] = json!(status.as_u16());
             Ok(JobOutput::new(result, Trust::External))

@@ -53,8 +53,7 @@ impl Form {
     /// The answer in a reply, or what is wrong with it.
     pub fn read(&self, reply: &str) -> Result<Value, String> {
         let fenced = pattern!(r"(?s)```[a-zA-Z]*\s*(\{.*\})\s*```").captures(reply).and_then(|found| found.get(1));
-        let parsed =
-            serde_json::from_str(reply).or_else(|_| serde_json::from_str(fenced.map_or(reply, |it| it.as_str())));
+        let parsed = super::json::parse(reply).or_else(|_| super::json::parse(fenced.map_or(reply, |it| it.as_str())));
         self.check(&parsed.map_err(|error| format!("it is not JSON: {error}"))?)
     }
 

@@ -8,6 +8,7 @@ pub mod flow;
 pub mod form;
 pub mod frame;
 mod ids;
+pub mod json;
 mod lineage;
 pub mod names;
 mod outcome;

@@ -63,7 +63,7 @@ impl Engine<'_> {
         latest: Option<Event>,
         now: Timestamp,
     ) -> store::Result<Option<(Processed, TurnCommit)>> {
-        if jobs.iter().map(|job| items::memory_of(&job.output)).sum::<usize>() > MAX_RESULTS_BYTES {
+        if jobs.iter().map(|job| crate::event::json::memory_of(&job.output)).sum::<usize>() > MAX_RESULTS_BYTES {
             let most = MAX_RESULTS_BYTES >> 20;
             return Err(StoreError::Refused(format!(
                 "its results would take over {most} MiB of memory; fetch less, or cut them with `keep`"

@@ -6,6 +6,7 @@ use serde::de::DeserializeSeed;
 use serde_json::Value;
 
 use crate::event::frame::{Bindings, Frame};
+use crate::event::json::memory_of;
 use crate::event::plan::Item;
 use crate::event::{Event, Payload, Selection};
 use crate::lang::FieldPath;
@@ -59,23 +60,6 @@ pub fn frames(members: &[StoredMember], read: Option<&Selection>) -> Vec<Frame> 
 /// The first event's tree is needed however its items fire, so only those of the others count.
 fn memory_of_whole(event: &Event, earlier: &[Frame]) -> usize {
     if earlier.is_empty() { 0 } else { event.payload.weight() }
-}
-
-pub fn memory_of(value: &Value) -> usize {
-    size_of::<Value>()
-        + match value {
-            Value::String(text) => text.len(),
-            Value::Array(items) => items.iter().map(memory_of).sum(),
-            Value::Object(fields) => {
-                const TABLE_BYTES: usize = 256;
-                fields
-                    .iter()
-                    .map(|(name, field)| 2 * size_of::<String>() + name.len() + memory_of(field))
-                    .sum::<usize>()
-                    + TABLE_BYTES
-            }
-            _ => 0,
-        }
 }
 
 pub fn frame(event: Event, item: &Option<Item>, bindings: &Bindings) -> Frame {

@@ -39,6 +39,11 @@ impl Storm {
         self.batch.is_some() || self.digests_overflow()
     }
 
+    /// Whether what a firing renders speaks for each of several events.
+    pub(super) fn joins_events(&self) -> bool {
+        self.takes_each() || self.threshold.is_some() && !self.keeps_latest()
+    }
+
     pub(super) fn digests_overflow(&self) -> bool {
         self.limit.is_some_and(|limit| limit.overflow == Overflow::Digest)
     }

@@ -15,6 +15,8 @@ use crate::store::DedupeKey;
 
 /// The feed's parser recurses into markup.
 const MAX_DEPTH: usize = 100;
+/// An entry takes a kilobyte, however short it is.
+const MAX_ELEMENTS: usize = 300_000;
 const MAX_SUMMARY_CHARACTERS: usize = 20_000;
 
 /// The reader of any feed.
@@ -22,8 +24,10 @@ pub struct Feed;
 
 impl PageReader for Feed {
     fn entries(&self, page: &Page) -> Result<Vec<Entry>, String> {
-        let text = mended(&text_of(page)?);
-        check_depth(&text)?;
+        let text = text_of(page)?;
+        crate::event::json::check_size(&[text.as_bytes()]).map_err(|why| format!("the feed has {why}"))?;
+        let text = mended(&text);
+        check_size(&text)?;
         // The feed's own address may hold a credential, which a relative link must not inherit.
         let base = format!("{}{}", page.url.origin().ascii_serialization(), page.url.path());
         let parser = feed_rs::parser::Builder::new().base_uri(Some(base)).id_generator(|_, _, _| String::new()).build();
@@ -89,15 +93,19 @@ fn mended(feed: &str) -> String {
     slips.replace_all(feed, mend).into_owned()
 }
 
-fn check_depth(text: &str) -> Result<(), String> {
+fn check_size(text: &str) -> Result<(), String> {
     if text.trim_start().starts_with('{') {
         return Ok(());
     }
     let (mut reader, mut depth) = (quick_xml::Reader::from_str(text), 0_usize);
     reader.config_mut().check_end_names = false;
     reader.config_mut().allow_dangling_amp = true;
+    let mut elements = 0;
     while depth <= MAX_DEPTH {
-        match reader.read_event() {
+        let event = reader.read_event();
+        elements += usize::from(matches!(event, Ok(Event::Start(_) | Event::Empty(_))));
+        match event {
+            _ if elements > MAX_ELEMENTS => return Err(format!("the feed has more than {MAX_ELEMENTS} elements")),
             Ok(Event::Start(_)) => depth += 1,
             Ok(Event::End(_)) => depth = depth.saturating_sub(1),
             // The entries that it does have would pass for all.
@@ -221,6 +229,12 @@ mod tests {
         assert_eq!(entries[0]["summary"], "a\nb");
         let json = json!({ "version": "https://jsonfeed.org/version/1", "title": "B", "items": [{ "id": 5 }] });
         assert_eq!(read(json.to_string()).unwrap()[0]["id"], "5");
+    }
+
+    #[test]
+    fn a_feed_that_would_not_fit_in_memory_is_refused() {
+        assert!(read(rss(&"<item/>".repeat(MAX_ELEMENTS))).unwrap_err().contains("300000 elements"));
+        assert!(read(format!("{{\"items\":[{}{{}}]}}", "{},".repeat(300_000))).unwrap_err().contains("300000 lists"));
     }
 
     #[test]

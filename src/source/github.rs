@@ -149,7 +149,7 @@ fn payload_of(delivery: &mut Value) -> Result<Value, String> {
     // A webhook that posts forms has its JSON in a lone field.
     let wrapped = payload.as_str().or(payload["payload"].as_str().filter(|_| entries(&payload).count() == 1));
     match wrapped {
-        Some(json) => serde_json::from_str(json).map_err(|error| format!("its payload is not JSON: {error}")),
+        Some(json) => crate::event::json::parse(json).map_err(|error| format!("its payload is not JSON: {error}")),
         None if payload.is_null() => Err("GitHub has not kept its payload".into()),
         None => Ok(payload),
     }

@@ -123,7 +123,7 @@ impl Store {
                 .await?;
         }
         if !self.health.is_full.swap(is_full, Ordering::Relaxed) && is_full {
-            let why = "senders get 503 until pending, held or dead work is done or cancelled, or settings.retention.maxBytes is raised";
+            let why = "senders get 503 until pending, held or dead work is done or cancelled, remembered values are deleted, or settings.retention.maxBytes is raised";
             self.note_trouble(Trouble::new(TroubleKind::Down, "the store is full", why, None), now).await?;
         }
         while !self.is_shared && self.write(LockSet::default(), sql::prune::shrink).await? {}

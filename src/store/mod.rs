@@ -58,7 +58,7 @@ const LARGE_EVENT: usize = 16 << 10;
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error(
-        "the store's disk is nearly full, or the store is at settings.retention.maxBytes with work that is pending, held or dead; see `openclaw jobs list` and `openclaw flows list`"
+        "the store's disk is nearly full, or the store is at settings.retention.maxBytes with remembered values, or work that is pending, held or dead; see `openclaw jobs list`, `flows list` and `state list`"
     )]
     Full,
     #[error("the store has schema version {found}, and this openclaw knows only {known}: upgrade openclaw")]

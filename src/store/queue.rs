@@ -100,7 +100,10 @@ impl Store {
         let finish = move |db: &Db| {
             db.ended.borrow_mut().extend(slot.clone());
             let is_held = sql::lease::finish(db, id, token, &completion)?;
-            if let Some(turn) = turn.as_ref().filter(|_| is_held) {
+            // The turn counts on the job's end having been the flow's one change since; a cancel is one change too.
+            if let Some(turn) = turn.as_ref().filter(|_| is_held)
+                && sql::flows::is_at_job(db, &turn.flow, id)?
+            {
                 sql::flow_turns::commit(db, turn, completion.time)?;
             }
             Ok(is_held)

@@ -138,8 +138,11 @@ async fn post(Request { model, client, key, .. }: &Request<'_>, body: &Value) ->
         return Err(by_status(model, status.as_u16(), &remote::read_bounded(response).await, &headers));
     }
     let body = remote::read_whole(&mut response, remote::MAX_ANSWER_BYTES).await.map_err(unreachable)?;
-    let answer = serde_json::from_slice(&body.ok_or_else(|| JobError::retry("answered with more than 16 MiB"))?);
-    answer.map_err(|_| JobError::retry("did not answer with JSON; check `baseUrl`"))
+    let answer = crate::event::json::parse(body.ok_or_else(|| JobError::retry("answered with more than 16 MiB"))?);
+    answer.map_err(|error| match error.is_data() {
+        true => JobError::retry(format!("gave an answer that cannot be read: {error}")),
+        false => JobError::retry("did not answer with JSON; check `baseUrl`"),
+    })
 }
 
 fn read(answer: &Value) -> Result<Answer, JobError> {
@@ -154,7 +157,7 @@ fn read(answer: &Value) -> Result<Answer, JobError> {
         name: text(&call["function"]["name"]).into_owned(),
         params: match &call["function"]["arguments"] {
             none if text(none).trim().is_empty() => json!({}),
-            Value::String(written) => serde_json::from_str(written).unwrap_or_else(|_| written.as_str().into()),
+            Value::String(written) => crate::event::json::parse(written).unwrap_or_else(|_| written.as_str().into()),
             other => other.clone(),
         },
     };

@@ -5,7 +5,7 @@ use crate::pattern;
 /// The answer alone. A tag in code, in a form's answer or between the words of a sentence is only talked about.
 pub fn remove(reply: &str) -> String {
     let reply = pattern!(r"<<<(END_)?EXTERNAL_UNTRUSTED_CONTENT[^>]*>>>\n?").replace_all(reply, "");
-    if serde_json::from_str::<serde_json::Map<_, _>>(&reply).is_ok() {
+    if crate::event::json::parse::<serde_json::Map<_, _>>(&*reply).is_ok() {
         return reply.trim().to_owned();
     }
     let (mut kept, mut done) = (String::new(), 0);

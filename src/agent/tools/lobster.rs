@@ -126,7 +126,7 @@ impl Workflow {
             let said = truncate(&finished.stderr, 500);
             format!("Lobster ended with {}, and its answer is not JSON of at most 1 MiB: {said}", finished.status)
         };
-        let envelope: Value = serde_json::from_str(&finished.stdout).map_err(unreadable)?;
+        let envelope: Value = crate::event::json::parse(&finished.stdout).map_err(unreadable)?;
         match envelope["status"].as_str().filter(|_| envelope["ok"] == true) {
             Some("needs_approval") => Ok(self.pause(events, &envelope["requiresApproval"]).await?),
             Some("needs_input") => Err("the workflow asks for input, and only approvals can be given here".into()),

@@ -13,7 +13,11 @@ pub struct Recordings<'a>(pub &'a Store);
 impl OutcomeSource for Recordings<'_> {
     fn outcome<'a>(&'a self, step: PendingStep<'a>) -> BoxFuture<'a, store::Result<Option<StepOutcome>>> {
         Box::pin(async move {
-            let (flows, fields) = (self.0.flows_started_by(step.event).await?, step.action.fields());
+            let flows = match self.0.flows_started_by(step.event).await {
+                Err(fault) if fault.is_bad_record() => return Ok(None),
+                flows => flows?,
+            };
+            let fields = step.action.fields();
             let mut steps = flows
                 .iter()
                 .flat_map(|it| it.flow.progress.steps.iter().filter_map(|then| Some((then, job_of(then, &it.jobs)?))));

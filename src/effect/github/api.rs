@@ -210,7 +210,7 @@ pub fn successful(page: Page) -> Result<Page, JobError> {
 }
 
 pub fn read<T: DeserializeOwned>(page: &Page) -> Result<T, JobError> {
-    serde_json::from_slice(&page.body).map_err(|error| {
+    crate::event::json::parse(&page.body).map_err(|error| {
         let why = format!("GitHub's answer cannot be read: {}", truncate(&error.to_string(), 200));
         JobError::Rejected(crate::event::Rejection::Content, why)
     })
@@ -227,7 +227,7 @@ fn app_token(id: &str, key: &Secret) -> Result<Secret, JobError> {
 }
 
 fn reason(page: &Page) -> String {
-    let said = serde_json::from_slice::<Value>(&page.body).unwrap_or_default();
+    let said = crate::event::json::parse::<Value>(&page.body).unwrap_or_default();
     let details = items(&said["errors"]).map(|error| text(error.get("message").unwrap_or(error)));
     let said = Vec::from_iter([text(&said["message"])].into_iter().chain(details)).join("; ");
     // An installation's token is known only here.

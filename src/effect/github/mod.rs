@@ -131,7 +131,7 @@ impl Calls<'_> {
             return Ok(capture::lost("it is over 1 MiB"));
         }
         let answer: Value =
-            serde_json::from_str(&answer).unwrap_or_else(|_| Some(answer).filter(|it| !it.is_empty()).into());
+            crate::event::json::parse(&answer).unwrap_or_else(|_| Some(answer).filter(|it| !it.is_empty()).into());
         match items(&answer["errors"]).next().filter(|_| path == "/graphql") {
             Some(error) => {
                 Err(JobError::Failed(format!("GitHub answered: {}", truncate(&text(&error["message"]), 300))))

@@ -61,7 +61,7 @@ pub async fn perform(ctx: JobContext<'_>, call: &McpCall) -> Performed {
         .await
         .map_err(|error| error.reworded(|why| truncate(&ctx.scrub(why, sent()), 1000).into()))?;
     let output = ctx.scrub(&called.to_string(), sent());
-    let result = match serde_json::from_str::<Value>(&output) {
+    let result = match crate::event::json::parse::<Value>(&output) {
         Ok(output) if text(&output).len() <= MAX_RESULT_BYTES => json!({ "output": output }),
         Ok(_) => capture::lost("it is over 1 MiB"),
         Err(error) => capture::lost(&error.to_string()),

@@ -10,7 +10,7 @@ use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
 use rmcp::{RoleClient, ServiceError};
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use super::allowance::{Allowance, MAX_BYTES};
+use super::allowance::{Allowance, MAX_BYTES, MAX_UNWEIGHED_BYTES};
 use super::program::Program;
 use super::{resource, sse};
 use crate::config::{McpServer, McpTransport};
@@ -60,7 +60,7 @@ impl Session {
     /// With what its program has printed last.
     pub async fn explain(&self, error: &ServiceError) -> String {
         let why = match error {
-            _ if self.allowance.is_spent() => format!("it sent more than {} MiB", MAX_BYTES >> 20),
+            _ if self.allowance.is_spent() => format!("it sent more than {} MiB, or too many values", MAX_BYTES >> 20),
             ServiceError::TransportClosed => "the server has ended".into(),
             other => described(other),
         };
@@ -92,8 +92,8 @@ async fn connect(
     }
     let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
         .custom_headers(headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect())
-        .max_sse_event_size(MAX_BYTES)
-        .max_json_response_size(MAX_BYTES);
+        .max_sse_event_size(MAX_UNWEIGHED_BYTES)
+        .max_json_response_size(MAX_UNWEIGHED_BYTES);
     match greet(StreamableHttpClientTransport::with_client(http.clone(), config)).await {
         Err(error) if is_sse.is_none() && matches!(status_of(&*error), Some(400 | 404 | 405)) => {
             by_sse().await.map_err(|_| error)

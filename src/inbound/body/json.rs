@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde_json::{Error, Value};
 
-use crate::event::{Payload, Selection};
+use crate::event::{Payload, Selection, json};
 use crate::inbound::Refusal;
 use crate::pattern;
 
@@ -21,32 +21,7 @@ pub fn check_size(body: &[u8]) -> Result<(), Refusal> {
 
 /// The same for the texts in one body that are read as JSON.
 pub fn check_total_size(texts: &[&[u8]]) -> Result<(), Refusal> {
-    const MAX_VALUES: usize = 1_000_000;
-    const MAX_CONTAINERS: usize = 300_000;
-    if texts.iter().map(|text| text.len()).sum::<usize>() < 2 * MAX_CONTAINERS {
-        return Ok(());
-    }
-    let (mut commas, mut containers) = (0, 0);
-    for text in texts.iter().filter(|text| matches!(text.trim_ascii_start().first(), Some(b'[' | b'{'))) {
-        let (mut is_in_text, mut bytes) = (false, text.iter());
-        while let Some(byte) = bytes.next() {
-            match byte {
-                b'"' => is_in_text = !is_in_text,
-                b'\\' => drop(bytes.next()),
-                b',' if !is_in_text => commas += 1,
-                b'[' | b'{' if !is_in_text => containers += 1,
-                _ => {}
-            }
-        }
-    }
-    if commas + containers > MAX_VALUES || containers > MAX_CONTAINERS {
-        Err(Refusal::new(
-            413,
-            format!("the body has more than {MAX_VALUES} values, or {MAX_CONTAINERS} lists and objects"),
-        ))
-    } else {
-        Ok(())
-    }
+    json::check_size(texts).map_err(|why| Refusal::new(413, format!("the body has {why}")))
 }
 
 pub fn is_valid(body: &[u8]) -> bool {

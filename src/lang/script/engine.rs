@@ -106,7 +106,7 @@ fn register_shared(engine: &mut Engine, function: &'static Function) {
     for signature in signatures {
         engine.register_raw_fn(name, signature, move |_, args| {
             let args = args.iter().map(|arg| lazy::to_json(arg)).collect::<Result<Vec<_>, _>>()?;
-            let result = TIMEZONE.with_borrow(|zone| (function.call)(&args, zone));
+            let result = TIMEZONE.with_borrow(|zone| (function.call)(&Vec::from_iter(&args), zone));
             Ok(lazy::view(Arc::new(result.map_err(|why| format!("{}: {why}", function.name))?), false))
         });
     }

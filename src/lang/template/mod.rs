@@ -1,6 +1,6 @@
 //! Handlebars templates, unescaped, whose output remembers which parts came from the event.
 
-mod blocks;
+mod handles;
 mod prepass;
 mod render;
 

@@ -173,6 +173,8 @@ impl Prepass<'_> {
             }
             (Some('#'), _) => format!("#{}", self.open(inside[1..].trim_start())?),
             (Some('/'), _) => self.close(inside[1..].trim())?,
+            (Some('^'), _) => return Err(problem("`^` is not supported").help("write `{{else}}` or `{{#unless a}}`")),
+            (Some('&'), _) => return Err(problem("`&` is not needed").help("nothing is escaped: write `{{a}}`")),
             (Some('>'), _) => return Err(problem("partials are not supported").help("share text with a YAML anchor")),
             (_, Some(("else", chained))) => self.otherwise(Some(chained.trim_start()))?,
             _ if inside == "else" && !self.blocks.is_empty() => self.otherwise(None)?,
@@ -363,7 +365,8 @@ impl Prepass<'_> {
             .first()
             .filter(|_| explicit.is_none() && !local.starts_with('[') && (ups == 0 || ups >= items))
             .map_or("", String::as_str);
-        let is_parameter = self.blocks.iter().any(|block| block.parameters.iter().any(|name| name == first));
+        let is_parameter =
+            ups == 0 && self.blocks.iter().any(|block| block.parameters.iter().any(|name| name == first));
         let mut passed = String::new();
         let named = match first {
             _ if is_parameter => {

@@ -11,7 +11,7 @@ use handlebars::{
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::blocks::{Blocks, Item};
+use super::handles::{Handles, Item};
 use super::{Field, MAX_OUTPUT_BYTES, Operand, Rendered, Root, Template};
 use crate::event::Piece;
 use crate::lang::script::Library;
@@ -28,7 +28,7 @@ struct Render<'a> {
     scope: &'a Scope<'a>,
     library: &'a Library,
     progress: Mutex<Progress>,
-    blocks: Mutex<Blocks<'a>>,
+    handles: Mutex<Handles<'a>>,
 }
 
 #[derive(Default)]
@@ -45,7 +45,7 @@ pub fn run(
     scope: &Scope,
     library: &Library,
 ) -> Result<Rendered, String> {
-    let render = Render { template, scope, library, progress: Mutex::default(), blocks: Mutex::default() };
+    let render = Render { template, scope, library, progress: Mutex::default(), handles: Mutex::default() };
     let no_data = Context::null();
     let mut context = RenderContext::new(None);
     for name in HELPERS {
@@ -65,7 +65,11 @@ impl Progress {
     fn spend(&mut self, bytes: usize) -> io::Result<()> {
         self.spent += bytes;
         let fits = self.spent <= MAX_OUTPUT_BYTES;
-        if fits { Ok(()) } else { Err(io::Error::other("the template renders more than 32 MiB")) }
+        if fits {
+            Ok(())
+        } else {
+            Err(io::Error::other("the template renders more than 32 MiB, or takes over a million rounds"))
+        }
     }
 }
 
@@ -74,12 +78,16 @@ impl<'a> Render<'a> {
         self.template.operands.get(argument(helper, 0).as_u64()? as usize)
     }
 
+    fn take(&self, helper: &Helper, position: usize) -> Cow<'a, Value> {
+        self.handles.lock().take(argument(helper, position))
+    }
+
     /// What a helper's first two arguments stand for: an operand and what is passed to it, or null and a value.
     fn subject(&self, helper: &Helper, context: &RenderContext) -> io::Result<Cow<'a, Value>> {
         let field = match self.operand(helper) {
             Some(Operand::Field(field)) => field,
             Some(Operand::Literal(literal)) => return Ok(Cow::Borrowed(literal)),
-            _ => return Ok(Cow::Owned(argument(helper, 1).clone())),
+            _ => return Ok(self.take(helper, 1)),
         };
         let item = context.block().and_then(|block| block.base_value());
         let found = self.look_up(field, item, argument(helper, 1)).unwrap_or_default();
@@ -97,7 +105,7 @@ impl<'a> Render<'a> {
         let position = if field.root == Root::Passed { None } else { passed.as_u64() };
         let scope = position.and_then(|position| self.scope.batch.get(position as usize)).unwrap_or(self.scope);
         let (path, format) = (&field.path, scope.event.payload.format);
-        let item = || self.blocks.lock().get(item?);
+        let item = || self.handles.lock().get(item?);
         let made = |value: Value| Some(Cow::Owned(value));
         // Inside a loop over files, `{{path}}` can only mean the file's.
         let of_item = |name: &str| item()?.part(|item| item.get(name).map(Cow::Borrowed));
@@ -114,7 +122,7 @@ impl<'a> Render<'a> {
             Root::Batch => self.in_batch(path),
             Root::Item => item()?.part(|item| path.get_in(item, format)),
             Root::Passed => {
-                let item = self.blocks.lock().get(passed).unwrap_or_else(|| Item::Made(passed.clone().into()));
+                let item = self.handles.lock().get(passed).unwrap_or_else(|| Item::Made(passed.clone().into()));
                 item.part(|item| path.get_in(item, format))
             }
         }
@@ -138,30 +146,39 @@ impl<'a> Render<'a> {
     fn open_block(&self, helper: &Helper, context: &RenderContext) -> io::Result<Value> {
         let depth = helper.hash_get("depth").and_then(|depth| depth.value().as_u64()).unwrap_or_default() as usize;
         let is_each = helper.name() == "$each";
+        self.handles.lock().close(depth);
         if let Some(Operand::Field(Field { root: Root::Batch, path, .. })) = self.operand(helper)
             && path.0.is_empty()
             && is_each
         {
             let members = Vec::from_iter(self.scope.members().iter().map(|member| Item::Borrowed(member.payload)));
             self.progress.lock().spend(members.len())?;
-            return Ok(self.blocks.lock().open(depth, members).into());
+            return Ok(self.handles.lock().open(depth, members).into());
         }
-        let (subject, mut blocks) = (self.subject(helper, context)?, self.blocks.lock());
+        let (subject, mut handles) = (self.subject(helper, context)?, self.handles.lock());
+        // A map is one element of XML only where it is a part of the body.
+        let is_part = matches!((self.operand(helper), &subject), (Some(Operand::Field(field)), Cow::Borrowed(_))
+            if !field.path.0.is_empty() && matches!(field.root, Root::Payload | Root::Item | Root::Passed | Root::Batch));
+        let is_lone = self.scope.event.payload.is_lone_item(&subject) && (is_part || !subject.is_object());
         Ok(match is_each {
-            true if self.scope.event.payload.is_lone_item(&subject) => blocks.open(depth, vec![subject.into()]).into(),
-            true => blocks.open_each(depth, subject),
-            false if subject.is_truthy(false) => blocks.open(depth, vec![subject.into()]).remove(0),
+            true if is_lone => handles.open(depth, vec![subject.into()]).into(),
+            true => handles.open_each(depth, subject),
+            false if subject.is_truthy(false) => handles.open(depth, vec![subject.into()]).remove(0),
             false => Value::Null,
         })
     }
 
     fn call_function(&self, helper: &Helper) -> Result<Value, String> {
         let name = argument(helper, 0).as_str().unwrap_or_default();
-        let arguments: Vec<Value> = helper.params().iter().skip(1).map(|param| param.value().clone()).collect();
+        let mut arguments =
+            Vec::from_iter((1..helper.params().len()).rev().map(|position| self.take(helper, position)));
+        arguments.reverse();
         let is_users = self.library.functions().any(|function| function == (name, arguments.len()));
         match functions::find(name) {
-            Some(function) if !is_users => (function.call)(&arguments, self.scope.timezone),
-            _ => self.library.call(name, arguments, self.scope.timezone),
+            Some(function) if !is_users => {
+                (function.call)(&Vec::from_iter(arguments.iter().map(Cow::as_ref)), self.scope.timezone)
+            }
+            _ => self.library.call(name, arguments.into_iter().map(Cow::into_owned).collect(), self.scope.timezone),
         }
         .map_err(|why| format!("{name}: {why}"))
     }
@@ -180,15 +197,17 @@ impl HelperDef for &Render<'_> {
         context: &mut RenderContext<'reg, 'rc>,
     ) -> Result<ScopedJson<'rc>, RenderError> {
         self.progress.lock().spend(LOOKUP_COST)?;
+        let pass = |value| self.handles.lock().pass(value);
         let value = match helper.name() {
-            "$call" => self.call_function(helper).map_err(RenderErrorReason::Other)?,
+            "$call" => pass(Cow::Owned(self.call_function(helper).map_err(RenderErrorReason::Other)?)),
             "$each" | "$with" => self.open_block(helper, context)?,
             "$truthy" => {
                 self.progress.lock().empty_field = None;
-                value::is_truthy(argument(helper, 0)).into()
+                value::is_truthy(&self.take(helper, 0)).into()
             }
-            _ => self.subject(helper, context)?.into_owned(),
+            _ => pass(self.subject(helper, context)?),
         };
+        self.handles.lock().check_size().map_err(RenderErrorReason::Other)?;
         Ok(ScopedJson::Derived(value))
     }
 
@@ -205,8 +224,8 @@ impl HelperDef for &Render<'_> {
             progress.rendered.text.extend(text.pieces().iter().cloned());
             return Ok(progress.spend(LOOKUP_COST)?);
         }
-        let value = argument(helper, 0);
-        let printed = value::text(value).into_owned();
+        let value = self.take(helper, 0);
+        let printed = value::text(&value).into_owned();
         progress.spend(printed.len())?;
         if let Some(field) =
             progress.empty_field.take().filter(|field| printed.is_empty() && !progress.rendered.empty.contains(field))
@@ -223,7 +242,7 @@ impl HelperDef for &Render<'_> {
             }
             None => progress.rendered.text.push(Piece::Value(printed)),
         }
-        progress.rendered.value = self.template.is_one_expression.then(|| value.clone());
+        progress.rendered.value = self.template.is_one_expression.then(|| value.into_owned());
         Ok(())
     }
 }

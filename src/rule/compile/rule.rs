@@ -97,7 +97,14 @@ pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) 
         let id = spec.id.as_ref().map_or_else(|| format!("{}-{}", unit.stem, position + 1), |id| id.value.clone());
         let mut rule = compiler.rule(spec, format!("{}{id}", unit.prefix), span, without_list);
         // Any rule may call that function.
-        recalls.extend(context.sources.scripts.iter().any(|script| script.text.contains("recall")).then(String::new));
+        recalls.extend(
+            context
+                .sources
+                .scripts
+                .iter()
+                .any(|script| ["recall", "Fn("].iter().any(|word| script.text.contains(word)))
+                .then(String::new),
+        );
         rule.recalls = recalls;
         if let Some(digest) = digest {
             rule.key = format!("{}no-id#{digest}", unit.prefix).into();
@@ -186,7 +193,7 @@ impl Compiler<'_> {
         }
         let is_watching = spec.threshold.is_some() || spec.absent.is_some();
         let storm = self.storm(on(spec.batch), on(spec.limit), on(spec.during), spec.threshold);
-        self.joins_events = storm.takes_each() || storm.threshold.is_some() && !storm.keeps_latest();
+        self.joins_events = storm.joins_events();
         let (steps, flow): (Vec<_>, _) = match spec.steps {
             Some(steps) => {
                 if !spec.actions.is_empty() {

@@ -303,6 +303,8 @@ impl Evaluation<'_> {
                 }
             } else if is_batch && ["agent", "wake", "send"].contains(&step.name) {
                 add(position, renderer.in_runs(render, step.picks_recipient, self.room)?);
+            } else if step.picks_recipient {
+                add(position, vec![(all.clone(), renderer.for_latest(render)?)]);
             } else {
                 add(position, vec![(all.clone(), render(renderer)?)]);
             }

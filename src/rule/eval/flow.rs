@@ -106,7 +106,7 @@ fn check_recipients(step: &Step, renderer: &mut Renderer) -> Result<(), Fault> {
         Vec::from_iter(members.filter_map(|member| renderer.destination_of(member, &|it| step.action.render(it))));
     if destinations.iter().any(|destination| Some(destination) != destinations.first()) {
         return Err(Fault::Error(
-            "its events are for different recipients: put the recipient in the batch's `key`".into(),
+            "its events are for different recipients: put the recipient in the `key` that gathers them".into(),
         ));
     }
     Ok(())
@@ -319,9 +319,10 @@ impl Run<'_> {
         let step = &rule.steps[position];
         let rendered = self.render(|renderer| match step.skipped(position, renderer.scope, renderer.library)? {
             Some(why) => Ok(Err(why)),
-            None if step.picks_recipient && rule.storm.takes_each() => {
+            None if step.picks_recipient && rule.storm.joins_events() => {
                 check_recipients(step, renderer).and_then(|()| step.action.render(renderer).map(Ok))
             }
+            None if step.picks_recipient => renderer.for_latest(&|it| step.action.render(it)).map(Ok),
             None => step.action.render(renderer).map(Ok),
         });
         // A round that is skipped leaves the result of the last that ran.

@@ -104,6 +104,8 @@ pub enum RuleEntry {
 /// The first word of each, or nothing for one that is computed.
 fn recalled_keys(node: &Node) -> Vec<String> {
     match node.as_text() {
+        // Rhai can put a function's name together.
+        Some(text) if text.contains("Fn(") => vec![String::new()],
         Some(text) if !text.contains("recall") => Vec::new(),
         Some(text) => {
             let calls = crate::pattern!(r#"\brecall\b(?:[\s(]*["'`]([\w-]*))?"#).captures_iter(text);

@@ -102,7 +102,8 @@ pub(super) fn each(
                 ValueRef::Null | ValueRef::Real(_) => Cell::Null,
                 ValueRef::Integer(number) => Cell::Int(number),
                 ValueRef::Blob(bytes) => Cell::Bytes(bytes),
-                text => Cell::Text(text.as_str().map_err(rusqlite::Error::from)?),
+                // Damage to one row must not fail the query. No reader takes this for JSON.
+                text => Cell::Text(text.as_str().unwrap_or("\u{fffd}")),
             })
         };
         if !take(&Row(&(0..width).map(cell).collect::<Result<Vec<_>>>()?))? {

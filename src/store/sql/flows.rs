@@ -137,9 +137,10 @@ pub fn start(db: &Db, NewFlow { id, rule, spec, start, weight }: &NewFlow, now: 
 
 /// Ends a flow that is live or dead. A program or a call that is under way runs to its end; a model's turn does not.
 pub fn cancel(db: &Db, id: &str, why: &str, by: Option<EventId>, now: Timestamp) -> Result<()> {
-    let job = first(db, "SELECT job FROM flows WHERE id = ?", [id], |row| row.get::<Option<JobId>>(0))?.flatten();
-    let sql =
-        "UPDATE flows SET state = 'cancelled', version = version + 1, error = ?, finished = coalesce(finished, ?),
+    // A write, so that no turn on another connection can give it a new job meanwhile.
+    let sql = "UPDATE flows SET version = version + 1 WHERE id = ? RETURNING job";
+    let job = all(db, sql, [id], |row| row.get::<Option<JobId>>(0))?.pop().flatten();
+    let sql = "UPDATE flows SET state = 'cancelled', error = ?, finished = coalesce(finished, ?),
                due = NULL, job = NULL, signal = NULL WHERE id = ?";
     run(db, sql, params![why, millis(now), id])?;
     run(db, "DELETE FROM cancel_keys WHERE flow = ?", [id])?;
@@ -165,6 +166,10 @@ pub fn drop_if_left(db: &Db, job: JobId, now: Timestamp) -> Result<()> {
     let sql =
         "SELECT 1 FROM jobs JOIN flows ON flows.id = jobs.flow WHERE jobs.id = ?1 AND flows.job IS DISTINCT FROM ?1";
     if exists(db, sql, [job])? { drop_job(db, job, now) } else { Ok(()) }
+}
+
+pub fn is_at_job(db: &Db, flow: &str, job: JobId) -> Result<bool> {
+    exists(db, "SELECT 1 FROM flows WHERE id = ? AND job = ? AND finished IS NULL", params![flow, job])
 }
 
 /// Gives a flow its turn when its job has ended with a result of this weight.

@@ -7,7 +7,7 @@ use super::{Db, Row, all, first, later, millis, params, prune, run, time};
 use crate::event::Provenance;
 use crate::event::flow::{MemoryChange, MemoryChangeKind};
 use crate::lang::memory::sum;
-use crate::store::{MemoryOutcome, Remembered, Result};
+use crate::store::{MemoryOutcome, Remembered, Result, StoreError};
 
 fn read(row: &Row) -> Result<Remembered> {
     let (key, value, provenance, updated, expires): (_, &str, &str, _, Option<i64>) = row.tuple()?;
@@ -21,7 +21,8 @@ pub fn get(db: &Db, key: &str, now: Timestamp) -> Result<Option<Remembered>> {
         return Ok(None);
     }
     let sql = "SELECT key, value, provenance, updated, expires FROM memory WHERE key = ? AND (expires IS NULL OR expires > ?)";
-    first(db, sql, params![key, millis(now)], read)
+    let named = |error| serde::de::Error::custom(format!("see `openclaw state list` for `{key}`: {error}"));
+    first(db, sql, params![key, millis(now)], |row| read(row).map_err(|error| StoreError::Unreadable(named(error))))
 }
 
 /// Whether each key still has this value.
@@ -37,7 +38,12 @@ pub fn holds(db: &Db, recalled: &[(String, Option<Value>)], now: Timestamp) -> R
 pub fn list(db: &Db, prefix: &str, now: Timestamp) -> Result<Vec<Remembered>> {
     let sql = "SELECT key, value, provenance, updated, expires FROM memory
                WHERE substr(key, 1, length(?1)) = ?1 AND (expires IS NULL OR expires > ?2) ORDER BY key";
-    all(db, sql, params![prefix, millis(now)], read)
+    // One that is damaged must not hide the others, and its owner needs its key to delete it.
+    let damaged = |row: &Row| {
+        let (value, provenance) = ("[it cannot be read]".into(), Provenance::external("a damaged record".into()));
+        Ok(Remembered { key: row.get(0)?, value, provenance, updated: time(row.get(3)?), expires: None })
+    };
+    all(db, sql, params![prefix, millis(now)], |row| read(row).or_else(|_| damaged(row)))
 }
 
 pub fn change(

@@ -42,6 +42,22 @@ fn each_wait_uses_another_item_of_a_list_that_another_rule_takes() {
 }
 
 #[test]
+fn a_cancel_that_comes_as_a_step_ends_holds() {
+    let rules = flow_rule("cancelOn: { path: stop },", &["http: { url: '<mock>/a' }", "wait: 1h"]);
+    let gateway = new_gateway().rules(&rules).start();
+    for round in 1..=20 {
+        gateway.mock.sink.hold();
+        gateway.start_flow(json!({}));
+        gateway.mock.sink.wait_for(round);
+        gateway.mock.sink.release();
+        std::thread::sleep(std::time::Duration::from_micros(150 * round as u64));
+        gateway.accept("stop", "{}");
+        until("the job to end", || gateway.sql("SELECT 1 FROM jobs WHERE state = 'running'").is_empty());
+        assert_eq!(gateway.sql("SELECT 1 FROM flows WHERE state = 'cancelled'").lines().count(), round);
+    }
+}
+
+#[test]
 fn cancel_on_ends_a_flow_that_waits_and_one_that_was_still_held() {
     let cancel = "cancelOn: [{ path: closed, payload: { id: '{{id}}' } }, { path: stop }],";
     for storm in ["", "batch: { key: '{{id}}', max: 2 },"] {

@@ -115,6 +115,14 @@ fn an_element_that_came_once_is_a_list_of_one() {
 }
 
 #[test]
+fn a_forms_fields_can_be_listed() {
+    let gateway = Gateway::new().action(&tell("{{#each payload}}{{@key}}={{this}};{{/each}}")).start();
+    let form = Request::post("/hooks/in", "a=1&b=x").header("content-type", "application/x-www-form-urlencoded");
+    gateway.send(&form.bearer(TOKEN)).assert_status(200);
+    assert_eq!(gateway.mock.telegram.first().text(), "a=1;b=x;");
+}
+
+#[test]
 fn an_element_that_came_once_is_a_list_of_one_inside_blocks_and_batches() {
     let text = "{{#each @batch}}<{{f.e[0].n}}|{{#each f.e}}{{n[0]}}{{/each}}|{{f.e.length}}>{{/each}}";
     let gateway = Gateway::new()

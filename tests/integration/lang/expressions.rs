@@ -306,6 +306,11 @@ fn templates_print_as_documented() {
             "0bug2push1ui2push",
         ),
         ("{{#each meta}}{{@key}}={{this}}{{/each}} {{#with repo}}{{name}}{{/with}}", "app.kubernetes.io/name=web api"),
+        (
+            r#"{{#each (jsonpath "$.files[*]") as |file|}}{{#with lines}}{{#each this}}{{file.path}}{{this}}{{/each}}{{/with}}{{path}}{{/each}}"#,
+            "a.rs1a.rs2a.rsb.rs",
+        ),
+        ("{{#each labels as |size|}}{{../size}}{{size.name}}{{/each}}", "2bug2ui"),
         ("{{#each nope}}x{{else}}none{{/each}} {{#each ref}}x{{/each}}{{#with nope}}x{{/with}}.", "none ."),
         ("{{#if (gt size 5)}}a{{else if (eq size 2)}}b{{else}}c{{/if}}{{#if empty}}d{{/if}}", "b"),
         ("{{#if size}}\nline\n{{/if}}\nend {{~size~}} !{{! note }}", "line\nend2!"),

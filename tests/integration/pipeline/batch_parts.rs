@@ -90,6 +90,22 @@ fn events_for_different_sessions_that_last_are_never_joined() {
 }
 
 #[test]
+fn the_latest_events_recipient_hears_nothing_of_the_others() {
+    let send = "[send: { channel: telegram, to: '{{who}}', text: 'got{{#each @batch}} {{who}}{{/each}}' }] }";
+    let post = |gateway: &Gateway| [1, 2, 2].map(|who| gateway.accept("in", json!({ "who": who })));
+    for key in ["actions", "steps"] {
+        let gateway = batching("max: 3, keep: latest", &format!("{key}: {send}")).start();
+        post(&gateway);
+        assert_eq!(gateway.mock.telegram.first().text(), "got 2 2");
+    }
+    let counting =
+        format!("rules: [{{ id: it, match: {{ path: in }}, threshold: {{ count: 3, per: 1h }}, steps: {send}]");
+    let gateway = Gateway::new().rules(&counting).start();
+    post(&gateway);
+    assert_has(gateway.wait_for_flows("dead", 1)["error"].as_str().unwrap(), &["different recipients"]);
+}
+
+#[test]
 fn a_variable_named_transform_is_only_a_variable() {
     let rest = "vars: { transform: '#{ message: \"other\" }' }, actions: [agent: { message: own, deliver: false }] }";
     let gateway = batching("max: 5", rest).start();

@@ -52,13 +52,49 @@ fn a_flow_that_is_given_up_before_it_has_acted_lets_a_repeat_through() {
 }
 
 #[test]
-fn a_model_that_answers_without_end_fails_its_attempt() {
-    let gateway = new_gateway().action("agent: { message: Hi, deliver: false }").start();
-    gateway.mock.model.always(Answer::says(&"a".repeat(17 << 20)));
-    gateway.accept("in", "{}");
-    until("the attempt to fail", || {
-        !gateway.sql("SELECT 1 FROM jobs WHERE error LIKE '%more than 16 MiB%'").is_empty()
-    });
+fn a_model_whose_answer_would_not_fit_in_memory_fails_its_attempt() {
+    let dense = Answer::json(200, json!(vec![json!({}); 300_001]));
+    for (answer, error) in [(Answer::says(&"a".repeat(17 << 20)), "more than 16 MiB"), (dense, "300000 lists")] {
+        let gateway = new_gateway().action("agent: { message: Hi, deliver: false }").start();
+        gateway.mock.model.always(answer);
+        gateway.accept("in", "{}");
+        until(error, || !gateway.sql(&format!("SELECT 1 FROM jobs WHERE error LIKE '%{error}%'")).is_empty());
+    }
+}
+
+#[test]
+fn a_template_that_would_hold_many_copies_of_a_body_fails() {
+    let nested = |subject: &str| {
+        format!("{}{{{{length}}}}{}", format!("{{{{#with {subject}}}}}").repeat(8), "{{/with}}".repeat(8))
+    };
+    let body = json!({ "a": vec![json!({ "b": 0 }); 100_000] });
+    let gateway = new_gateway().action(&tell(&nested("@root.a"))).start();
+    gateway.accept("in", &body);
+    gateway.mock.telegram.wait_for_text("100000");
+    let gateway = new_gateway().action(&tell(&nested("(default @root.a 1)"))).start();
+    gateway.post("in", &body).assert_status(500);
+    assert_has(&gateway.cli(&["events", "list"]).text(), &["would hold"]);
+}
+
+#[test]
+fn a_row_that_is_not_text_stops_no_job_and_no_listing() {
+    let rules = "rules: [{ match: { path: in }, actions: [remember: { key: 'seen:{{n}}', value: 1 }, http: { url: '<mock>/{{n}}' }] }]";
+    let mut gateway = Gateway::on_sqlite().rules(rules).start();
+    gateway.mock.sink.hold();
+    gateway.accept("in", json!({ "n": "bad" }));
+    gateway.mock.sink.wait_for(1);
+    gateway.kill();
+    for (table, column) in [("jobs", "spec"), ("events", "details"), ("memory", "value")] {
+        gateway.sql(&format!("UPDATE {table} SET {column} = CAST(x'ff' AS TEXT)"));
+    }
+    gateway.mock.sink.release();
+    gateway.launch();
+    gateway.accept("in", json!({ "n": "good" }));
+    gateway.mock.sink.wait_for(2);
+    assert_has(&gateway.cli(&["state", "list"]).text(), &["good", "cannot be read"]);
+    for command in [["jobs", "list"], ["events", "list"], ["rules", "backtest"]] {
+        assert_lacks(&gateway.cli(&command).text(), &["error:"]);
+    }
 }
 
 #[test]

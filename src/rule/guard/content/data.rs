@@ -47,7 +47,7 @@ pub fn settings(text: &Text) -> Result<Text, String> {
         let is_whole =
             ends_line && pattern!(r#"^\s*(?:- +)*(?:(?:[\w.-]+|"[^"]*")\s*(?:: |=)|- )\s*$"#).is_match(&line);
         let is_scalar =
-            matches!(serde_json::from_str(value), Ok(Value::Number(_) | Value::Bool(_))) && value.trim() == value;
+            matches!(crate::event::json::parse(value), Ok(Value::Number(_) | Value::Bool(_))) && value.trim() == value;
         encoded.push(Piece::Value(match (is_in_string, is_whole) {
             (true, _) => inside_quotes(value),
             (_, true) if is_scalar => value.clone(),
@@ -74,7 +74,7 @@ pub fn front_matter(text: Text) -> Result<Text, String> {
 
 /// A JSON list of texts, numbers and flags, which YAML and TOML read alike.
 fn plain_list(value: &str) -> Option<String> {
-    let items: Vec<Value> = serde_json::from_str(value).ok()?;
+    let items: Vec<Value> = crate::event::json::parse(value).ok()?;
     let is_plain = items.iter().all(|item| item.is_string() || item.is_number() || item.is_boolean());
     is_plain.then(|| escape_controls(&value::json(&items.into())))
 }

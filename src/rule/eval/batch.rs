@@ -39,27 +39,22 @@ impl Renderer<'_> {
                 joined[key] = json!(texts.join("\n\n"));
             }
         }
-        self.with_batch(batch, joined.as_ref(), work)
+        let Scope { steps, errors, .. } = *self.scope;
+        self.with_scope(&Scope { batch, vars: latest.vars.clone(), steps, errors, ..*latest }, joined.as_ref(), work)
     }
 
     /// For `keep: latest`: `@batch` has only the last events that have the latest one's recipient.
     pub(super) fn for_latest(&mut self, render: Render) -> Result<Effect, Fault> {
-        let batch = self.scope.batch;
-        let Some(latest) = batch.len().checked_sub(1) else { return render(self) };
+        let scope = self.scope;
+        let Some(latest @ 1..) = scope.batch.len().checked_sub(1) else { return render(self) };
         let destination = self.destination_of(latest, render);
         let other = (0..latest).rfind(|member| self.destination_of(*member, render) != destination);
-        self.with_batch(&batch[other.map_or(0, |other| other + 1)..], self.overrides, render)
+        let batch = &scope.batch[other.map_or(0, |other| other + 1)..];
+        self.with_scope(&Scope { batch, vars: scope.vars.clone(), ..*scope }, self.overrides, render)
     }
 
-    fn with_batch<T>(
-        &mut self,
-        batch: &[Scope],
-        overrides: Option<&Value>,
-        work: impl FnOnce(&mut Renderer) -> T,
-    ) -> T {
-        let (Some(latest), Scope { steps, errors, .. }) = (batch.last(), self.scope) else { return work(self) };
-        let scope = Scope { batch, vars: latest.vars.clone(), steps, errors, ..*latest };
-        let mut inner = Renderer { scope: &scope, overrides, empty: Vec::new(), bytes: 0, pieces: 0, ..*self };
+    fn with_scope<T>(&mut self, scope: &Scope, overrides: Option<&Value>, work: impl FnOnce(&mut Renderer) -> T) -> T {
+        let mut inner = Renderer { scope, overrides, empty: Vec::new(), bytes: 0, pieces: 0, ..*self };
         let result = work(&mut inner);
         self.empty.append(&mut inner.empty);
         self.bytes += inner.bytes;

@@ -106,6 +106,19 @@ fn the_latest_events_recipient_hears_nothing_of_the_others() {
 }
 
 #[test]
+fn a_step_whose_recipient_is_a_value_has_its_own_time() {
+    let steps = "steps: [{ id: first, wait: 1s }, send: { channel: telegram, to: '{{who}}', text: '{{now}}' }] }";
+    for events in [1, 2] {
+        let gateway = batching(&format!("max: {events}, keep: latest"), steps).start();
+        (1..events).for_each(|_| drop(gateway.accept("in", json!({ "who": 7 }))));
+        let before = jiff::Timestamp::now();
+        gateway.accept("in", json!({ "who": 7 }));
+        let told: jiff::Timestamp = gateway.mock.telegram.first().text().parse().unwrap();
+        assert!(told.duration_since(before).as_millis() >= 990, "{before} {told}");
+    }
+}
+
+#[test]
 fn a_variable_named_transform_is_only_a_variable() {
     let rest = "vars: { transform: '#{ message: \"other\" }' }, actions: [agent: { message: own, deliver: false }] }";
     let gateway = batching("max: 5", rest).start();

@@ -62,6 +62,7 @@ impl Store {
     }
 
     /// Takes over the running jobs whose lease has run out. At a start, also those that this gateway held before.
+    /// Its own live attempts are left alone: their leases look lapsed when it wakes from a freeze.
     pub async fn take_abandoned(&self, is_start: bool, now: Timestamp) -> Result<Vec<(Job, Lease)>> {
         // This process holds a lone store's lock, so every running job belongs to one that died.
         let deadline = if is_start && !self.is_shared { Timestamp::MAX } else { now };
@@ -70,7 +71,11 @@ impl Store {
         if !self.read(move |db| sql::lease::has_abandoned(db, deadline, own.as_deref())).await? {
             return Ok(Vec::new());
         }
-        let take = move |db: &Db| sql::lease::take_abandoned(db, &node, deadline, restarted.as_deref(), now);
+        let slots = self.slots.clone();
+        let take = move |db: &Db| {
+            let live = slots.lock().leases.clone();
+            sql::lease::take_abandoned(db, &node, deadline, restarted.as_deref(), &live, now)
+        };
         self.write(LockSet::Everything, take).await
     }
 

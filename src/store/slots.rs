@@ -1,6 +1,6 @@
 //! The workers' slots: who shares them, which are taken, and claiming jobs for those that are free.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::db::{Db, LockSet, pool};
-use super::{Claimed, JobSpec, Result, Store, sql};
+use super::{Claimed, JobSpec, LeaseToken, Result, Store, sql};
 use crate::event::action::Queue;
 use crate::lang::value::truncate;
 
@@ -23,6 +23,12 @@ pub struct Party(pub(super) Arc<str>);
 impl Party {
     pub fn is_of(&self, queue: Queue) -> bool {
         self.0.split('\n').next() == Some(queue.name())
+    }
+
+    /// Its queue and its rule.
+    pub(super) fn owner(&self) -> (&str, &str) {
+        let mut lines = self.0.split('\n');
+        (lines.next().unwrap_or_default(), lines.next_back().unwrap_or_default())
     }
 
     /// With its queue.
@@ -53,6 +59,8 @@ pub(super) struct Slots {
     pub capacity: Vec<Capacity>,
     /// How many each party has.
     pub taken: HashMap<Party, usize>,
+    /// The leases of the attempts that have them.
+    pub leases: HashSet<LeaseToken>,
     /// Those that it has served lately, the latest last.
     pub served: IndexSet<Party>,
 }
@@ -70,16 +78,24 @@ impl Slots {
 pub(super) struct Slot {
     slots: Arc<Mutex<Slots>>,
     party: Mutex<Option<Party>>,
+    lease: Option<LeaseToken>,
 }
 
 impl Slot {
-    fn take(slots: &Arc<Mutex<Slots>>, party: Party) -> Self {
-        *slots.lock().taken.entry(party.clone()).or_default() += 1;
-        Self { slots: slots.clone(), party: Some(party).into() }
+    fn take(slots: &Arc<Mutex<Slots>>, party: Party, lease: Option<LeaseToken>) -> Self {
+        let mut known = slots.lock();
+        *known.taken.entry(party.clone()).or_default() += 1;
+        known.leases.extend(lease);
+        Self { slots: slots.clone(), party: Some(party).into(), lease }
     }
 
     pub fn free(&self) {
-        self.party.lock().take().iter().for_each(|party| self.slots.lock().give_back(party));
+        let Some(party) = self.party.lock().take() else { return };
+        let mut slots = self.slots.lock();
+        slots.give_back(&party);
+        if let Some(lease) = &self.lease {
+            slots.leases.remove(lease);
+        }
     }
 }
 
@@ -91,12 +107,12 @@ impl Drop for Slot {
 
 fn claim(db: &Db, node: &str, slots: &Arc<Mutex<Slots>>, now: Timestamp) -> Result<Claimed> {
     // So that a node that has just closed its slots is not idle while this may still fill one.
-    let _claiming = Slot::take(slots, Party::default());
+    let _claiming = Slot::take(slots, Party::default(), None);
     let mut known = slots.lock().clone();
     db.ended.borrow().iter().filter_map(|slot| slot.party.lock().clone()).for_each(|party| known.give_back(&party));
     let mut claimed = sql::claim::claim(db, node, &known, now)?;
     for (_, lease) in &mut claimed.jobs {
-        lease.slot = Some(Arc::new(Slot::take(slots, lease.party.clone())));
+        lease.slot = Some(Arc::new(Slot::take(slots, lease.party.clone(), Some(lease.token))));
         let served = &mut slots.lock().served;
         served.shift_remove(&lease.party);
         served.insert(lease.party.clone());

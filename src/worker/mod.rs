@@ -33,7 +33,7 @@ const POLL: Duration = Duration::from_secs(1);
 const DRAIN_POLL: Duration = Duration::from_millis(20);
 const RENEWAL: Duration = Duration::from_secs(LEASE.as_secs() / 8);
 
-/// How many targets of a queue may each use all their slots, unless its number is set.
+/// A queue has this many times the slots of one target, unless its number is set.
 const TARGETS_AT_ONCE: usize = 3;
 
 /// The state that all attempts share.

@@ -21,16 +21,18 @@ struct Claiming<'a> {
     now: Timestamp,
     /// How many jobs are running, by party and by target.
     load: HashMap<&'a str, usize>,
+    /// The same, by queue and rule.
+    load_of_rules: HashMap<(&'a str, &'a str), usize>,
     claimed: Claimed,
 }
 
 pub(in crate::store) fn claim(db: &Db, node: &str, slots: &Slots, now: Timestamp) -> Result<Claimed> {
     let waiting = super::times(db, first_due_by!("party", "jobs INDEXED BY jobs_ready", "state = 'ready'"))?;
     let waiting = Vec::from_iter(waiting.into_iter().map(|(party, due)| (Party(party.into()), due)));
-    let mut claiming =
-        Claiming { db, node, now, load: HashMap::new(), claimed: Claimed { jobs: Vec::new(), next_due: None } };
+    let claimed = Claimed { jobs: Vec::new(), next_due: None };
+    let mut claiming = Claiming { db, node, now, load: HashMap::new(), load_of_rules: HashMap::new(), claimed };
     slots.taken.iter().for_each(|(party, jobs)| claiming.count(party, *jobs));
-    for Capacity { queue, total, per_target } in &slots.capacity {
+    for capacity @ Capacity { queue, total, .. } in &slots.capacity {
         let taken = slots.taken.iter().filter(|(party, _)| party.is_of(*queue)).map(|(_, jobs)| jobs).sum();
         let free = total.saturating_sub(taken);
         let own = waiting.iter().filter(|(party, _)| party.is_of(*queue));
@@ -38,7 +40,7 @@ pub(in crate::store) fn claim(db: &Db, node: &str, slots: &Slots, now: Timestamp
         later.into_iter().for_each(|(_, due)| claiming.look_again(*due));
         let enough = claiming.claimed.jobs.len() + free;
         while let free @ 1.. = enough - claiming.claimed.jobs.len() {
-            due.retain(|(party, _)| claiming.load(party.target()) < *per_target);
+            due.retain(|(party, _)| claiming.room(party, capacity, free) > 0);
             let rank = |(party, due): &(Party, Timestamp)| {
                 (claiming.load(party.target()), claiming.load(&party.0), slots.served.get_index_of(party), *due)
             };
@@ -46,7 +48,7 @@ pub(in crate::store) fn claim(db: &Db, node: &str, slots: &Slots, now: Timestamp
             else {
                 break;
             };
-            let share = (free / due.len()).clamp(1, per_target - claiming.load(party.target()));
+            let share = (free / due.len()).clamp(1, claiming.room(party, capacity, free));
             if !claiming.take(party, share)? {
                 due.remove(position);
             }
@@ -60,7 +62,16 @@ impl<'a> Claiming<'a> {
         self.load.get(name).copied().unwrap_or(0)
     }
 
+    /// How many more jobs a party may start. Where targets share the slots, a target takes one only while it has fewer
+    /// than are free, and a rule fewer than twice that. So many that hang still leave room for a sound one.
+    fn room(&self, party: &Party, Capacity { total, per_target, .. }: &Capacity, free: usize) -> usize {
+        let (of_target, of_rule) = (self.load(party.target()), self.load_of_rules.get(&party.owner()).unwrap_or(&0));
+        let fair = free.saturating_sub(of_target).div_ceil(2).min((2 * free).saturating_sub(*of_rule).div_ceil(3));
+        per_target.saturating_sub(of_target).min(if per_target < total { fair } else { free })
+    }
+
     fn count(&mut self, party: &'a Party, jobs: usize) {
+        *self.load_of_rules.entry(party.owner()).or_default() += jobs;
         for name in [&party.0, party.target()] {
             *self.load.entry(name).or_default() += jobs;
         }

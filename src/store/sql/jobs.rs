@@ -13,7 +13,7 @@ use crate::store::{AttemptOutcome, Change, Job, JobFilter, JobSpec, JobVerb, RET
 macro_rules! select_jobs {
     ($rest:literal) => {
         concat!(
-            "SELECT id, state, attempts, created, due, failing_since, expires, finished, progress, output, error, spec, setbacks, seq, lane, rule, party FROM jobs ",
+            "SELECT id, state, attempts, created, due, failing_since, expires, finished, progress, output, error, spec, setbacks, seq, lane, rule, party, lease FROM jobs ",
             $rest
         )
     };
@@ -25,6 +25,7 @@ const TEXT_COLUMNS: [usize; 3] = [9, 10, 11];
 pub const SEQ_COLUMN: usize = 13;
 pub const LANE_COLUMN: usize = 14;
 pub const PARTY_COLUMN: usize = 16;
+pub const LEASE_COLUMN: usize = 17;
 const PAGE: usize = 5000;
 
 pub fn read(row: &Row) -> Result<Job> {

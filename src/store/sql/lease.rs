@@ -1,5 +1,7 @@
 //! A job's time with a worker: claim, renew, finish. A write with a stale token changes nothing.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -77,15 +79,20 @@ pub fn take_abandoned(
     node: &str,
     deadline: Timestamp,
     restarted: Option<&str>,
+    live: &HashSet<LeaseToken>,
     now: Timestamp,
 ) -> Result<Vec<(Job, Lease)>> {
     let abandoned = all(
         db,
         select_jobs!("WHERE state = 'running' AND (lease_until < ? OR node = ?)"),
         params![millis(deadline), restarted],
-        candidate,
+        |row| {
+            (!live.contains(&row.get::<Option<_>>(jobs::LEASE_COLUMN)?.unwrap_or(0)))
+                .then(|| candidate(row))
+                .transpose()
+        },
     )?;
-    abandoned.into_iter().map(|job| lease(db, node, job, 0, now)).collect()
+    abandoned.into_iter().flatten().map(|job| lease(db, node, job, 0, now)).collect()
 }
 
 pub fn checkpoint(db: &Db, id: JobId, token: LeaseToken, patch: &Value) -> Result<bool> {

@@ -237,20 +237,20 @@ impl<'a> Checker<'a> {
 
     /// Gives the most calls that were surely under way together.
     fn at_once(&mut self, kind: Kind, most: usize, calls: &[&Call]) -> usize {
-        let (mut open, mut peak) = (Vec::<Duration>::new(), 0);
+        let (mut open, mut peak) = (Vec::<(Duration, &Call)>::new(), 0);
         for call in calls {
-            open.retain(|ended| *ended > call.arrived);
+            open.retain(|(ended, _)| *ended > call.arrived);
             let ended = self.surely_open_until(call);
             if ended <= call.arrived {
                 continue;
             }
-            open.push(ended);
+            open.push((ended, call));
             peak = peak.max(open.len());
             if open.len() > most {
                 self.complain(
                     kind,
                     call.events[0],
-                    format!("made {} calls at once, over {most}: {call:?}", open.len()),
+                    format!("made {} calls at once, over {most}: {open:?}", open.len()),
                 );
             }
         }

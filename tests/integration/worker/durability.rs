@@ -279,3 +279,20 @@ fn a_turn_that_outlasts_the_drain_is_run_after_the_restart() {
     gateway.settle();
     assert_eq!(gateway.mock.telegram.texts(), [Mock::REPLY]);
 }
+
+/// As when the gateway wakes from a freeze.
+#[test]
+fn a_job_whose_lease_looks_lapsed_is_not_taken_from_its_own_live_attempt() {
+    let gateway = Gateway::on_sqlite().action("http: { url: '<mock>/out' }").start();
+    gateway.sql("CREATE TABLE renewals (job INTEGER)");
+    gateway.sql(
+        "CREATE TRIGGER lapse AFTER UPDATE OF lease_until ON jobs BEGIN
+         UPDATE jobs SET lease_until = 0 WHERE seq = new.seq; INSERT INTO renewals VALUES (new.seq); END",
+    );
+    gateway.mock.sink.hold();
+    gateway.accept("in", "{}");
+    until("three renewals", || gateway.sql("SELECT count(*) >= 4 FROM renewals") == "1");
+    gateway.mock.sink.release();
+    gateway.wait_for_job("done");
+    assert_eq!((gateway.mock.sink.count(), &*gateway.sql("SELECT attempts FROM jobs")), (1, "1"));
+}

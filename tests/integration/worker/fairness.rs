@@ -89,3 +89,25 @@ fn calls_that_wait_behind_a_blocking_script_keep_their_own_time() {
         assert_eq!(Vec::from_iter(posts.into_iter().map(|post| post.join().unwrap())), [204; 40]);
     });
 }
+
+#[test]
+fn many_hosts_that_hang_leave_slots_for_another_rule() {
+    for (rules, hosts) in [(5, 1), (1, 60)] {
+        let hanging = Vec::from_iter((0..rules * hosts).map(|_| Mock::start()));
+        hanging.iter().for_each(|mock| mock.sink.hold());
+        let rule = |(number, mocks): (usize, &[Mock])| {
+            let actions =
+                Vec::from_iter(mocks.iter().map(|mock| json!({ "http": { "url": mock.url, "timeout": "5m" } })));
+            json!({ "match": { "path": format!("stuck{number}") }, "actions": actions })
+        };
+        let sound = json!({ "match": { "path": "in" }, "actions": [{ "http": { "url": "<mock>/page" } }] });
+        let all = Vec::from_iter(hanging.chunks(hosts).enumerate().map(rule).chain([sound]));
+        let gateway = new_gateway().rules(&json!({ "rules": all }).to_string()).start();
+        for rule in 0..rules {
+            (0..20usize.div_ceil(hosts)).for_each(|_| drop(gateway.accept(&format!("stuck{rule}"), "{}")));
+        }
+        until("the slots to fill", || hanging.iter().map(|mock| mock.sink.count()).sum::<usize>() >= 32);
+        (0..3).for_each(|_| drop(gateway.accept("in", "{}")));
+        gateway.mock.sink.wait_for(3);
+    }
+}

@@ -6,6 +6,7 @@
 pub mod agent;
 mod app;
 mod audit;
+mod budget;
 pub mod channel;
 mod chat;
 pub mod cli;

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::HeaderMap;
 use jiff::Timestamp;
+
+use crate::budget::{self, Reserved};
 
 use crate::event::JobError;
 
@@ -11,6 +14,9 @@ use crate::event::JobError;
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 /// For an answer that is of use only whole, such as a model's.
 pub const MAX_ANSWER_BYTES: u64 = 16 << 20;
+/// Past this, an answer needs room in the budget.
+const FREE_BYTES: usize = 1 << 20;
+const ROOM_WAIT: Duration = Duration::from_secs(60);
 const MAX_WAIT: Duration = Duration::from_secs(86_400);
 
 /// What an HTTP status that is no success means, unless the service's own codes say otherwise.
@@ -35,16 +41,48 @@ pub async fn read_bounded(mut response: reqwest::Response) -> String {
     String::from_utf8_lossy(&body[..body.len().min(MAX_OUTPUT_BYTES)]).into_owned()
 }
 
-/// All of a body, or `None` if it is longer than `limit`.
-pub async fn read_whole(response: &mut reqwest::Response, limit: u64) -> reqwest::Result<Option<Vec<u8>>> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        body.extend_from_slice(&chunk);
-        if body.len() as u64 > limit {
-            return Ok(None);
+/// Why a body was not read to its end.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("the answer is larger than {} MiB", .0 >> 20)]
+    TooLarge(u64),
+    #[error("the answer found no room in memory beside other large ones")]
+    NoRoom,
+    #[error("the answer broke off: {0}")]
+    Broken(String),
+}
+
+/// A body, and its room in the budget.
+struct Held {
+    bytes: Vec<u8>,
+    room: Option<Reserved>,
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// All of a body of up to `limit` bytes. A large one counts against the budget until it is dropped.
+pub async fn read_whole(response: &mut reqwest::Response, limit: u64) -> Result<Bytes, ReadError> {
+    let most = response.content_length().unwrap_or(limit);
+    if most > limit {
+        return Err(ReadError::TooLarge(limit));
+    }
+    let mut body = Held { bytes: Vec::new(), room: None };
+    while let Some(chunk) = response.chunk().await.map_err(|error| ReadError::Broken(describe(error)))? {
+        body.bytes.extend_from_slice(&chunk);
+        if body.bytes.len() as u64 > limit {
+            return Err(ReadError::TooLarge(limit));
+        }
+        if body.bytes.len() > FREE_BYTES && body.room.is_none() {
+            let host = response.url().origin().ascii_serialization();
+            let room = tokio::time::timeout(ROOM_WAIT, budget::reserve_for_answer(&host, most as usize)).await;
+            body.room = Some(room.map_err(|_| ReadError::NoRoom)?);
         }
     }
-    Ok(Some(body))
+    Ok(Bytes::from_owner(body))
 }
 
 /// The error and its causes, without the URL, which may hold a token.

@@ -112,9 +112,12 @@ pub async fn call(
     let mut response =
         sent.map_err(|error| JobError::retry(format!("cannot reach Telegram: {}", remote::describe(error))))?;
     let (status, retry_after) = (response.status().as_u16(), remote::retry_after(response.headers()));
-    let body = remote::read_whole(&mut response, remote::MAX_ANSWER_BYTES).await.unwrap_or(Some(Vec::new()));
-    let body = body.ok_or_else(|| JobError::retry("Telegram's answer is too large"))?;
-    let body: Value = crate::event::json::parse(body).unwrap_or_default();
+    let body: Value = match remote::read_whole(&mut response, remote::MAX_ANSWER_BYTES).await {
+        Ok(body) => crate::event::json::parse(body).unwrap_or_default(),
+        // The status still says what became of the call.
+        Err(remote::ReadError::Broken(_)) => Value::Null,
+        Err(error) => return Err(JobError::retry(format!("Telegram cannot be heard: {error}"))),
+    };
     let wait = body["parameters"]["retry_after"].as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let status = body["error_code"].as_u64().map_or(status, |code| code as u16);
     Ok(ServiceResponse { status, retry_after: wait.or(retry_after), body })

@@ -43,12 +43,14 @@ pub async fn transcribe(ctx: JobContext<'_>, channel: &str, file_id: &str) -> Re
     let download =
         client.get(format!("{}/file/bot{}/{path}", bot.api_root, token.expose())).timeout(TIMEOUT).send().await;
     let mut audio = download.and_then(reqwest::Response::error_for_status).map_err(unreachable)?;
-    let audio = remote::read_whole(&mut audio, MAX_AUDIO_BYTES).await.map_err(unreachable)?;
-    let audio = audio.ok_or_else(|| JobError::Failed("the voice note is larger than 25 MiB".into()))?;
+    let audio = remote::read_whole(&mut audio, MAX_AUDIO_BYTES).await.map_err(|error| match error {
+        remote::ReadError::TooLarge(_) => JobError::Failed("the voice note is larger than 25 MiB".into()),
+        _ => JobError::retry(format!("the voice note cannot be fetched: {error}")),
+    })?;
 
     // Telegram's `.oga` is not a name that OpenAI accepts.
     let name = path.rsplit('/').next().unwrap_or(path).replace(".oga", ".ogg");
-    let form = Form::new().text("model", model.id.clone()).part("file", Part::bytes(audio).file_name(name));
+    let form = Form::new().text("model", model.id.clone()).part("file", Part::stream(audio).file_name(name));
     let form = transcriber.language.iter().fold(form, |form, language| form.text("language", language.clone()));
     let base = transcriber.base_url.as_ref().unwrap_or(&model.provider.base_url).trim_end_matches('/');
     let request = client.post(format!("{base}/audio/transcriptions")).timeout(TIMEOUT).multipart(form);

@@ -11,7 +11,7 @@ use super::redirect;
 use crate::event::JobError;
 use crate::inbound::body::decompress;
 use crate::pattern;
-use crate::remote::describe;
+use crate::remote::{ReadError, describe, read_whole};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -27,10 +27,13 @@ pub struct Page {
 
 /// An answer that is too large is [`JobError::Rejected`], and a POST that may have arrived is [`JobError::Unknown`].
 pub async fn fetch(request: reqwest::RequestBuilder, limit: u64) -> Result<Page, JobError> {
-    let too_large =
-        || JobError::Rejected(crate::event::Rejection::Size, format!("the answer is larger than {} MiB", limit >> 20));
     let (client, request) = request.timeout(TIMEOUT).build_split();
     let is_post = request.as_ref().is_ok_and(|request| request.method() == http::Method::POST);
+    let unread = |error: ReadError| match error {
+        ReadError::TooLarge(_) => JobError::Rejected(crate::event::Rejection::Size, error.to_string()),
+        _ if is_post => JobError::Unknown(error.to_string()),
+        _ => JobError::retry(error.to_string()),
+    };
     let failed = |error: reqwest::Error| match is_post && !error.is_connect() {
         true => JobError::Unknown(describe(error)),
         false => JobError::retry(describe(error)),
@@ -38,9 +41,11 @@ pub async fn fetch(request: reqwest::RequestBuilder, limit: u64) -> Result<Page,
     let mut request = request.map_err(failed)?;
     request.headers_mut().entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
     let mut response = redirect::execute(&client, request, failed).await?;
-    let body = crate::remote::read_whole(&mut response, limit).await.map_err(failed)?.ok_or_else(too_large)?;
-    let body = decompress(body.into(), response.headers(), limit)
-        .map_err(|refusal| if refusal.status == 413 { too_large() } else { JobError::retry(refusal.reason) })?;
+    let body = read_whole(&mut response, limit).await.map_err(unread)?;
+    let body = decompress(body, response.headers(), limit).map_err(|refusal| match refusal.status {
+        413 => unread(ReadError::TooLarge(limit)),
+        _ => JobError::retry(refusal.reason),
+    })?;
     Ok(Page { url: response.url().clone(), status: response.status(), headers: response.headers().clone(), body })
 }
 

@@ -6,7 +6,8 @@
 use futures_util::FutureExt;
 use jiff::Timestamp;
 
-use super::{Engine, budget};
+use super::Engine;
+use crate::budget;
 use crate::event::flow::{Awaited, FlowState};
 use crate::event::{Event, weight_of};
 use crate::store::{AttemptOutcome, Completion, EventCommit, FlowDetail, Job, State, TurnCommit};

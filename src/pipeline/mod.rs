@@ -1,6 +1,5 @@
 //! An event is evaluated, and its plan is committed. Nothing here performs an action.
 
-pub mod budget;
 mod commit;
 mod early_turns;
 mod engine;

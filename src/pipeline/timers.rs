@@ -6,7 +6,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Engine, Processed, Submission, budget, commit, items, off_the_runtime_if};
+use super::{Engine, Processed, Submission, commit, items, off_the_runtime_if};
+use crate::budget;
 use crate::event::action::AgentRun;
 use crate::event::plan::{Fault, Finding, Firing};
 use crate::event::{Event, Lineage, Plan, Provenance, names};

@@ -13,6 +13,7 @@ use serde_json::json;
 use super::connections::Peer;
 use super::request_log::Topic;
 use super::{Server, completion, throttle};
+use crate::budget;
 use crate::config::Snapshot;
 use crate::event::action::{Content, HttpAnswer};
 use crate::event::plan::Finding;
@@ -20,7 +21,7 @@ use crate::event::weight_of;
 use crate::inbound::{Head, Opened, Refusal, Verifier};
 use crate::lang::value::{count, truncate};
 use crate::metrics::METRICS;
-use crate::pipeline::{self, Body, Engine, Processed, WebhookResponse, budget};
+use crate::pipeline::{self, Body, Engine, Processed, WebhookResponse};
 
 const MAX_MISSES_LOGGED: usize = 4;
 const FIRING_WEIGHT: usize = 12;

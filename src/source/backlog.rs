@@ -1,4 +1,4 @@
-//! The new entries of a list's pages. Only one page's are in memory: the others wait in a file that has no name.
+//! The new entries of a list's pages. Only about 1 MiB of them is in memory: the others wait in a file that has no name.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -9,6 +9,9 @@ use std::path::PathBuf;
 
 use super::list::Entry;
 use crate::event::JobError;
+
+/// A page with more than this is set aside in parts.
+const PART_BYTES: usize = 1 << 20;
 
 /// The pages that are still to be delivered.
 pub struct Backlog {
@@ -26,8 +29,25 @@ impl Backlog {
     }
 
     pub fn push(&mut self, entries: Vec<Entry>) -> Result<(), JobError> {
-        let before = if entries.is_empty() { None } else { self.last.replace(entries) };
-        before.map_or(Ok(()), |before| self.write(&before).map_err(failure))
+        let (mut parts, mut bytes) = (Vec::<Vec<Entry>>::new(), 0);
+        for entry in entries {
+            bytes += size_of::<Entry>() + entry.payload.as_ref().map_or_else(String::len, String::len);
+            match parts.last_mut() {
+                Some(part) if bytes <= PART_BYTES => part.push(entry),
+                _ => {
+                    parts.push(vec![entry]);
+                    bytes = 0;
+                }
+            }
+        }
+        // What comes last is delivered first, unless the list is oldest first.
+        if !self.is_oldest_first {
+            parts.reverse();
+        }
+        for part in parts {
+            self.last.replace(part).map_or(Ok(()), |before| self.write(&before)).map_err(failure)?;
+        }
+        Ok(())
     }
 
     /// The oldest page that is left.

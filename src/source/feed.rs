@@ -160,6 +160,7 @@ fn entry(entry: &model::Entry, feed: Option<&str>, feed_author: Option<&str>) ->
             "summary": summary.as_deref().map(|summary| truncate(summary, MAX_SUMMARY_CHARACTERS)),
             "author": author(&entry.authors).or(feed_author), "published": time, "feed": feed,
         })
+        .to_string()
     });
     Entry { key: DedupeKey::digest(&[&id.unwrap_or_default()]), time, number: None, payload }
 }
@@ -173,7 +174,11 @@ mod tests {
     fn read(body: impl Into<bytes::Bytes>) -> Result<Vec<Value>, String> {
         let url = "https://me:pw@a.example/blog/feed?key=k".parse().unwrap();
         let page = Page { url, status: http::StatusCode::OK, headers: Default::default(), body: body.into() };
-        Ok(Feed.entries(&page)?.into_iter().map(|entry| entry.payload.unwrap_or_else(Value::from)).collect())
+        Ok(Feed
+            .entries(&page)?
+            .into_iter()
+            .map(|entry| entry.payload.map_or_else(Value::from, |json| json.parse().unwrap()))
+            .collect())
     }
 
     fn rss(items: &str) -> String {

@@ -115,7 +115,8 @@ impl<'a> Deliveries<'a> {
         };
         let headers = delivery.as_ref().map(|delivery| headers_of(&delivery["request"]["headers"], attempt));
         let headers = headers.unwrap_or_default();
-        let payload = delivery.as_mut().map_err(|why| why.clone()).and_then(payload_of);
+        let payload =
+            delivery.as_mut().map_err(|why| why.clone()).and_then(payload_of).map(|payload| payload.to_string());
         let payload = payload.map_err(|why| format!("the delivery {} (`{}`): {why}", attempt.guid, attempt.event));
         Ok(Item { headers, delivery_id: Some(attempt.guid.clone()), ..Item::new(attempt.key(), payload) })
     }

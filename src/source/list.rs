@@ -6,7 +6,6 @@ use std::sync::Arc;
 use http::header::{IF_MODIFIED_SINCE, IF_NONE_MATCH};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use url::Url;
 
 use super::backlog::Backlog;
@@ -16,7 +15,7 @@ use super::progress::{Item, Progress};
 use crate::config::sources::Address;
 use crate::effect::Services;
 use crate::effect::fetch::{Page, fetch};
-use crate::event::JobError;
+use crate::event::{JobError, weight_of};
 use crate::remote::retry_after;
 use crate::store::{DedupeKey, KeyDigest};
 
@@ -32,8 +31,8 @@ pub struct Entry {
     pub time: Option<Timestamp>,
     /// The number that its id is, or ends in.
     pub number: Option<i64>,
-    /// Or why it cannot be read.
-    pub payload: Result<Value, String>,
+    /// As JSON, or why it cannot be read.
+    pub payload: Result<String, String>,
 }
 
 /// A way to read a list's pages.
@@ -149,7 +148,8 @@ impl<'a, R: PageReader> List<'a, R> {
         let Some(page) = get(self.services, self.address, url, known).await? else { return Ok(None) };
         let next = if self.reader.has_pages() { page.next(&self.address.url) } else { Ok(None) };
         let (validators, reader) = (Validators::of(&page), self.reader.clone());
-        let entries = parse_in_thread(move || reader.entries(&page)).await.map_err(JobError::retry)?;
+        let entries = parse_in_thread(&self.address.place, weight_of(&page.body), move || reader.entries(&page));
+        let entries = entries.await.map_err(JobError::retry)?;
         Ok(Some(Listing { entries, validators, next }))
     }
 

@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
+use crate::budget;
 use crate::config::Snapshot;
 use crate::effect::Services;
 use crate::event::JobError;
@@ -89,9 +90,17 @@ async fn supervise<S: Source>(context: &SourceContext<'_>) {
 }
 
 /// Reads what a stranger wrote, on a thread of its own, so that neither its cost nor a parser's panic stops others.
+/// What it gives back should be text, since only the parsing has room in the budget for a tree of this `weight`.
 async fn parse_in_thread<T: Send + 'static>(
+    owner: &str,
+    weight: usize,
     parse: impl FnOnce() -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
+    let reserved = budget::reserve(owner, weight).await;
+    let parse = move || {
+        let _reserved = reserved;
+        parse()
+    };
     tokio::task::spawn_blocking(parse).await.unwrap_or_else(|_| Err("its parser failed".into()))
 }
 

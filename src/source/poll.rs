@@ -15,7 +15,7 @@ use crate::config::sources::{Address, Selector};
 use crate::diag::{Problems, SourceFile, Span};
 use crate::effect::Services;
 use crate::effect::fetch::Page;
-use crate::event::{Event, Format, JobError, Payload, Request};
+use crate::event::{Event, Format, JobError, Payload, Request, weight_of};
 use crate::inbound::body::{self, ContentType};
 use crate::lang::Scope;
 use crate::lang::functions::read_time;
@@ -136,7 +136,7 @@ impl Items {
         let number = id.as_ref().filter(|_| self.fields.time.is_none());
         let number = number.and_then(|id| id.trim_start_matches(|c: char| !c.is_ascii_digit()).parse().ok());
         let (key, payload) = match self.fields.key(item) {
-            Ok(key) => (key.or_else(own_key), Ok(item.clone())),
+            Ok(key) => (key.or_else(own_key), Ok(item.to_string())),
             Err(why) => (None, Err(why)),
         };
         Entry { key: key.unwrap_or_else(|| content_key(item)), time, number, payload }
@@ -184,19 +184,19 @@ impl WholeAnswer<'_> {
         let Some(page) = list::get(self.services, self.address, &self.address.url, known).await? else {
             return Ok(None);
         };
-        let fields = self.fields.clone();
+        let (fields, weight) = (self.fields.clone(), weight_of(&page.body));
         let read = move || {
-            let answer = Value::clone(decode(&page)?.tree());
+            let answer = decode(&page)?.tree().clone();
             let key = fields.key(&answer)?.unwrap_or_else(|| content_key(&answer));
             // Only the latest answer counts, so all share one key as items.
             let is_text = answer.as_object().is_some_and(|fields| fields.keys().all(|name| name == "text"));
             let has_fields = !is_text || page.body.trim_ascii().starts_with(b"{");
             Ok((
                 Cursor { validators: Validators::of(&page), key, has_fields },
-                Item::new(KeyDigest::default(), Ok(answer)),
+                Item::new(KeyDigest::default(), Ok(answer.to_string())),
             ))
         };
-        parse_in_thread(read).await.map(Some).map_err(JobError::retry)
+        parse_in_thread(&self.address.place, weight, read).await.map(Some).map_err(JobError::retry)
     }
 }
 

@@ -8,8 +8,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::budget;
 use crate::config::sources::SourceConfig;
-use crate::event::{JobError, Payload};
+use crate::event::{JobError, Payload, weight_of};
 use crate::inbound::Head;
 use crate::pipeline::{Engine, Pipeline, Submission};
 use crate::store::{DedupeKey, KeyDigest, SourceStep, Trouble, TroubleKind};
@@ -21,8 +22,8 @@ const BETWEEN_SWEEPS: Duration = Duration::from_secs(86_400);
 /// One thing that a source has fetched.
 pub struct Item {
     pub key: KeyDigest,
-    /// Or why it cannot be read.
-    pub payload: Result<Value, String>,
+    /// As JSON, or why it cannot be read.
+    pub payload: Result<String, String>,
     pub headers: HeaderMap,
     /// The id under which it may also have arrived as a request.
     pub delivery_id: Option<String>,
@@ -30,13 +31,13 @@ pub struct Item {
 }
 
 impl Item {
-    pub fn new(key: KeyDigest, payload: Result<Value, String>) -> Self {
+    pub fn new(key: KeyDigest, payload: Result<String, String>) -> Self {
         Self { key, payload, headers: HeaderMap::new(), delivery_id: None, mail: None }
     }
 
     /// Without the source's own secrets, which a server may quote, as in a link.
     pub fn payload_for(&self, source: &SourceConfig) -> Result<Payload, String> {
-        let json = self.payload.as_ref().map_err(String::clone)?.to_string();
+        let json = self.payload.clone()?;
         let secrets = source.secrets.iter().map(|secret| secret.expose()).filter(|secret| secret.len() >= 8);
         // A short password may be a plain word, and a sender must not be able to test guesses at it.
         let secrets = secrets.filter(|secret| source.kind != "imap" || secret.len() >= 12);
@@ -157,6 +158,8 @@ impl<'a> Progress<'a> {
     pub async fn deliver(&mut self, item: Item) -> Result<(), JobError> {
         let (snapshot, store, now) = (self.pipeline.snapshot(), &self.pipeline.store, Timestamp::now());
         let (step, source) = (self.step(&[item.key], true), self.source);
+        let weight = item.payload.as_ref().map_or(0, |json| weight_of(json.as_bytes()));
+        let _reserved = budget::reserve(&source.name, weight).await;
         let payload = match item.payload_for(source) {
             Ok(payload) => payload,
             Err(why) => {

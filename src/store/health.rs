@@ -111,10 +111,10 @@ impl Store {
             used = self.read(sql::prune::used_bytes).await?;
         }
         self.signals.size.store(used as i64, Ordering::Relaxed);
-        if self.health.max_bytes.swap(retention.max_bytes, Ordering::Relaxed) != retention.max_bytes && !self.is_shared
-        {
+        if self.health.max_bytes.load(Ordering::Relaxed) != retention.max_bytes && !self.is_shared {
             self.write(LockSet::default(), move |db| sql::prune::limit_log(db, retention.max_bytes)).await?;
         }
+        self.health.max_bytes.store(retention.max_bytes, Ordering::Relaxed);
         self.look_at_disk();
         let is_full = used > retention.max_bytes;
         if self.is_disk_full() {

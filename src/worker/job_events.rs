@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::budget;
 use crate::config::Snapshot;
 use crate::event::{Action, Event, Lineage, Payload, names};
-use crate::pipeline::{Engine, budget, items};
+use crate::pipeline::{Engine, items};
 use crate::store::{self, AttemptOutcome, EventCommit, Job, State, Store};
 
 /// The commit of `job:done` or `job:failed`, if a rule listens for it.

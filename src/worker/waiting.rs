@@ -11,9 +11,10 @@ use tokio::time::{sleep, timeout};
 
 use super::clock::{CLOCK_STEP, POLL};
 use super::loops::{item_fault, pass};
+use crate::budget;
 use crate::event::RuleId;
 use crate::lang::value::count;
-use crate::pipeline::{Engine, Pipeline, budget};
+use crate::pipeline::{Engine, Pipeline};
 use crate::store::{self, DueFlow, Trouble, TroubleKind};
 
 const TURNS_AT_ONCE: u32 = 64;

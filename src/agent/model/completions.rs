@@ -1,19 +1,15 @@
 //! OpenAI's Chat Completions as other servers speak it, and Ollama's own API, which is close to it.
-//!
-//! `genai` cannot set Ollama's window or mark OpenRouter's cache, and drops an answer for one broken tool call.
-
-use genai::chat::{JsonSchemaDialect, StopReason, sanitize_json_schema};
 use serde_json::{Value, json};
 
-use super::refusal::{by_status, error_inside};
+use super::wire::{self, cached_text, post};
 use super::{Answer, Request, reported_usage};
 use crate::config::Api;
 use crate::event::action::{Thinking, without_nulls};
 use crate::event::usage::{Usage, nanodollars};
 use crate::event::{JobError, Rejection};
-use crate::lang::value::{items, text};
+use crate::lang::value::items;
+use crate::pattern;
 use crate::store::{Message, Role, ToolCall};
-use crate::{pattern, remote};
 
 /// The fields of a reply that its server wants back. Those that send `reasoning` refuse it.
 const THOUGHTS: [&str; 3] = ["reasoning_content", "reasoning_details", "thinking"];
@@ -33,7 +29,6 @@ pub async fn call(request: &Request<'_>) -> Result<Answer, JobError> {
         }
         other => other,
     }?;
-    error_inside(request.model, &answer).map_or(Ok(()), Err)?;
     let read = read(&answer)?;
     // Ollama's `/v1` takes no window, and drops what does not fit its own without a word.
     let (taken, sent) = (read.usage.prompt_tokens() as usize, request.prompt.size());
@@ -64,7 +59,7 @@ fn body(request: &Request) -> Value {
         body[if model.is_openai_reasoner() { "max_completion_tokens" } else { "max_tokens" }] = json!(most);
         body["reasoning_effort"] = if thinking == Some(Thinking::Off) { "none".into() } else { json!(thinking) };
         body["response_format"] = json!(prompt.form.map(|form| {
-            let schema = sanitize_json_schema(&form.schema(), JsonSchemaDialect::OpenAiStrict);
+            let schema = form.schema();
             json!({ "type": "json_schema", "json_schema": { "name": "output", "strict": true, "schema": schema } })
         }));
     }
@@ -75,10 +70,9 @@ fn messages(&Request { model, prompt, verbatim, .. }: &Request) -> Vec<Value> {
     let is_ollama = model.api == Api::Ollama;
     // Other models cache unasked, and other servers refuse the mark.
     let is_marked = model.is_claude() && model.provider.is_openrouter();
-    let block = |text: &str| json!({ "type": "text", "text": text, "cache_control": { "type": "ephemeral" } });
-    let mark_last = |messages: &mut Vec<Value>| {
-        if let Some(last) = messages.last_mut().filter(|last| is_marked && last["content"] != "") {
-            last["content"] = last["content"].as_str().map_or(last["content"].clone(), |text| json!([block(text)]));
+    let mark_last = |messages: &mut [Value]| {
+        if is_marked {
+            wire::mark_last(messages);
         }
     };
     let shown = |message: &Message, verbatim: Option<&Value>| {
@@ -110,7 +104,7 @@ fn messages(&Request { model, prompt, verbatim, .. }: &Request) -> Vec<Value> {
     messages.extend(prompt.history.iter().map(|message| shown(message, None)));
     mark_last(&mut messages);
     let content = match prompt.cacheable_task(model).filter(|_| is_marked) {
-        Some((fixed, rest)) => json!([block(fixed), { "type": "text", "text": rest }]),
+        Some((fixed, rest)) => json!([cached_text(fixed), { "type": "text", "text": rest }]),
         None => json!(prompt.user),
     };
     messages.push(json!({ "role": "user", "content": content }));
@@ -121,46 +115,11 @@ fn messages(&Request { model, prompt, verbatim, .. }: &Request) -> Vec<Value> {
     messages
 }
 
-async fn post(Request { model, client, key, .. }: &Request<'_>, body: &Value) -> Result<Value, JobError> {
-    let unreachable = |error| JobError::retry(format!("cannot be reached: {}", remote::describe(error)));
-    let mut url = url::Url::parse(&model.provider.base_url).map_err(|error| JobError::Failed(error.to_string()))?;
-    let root = url.path().trim_end_matches('/');
-    url.set_path(&match model.api {
-        Api::Ollama => format!("{}/api/chat", root.trim_end_matches("/v1")),
-        _ => format!("{root}/chat/completions"),
-    });
-    let own =
-        model.provider.headers.iter().filter_map(|(name, value)| name.parse().ok().zip(value.expose().parse().ok()));
-    let request = client.post(url).bearer_auth(key).json(body).headers(own.collect());
-    let mut response = request.send().await.map_err(unreachable)?;
-    let (status, headers) = (response.status(), response.headers().clone());
-    if !status.is_success() {
-        return Err(by_status(model, status.as_u16(), &remote::read_bounded(response).await, &headers));
-    }
-    let body = remote::read_whole(&mut response, remote::MAX_ANSWER_BYTES).await.map_err(unreachable)?;
-    let answer = crate::event::json::parse(body.ok_or_else(|| JobError::retry("answered with more than 16 MiB"))?);
-    answer.map_err(|error| match error.is_data() {
-        true => JobError::retry(format!("gave an answer that cannot be read: {error}")),
-        false => JobError::retry("did not answer with JSON; check `baseUrl`"),
-    })
-}
-
 fn read(answer: &Value) -> Result<Answer, JobError> {
     let choice = answer["choices"].get(0).or(answer.get("message").and(Some(answer)));
-    let choice = choice.ok_or_else(|| JobError::retry("answered 200 with no reply in it"))?;
+    let choice = choice.ok_or_else(wire::no_reply)?;
     let message = &choice["message"];
-    let call = |call: &Value| ToolCall {
-        id: call["id"]
-            .as_str()
-            .filter(|id| !id.is_empty())
-            .map_or_else(|| format!("{:09}", rand::random::<u32>() >> 3), str::to_owned),
-        name: text(&call["function"]["name"]).into_owned(),
-        params: match &call["function"]["arguments"] {
-            none if text(none).trim().is_empty() => json!({}),
-            Value::String(written) => crate::event::json::parse(written).unwrap_or_else(|_| written.as_str().into()),
-            other => other.clone(),
-        },
-    };
+    let call = |call: &Value| wire::tool_call(&call["id"], &call["function"]["name"], &call["function"]["arguments"]);
     // Mistral gives a list, with its thoughts among the texts.
     let chunks = items(&message["content"]).filter_map(|chunk| chunk["text"].as_str());
     let stop = choice["finish_reason"].as_str().or(choice["done_reason"].as_str());
@@ -168,7 +127,7 @@ fn read(answer: &Value) -> Result<Answer, JobError> {
         text: message["content"].as_str().map_or_else(|| chunks.collect(), str::to_owned),
         calls: items(&message["tool_calls"]).map(call).collect(),
         verbatim: message.clone(),
-        stop: stop.map(|reason| StopReason::from(reason.to_owned())),
+        stop: stop.map(str::to_owned),
         usage: usage(answer),
     })
 }
@@ -180,9 +139,7 @@ fn charged(usage: &Value) -> Option<f64> {
 }
 
 fn usage(answer: &Value) -> Usage {
-    let count = |places: &[&str]| {
-        places.iter().find_map(|place| answer.pointer(place)?.as_u64()).unwrap_or(0).min(u32::MAX.into())
-    };
+    let count = |places: &[&str]| wire::tokens(answer, places);
     let cache_read_tokens = count(&[
         "/usage/prompt_tokens_details/cached_tokens",
         "/usage/prompt_cache_hit_tokens",

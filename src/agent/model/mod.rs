@@ -1,23 +1,30 @@
 //! One call to one model.
 
+mod anthropic;
 mod completions;
 mod refusal;
 mod replay;
+mod responses;
 pub mod scaffolding;
-mod typed;
+mod stop;
+mod wire;
 
-use genai::chat::StopReason;
 use serde_json::Value;
 
 use self::replay::Replay;
+use self::stop::Stop;
 use super::prompt::Prompt;
 use crate::config::{Api, Model};
 use crate::effect::Services;
 use crate::event::action::Thinking;
+use crate::event::json::memory_of;
 use crate::event::usage::Usage;
 use crate::event::{JobError, Rejection};
 use crate::lang::value::truncate;
 use crate::store::{Message, Role, ToolCall};
+
+/// The most that a reply may take in memory, with its thoughts and calls. 128,000 tokens take about 0.5 MB.
+const MAX_REPLY_BYTES: usize = 4 << 20;
 
 /// A model's answer to one call.
 pub struct Reply {
@@ -47,7 +54,8 @@ struct Answer {
     text: String,
     calls: Vec<ToolCall>,
     verbatim: Value,
-    stop: Option<StopReason>,
+    /// Why it stopped, in the provider's word.
+    stop: Option<String>,
     usage: Usage,
 }
 
@@ -120,7 +128,8 @@ async fn call(
     };
     let answer = match model.api {
         Api::Completions | Api::Ollama => completions::call(&request).await,
-        Api::Responses | Api::Anthropic => typed::call(&request).await,
+        Api::Responses => responses::call(&request).await,
+        Api::Anthropic => anthropic::call(&request).await,
     };
     if let Ok(Answer { usage, text, .. }) = &answer {
         // A server that reports nothing must not pass a limit as free.
@@ -135,23 +144,31 @@ async fn call(
 }
 
 fn read(Answer { text, calls, verbatim, stop, .. }: Answer, replay: &Replay) -> Result<Reply, JobError> {
-    let text = scaffolding::remove(&text);
     let rejected = |why: &str| Err(JobError::Rejected(Rejection::Content, why.into()));
+    let kept = calls.iter().map(|call| &call.params).chain((!calls.is_empty()).then_some(&verbatim));
+    if text.len() + kept.map(memory_of).sum::<usize>() > MAX_REPLY_BYTES {
+        return rejected("gave a reply of more than 4 MiB");
+    }
+    let text = scaffolding::remove(&text);
     let is_empty = text.is_empty() && calls.is_empty();
-    let cut_by = match stop {
+    let reason = stop.unwrap_or_default();
+    let cut_by = match Stop::of(&reason) {
+        Stop::Finished => None,
         // The last call may lack some of its arguments.
-        Some(StopReason::MaxTokens(_)) if !calls.is_empty() => {
+        Stop::TokenLimit if !calls.is_empty() => {
             return rejected("used all its tokens in the middle of a tool call; raise its `maxTokens`");
         }
-        Some(StopReason::MaxTokens(_)) if is_empty => {
+        Stop::Filter | Stop::Interrupted if !calls.is_empty() => {
+            return rejected(&format!("was stopped in the middle of a tool call: {reason}"));
+        }
+        Stop::TokenLimit if is_empty => {
             return rejected("used all its tokens before it replied; raise its `maxTokens`");
         }
-        Some(StopReason::ContentFilter(reason) | StopReason::Other(reason)) if is_empty => {
-            return rejected(&format!("gave no reply: {reason}"));
-        }
-        Some(StopReason::MaxTokens(_)) => Some("the model reached its token limit"),
-        Some(StopReason::ContentFilter(_)) => Some("the provider's filter stopped the model"),
-        _ => None,
+        _ if is_empty => return rejected(&format!("gave no reply: {reason}")),
+        Stop::TokenLimit => Some("the model reached its token limit"),
+        Stop::Filter => Some("the provider's filter stopped the model"),
+        Stop::Interrupted => Some("the provider stopped the model"),
+        Stop::Unknown => None,
     };
     let calling = (!calls.is_empty()).then(|| Message {
         calls,

@@ -19,7 +19,8 @@ pub struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub fn of(model: &Model, prompt: &'a Prompt) -> Self {
-        let mut replay = Self { verbatim: Vec::new(), digest: Sha256::new_with_prefix(model.name()) };
+        let digest = Sha256::new_with_prefix(format!("{:?} {}", model.api, model.name()));
+        let mut replay = Self { verbatim: Vec::new(), digest };
         let is_signed = model.is_claude() && !prompt.tools.is_empty();
         if is_signed {
             replay.digest.update(json!([prompt.system, prompt.tools, prompt.history, prompt.user]).to_string());

@@ -15,7 +15,7 @@ use super::progress::{Item, Progress};
 use crate::config::sources::Mailbox;
 use crate::effect::imap::identity::{self, outlines};
 use crate::effect::imap::{Connection, Fetched, ImapError, MailboxStatus, uid_set};
-use crate::event::JobError;
+use crate::event::{JobError, weight_of};
 
 /// Of a larger mail, only the start is read.
 const MAX_MAIL_BYTES: u32 = 32 << 20;
@@ -189,7 +189,8 @@ impl<'a> Imap<'a> {
         let auth_server = self.mailbox.auth_server.clone().or(server.is_gmail.then(|| GMAIL_AUTH_SERVER.into()));
         let settings =
             mail::Settings { mailbox: self.mailbox.name.clone(), max_bytes: self.mailbox.max_bytes, auth_server };
-        let read = parse_in_thread(move || {
+        let weight = weight_of(fetched.content.as_deref().unwrap_or_default());
+        let read = parse_in_thread(&self.mailbox.user, weight, move || {
             Ok((
                 identity::fingerprint(&fetched),
                 Some(identity::place(&fetched)),
@@ -198,7 +199,7 @@ impl<'a> Imap<'a> {
         })
         .await;
         let (key, mail, fields) = read.unwrap_or_else(|why| (Default::default(), None, Err(why)));
-        let payload = fields.map(|fields| json!({ "account": self.mailbox.user, "messages": [fields] }));
+        let payload = fields.map(|fields| json!({ "account": self.mailbox.user, "messages": [fields] }).to_string());
         Ok(Some(Item { mail, ..Item::new(key, payload.map_err(|why| unreadable(&why))) }))
     }
 }

@@ -192,3 +192,59 @@ fn a_proxy_in_dotenv_is_taken_but_not_for_loopback_and_telegram_has_its_own() {
     assert_eq!(own.telegram.first().text(), Mock::REPLY);
     assert_eq!((general.model.count(), general.telegram.count()), (0, 0));
 }
+
+#[test]
+fn openais_own_server_is_told_where_the_fixed_words_end() {
+    let proxy = Mock::start();
+    let provider = json!({ "baseUrl": "http://api.openai.com/v1", "apiKey": "provider-key" });
+    let gateway = Gateway::new()
+        .file(".env", &format!("HTTP_PROXY={}", proxy.url))
+        .config(json!({ "models": { "providers": { "openai": provider } } }))
+        .file("workspace/guide.md", &"A rule. ".repeat(500))
+        .file("workspace/a.txt", "alpha")
+        .action(
+            "agent: { model: openai/gpt-6-astra, files: guide.md, message: '{{text}}', tools: [read], deliver: false }",
+        )
+        .start();
+    proxy.model.script([reads()]);
+    gateway.accept("in", json!({ "text": "Hi" }));
+    let [first, second] = proxy.model.wait_for(2).try_into().unwrap();
+    let fixed = &first.json["input"][0]["content"][0];
+    assert_eq!(fixed["prompt_cache_breakpoint"]["mode"], "explicit");
+    assert_has(fixed["text"].as_str().unwrap(), &["A rule."]);
+    assert_eq!(first.json["prompt_cache_options"]["mode"], "explicit");
+    assert_eq!(
+        (&second.json["prompt_cache_options"], &second.json["input"][0]),
+        (&Value::Null, &first.json["input"][0])
+    );
+}
+
+#[test]
+fn each_way_in_which_a_response_ends_early_is_named() {
+    let said = |part: Value| json!([{ "type": "message", "content": [part] }]);
+    let call = json!([{ "type": "function_call", "call_id": "c", "name": "read", "arguments": "{\"pa" }]);
+    for (output, reason, error) in [
+        (json!([]), json!("max_output_tokens"), "raise its `maxTokens`"),
+        (json!([]), json!("content_filter"), "gave no reply: content_filter"),
+        (call, json!("content_filter"), "in the middle of a tool call: content_filter"),
+        (said(json!({ "type": "refusal", "refusal": "No." })), Value::Null, "gave no reply: refusal"),
+    ] {
+        let gateway = start("openai/gpt-6-astra", at("/v1"), "");
+        let answer = json!({ "status": "incomplete", "incomplete_details": { "reason": reason }, "output": output });
+        gateway.mock.model.always(Answer::json(200, answer));
+        gateway.accept("in", json!({ "text": "Hi" }));
+        assert_has(gateway.wait_for_job("failed").error(), &[error]);
+    }
+}
+
+#[test]
+fn claude_gets_back_all_its_blocks_but_blank_texts_and_the_results_of_one_reply_together() {
+    let read = |id| json!({ "type": "tool_use", "id": id, "name": "read", "input": { "path": "a.txt" } });
+    let hidden = json!({ "type": "redacted_thinking", "data": "sealed" });
+    let content = json!([hidden, { "type": "text", "text": "\n" }, read("a"), read("b")]);
+    let first = Answer::json(200, json!({ "content": content, "stop_reason": "tool_use" }));
+    let calls = run(&start("anthropic/claude-sonnet-5", at(""), ""), [first]);
+    let [_, reply, results] = &calls[1].json["messages"].as_array().unwrap()[..] else { panic!("{}", calls[1].body) };
+    assert_eq!(reply["content"], json!([hidden, read("a"), read("b")]));
+    assert_eq!([0, 1].map(|at| results["content"][at]["tool_use_id"].clone()), ["a", "b"]);
+}

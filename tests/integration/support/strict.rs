@@ -95,7 +95,8 @@ fn anthropic(call: &Call) -> Checked {
 }
 
 fn responses(body: &Value) -> Checked {
-    only(body, "model store stream instructions input tools reasoning text max_output_tokens prompt_cache_key")?;
+    let known = "model store instructions input tools reasoning text max_output_tokens";
+    only(body, &format!("{known} prompt_cache_key prompt_cache_options"))?;
     let input = list(&body["input"]);
     let is_answered =
         |call: &Value| input.iter().any(|it| it["type"] == "function_call_output" && it["call_id"] == call["call_id"]);

@@ -137,3 +137,19 @@ fn so_is_one_that_a_batch_or_a_flow_emits() {
         assert_eq!(gateway.sql("SELECT count(*) FROM jobs WHERE rule = 'each'"), "0");
     }
 }
+
+#[test]
+fn sources_with_large_pages_take_turns_and_keep_their_order() {
+    let poll = json!({ "poll": { "url": "<mock>/list", "items": "$.data[*]" }, "backfill": "1h" });
+    let sources = serde_json::Map::from_iter((0..8).map(|number| (format!("s{number}"), poll.clone())));
+    let rule = json!({ "match": { "path": "s0" }, "actions": [{ "send": { "channel": "telegram", "to": 7, "text": "{{id}}" } }] });
+    let mut gateway = Gateway::on_sqlite().rules(&json!({ "sources": sources, "rules": [rule] }).to_string());
+    let item = |id| json!({ "id": id, "rows": vec![json!({ "a": 1, "b": [2] }); 10_000] });
+    let page = json!({ "data": Vec::from_iter((1..=12).rev().map(item)) });
+    gateway.mock.sink.always(Answer::raw("application/json", page.to_string()));
+    gateway.launch();
+    gateway.mock.telegram.wait_for(12);
+    until("every item", || gateway.sql("SELECT count(*) FROM events WHERE path LIKE 's_'") == "96");
+    assert_eq!(gateway.mock.telegram.texts(), Vec::from_iter((1..=12).map(|id| id.to_string())));
+    assert!(gateway.memory_mb("VmHWM") < 400, "{} MB", gateway.memory_mb("VmHWM"));
+}

@@ -54,11 +54,19 @@ fn a_flow_that_is_given_up_before_it_has_acted_lets_a_repeat_through() {
 #[test]
 fn a_model_whose_answer_would_not_fit_in_memory_fails_its_attempt() {
     let dense = Answer::json(200, json!(vec![json!({}); 300_001]));
-    for (answer, error) in [(Answer::says("a".repeat(17 << 20)), "more than 16 MiB"), (dense, "300000 lists")] {
-        let gateway = new_gateway().action("agent: { message: Hi, deliver: false }").start();
-        gateway.mock.model.always(answer);
-        gateway.accept("in", "{}");
-        until(error, || !gateway.sql(&format!("SELECT 1 FROM jobs WHERE error LIKE '%{error}%'")).is_empty());
+    let answers = [
+        (Answer::says("a".repeat(17 << 20)), "larger than 16 MiB"),
+        (Answer::says("a".repeat(5 << 20)), "reply of more than 4 MiB"),
+        (dense, "300000 lists"),
+    ];
+    for api in ["openai-completions", "openai-responses", "anthropic-messages", "ollama"] {
+        for (answer, error) in answers.clone() {
+            let gateway = new_gateway().config(json!({ "models": { "providers": { "mock": { "api": api } } } }));
+            let gateway = gateway.action("agent: { message: Hi, deliver: false }").start();
+            gateway.mock.model.always(answer);
+            gateway.accept("in", "{}");
+            until(error, || !gateway.sql(&format!("SELECT 1 FROM jobs WHERE error LIKE '%{error}%'")).is_empty());
+        }
     }
 }
 

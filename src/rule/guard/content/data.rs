@@ -8,7 +8,7 @@ use crate::lang::value;
 use crate::pattern;
 
 /// Between quotes a value is part of that string. Elsewhere it is one JSON value.
-pub fn json(text: &Text) -> Text {
+pub fn json(text: &Text) -> Result<Text, String> {
     let (mut encoded, mut is_in_string) = (Text::default(), false);
     for piece in text.pieces() {
         if let Piece::Own(own) = piece {
@@ -18,14 +18,15 @@ pub fn json(text: &Text) -> Text {
         encoded.push(match piece {
             Piece::Value(value) if is_in_string => Piece::Value(inside_quotes(value)),
             Piece::Value(value) if value.is_empty() => Piece::Value("null".into()),
-            Piece::Value(value) => Piece::Value(match serde_json::from_str(value) {
+            Piece::Value(value) => Piece::Value(match crate::event::json::parse(value) {
                 Ok(parsed) => escape_controls(&value::json(&parsed)),
+                Err(error) if error.is_data() => return Err(format!("a value is too large to be JSON: {error}")),
                 Err(_) => quoted(value),
             }),
             other => other.clone(),
         });
     }
-    encoded
+    Ok(encoded)
 }
 
 /// A value may stand between double quotes, or be all that a key or a list's item has.

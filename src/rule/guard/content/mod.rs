@@ -92,7 +92,7 @@ impl Format {
         match self.or_apparent(&text) {
             Self::Plain => Ok(text),
             Self::Markdown => data::front_matter(text),
-            Self::Json => Ok(data::json(&text)),
+            Self::Json => data::json(&text),
             Self::Settings => data::settings(&text),
             Self::Csv => csv::table(&text, csv::delimiter(&text)),
             Self::Tsv => csv::table(&text, '\t'),

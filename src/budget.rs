@@ -1,4 +1,4 @@
-//! The memory that all work on payloads shares: requests, groups that fire, flows' turns and jobs' events.
+//! The memory that all work on payloads shares: requests, fetched items, groups that fire, flows' turns and jobs' events.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
@@ -10,17 +10,25 @@ const OWNERS: usize = 256;
 
 static LIGHT: Share = Share::new(64 << 20);
 static HEAVY: Share = Share::new(128 << 20);
+/// For the bytes of large answers. It is apart, so that a server that stalls holds up no other kind of work.
+static ANSWERS: Share = Share::new(64 << 20);
 
 struct Share {
     bytes: usize,
     all: Semaphore,
-    /// Half of it for each path or rule, so that one whose script hangs leaves room for the others.
+    /// Half of it for each path, rule or host, so that one that hangs leaves room for the others.
     by_owner: [Semaphore; OWNERS],
 }
 
 impl Share {
     const fn new(bytes: usize) -> Self {
         Self { bytes, all: Semaphore::const_new(bytes), by_owner: [const { Semaphore::const_new(HALF) }; OWNERS] }
+    }
+
+    async fn reserve(&'static self, owner: &str, bytes: usize) -> Reserved {
+        let own = &self.by_owner[BuildHasherDefault::<DefaultHasher>::default().hash_one(owner) as usize % OWNERS];
+        let of_owner = own.acquire_many((bytes / (self.bytes / 2 / HALF)).min(HALF) as u32).await.ok();
+        Reserved { of_owner, of_all: self.all.acquire_many(bytes.min(self.bytes) as u32).await.ok() }
     }
 }
 
@@ -36,10 +44,12 @@ pub struct Reserved {
 /// Waits for room for work of this [weight](crate::event::weight_of). The heaviest runs alone. Whoever holds a part must
 /// not wait for another.
 pub async fn reserve(owner: &str, weight: usize) -> Reserved {
-    let share = if weight <= LIGHT_WEIGHT { &LIGHT } else { &HEAVY };
-    let own = &share.by_owner[BuildHasherDefault::<DefaultHasher>::default().hash_one(owner) as usize % OWNERS];
-    let of_owner = own.acquire_many((weight / (share.bytes / 2 / HALF)).min(HALF) as u32).await.ok();
-    Reserved { of_owner, of_all: share.all.acquire_many(weight.min(share.bytes) as u32).await.ok() }
+    if weight <= LIGHT_WEIGHT { &LIGHT } else { &HEAVY }.reserve(owner, weight).await
+}
+
+/// Waits for room to read an answer of so many bytes. Its holder may go on to [`reserve`].
+pub async fn reserve_for_answer(host: &str, bytes: usize) -> Reserved {
+    ANSWERS.reserve(host, bytes).await
 }
 
 impl Reserved {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::events::Events;
-use crate::effect::send;
+use crate::effect::{chats, send};
 use crate::event::action::ChatMessage;
 use crate::event::action::Destination;
 use crate::event::decision::{Ask, Decision, Denial};
@@ -63,7 +63,7 @@ impl Events<'_> {
             unseen.map(|more| format!("\nYou would also approve {} characters that are not shown.", more + 2));
         let asked = Text::outside(truncate(whole.trim(), MAX_SHOWN) + warning.as_deref().unwrap_or_default());
         let chat = self.chat.clone().unwrap_or_else(Destination::last);
-        let chat = send::resolve(ctx, &chat).await?;
+        let chat = chats::resolve(ctx, &chat).await?;
         // The question is an outgoing message too, and may be redacted; asking about it would never end.
         let guarded = self.decide(names::MESSAGE_SENDING, || chat.outgoing(&asked)).await?;
         let mut text = match &guarded {

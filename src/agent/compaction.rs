@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::events::Events;
 use super::session::Session;
-use super::turn::{self, SideQuery};
+use super::side_query::{self, SideQuery};
 use crate::config::BYTES_PER_TOKEN;
 use crate::event::usage::Usage;
 use crate::event::{JobError, Text};
@@ -67,7 +67,7 @@ pub async fn compact(
     let material = Text::outside(earlier.chain(lines).collect::<Vec<_>>().join("\n\n"));
     let query = SideQuery { preamble: SUMMARISER, task: Text::own(SUMMARISE), evidence: &material, must_fit: false };
     let summary =
-        turn::side_query(events.ctx, events.agent_id.as_deref(), session.state.model.as_deref(), query, spent).await?;
+        side_query::ask(events.ctx, events.agent_id.as_deref(), session.state.model.as_deref(), query, spent).await?;
     if super::reply::read(&summary, false).0 != super::reply::Disposition::Visible {
         return Err(JobError::Failed("the model gave no summary".into()));
     }

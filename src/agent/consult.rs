@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::turn;
+use super::side_query;
 use crate::effect::{JobContext, exec, http};
 use crate::event::call::{CallResult, Consultation};
 use crate::event::{Piece, Text};
@@ -42,8 +42,8 @@ pub async fn answer(ctx: JobContext<'_>, agent_id: Option<&str>, consultation: C
             let quoted = Vec::from_iter(prompt.values().map(str::to_owned).chain([payload.to_string()]));
             let evidence = Text::outside(quoted.join("\n"));
             let task = prompt.pieces().iter().map(own).collect();
-            let query = turn::SideQuery { preamble: JUDGE, task, evidence: &evidence, must_fit: true };
-            let reply = turn::side_query(ctx, agent_id, model.as_deref(), query, &mut Default::default()).await?;
+            let query = side_query::SideQuery { preamble: JUDGE, task, evidence: &evidence, must_fit: true };
+            let reply = side_query::ask(ctx, agent_id, model.as_deref(), query, &mut Default::default()).await?;
             let found = pattern!(r"(?is)^\W*(allow|deny)\b\W*(.*)").captures(&reply);
             let found = found.ok_or("the model said neither ALLOW nor DENY")?;
             json!({

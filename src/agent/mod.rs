@@ -19,6 +19,7 @@ mod prompt;
 pub mod reply;
 mod run;
 pub mod session;
+mod side_query;
 mod tools;
 pub mod turn;
 pub mod upstream;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::events::Events;
 use crate::config::Snapshot;
-use crate::effect::send;
+use crate::effect::chats;
 use crate::event::action::{CONSOLE, Destination, LAST, TERMINAL, plain_recipient, session_name};
 use crate::event::{Action, JobError};
 
@@ -36,7 +36,7 @@ impl Access {
             return Ok(Self::Everything);
         }
         if let Some(destination) = destination
-            && !is_owners(ctx.snapshot, &send::resolve(ctx, destination).await?)
+            && !is_owners(ctx.snapshot, &chats::resolve(ctx, destination).await?)
         {
             return Ok(Self::Nothing);
         }

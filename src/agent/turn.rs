@@ -14,7 +14,7 @@ use super::session::Session;
 use super::tools::Toolbox;
 use super::{bootstrap, compaction, fence, model_events};
 use crate::config::Agent;
-use crate::effect::{JobContext, JobOutput};
+use crate::effect::JobOutput;
 use crate::event::action::{Destination, Thinking};
 use crate::event::form::Form;
 use crate::event::usage::Usage;
@@ -25,7 +25,6 @@ use crate::store::{Message, Role};
 /// How often a model is asked again when its reply does not fit the form.
 pub const MAX_CORRECTIONS: u32 = 2;
 pub const MAX_ROUNDS: usize = 24;
-const SIDE_QUERY_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What a turn is to do, and what it chooses in place of its agent's settings.
 #[derive(Default)]
@@ -308,32 +307,4 @@ async fn rounds(
         }
         ctx.checkpoint(&*progress).await?;
     }
-}
-
-/// A question on the side, such as for a summary or a verdict: no session, no tools, no events.
-pub struct SideQuery<'a> {
-    pub preamble: &'a str,
-    pub task: Text,
-    pub evidence: &'a Text,
-    /// A verdict on the first half of something is no verdict.
-    pub must_fit: bool,
-}
-
-pub async fn side_query(
-    ctx: JobContext<'_>,
-    agent_id: Option<&str>,
-    model: Option<&str>,
-    SideQuery { preamble, task, evidence, must_fit }: SideQuery<'_>,
-    spent: &mut Usage,
-) -> Result<String, JobError> {
-    let snapshot = ctx.snapshot;
-    let mut chain =
-        ModelChain::new(snapshot, snapshot.agents.get(agent_id.unwrap_or(&snapshot.agents.default))?, model)?;
-    chain.timeout = chain.timeout.min(SIDE_QUERY_TIMEOUT);
-    let notes = vec![Note { text: evidence, is_fenced: true }];
-    let parts = PromptParts { preamble: preamble.into(), task, notes, fence_id: rand::random(), ..Default::default() };
-    if must_fit && chain.models.iter().any(|model| !parts.fit(model, 0, &[], &snapshot.env).cuts.is_empty()) {
-        return Err(JobError::Failed("it is too long for the model to judge".into()));
-    }
-    Ok(chain.ask(&Events::new(ctx), &parts, &[], &mut RetryState::default(), spent).await?.reply.text)
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::commands::read_answer;
-use crate::effect::send::is_guests;
+use crate::effect::chats::is_guests;
 use crate::event::action::{Action, plain_recipient};
 use crate::pipeline::Pipeline;
 use crate::pipeline::flows::job_of;

@@ -16,7 +16,7 @@ use crate::agent::heartbeat::{Inbox, MAX_WAKES};
 use crate::agent::reply::Disposition;
 use crate::agent::session::Session;
 use crate::agent::turn::{self, TurnRequest, TurnResult};
-use crate::effect::{JobContext, JobOutput, Performed, send};
+use crate::effect::{JobContext, JobOutput, Performed, chats};
 use crate::event::action::{ChatMessage, ChatTurn, plain_recipient};
 use crate::event::{Action, Event, EventId, JobError, Lineage, Provenance, Text, Trust, names};
 use crate::pipeline::{Engine, Pipeline, Submission};
@@ -73,7 +73,7 @@ pub async fn receive(pipeline: &Pipeline, incoming: Incoming) -> store::Result<E
     let default_chat = snapshot.channels.get(channel).and_then(|channel| channel.default_chat.as_deref());
     let is_owners = default_chat.is_none_or(|chat| plain_recipient(chat) == turn.sender_id);
     if is_owners && !turn.is_in_group() {
-        send::remember_chat(store, &turn.chat).await?;
+        chats::remember_chat(store, &turn.chat).await?;
     }
     if let Some((command, args)) = commands::parse(&turn.text).filter(|(name, _)| snapshot.rules.has_command(name)) {
         let to = turn.chat.to.as_ref().map(Text::to_string);

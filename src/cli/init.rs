@@ -154,7 +154,7 @@ pub fn run(arguments: Arguments, paths: Paths) -> Result<ExitCode> {
             .with_context(|| format!("cannot write {}", paths.config.display()))?;
     }
     let is_default = snapshot.rules.rules().iter().all(|rule| rule.events.iter().all(|event| event != "trouble"));
-    if is_own_chat && is_default && crate::effect::send::owners_chats(&snapshot).count() == 1 {
+    if is_own_chat && is_default && crate::effect::chats::owners_chats(&snapshot).count() == 1 {
         text.pop();
         text += &format!(
             "  - preset: notices # what has gone wrong\n    with: {{ channel: {name}, to: {} }}\n\n",

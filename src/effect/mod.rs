@@ -1,6 +1,7 @@
 //! What reaches the machine or the network: HTTP calls, programs, files, GitHub, mailboxes and MCP servers. Each tries once.
 
 pub mod capture;
+pub mod chats;
 pub mod exec;
 pub mod fetch;
 pub mod file;

@@ -9,7 +9,7 @@ use super::{Retries, Source, SourceContext};
 use crate::channel::telegram::call;
 use crate::chat::Incoming;
 use crate::config::Snapshot;
-use crate::effect::send::is_chat_on;
+use crate::effect::chats::is_chat_on;
 use crate::event::action::{ChatTurn, Destination, session_name, without_nulls};
 use crate::event::{JobError, Secret, Text};
 use crate::lang::value::{text, truncate};

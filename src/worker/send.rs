@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::agent::events::Events;
-use crate::effect::{JobContext, JobOutput, send};
+use crate::effect::{JobContext, JobOutput, chats, send};
 use crate::event::action::{CONSOLE, ChatMessage, Destination, Question, TERMINAL, offered};
 use crate::event::{Action, Event, JobError, Text, Trust, names};
 
@@ -31,8 +31,8 @@ pub async fn deliver(ctx: JobContext<'_>, message: &ChatMessage) -> Result<JobOu
 /// A notice may be about its own channel, so it takes the first other way to the owner that works. The console needs
 /// no gate, which may be what is broken.
 async fn elsewhere(ctx: JobContext<'_>, message: &ChatMessage, why: &str) -> Result<JobOutput, JobError> {
-    let failed = send::resolve(ctx, &message.destination).await?;
-    let others = send::owners_chats(ctx.snapshot).filter(|other| *other != failed && other.channel != CONSOLE);
+    let failed = chats::resolve(ctx, &message.destination).await?;
+    let others = chats::owners_chats(ctx.snapshot).filter(|other| *other != failed && other.channel != CONSOLE);
     for destination in others.collect::<Vec<_>>() {
         if let Ok(mut sent) = through_gate(ctx, &ChatMessage { destination, ..message.clone() }).await {
             sent.result["divertedBy"] = json!(why);
@@ -78,7 +78,7 @@ async fn pass_gates(events: &Events<'_>, destination: &Destination, text: &Text)
 }
 
 async fn through_gate(ctx: JobContext<'_>, message: &ChatMessage) -> Result<JobOutput, JobError> {
-    let (events, destination) = (Events::new(ctx), send::resolve(ctx, &message.destination).await?);
+    let (events, destination) = (Events::new(ctx), chats::resolve(ctx, &message.destination).await?);
     // A retry does not ask again, and goes on with the text whose first parts may be out already.
     let Progress { mut passed } = ctx.job.progress();
     if passed.is_none() {
@@ -107,13 +107,13 @@ async fn through_gate(ctx: JobContext<'_>, message: &ChatMessage) -> Result<JobO
 async fn ask(ctx: JobContext<'_>, mut message: ChatMessage, question: &Question) -> Result<Value, JobError> {
     // What `last` leads to is for the owner alone.
     let is_for_guest =
-        matches!(&ctx.job.spec.action, Action::Send(written) if send::is_guests(ctx.snapshot, &written.destination));
+        matches!(&ctx.job.spec.action, Action::Send(written) if chats::is_guests(ctx.snapshot, &written.destination));
     let ChatMessage { destination, text, .. } = &mut message;
     let (Question { flow, number, .. }, choices) = (question, offered(&question.choices));
     let button =
         |(position, choice): (usize, &&str)| ((*choice).to_owned(), format!("/answer {flow} #{number}.{position}"));
     let buttons: Vec<_> = choices.iter().enumerate().map(button).collect();
-    let is_heard = is_for_guest || send::is_heard(ctx.snapshot, destination);
+    let is_heard = is_for_guest || chats::is_heard(ctx.snapshot, destination);
     match (is_heard, destination.channel == TERMINAL) {
         (true, false) => {}
         (true, true) => text.push_own(&format!("\nAnswer with: /answer {flow} {}", choices.join(" | "))),

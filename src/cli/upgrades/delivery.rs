@@ -2,7 +2,7 @@
 
 use super::{Advice, list};
 use crate::config::Snapshot;
-use crate::effect::send::owners_chats;
+use crate::effect::chats::owners_chats;
 
 const LONG_FILE_BYTES: u64 = 20_000;
 

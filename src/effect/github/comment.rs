@@ -129,17 +129,11 @@ impl Calls<'_> {
 
     /// The oldest that fits: a stranger's copy comes after ours.
     async fn find(&self, fits: impl Fn(&str) -> bool) -> Result<Option<Value>, JobError> {
-        let mut next = Some(self.api.url(&format!("issues/{}/comments?per_page=100", self.number)));
-        // GitHub takes 2,500 comments on an issue.
-        for _ in 0..100 {
-            let Some(url) = next else { break };
-            let page = self.call(Method::GET, &url, None).await?;
-            if let Some(found) =
-                api::read::<Vec<Value>>(&page)?.into_iter().find(|it| it["body"].as_str().is_some_and(&fits))
-            {
+        let mut pages = self.pages(&format!("issues/{}/comments", self.number));
+        while let Some(comments) = pages.next::<Vec<Value>>().await? {
+            if let Some(found) = comments.into_iter().find(|it| it["body"].as_str().is_some_and(&fits)) {
                 return Ok(Some(found));
             }
-            next = self.api.next_page(&page)?;
         }
         Ok(None)
     }

@@ -4,8 +4,8 @@ use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::Calls;
 use super::cut::{self, Log};
-use super::{Calls, api};
 use crate::event::{JobError, Rejection};
 use crate::lang::value::{items, text};
 
@@ -14,8 +14,6 @@ const DEFAULT_BYTES: usize = 100 << 10;
 const LOG_BYTES: usize = 2 << 20;
 /// A matrix may fail a hundred times alike.
 const MAX_LOGS: usize = 10;
-/// GitHub lists 3,000 files of a pull request.
-const MAX_PAGES: usize = 30;
 
 /// A changed file, as the list of them has it.
 #[derive(Deserialize)]
@@ -44,47 +42,39 @@ impl Calls<'_> {
             Ok(page) if !matches!(page.status.as_u16(), 406 | 422) => {
                 cut::diff(&String::from_utf8_lossy(&self.successful(page).await?.body), room, true)
             }
-            Ok(_) | Err(JobError::Rejected(Rejection::Size, _)) => {
-                cut::diff(&self.patches(&url, room).await?, room, false)
-            }
+            Ok(_) | Err(JobError::Rejected(Rejection::Size, _)) => cut::diff(&self.patches(room).await?, room, false),
             Err(error) => return Err(error),
         };
         Ok(self.result(diff))
     }
 
     /// In place of a diff that is too large for GitHub to give. What could never be shown is not kept.
-    async fn patches(&self, pull_request: &str, room: usize) -> Result<String, JobError> {
-        let (mut diff, mut next) = (String::new(), Some(format!("{pull_request}/files?per_page=100")));
-        for _ in 0..MAX_PAGES {
-            let Some(url) = next else { break };
-            let page = self.call(Method::GET, &url, None).await?;
-            for ChangedFile { filename, previous_filename, patch } in api::read::<Vec<_>>(&page)? {
+    async fn patches(&self, room: usize) -> Result<String, JobError> {
+        let (mut diff, mut pages) = (String::new(), self.pages(&format!("pulls/{}/files", self.number)));
+        while let Some(files) = pages.next::<Vec<_>>().await? {
+            for ChangedFile { filename, previous_filename, patch } in files {
                 let [old, new] =
                     [previous_filename.as_ref().unwrap_or(&filename), &filename].map(|it| it.replace('\n', " "));
                 let patch = patch.unwrap_or("[GitHub gives no lines of this file]".into());
                 let most = if diff.len() > 8 << 20 { 2 * cut::MIN_SHARE } else { room + 1 };
                 diff += &format!("diff --git a/{old} b/{new}\n{}\n", &patch[..patch.floor_char_boundary(most)]);
             }
-            next = self.api.next_page(&page)?;
         }
         Ok(diff)
     }
 
     pub(super) async fn failed_logs(&self, attempt: Option<u64>, max_bytes: Option<u64>) -> Result<Value, JobError> {
         let attempt = attempt.map(|attempt| format!("/attempts/{attempt}")).unwrap_or_default();
-        let mut next = Some(self.api.url(&format!("actions/runs/{}{attempt}/jobs?per_page=100", self.number)));
+        let mut pages = self.pages(&format!("actions/runs/{}{attempt}/jobs", self.number));
         let (mut failed, mut cancelled, room) = (Vec::new(), Vec::new(), self.room(max_bytes));
-        for _ in 0..MAX_PAGES {
-            let Some(url) = next else { break };
-            let page = self.call(Method::GET, &url, None).await?;
-            for job in items(&api::read::<Value>(&page)?["jobs"]) {
+        while let Some(page) = pages.next::<Value>().await? {
+            for job in items(&page["jobs"]) {
                 match job["conclusion"].as_str() {
                     Some("failure" | "timed_out") => failed.push(job.clone()),
                     Some("cancelled") => cancelled.push(job.clone()),
                     _ => {}
                 }
             }
-            next = self.api.next_page(&page)?;
         }
         // A job that runs out of time is cancelled.
         let (jobs, mut logs) = (if failed.is_empty() { cancelled } else { failed }, Vec::new());

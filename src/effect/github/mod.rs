@@ -4,6 +4,7 @@ mod api;
 mod comment;
 pub mod cut;
 mod get;
+mod pages;
 
 use std::time::Duration;
 

@@ -15,7 +15,7 @@ use crate::lang::template::{Dialect, Template};
 use crate::lang::{FieldPath, functions};
 use crate::rule::actions::ActionTemplate;
 use crate::rule::matcher::Test;
-use crate::rule::spec::{MappingSpec, Name, RetrySpec, RuleEntry, RuleSpec, ScriptSpec};
+use crate::rule::spec::{MappingSpec, Name, RetrySpec, RuleEntry, RuleSpec, ScriptSpec, may_recall};
 use crate::rule::{Dedupe, ForEach, Policy, Rule, WithoutList, normal_path};
 
 const DEFAULT_DEDUPE_WINDOW: Duration = Duration::from_secs(24 * 3600);
@@ -97,14 +97,7 @@ pub fn compile_unit(mut unit: Unit, context: &Context, problems: &mut Problems) 
         let id = spec.id.as_ref().map_or_else(|| format!("{}-{}", unit.stem, position + 1), |id| id.value.clone());
         let mut rule = compiler.rule(spec, format!("{}{id}", unit.prefix), span, without_list);
         // Any rule may call that function.
-        recalls.extend(
-            context
-                .sources
-                .scripts
-                .iter()
-                .any(|script| ["recall", "Fn("].iter().any(|word| script.text.contains(word)))
-                .then(String::new),
-        );
+        recalls.extend(context.sources.scripts.iter().any(|script| may_recall(&script.text)).then(String::new));
         rule.recalls = recalls;
         if let Some(digest) = digest {
             rule.key = format!("{}no-id#{digest}", unit.prefix).into();

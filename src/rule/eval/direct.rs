@@ -1,11 +1,11 @@
-//! Requests that spell out their action: the built-in paths `wake` and `agent`, and those of the command line.
+//! Requests that spell out their action, as on the built-in paths `wake` and `agent`.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::event::action::{ChatMessage, LAST, SessionMode};
+use crate::event::action::{LAST, SessionMode};
 use crate::event::plan::{Fault, Finding, Firing, Verdict};
-use crate::event::{Action, Event, Lineage, Plan, RuleId, Text, names};
+use crate::event::{Action, Event, Plan, RuleId, Text, names};
 use crate::rule::policy::{AgentDraft, Policy, SessionChoice, WakeDraft};
 
 pub const DIRECT_PATHS: [&str; 2] = ["wake", "agent"];
@@ -14,7 +14,7 @@ pub fn plan(event: &Event, policy: &Policy) -> Option<Plan> {
     let fields = || Fields(event.payload.tree());
     let path = if event.name == names::REQUEST { "command" } else { event.path()? };
     let action = match path {
-        _ if event.name == names::REQUEST => from_command_line(&fields(), &event.lineage, policy),
+        _ if event.name == names::REQUEST => super::command_line::action(&fields(), &event.lineage, policy),
         "wake" => wake(&fields(), policy),
         "agent" => agent(&fields(), policy),
         _ => return None,
@@ -38,7 +38,7 @@ pub fn plan(event: &Event, policy: &Policy) -> Option<Plan> {
 pub struct Fields<'a>(pub &'a Value);
 
 impl Fields<'_> {
-    fn text(&self, name: &str) -> Result<Option<String>, String> {
+    pub(super) fn text(&self, name: &str) -> Result<Option<String>, String> {
         match &self.0[name] {
             Value::Null => Ok(None),
             Value::String(text) if !text.trim().is_empty() => Ok(Some(text.trim().to_owned())),
@@ -46,11 +46,11 @@ impl Fields<'_> {
         }
     }
 
-    fn required(&self, name: &str) -> Result<Text, String> {
+    pub(super) fn required(&self, name: &str) -> Result<Text, String> {
         self.text(name)?.map(Text::outside).ok_or_else(|| format!("`{name}` is required"))
     }
 
-    fn flag(&self, name: &str) -> Result<Option<bool>, String> {
+    pub(super) fn flag(&self, name: &str) -> Result<Option<bool>, String> {
         match &self.0[name] {
             Value::Null => Ok(None),
             Value::Bool(flag) => Ok(Some(*flag)),
@@ -72,62 +72,10 @@ impl Fields<'_> {
     }
 }
 
-fn with_account(channel: String, account: Option<String>) -> String {
+pub(super) fn with_account(channel: String, account: Option<String>) -> String {
     match account {
         Some(id) if id != "default" => format!("{channel}:{id}"),
         _ => channel,
-    }
-}
-
-fn from_command_line(fields: &Fields, lineage: &Lineage, policy: &Policy) -> Result<Action, String> {
-    let Lineage { provenance, rules, merged, .. } = lineage;
-    // A gate's script runs at the end of a chain too.
-    if let Some((asker, earlier)) = rules.split_last()
-        && (earlier.len() >= super::MAX_CHAIN || earlier.contains(asker) || merged.contains(asker))
-    {
-        return Err(format!("`{asker}` starts no more work here: its event comes from its own work, or ends a chain"));
-    }
-    let is_outside = provenance.is_external();
-    // The `hooks` section binds what a sender has caused, and not what a program does by itself.
-    let is_bound = is_outside && !provenance.is_only_fetched() && *provenance.origins != ["command".into()];
-    let words = |name| fields.required(name).map(|text| if is_outside { text } else { Text::own(text.to_string()) });
-    let session = fields.text("sessionKey")?.map_or(SessionChoice::Default, SessionChoice::Fixed);
-    let topic = fields.text("topic")?.map(|topic| format!(":topic:{topic}")).unwrap_or_default();
-    let to = fields.text("to")?.map(|to| Text::outside(to + topic.as_str()));
-    let channel = fields.text("channel")?.unwrap_or_else(|| if to.is_some() { "telegram" } else { LAST }.into());
-    let channel = with_account(channel, fields.text("account")?);
-    match fields.0["action"].as_str() {
-        Some("send") => {
-            Ok(Action::Send(ChatMessage::new(policy.destination(&channel, to)?, fields.required("message")?)))
-        }
-        Some("wake") => {
-            let mode = fields.if_valid("mode").unwrap_or_default();
-            policy.wake(is_bound, WakeDraft { text: words("text")?, mode, agent_id: None, session })
-        }
-        _ => {
-            let thinking = fields
-                .text("thinking")?
-                .map(|level| level.parse().map_err(|_| format!("`{level}` is no level of thinking")));
-            let draft = AgentDraft {
-                agent_id: fields.text("agentId")?.map(Text::outside),
-                message: words("message")?,
-                is_unfenced: !is_outside,
-                session_mode: if matches!(session, SessionChoice::Default) {
-                    SessionMode::Isolated
-                } else {
-                    SessionMode::Persistent
-                },
-                session,
-                model: fields.text("model")?,
-                thinking: thinking.transpose()?,
-                timeout_seconds: fields.timeout_seconds(),
-                is_silent: fields.flag("deliver")? != Some(true),
-                channel: Some(channel),
-                to,
-                ..AgentDraft::default()
-            };
-            policy.agent_run(is_bound, draft)
-        }
     }
 }
 

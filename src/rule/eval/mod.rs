@@ -1,6 +1,7 @@
 //! Event in, plan out. No clock, no store, no I/O.
 
 mod batch;
+mod command_line;
 pub mod direct;
 mod fire;
 mod flow;

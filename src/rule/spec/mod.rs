@@ -101,12 +101,20 @@ pub enum RuleEntry {
     Mapping(Box<MappingSpec>),
 }
 
+/// Rhai can put a function's name together.
+fn computes_a_name(text: &str) -> bool {
+    text.contains("Fn(")
+}
+
+pub fn may_recall(text: &str) -> bool {
+    text.contains("recall") || computes_a_name(text)
+}
+
 /// The first word of each, or nothing for one that is computed.
 fn recalled_keys(node: &Node) -> Vec<String> {
     match node.as_text() {
-        // Rhai can put a function's name together.
-        Some(text) if text.contains("Fn(") => vec![String::new()],
-        Some(text) if !text.contains("recall") => Vec::new(),
+        Some(text) if !may_recall(text) => Vec::new(),
+        Some(text) if computes_a_name(text) => vec![String::new()],
         Some(text) => {
             let calls = crate::pattern!(r#"\brecall\b(?:[\s(]*["'`]([\w-]*))?"#).captures_iter(text);
             calls.map(|call| call.get(1).map_or("", |word| word.as_str()).to_owned()).collect()

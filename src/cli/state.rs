@@ -80,7 +80,12 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
             let value = serde_json::from_str(&value).unwrap_or_else(|_| value.into());
             change(key, MemoryChangeKind::Set(value), parse_lifetime(&lifetime).map_err(anyhow::Error::msg)?).await?;
         }
-        Command::Delete { key } => drop(change(find(&key).await?.key, MemoryChangeKind::Forget, None).await?),
+        Command::Delete { key } => {
+            // A value that cannot be read can still be deleted.
+            let is_there = store.memory(key.clone(), now).await?.iter().any(|found| found.key == key);
+            anyhow::ensure!(is_there, "nothing is remembered under `{key}`");
+            change(key, MemoryChangeKind::Forget, None).await?;
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -119,6 +119,8 @@ pub fn check_literal(function: &str, position: usize, literal: &str) -> Result<(
         ("jsonpath", _) => Query::parse(literal).map(drop),
         ("date", 1) => format_time(&Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC), literal).map(drop),
         ("date", 2) => time_zone(literal).map(drop),
+        ("truncate", 1) => truncate(&[&Value::Null, &literal.into()], &TimeZone::UTC).map(drop),
+        ("last", 1) => last(&[&Value::Null, &literal.into()], &TimeZone::UTC).map(drop),
         _ => Ok(()),
     }
 }

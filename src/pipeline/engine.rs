@@ -15,7 +15,7 @@ use crate::event::{Action, Event, Outcome, Plan, RuleId, names};
 use crate::inbound::own_comment;
 use crate::lang::memory::Recalled;
 use crate::rule::RuleSet;
-use crate::store::{self, DedupeKey, EventCommit, Receipt, Store};
+use crate::store::{self, DedupeKey, EventCommit, Receipt, Store, Trouble, TroubleKind};
 
 /// For each event. The history has them all.
 const MAX_LOGGED_FAULTS: usize = 20;
@@ -99,7 +99,18 @@ impl<'a> Engine<'a> {
 
     /// Returns once the event and its jobs are safely stored.
     pub async fn submit(self, submission: impl Into<Submission>) -> store::Result<Processed> {
-        let (mut submission, mut turn) = (submission.into(), None);
+        let stored = self.submit_until_fresh(submission.into()).await;
+        // A damaged value is not taken for none, as a guard may depend on it. So its events stay out until it is mended.
+        if let Some(why) = stored.as_ref().err().filter(|error| error.is_bad_record()).map(ToString::to_string) {
+            let trouble = Trouble::new(TroubleKind::Down, "a record that they need is damaged", &why, None);
+            self.store.note_trouble(trouble, jiff::Timestamp::now()).await?;
+        }
+        stored
+    }
+
+    /// Evaluates it again whenever a value that it recalled has changed since.
+    async fn submit_until_fresh(self, mut submission: Submission) -> store::Result<Processed> {
+        let mut turn = None;
         loop {
             let (delivery, chat, step) =
                 (submission.delivery.clone(), submission.chat.clone(), submission.step.clone());

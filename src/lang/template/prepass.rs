@@ -326,6 +326,11 @@ impl Prepass<'_> {
         }
         arguments.iter().enumerate().try_for_each(|(position, argument)| match argument {
             [Token::Text(literal)] => functions::check_literal(name, position, literal).map_err(problem),
+            [Token::Word(number)]
+                if number.parse::<serde_json::Number>().is_ok() && ["truncate", "last"].contains(&name) =>
+            {
+                functions::check_literal(name, position, number).map_err(problem)
+            }
             _ => Ok(()),
         })
     }

@@ -343,3 +343,12 @@ fn each_function_prints_its_example() {
         assert_eq!(render(template, &push()).as_deref(), Ok(printed), "{}", function.name);
     }
 }
+
+#[test]
+fn a_literal_that_would_fail_on_every_event_is_refused_at_load() {
+    let load = |template: &str| compiled(&json!([{ "actions": [{ "respond": { "body": template } }] }])).map(drop);
+    for template in [r#"{{truncate a "x"}}"#, "{{truncate a -1}}", "{{last a 1.5}}", r#"{{regex a "("}}"#] {
+        assert!(load(template).is_err(), "{template}");
+    }
+    assert_eq!(load(r#"{{truncate a "7"}} {{truncate -1.5 7}} {{last a b}}"#), Ok(()));
+}

@@ -258,3 +258,16 @@ fn callers_that_have_hung_up_shut_out_no_sender_and_idle_ones_no_upload() {
     }
     gateway.accept("wake", json!({ "text": "still heard" }));
 }
+
+#[test]
+fn the_owner_hears_of_a_damaged_value_that_keeps_events_out() {
+    let rules =
+        "rules: [{ match: { path: in }, actions: [remember: { key: seen, value: 'after {{recall \"seen\"}}' }] }]";
+    let gateway = new_gateway().rules(rules).start();
+    gateway.accept("in", "{}");
+    gateway.sql("UPDATE memory SET value = '['");
+    gateway.post("in", "{}").assert_status(503);
+    gateway.wait_for_console("see `openclaw state list` for `seen`");
+    gateway.cli(&["state", "delete", "seen"]);
+    gateway.accept("in", "{}");
+}

@@ -159,6 +159,12 @@ mod tests {
     }
 
     #[test]
+    fn a_value_with_too_many_parts_for_json_is_refused() {
+        let refusal = encoded("a.json", "@", &format!("[{}[]]", "[],".repeat(300_000))).unwrap_err();
+        assert!(refusal.contains("too large"), "{refusal}");
+    }
+
+    #[test]
     fn a_value_is_escaped_for_its_place() {
         let cases = [
             ("a.json", r#"{"a": "\"@", "b": @}"#, "\"x", r#"{"a": "\"\"x", "b": "\"x"}"#),

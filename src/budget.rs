@@ -10,8 +10,13 @@ const OWNERS: usize = 256;
 
 static LIGHT: Share = Share::new(64 << 20);
 static HEAVY: Share = Share::new(128 << 20);
-/// For the bytes of large answers. It is apart, so that a server that stalls holds up no other kind of work.
+/// For large answers and outputs, from their last byte until they are read or stored.
 static ANSWERS: Share = Share::new(64 << 20);
+/// For agents' turns, while they wait for their model.
+static TURNS: Share = Share::new(96 << 20);
+
+/// All sources count as this one owner where they are heavy, so that other work waits for at most one of them.
+pub const SOURCES: &str = "the sources";
 
 struct Share {
     bytes: usize,
@@ -47,9 +52,19 @@ pub async fn reserve(owner: &str, weight: usize) -> Reserved {
     if weight <= LIGHT_WEIGHT { &LIGHT } else { &HEAVY }.reserve(owner, weight).await
 }
 
-/// Waits for room to read an answer of so many bytes. Its holder may go on to [`reserve`].
-pub async fn reserve_for_answer(host: &str, bytes: usize) -> Reserved {
-    ANSWERS.reserve(host, bytes).await
+/// [`reserve`], for the work of the source with this name.
+pub async fn reserve_for_source(name: &str, weight: usize) -> Reserved {
+    reserve(if weight <= LIGHT_WEIGHT { name } else { SOURCES }, weight).await
+}
+
+/// Waits for room for an answer that has arrived. Its holder may go on to [`reserve`].
+pub async fn reserve_for_answer(owner: &str, bytes: usize) -> Reserved {
+    ANSWERS.reserve(owner, bytes).await
+}
+
+/// Waits for room for one round of a turn. Its holder may go on to [`reserve_for_answer`].
+pub async fn reserve_for_turn(provider: &str, bytes: usize) -> Reserved {
+    TURNS.reserve(provider, bytes).await
 }
 
 impl Reserved {

@@ -27,6 +27,7 @@ mod remote;
 pub mod rule;
 mod server;
 mod source;
+mod spool;
 #[deny(clippy::indexing_slicing)]
 pub mod store;
 mod tls;

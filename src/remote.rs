@@ -1,5 +1,6 @@
 //! What every caller of a remote service shares: reading its answer, and deciding when to try again.
 
+use std::io::{self, Write};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -7,16 +8,15 @@ use http::HeaderMap;
 use jiff::Timestamp;
 
 use crate::budget::{self, Reserved};
-
 use crate::event::JobError;
+use crate::spool;
 
 /// How much of a service's own answer is read.
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 /// For an answer that is of use only whole, such as a model's.
 pub const MAX_ANSWER_BYTES: u64 = 16 << 20;
-/// Past this, an answer needs room in the budget.
-const FREE_BYTES: usize = 1 << 20;
-const ROOM_WAIT: Duration = Duration::from_secs(60);
+/// A caller may hold one answer while it waits for another, so this wait must have an end.
+const ROOM_WAIT: Duration = Duration::from_secs(300);
 const MAX_WAIT: Duration = Duration::from_secs(86_400);
 
 /// What an HTTP status that is no success means, unless the service's own codes say otherwise.
@@ -48,41 +48,45 @@ pub enum ReadError {
     TooLarge(u64),
     #[error("the answer found no room in memory beside other large ones")]
     NoRoom,
+    #[error("the answer cannot be put on the disk: {0}")]
+    Disk(#[from] io::Error),
     #[error("the answer broke off: {0}")]
     Broken(String),
 }
 
-/// A body, and its room in the budget.
-struct Held {
-    bytes: Vec<u8>,
-    room: Option<Reserved>,
+/// A body, with the room in the budget that a large one has until it is dropped.
+pub struct Body {
+    pub bytes: Bytes,
+    pub room: Option<Reserved>,
 }
 
-impl AsRef<[u8]> for Held {
+impl AsRef<[u8]> for Body {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
 }
 
-/// All of a body of up to `limit` bytes. A large one counts against the budget until it is dropped.
-pub async fn read_whole(response: &mut reqwest::Response, limit: u64) -> Result<Bytes, ReadError> {
-    let most = response.content_length().unwrap_or(limit);
-    if most > limit {
+/// All of a body of up to `limit` bytes. It takes its room only once it is whole, so that a slow server holds none.
+pub async fn read_whole(response: &mut reqwest::Response, limit: u64, owner: &str) -> Result<Body, ReadError> {
+    if response.content_length().is_some_and(|length| length > limit) {
         return Err(ReadError::TooLarge(limit));
     }
-    let mut body = Held { bytes: Vec::new(), room: None };
+    let (mut arrived, mut length) = (spool::new(spool::SMALL_BYTES), 0);
     while let Some(chunk) = response.chunk().await.map_err(|error| ReadError::Broken(describe(error)))? {
-        body.bytes.extend_from_slice(&chunk);
-        if body.bytes.len() as u64 > limit {
+        length += chunk.len() as u64;
+        if length > limit {
             return Err(ReadError::TooLarge(limit));
         }
-        if body.bytes.len() > FREE_BYTES && body.room.is_none() {
-            let host = response.url().origin().ascii_serialization();
-            let room = tokio::time::timeout(ROOM_WAIT, budget::reserve_for_answer(&host, most as usize)).await;
-            body.room = Some(room.map_err(|_| ReadError::NoRoom)?);
-        }
+        arrived.write_all(&chunk)?;
     }
-    Ok(Bytes::from_owner(body))
+    // One that is still compressed may yet grow to the limit.
+    let most = if response.headers().contains_key(http::header::CONTENT_ENCODING) { limit } else { length } as usize;
+    let mut room = None;
+    if most > spool::SMALL_BYTES {
+        let reserving = tokio::time::timeout(ROOM_WAIT, budget::reserve_for_answer(owner, most));
+        room = Some(reserving.await.map_err(|_| ReadError::NoRoom)?);
+    }
+    Ok(Body { bytes: spool::read(&mut arrived, 0..length)?.into(), room })
 }
 
 /// The error and its causes, without the URL, which may hold a token.

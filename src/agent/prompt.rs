@@ -182,15 +182,21 @@ impl PromptParts<'_> {
     }
 }
 
-/// Every call keeps its result, and the oldest results are cut first.
 fn fit_steps(steps: &[Message], room: usize) -> Vec<Message> {
-    let mut excess = steps.iter().map(Message::size).sum::<usize>().saturating_sub(room);
-    let shorten = |step: &Message| {
-        let spared = if step.role == Role::Tool { step.text.len().saturating_sub(MIN_RESULT).min(excess) } else { 0 };
+    let (excess, mut steps) = (steps.iter().map(Message::size).sum::<usize>().saturating_sub(room), steps.to_vec());
+    shorten_results(&mut steps, excess);
+    steps
+}
+
+/// Saves up to so many bytes. Every call keeps its result, and the oldest results are cut first.
+pub fn shorten_results(steps: &mut [Message], mut excess: usize) {
+    for step in steps.iter_mut().filter(|step| step.role == Role::Tool) {
+        let spared = step.text.len().saturating_sub(MIN_RESULT).min(excess);
         excess -= spared;
-        Message { text: cut(step.text.clone(), step.text.len() - spared), ..step.clone() }
-    };
-    steps.iter().map(shorten).collect()
+        let room = step.text.len() - spared;
+        step.text = cut(std::mem::take(&mut step.text), room);
+        step.text.shrink_to_fit();
+    }
 }
 
 fn cut(mut text: String, room: usize) -> String {

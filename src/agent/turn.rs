@@ -6,13 +6,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::events::Events;
+use super::model::MAX_REPLY_BYTES;
 use super::model_chain::{ChainReply, ModelChain, RetryState};
 use super::privacy::Access;
-use super::prompt::{Cut, Note, PromptParts};
+use super::prompt::{Cut, Note, PromptParts, shorten_results};
 use super::reply::{self, Disposition};
 use super::session::Session;
 use super::tools::Toolbox;
 use super::{bootstrap, compaction, fence, model_events};
+use crate::budget;
 use crate::config::Agent;
 use crate::effect::JobOutput;
 use crate::event::action::{Destination, Thinking};
@@ -25,6 +27,8 @@ use crate::store::{Message, Role};
 /// How often a model is asked again when its reply does not fit the form.
 pub const MAX_CORRECTIONS: u32 = 2;
 pub const MAX_ROUNDS: usize = 24;
+/// How many copies of its steps a round makes: for the prompt, the request and the checkpoint.
+const COPIES: usize = 5;
 
 /// What a turn is to do, and what it chooses in place of its agent's settings.
 #[derive(Default)]
@@ -74,6 +78,26 @@ struct Progress {
     usage: Usage,
     /// How many replies did not fit the form.
     mismatches: u32,
+}
+
+impl Progress {
+    fn memory(&self) -> usize {
+        self.steps.iter().map(Message::memory).sum()
+    }
+
+    /// The steps stay within what no model's window exceeds, so the results that are cut for it are read by none.
+    fn add(&mut self, step: Message) -> Result<(), JobError> {
+        self.steps.push(step);
+        let replies = self.steps.iter().filter(|step| step.role != Role::Tool);
+        if replies.map(Message::memory).sum::<usize>() > MAX_REPLY_BYTES {
+            self.steps.pop();
+            let why = "the model's replies in this turn take more than 4 MiB";
+            return Err(JobError::Rejected(Rejection::Content, why.into()));
+        }
+        let excess = self.memory().saturating_sub(MAX_REPLY_BYTES);
+        shorten_results(&mut self.steps, excess);
+        Ok(())
+    }
 }
 
 /// `events` must hold the provenance of the request's text.
@@ -267,7 +291,7 @@ async fn rounds(
                 Value::Object(_) | Value::Null => toolbox.call(&call, &[shown.history, &shown.steps].concat()).await?,
                 _ => "Error: its arguments are not a whole JSON object, so it was not run.".into(),
             };
-            progress.steps.push(Message { answers: Some(call.id), ..Message::new(Role::Tool, result) });
+            progress.add(Message { answers: Some(call.id), ..Message::new(Role::Tool, result) })?;
             ctx.checkpoint(json!({ "steps": progress.steps, crate::store::UNSAFE_TO_REPEAT: Value::Null })).await?;
         }
         if progress.steps.iter().filter(|step| step.role == Role::Assistant).count() >= MAX_ROUNDS {
@@ -275,6 +299,7 @@ async fn rounds(
             return Err(JobError::Rejected(Rejection::Content, why));
         }
         parts.notes.truncate(progress.notes_taken.unwrap_or(usize::MAX));
+        let _room = budget::reserve_for_turn(&chain.models[0].provider.id, COPIES * progress.memory()).await;
         let known = progress.retries;
         let asked = chain.ask(events, &parts, &progress.steps, &mut progress.retries, &mut progress.usage).await;
         if asked.is_err() && known != progress.retries {
@@ -288,7 +313,7 @@ async fn rounds(
             replied.reply.cut_by.map_or(wrong, |why| format!("it was cut, as {why}, so it must be shorter"))
         });
         match (replied.reply.calling.take(), wrong) {
-            (Some(step), _) => progress.steps.push(step),
+            (Some(step), _) => progress.add(step)?,
             (None, None) => {
                 // An answer that fits its form is whole.
                 replied.reply.cut_by.take_if(|_| parts.form.is_some());
@@ -302,7 +327,8 @@ async fn rounds(
                 progress.mismatches += 1;
                 let said = Some(replied.reply.text.as_str()).filter(|said| !said.is_empty()).unwrap_or("(nothing)");
                 let correction = format!("That reply cannot be used: {wrong}. Reply again, with only the JSON object.");
-                progress.steps.extend([Message::new(Role::Assistant, said), Message::new(Role::User, correction)]);
+                progress.add(Message::new(Role::Assistant, said))?;
+                progress.steps.push(Message::new(Role::User, correction));
             }
         }
         ctx.checkpoint(&*progress).await?;

@@ -57,6 +57,7 @@ impl App {
         };
         let paths = &origin.paths;
         let lock = lock_data(paths)?;
+        crate::spool::set_folder(paths.data());
         let node = match snapshot.database {
             Some(_) => node::id(paths).context("cannot name this node")?,
             None => String::new(),

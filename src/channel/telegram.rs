@@ -112,7 +112,7 @@ pub async fn call(
     let mut response =
         sent.map_err(|error| JobError::retry(format!("cannot reach Telegram: {}", remote::describe(error))))?;
     let (status, retry_after) = (response.status().as_u16(), remote::retry_after(response.headers()));
-    let body: Value = match remote::read_whole(&mut response, remote::MAX_ANSWER_BYTES).await {
+    let body: Value = match remote::read_whole(&mut response, remote::MAX_ANSWER_BYTES, "Telegram").await {
         Ok(body) => crate::event::json::parse(body).unwrap_or_default(),
         // The status still says what became of the call.
         Err(remote::ReadError::Broken(_)) => Value::Null,

@@ -43,10 +43,13 @@ pub async fn transcribe(ctx: JobContext<'_>, channel: &str, file_id: &str) -> Re
     let download =
         client.get(format!("{}/file/bot{}/{path}", bot.api_root, token.expose())).timeout(TIMEOUT).send().await;
     let mut audio = download.and_then(reqwest::Response::error_for_status).map_err(unreachable)?;
-    let audio = remote::read_whole(&mut audio, MAX_AUDIO_BYTES).await.map_err(|error| match error {
-        remote::ReadError::TooLarge(_) => JobError::Failed("the voice note is larger than 25 MiB".into()),
-        _ => JobError::retry(format!("the voice note cannot be fetched: {error}")),
-    })?;
+    let audio = remote::read_whole(&mut audio, MAX_AUDIO_BYTES, "voice notes")
+        .await
+        .map(bytes::Bytes::from_owner)
+        .map_err(|error| match error {
+            remote::ReadError::TooLarge(_) => JobError::Failed("the voice note is larger than 25 MiB".into()),
+            _ => JobError::retry(format!("the voice note cannot be fetched: {error}")),
+        })?;
 
     // Telegram's `.oga` is not a name that OpenAI accepts.
     let name = path.rsplit('/').next().unwrap_or(path).replace(".oga", ".ogg");

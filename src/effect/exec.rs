@@ -13,11 +13,11 @@ use crate::event::{JobError, Text, Trust};
 use crate::lang::value::truncate;
 
 pub async fn perform(ctx: JobContext<'_>, exec: &Exec) -> Performed {
-    let Finished { status, stdout, stderr, is_cut } = execute(ctx, exec).await?;
+    let Finished { status, stdout, stderr, is_cut, room } = execute(ctx, exec).await?;
     if status.success() {
         let mut result = super::capture::result(stdout.into(), is_cut, exec.keep);
         result["stderr"] = json!(stderr);
-        return Ok(JobOutput::new(result, Trust::External));
+        return Ok(JobOutput { room, ..JobOutput::new(result, Trust::External) });
     }
     let program = exec.command.first().cloned().unwrap_or_default();
     let said = if stderr.is_empty() { &stdout } else { &stderr };
@@ -56,6 +56,11 @@ pub async fn execute(ctx: JobContext<'_>, exec: &Exec) -> Result<Finished, JobEr
             let is_transient = matches!(error.kind(), WouldBlock | OutOfMemory | ExecutableFileBusy);
             let why = format!("cannot run `{program}` in {}: {error}", cwd.display());
             return Err(if is_transient { JobError::retry(why) } else { JobError::Failed(why) });
+        }
+        Err(RunError::Disk(error)) => {
+            return Err(JobError::Unknown(format!(
+                "`{program}` ran, but its output cannot be put on the disk: {error}"
+            )));
         }
         Err(RunError::TimedOut(_)) => {
             let why = format!("`{program}` was stopped after {}", humantime::format_duration(timeout));

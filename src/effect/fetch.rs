@@ -11,7 +11,7 @@ use super::redirect;
 use crate::event::JobError;
 use crate::inbound::body::decompress;
 use crate::pattern;
-use crate::remote::{ReadError, describe, read_whole};
+use crate::remote::{Body, ReadError, describe, read_whole};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -21,12 +21,12 @@ pub struct Page {
     pub url: Url,
     pub status: StatusCode,
     pub headers: HeaderMap,
-    /// Decompressed.
+    /// Decompressed. A large one counts against the budget until it is dropped.
     pub body: Bytes,
 }
 
 /// An answer that is too large is [`JobError::Rejected`], and a POST that may have arrived is [`JobError::Unknown`].
-pub async fn fetch(request: reqwest::RequestBuilder, limit: u64) -> Result<Page, JobError> {
+pub async fn fetch(request: reqwest::RequestBuilder, limit: u64, owner: &str) -> Result<Page, JobError> {
     let (client, request) = request.timeout(TIMEOUT).build_split();
     let is_post = request.as_ref().is_ok_and(|request| request.method() == http::Method::POST);
     let unread = |error: ReadError| match error {
@@ -41,11 +41,13 @@ pub async fn fetch(request: reqwest::RequestBuilder, limit: u64) -> Result<Page,
     let mut request = request.map_err(failed)?;
     request.headers_mut().entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
     let mut response = redirect::execute(&client, request, failed).await?;
-    let body = read_whole(&mut response, limit).await.map_err(unread)?;
-    let body = decompress(body, response.headers(), limit).map_err(|refusal| match refusal.status {
+    let Body { bytes, mut room } = read_whole(&mut response, limit, owner).await.map_err(unread)?;
+    let bytes = decompress(bytes, response.headers(), limit).map_err(|refusal| match refusal.status {
         413 => unread(ReadError::TooLarge(limit)),
         _ => JobError::retry(refusal.reason),
     })?;
+    room.iter_mut().for_each(|room| room.shrink_to(bytes.len()));
+    let body = Bytes::from_owner(Body { bytes, room });
     Ok(Page { url: response.url().clone(), status: response.status(), headers: response.headers().clone(), body })
 }
 

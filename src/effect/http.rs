@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::capture::{self, Capture};
 use super::redirect::{self, MAX_REDIRECTS};
@@ -13,7 +13,7 @@ use crate::event::action::{Content, HttpCall};
 use crate::event::{JobError, Trust};
 use crate::inbound::signature::standard_webhooks;
 use crate::lang::value::truncate;
-use crate::remote::{describe, error_of_status, retry_after};
+use crate::remote::{ReadError, describe, error_of_status, retry_after};
 
 pub async fn call(ctx: JobContext<'_>, call: &HttpCall) -> Performed {
     let host = format!("//{}", ctx.job.spec.action.target());
@@ -37,29 +37,29 @@ async fn exchange(ctx: JobContext<'_>, call: &HttpCall) -> Performed {
         ctx.checkpoint(json!({ crate::store::FAILED_STATUS: response.status().as_u16() })).await?;
     }
     let (status, after) = (response.status(), retry_after(response.headers()));
-    let mut kept = Capture::new(call.keep);
+    let mut kept = Capture::new(call.keep.filter(|_| status.is_success()));
     let broken = loop {
         match response.chunk().await {
             Ok(Some(chunk)) if !kept.is_full() => kept.push(&chunk),
             ended => break ended.err(),
         }
     };
-    let (is_cut, body) = (kept.is_cut(), ctx.scrub(&kept.into_text(), sent()));
-    let why = || match body.trim() {
+    let (is_cut, room) = (kept.is_cut(), kept.room(&ctx.job.spec.rule).await);
+    let body = kept.into_text().map(|text| ctx.scrub(&text, sent()));
+    let why = || match body.as_deref().unwrap_or_default().trim() {
         "" => format!("the server answered {status}"),
         said => format!("the server answered {status}: {}", truncate(said, 300)),
     };
     match status.as_u16() {
         200..=299 => {
             // The server has acted, so a body that breaks off is no reason to call it again.
-            let mut result = match broken.filter(|_| !is_cut) {
-                Some(error) => capture::lost(&format!("the answer broke off: {}", describe(error))),
-                None => {
-                    capture::result(crate::event::json::parse(&body).unwrap_or(Value::String(body)), is_cut, call.keep)
-                }
+            let mut result = match (broken.filter(|_| !is_cut), body) {
+                (Some(error), _) => capture::lost(&ReadError::Broken(describe(error)).to_string()),
+                (_, Err(error)) => capture::lost(&ReadError::Disk(error).to_string()),
+                (None, Ok(body)) => capture::result_of_body(body, is_cut, call.keep),
             };
             result["status"] = json!(status.as_u16());
-            Ok(JobOutput::new(result, Trust::External))
+            Ok(JobOutput { room, ..JobOutput::new(result, Trust::External) })
         }
         300..=399 => Err(JobError::Failed(format!(
             "the server answered {status}; only a GET follows redirects, and only {MAX_REDIRECTS}"

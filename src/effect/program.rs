@@ -10,7 +10,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
 use super::capture::Capture;
-use crate::event::action::Keep;
+use crate::budget::Reserved;
+use crate::event::action::{Keep, MAX_RESULT_BYTES};
 
 /// A child that the program left running may hold its pipes open for good.
 const PIPE_GRACE: Duration = Duration::from_millis(500);
@@ -22,6 +23,8 @@ pub struct Finished {
     pub stderr: String,
     /// Whether `stdout` is not all of it.
     pub is_cut: bool,
+    /// The part of the budget that a large `stdout` has.
+    pub room: Option<Reserved>,
 }
 
 /// Why a program did not come to its end.
@@ -29,6 +32,8 @@ pub struct Finished {
 pub enum RunError {
     #[error("it was stopped after {}", humantime::format_duration(*.0))]
     TimedOut(Duration),
+    #[error("it ran, but its output cannot be put on the disk: {0}")]
+    Disk(io::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -44,16 +49,24 @@ pub async fn run_keeping(
     timeout: Duration,
     keep: Option<Keep>,
 ) -> Result<Finished, RunError> {
-    Ok(tokio::time::timeout(timeout, run_to_end(command, stdin, keep))
-        .await
-        .map_err(|_| RunError::TimedOut(timeout))??)
+    let name = command.as_std().get_program().to_string_lossy().into_owned();
+    let (mut stdout, mut stderr) = (Capture::new(keep), Capture::new(keep.map(|keep| keep.at_most(MAX_RESULT_BYTES))));
+    let running = tokio::time::timeout(timeout, run_to_end(command, stdin, &mut stdout, &mut stderr));
+    let status = running.await.map_err(|_| RunError::TimedOut(timeout))??;
+    let (is_cut, room) = (stdout.is_cut(), stdout.room(&name).await);
+    let text = |kept: Capture| kept.into_text().map_err(RunError::Disk);
+    Ok(Finished { status, stdout: text(stdout)?, stderr: text(stderr)?, is_cut, room })
 }
 
-async fn run_to_end(mut command: Command, stdin: Option<String>, keep: Option<Keep>) -> io::Result<Finished> {
+async fn run_to_end(
+    mut command: Command,
+    stdin: Option<String>,
+    stdout: &mut Capture,
+    stderr: &mut Capture,
+) -> io::Result<ExitStatus> {
     let input = if stdin.is_some() { Stdio::piped() } else { Stdio::null() };
     let mut child = command.stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn()?;
     let mut group = Group(child.id());
-    let (mut stdout, mut stderr) = (Capture::new(keep), Capture::new(keep));
     let (input, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let feed = async {
         if let (Some(mut pipe), Some(text)) = (input, stdin) {
@@ -62,7 +75,7 @@ async fn run_to_end(mut command: Command, stdin: Option<String>, keep: Option<Ke
         }
     };
     let status = {
-        let mut pipes = std::pin::pin!(async { tokio::join!(feed, drain(out, &mut stdout), drain(err, &mut stderr)) });
+        let mut pipes = std::pin::pin!(async { tokio::join!(feed, drain(out, stdout), drain(err, stderr)) });
         tokio::select! {
             _ = &mut pipes => child.wait().await?,
             status = child.wait() => {
@@ -72,7 +85,7 @@ async fn run_to_end(mut command: Command, stdin: Option<String>, keep: Option<Ke
         }
     };
     group.0 = None;
-    Ok(Finished { status, is_cut: stdout.is_cut(), stdout: stdout.into_text(), stderr: stderr.into_text() })
+    Ok(status)
 }
 
 async fn drain(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Capture) {

@@ -8,8 +8,9 @@ use jiff::Timestamp;
 
 use super::Engine;
 use crate::budget;
+use crate::event::Event;
 use crate::event::flow::{Awaited, FlowState};
-use crate::event::{Event, weight_of};
+use crate::event::json::memory_of;
 use crate::store::{AttemptOutcome, Completion, EventCommit, FlowDetail, Job, State, TurnCommit};
 
 const MAX_WEIGHT: usize = 1 << 20;
@@ -45,7 +46,7 @@ impl Engine<'_> {
         if completion.events.iter().any(changes_memory) {
             return None;
         }
-        let room = MAX_WEIGHT.checked_sub(weight_of(output.to_string().as_bytes()))?;
+        let room = MAX_WEIGHT.checked_sub(2 * memory_of(output))?;
         let _reserved = budget::reserve(&job.spec.rule, MAX_WEIGHT).now_or_never()?;
         let (FlowDetail { mut flow, mut jobs }, event) =
             self.store.light_flow(step.flow.clone(), room).await.ok()??;

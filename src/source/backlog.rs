@@ -1,72 +1,67 @@
-//! The new entries of a list's pages. Only about 1 MiB of them is in memory: the others wait in a file that has no name.
+//! The new entries of a list's pages. Only a small part of them is in memory at a time.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
 
 use super::list::Entry;
+use crate::budget::{self, Reserved};
 use crate::event::JobError;
+use crate::spool::{self, SMALL_BYTES, Spool};
 
-/// A page with more than this is set aside in parts.
-const PART_BYTES: usize = 1 << 20;
+/// A part has more only if it is one entry.
+const PART_BYTES: usize = SMALL_BYTES / 2;
 
-/// The pages that are still to be delivered.
+/// The entries that are still to be delivered. All are pushed before the first is popped.
 pub struct Backlog {
-    folder: PathBuf,
-    is_oldest_first: bool,
-    file: Option<File>,
-    /// The place of each page in the file.
-    pages: VecDeque<Range<u64>>,
-    last: Option<Vec<Entry>>,
+    spool: Spool,
+    length: u64,
+    /// The place of each part, the oldest first.
+    parts: VecDeque<Range<u64>>,
 }
 
 impl Backlog {
-    pub fn new(folder: PathBuf, is_oldest_first: bool) -> Self {
-        Self { folder, is_oldest_first, file: None, pages: VecDeque::new(), last: None }
+    pub fn new() -> Self {
+        Self { spool: spool::new(SMALL_BYTES), length: 0, parts: VecDeque::new() }
     }
 
-    pub fn push(&mut self, entries: Vec<Entry>) -> Result<(), JobError> {
-        let (mut parts, mut bytes) = (Vec::<Vec<Entry>>::new(), 0);
-        for entry in entries {
-            bytes += size_of::<Entry>() + entry.payload.as_ref().map_or_else(String::len, String::len);
-            match parts.last_mut() {
-                Some(part) if bytes <= PART_BYTES => part.push(entry),
-                _ => {
-                    parts.push(vec![entry]);
-                    bytes = 0;
-                }
-            }
+    /// Adds a page's entries, which are oldest first: after those of the pages so far, or before them.
+    pub fn push(&mut self, entries: &[Entry], is_newer: bool) -> Result<(), JobError> {
+        let size = |entry: &Entry| size_of::<Entry>() + entry.payload.as_ref().map_or_else(String::len, String::len);
+        let (mut rest, mut places) = (entries, Vec::new());
+        while !rest.is_empty() {
+            let mut bytes = 0;
+            let fitting = rest.iter().take_while(|entry| {
+                bytes += size(entry);
+                bytes <= PART_BYTES
+            });
+            let (part, later) = rest.split_at(fitting.count().max(1));
+            places.push(self.write(part).map_err(failure)?);
+            rest = later;
         }
-        // What comes last is delivered first, unless the list is oldest first.
-        if !self.is_oldest_first {
-            parts.reverse();
-        }
-        for part in parts {
-            self.last.replace(part).map_or(Ok(()), |before| self.write(&before)).map_err(failure)?;
+        match is_newer {
+            true => self.parts.extend(places),
+            false => places.into_iter().rev().for_each(|place| self.parts.push_front(place)),
         }
         Ok(())
     }
 
-    /// The oldest page that is left.
-    pub fn pop(&mut self) -> Result<Option<Vec<Entry>>, JobError> {
-        let place = match self.is_oldest_first {
-            true => self.pages.pop_front(),
-            false if self.last.is_none() => self.pages.pop_back(),
-            false => None,
+    /// The oldest part that is left, with the room in the budget that a large one needs.
+    pub async fn pop(&mut self) -> Result<Option<(Vec<Entry>, Option<Reserved>)>, JobError> {
+        let Some(place) = self.parts.pop_front() else { return Ok(None) };
+        let room = match (place.end - place.start) as usize {
+            ..=SMALL_BYTES => None,
+            bytes => Some(budget::reserve_for_answer(budget::SOURCES, bytes).await),
         };
-        let Some((file, place)) = self.file.as_ref().zip(place) else { return Ok(self.last.take()) };
-        let mut bytes = vec![0; (place.end - place.start) as usize];
-        file.read_exact_at(&mut bytes, place.start).and_then(|()| Ok(serde_json::from_slice(&bytes)?)).map_err(failure)
+        let entries = spool::read(&mut self.spool, place).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
+        Ok(Some((entries.map_err(failure)?, room)))
     }
 
-    fn write(&mut self, entries: &[Entry]) -> io::Result<()> {
-        let file = self.file.take().map_or_else(|| tempfile::tempfile_in(&self.folder), Ok)?;
-        let (bytes, start) = (serde_json::to_vec(entries)?, self.pages.back().map_or(0, |page| page.end));
-        self.pages.push_back(start..start + bytes.len() as u64);
-        self.file.insert(file).write_all_at(&bytes, start)
+    fn write(&mut self, entries: &[Entry]) -> io::Result<Range<u64>> {
+        let (bytes, start) = (serde_json::to_vec(entries)?, self.length);
+        self.spool.write_all(&bytes)?;
+        self.length += bytes.len() as u64;
+        Ok(start..self.length)
     }
 }
 

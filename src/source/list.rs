@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::header::{IF_MODIFIED_SINCE, IF_NONE_MATCH};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use url::Url;
 
 use super::backlog::Backlog;
 use super::declared::Fetcher;
+use super::order::Order;
 use super::parse_in_thread;
 use super::progress::{Item, Progress};
 use crate::config::sources::Address;
@@ -23,6 +25,8 @@ const MAX_PAGE_BYTES: u64 = 16 << 20;
 const MAX_PAGES: usize = 1000;
 /// How many a first run notes, so that an old item that moves up from there is known.
 const NOTED_PAGES: usize = 5;
+const UNKNOWN_ORDER: &str = "nothing shows which end of its long list is the newest, so it looks for new items at the \
+    start; set `time`, which settles that";
 
 /// One item of a list.
 #[derive(Serialize, Deserialize)]
@@ -73,7 +77,7 @@ pub async fn get(
     for (name, value) in [(IF_NONE_MATCH, &known.etag), (IF_MODIFIED_SINCE, &known.modified)] {
         request = value.iter().fold(request, |request, value| request.header(name.clone(), value));
     }
-    let page = fetch(request, MAX_PAGE_BYTES).await?;
+    let page = fetch(request, MAX_PAGE_BYTES, crate::budget::SOURCES).await?;
     // Not its body, which may quote the URL.
     let (why, after) = (format!("the server answered {}", page.status), retry_after(&page.headers));
     match page.status.as_u16() {
@@ -101,6 +105,10 @@ struct Cursor {
     digest: String,
     /// The rank of the oldest item that the first run saw. An item below it was there then, out of sight.
     floor: Option<i64>,
+    /// The key of its first item.
+    top: Option<KeyDigest>,
+    /// `None` while nothing has shown it. Every page is read until then.
+    order: Option<Order>,
 }
 
 /// A source that is a list.
@@ -115,6 +123,8 @@ struct Listing {
     entries: Vec<Entry>,
     validators: Validators,
     next: Result<Option<Url>, JobError>,
+    /// Its room in the budget stands for that of the entries.
+    body: Bytes,
 }
 
 impl Listing {
@@ -126,8 +136,12 @@ impl Listing {
         self.entries.iter().map(Entry::rank).collect()
     }
 
-    fn is_oldest_first(&self) -> bool {
-        self.ranks().is_some_and(|ranks| ranks.is_sorted() && ranks.first() < ranks.last())
+    fn order(&self) -> Option<Order> {
+        Order::of_ranks(&self.ranks()?)
+    }
+
+    fn is_last(&self) -> bool {
+        matches!(self.next, Ok(None))
     }
 
     /// Ids that are in no order say nothing of age.
@@ -147,20 +161,33 @@ impl<'a, R: PageReader> List<'a, R> {
     async fn read(&self, url: &Url, known: &Validators) -> Result<Option<Listing>, JobError> {
         let Some(page) = get(self.services, self.address, url, known).await? else { return Ok(None) };
         let next = if self.reader.has_pages() { page.next(&self.address.url) } else { Ok(None) };
-        let (validators, reader) = (Validators::of(&page), self.reader.clone());
+        let (validators, reader, body) = (Validators::of(&page), self.reader.clone(), page.body.clone());
         let entries = parse_in_thread(&self.address.place, weight_of(&page.body), move || reader.entries(&page));
         let entries = entries.await.map_err(JobError::retry)?;
-        Ok(Some(Listing { entries, validators, next }))
+        Ok(Some(Listing { entries, validators, next, body }))
     }
 
-    /// Goes from page to page until one has nothing new. A list that is oldest first is read to its end.
-    async fn walk(&self, mut page: Listing, run: Run, progress: &Progress<'_>) -> Result<Walk, JobError> {
-        let is_oldest_first = page.is_oldest_first();
-        let backlog = Backlog::new(progress.data_folder(), is_oldest_first);
-        let mut walk = Walk { backlog, listed: Vec::new(), floor: None };
+    /// Goes from page to page until one has nothing new. A list that may be oldest first is read to its end.
+    async fn walk(
+        &self,
+        mut page: Listing,
+        run: Run,
+        before: &Cursor,
+        progress: &Progress<'_>,
+    ) -> Result<Walk, JobError> {
+        let mut walk =
+            Walk { backlog: Backlog::new(), listed: Vec::new(), floor: None, order: page.order().or(before.order) };
         let mut visited = HashSet::from([self.address.url.clone()]);
         loop {
             let seen = progress.has_seen(&page.keys(), run == Run::First).await?;
+            let is_later = matches!(run, Run::Later { .. });
+            if is_later && visited.len() == 1 && page.order().is_none() {
+                let old_top = page.entries.iter().position(|entry| Some(entry.key) == before.top);
+                walk.order = Order::of_top(&seen, old_top).or(walk.order);
+            }
+            let growth = Order::of_end(&seen, walk.listed.len(), page.is_last()).filter(|_| is_later);
+            walk.order = walk.order.or(page.order()).or(growth);
+            let is_oldest_first = walk.order == Some(Order::OldestFirst);
             walk.listed.extend(page.keys());
             walk.floor = page.floor().into_iter().chain(walk.floor).min();
             let (mut new, may_have_more) = match run {
@@ -176,8 +203,16 @@ impl<'a, R: PageReader> List<'a, R> {
             if new.iter().all(|entry| entry.time.is_some()) {
                 new.sort_by_key(|entry| entry.time);
             }
-            walk.backlog.push(new)?;
-            let goes_on = may_have_more || is_oldest_first || run == Run::Moved && visited.len() < NOTED_PAGES;
+            walk.backlog.push(&new, is_oldest_first)?;
+            drop((new, page.body));
+            let goes_on = may_have_more
+                || is_oldest_first
+                || is_later && walk.order.is_none()
+                || run == Run::Moved && visited.len() < NOTED_PAGES;
+            if !goes_on && walk.order.is_none() && !matches!(page.next, Ok(None)) {
+                progress.report_gap(UNKNOWN_ORDER).await?;
+                walk.order = Some(Order::NewestFirst);
+            }
             let next = if goes_on { page.next? } else { None };
             let Some(next) = next.filter(|next| visited.insert(next.clone())) else { return Ok(walk) };
             if visited.len() > MAX_PAGES {
@@ -211,6 +246,7 @@ struct Walk {
     backlog: Backlog,
     listed: Vec<KeyDigest>,
     floor: Option<i64>,
+    order: Option<Order>,
 }
 
 /// On a first run: those within the `backfill`, and whether to read on.
@@ -251,27 +287,35 @@ impl<R: PageReader> Fetcher for List<'_, R> {
         let known = here.map_or(&none, |before| &before.validators);
         let Some(mut first) = self.read(&self.address.url, known).await? else { return Ok(()) };
         let digest = hex::encode(DedupeKey::digest(&[&hex::encode(first.keys().concat())]));
-        let floor = here.and_then(|before| before.floor);
-        let mut cursor = Cursor { address, validators: std::mem::take(&mut first.validators), digest, floor };
-        // Such a list grows on its last page.
-        if first.is_oldest_first() && self.reader.has_pages() {
+        let (floor, top) = (here.and_then(|before| before.floor), first.entries.first().map(|entry| entry.key));
+        // A new URL may sort the list in another way.
+        let same_list = before.as_ref().filter(|before| here.is_some() || before.top == top);
+        let order = first.order().or(same_list.and_then(|before| before.order));
+        let validators = std::mem::take(&mut first.validators);
+        let mut cursor = Cursor { address, validators, digest, floor, top, order };
+        let may_grow_elsewhere = |order| order != Some(Order::NewestFirst) && self.reader.has_pages() && top.is_some();
+        if may_grow_elsewhere(order) {
             cursor.validators = Validators::default();
         }
-        if here == Some(&cursor) && !(first.is_oldest_first() && matches!(first.next, Ok(Some(_)))) {
+        if here == Some(&cursor) && (first.is_last() || !may_grow_elsewhere(order)) {
             return Ok(());
         }
         let run = match (here, &before) {
             (Some(_), _) => Run::Later { floor },
             (_, Some(_)) if progress.has_seen(&first.keys(), false).await?.contains(&true) => {
-                if first.is_oldest_first() { Run::Later { floor } } else { Run::Moved }
+                let was_read_whole = order == Some(Order::OldestFirst) || order.is_none() && same_list.is_some();
+                if was_read_whole { Run::Later { floor } } else { Run::Moved }
             }
             _ => Run::First,
         };
-        let Walk { mut backlog, listed, floor } = self.walk(first, run, progress).await?;
+        let nothing = Cursor::default();
+        let Walk { mut backlog, listed, floor, order } =
+            self.walk(first, run, same_list.unwrap_or(&nothing), progress).await?;
+        cursor.order = order;
         if here.is_none() {
             cursor.floor = floor;
         }
-        while let Some(entries) = backlog.pop()? {
+        while let Some((entries, _room)) = backlog.pop().await? {
             // An item that came during the walk has pushed others on to the next page, where they were met again.
             let keys = Vec::from_iter(entries.iter().map(|entry| entry.key));
             let (seen, mut taken) = (progress.has_seen(&keys, true).await?, HashSet::new());
@@ -288,7 +332,8 @@ impl<R: PageReader> Fetcher for List<'_, R> {
     async fn newest(&mut self) -> Result<Option<Item>, JobError> {
         let first = self.read(&self.address.url, &Validators::default()).await?;
         let newest = |first: Listing| {
-            let is_ranked = first.is_oldest_first() || first.entries.iter().all(|entry| entry.time.is_some());
+            let is_ranked =
+                first.order() == Some(Order::OldestFirst) || first.entries.iter().all(|entry| entry.time.is_some());
             first.entries.into_iter().rev().max_by_key(|entry| entry.rank().filter(|_| is_ranked))
         };
         Ok(first.and_then(newest).map(|entry| Item::new(entry.key, entry.payload)))

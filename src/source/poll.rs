@@ -180,7 +180,8 @@ struct Cursor {
 }
 
 impl WholeAnswer<'_> {
-    async fn read(&self, known: &Validators) -> Result<Option<(Cursor, Item)>, JobError> {
+    /// With the page, whose room in the budget must last as long as the item.
+    async fn read(&self, known: &Validators) -> Result<Option<(Cursor, Item, Page)>, JobError> {
         let Some(page) = list::get(self.services, self.address, &self.address.url, known).await? else {
             return Ok(None);
         };
@@ -194,6 +195,7 @@ impl WholeAnswer<'_> {
             Ok((
                 Cursor { validators: Validators::of(&page), key, has_fields },
                 Item::new(KeyDigest::default(), Ok(answer.to_string())),
+                page,
             ))
         };
         parse_in_thread(&self.address.place, weight, read).await.map(Some).map_err(JobError::retry)
@@ -209,7 +211,7 @@ impl Fetcher for WholeAnswer<'_> {
     async fn fetch(&mut self, progress: &mut Progress<'_>) -> Result<(), JobError> {
         let (before, none) = (progress.cursor::<Cursor>()?, Validators::default());
         let known = before.as_ref().map_or(&none, |before| &before.validators);
-        let Some((cursor, item)) = self.read(known).await? else { return Ok(()) };
+        let Some((cursor, item, _page)) = self.read(known).await? else { return Ok(()) };
         if before.as_ref().is_some_and(|before| before.has_fields) && !cursor.has_fields {
             return Err(JobError::retry("the answer is empty or plain text, which it was not before"));
         }
@@ -223,6 +225,6 @@ impl Fetcher for WholeAnswer<'_> {
     }
 
     async fn newest(&mut self) -> Result<Option<Item>, JobError> {
-        Ok(self.read(&Validators::default()).await?.map(|(_, item)| item))
+        Ok(self.read(&Validators::default()).await?.map(|(_, item, _)| item))
     }
 }

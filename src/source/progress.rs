@@ -95,10 +95,6 @@ impl<'a> Progress<'a> {
         &self.source.name
     }
 
-    pub fn data_folder(&self) -> std::path::PathBuf {
-        self.pipeline.snapshot().paths.data()
-    }
-
     /// `None` on the first run.
     pub fn cursor<C: DeserializeOwned>(&self) -> Result<Option<C>, JobError> {
         Option::deserialize(&self.cursor.own).map_err(unreadable)
@@ -159,7 +155,7 @@ impl<'a> Progress<'a> {
         let (snapshot, store, now) = (self.pipeline.snapshot(), &self.pipeline.store, Timestamp::now());
         let (step, source) = (self.step(&[item.key], true), self.source);
         let weight = item.payload.as_ref().map_or(0, |json| weight_of(json.as_bytes()));
-        let _reserved = budget::reserve(&source.name, weight).await;
+        let _reserved = budget::reserve_for_source(&source.name, weight).await;
         let payload = match item.payload_for(source) {
             Ok(payload) => payload,
             Err(why) => {

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::Job;
 use crate::agent::privacy::Access;
 use crate::event::Provenance;
+use crate::event::json::memory_of;
 
 /// All of a session but its messages.
 #[derive(Clone, Serialize, Deserialize)]
@@ -111,6 +112,12 @@ pub struct ToolCall {
 impl Message {
     pub fn new(role: Role, text: impl Into<String>) -> Self {
         Self { role, text: text.into(), ..Self::default() }
+    }
+
+    /// About how many bytes of memory it takes.
+    pub fn memory(&self) -> usize {
+        let calls = self.calls.iter().map(|call| call.id.len() + call.name.len() + memory_of(&call.params));
+        self.text.len() + calls.chain(self.verbatim.iter().map(memory_of)).sum::<usize>()
     }
 
     /// About how many bytes of a prompt it takes.

@@ -43,6 +43,7 @@ pub async fn finish(workers: &Workers, job: &Job, mut lease: Lease, attempted: A
     let outcome = match attempted {
         AttemptResult::Done(done) => {
             output = *done;
+            output.make_room(&job.spec.rule).await;
             AttemptOutcome::Done(output.result.take())
         }
         AttemptResult::Error(error) => retry::after_error(job, error, now),
@@ -57,6 +58,7 @@ pub async fn finish(workers: &Workers, job: &Job, mut lease: Lease, attempted: A
     for (wake, outcome) in output.wakes.iter().filter(|(_, outcome)| matches!(outcome, AttemptOutcome::Dead { .. })) {
         log(workers, wake, outcome, now);
     }
+    let _room = output.room.take();
     let completion = Arc::new(Completion { expires, ..complete(workers, job, &lease, outcome, output, now).await });
     let mut turn =
         Engine::live(&workers.pipeline.snapshot(), &workers.pipeline.store).turn_after(job, &completion).await;

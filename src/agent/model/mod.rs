@@ -17,14 +17,15 @@ use super::prompt::Prompt;
 use crate::config::{Api, Model};
 use crate::effect::Services;
 use crate::event::action::Thinking;
-use crate::event::json::memory_of;
 use crate::event::usage::Usage;
 use crate::event::{JobError, Rejection};
 use crate::lang::value::truncate;
 use crate::store::{Message, Role, ToolCall};
 
-/// The most that a reply may take in memory, with its thoughts and calls. 128,000 tokens take about 0.5 MB.
-const MAX_REPLY_BYTES: usize = 4 << 20;
+/// The most that a turn's replies may take in memory, with their thoughts and calls. 128,000 tokens take about 0.5 MB.
+pub const MAX_REPLY_BYTES: usize = 4 << 20;
+/// In one reply. Each is stored with all that came before it.
+const MAX_CALLS: usize = 128;
 
 /// A model's answer to one call.
 pub struct Reply {
@@ -145,11 +146,15 @@ async fn call(
 
 fn read(Answer { text, calls, verbatim, stop, .. }: Answer, replay: &Replay) -> Result<Reply, JobError> {
     let rejected = |why: &str| Err(JobError::Rejected(Rejection::Content, why.into()));
-    let kept = calls.iter().map(|call| &call.params).chain((!calls.is_empty()).then_some(&verbatim));
-    if text.len() + kept.map(memory_of).sum::<usize>() > MAX_REPLY_BYTES {
+    if calls.len() > MAX_CALLS {
+        return rejected(&format!("called more than {MAX_CALLS} tools at once"));
+    }
+    let verbatim = (!calls.is_empty()).then(|| replay.bind(verbatim));
+    let whole = Message { calls, verbatim, ..Message::new(Role::Assistant, text) };
+    if whole.memory() > MAX_REPLY_BYTES {
         return rejected("gave a reply of more than 4 MiB");
     }
-    let text = scaffolding::remove(&text);
+    let (text, calls) = (scaffolding::remove(&whole.text), &whole.calls);
     let is_empty = text.is_empty() && calls.is_empty();
     let reason = stop.unwrap_or_default();
     let cut_by = match Stop::of(&reason) {
@@ -170,10 +175,6 @@ fn read(Answer { text, calls, verbatim, stop, .. }: Answer, replay: &Replay) -> 
         Stop::Interrupted => Some("the provider stopped the model"),
         Stop::Unknown => None,
     };
-    let calling = (!calls.is_empty()).then(|| Message {
-        calls,
-        verbatim: Some(replay.bind(verbatim)),
-        ..Message::new(Role::Assistant, &text)
-    });
+    let calling = (!calls.is_empty()).then(|| Message { text: text.clone(), ..whole });
     Ok(Reply { text, calling, cut_by, lacked_tools: false })
 }

@@ -31,7 +31,7 @@ pub async fn post(Request { model, client, key, .. }: &Request<'_>, body: &Value
     if !status.is_success() {
         return Err(by_status(model, status.as_u16(), &remote::read_bounded(response).await, &headers));
     }
-    let body = remote::read_whole(&mut response, remote::MAX_ANSWER_BYTES).await;
+    let body = remote::read_whole(&mut response, remote::MAX_ANSWER_BYTES, &model.provider.id).await;
     let body = body.map_err(|error| JobError::retry(format!("cannot be heard: {error}")))?;
     let answer = crate::event::json::parse(body).map_err(|error| match error.is_data() {
         true => JobError::retry(format!("gave an answer that cannot be read: {error}")),

@@ -20,7 +20,7 @@ use crate::event::action::Keep;
 use crate::event::{JobError, Secret};
 use crate::lang::value::{items, text, truncate};
 use crate::pattern;
-use crate::remote::{describe, error_of_status, retry_after};
+use crate::remote::{ReadError, describe, error_of_status, retry_after};
 
 pub const RESOURCE: &str = "GitHub";
 pub const JSON: &str = "application/vnd.github+json";
@@ -88,7 +88,7 @@ impl<'a> GithubApi<'a> {
     pub async fn send(&self, method: Method, url: &str, accept: &str, body: Option<&Value>) -> Result<Page, JobError> {
         let attempt = async || {
             let request = self.request(method.clone(), url, accept, &self.token().await?)?;
-            fetch(body.into_iter().fold(request, RequestBuilder::json), MAX_ANSWER_BYTES).await
+            fetch(body.into_iter().fold(request, RequestBuilder::json), MAX_ANSWER_BYTES, RESOURCE).await
         };
         let mut page = attempt().await?;
         // An installation's token may have been revoked, or be older than a permission.
@@ -113,7 +113,8 @@ impl<'a> GithubApi<'a> {
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
             kept.push(&chunk);
         }
-        let (status, is_cut, text) = (response.status(), kept.is_cut(), kept.into_text());
+        let (status, is_cut) = (response.status(), kept.is_cut());
+        let text = kept.into_text().map_err(|error| JobError::retry(ReadError::Disk(error).to_string()))?;
         match status.as_u16() {
             200..=299 => Ok(Some((text, is_cut))),
             404 | 410 => Ok(None),
@@ -145,7 +146,8 @@ impl<'a> GithubApi<'a> {
         }
         let (proof, name) = (app_token(id, key)?, self.owner.split_once('/').unwrap_or_default().1);
         let found =
-            fetch(self.request(Method::GET, &self.url("installation"), JSON, &proof)?, MAX_ANSWER_BYTES).await?;
+            fetch(self.request(Method::GET, &self.url("installation"), JSON, &proof)?, MAX_ANSWER_BYTES, RESOURCE)
+                .await?;
         if found.status == 404 {
             return Err(JobError::paused(
                 format!("{RESOURCE}'s {name}"),
@@ -154,7 +156,8 @@ impl<'a> GithubApi<'a> {
         }
         let installation: Value = read(&successful(self.admitted(found)?)?)?;
         let url = format!("{}/app/installations/{}/access_tokens", self.github.api_root, text(&installation["id"]));
-        let granted = fetch(self.request(Method::POST, &url, JSON, &proof)?.json(&json!({})), MAX_ANSWER_BYTES).await;
+        let granted =
+            fetch(self.request(Method::POST, &url, JSON, &proof)?.json(&json!({})), MAX_ANSWER_BYTES, RESOURCE).await;
         let granted: Value = read(&successful(self.admitted(granted.map_err(JobError::into_repeatable)?)?)?)?;
         let token = granted["token"].as_str().and_then(Secret::new);
         let token = token.ok_or_else(|| JobError::retry("GitHub gave the App no token"))?;

@@ -65,6 +65,7 @@ impl Program {
     pub async fn stderr_tail(&self) -> String {
         tokio::time::sleep(STDERR_TAIL_WAIT).await;
         let said = std::mem::replace(&mut *self.errors.lock(), Capture::new(Some(Keep::Last(0)))).into_text();
+        let said = said.unwrap_or_default();
         if said.trim().is_empty() { String::new() } else { format!("; it printed: {}", said.trim()) }
     }
 }

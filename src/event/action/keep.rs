@@ -12,3 +12,18 @@ pub enum Keep {
     First(usize),
     Last(usize),
 }
+
+impl Keep {
+    /// At least 1.
+    pub fn bytes(self) -> usize {
+        let (Self::First(bytes) | Self::Last(bytes)) = self;
+        bytes.max(1)
+    }
+
+    pub fn at_most(self, most: usize) -> Self {
+        match self {
+            Self::First(bytes) => Self::First(bytes.min(most)),
+            Self::Last(bytes) => Self::Last(bytes.min(most)),
+        }
+    }
+}

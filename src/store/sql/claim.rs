@@ -33,14 +33,14 @@ pub(in crate::store) fn claim(db: &Db, node: &str, slots: &Slots, now: Timestamp
     let mut claiming = Claiming { db, node, now, load: HashMap::new(), load_of_rules: HashMap::new(), claimed };
     slots.taken.iter().for_each(|(party, jobs)| claiming.count(party, *jobs));
     for capacity @ Capacity { queue, total, .. } in &slots.capacity {
-        let taken = slots.taken.iter().filter(|(party, _)| party.is_of(*queue)).map(|(_, jobs)| jobs).sum();
-        let free = total.saturating_sub(taken);
+        let taken: usize = slots.taken.iter().filter(|(party, _)| party.is_of(*queue)).map(|(_, jobs)| jobs).sum();
         let own = waiting.iter().filter(|(party, _)| party.is_of(*queue));
         let (mut due, later): (Vec<_>, Vec<_>) = own.partition(|(_, due)| *due <= now);
         later.into_iter().for_each(|(_, due)| claiming.look_again(*due));
-        let enough = claiming.claimed.jobs.len() + free;
-        while let free @ 1.. = enough - claiming.claimed.jobs.len() {
-            due.retain(|(party, _)| claiming.room(party, capacity, free) > 0);
+        let of_other_queues = claiming.claimed.jobs.len();
+        loop {
+            let taken = taken + claiming.claimed.jobs.len() - of_other_queues;
+            due.retain(|(party, _)| claiming.room(party, capacity, taken) > 0);
             let rank = |(party, due): &(Party, Timestamp)| {
                 (claiming.load(party.target()), claiming.load(&party.0), slots.served.get_index_of(party), *due)
             };
@@ -48,7 +48,7 @@ pub(in crate::store) fn claim(db: &Db, node: &str, slots: &Slots, now: Timestamp
             else {
                 break;
             };
-            let share = (free / due.len()).clamp(1, claiming.room(party, capacity, free));
+            let share = (total.saturating_sub(taken) / due.len()).clamp(1, claiming.room(party, capacity, taken));
             if !claiming.take(party, share)? {
                 due.remove(position);
             }
@@ -63,11 +63,17 @@ impl<'a> Claiming<'a> {
     }
 
     /// How many more jobs a party may start. Where targets share the slots, a target takes one only while it has fewer
-    /// than are free, and a rule fewer than twice that. So many that hang still leave room for a sound one.
-    fn room(&self, party: &Party, Capacity { total, per_target, .. }: &Capacity, free: usize) -> usize {
-        let (of_target, of_rule) = (self.load(party.target()), self.load_of_rules.get(&party.owner()).unwrap_or(&0));
-        let fair = free.saturating_sub(of_target).div_ceil(2).min((2 * free).saturating_sub(*of_rule).div_ceil(3));
-        per_target.saturating_sub(of_target).min(if per_target < total { fair } else { free })
+    /// than are free, and a rule fewer than twice that. A party with nothing running may take a spare one, of which there
+    /// are as many again. So many that hang still leave room for a sound one, even at the same target.
+    fn room(&self, party: &Party, &Capacity { total, per_target, .. }: &Capacity, taken: usize) -> usize {
+        let (of_target, free) = (self.load(party.target()), total.saturating_sub(taken));
+        if per_target == total {
+            return free;
+        }
+        let of_rule = self.load_of_rules.get(&party.owner()).copied().unwrap_or(0);
+        let fair = free.saturating_sub(of_target).div_ceil(2).min((2 * free).saturating_sub(of_rule).div_ceil(3));
+        let has_spare = of_target < 2 * per_target && of_rule < (2 * total).saturating_sub(taken);
+        per_target.saturating_sub(of_target).min(fair).max(usize::from(has_spare && self.load(&party.0) == 0))
     }
 
     fn count(&mut self, party: &'a Party, jobs: usize) {

@@ -205,3 +205,37 @@ fn a_node_whose_cursor_has_moved_on_commits_nothing() {
     gateway.wait_for_log("another node has taken this source over");
     assert_eq!(gateway.told_by_source(), ["2", "3"]);
 }
+
+/// With ids that say nothing of age.
+fn opaque(ids: impl IntoIterator<Item = u8>) -> Vec<Value> {
+    ids.into_iter().map(|id| json!({ "id": format!("{id}-x") })).collect()
+}
+
+#[test]
+fn without_times_or_numbers_the_end_at_which_a_list_grows_is_its_newest() {
+    // The shop lists its last item first.
+    for (is_oldest_first, known) in [(true, 1), (true, 3), (true, 7), (false, 1), (false, 7)] {
+        let (gateway, items) = shop("items: $.data", []);
+        let list = |count| *items.lock() = if is_oldest_first { opaque((1..=count).rev()) } else { opaque(1..=count) };
+        list(known);
+        let gateway = gateway.start_source();
+        list(known + 2);
+        gateway.wait_for_fetch();
+        list(known + 20);
+        let wanted = Vec::from_iter((known + 1..=known + 20).map(|id| format!("{id}-x")));
+        assert_eq!(gateway.told_by_source(), wanted, "{is_oldest_first} {known}");
+        assert_eq!(gateway.sql("SELECT count(*) FROM troubles"), "0");
+    }
+}
+
+#[test]
+fn the_owner_is_told_once_when_a_long_list_shows_no_order() {
+    let (gateway, items) = shop("items: $.data", []);
+    *items.lock() = opaque(1..=30);
+    let gateway = gateway.start_source();
+    items.lock().extend(opaque([31, 32]));
+    assert_eq!(gateway.told_by_source(), ["31-x", "32-x"]);
+    gateway.hasten_notices();
+    assert_has(&gateway.console(), &["which end", "set `time`"]);
+    assert_eq!(gateway.log_count("may have missed items"), 1);
+}

@@ -153,3 +153,36 @@ fn sources_with_large_pages_take_turns_and_keep_their_order() {
     assert_eq!(gateway.mock.telegram.texts(), Vec::from_iter((1..=12).map(|id| id.to_string())));
     assert!(gateway.memory_mb("VmHWM") < 400, "{} MB", gateway.memory_mb("VmHWM"));
 }
+
+#[test]
+fn large_outputs_take_turns() {
+    let dense = json!(vec![json!({ "a": 1 }); 120_000]).to_string();
+    for (keep, body, jobs) in [("keep: { last: 16MiB }", "line\n".repeat(4 << 20), 16), ("", dense, 32)] {
+        let action = format!("http: {{ url: '<mock>/log', method: GET, timeout: 5m, {keep} }}");
+        let gateway = Gateway::on_sqlite().action(&action).start();
+        let idle = gateway.memory_mb("VmRSS");
+        gateway.mock.sink.always(Answer::raw("text/plain", body));
+        gateway.mock.sink.hold();
+        (0..jobs).for_each(|_| drop(gateway.accept("in", "{}")));
+        gateway.mock.sink.wait_for(16);
+        gateway.mock.sink.release();
+        for done in 1..=jobs {
+            until("a job", || {
+                gateway.sql("SELECT count(*) FROM jobs WHERE state = 'done'").parse::<u32>().unwrap() >= done
+            });
+        }
+        assert_eq!(gateway.sql("SELECT count(*) FROM jobs WHERE octet_length(output) > 900000"), jobs.to_string());
+        let grown = gateway.memory_mb("VmHWM") - idle;
+        assert!(grown < 300, "{grown} MB with {keep:?}");
+    }
+}
+
+#[test]
+fn a_turn_whose_tool_calls_keep_growing_is_stopped() {
+    let gateway = Gateway::on_sqlite().action("agent: { message: Hi }").start();
+    gateway.mock.model.always(Answer::calls("read", json!({ "path": "x".repeat(600_000) })));
+    let id = gateway.accept("in", "{}").run_id();
+    gateway.wait_for_job("failed");
+    assert_has(gateway.job(&id)["error"].as_str().unwrap(), &["replies in this turn take more than 4 MiB"]);
+    assert!((4..=7).contains(&gateway.mock.model.count()), "{}", gateway.mock.model.count());
+}

@@ -111,3 +111,53 @@ fn many_hosts_that_hang_leave_slots_for_another_rule() {
         gateway.mock.sink.wait_for(3);
     }
 }
+
+#[test]
+fn a_rule_with_nothing_running_gets_a_slot_though_its_host_or_its_queue_is_full() {
+    let stuck = |path: &str, url: &str| json!({ "match": { "path": path }, "actions": [{ "http": { "url": url, "timeout": "5m" } }] });
+    let shared = Mock::start();
+    shared.sink.answer_with(|call| match &*call.target {
+        "/hang" => Answer::ok().after(std::time::Duration::from_secs(300)),
+        _ => Answer::ok(),
+    });
+    let others = Vec::from_iter((0..12).map(|_| Mock::start()));
+    others.iter().for_each(|mock| mock.sink.hold());
+    let own = [stuck("stuck", &format!("{}/hang", shared.url)), stuck("in", &format!("{}/page", shared.url))];
+    let rules = others.iter().enumerate().map(|(number, mock)| stuck(&format!("stuck{number}"), &mock.url));
+    let gateway = new_gateway().rules(&json!({ "rules": Vec::from_iter(rules.chain(own)) }).to_string()).start();
+    let sound_ones_pass = |total| {
+        (0..3).for_each(|_| drop(gateway.accept("in", "{}")));
+        shared.sink.wait_for(total);
+    };
+    (0..20).for_each(|_| drop(gateway.accept("stuck", "{}")));
+    shared.sink.wait_for(16);
+    sound_ones_pass(19);
+    for (number, mock) in others.iter().enumerate() {
+        (0..20).for_each(|_| drop(gateway.accept(&format!("stuck{number}"), "{}")));
+        mock.sink.first();
+    }
+    sound_ones_pass(22);
+    assert_eq!(shared.sink.calls().iter().filter(|call| call.target == "/hang").count(), 16);
+}
+
+#[test]
+fn servers_that_stall_within_large_answers_hold_up_no_other() {
+    use std::io::Write;
+    let stalling = Vec::from_iter((0..6).map(|_| std::net::TcpListener::bind("127.0.0.1:0").unwrap()));
+    let poll = |url: String| json!({ "poll": { "url": url, "items": "$.data", "every": "1s" } });
+    let mut sources = serde_json::Map::from_iter([("in".into(), poll("<mock>/list".into()))]);
+    for (number, server) in stalling.iter().enumerate() {
+        sources.insert(format!("stuck{number}"), poll(format!("http://{}", server.local_addr().unwrap())));
+    }
+    let gateway = new_gateway().rules(&format!("sources: {}\n{TELL_ITEM}", json!(sources)));
+    gateway.mock.sink.always(Answer::json(200, json!({ "data": [] })));
+    let gateway = gateway.start_source();
+    let _open = Vec::from_iter(stalling.iter().map(|server| {
+        let mut connection = server.accept().unwrap().0;
+        write!(connection, "HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{}", " ".repeat(12 << 20)).unwrap();
+        connection
+    }));
+    gateway.mock.sink.always(Answer::json(200, json!({ "data": [{ "id": 1, "text": "x".repeat(2 << 20) }] })));
+    assert_eq!(gateway.mock.telegram.first().text(), "1");
+    assert!(gateway.mock.sink.count() < 30);
+}

@@ -66,3 +66,16 @@ fn keep_takes_either_end_and_marks_the_cut() {
         assert_holds(&gateway.job(&id)["result"], json!({ "output": wanted, "cut": ["output"] }));
     }
 }
+
+#[test]
+fn an_output_that_would_swell_is_lost_aloud() {
+    let values = format!("[{}1]", "1,".repeat(1_000_001));
+    for (body, why) in [("\u{1}".repeat(6 << 20), "it is binary"), (values, "1000000 values")] {
+        let gateway =
+            Gateway::new().action("http: { url: '<mock>/page', method: GET, keep: { first: 16MiB } }").start();
+        gateway.mock.sink.always(Answer::raw("text/plain", body));
+        let id = gateway.accept("in", "{}").run_id();
+        gateway.wait_for_job("done");
+        assert_has(gateway.job(&id)["result"]["lost"].as_str().unwrap(), &[why]);
+    }
+}

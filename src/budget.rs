@@ -6,22 +6,22 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// Up to this weight, work is light. It has a share of its own, so that it never waits behind heavy work.
 const LIGHT_WEIGHT: usize = 4 << 20;
+/// The same holds for middling work.
+const MIDDLE_WEIGHT: usize = 16 << 20;
 const OWNERS: usize = 256;
 
 static LIGHT: Share = Share::new(64 << 20);
+static MIDDLE: Share = Share::new(32 << 20);
 static HEAVY: Share = Share::new(128 << 20);
 /// For large answers and outputs, from their last byte until they are read or stored.
 static ANSWERS: Share = Share::new(64 << 20);
 /// For agents' turns, while they wait for their model.
 static TURNS: Share = Share::new(96 << 20);
 
-/// All sources count as this one owner where they are heavy, so that other work waits for at most one of them.
-pub const SOURCES: &str = "the sources";
-
 struct Share {
     bytes: usize,
     all: Semaphore,
-    /// Half of it for each path, rule or host, so that one that hangs leaves room for the others.
+    /// Half of it for each path, script, rule or provider, so that one that hangs leaves room for the others.
     by_owner: [Semaphore; OWNERS],
 }
 
@@ -49,12 +49,12 @@ pub struct Reserved {
 /// Waits for room for work of this [weight](crate::event::weight_of). The heaviest runs alone. Whoever holds a part must
 /// not wait for another.
 pub async fn reserve(owner: &str, weight: usize) -> Reserved {
-    if weight <= LIGHT_WEIGHT { &LIGHT } else { &HEAVY }.reserve(owner, weight).await
-}
-
-/// [`reserve`], for the work of the source with this name.
-pub async fn reserve_for_source(name: &str, weight: usize) -> Reserved {
-    reserve(if weight <= LIGHT_WEIGHT { name } else { SOURCES }, weight).await
+    let share = match weight {
+        _ if weight <= LIGHT_WEIGHT => &LIGHT,
+        _ if weight <= MIDDLE_WEIGHT => &MIDDLE,
+        _ => &HEAVY,
+    };
+    share.reserve(owner, weight).await
 }
 
 /// Waits for room for an answer that has arrived. Its holder may go on to [`reserve`].

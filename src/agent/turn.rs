@@ -176,8 +176,7 @@ pub async fn take(events: &Events<'_>, mut session: Session, request: TurnReques
 
     let calls: Vec<&str> = messages.iter().flat_map(|message| &message.calls).map(|call| call.name.as_str()).collect();
     let mut sends = messages.iter().flat_map(|message| &message.calls).filter(|call| call.name == "message");
-    let has_worked =
-        |id: &String| messages.iter().any(|it| it.answers.as_ref() == Some(id) && !it.text.starts_with("Error: "));
+    let has_worked = |id: &String| messages.iter().any(|it| it.answers.as_ref() == Some(id) && !it.is_failure());
     let has_sent = sends.any(|call| has_worked(&call.id));
     let mut output = json!({
         "output": reply.text + mark.as_str(),

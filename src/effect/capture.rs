@@ -7,8 +7,11 @@ use serde_json::{Value, json};
 use crate::budget::{self, Reserved};
 use crate::event::action::{Keep, MAX_RESULT_BYTES};
 use crate::event::json::memory_of;
+use crate::event::weight_of;
 use crate::spool::{self, Spool};
 
+/// An output of up to this weight needs no room in the budget.
+const LIGHT_WEIGHT: usize = 1 << 20;
 /// What a kept text may grow to as JSON, in which a control character takes six bytes.
 const MAX_STORED_BYTES: usize = 32 << 20;
 /// What an output may take as a tree. A rule that listens for `job:done` makes two more of it.
@@ -21,11 +24,14 @@ pub struct Capture {
     bytes: io::Result<Spool>,
     /// How many have come.
     length: usize,
+    /// Theirs, if they are parsed.
+    weight: usize,
 }
 
 impl Capture {
     pub fn new(keep: Option<Keep>) -> Self {
-        Self { keep: keep.unwrap_or(Keep::First(MAX_RESULT_BYTES)), bytes: Ok(spool::new(MAX_RESULT_BYTES)), length: 0 }
+        let keep = keep.unwrap_or(Keep::First(MAX_RESULT_BYTES));
+        Self { keep, bytes: Ok(spool::new(MAX_RESULT_BYTES)), length: 0, weight: 0 }
     }
 
     pub fn push(&mut self, chunk: &[u8]) {
@@ -33,6 +39,7 @@ impl Capture {
             self.bytes = Err(error);
         }
         self.length += chunk.len();
+        self.weight += weight_of(chunk);
     }
 
     fn write(&mut self, chunk: &[u8]) -> io::Result<()> {
@@ -58,10 +65,11 @@ impl Capture {
         self.is_cut() && matches!(self.keep, Keep::First(_))
     }
 
-    /// Waits for the room that a large one needs. It is all there is, as its weight is not known until it is read.
+    /// Waits for the room that a heavy one needs to be read and stored.
     pub async fn room(&self, owner: &str) -> Option<Reserved> {
-        self.bytes.as_ref().ok().filter(|bytes| bytes.is_rolled())?;
-        Some(budget::reserve_for_answer(owner, usize::MAX).await)
+        let weight =
+            Some(self.weight / self.length.div_ceil(self.keep.bytes()).max(1)).filter(|it| *it > LIGHT_WEIGHT)?;
+        Some(budget::reserve_for_answer(owner, 2 * weight).await)
     }
 
     /// With a mark where it is cut. It fails if a large one could not be put on the disk.

@@ -42,10 +42,7 @@ impl JobOutput {
     /// Waits until a large result has its room. Meanwhile it is kept as text, since a tree can take fifty times that.
     pub async fn make_room(&mut self, rule: &str) {
         let memory = memory_of(&self.result);
-        if let Some(room) = &mut self.room {
-            return room.shrink_to(COPIES * memory);
-        }
-        if memory <= LIGHT_RESULT_BYTES {
+        if self.room.is_some() || memory <= LIGHT_RESULT_BYTES {
             return;
         }
         let mut reserving = std::pin::pin!(budget::reserve_for_answer(rule, COPIES * memory));

@@ -9,7 +9,7 @@ use crate::event::flow::{Awaited, FlowState, StepRecord};
 use crate::event::plan::{Finding, Verdict};
 use crate::event::{Event, Request};
 use crate::lang::value::entries;
-use crate::pipeline::flows::{job_of, result_of};
+use crate::pipeline::flows::{job_of, take_result};
 use crate::store::{self, EventDetail, EventFilter, FlowDetail, Job, State, Store};
 
 pub fn job(job: &Job) -> Value {
@@ -55,7 +55,7 @@ pub fn flow(FlowDetail { flow, jobs }: &FlowDetail) -> Value {
         json!({
             "id": step.id, "action": step.action, "state": state, "round": step.rounds, "began": step.began, "ended": step.ended,
             "fields": job.map_or_else(|| step.fields.clone(), |job| without_nulls(job.spec.action.fields()).into()),
-            "result": job.filter(|_| step.has_jobs_result()).map_or_else(|| step.value.clone(), result_of),
+            "result": job.filter(|_| step.has_jobs_result()).map_or_else(|| step.value.clone(), |job| take_result(&mut job.clone())),
             "error": step.error, "waitsFor": waits, "event": step.event.as_ref().map(|(event, _)| event),
             "job": step.job, "tokens": job.map(|job| job.shown_result()["tokens"].take()), "cost": job.map(|job| job.shown_result()["cost"].take()), "lastError": job.filter(|_| state == "running").map(|job| &job.error),
         })

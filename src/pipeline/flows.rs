@@ -17,22 +17,23 @@ use crate::store::{
 /// Each turn reads them all.
 const MAX_RESULTS_BYTES: usize = 128 << 20;
 
-/// What a step whose job is done gives to the later ones.
-pub fn result_of(job: &Job) -> Value {
-    let result = &job.output;
+/// What a step whose job is done gives to the later ones. It is moved out of the job, as it may be very large.
+pub fn take_result(job: &mut Job) -> Value {
+    let result = &mut job.output;
     match &job.spec.action {
         Action::Agent(run) if run.form.is_none() && result["replyDisposition"] != "visible" => Value::Null,
-        Action::Agent(_) | Action::Http(_) | Action::Exec(_) | Action::Js(_) => result["output"].clone(),
-        Action::Github(_) | Action::Mcp(_) => result["output"].clone(),
+        Action::Agent(_) | Action::Http(_) | Action::Exec(_) | Action::Js(_) | Action::Github(_) | Action::Mcp(_) => {
+            result.get_mut("output").map(Value::take).unwrap_or_default()
+        }
         Action::Send(_) => json!({ "messageId": result["messageId"] }),
         _ => Value::Null,
     }
 }
 
-fn news_of(job: &Job) -> News {
+fn news_of(job: &mut Job) -> News {
     match (job.state, job.output["lost"].as_str()) {
         (State::Done, Some(why)) => News::Lost(why.into()),
-        (State::Done, None) => News::Result(result_of(job)),
+        (State::Done, None) => News::Result(take_result(job)),
         (State::Cancelled, _) => News::Cancelled,
         (State::Failed | State::Expired | State::Unknown, _) => {
             let status = job.progress[store::FAILED_STATUS].as_u64();
@@ -59,7 +60,7 @@ impl Engine<'_> {
     /// All of a turn but its commit. An early one has `latest`, the flow's latest event.
     pub(super) async fn plan_turn(
         self,
-        FlowDetail { flow, jobs }: FlowDetail,
+        FlowDetail { flow, mut jobs }: FlowDetail,
         latest: Option<Event>,
         now: Timestamp,
     ) -> store::Result<Option<(Processed, TurnCommit)>> {
@@ -81,8 +82,8 @@ impl Engine<'_> {
             },
             lineage: flow.spec.lineage.clone(),
             progress: flow.progress.clone(),
-            results: self.results(&flow, &jobs).await?,
-            news: self.news(&flow, &jobs, now).await?,
+            results: self.results(&flow, &mut jobs).await?,
+            news: self.news(&flow, &mut jobs, now).await?,
             has_stale_keys: *listeners != flow.listeners,
             now,
         };
@@ -151,12 +152,13 @@ impl Engine<'_> {
     }
 
     /// By step id.
-    pub async fn results(self, flow: &Flow, jobs: &[Job]) -> store::Result<serde_json::Map<String, Value>> {
+    async fn results(self, flow: &Flow, jobs: &mut [Job]) -> store::Result<serde_json::Map<String, Value>> {
         let mut results = serde_json::Map::new();
         for (id, step) in flow.progress.steps.iter().filter_map(|step| Some((step.id.clone()?, step))) {
-            let result = match (&step.event, job_of(step, jobs).filter(|_| step.has_jobs_result())) {
+            let job = jobs.iter_mut().find(|job| Some(job.id) == step.job && step.has_jobs_result());
+            let result = match (&step.event, job) {
                 (Some((event, item)), _) => self.payload_of(*event, item).await?.1,
-                (_, Some(job)) => result_of(job),
+                (_, Some(job)) => take_result(job),
                 _ => step.value.clone(),
             };
             results.insert(id, result);
@@ -164,17 +166,18 @@ impl Engine<'_> {
         Ok(results)
     }
 
-    async fn news(self, flow: &Flow, jobs: &[Job], now: Timestamp) -> store::Result<News> {
+    async fn news(self, flow: &Flow, jobs: &mut [Job], now: Timestamp) -> store::Result<News> {
         let Some((step, awaited)) = flow.progress.steps.last().and_then(|step| Some((step, step.awaits.as_ref()?)))
         else {
             return Ok(News::Nothing);
         };
-        let of_job = || job_of(step, jobs).map_or(News::Failed("its job is gone".to_owned().into()), news_of);
+        let job = jobs.iter_mut().find(|job| Some(job.id) == step.job);
+        let of_job = job.map_or(News::Failed("its job is gone".to_owned().into()), news_of);
         Ok(match awaited {
             _ if let Some(value) = flow.inbox.get("value") => News::Result(value.clone()),
             _ if let Some(error) = flow.inbox.get("error") => News::Failed(text(error).into_owned().into()),
-            Awaited::Job => of_job(),
-            Awaited::Answer { until, .. } => match of_job() {
+            Awaited::Job => of_job,
+            Awaited::Answer { until, .. } => match of_job {
                 News::Nothing if until.as_millisecond() <= now.as_millisecond() => {
                     let why = job_of(step, jobs)
                         .and_then(|job| job.error.as_deref())

@@ -149,6 +149,11 @@ impl RuleSet {
         (!DIRECT_PATHS.contains(&path)).then(|| self.index.selection(path))
     }
 
+    /// Whose share of the memory budget an event on this path takes. Paths that may wait for one script have one share.
+    pub fn budget_owner<'a>(&'a self, path: &'a str) -> &'a str {
+        self.index.transform_at(path).unwrap_or(path)
+    }
+
     /// Whether the path is that of one of `hooks.mappings`, or at least not a rule file's.
     pub fn is_mapped(&self, path: &str, has_endpoint: bool) -> bool {
         self.index.is_mapped(path).unwrap_or(!has_endpoint && self.index.is_mapped_elsewhere)

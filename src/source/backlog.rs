@@ -1,67 +1,97 @@
-//! The new entries of a list's pages. Only a small part of them is in memory at a time.
+//! The new entries of a list's pages, until they are delivered. Each is in memory only while it has room in the budget.
 
-use std::collections::VecDeque;
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::ops::Range;
 
+use jiff::Timestamp;
+
 use super::list::Entry;
-use crate::budget::{self, Reserved};
-use crate::event::JobError;
-use crate::spool::{self, SMALL_BYTES, Spool};
+use super::order::Order;
+use super::progress::{Item, Progress};
+use crate::event::{JobError, weight_of};
+use crate::spool::{self, Spool};
+use crate::store::KeyDigest;
 
-/// A part has more only if it is one entry.
-const PART_BYTES: usize = SMALL_BYTES / 2;
+/// How many keys are looked up at once.
+const KEYS_AT_ONCE: usize = 1000;
 
-/// The entries that are still to be delivered. All are pushed before the first is popped.
+/// The entries that are still to be delivered.
 pub struct Backlog {
     spool: Spool,
-    length: u64,
-    /// The place of each part, the oldest first.
-    parts: VecDeque<Range<u64>>,
+    waiting: Vec<Waiting>,
+}
+
+/// An entry whose text is in the spool.
+struct Waiting {
+    key: KeyDigest,
+    time: Option<Timestamp>,
+    number: Option<i64>,
+    place: Range<u64>,
+    weight: usize,
+    /// Otherwise its text is why not.
+    is_readable: bool,
+}
+
+impl Default for Backlog {
+    fn default() -> Self {
+        Self { spool: spool::new(spool::SMALL_BYTES), waiting: Vec::new() }
+    }
 }
 
 impl Backlog {
-    pub fn new() -> Self {
-        Self { spool: spool::new(SMALL_BYTES), length: 0, parts: VecDeque::new() }
+    /// In the list's order.
+    pub fn push(&mut self, Entry { key, time, number, payload }: Entry) -> Result<(), JobError> {
+        let (Ok(text) | Err(text)) = &payload;
+        self.spool.write_all(text.as_bytes()).map_err(failure)?;
+        let start = self.waiting.last().map_or(0, |last| last.place.end);
+        let (place, weight) = (start..start + text.len() as u64, weight_of(text.as_bytes()));
+        self.waiting.push(Waiting { key, time, number, place, weight, is_readable: payload.is_ok() });
+        Ok(())
     }
 
-    /// Adds a page's entries, which are oldest first: after those of the pages so far, or before them.
-    pub fn push(&mut self, entries: &[Entry], is_newer: bool) -> Result<(), JobError> {
-        let size = |entry: &Entry| size_of::<Entry>() + entry.payload.as_ref().map_or_else(String::len, String::len);
-        let (mut rest, mut places) = (entries, Vec::new());
-        while !rest.is_empty() {
-            let mut bytes = 0;
-            let fitting = rest.iter().take_while(|entry| {
-                bytes += size(entry);
-                bytes <= PART_BYTES
-            });
-            let (part, later) = rest.split_at(fitting.count().max(1));
-            places.push(self.write(part).map_err(failure)?);
-            rest = later;
+    /// Oldest first: by their times, by numbers that are in line, or else by the list's order.
+    pub fn sort(&mut self, order: Option<Order>) {
+        let numbers: Option<Vec<i64>> = self.waiting.iter().map(|entry| entry.number).collect();
+        let is_in_line =
+            |numbers: &Vec<i64>| numbers.len() > 2 && (numbers.is_sorted() || numbers.iter().rev().is_sorted());
+        if numbers.filter(is_in_line).and_then(|numbers| Order::of_ranks(&numbers)).or(order)
+            != Some(Order::OldestFirst)
+        {
+            self.waiting.reverse();
         }
-        match is_newer {
-            true => self.parts.extend(places),
-            false => places.into_iter().rev().for_each(|place| self.parts.push_front(place)),
+        if self.waiting.iter().all(|entry| entry.time.is_some()) {
+            self.waiting.sort_by_key(|entry| entry.time);
+        }
+    }
+
+    /// Each once. An item that came during the walk has pushed others on to the next page, where they were met again.
+    pub async fn deliver(mut self, progress: &mut Progress<'_>) -> Result<(), JobError> {
+        for part in std::mem::take(&mut self.waiting).chunks(KEYS_AT_ONCE) {
+            let keys = Vec::from_iter(part.iter().map(|entry| entry.key));
+            let (seen, mut taken) = (progress.has_seen(&keys, true).await?, HashSet::new());
+            for (entry, seen) in part.iter().zip(seen) {
+                if !seen && taken.insert(entry.key) {
+                    self.deliver_one(entry, progress).await?;
+                }
+            }
         }
         Ok(())
     }
 
-    /// The oldest part that is left, with the room in the budget that a large one needs.
-    pub async fn pop(&mut self) -> Result<Option<(Vec<Entry>, Option<Reserved>)>, JobError> {
-        let Some(place) = self.parts.pop_front() else { return Ok(None) };
-        let room = match (place.end - place.start) as usize {
-            ..=SMALL_BYTES => None,
-            bytes => Some(budget::reserve_for_answer(budget::SOURCES, bytes).await),
-        };
-        let entries = spool::read(&mut self.spool, place).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
-        Ok(Some((entries.map_err(failure)?, room)))
+    /// Also one whose key was delivered before.
+    pub async fn deliver_all(mut self, progress: &mut Progress<'_>) -> Result<(), JobError> {
+        for entry in std::mem::take(&mut self.waiting) {
+            self.deliver_one(&entry, progress).await?;
+        }
+        Ok(())
     }
 
-    fn write(&mut self, entries: &[Entry]) -> io::Result<Range<u64>> {
-        let (bytes, start) = (serde_json::to_vec(entries)?, self.length);
-        self.spool.write_all(&bytes)?;
-        self.length += bytes.len() as u64;
-        Ok(start..self.length)
+    async fn deliver_one(&mut self, entry: &Waiting, progress: &mut Progress<'_>) -> Result<(), JobError> {
+        let room = progress.reserve(entry.weight).await;
+        let text = spool::read(&mut self.spool, entry.place.clone());
+        let text = text.and_then(|bytes| String::from_utf8(bytes).map_err(io::Error::other)).map_err(failure)?;
+        progress.deliver_within(room, Item::new(entry.key, if entry.is_readable { Ok(text) } else { Err(text) })).await
     }
 }
 

@@ -11,7 +11,7 @@ use url::Url;
 
 use super::backlog::Backlog;
 use super::declared::Fetcher;
-use super::order::Order;
+use super::order::{NOTED_PAGES, Order, Shape};
 use super::parse_in_thread;
 use super::progress::{Item, Progress};
 use crate::config::sources::Address;
@@ -23,13 +23,12 @@ use crate::store::{DedupeKey, KeyDigest};
 
 const MAX_PAGE_BYTES: u64 = 16 << 20;
 const MAX_PAGES: usize = 1000;
-/// How many a first run notes, so that an old item that moves up from there is known.
-const NOTED_PAGES: usize = 5;
+/// Past so many, no further page is read. A note on each stays in memory.
+const MAX_ITEMS: usize = 200_000;
 const UNKNOWN_ORDER: &str = "nothing shows which end of its long list is the newest, so it looks for new items at the \
     start; set `time`, which settles that";
 
 /// One item of a list.
-#[derive(Serialize, Deserialize)]
 pub struct Entry {
     pub key: KeyDigest,
     pub time: Option<Timestamp>,
@@ -77,7 +76,7 @@ pub async fn get(
     for (name, value) in [(IF_NONE_MATCH, &known.etag), (IF_MODIFIED_SINCE, &known.modified)] {
         request = value.iter().fold(request, |request, value| request.header(name.clone(), value));
     }
-    let page = fetch(request, MAX_PAGE_BYTES, crate::budget::SOURCES).await?;
+    let page = fetch(request, MAX_PAGE_BYTES, "the sources").await?;
     // Not its body, which may quote the URL.
     let (why, after) = (format!("the server answered {}", page.status), retry_after(&page.headers));
     match page.status.as_u16() {
@@ -105,10 +104,8 @@ struct Cursor {
     digest: String,
     /// The rank of the oldest item that the first run saw. An item below it was there then, out of sight.
     floor: Option<i64>,
-    /// The key of its first item.
-    top: Option<KeyDigest>,
-    /// `None` while nothing has shown it. Every page is read until then.
-    order: Option<Order>,
+    #[serde(default)]
+    shape: Shape,
 }
 
 /// A source that is a list.
@@ -140,10 +137,6 @@ impl Listing {
         Order::of_ranks(&self.ranks()?)
     }
 
-    fn is_last(&self) -> bool {
-        matches!(self.next, Ok(None))
-    }
-
     /// Ids that are in no order say nothing of age.
     fn floor(&self) -> Option<i64> {
         let ranks = self.ranks()?;
@@ -167,56 +160,34 @@ impl<'a, R: PageReader> List<'a, R> {
         Ok(Some(Listing { entries, validators, next, body }))
     }
 
-    /// Goes from page to page until one has nothing new. A list that may be oldest first is read to its end.
-    async fn walk(
-        &self,
-        mut page: Listing,
-        run: Run,
-        before: &Cursor,
-        progress: &Progress<'_>,
-    ) -> Result<Walk, JobError> {
-        let mut walk =
-            Walk { backlog: Backlog::new(), listed: Vec::new(), floor: None, order: page.order().or(before.order) };
-        let mut visited = HashSet::from([self.address.url.clone()]);
+    /// Goes from page to page until one has nothing new, and no later one can have.
+    async fn walk(&self, mut page: Listing, run: Run, shape: Shape, progress: &Progress<'_>) -> Result<Walk, JobError> {
+        let mut walk = Walk::default();
+        let (mut visited, by_rank) = (HashSet::from([self.address.url.clone()]), page.order());
         loop {
             let seen = progress.has_seen(&page.keys(), run == Run::First).await?;
-            let is_later = matches!(run, Run::Later { .. });
-            if is_later && visited.len() == 1 && page.order().is_none() {
-                let old_top = page.entries.iter().position(|entry| Some(entry.key) == before.top);
-                walk.order = Order::of_top(&seen, old_top).or(walk.order);
-            }
-            let growth = Order::of_end(&seen, walk.listed.len(), page.is_last()).filter(|_| is_later);
-            walk.order = walk.order.or(page.order()).or(growth);
-            let is_oldest_first = walk.order == Some(Order::OldestFirst);
             walk.listed.extend(page.keys());
+            walk.seen.extend(&seen);
             walk.floor = page.floor().into_iter().chain(walk.floor).min();
-            let (mut new, may_have_more) = match run {
+            let (new, may_have_more) = match run {
                 Run::First => recent_entries(page.entries, &seen, progress.since(), visited.len()),
                 Run::Moved => {
-                    (page.entries.into_iter().take(seen.iter().take_while(|it| !**it).count()).collect(), false)
+                    let new = page.entries.into_iter().take(seen.iter().take_while(|it| !**it).count());
+                    (new.collect(), visited.len() < NOTED_PAGES)
                 }
                 Run::Later { floor } => new_entries(page.entries, &seen, floor, progress.name()),
             };
-            if !is_oldest_first {
-                new.reverse();
-            }
-            if new.iter().all(|entry| entry.time.is_some()) {
-                new.sort_by_key(|entry| entry.time);
-            }
-            walk.backlog.push(&new, is_oldest_first)?;
-            drop((new, page.body));
-            let goes_on = may_have_more
-                || is_oldest_first
-                || is_later && walk.order.is_none()
-                || run == Run::Moved && visited.len() < NOTED_PAGES;
-            if !goes_on && walk.order.is_none() && !matches!(page.next, Ok(None)) {
-                progress.report_gap(UNKNOWN_ORDER).await?;
-                walk.order = Some(Order::NewestFirst);
-            }
+            new.into_iter().try_for_each(|entry| walk.backlog.push(entry))?;
+            drop(page.body);
+            walk.is_whole = matches!(page.next, Ok(None));
+            let goes_on = may_have_more || shape.may_grow_after(visited.len(), by_rank);
             let next = if goes_on { page.next? } else { None };
             let Some(next) = next.filter(|next| visited.insert(next.clone())) else { return Ok(walk) };
-            if visited.len() > MAX_PAGES {
-                progress.report_gap(&format!("it has read {MAX_PAGES} pages, and reads no further")).await?;
+            if visited.len() > MAX_PAGES || walk.listed.len() > MAX_ITEMS {
+                let (pages, items) = (visited.len() - 1, walk.listed.len());
+                progress
+                    .report_gap(&format!("it has read {pages} pages of {items} items, and reads no further"))
+                    .await?;
                 return Ok(walk);
             }
             let Some(further) = self.read(&next, &Validators::default()).await? else { return Ok(walk) };
@@ -242,11 +213,15 @@ enum Run {
 }
 
 /// What the pages held.
+#[derive(Default)]
 struct Walk {
     backlog: Backlog,
     listed: Vec<KeyDigest>,
+    /// For each item in turn, whether it was known.
+    seen: Vec<bool>,
     floor: Option<i64>,
-    order: Option<Order>,
+    /// Whether it came to the last page.
+    is_whole: bool,
 }
 
 /// On a first run: those within the `backfill`, and whether to read on.
@@ -287,44 +262,41 @@ impl<R: PageReader> Fetcher for List<'_, R> {
         let known = here.map_or(&none, |before| &before.validators);
         let Some(mut first) = self.read(&self.address.url, known).await? else { return Ok(()) };
         let digest = hex::encode(DedupeKey::digest(&[&hex::encode(first.keys().concat())]));
-        let (floor, top) = (here.and_then(|before| before.floor), first.entries.first().map(|entry| entry.key));
+        let (floor, by_rank) = (here.and_then(|before| before.floor), first.order());
         // A new URL may sort the list in another way.
-        let same_list = before.as_ref().filter(|before| here.is_some() || before.top == top);
-        let order = first.order().or(same_list.and_then(|before| before.order));
-        let validators = std::mem::take(&mut first.validators);
-        let mut cursor = Cursor { address, validators, digest, floor, top, order };
-        let may_grow_elsewhere = |order| order != Some(Order::NewestFirst) && self.reader.has_pages() && top.is_some();
-        if may_grow_elsewhere(order) {
+        let same_list = before.as_ref().filter(|before| here.is_some() || before.digest == digest);
+        let shape = same_list.map_or(Shape::UNREAD, |before| before.shape).with_first_page(by_rank);
+        let mut cursor = Cursor { address, validators: std::mem::take(&mut first.validators), digest, floor, shape };
+        let is_alone = matches!(first.next, Ok(None));
+        let may_grow_elsewhere = self.reader.has_pages()
+            && shape.may_grow_after(1, by_rank)
+            && !(is_alone && shape.order == Some(Order::NewestFirst));
+        if may_grow_elsewhere {
             cursor.validators = Validators::default();
         }
-        if here == Some(&cursor) && (first.is_last() || !may_grow_elsewhere(order)) {
+        if here == Some(&cursor) && (is_alone || !may_grow_elsewhere) {
             return Ok(());
         }
         let run = match (here, &before) {
             (Some(_), _) => Run::Later { floor },
             (_, Some(_)) if progress.has_seen(&first.keys(), false).await?.contains(&true) => {
-                let was_read_whole = order == Some(Order::OldestFirst) || order.is_none() && same_list.is_some();
-                if was_read_whole { Run::Later { floor } } else { Run::Moved }
+                if shape.grows_at_end || same_list.is_some() { Run::Later { floor } } else { Run::Moved }
             }
             _ => Run::First,
         };
-        let nothing = Cursor::default();
-        let Walk { mut backlog, listed, floor, order } =
-            self.walk(first, run, same_list.unwrap_or(&nothing), progress).await?;
-        cursor.order = order;
+        let is_later = matches!(run, Run::Later { .. });
+        let walked = if is_later { shape } else { Shape { is_whole: false, ..shape } };
+        let Walk { mut backlog, listed, seen, floor, is_whole } = self.walk(first, run, walked, progress).await?;
+        if !is_later && !is_whole && by_rank.is_none() {
+            progress.report_gap(UNKNOWN_ORDER).await?;
+        }
+        let by_growth = Order::of_growth(&seen).filter(|_| is_later);
+        cursor.shape = shape.after_walk(by_growth, by_rank, is_whole);
         if here.is_none() {
             cursor.floor = floor;
         }
-        while let Some((entries, _room)) = backlog.pop().await? {
-            // An item that came during the walk has pushed others on to the next page, where they were met again.
-            let keys = Vec::from_iter(entries.iter().map(|entry| entry.key));
-            let (seen, mut taken) = (progress.has_seen(&keys, true).await?, HashSet::new());
-            for (Entry { key, payload, .. }, _) in entries.into_iter().zip(seen).filter(|(_, seen)| !seen) {
-                if taken.insert(key) {
-                    progress.deliver(Item::new(key, payload)).await?;
-                }
-            }
-        }
+        backlog.sort(by_growth.or(cursor.shape.order));
+        backlog.deliver(progress).await?;
         progress.move_to(&cursor);
         progress.save_list(&listed).await
     }

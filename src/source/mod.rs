@@ -97,7 +97,7 @@ async fn parse_in_thread<T: Send + 'static>(
     weight: usize,
     parse: impl FnOnce() -> Result<T, String> + Send + 'static,
 ) -> Result<T, String> {
-    let reserved = budget::reserve_for_source(owner, weight).await;
+    let reserved = budget::reserve(owner, weight).await;
     let parse = move || {
         let _reserved = reserved;
         parse()

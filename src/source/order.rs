@@ -1,9 +1,12 @@
-//! Which end of a list is its newest. Times or numbers tell it; without them, only the end at which the list grows does.
+//! Which end of a list is its newest, and so how far it must be read. Times or numbers tell it, or else where it grows.
 
 use serde::{Deserialize, Serialize};
 
+/// How many pages a first run notes, so that an old item that moves up from there is known.
+pub const NOTED_PAGES: usize = 5;
+
 /// The direction of a list.
-#[derive(Clone, Copy, PartialEq, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Order {
     NewestFirst,
@@ -11,25 +14,56 @@ pub enum Order {
 }
 
 impl Order {
-    /// `None` unless the ranks differ.
+    /// `None` unless the ranks differ. A few may be out of line, as pinned items are.
     pub fn of_ranks(ranks: &[i64]) -> Option<Self> {
-        match (ranks.is_sorted(), ranks.first() == ranks.last()) {
-            (true, true) => None,
-            (true, false) => Some(Self::OldestFirst),
-            (false, _) => Some(Self::NewestFirst),
+        let rises = ranks.windows(2).filter(|pair| pair[0] < pair[1]).count();
+        let falls = ranks.windows(2).filter(|pair| pair[0] > pair[1]).count();
+        (rises + falls > 0).then_some(if rises >= 4 * falls { Self::OldestFirst } else { Self::NewestFirst })
+    }
+
+    /// By whether more known items stand above the new ones or below them.
+    pub fn of_growth(seen: &[bool]) -> Option<Self> {
+        let (above, below) = (seen.iter().position(|seen| !seen)?, seen.iter().rev().position(|seen| !seen)?);
+        match (above, below) {
+            // It may be pinned above a list that is all new.
+            (1, 0) => None,
+            _ if above > below => Some(Self::OldestFirst),
+            _ => (below > above).then_some(Self::NewestFirst),
         }
     }
+}
 
-    /// From a first page, in which the item that was at the top last time now stands at `old_top`.
-    pub fn of_top(seen: &[bool], old_top: Option<usize>) -> Option<Self> {
-        (old_top > Some(0) && !seen[0]).then_some(Self::NewestFirst)
+/// What the fetches so far have shown of a list.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Shape {
+    /// By the latest sign.
+    pub order: Option<Order>,
+    /// Whether all its pages are noted. Only then is an unknown item far down a new one.
+    pub is_whole: bool,
+    /// Whether it has ever looked oldest first. That is not forgotten, or one pinned item would hide its end.
+    pub grows_at_end: bool,
+}
+
+impl Shape {
+    /// A list in which no item can yet be taken for a new one by mistake.
+    pub const UNREAD: Self = Self { order: None, is_whole: true, grows_at_end: false };
+
+    pub fn with_first_page(self, by_rank: Option<Order>) -> Self {
+        Self { grows_at_end: self.grows_at_end || self.is_whole && by_rank == Some(Order::OldestFirst), ..self }
     }
 
-    /// From a page whose new items all follow its known ones, and the `known_before` of earlier pages.
-    pub fn of_end(seen: &[bool], known_before: usize, is_last_page: bool) -> Option<Self> {
-        let known = seen.iter().position(|seen| !seen)?;
-        // A lone known item may be pinned above a page full of new ones.
-        let least = if is_last_page { 1 } else { 2 };
-        (known_before + known >= least && !seen[known..].contains(&true)).then_some(Self::OldestFirst)
+    /// Whether new items may lie beyond so many pages, though the last of them had none.
+    pub fn may_grow_after(self, pages: usize, by_rank: Option<Order>) -> bool {
+        self.grows_at_end || self.is_whole && by_rank.is_none() && (self.order.is_none() || pages < NOTED_PAGES)
+    }
+
+    pub fn after_walk(self, by_growth: Option<Order>, by_rank: Option<Order>, is_whole: bool) -> Self {
+        let has_grown_at_end = is_whole && by_rank.is_none() && by_growth == Some(Order::OldestFirst);
+        Self {
+            order: by_rank.or(by_growth).or(self.order),
+            is_whole,
+            grows_at_end: self.grows_at_end || has_grown_at_end,
+        }
     }
 }

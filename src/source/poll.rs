@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::backlog::Backlog;
 use super::declared::Fetcher;
 use super::list::{self, Entry, List, PageReader, Validators};
 use super::parse_in_thread;
@@ -180,8 +181,8 @@ struct Cursor {
 }
 
 impl WholeAnswer<'_> {
-    /// With the page, whose room in the budget must last as long as the item.
-    async fn read(&self, known: &Validators) -> Result<Option<(Cursor, Item, Page)>, JobError> {
+    /// With the answer as JSON, and its page, whose room in the budget stands for that.
+    async fn read(&self, known: &Validators) -> Result<Option<(Cursor, String, Page)>, JobError> {
         let Some(page) = list::get(self.services, self.address, &self.address.url, known).await? else {
             return Ok(None);
         };
@@ -189,14 +190,9 @@ impl WholeAnswer<'_> {
         let read = move || {
             let answer = decode(&page)?.tree().clone();
             let key = fields.key(&answer)?.unwrap_or_else(|| content_key(&answer));
-            // Only the latest answer counts, so all share one key as items.
             let is_text = answer.as_object().is_some_and(|fields| fields.keys().all(|name| name == "text"));
             let has_fields = !is_text || page.body.trim_ascii().starts_with(b"{");
-            Ok((
-                Cursor { validators: Validators::of(&page), key, has_fields },
-                Item::new(KeyDigest::default(), Ok(answer.to_string())),
-                page,
-            ))
+            Ok((Cursor { validators: Validators::of(&page), key, has_fields }, answer.to_string(), page))
         };
         parse_in_thread(&self.address.place, weight, read).await.map(Some).map_err(JobError::retry)
     }
@@ -211,20 +207,25 @@ impl Fetcher for WholeAnswer<'_> {
     async fn fetch(&mut self, progress: &mut Progress<'_>) -> Result<(), JobError> {
         let (before, none) = (progress.cursor::<Cursor>()?, Validators::default());
         let known = before.as_ref().map_or(&none, |before| &before.validators);
-        let Some((cursor, item, _page)) = self.read(known).await? else { return Ok(()) };
+        let Some((cursor, json, page)) = self.read(known).await? else { return Ok(()) };
         if before.as_ref().is_some_and(|before| before.has_fields) && !cursor.has_fields {
             return Err(JobError::retry("the answer is empty or plain text, which it was not before"));
         }
         progress.move_to(&cursor);
         match before {
-            Some(before) if before == cursor => Ok(()),
-            Some(before) if before.key != cursor.key => progress.deliver(item).await,
-            None if progress.since().is_some() => progress.deliver(item).await,
-            _ => progress.save(&[]).await,
+            Some(before) if before == cursor => return Ok(()),
+            Some(before) if before.key != cursor.key => {}
+            None if progress.since().is_some() => {}
+            _ => return progress.save(&[]).await,
         }
+        let mut backlog = Backlog::default();
+        // Only the latest answer counts, so all share one key as items.
+        backlog.push(Entry { key: KeyDigest::default(), time: None, number: None, payload: Ok(json) })?;
+        drop(page);
+        backlog.deliver_all(progress).await
     }
 
     async fn newest(&mut self) -> Result<Option<Item>, JobError> {
-        Ok(self.read(&Validators::default()).await?.map(|(_, item, _)| item))
+        Ok(self.read(&Validators::default()).await?.map(|(_, json, _)| Item::new(KeyDigest::default(), Ok(json))))
     }
 }

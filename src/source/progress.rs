@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::budget;
+use crate::budget::{self, Reserved};
 use crate::config::sources::SourceConfig;
 use crate::event::{JobError, Payload, weight_of};
 use crate::inbound::Head;
@@ -152,10 +152,20 @@ impl<'a> Progress<'a> {
 
     /// Commits the item, as a webhook on the source's path or as the record that it cannot be read, with the cursor.
     pub async fn deliver(&mut self, item: Item) -> Result<(), JobError> {
+        let room = self.reserve(item.payload.as_ref().map_or(0, |json| weight_of(json.as_bytes()))).await;
+        self.deliver_within(room, item).await
+    }
+
+    /// Waits for room for an item of this weight.
+    pub async fn reserve(&self, weight: usize) -> Reserved {
+        let owner = self.pipeline.snapshot().rules.budget_owner(&self.source.name).to_owned();
+        budget::reserve(&owner, weight).await
+    }
+
+    /// [`Self::deliver`], for an item that has its room.
+    pub async fn deliver_within(&mut self, _room: Reserved, item: Item) -> Result<(), JobError> {
         let (snapshot, store, now) = (self.pipeline.snapshot(), &self.pipeline.store, Timestamp::now());
         let (step, source) = (self.step(&[item.key], true), self.source);
-        let weight = item.payload.as_ref().map_or(0, |json| weight_of(json.as_bytes()));
-        let _reserved = budget::reserve_for_source(&source.name, weight).await;
         let payload = match item.payload_for(source) {
             Ok(payload) => payload,
             Err(why) => {

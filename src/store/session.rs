@@ -114,6 +114,11 @@ impl Message {
         Self { role, text: text.into(), ..Self::default() }
     }
 
+    /// Of a tool's result.
+    pub fn is_failure(&self) -> bool {
+        self.text.starts_with("Error: ")
+    }
+
     /// About how many bytes of memory it takes.
     pub fn memory(&self) -> usize {
         let calls = self.calls.iter().map(|call| call.id.len() + call.name.len() + memory_of(&call.params));

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use crate::budget;
 use crate::config::Snapshot;
+use crate::event::json::memory_of;
 use crate::event::{Action, Event, Lineage, Payload, names};
 use crate::pipeline::{Engine, items};
 use crate::store::{self, AttemptOutcome, EventCommit, Job, State, Store};
@@ -29,8 +30,9 @@ pub async fn job_event(
         return Ok(None);
     }
     let source = cause(store, job).await?;
-    let _reserved =
-        budget::reserve(&job.spec.rule, source.as_ref().map_or(0, |source| 2 * source.payload.weight())).await;
+    // The payload has the output twice.
+    let weight = 2 * source.as_ref().map_or(0, |source| source.payload.weight()) + 3 * memory_of(result);
+    let _reserved = budget::reserve(&job.spec.rule, weight).await;
     // Parsed apart from the event, which may be kept for other jobs.
     let cause = source
         .as_ref()

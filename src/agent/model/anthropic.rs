@@ -22,11 +22,19 @@ fn body(request: &Request) -> Value {
     let Request { model, prompt, thinking, .. } = *request;
     let tools = (prompt.tools.iter())
         .map(|tool| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters }));
-    let (thoughts, effort) = thinking.map(|level| reasoning(&model.id, level)).unwrap_or_default();
+    let (mut thoughts, effort) = thinking.map(|level| reasoning(&model.id, level)).unwrap_or_default();
+    let max_tokens = model.reply_tokens();
+    if let Some(wanted) = thoughts["budget_tokens"].as_u64() {
+        // Thoughts count against the cap. And a turn cannot take them up once a reply of its has come without.
+        let room = u64::from(max_tokens.saturating_sub(MIN_TOKENS.max(max_tokens / 4)));
+        let latest_call = prompt.steps.iter().zip(request.verbatim).rfind(|(step, _)| !step.calls.is_empty());
+        match room >= MIN_TOKENS.into() && latest_call.is_none_or(|(_, verbatim)| verbatim.is_some()) {
+            true => thoughts["budget_tokens"] = wanted.min(room).into(),
+            false => thoughts = Value::Null,
+        }
+    }
     let format = prompt.form.map(|form| json!({ "type": "json_schema", "schema": form.schema() }));
     let output = without_nulls(json!({ "effort": effort, "format": format }));
-    // Thoughts count against the cap.
-    let least = thinking.and_then(budget).map_or(0, |budget| budget + MIN_TOKENS);
     without_nulls(json!({
         "model": model.id,
         "system": [cached_text(&prompt.system)],
@@ -34,7 +42,7 @@ fn body(request: &Request) -> Value {
         "messages": messages(request),
         "thinking": thoughts,
         "output_config": Some(output).filter(|output| !output.is_empty()),
-        "max_tokens": model.reply_tokens().max(least),
+        "max_tokens": max_tokens,
     }))
     .into()
 }
@@ -87,11 +95,16 @@ fn messages(Request { model, prompt, verbatim, .. }: &Request) -> Vec<Value> {
 }
 
 fn push(messages: &mut Vec<Value>, message: &Message, verbatim: Option<&Value>) {
+    // Another provider's id may have characters that this one refuses.
+    let id = |id: &str| pattern!(r"[^[:word:]-]").replace_all(id, "_").into_owned();
     let call =
         |call: &ToolCall| json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments() });
     match message.role {
         Role::Tool => {
-            let result = json!({ "type": "tool_result", "tool_use_id": message.answers, "content": message.text });
+            let result = Value::from(without_nulls(json!({
+                "type": "tool_result", "tool_use_id": message.answers.as_deref().map(id), "content": message.text,
+                "is_error": message.is_failure().then_some(true),
+            })));
             // All of a reply's results go in one message.
             match messages.last_mut().and_then(|last| last["content"].as_array_mut()) {
                 Some(results) if results.iter().any(|block| block["type"] == "tool_result") => results.push(result),
@@ -102,7 +115,11 @@ fn push(messages: &mut Vec<Value>, message: &Message, verbatim: Option<&Value>) 
         _ => {
             let text = (!message.text.is_empty()).then(|| json!({ "type": "text", "text": message.text }));
             let blocks = || text.into_iter().chain(message.calls.iter().map(call)).collect();
-            messages.push(json!({ "role": message.role, "content": verbatim.cloned().unwrap_or_else(blocks) }));
+            let mut content: Value = verbatim.cloned().unwrap_or_else(blocks);
+            for block in content.as_array_mut().into_iter().flatten().filter(|block| block["type"] == "tool_use") {
+                block["id"] = json!(block["id"].as_str().map(id));
+            }
+            messages.push(json!({ "role": message.role, "content": content }));
         }
     }
 }

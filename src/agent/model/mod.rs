@@ -152,7 +152,7 @@ fn read(Answer { text, calls, verbatim, stop, .. }: Answer, replay: &Replay) -> 
     let verbatim = (!calls.is_empty()).then(|| replay.bind(verbatim));
     let whole = Message { calls, verbatim, ..Message::new(Role::Assistant, text) };
     if whole.memory() > MAX_REPLY_BYTES {
-        return rejected("gave a reply of more than 4 MiB");
+        return rejected("gave a reply that takes more than 4 MiB of memory");
     }
     let (text, calls) = (scaffolding::remove(&whole.text), &whole.calls);
     let is_empty = text.is_empty() && calls.is_empty();

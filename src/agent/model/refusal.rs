@@ -12,9 +12,30 @@ use crate::{pattern, remote};
 pub fn error_inside(model: &Model, body: &Value) -> Option<JobError> {
     let choice = &body["choices"][0];
     let error = [&body["error"], &choice["error"]].into_iter().find(|error| !error.is_null());
-    let error = error.or((choice["finish_reason"] == "error").then_some(&Value::Null))?;
-    let status = error["code"].as_u64().filter(|code| (400..600).contains(code)).map_or(502, |code| code as u16);
-    Some(by_status(model, status, &json!({ "error": error }).to_string(), &HeaderMap::new()))
+    let has_failed = choice["finish_reason"] == "error" || body["status"] == "failed";
+    let error = error.or(has_failed.then_some(&Value::Null))?;
+    let code = error["code"].as_u64().filter(|code| (400..600).contains(code)).map(|code| code as u16);
+    let status = code.or([&error["code"], &error["type"]].into_iter().find_map(|label| status_of(label.as_str()?)));
+    let stand_in = status.unwrap_or(502);
+    let refusal = by_status(model, stand_in, &json!({ "error": error }).to_string(), &HeaderMap::new());
+    Some(match code {
+        Some(_) => refusal,
+        None => refusal.reworded(|why| why.replacen(&stand_in.to_string(), "200 with an error", 1)),
+    })
+}
+
+/// The status that an error with this label has when it comes by itself.
+fn status_of(label: &str) -> Option<u16> {
+    Some(match label {
+        "authentication_error" | "invalid_api_key" => 401,
+        "permission_error" => 403,
+        "not_found_error" | "model_not_found" => 404,
+        "request_too_large" => 413,
+        "rate_limit_error" | "rate_limit_exceeded" => 429,
+        "context_length_exceeded" | "content_filter" | "data_residency_mismatch" => 400,
+        _ if label.starts_with("invalid_") || label.contains("_policy") => 400,
+        _ => return None,
+    })
 }
 
 pub fn by_status(model: &Model, status: u16, body: &str, headers: &HeaderMap) -> JobError {

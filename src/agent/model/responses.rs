@@ -9,7 +9,10 @@ use crate::event::JobError;
 use crate::event::action::{Thinking, without_nulls};
 use crate::lang::value::items;
 use crate::pattern;
-use crate::store::{Message, Role, ToolCall};
+use crate::store::{Message, Role};
+
+/// What stands for a call among a reply's items.
+const CALL: &str = "call";
 
 pub async fn call(request: &Request<'_>) -> Result<Answer, JobError> {
     read(&wire::post(request, &body(request)).await?)
@@ -63,34 +66,60 @@ fn takes_cache_marks(model: &Model) -> bool {
         && pattern!(r"^gpt-(5\.([6-9]|[0-9]{2})|[6-9])").is_match(&model.id)
 }
 
-/// `thoughts` are those that came before this reply.
-fn input(message: &Message, thoughts: Option<&Value>) -> Vec<Value> {
+/// `items` are the reply's own as they came, in which a call is only its place.
+fn input(message: &Message, items: Option<&Value>) -> Vec<Value> {
     if message.role == Role::Tool {
         return vec![json!({ "type": "function_call_output", "call_id": message.answers, "output": message.text })];
     }
-    let call = |call: &ToolCall| {
+    let mut calls = message.calls.iter().map(|call| {
         let arguments = call.arguments().to_string();
         json!({ "type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments })
+    });
+    let mut input: Vec<Value> = match items.and_then(Value::as_array) {
+        Some(items) => {
+            items.iter().filter_map(|it| if *it == CALL { calls.next() } else { Some(it.clone()) }).collect()
+        }
+        None if message.text.is_empty() => Vec::new(),
+        None => vec![json!({ "role": message.role, "content": message.text })],
     };
-    let text = (!message.text.is_empty()).then(|| json!({ "role": message.role, "content": message.text }));
-    thoughts.into_iter().flat_map(items).cloned().chain(text).chain(message.calls.iter().map(call)).collect()
+    input.extend(calls);
+    input
+}
+
+fn text_of(message: &Value) -> String {
+    Vec::from_iter(items(&message["content"]).filter_map(|part| part["text"].as_str())).join("\n")
+}
+
+/// An item of an answer, as it goes back within the turn.
+fn kept(item: &Value) -> Option<Value> {
+    Some(match item["type"].as_str()? {
+        "reasoning" => {
+            let sealed = item["encrypted_content"].as_str().filter(|sealed| !sealed.is_empty())?;
+            json!({ "type": "reasoning", "encrypted_content": sealed, "summary": [] })
+        }
+        "message" => {
+            let text = Some(text_of(item)).filter(|text| !text.is_empty())?;
+            without_nulls(json!({ "role": "assistant", "content": text, "phase": item["phase"] })).into()
+        }
+        "function_call" => CALL.into(),
+        _ => return None,
+    })
 }
 
 fn read(answer: &Value) -> Result<Answer, JobError> {
     answer["output"].as_array().ok_or_else(wire::no_reply)?;
     let of = |kind: &'static str| items(&answer["output"]).filter(move |item| item["type"] == kind);
     let parts = || of("message").flat_map(|message| items(&message["content"]));
-    let thought = |item: &Value| {
-        let sealed = item["encrypted_content"].as_str().filter(|sealed| !sealed.is_empty())?;
-        Some(json!({ "type": "reasoning", "encrypted_content": sealed, "summary": [] }))
-    };
+    // Commentary tells of work under way, and is no part of an answer that follows it.
+    let has_answer = of("message").any(|message| message["phase"] != "commentary");
+    let said = of("message").filter(|message| !has_answer || message["phase"] != "commentary").map(text_of);
     let refusal = parts().any(|part| part["type"] == "refusal").then_some("refusal");
     let stop = refusal.or(answer["incomplete_details"]["reason"].as_str()).or(answer["status"].as_str());
     let count = |place| wire::tokens(answer, &[place]);
     Ok(Answer {
-        text: Vec::from_iter(parts().filter_map(|part| part["text"].as_str())).join("\n"),
+        text: Vec::from_iter(said.filter(|text| !text.is_empty())).join("\n"),
         calls: of("function_call").map(|it| wire::tool_call(&it["call_id"], &it["name"], &it["arguments"])).collect(),
-        verbatim: of("reasoning").filter_map(thought).collect(),
+        verbatim: items(&answer["output"]).filter_map(kept).collect(),
         stop: stop.map(str::to_owned),
         usage: reported_usage(
             count("/usage/input_tokens"),

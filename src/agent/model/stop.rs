@@ -22,6 +22,7 @@ impl Stop {
             "content_filter" | "refusal" | "safety" | "recitation" | "blocklist" => Self::Filter,
             "prohibited_content" | "spii" | "language" | "error_toxic" => Self::Filter,
             "max_messages" | "reasoning_deadline_exceeded" | "cancelled" => Self::Interrupted,
+            "pause_turn" | "in_progress" | "queued" | "insufficient_system_resource" => Self::Interrupted,
             _ => Self::Unknown,
         }
     }

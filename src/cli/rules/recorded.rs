@@ -3,7 +3,7 @@
 use futures_util::future::BoxFuture;
 
 use crate::event::flow::{Awaited, StepRecord};
-use crate::pipeline::flows::{job_of, result_of};
+use crate::pipeline::flows::{job_of, take_result};
 use crate::pipeline::{OutcomeSource, PendingStep, StepOutcome};
 use crate::store::{self, Job, Store};
 
@@ -31,7 +31,7 @@ fn outcome_of(step: &StepRecord, job: &Job) -> Option<StepOutcome> {
     match (&step.error, &step.awaits) {
         (Some(error), _) => Some(Err(error.clone())),
         (_, None | Some(Awaited::Repeat { .. })) => {
-            Some(Ok(if step.has_jobs_result() { result_of(job) } else { step.value.clone() }))
+            Some(Ok(if step.has_jobs_result() { take_result(&mut job.clone()) } else { step.value.clone() }))
         }
         _ => None,
     }

@@ -44,7 +44,7 @@ impl Library {
         }
         let mut engine = engine::build();
         let mut functions = AST::empty();
-        let mut homes = HashMap::new();
+        let (mut homes, mut parsed) = (HashMap::new(), Vec::new());
         for file in files {
             let compiled = engine.compile(dialect::rewrite(&file.text)).map_err(|error| {
                 let place = Span::at(file, error.position().line().unwrap_or(1), 1);
@@ -63,6 +63,12 @@ impl Library {
                 }
             }
             functions.combine(ast.clone_functions_only());
+            parsed.push((file, ast));
+        }
+        for (file, ast) in parsed {
+            if let Some((line, why)) = bad_literal(&ast, &functions) {
+                problems.push(Diagnostic::error("rhai", why).at(&Span::at(file, line, 1)));
+            }
         }
         let module = Module::eval_ast_as_new(rhai::Scope::new(), &functions, &engine);
         if let Some(module) = problems.keep(module.map_err(|error| Diagnostic::error("rhai", explain(&error)))) {
@@ -112,6 +118,9 @@ impl Library {
             let meant = crate::diag::nearest(&name, known).map(|meant| format!("did you mean `{meant}`?"));
             let hint = meant.unwrap_or("define it in a `.rhai` file beside the rules".into());
             return Err(problem(format!("there is no function `{name}`")).help(hint));
+        }
+        if let Some((_, why)) = bad_literal(&ast, &self.functions) {
+            return Err(problem(why));
         }
         let names = NAMES.into_iter().filter(|name| source.contains(name)).collect();
         Ok(Expression { ast, names, options: options.clone() })
@@ -177,6 +186,26 @@ impl Library {
         let arguments: Vec<_> = arguments.into_iter().map(|value| lazy::view(Arc::new(value), false)).collect();
         finish(timezone, || self.engine().call_fn(&mut rhai::Scope::new(), &self.functions, name, arguments))
     }
+}
+
+/// The first text that a built-in function would refuse on every event, such as a broken regex, with its line.
+fn bad_literal(ast: &AST, users_functions: &AST) -> Option<(usize, String)> {
+    let mut found = None;
+    ast.walk(&mut |path: &[ASTNode]| {
+        let (call, first) = match path.last() {
+            Some(ASTNode::Expr(Expr::FnCall(call, _)) | ASTNode::Stmt(Stmt::FnCall(call, _))) => (call, 0),
+            Some(ASTNode::Expr(Expr::MethodCall(call, _))) => (call, 1),
+            _ => return true,
+        };
+        let is_users = || ast.iter_functions().chain(users_functions.iter_functions()).any(|it| it.name == call.name);
+        found = call.args.iter().zip(first..).find_map(|(argument, position)| {
+            let Expr::StringConstant(text, place) = argument else { return None };
+            let why = super::functions::check_literal(&call.name, position, text).err().filter(|_| !is_users())?;
+            Some((place.line().unwrap_or(1), why))
+        });
+        found.is_none()
+    });
+    found
 }
 
 fn finish(timezone: &TimeZone, run: impl FnOnce() -> Result<Dynamic, Box<EvalAltResult>>) -> Result<Value, String> {

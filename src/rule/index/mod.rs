@@ -20,6 +20,8 @@ pub struct Index {
     by_event: HashMap<String, ValueIndex>,
     selections: HashMap<String, Selection>,
     selection_elsewhere: Selection,
+    /// For each named path that has a transform, the module of the first.
+    transforms: HashMap<String, String>,
     /// For each path that is named, whether one of `hooks.mappings` names it.
     mapped: HashMap<String, bool>,
     /// Whether the other paths are left to those mappings, or to nobody.
@@ -62,7 +64,12 @@ impl Index {
         let selection_at = |path: &str| (path.to_owned(), select(selection_elsewhere.clone(), &by_path[path]));
         let names = |(at, rule): (usize, &Rule)| [(rule.id.clone(), at), (rule.key.clone(), at)];
         let has_mapping = |positions: &[usize]| positions.iter().any(|position| rules[*position].is_mapping);
+        let transform_at = |(path, all): (&&str, &Vec<usize>)| {
+            let script = all.iter().find_map(|position| rules[*position].transform.as_ref())?;
+            Some(((*path).to_owned(), script.module.display().to_string()))
+        };
         Self {
+            transforms: by_path.iter().filter_map(transform_at).collect(),
             mapped: by_path.iter().map(|(path, all)| ((*path).to_owned(), has_mapping(all))).collect(),
             is_mapped_elsewhere: on_any_path.is_empty() || has_mapping(&on_any_path),
             selections: by_path.keys().copied().map(selection_at).collect(),
@@ -80,6 +87,10 @@ impl Index {
 
     pub fn selection(&self, path: &str) -> &Selection {
         self.selections.get(path).unwrap_or(&self.selection_elsewhere)
+    }
+
+    pub fn transform_at(&self, path: &str) -> Option<&str> {
+        self.transforms.get(path).map(String::as_str)
     }
 
     pub fn names_path(&self, path: &str) -> bool {

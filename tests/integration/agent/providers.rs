@@ -248,3 +248,61 @@ fn claude_gets_back_all_its_blocks_but_blank_texts_and_the_results_of_one_reply_
     assert_eq!(reply["content"], json!([hidden, read("a"), read("b")]));
     assert_eq!([0, 1].map(|at| results["content"][at]["tool_use_id"].clone()), ["a", "b"]);
 }
+
+#[test]
+fn thinking_never_raises_claudes_limit() {
+    for (id, limit, budget) in [
+        ("claude-sonnet-4-5", 500, Value::Null),
+        ("claude-sonnet-4-5", 4000, json!(2976)),
+        ("claude-sonnet-5", 500, Value::Null),
+    ] {
+        let mut provider = at("");
+        provider["models"] = json!([{ "id": id, "maxTokens": limit }]);
+        let calls = run(&start(&format!("anthropic/{id}"), provider, "thinking: high"), []);
+        assert_eq!(
+            (&calls[0].json["max_tokens"], &calls[0].json["thinking"]["budget_tokens"]),
+            (&json!(limit), &budget)
+        );
+    }
+}
+
+#[test]
+fn an_error_inside_a_200_counts_as_what_it_is() {
+    let part = json!([{ "type": "message", "content": [{ "type": "output_text", "text": "part" }] }]);
+    for (error, state) in [
+        (json!({ "code": "invalid_prompt", "message": "Flagged." }), "failed"),
+        (json!({ "type": "authentication_error", "message": "Bad key." }), "paused"),
+    ] {
+        let gateway = start("openai/gpt-6-astra", at("/v1"), "");
+        gateway.mock.model.always(Answer::json(200, json!({ "status": "failed", "error": error, "output": part })));
+        gateway.accept("in", json!({ "text": "Hi" }));
+        assert_has(gateway.wait_for_job(state).error(), &["answered 200 with an error"]);
+    }
+    let unexplained = Answer::json(200, json!({ "status": "failed", "error": null, "output": part }));
+    assert_eq!(run(&start("openai/gpt-6-astra", at("/v1"), ""), [unexplained]).len(), 2);
+}
+
+#[test]
+fn a_responses_items_go_back_in_their_order_and_its_commentary_is_no_answer() {
+    let said = |phase, text| json!({ "type": "message", "phase": phase, "content": [{ "type": "output_text", "text": text }] });
+    let thought = |sealed| json!({ "type": "reasoning", "encrypted_content": sealed, "summary": [] });
+    let read =
+        |id| json!({ "type": "function_call", "call_id": id, "name": "read", "arguments": r#"{"path":"a.txt"}"# });
+    let first = json!([thought("one"), said("commentary", "Looking."), read("a"), thought("two"), read("b")]);
+    let second = json!([said("commentary", "Nearly."), said("final_answer", Mock::REPLY)]);
+    let script = [first, second].map(|output| Answer::json(200, json!({ "status": "completed", "output": output })));
+    let calls = run(&start("openai/gpt-6-astra", at("/v1"), ""), script);
+    let commentary = json!({ "role": "assistant", "content": "Looking.", "phase": "commentary" });
+    assert_eq!(
+        calls[1].json["input"].as_array().unwrap()[1..6],
+        [thought("one"), commentary, read("a"), thought("two"), read("b")]
+    );
+}
+
+#[test]
+fn claude_is_told_of_a_failed_tool_under_an_id_that_it_takes() {
+    let read = json!({ "type": "tool_use", "id": "call|x.1", "name": "read", "input": { "path": "missing.txt" } });
+    let first = Answer::json(200, json!({ "content": [read], "stop_reason": "tool_use" }));
+    let calls = run(&start("anthropic/claude-sonnet-5", at(""), ""), [first]);
+    assert_holds(&calls[1].json["messages"][2]["content"][0], json!({ "tool_use_id": "call_x_1", "is_error": true }));
+}

@@ -350,5 +350,10 @@ fn a_literal_that_would_fail_on_every_event_is_refused_at_load() {
     for template in [r#"{{truncate a "x"}}"#, "{{truncate a -1}}", "{{last a 1.5}}", r#"{{regex a "("}}"#] {
         assert!(load(template).is_err(), "{template}");
     }
+    let load_rhai = |when: &str| compiled(&json!([{ "when": when, "actions": [] }])).map(drop);
+    for when in [r#"regex(payload.a, "(") == "x""#, r#"payload.a.regex("(") == "x""#, r#"jsonpath(payload, "$[")"#] {
+        assert!(load_rhai(when).is_err(), "{when}");
+    }
+    assert_eq!(load_rhai(r#"regex("(", payload.a) == "(".regex("a")"#), Ok(()));
     assert_eq!(load(r#"{{truncate a "7"}} {{truncate -1.5 7}} {{last a b}}"#), Ok(()));
 }

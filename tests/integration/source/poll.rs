@@ -214,7 +214,7 @@ fn opaque(ids: impl IntoIterator<Item = u8>) -> Vec<Value> {
 #[test]
 fn without_times_or_numbers_the_end_at_which_a_list_grows_is_its_newest() {
     // The shop lists its last item first.
-    for (is_oldest_first, known) in [(true, 1), (true, 3), (true, 7), (false, 1), (false, 7)] {
+    for (is_oldest_first, known) in [(true, 2), (true, 3), (true, 7), (false, 0), (false, 1), (false, 7)] {
         let (gateway, items) = shop("items: $.data", []);
         let list = |count| *items.lock() = if is_oldest_first { opaque((1..=count).rev()) } else { opaque(1..=count) };
         list(known);
@@ -238,4 +238,19 @@ fn the_owner_is_told_once_when_a_long_list_shows_no_order() {
     gateway.hasten_notices();
     assert_has(&gateway.console(), &["which end", "set `time`"]);
     assert_eq!(gateway.log_count("may have missed items"), 1);
+}
+
+#[test]
+fn an_item_that_is_pinned_above_a_list_that_is_oldest_first_does_not_hide_its_end() {
+    for suffix in ["", "-x"] {
+        let (gateway, items) = shop("items: $.data", []);
+        let list =
+            |ids: &[i32]| *items.lock() = ids.iter().rev().map(|id| json!({ "id": format!("{id}{suffix}") })).collect();
+        list(&[1, 2, 3, 4, 5, 6, 7]);
+        let gateway = gateway.start_source();
+        list(&[8, 1, 2, 3, 4, 5, 6, 7]);
+        gateway.wait_for_fetch();
+        list(&[8, 1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12]);
+        assert_eq!(gateway.told_by_source(), Vec::from_iter((8..=12).map(|id| format!("{id}{suffix}"))));
+    }
 }

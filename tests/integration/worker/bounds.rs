@@ -186,3 +186,20 @@ fn a_turn_whose_tool_calls_keep_growing_is_stopped() {
     assert_has(gateway.job(&id)["error"].as_str().unwrap(), &["replies in this turn take more than 4 MiB"]);
     assert!((4..=7).contains(&gateway.mock.model.count()), "{}", gateway.mock.model.count());
 }
+
+#[test]
+fn flows_with_dense_results_and_a_listener_stay_within_the_bound() {
+    let rules = "
+rules:
+  - { id: flow, match: { path: in }, continue: true, steps: [{ id: x, GET }, { id: y, GET }, send: { channel: telegram, to: 7, text: '{{len @steps.x}}' }] }
+  - { id: one, match: { path: in }, actions: [GET] }
+  - { match: { event: 'job:done', payload: { rule: one } }, actions: [send: { channel: telegram, to: 8, text: '{{len output}}' }] }";
+    let gateway = Gateway::on_sqlite().rules(&rules.replace("GET", "http: { url: '<mock>/d', method: GET }")).start();
+    let idle = gateway.memory_mb("VmRSS");
+    gateway.mock.sink.always(Answer::raw("application/json", json!(vec![json!({ "a": 1 }); 130_000]).to_string()));
+    (0..4).for_each(|_| drop(gateway.accept("in", "{}")));
+    (1..=8).for_each(|count| drop(gateway.mock.telegram.wait_for(count)));
+    assert_eq!(gateway.mock.telegram.texts(), ["130000"; 8]);
+    let grown = gateway.memory_mb("VmHWM") - idle;
+    assert!(grown < 450, "{grown} MB");
+}

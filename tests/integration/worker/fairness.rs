@@ -161,3 +161,29 @@ fn servers_that_stall_within_large_answers_hold_up_no_other() {
     assert_eq!(gateway.mock.telegram.first().text(), "1");
     assert!(gateway.mock.sink.count() < 30);
 }
+
+#[test]
+fn heavy_items_that_wait_for_a_hanging_script_hold_up_no_other_source() {
+    let rules = "
+settings: { scripts: { transformTimeout: 5m } }
+sources:
+  in: { poll: { url: '<mock>/sound', items: $.data, every: 1s } }
+  a: { poll: { url: '<mock>/dense', items: $.data }, backfill: 1h }
+  b: { poll: { url: '<mock>/dense', items: $.data }, backfill: 1h }
+  c: { poll: { url: '<mock>/dense', items: $.data }, backfill: 1h }
+rules:
+  - { match: { path: [a, b, c] }, transform: { module: hang.js }, actions: [agent: { message: Hi }] }
+  - { match: { path: in }, actions: [send: { channel: telegram, to: 7, text: '{{id}}' }] }";
+    let hang = "export default async () => { console.log('it hangs'); await new Promise((done) => setTimeout(done, 300000)); };";
+    let gateway = new_gateway().rules(rules).file("rules/hang.js", hang);
+    let dense = json!({ "data": [{ "id": 1, "rows": vec![1; 270_000] }] });
+    let first = move |call: &Call| Answer::json(200, if call.target == "/dense" { dense.clone() } else { json!({}) });
+    gateway.mock.sink.answer_with(first);
+    let gateway = gateway.start();
+    gateway.wait_for_log("it hangs");
+    until("the sound source's first run", || {
+        gateway.sql("SELECT count(*) FROM sources WHERE name = 'in' AND cursor IS NOT NULL") == "1"
+    });
+    gateway.mock.sink.always(Answer::json(200, json!({ "data": [{ "id": 2, "text": "x".repeat(2 << 20) }] })));
+    assert_eq!(gateway.mock.telegram.first().text(), "2");
+}

@@ -56,7 +56,7 @@ fn a_model_whose_answer_would_not_fit_in_memory_fails_its_attempt() {
     let dense = Answer::json(200, json!(vec![json!({}); 300_001]));
     let answers = [
         (Answer::says("a".repeat(17 << 20)), "larger than 16 MiB"),
-        (Answer::says("a".repeat(5 << 20)), "reply of more than 4 MiB"),
+        (Answer::says("a".repeat(5 << 20)), "more than 4 MiB of memory"),
         (dense, "300000 lists"),
     ];
     for api in ["openai-completions", "openai-responses", "anthropic-messages", "ollama"] {

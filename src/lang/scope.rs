@@ -65,6 +65,13 @@ impl<'a> Scope<'a> {
         if self.batch.is_empty() { std::slice::from_ref(self) } else { self.batch }
     }
 
+    /// One of `@batch` by itself. In a flow it has the step's results and time.
+    pub fn for_member(&self, member: &Self) -> Self {
+        let has_own_time = self.batch.last().is_some_and(|latest| latest.time != self.time);
+        let time = if has_own_time { self.time } else { member.time };
+        Self { steps: self.steps, errors: self.errors, time, vars: member.vars.clone(), ..*member }
+    }
+
     /// ISO 8601 in UTC, with milliseconds.
     pub fn now(&self) -> String {
         format!("{:.3}", self.time)

@@ -12,8 +12,8 @@ use crate::event::action::{Fallback, LAST, SessionMode, Task, Thinking, WakeMode
 use crate::event::plan::Fault;
 use crate::event::{Action, Text};
 use crate::inline_schema;
+use crate::lang::script;
 use crate::lang::template::Template;
-use crate::lang::{Scope, script};
 use crate::pattern;
 use crate::rule::compile::Compiler;
 use crate::rule::matcher::{Matcher, Stage};
@@ -299,8 +299,7 @@ impl AgentTemplate {
             let scope = renderer.scope;
             for member in if *reads_batch || scope.batch.len() < 2 { std::slice::from_ref(scope) } else { scope.batch }
             {
-                let member = Scope { steps: scope.steps, errors: scope.errors, vars: member.vars.clone(), ..*member };
-                let miss = alarm.test(Stage::Script, &member, renderer.library, &mut Vec::new());
+                let miss = alarm.test(Stage::Script, &scope.for_member(member), renderer.library, &mut Vec::new());
                 is_alarm |= miss.map_err(|why| Fault::Error(format!("`alarm`: {why}")))?.is_none();
             }
         }

@@ -39,8 +39,7 @@ impl Renderer<'_> {
                 joined[key] = json!(texts.join("\n\n"));
             }
         }
-        let Scope { steps, errors, .. } = *self.scope;
-        self.with_scope(&Scope { batch, vars: latest.vars.clone(), steps, errors, ..*latest }, joined.as_ref(), work)
+        self.with_scope(&Scope { batch, ..self.scope.for_member(latest) }, joined.as_ref(), work)
     }
 
     /// For `keep: latest`: `@batch` has only the last events that have the latest one's recipient.

@@ -106,6 +106,19 @@ fn the_latest_events_recipient_hears_nothing_of_the_others() {
 }
 
 #[test]
+fn a_steps_recipients_are_compared_at_its_own_time() {
+    let to = "{{#if (gt (age @vars.at) 0)}}{{who}}{{else}}7{{/if}}";
+    let send =
+        format!("send: {{ channel: telegram, to: '{to}', text: 'got{{{{#each @batch}}}} {{{{who}}}}{{{{/each}}}}' }}");
+    let gateway =
+        batching("max: 2, keep: latest", &format!("vars: {{ at: now }}, steps: [wait: 2s, {send}] }}")).start();
+    for who in [1, 2] {
+        gateway.accept("in", json!({ "who": who }));
+    }
+    assert_eq!(gateway.mock.telegram.first().text(), "got 2");
+}
+
+#[test]
 fn a_step_whose_recipient_is_a_value_has_its_own_time() {
     let steps = "steps: [{ id: first, wait: 1s }, send: { channel: telegram, to: '{{who}}', text: '{{now}}' }] }";
     for events in [1, 2] {

@@ -2,6 +2,9 @@
 
 use crate::support::*;
 
+/// Held by each test that keeps a core busy for long. Side by side, they would run out of patience.
+static HEAVY: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+
 /// About 100 MB as a tree.
 fn dense() -> String {
     json!({ "rows": vec![json!({ "a": 1, "b": [2] }); 120_000] }).to_string()
@@ -9,6 +12,7 @@ fn dense() -> String {
 
 #[test]
 fn large_bodies_take_turns_and_their_memory_is_given_back() {
+    let _turn = HEAVY.lock();
     let gateway = Gateway::on_sqlite().action("send: { channel: console, text: '{{rows.length}}' }").start();
     let (idle, body) = (gateway.memory_mb("VmRSS"), dense());
     std::thread::scope(|scope| {
@@ -30,6 +34,7 @@ fn a_body_with_too_many_values_is_refused_but_not_a_text_with_as_many_commas() {
 
 #[test]
 fn a_batch_too_large_for_one_firing_fires_in_several_with_every_event() {
+    let _turn = HEAVY.lock();
     let action = "append: { file: out.txt, text: '{{#each @batch}}{{n}}:{{rows.length}} {{/each}}' }";
     let rules = format!("rules: [{{ match: {{ path: in }}, batch: {{ max: 4 }}, actions: [{action}] }}]");
     let gateway = Gateway::on_sqlite().rules(&rules).start();
@@ -91,6 +96,7 @@ fn readiness_follows_a_server_that_goes_and_comes_with_no_traffic() {
 
 #[test]
 fn an_event_that_commits_in_parts_is_not_held_once_for_each() {
+    let _turn = HEAVY.lock();
     let rules = r#"
 rules: [{ id: each, match: { path: in }, forEach: rows, steps: [wait: 1h, append: { file: a.log, text: x }] }]
 "#;
@@ -103,6 +109,7 @@ rules: [{ id: each, match: { path: in }, forEach: rows, steps: [wait: 1h, append
 
 #[test]
 fn an_event_whose_work_would_not_fit_in_memory_is_refused_whole() {
+    let _turn = HEAVY.lock();
     let rules = r#"
 rules:
   - match: { path: held }
@@ -124,6 +131,7 @@ rules:
 
 #[test]
 fn so_is_one_that_a_batch_or_a_flow_emits() {
+    let _turn = HEAVY.lock();
     for emitter in ["batch: { max: 1 }, actions", "steps"] {
         let rules = format!(
             "rules:
@@ -156,6 +164,7 @@ fn sources_with_large_pages_take_turns_and_keep_their_order() {
 
 #[test]
 fn large_outputs_take_turns() {
+    let _turn = HEAVY.lock();
     let dense = json!(vec![json!({ "a": 1 }); 120_000]).to_string();
     for (keep, body, jobs) in [("keep: { last: 16MiB }", "line\n".repeat(4 << 20), 16), ("", dense, 32)] {
         let action = format!("http: {{ url: '<mock>/log', method: GET, timeout: 5m, {keep} }}");
@@ -189,6 +198,7 @@ fn a_turn_whose_tool_calls_keep_growing_is_stopped() {
 
 #[test]
 fn flows_with_dense_results_and_a_listener_stay_within_the_bound() {
+    let _turn = HEAVY.lock();
     let rules = "
 rules:
   - { id: flow, match: { path: in }, continue: true, steps: [{ id: x, GET }, { id: y, GET }, send: { channel: telegram, to: 7, text: '{{len @steps.x}}' }] }

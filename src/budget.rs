@@ -1,8 +1,11 @@
 //! The memory that all work on payloads shares: requests, fetched items, groups that fire, flows' turns and jobs' events.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use tokio::sync::{Semaphore, SemaphorePermit};
+use mimalloc::sys::mi_option_purge_delay as PURGE_DELAY;
+use tokio::sync::{Mutex, Notify, Semaphore};
 
 /// Up to this weight, work is light. It has a share of its own, so that it never waits behind heavy work.
 const LIGHT_WEIGHT: usize = 4 << 20;
@@ -18,32 +21,60 @@ static ANSWERS: Share = Share::new(64 << 20);
 /// For agents' turns, while they wait for their model.
 static TURNS: Share = Share::new(96 << 20);
 
+/// How many parts are heavy, in any share.
+static HEAVY_PARTS: AtomicUsize = AtomicUsize::new(0);
+/// How long the allocator keeps freed memory for reuse, while no work is heavy.
+static USUAL_DELAY: LazyLock<std::ffi::c_long> = LazyLock::new(|| mimalloc::option_get(PURGE_DELAY));
+
 struct Share {
     bytes: usize,
-    all: Semaphore,
-    /// Half of it for each path, script, rule or provider, so that one that hangs leaves room for the others.
-    by_owner: [Semaphore; OWNERS],
+    free: Semaphore,
+    released: Notify,
+    owners: [Owner; OWNERS],
+}
+
+/// A path, script, rule or provider.
+struct Owner {
+    /// Only its first waits for the share, so that owners take turns.
+    line: Mutex<()>,
+    held: AtomicUsize,
 }
 
 impl Share {
     const fn new(bytes: usize) -> Self {
-        Self { bytes, all: Semaphore::const_new(bytes), by_owner: [const { Semaphore::const_new(HALF) }; OWNERS] }
+        let owners = [const { Owner { line: Mutex::const_new(()), held: AtomicUsize::new(0) } }; OWNERS];
+        Self { bytes, free: Semaphore::const_new(bytes), released: Notify::const_new(), owners }
     }
 
+    /// Past its first part, an owner holds no more than it leaves free. So several that hang still leave room.
     async fn reserve(&'static self, owner: &str, bytes: usize) -> Reserved {
-        let own = &self.by_owner[BuildHasherDefault::<DefaultHasher>::default().hash_one(owner) as usize % OWNERS];
-        let of_owner = own.acquire_many((bytes / (self.bytes / 2 / HALF)).min(HALF) as u32).await.ok();
-        Reserved { of_owner, of_all: self.all.acquire_many(bytes.min(self.bytes) as u32).await.ok() }
+        let owner = &self.owners[BuildHasherDefault::<DefaultHasher>::default().hash_one(owner) as usize % OWNERS];
+        let bytes = bytes.min(self.bytes);
+        let _first = owner.line.lock().await;
+        loop {
+            let (released, held) = (self.released.notified(), owner.held.load(SeqCst));
+            if held == 0 || held + 2 * bytes <= self.free.available_permits() {
+                break;
+            }
+            released.await;
+        }
+        self.free.acquire_many(bytes as u32).await.into_iter().for_each(|permit| permit.forget());
+        owner.held.fetch_add(bytes, SeqCst);
+        let is_heavy = bytes > MIDDLE_WEIGHT;
+        if is_heavy {
+            HEAVY_PARTS.fetch_add(1, SeqCst);
+            set_purge_delay();
+        }
+        Reserved { share: self, owner, bytes, is_heavy }
     }
 }
 
-/// An owner's half, in thousandths of it.
-const HALF: usize = 1000;
-
 /// A part of the budget, until it is dropped.
 pub struct Reserved {
-    of_owner: Option<SemaphorePermit<'static>>,
-    of_all: Option<SemaphorePermit<'static>>,
+    share: &'static Share,
+    owner: &'static Owner,
+    bytes: usize,
+    is_heavy: bool,
 }
 
 /// Waits for room for work of this [weight](crate::event::weight_of). The heaviest runs alone. Whoever holds a part must
@@ -67,13 +98,55 @@ pub async fn reserve_for_turn(provider: &str, bytes: usize) -> Reserved {
     TURNS.reserve(provider, bytes).await
 }
 
+/// Gives freed memory back to the system. The allocator does that only as it is used, which after a burst it may not be.
+pub fn give_back() {
+    set_purge_delay();
+    mimalloc::collect(true);
+}
+
+/// Beside heavy work, freed memory goes back at once. Kept for reuse, it would add half to the peak.
+fn set_purge_delay() {
+    let usual = *USUAL_DELAY;
+    mimalloc::option_set(PURGE_DELAY, if HEAVY_PARTS.load(SeqCst) > 0 { 0 } else { usual });
+}
+
 impl Reserved {
     /// For work that was taken to be the heaviest, and has turned out to weigh only this much.
     pub fn shrink_to(&mut self, weight: usize) {
-        if weight <= LIGHT_WEIGHT / 16 {
-            (self.of_owner, self.of_all) = (None, None);
-        } else if let Some(permit) = &mut self.of_all {
-            drop(permit.split(permit.num_permits().saturating_sub(weight)));
+        let surplus = if weight <= LIGHT_WEIGHT / 16 { self.bytes } else { self.bytes.saturating_sub(weight) };
+        self.bytes -= surplus;
+        if self.is_heavy && self.bytes <= MIDDLE_WEIGHT {
+            self.is_heavy = false;
+            HEAVY_PARTS.fetch_sub(1, SeqCst);
         }
+        self.owner.held.fetch_sub(surplus, SeqCst);
+        self.share.free.add_permits(surplus);
+        self.share.released.notify_waiters();
+    }
+}
+
+impl Drop for Reserved {
+    fn drop(&mut self) {
+        self.shrink_to(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn owners_that_keep_all_that_they_get_leave_room_for_another() {
+        static SHARE: Share = Share::new(64 << 10);
+        let take = |owner: &str, bytes| tokio::task::unconstrained(SHARE.reserve(owner, bytes)).now_or_never();
+        let greedy = |owner| Vec::from_iter(std::iter::from_fn(|| take(owner, 256)));
+        let held = ["a", "b", "c", "d", "e", "f"].map(greedy);
+        assert_eq!(held.each_ref().map(Vec::len), [128, 64, 32, 16, 8, 4]);
+        assert!(take("sound", 512).is_some());
+        drop(held);
+        assert_eq!(greedy("f").len(), 128);
+        assert!(take("heaviest", usize::MAX).is_some());
     }
 }

@@ -305,7 +305,7 @@ async fn rounds(
             ctx.checkpoint(progress.retries).await?;
         }
         let mut replied = asked?;
-
+        replied.reply.text = ctx.snapshot.scrub(&replied.reply.text);
         replied.notes_taken = *progress.notes_taken.get_or_insert(replied.notes_taken);
         let wrong = parts.form.and_then(|form| form.read(&replied.reply.text).err());
         let wrong = wrong.map(|wrong| {

@@ -50,8 +50,8 @@ impl Backlog {
         Ok(())
     }
 
-    /// Oldest first: by their times, by numbers that are in line, or else by the list's order.
-    pub fn sort(&mut self, order: Option<Order>) {
+    /// Oldest first: by their times, by numbers that count them or are in line, or else by the list's order.
+    pub fn sort(&mut self, order: Option<Order>, are_counted: bool) {
         let numbers: Option<Vec<i64>> = self.waiting.iter().map(|entry| entry.number).collect();
         let is_in_line =
             |numbers: &Vec<i64>| numbers.len() > 2 && (numbers.is_sorted() || numbers.iter().rev().is_sorted());
@@ -62,6 +62,8 @@ impl Backlog {
         }
         if self.waiting.iter().all(|entry| entry.time.is_some()) {
             self.waiting.sort_by_key(|entry| entry.time);
+        } else if are_counted {
+            self.waiting.sort_by_key(|entry| entry.number);
         }
     }
 

@@ -11,7 +11,7 @@ use url::Url;
 
 use super::backlog::Backlog;
 use super::declared::Fetcher;
-use super::order::{NOTED_PAGES, Order, Shape};
+use super::order::{NOTED_PAGES, Order, Shape, are_counted};
 use super::parse_in_thread;
 use super::progress::{Item, Progress};
 use crate::config::sources::Address;
@@ -106,6 +106,10 @@ struct Cursor {
     floor: Option<i64>,
     #[serde(default)]
     shape: Shape,
+    /// How many pages had new items, if several were read. They are read once more, since a deletion between two of them
+    /// moves an item to the page that was read already.
+    #[serde(default)]
+    unchecked: usize,
 }
 
 /// A source that is a list.
@@ -168,6 +172,7 @@ impl<'a, R: PageReader> List<'a, R> {
             let seen = progress.has_seen(&page.keys(), run == Run::First).await?;
             walk.listed.extend(page.keys());
             walk.seen.extend(&seen);
+            walk.numbers.extend(page.entries.iter().map(|entry| entry.number));
             walk.floor = page.floor().into_iter().chain(walk.floor).min();
             let (new, may_have_more) = match run {
                 Run::First => recent_entries(page.entries, &seen, progress.since(), visited.len()),
@@ -175,7 +180,12 @@ impl<'a, R: PageReader> List<'a, R> {
                     let new = page.entries.into_iter().take(seen.iter().take_while(|it| !**it).count());
                     (new.collect(), visited.len() < NOTED_PAGES)
                 }
-                Run::Later { floor } => new_entries(page.entries, &seen, floor, progress.name()),
+                Run::Later { floor, unchecked } => {
+                    let new = new_entries(page.entries, &seen, floor, progress.name());
+                    let has_new = !new.is_empty();
+                    walk.unchecked = if has_new && visited.len() > 1 { visited.len() } else { walk.unchecked };
+                    (new, has_new || visited.len() < unchecked)
+                }
             };
             new.into_iter().try_for_each(|entry| walk.backlog.push(entry))?;
             drop(page.body);
@@ -209,6 +219,7 @@ enum Run {
     Moved,
     Later {
         floor: Option<i64>,
+        unchecked: usize,
     },
 }
 
@@ -219,6 +230,9 @@ struct Walk {
     listed: Vec<KeyDigest>,
     /// For each item in turn, whether it was known.
     seen: Vec<bool>,
+    numbers: Vec<Option<i64>>,
+    /// See [`Cursor::unchecked`].
+    unchecked: usize,
     floor: Option<i64>,
     /// Whether it came to the last page.
     is_whole: bool,
@@ -233,8 +247,8 @@ fn recent_entries(entries: Vec<Entry>, seen: &[bool], since: Option<Timestamp>, 
     (unseen.filter(is_recent).collect(), goes_on)
 }
 
-/// Those that are new, and whether to read on. One is old only if both its place and its rank say so.
-fn new_entries(entries: Vec<Entry>, seen: &[bool], floor: Option<i64>, name: &str) -> (Vec<Entry>, bool) {
+/// Those that are new. One is old only if both its place and its rank say so.
+fn new_entries(entries: Vec<Entry>, seen: &[bool], floor: Option<i64>, name: &str) -> Vec<Entry> {
     let last_known = seen.iter().rposition(|seen| *seen);
     let is_old = |(position, entry): &(usize, Entry)| {
         Some(*position) > last_known && entry.rank().zip(floor).is_some_and(|(rank, floor)| rank < floor)
@@ -244,8 +258,7 @@ fn new_entries(entries: Vec<Entry>, seen: &[bool], floor: Option<i64>, name: &st
         let old = crate::lang::value::count(old.len(), "item");
         tracing::info!("the source `{name}` takes {old} for old: older than all that its first run saw");
     }
-    let goes_on = !new.is_empty();
-    (new.into_iter().map(|(_, entry)| entry).collect(), goes_on)
+    new.into_iter().map(|(_, entry)| entry).collect()
 }
 
 #[async_trait::async_trait]
@@ -266,7 +279,8 @@ impl<R: PageReader> Fetcher for List<'_, R> {
         // A new URL may sort the list in another way.
         let same_list = before.as_ref().filter(|before| here.is_some() || before.digest == digest);
         let shape = same_list.map_or(Shape::UNREAD, |before| before.shape).with_first_page(by_rank);
-        let mut cursor = Cursor { address, validators: std::mem::take(&mut first.validators), digest, floor, shape };
+        let validators = std::mem::take(&mut first.validators);
+        let mut cursor = Cursor { address, validators, digest, floor, shape, unchecked: 0 };
         let is_alone = matches!(first.next, Ok(None));
         let may_grow_elsewhere = self.reader.has_pages()
             && shape.may_grow_after(1, by_rank)
@@ -277,16 +291,18 @@ impl<R: PageReader> Fetcher for List<'_, R> {
         if here == Some(&cursor) && (is_alone || !may_grow_elsewhere) {
             return Ok(());
         }
+        let later = Run::Later { floor, unchecked: same_list.map_or(0, |before| before.unchecked) };
         let run = match (here, &before) {
-            (Some(_), _) => Run::Later { floor },
+            (Some(_), _) => later,
             (_, Some(_)) if progress.has_seen(&first.keys(), false).await?.contains(&true) => {
-                if shape.grows_at_end || same_list.is_some() { Run::Later { floor } } else { Run::Moved }
+                if shape.grows_at_end || same_list.is_some() { later } else { Run::Moved }
             }
             _ => Run::First,
         };
         let is_later = matches!(run, Run::Later { .. });
         let walked = if is_later { shape } else { Shape { is_whole: false, ..shape } };
-        let Walk { mut backlog, listed, seen, floor, is_whole } = self.walk(first, run, walked, progress).await?;
+        let Walk { mut backlog, listed, seen, numbers, unchecked, floor, is_whole } =
+            self.walk(first, run, walked, progress).await?;
         if !is_later && !is_whole && by_rank.is_none() {
             progress.report_gap(UNKNOWN_ORDER).await?;
         }
@@ -295,7 +311,11 @@ impl<R: PageReader> Fetcher for List<'_, R> {
         if here.is_none() {
             cursor.floor = floor;
         }
-        backlog.sort(by_growth.or(cursor.shape.order));
+        if unchecked > 0 {
+            (cursor.unchecked, cursor.validators) = (unchecked, Validators::default());
+        }
+        let numbers: Option<Vec<i64>> = numbers.into_iter().collect();
+        backlog.sort(by_growth.or(cursor.shape.order), numbers.is_some_and(|numbers| are_counted(&numbers, &seen)));
         backlog.deliver(progress).await?;
         progress.move_to(&cursor);
         progress.save_list(&listed).await

@@ -14,11 +14,14 @@ pub enum Order {
 }
 
 impl Order {
-    /// `None` unless the ranks differ. A few may be out of line, as pinned items are.
+    /// `None` unless the ranks show it. A few may be out of line, as pinned items are, and among equal ranks one or two
+    /// of those show nothing.
     pub fn of_ranks(ranks: &[i64]) -> Option<Self> {
-        let rises = ranks.windows(2).filter(|pair| pair[0] < pair[1]).count();
-        let falls = ranks.windows(2).filter(|pair| pair[0] > pair[1]).count();
-        (rises + falls > 0).then_some(if rises >= 4 * falls { Self::OldestFirst } else { Self::NewestFirst })
+        match rises_and_falls(ranks) {
+            (rises, falls) if rises > 0 && rises >= 4 * falls => Some(Self::OldestFirst),
+            (rises, falls) if falls > rises && (falls > 2 || falls + 1 == ranks.len()) => Some(Self::NewestFirst),
+            _ => None,
+        }
     }
 
     /// By whether more known items stand above the new ones or below them.
@@ -33,13 +36,26 @@ impl Order {
     }
 }
 
+fn rises_and_falls(ranks: &[i64]) -> (usize, usize) {
+    let pairs = |is_counted: fn(&i64, &i64) -> bool| ranks.windows(2).filter(|it| is_counted(&it[0], &it[1])).count();
+    (pairs(i64::lt), pairs(i64::gt))
+}
+
+/// Whether a list's numbers count its items as they come: nearly all are in line, and the new ones are the highest.
+pub fn are_counted(numbers: &[i64], seen: &[bool]) -> bool {
+    let (rises, falls) = rises_and_falls(numbers);
+    let of = |is_seen| numbers.iter().zip(seen).filter(move |(_, seen)| **seen == is_seen).map(|(number, _)| number);
+    rises.max(falls) >= (4 * rises.min(falls)).max(2) && of(true).max() < of(false).min()
+}
+
 /// What the fetches so far have shown of a list.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Shape {
     /// By the latest sign.
     pub order: Option<Order>,
-    /// Whether all its pages are noted. Only then is an unknown item far down a new one.
+    /// Whether all its pages are noted. Only then is an unknown item far down a new one. A list that was not does not
+    /// become so, since an answer that ends early may be the server's slip.
     pub is_whole: bool,
     /// Whether it has ever looked oldest first. That is not forgotten, or one pinned item would hide its end.
     pub grows_at_end: bool,
@@ -62,7 +78,7 @@ impl Shape {
         let has_grown_at_end = is_whole && by_rank.is_none() && by_growth == Some(Order::OldestFirst);
         Self {
             order: by_rank.or(by_growth).or(self.order),
-            is_whole,
+            is_whole: self.is_whole && is_whole,
             grows_at_end: self.grows_at_end || has_grown_at_end,
         }
     }

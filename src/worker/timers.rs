@@ -68,8 +68,7 @@ async fn troubles(Workers { pipeline, .. }: &Workers) {
 async fn health(workers: &Workers) {
     loop {
         sleep(Duration::from_secs(2)).await;
-        // The allocator gives freed memory back only as it is used, which after a burst it may not be.
-        mimalloc::collect(true);
+        crate::budget::give_back();
         workers.pipeline.store.probe().await;
     }
 }

@@ -15,7 +15,7 @@ use crate::store::{Message, Role, ToolCall};
 const MIN_TOKENS: u32 = 1024;
 
 pub async fn call(request: &Request<'_>) -> Result<Answer, JobError> {
-    read(&wire::post(request, &body(request)).await?)
+    wire::post(request, body(request), read).await
 }
 
 fn body(request: &Request) -> Value {
@@ -137,6 +137,7 @@ fn read(answer: &Value) -> Result<Answer, JobError> {
         calls: of("tool_use").map(|call| wire::tool_call(&call["id"], &call["name"], &call["input"])).collect(),
         verbatim: blocks.iter().filter(is_taken_back).cloned().collect(),
         stop: answer["stop_reason"].as_str().map(str::to_owned),
+        room: None,
         usage: Usage {
             input_tokens: count("/usage/input_tokens"),
             output_tokens: count("/usage/output_tokens"),

@@ -15,22 +15,26 @@ use crate::store::{Message, Role, ToolCall};
 const THOUGHTS: [&str; 3] = ["reasoning_content", "reasoning_details", "thinking"];
 
 pub async fn call(request: &Request<'_>) -> Result<Answer, JobError> {
-    let mut body = body(request);
-    let answer = match post(request, &body).await {
+    let read = |answer: &Value| read_unless_cut(request, answer);
+    match post(request, body(request), read).await {
         // DeepSeek wants the field on the replies of earlier turns too, whose thoughts are not kept.
         Err(JobError::Rejected(_, why))
             if pattern!(r"reasoning_content.*passed back|(?i:missing).*reasoning_content").is_match(&why) =>
         {
+            let mut body = body(request);
             let messages = body["messages"].as_array_mut().into_iter().flatten();
             for reply in messages.filter(|it| it["role"] == "assistant" && it["reasoning_content"].is_null()) {
                 reply["reasoning_content"] = "".into();
             }
-            post(request, &body).await
+            post(request, body, read).await
         }
         other => other,
-    }?;
-    let read = read(&answer)?;
-    // Ollama's `/v1` takes no window, and drops what does not fit its own without a word.
+    }
+}
+
+/// Ollama's `/v1` takes no window, and drops what does not fit its own without a word.
+fn read_unless_cut(request: &Request, answer: &Value) -> Result<Answer, JobError> {
+    let read = read(answer)?;
     let (taken, sent) = (read.usage.prompt_tokens() as usize, request.prompt.size());
     let is_at_edge = taken > 2000 && (taken - 4..=taken + 1).any(usize::is_power_of_two);
     if answer["system_fingerprint"] == "fp_ollama" && taken > 0 && (sent > 8 * taken.max(1000) || is_at_edge) {
@@ -129,6 +133,7 @@ fn read(answer: &Value) -> Result<Answer, JobError> {
         verbatim: message.clone(),
         stop: stop.map(str::to_owned),
         usage: usage(answer),
+        room: None,
     })
 }
 

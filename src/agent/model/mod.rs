@@ -14,6 +14,7 @@ use serde_json::Value;
 use self::replay::Replay;
 use self::stop::Stop;
 use super::prompt::Prompt;
+use crate::budget::Reserved;
 use crate::config::{Api, Model};
 use crate::effect::Services;
 use crate::event::action::Thinking;
@@ -58,6 +59,12 @@ struct Answer {
     /// Why it stopped, in the provider's word.
     stop: Option<String>,
     usage: Usage,
+    /// A large one's part of the budget, until it is checked.
+    room: Option<Reserved>,
+}
+
+fn too_large() -> JobError {
+    JobError::Rejected(Rejection::Content, "gave a reply that takes more than 4 MiB of memory".into())
 }
 
 /// From a provider's counts, in which `prompt` includes the tokens that were read from the cache or written to it.
@@ -144,15 +151,17 @@ async fn call(
     outcome.map_err(|error| error.reworded(|why| format!("{} {}", model.name(), truncate(&scrub(why), 600))))
 }
 
-fn read(Answer { text, calls, verbatim, stop, .. }: Answer, replay: &Replay) -> Result<Reply, JobError> {
+fn read(answer: Answer, replay: &Replay) -> Result<Reply, JobError> {
+    let Answer { text, mut calls, verbatim, stop, room: _room, .. } = answer;
     let rejected = |why: &str| Err(JobError::Rejected(Rejection::Content, why.into()));
     if calls.len() > MAX_CALLS {
         return rejected(&format!("called more than {MAX_CALLS} tools at once"));
     }
+    wire::parse_arguments(&mut calls)?;
     let verbatim = (!calls.is_empty()).then(|| replay.bind(verbatim));
     let whole = Message { calls, verbatim, ..Message::new(Role::Assistant, text) };
     if whole.memory() > MAX_REPLY_BYTES {
-        return rejected("gave a reply that takes more than 4 MiB of memory");
+        return Err(too_large());
     }
     let (text, calls) = (scaffolding::remove(&whole.text), &whole.calls);
     let is_empty = text.is_empty() && calls.is_empty();

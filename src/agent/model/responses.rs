@@ -15,7 +15,7 @@ use crate::store::{Message, Role};
 const CALL: &str = "call";
 
 pub async fn call(request: &Request<'_>) -> Result<Answer, JobError> {
-    read(&wire::post(request, &body(request)).await?)
+    wire::post(request, body(request), read).await
 }
 
 fn body(&Request { model, prompt, thinking, verbatim, .. }: &Request) -> Value {
@@ -121,6 +121,7 @@ fn read(answer: &Value) -> Result<Answer, JobError> {
         calls: of("function_call").map(|it| wire::tool_call(&it["call_id"], &it["name"], &it["arguments"])).collect(),
         verbatim: items(&answer["output"]).filter_map(kept).collect(),
         stop: stop.map(str::to_owned),
+        room: None,
         usage: reported_usage(
             count("/usage/input_tokens"),
             count("/usage/output_tokens"),

@@ -2,15 +2,26 @@
 
 use serde_json::{Value, json};
 
-use super::Request;
 use super::refusal::{by_status, error_inside};
+use super::{Answer, MAX_REPLY_BYTES, Request, too_large};
 use crate::config::Api;
 use crate::event::JobError;
+use crate::event::json::least_memory_of;
 use crate::lang::value::text;
-use crate::remote;
 use crate::store::ToolCall;
+use crate::{budget, remote};
 
-pub async fn post(Request { model, client, key, .. }: &Request<'_>, body: &Value) -> Result<Value, JobError> {
+/// An answer whose tree takes more is not parsed. One below it is, so that the tokens of a reply that is too large count.
+const MAX_TREE_BYTES: usize = 4 * MAX_REPLY_BYTES;
+/// An answer of up to this weight needs no room in the budget.
+const LIGHT_WEIGHT: usize = 1 << 20;
+
+/// Sends the body, and has the protocol `read` the answer.
+pub async fn post(
+    Request { model, client, key, .. }: &Request<'_>,
+    body: Value,
+    read: impl FnOnce(&Value) -> Result<Answer, JobError>,
+) -> Result<Answer, JobError> {
     let unreachable = |error| JobError::retry(format!("cannot be reached: {}", remote::describe(error)));
     let mut url = url::Url::parse(&model.provider.base_url).map_err(|error| JobError::Failed(error.to_string()))?;
     let root = url.path().trim_end_matches('/');
@@ -26,36 +37,57 @@ pub async fn post(Request { model, client, key, .. }: &Request<'_>, body: &Value
     };
     let own =
         model.provider.headers.iter().filter_map(|(name, value)| name.parse().ok().zip(value.expose().parse().ok()));
-    let mut response = request.json(body).headers(own.collect()).send().await.map_err(unreachable)?;
+    let request = request.json(&body).headers(own.collect());
+    drop(body);
+    let mut response = request.send().await.map_err(unreachable)?;
     let (status, headers) = (response.status(), response.headers().clone());
     if !status.is_success() {
         return Err(by_status(model, status.as_u16(), &remote::read_bounded(response).await, &headers));
     }
     let body = remote::read_whole(&mut response, remote::MAX_ANSWER_BYTES, &model.provider.id).await;
     let body = body.map_err(|error| JobError::retry(format!("cannot be heard: {error}")))?;
-    let answer = crate::event::json::parse(body).map_err(|error| match error.is_data() {
-        true => JobError::retry(format!("gave an answer that cannot be read: {error}")),
-        false => JobError::retry("did not answer with JSON; check `baseUrl`"),
-    })?;
-    error_inside(model, &answer).map_or(Ok(answer), Err)
+    let tree = least_memory_of(&[&body.bytes]);
+    if tree > MAX_TREE_BYTES {
+        return Err(too_large());
+    }
+    // Its calls are copied out of it, and so is what goes back to the model.
+    let weight = 4 * (tree + body.bytes.len());
+    let room = if weight > LIGHT_WEIGHT { Some(budget::reserve(&model.provider.id, weight).await) } else { None };
+    let answer: Value = serde_json::from_slice(&body.bytes)
+        .map_err(|_| JobError::retry("did not answer with JSON; check `baseUrl`"))?;
+    drop(body);
+    error_inside(model, &answer).map_or_else(|| Ok(Answer { room, ..read(&answer)? }), Err)
 }
 
 pub fn no_reply() -> JobError {
     JobError::retry("answered 200 with no reply in it")
 }
 
-/// Arguments that are not JSON stay a text, so that the model can be told.
+/// Its arguments are as they came, until [`parse_arguments`].
 pub fn tool_call(id: &Value, name: &Value, arguments: &Value) -> ToolCall {
     let id = id.as_str().filter(|id| !id.is_empty());
     ToolCall {
         id: id.map_or_else(|| format!("{:09}", rand::random::<u32>() >> 3), str::to_owned),
         name: text(name).into_owned(),
-        params: match arguments {
-            none if text(none).trim().is_empty() => json!({}),
-            Value::String(written) => crate::event::json::parse(written).unwrap_or_else(|_| written.as_str().into()),
-            other => other.clone(),
-        },
+        params: arguments.clone(),
     }
+}
+
+/// Arguments that are not JSON stay a text, so that the model can be told.
+pub fn parse_arguments(calls: &mut [ToolCall]) -> Result<(), JobError> {
+    let written = Vec::from_iter(calls.iter().filter_map(|call| call.params.as_str()).map(str::as_bytes));
+    if least_memory_of(&written) > MAX_REPLY_BYTES {
+        return Err(too_large());
+    }
+    for ToolCall { params, .. } in calls {
+        *params = match params.take() {
+            Value::Null => json!({}),
+            Value::String(written) if written.trim().is_empty() => json!({}),
+            Value::String(written) => serde_json::from_str(&written).unwrap_or(Value::String(written)),
+            other => other,
+        };
+    }
+    Ok(())
 }
 
 /// The count at the first of these places that has one.

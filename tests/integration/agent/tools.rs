@@ -87,6 +87,15 @@ fn ids_and_lookup_keys_are_not_hidden_and_doctor_knows_what_is() {
 }
 
 #[test]
+fn a_credential_in_a_reply_is_hidden() {
+    let gateway = Gateway::new().file(".env", "CRM_TOKEN=Zk3p9QwErT7uYx2LmN4b");
+    let gateway = gateway.action("agent: { message: Hi, channel: telegram, to: 7 }").start();
+    gateway.mock.model.always(Answer::says("It is Zk3p9QwErT7uYx2LmN4b."));
+    gateway.accept("in", "{}");
+    gateway.mock.telegram.wait_for_text("It is [secret].");
+}
+
+#[test]
 fn only_credentials_are_hidden_and_a_file_that_holds_none_is_read_as_it_is() {
     let credentials = ["correct horse", "Zk3p9QwErT7uYx2LmN4b", "hunter2hunter2"];
     let env = "NODE_ENV=production\nMODEL=claude-sonnet-4-5-20250929\nsmtp_pass=correct horse\nCRM=Zk3p9QwErT7uYx2LmN4b\n\

@@ -48,6 +48,8 @@ fn only_new_items_arrive_oldest_first_across_pages_and_a_stop() {
     add(&items, 11..=18);
     gateway.launch();
     assert_eq!(gateway.told_by_source(), numbers(11..=18));
+    // The pages that had new items are read once more.
+    gateway.wait_for_fetch();
     let calls = gateway.mock.sink.calls();
     assert!(calls.iter().all(|call| !call.target.contains("from=15")), "it read past what it knew");
     assert_ne!(calls.last().unwrap().header("if-none-match"), "");
@@ -253,4 +255,56 @@ fn an_item_that_is_pinned_above_a_list_that_is_oldest_first_does_not_hide_its_en
         list(&[8, 1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12]);
         assert_eq!(gateway.told_by_source(), Vec::from_iter((8..=12).map(|id| format!("{id}{suffix}"))));
     }
+}
+
+#[test]
+fn nor_does_one_among_equal_times() {
+    let (gateway, items) = shop("items: $.data, time: '{{at}}'", []);
+    let item = |id: &i32| json!({ "id": format!("{id}-x"), "at": 1_800_000_000 + i64::from(*id > 1) });
+    let list = |ids: &[i32]| *items.lock() = ids.iter().rev().map(item).collect();
+    list(&[1]);
+    let gateway = gateway.start_source();
+    list(&[6, 1, 2, 3, 4, 5, 7]);
+    gateway.wait_for_fetch();
+    gateway.wait_for_fetch();
+    list(&[6, 1, 2, 3, 4, 5, 7, 8, 9]);
+    let mut told = gateway.told_by_source();
+    told.sort();
+    assert_eq!(told, Vec::from_iter((2..=9).map(|id| format!("{id}-x"))));
+}
+
+#[test]
+fn numbers_put_a_new_item_that_is_pinned_in_its_place() {
+    let (gateway, items) = shop("items: $.data", 1..=9);
+    let gateway = gateway.start_source();
+    add(&items, [10, 12, 13, 14, 11]);
+    assert_eq!(gateway.told_by_source(), numbers(10..=14));
+}
+
+#[test]
+fn one_empty_answer_makes_no_old_item_new() {
+    let (gateway, items) = shop("items: $.data", []);
+    *items.lock() = opaque(1..=60);
+    let gateway = gateway.start_source();
+    items.lock().clear();
+    gateway.wait_for_fetch();
+    *items.lock() = opaque(1..=62);
+    assert_eq!(gateway.told_by_source(), ["61-x", "62-x"]);
+}
+
+#[test]
+fn an_item_that_a_deletion_moves_to_a_page_that_was_read_still_arrives() {
+    let (gateway, items) = shop("items: $.data", 1..=9);
+    let mut gateway = gateway.start_source();
+    gateway.stop();
+    add(&items, [10, 11, 12, 13, 14, 15, 16, 17, 19, 20]);
+    let page = |ids: [i32; 3], next| {
+        Answer::json(200, json!({ "data": ids.map(|id| json!({ "id": id })) }))
+            .header("link", format!("</list?from={next}>; rel=\"next\""))
+    };
+    // 18 goes after the second page, so the third starts at 13.
+    gateway.mock.sink.script([page([20, 19, 18], 3), page([17, 16, 15], 6)]);
+    gateway.launch();
+    gateway.wait_for_fetch();
+    assert_eq!(gateway.told_by_source(), numbers((10..=20).filter(|id| *id != 14).chain([14])));
 }

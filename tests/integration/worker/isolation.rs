@@ -57,7 +57,7 @@ fn a_model_whose_answer_would_not_fit_in_memory_fails_its_attempt() {
     let answers = [
         (Answer::says("a".repeat(17 << 20)), "larger than 16 MiB"),
         (Answer::says("a".repeat(5 << 20)), "more than 4 MiB of memory"),
-        (dense, "300000 lists"),
+        (dense, "more than 4 MiB of memory"),
     ];
     for api in ["openai-completions", "openai-responses", "anthropic-messages", "ollama"] {
         for (answer, error) in answers.clone() {
@@ -67,6 +67,21 @@ fn a_model_whose_answer_would_not_fit_in_memory_fails_its_attempt() {
             gateway.accept("in", "{}");
             until(error, || !gateway.sql(&format!("SELECT 1 FROM jobs WHERE error LIKE '%{error}%'")).is_empty());
         }
+    }
+}
+
+#[test]
+fn dense_arguments_of_a_tool_call_are_refused_before_they_are_parsed() {
+    for api in ["openai-completions", "openai-responses", "anthropic-messages", "ollama"] {
+        let gateway = new_gateway().config(json!({ "models": { "providers": { "mock": { "api": api } } } }));
+        let gateway = gateway.action("agent: { message: Hi, deliver: false }").start();
+        let idle = gateway.memory_mb("VmRSS");
+        gateway.mock.model.always(Answer::calls("read", json!({ "x": vec![json!({ "a": 1 }); 280_000] })));
+        let id = gateway.accept("in", "{}").run_id();
+        gateway.wait_for_job("failed");
+        assert_has(gateway.job(&id)["error"].as_str().unwrap(), &["more than 4 MiB of memory"]);
+        let grown = gateway.memory_mb("VmHWM") - idle;
+        assert!(grown < 80, "{grown} MB with {api}");
     }
 }
 

@@ -1,8 +1,8 @@
 //! The memory that all work on payloads shares: requests, fetched items, groups that fire, flows' turns and jobs' events.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, LazyLock};
 
 use mimalloc::sys::mi_option_purge_delay as PURGE_DELAY;
 use tokio::sync::{Mutex, Notify, Semaphore};
@@ -11,7 +11,6 @@ use tokio::sync::{Mutex, Notify, Semaphore};
 const LIGHT_WEIGHT: usize = 4 << 20;
 /// The same holds for middling work.
 const MIDDLE_WEIGHT: usize = 16 << 20;
-const OWNERS: usize = 256;
 
 static LIGHT: Share = Share::new(64 << 20);
 static MIDDLE: Share = Share::new(32 << 20);
@@ -30,10 +29,11 @@ struct Share {
     bytes: usize,
     free: Semaphore,
     released: Notify,
-    owners: [Owner; OWNERS],
+    owners: parking_lot::Mutex<BTreeMap<String, Arc<Owner>>>,
 }
 
 /// A path, script, rule or provider.
+#[derive(Default)]
 struct Owner {
     /// Only its first waits for the share, so that owners take turns.
     line: Mutex<()>,
@@ -42,14 +42,18 @@ struct Owner {
 
 impl Share {
     const fn new(bytes: usize) -> Self {
-        let owners = [const { Owner { line: Mutex::const_new(()), held: AtomicUsize::new(0) } }; OWNERS];
+        let owners = parking_lot::Mutex::new(BTreeMap::new());
         Self { bytes, free: Semaphore::const_new(bytes), released: Notify::const_new(), owners }
+    }
+
+    fn owner(&self, name: &str) -> Arc<Owner> {
+        let mut owners = self.owners.lock();
+        owners.get(name).cloned().unwrap_or_else(|| owners.entry(name.into()).or_default().clone())
     }
 
     /// Past its first part, an owner holds no more than it leaves free. So several that hang still leave room.
     async fn reserve(&'static self, owner: &str, bytes: usize) -> Reserved {
-        let owner = &self.owners[BuildHasherDefault::<DefaultHasher>::default().hash_one(owner) as usize % OWNERS];
-        let bytes = bytes.min(self.bytes);
+        let (owner, bytes) = (self.owner(owner), bytes.min(self.bytes));
         let _first = owner.line.lock().await;
         loop {
             let (released, held) = (self.released.notified(), owner.held.load(SeqCst));
@@ -65,14 +69,14 @@ impl Share {
             HEAVY_PARTS.fetch_add(1, SeqCst);
             set_purge_delay();
         }
-        Reserved { share: self, owner, bytes, is_heavy }
+        Reserved { share: self, owner: owner.clone(), bytes, is_heavy }
     }
 }
 
 /// A part of the budget, until it is dropped.
 pub struct Reserved {
     share: &'static Share,
-    owner: &'static Owner,
+    owner: Arc<Owner>,
     bytes: usize,
     is_heavy: bool,
 }
@@ -100,6 +104,9 @@ pub async fn reserve_for_turn(provider: &str, bytes: usize) -> Reserved {
 
 /// Gives freed memory back to the system. The allocator does that only as it is used, which after a burst it may not be.
 pub fn give_back() {
+    for share in [&LIGHT, &MIDDLE, &HEAVY, &ANSWERS, &TURNS] {
+        share.owners.lock().retain(|_, owner| Arc::strong_count(owner) > 1);
+    }
     set_purge_delay();
     mimalloc::collect(true);
 }
@@ -144,7 +151,7 @@ mod tests {
         let greedy = |owner| Vec::from_iter(std::iter::from_fn(|| take(owner, 256)));
         let held = ["a", "b", "c", "d", "e", "f"].map(greedy);
         assert_eq!(held.each_ref().map(Vec::len), [128, 64, 32, 16, 8, 4]);
-        assert!(take("sound", 512).is_some());
+        assert!((0..1000).all(|other| take(&other.to_string(), 512).is_some()));
         drop(held);
         assert_eq!(greedy("f").len(), 128);
         assert!(take("heaviest", usize::MAX).is_some());

@@ -21,8 +21,6 @@ use crate::pattern;
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
-/// What a fetch is given besides, for each mebibyte that it brings.
-const TIME_PER_MIB: Duration = Duration::from_secs(15);
 
 trait Stream: AsyncRead + AsyncWrite + Unpin + Send + std::fmt::Debug {}
 
@@ -188,8 +186,14 @@ impl Connection {
         Ok(uids)
     }
 
-    /// `command` is a whole FETCH, which brings about `size` bytes. A mail that has gone meanwhile is left out.
-    pub async fn fetch(&mut self, command: &str, size: u32) -> Result<Vec<Fetched>, ImapError> {
+    /// A mail that another client has removed stays listed, with no content, until the server may tell of that.
+    pub async fn has_mail(&mut self, uid: u32) -> Result<bool, ImapError> {
+        self.run("NOOP").await?;
+        Ok(self.search(&format!("UID {uid}")).await?.contains(&uid))
+    }
+
+    /// `command` is a whole FETCH. A mail that has gone meanwhile is left out.
+    pub async fn fetch(&mut self, command: &str) -> Result<Vec<Fetched>, ImapError> {
         // A server may spread one mail's items over several lines, and may tell of others' flags in between.
         let mut by_position = std::collections::BTreeMap::<u32, Fetched>::new();
         let mut done = Vec::new();
@@ -200,7 +204,7 @@ impl Connection {
             Response::Expunge(_) => done.extend(std::mem::take(&mut by_position).into_values()),
             _ => {}
         };
-        self.command(command, ANSWER_TIMEOUT + TIME_PER_MIB * (size >> 20), note).await?;
+        self.command(command, ANSWER_TIMEOUT, note).await?;
         done.extend(by_position.into_values());
         done.retain(|mail| mail.uid > 0 && (mail.content.is_some() || mail.received.is_some()));
         done.sort_by_key(|mail| mail.uid);

@@ -31,10 +31,8 @@ pub async fn compose(
     job: JobId,
 ) -> Result<Reply, JobError> {
     let fields = "FROM TO REPLY-TO SUBJECT MESSAGE-ID REFERENCES IN-REPLY-TO";
-    let fetched = server
-        .fetch(&format!("UID FETCH {uid} (UID BODY.PEEK[HEADER.FIELDS ({fields})])"), 0)
-        .await
-        .map_err(failure)?;
+    let fetched =
+        server.fetch(&format!("UID FETCH {uid} (UID BODY.PEEK[HEADER.FIELDS ({fields})])")).await.map_err(failure)?;
     let head = fetched.iter().find(|mail| mail.uid == uid).and_then(identity::head).unwrap_or_default();
     let one_line = |text: &str| text.replace(char::is_control, " ");
     if head.message_id().is_some_and(|id| id.ends_with(OWN_ID)) {

@@ -16,7 +16,7 @@ pub async fn outlines(server: &mut Connection, command: &str) -> Result<Vec<Fetc
     } else {
         "RFC822.SIZE BODY.PEEK[HEADER.FIELDS (MESSAGE-ID DATE FROM SUBJECT)]"
     };
-    server.fetch(&format!("{command} (UID INTERNALDATE {items})"), 0).await
+    server.fetch(&format!("{command} (UID INTERNALDATE {items})")).await
 }
 
 pub fn fingerprint(mail: &Fetched) -> KeyDigest {

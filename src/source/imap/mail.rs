@@ -1,5 +1,6 @@
 //! A mail's bytes as the fields that rules read.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -16,6 +17,8 @@ use crate::pattern;
 /// Each line of a head and each part takes far more memory than bytes.
 const MAX_LINES: usize = 1_000_000;
 const MAX_PARTS: usize = 20_000;
+/// How much of its decoded text or HTML is read, unless the body may be longer. Tidying makes several copies.
+const MAX_READ_BYTES: usize = 4 << 20;
 const MAX_HEADER_CHARACTERS: usize = 2000;
 const SNIPPET_CHARACTERS: usize = 200;
 /// Goes before the type of an attached mail, so that the parser, which has no bound on depth, does not go into it.
@@ -39,7 +42,8 @@ pub fn fields(mail: &Fetched, category: Option<&str>, settings: &Settings) -> Re
     let message = MessageParser::new().parse(&mended);
     let message = message.filter(|message| !message.parts.is_empty() && !message.headers().is_empty());
     let message = message.ok_or("it has no headers")?;
-    let text = text(&message).replace(UNOPENED, "");
+    let (text, is_cut) = text(&message, MAX_READ_BYTES.max(2 * settings.max_bytes));
+    let text = text.replace(UNOPENED, "");
     let body = &text[..text.floor_char_boundary(settings.max_bytes)];
     let words = text.split_whitespace().take(SNIPPET_CHARACTERS);
     let own_id = || hex::encode(&Sha256::digest(content)[..12]);
@@ -62,7 +66,7 @@ pub fn fields(mail: &Fetched, category: Option<&str>, settings: &Settings) -> Re
         "date": date.or(mail.received.map(|time| time.to_string())),
         "snippet": truncate(&Vec::from_iter(words).join(" "), SNIPPET_CHARACTERS),
         "body": body,
-        "bodyTruncated": body.len() < text.len() || content.len() >= super::MAX_MAIL_BYTES as usize,
+        "bodyTruncated": is_cut || body.len() < text.len() || content.len() >= super::download::MAX_MAIL_BYTES,
         "labels": labels(mail, category, &settings.mailbox),
         "verified": settings.auth_server.as_deref().zip(from_address.as_deref()).is_some_and(|(server, from)| has_passed(&message, server, from)),
         "fromAddress": from_address,
@@ -107,7 +111,7 @@ fn with_charsets_put_right(content: Vec<u8>) -> Vec<u8> {
     misnomers.replace_all(&content, rename).into_owned()
 }
 
-fn with_attached_mails_closed(content: &[u8]) -> std::borrow::Cow<'_, [u8]> {
+fn with_attached_mails_closed(content: &[u8]) -> Cow<'_, [u8]> {
     let types = pattern!(bytes r"(?im-u)^[ \t]*content-type\s*:(?:[^;\n]|\n[ \t])*");
     let words = pattern!(r"(?i-u)\b(?:message|digest)\b");
     types.replace_all(content, |found: &regex::bytes::Captures| match std::str::from_utf8(&found[0]) {
@@ -116,21 +120,41 @@ fn with_attached_mails_closed(content: &[u8]) -> std::borrow::Cow<'_, [u8]> {
     })
 }
 
-/// The plain parts, unless they are blank, as some senders' are who only mean their HTML.
-fn text(message: &Message) -> String {
+/// The plain parts, unless they are blank, as some senders' are who only mean their HTML. With whether they had more
+/// than `most` bytes, which are not read.
+fn text(message: &Message, most: usize) -> (String, bool) {
     let joined = |parts: &mut dyn Iterator<Item = &MessagePart>| {
-        let texts = parts.filter_map(|part| match &part.body {
-            PartType::Text(text) => Some(text.replace("\r\n", "\n")),
-            PartType::Html(html) => Some(plain_text(html)),
-            _ => None,
-        });
-        Vec::from_iter(texts).join("\n").trim().to_owned()
+        let (mut texts, mut room, mut is_cut) = (Vec::new(), most, false);
+        for part in parts {
+            let (whole, tidy): (Cow<str>, fn(&str) -> String) = match &part.body {
+                PartType::Text(text) => (Cow::Borrowed(text), |text| text.replace("\r\n", "\n")),
+                PartType::Html(html) if html.len() > room => (without_pictures(html, room), plain_text),
+                PartType::Html(html) => (Cow::Borrowed(html), plain_text),
+                _ => continue,
+            };
+            let read = &whole[..whole.floor_char_boundary(room)];
+            (room, is_cut) = (room - read.len(), is_cut || read.len() < whole.len());
+            texts.push(tidy(read));
+        }
+        (texts.join("\n").trim().to_owned(), is_cut)
     };
     // An invitation may have nothing else.
     let mut nameless = message.attachments().filter(|part| part.attachment_name().is_none());
     let choices: [&mut dyn Iterator<Item = _>; _] =
         [&mut message.text_bodies(), &mut message.html_bodies(), &mut nameless];
-    choices.into_iter().map(joined).find(|text| !text.is_empty()).unwrap_or_default()
+    choices.into_iter().map(joined).find(|(text, is_cut)| *is_cut || !text.is_empty()).unwrap_or_default()
+}
+
+/// Leaves out the data of pictures that are written into it, and stops once it has more than `most` bytes.
+fn without_pictures(html: &str, most: usize) -> Cow<'_, str> {
+    let mut kept = String::new();
+    for between in pattern!(r";base64,[A-Za-z0-9+/=\r\n]+").split(html) {
+        kept += &between[..between.ceil_char_boundary(most + 1 - kept.len())];
+        if kept.len() > most {
+            break;
+        }
+    }
+    kept.into()
 }
 
 /// A name that could pass for an address is put in quotes.
@@ -146,7 +170,7 @@ fn shown(addresses: Option<&Address>) -> String {
 }
 
 /// The undecoded values of the headers with this name, topmost first.
-fn raw_headers<'a>(message: &'a Message, name: &'a str) -> impl Iterator<Item = std::borrow::Cow<'a, str>> {
+fn raw_headers<'a>(message: &'a Message, name: &'a str) -> impl Iterator<Item = Cow<'a, str>> {
     let headers = message.headers().iter().filter(move |header| header.name().eq_ignore_ascii_case(name));
     let bytes = headers.filter_map(|it| message.raw_message.get(it.offset_start as usize..it.offset_end as usize));
     bytes.map(String::from_utf8_lossy)
@@ -241,6 +265,17 @@ mod tests {
     fn a_long_text_is_cut_between_characters_and_says_so() {
         let mail = read(format!("Subject: a\r\nContent-Type: text/plain; charset=utf-8\r\n\r\na{}", "é".repeat(30)));
         assert_eq!((&mail["body"], &mail["bodyTruncated"]), (&json!(format!("a{}", "é".repeat(19))), &json!(true)));
+    }
+
+    #[test]
+    fn only_the_start_of_a_huge_text_is_read_but_pictures_in_it_do_not_count() {
+        let read = |html: String| {
+            let mail = read(format!("Content-Type: text/html\r\n\r\n{html}"));
+            json!([mail["body"], mail["bodyTruncated"]])
+        };
+        let filler = "A".repeat(MAX_READ_BYTES);
+        assert_eq!(read(format!("Hi <img src='data:image/png;base64,{filler}'>there")), json!(["Hi there", false]));
+        assert_eq!(read(format!("Hi <!--{filler}-->there")), json!(["Hi", true]));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! `imap`: the new mail of one mailbox. It only ever reads.
 
+mod download;
 pub mod mail;
 
 use std::collections::HashMap;
@@ -9,16 +10,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use self::download::download;
 use super::declared::Fetcher;
 use super::parse_in_thread;
 use super::progress::{Item, Progress};
 use crate::config::sources::Mailbox;
 use crate::effect::imap::identity::{self, outlines};
 use crate::effect::imap::{Connection, Fetched, ImapError, MailboxStatus, uid_set};
-use crate::event::{JobError, weight_of};
+use crate::event::JobError;
 
-/// Of a larger mail, only the start is read.
-const MAX_MAIL_BYTES: u32 = 32 << 20;
 /// How many mails' outlines one command asks for.
 const OUTLINES_AT_ONCE: usize = 200;
 /// How many of the mails that are there at the first run are noted, to be known after a change of `UIDVALIDITY`.
@@ -61,14 +61,6 @@ struct Refused {
     uid: u32,
     tries: u32,
     next_try: Timestamp,
-}
-
-/// What is known of a mail before it is fetched.
-#[derive(Clone, Copy)]
-struct Listed {
-    uid: u32,
-    size: Option<u32>,
-    category: Option<&'static str>,
 }
 
 /// A look through mails that are not new for certain: a backfill, or the mailbox after a change of `UIDVALIDITY`.
@@ -118,7 +110,6 @@ impl<'a> Imap<'a> {
         progress: &mut Progress<'_>,
     ) -> Result<(), JobError> {
         let categories = categories(server, uids).await?;
-        let sizes = sizes(server, uids).await?;
         let is_refilling = cursor.renumbered.is_some_and(|time| Timestamp::now() < time + MARGIN);
         let of_all = is_refilling.then_some(Review { until: u32::MAX, since: Timestamp::MIN, is_backfill: false });
         let review = cursor.review.filter(|review| uids.first().is_some_and(|first| *first <= review.until));
@@ -127,8 +118,8 @@ impl<'a> Imap<'a> {
             None => Vec::new(),
         };
         for &uid in uids {
-            let listed = Listed { uid, size: sizes.get(&uid).copied(), category: categories.get(&uid).copied() };
-            let item = match if old.contains(&uid) { Ok(None) } else { self.item(server, listed).await } {
+            let category = categories.get(&uid).copied();
+            let item = match if old.contains(&uid) { Ok(None) } else { self.item(server, uid, category).await } {
                 Ok(item) => item,
                 Err(ImapError::Refused(why)) => {
                     self.refusals = (uid, if self.refusals.0 == uid { self.refusals.1 + 1 } else { 1 });
@@ -157,7 +148,7 @@ impl<'a> Imap<'a> {
                 break;
             }
             let Refused { uid, tries, .. } = cursor.refused.remove(due);
-            let item = self.item(&mut server, Listed { uid, size: None, category: None }).await;
+            let item = self.item(&mut server, uid, None).await;
             let (tries, next_try) = (tries + 1, Timestamp::now() + FIRST_LATER_TRY * (2 << tries));
             cursor.refused.extend((item.is_err() && tries < LATER_TRIES).then_some(Refused { uid, tries, next_try }));
             progress.move_to(cursor);
@@ -173,24 +164,22 @@ impl<'a> Imap<'a> {
     async fn item(
         &mut self,
         server: &mut Connection,
-        Listed { uid, size, category }: Listed,
+        uid: u32,
+        category: Option<&'static str>,
     ) -> Result<Option<Item>, ImapError> {
-        let gmail = if server.is_gmail { " X-GM-MSGID X-GM-THRID X-GM-LABELS" } else { "" };
-        let command =
-            format!("UID FETCH {uid} (UID FLAGS INTERNALDATE RFC822.SIZE{gmail} BODY.PEEK[]<0.{MAX_MAIL_BYTES}>)");
         let unreadable =
             |why: &str| format!("the mail with UID {uid} in `{}` cannot be read: {why}", self.mailbox.name);
-        let fetched = match server.fetch(&command, size.unwrap_or(MAX_MAIL_BYTES).min(MAX_MAIL_BYTES)).await {
-            Ok(found) => found.into_iter().find(|mail| mail.uid == uid),
+        let downloaded = match download(server, uid).await {
+            Ok(Some(downloaded)) => downloaded,
+            Ok(None) => return Ok(None),
             Err(ImapError::Refused(why)) => return Err(ImapError::Refused(unreadable(&why))),
             Err(transient) => return Err(transient),
         };
-        let Some(fetched) = fetched else { return Ok(None) };
         let auth_server = self.mailbox.auth_server.clone().or(server.is_gmail.then(|| GMAIL_AUTH_SERVER.into()));
         let settings =
             mail::Settings { mailbox: self.mailbox.name.clone(), max_bytes: self.mailbox.max_bytes, auth_server };
-        let weight = weight_of(fetched.content.as_deref().unwrap_or_default());
-        let read = parse_in_thread(&self.mailbox.user, weight, move || {
+        let read = parse_in_thread(&self.mailbox.user, downloaded.weight, move || {
+            let fetched = downloaded.read().map_err(|error| error.to_string())?;
             Ok((
                 identity::fingerprint(&fetched),
                 Some(identity::place(&fetched)),
@@ -201,16 +190,6 @@ impl<'a> Imap<'a> {
         let (key, mail, fields) = read.unwrap_or_else(|why| (Default::default(), None, Err(why)));
         let payload = fields.map(|fields| json!({ "account": self.mailbox.user, "messages": [fields] }).to_string());
         Ok(Some(Item { mail, ..Item::new(key, payload.map_err(|why| unreadable(&why))) }))
-    }
-}
-
-/// They say how long a fetch may take.
-async fn sizes(server: &mut Connection, uids: &[u32]) -> Result<HashMap<u32, u32>, ImapError> {
-    let set = uid_set(uids);
-    match server.fetch(&format!("UID FETCH {set} (UID INTERNALDATE RFC822.SIZE)"), 0).await {
-        Ok(mails) => Ok(mails.iter().map(|mail| (mail.uid, mail.size)).collect()),
-        Err(ImapError::Refused(_)) => Ok(HashMap::new()),
-        Err(transient) => Err(transient),
     }
 }
 
@@ -346,7 +325,7 @@ impl Fetcher for Imap<'_> {
         let last = if extent.count > 0 { server.search(&extent.count.to_string()).await?.pop() } else { None };
         let Some(uid) = last else { return Ok(None) };
         let category = categories(&mut server, &[uid]).await?.remove(&uid);
-        Ok(self.item(&mut server, Listed { uid, size: None, category }).await?)
+        Ok(self.item(&mut server, uid, category).await?)
     }
 
     async fn wait(&mut self, longest: Duration) -> Result<(), JobError> {

@@ -15,7 +15,7 @@ const ITEMS: &str = "X-GM-THRID 1266894439832287888 X-GM-MSGID 12784553442303348
 /// Of its two mails it refuses the first. Any command that it does not know is BAD, as is a write.
 fn answer(tag: &str, command: &str) -> String {
     let untagged = match command.split(' ').collect::<Vec<_>>().as_slice() {
-        ["LOGIN", "\"me@example.com\"", "\"app-password\""] => String::new(),
+        ["LOGIN", "\"me@example.com\"", "\"app-password\""] | ["NOOP"] => String::new(),
         ["CAPABILITY"] => {
             "* CAPABILITY IMAP4rev1 UNSELECT NAMESPACE QUOTA ID XLIST CHILDREN X-GM-EXT-1 UIDPLUS\r\n".into()
         }
@@ -23,7 +23,7 @@ fn answer(tag: &str, command: &str) -> String {
             "* OK [UIDVALIDITY 1] UIDs valid.\r\n* 2 EXISTS\r\n* OK [UIDNEXT 3] Predicted next UID.\r\n".into()
         }
         ["UID", "SEARCH", .., "X-GM-RAW", "\"category:promotions\""]
-        | ["UID", "SEARCH", "2" | "UID", "3:*"]
+        | ["UID", "SEARCH", "UID", "2" | "3:*"]
         | ["UID", "SEARCH", "2"] => "* SEARCH 2\r\n".into(),
         ["UID", "SEARCH", .., "X-GM-RAW", _] => "* SEARCH\r\n".into(),
         ["UID", "SEARCH", "UID", _, "SINCE", _] => "* SEARCH 1 2\r\n".into(),

@@ -1,5 +1,8 @@
 //! The `imap` source, against Dovecot.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::support::*;
@@ -201,4 +204,30 @@ fn two_nodes_run_it_once_and_the_other_takes_over() {
     leader.stop();
     server.deliver(letter("two"));
     assert_eq!(other.told_by_source(), ["one", "two"]);
+}
+
+#[test]
+fn a_mail_that_is_removed_between_two_of_its_pieces_does_not_arrive_cut() {
+    let Some(server) = Dovecot::start("") else { return };
+    let (server, relay) = (Arc::new(server), TcpListener::bind("127.0.0.1:0").unwrap());
+    let ports = [server.port, relay.local_addr().unwrap().port()].map(|port| format!("port: {port}"));
+    let behind = Arc::downgrade(&server);
+    std::thread::spawn(move || {
+        let (client, _) = relay.accept().unwrap();
+        let mut onward = TcpStream::connect(("127.0.0.1", behind.upgrade().unwrap().port)).unwrap();
+        let (mut from, mut to) = (onward.try_clone().unwrap(), client.try_clone().unwrap());
+        std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+        for line in BufReader::new(client).lines().map_while(Result::ok) {
+            if line.contains("BODY.PEEK[]<524288.") {
+                let remove = "SELECT INBOX\r\nx STORE 1 +FLAGS \\Deleted\r\ny EXPUNGE";
+                behind.upgrade().unwrap().ask("INBOX", remove);
+            }
+            drop(write!(onward, "{line}\r\n"));
+        }
+    });
+    let rules = rules(&server, "").replace(&ports[0], &ports[1]);
+    let gateway = Gateway::new().env("MAIL", MAIL_PASSWORD).rules(&rules).start_source();
+    server.deliver([letter("gone"), "A long line of it.\n".repeat(100_000)].concat());
+    server.deliver(letter("next"));
+    assert_eq!(gateway.mock.telegram.first().text(), "next");
 }

@@ -13,14 +13,12 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::config::{Github, GithubCredential};
-use crate::effect::capture::Capture;
 use crate::effect::fetch::{Page, fetch};
 use crate::effect::{Services, redirect};
-use crate::event::action::Keep;
 use crate::event::{JobError, Secret};
 use crate::lang::value::{items, text, truncate};
 use crate::pattern;
-use crate::remote::{ReadError, describe, error_of_status, retry_after};
+use crate::remote::{describe, error_of_status, read_bounded, retry_after};
 
 pub const RESOURCE: &str = "GitHub";
 pub const JSON: &str = "application/vnd.github+json";
@@ -101,31 +99,25 @@ impl<'a> GithubApi<'a> {
         self.admitted(page)
     }
 
-    /// The last so many bytes of a file of any size, and whether it had more. `None` if it is gone.
-    pub async fn end_of(&self, url: &str, bytes: usize) -> Result<Option<(String, bool)>, JobError> {
+    /// Gives `take` a file of any size, piece by piece. False if it is gone.
+    pub async fn download(&self, url: &str, mut take: impl FnMut(&[u8])) -> Result<bool, JobError> {
         let failed = |error| JobError::retry(describe(error));
         let (client, request) =
             self.request(Method::GET, url, JSON, &self.token().await?)?.timeout(DOWNLOAD_TIMEOUT).build_split();
-        let (mut response, mut kept) = (
-            redirect::execute(&client, request.map_err(failed)?, failed).await?,
-            Capture::new(Some(Keep::Last(bytes))),
-        );
-        while let Some(chunk) = response.chunk().await.map_err(failed)? {
-            kept.push(&chunk);
-        }
-        let (status, is_cut) = (response.status(), kept.is_cut());
-        let text = kept.into_text().map_err(|error| JobError::retry(ReadError::Disk(error).to_string()))?;
+        let mut response = redirect::execute(&client, request.map_err(failed)?, failed).await?;
+        let status = response.status();
         match status.as_u16() {
-            200..=299 => Ok(Some((text, is_cut))),
-            404 | 410 => Ok(None),
+            200..=299 => {
+                while let Some(chunk) = response.chunk().await.map_err(failed)? {
+                    take(&chunk);
+                }
+                Ok(true)
+            }
+            404 | 410 => Ok(false),
             _ => {
-                let page = Page {
-                    url: response.url().clone(),
-                    status,
-                    headers: response.headers().clone(),
-                    body: text.into(),
-                };
-                self.admitted(page).and_then(successful).map(|_| None)
+                let (url, headers) = (response.url().clone(), response.headers().clone());
+                let page = Page { url, status, headers, body: read_bounded(response).await.into() };
+                self.admitted(page).and_then(successful).map(|_| false)
             }
         }
     }

@@ -12,12 +12,65 @@ pub const MIN_SHARE: usize = 1000;
 /// For the note, and for the mark in each part.
 const NOTE_BYTES: usize = 800;
 const MARK_BYTES: usize = 50;
+/// How much of a log is at hand before its end or its error.
+const LOG_BYTES: usize = 1 << 20;
 
 /// The end of one job's log.
 pub struct Log {
-    pub title: String,
-    pub text: String,
-    pub is_cut: bool,
+    title: String,
+    text: String,
+    is_cut: bool,
+}
+
+impl Log {
+    /// Keeps only what could be shown in `room`, since it is held while the other logs arrive.
+    pub fn new(title: &str, text: &str, is_cut: bool, room: usize) -> Self {
+        let noise = pattern!(r"(?m)^\u{feff}?\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[\d;]*[A-Za-z]|\r");
+        let text = noise.replace_all(text, "");
+        let is_cut = is_cut || text.len() > room;
+        let kept = if is_cut { up_to_error(&text, room) } else { &text };
+        Self { title: truncate(title, 200).into_owned(), text: kept.into(), is_cut }
+    }
+}
+
+/// A log of any size as it arrives. It keeps the end, and the lines before an error that lies further up.
+pub struct LogReader {
+    title: String,
+    room: usize,
+    end: Vec<u8>,
+    /// How much of `end` was there when its start was last dropped.
+    known: usize,
+    at_error: Option<Log>,
+}
+
+impl LogReader {
+    pub fn new(title: String, room: usize) -> Self {
+        Self { title, room, end: Vec::new(), known: 0, at_error: None }
+    }
+
+    pub fn push(&mut self, chunk: &[u8]) {
+        self.end.extend_from_slice(chunk);
+        if self.end.len() >= 2 * LOG_BYTES {
+            if self.has_new_error() {
+                self.at_error = Some(self.read(true));
+            }
+            self.end.drain(..self.end.len() - LOG_BYTES);
+            self.known = LOG_BYTES;
+        }
+    }
+
+    pub fn finish(mut self) -> Log {
+        self.at_error.take().filter(|_| !self.has_new_error()).unwrap_or_else(|| self.read(self.known > 0))
+    }
+
+    /// One near the old end counts again, since its line may not have been whole.
+    fn has_new_error(&self) -> bool {
+        pattern!(bytes r"##\[error\]").is_match(&self.end[self.known.saturating_sub(self.room / 2)..])
+    }
+
+    fn read(&self, is_cut: bool) -> Log {
+        Log::new(&self.title, &String::from_utf8_lossy(&self.end), is_cut, self.room)
+    }
 }
 
 /// The largest size to which each part may be cut, so that all fit and the small ones stay whole.
@@ -105,29 +158,30 @@ pub fn logs(logs: &[Log], failed: usize, room: usize) -> String {
     if logs.is_empty() {
         return "No job of this run has failed. The run may not have been able to start.".into();
     }
-    let noise = pattern!(r"(?m)^\u{feff}?\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[\d;]*[A-Za-z]|\r");
-    let texts = Vec::from_iter(logs.iter().map(|log| noise.replace_all(&log.text, "")));
-    let titles = Vec::from_iter(logs.iter().map(|log| truncate(&log.title, 200)));
-    let around: usize = titles.iter().map(|title| title.len() + MARK_BYTES).sum();
-    let most = share(texts.iter().map(|text| text.len()).collect(), room.saturating_sub(NOTE_BYTES / 4 + around));
+    let around: usize = logs.iter().map(|log| log.title.len() + MARK_BYTES).sum();
+    let most = share(logs.iter().map(|log| log.text.len()).collect(), room.saturating_sub(NOTE_BYTES / 4 + around));
     let (mut shown, mut shortened) = (String::new(), 0);
-    for ((log, title), text) in logs.iter().zip(&titles).zip(&texts) {
-        let is_cut = log.is_cut || text.len() > most;
+    for Log { title, text, is_cut } in logs {
+        let is_cut = *is_cut || text.len() > most;
         let (mark, text) = if is_cut { ("[… earlier lines]\n", up_to_error(text, most)) } else { ("", &**text) };
         shown += &format!("== {title}\n{mark}{}\n\n", text.trim_end());
         shortened += usize::from(is_cut);
     }
     let notes = [
-        (shortened > 0).then(|| format!("Only the end of {} is shown.", count(shortened, "log"))),
+        (shortened > 0).then(|| format!("Only part of {} is shown.", count(shortened, "log"))),
         (failed > logs.len()).then(|| format!("Of {failed} failed jobs, only the first {} are shown.", logs.len())),
     ];
     let note = Vec::from_iter(notes.into_iter().flatten()).join(" ");
     if note.is_empty() { shown.trim_end().into() } else { format!("{NOTE}{note}]\n{}", shown.trim_end()) }
 }
 
-/// The lines before the log's last error. What follows that is the runner tidying up.
+/// The lines before the log's last error. What follows that is the runner tidying up. Of an error too
+/// long to show, the start tells most.
 fn up_to_error(log: &str, most: usize) -> &str {
-    let end = log.rfind("##[error]").and_then(|error| Some(error + log[error..].find('\n')?)).unwrap_or(log.len());
+    let end = log.rfind("##[error]").map_or(log.len(), |error| {
+        let length = log[error..].find('\n').unwrap_or(log.len() - error);
+        log.floor_char_boundary(error + length.min(most / 2))
+    });
     let tail = &log[log.ceil_char_boundary(end.saturating_sub(most))..end];
     tail.split_once('\n').filter(|(first, _)| tail.len() < end && first.len() < most / 2).map_or(tail, |(_, rest)| rest)
 }
@@ -153,8 +207,8 @@ mod tests {
     fn what_is_cut_keeps_within_its_room() {
         let many = String::from_iter((0..500).map(|n| file(&format!("{}{n}.rs", "dir/".repeat(30)), n)));
         let one_line = format!("diff --git a/a b/a\n+{}", "é".repeat(50_000));
-        let log = |text: &String| Log { title: "t".repeat(500), text: text.clone(), is_cut: false };
         for room in [2048, 5000, 60_000] {
+            let log = |text| Log::new(&"t".repeat(500), text, false, room);
             for cut in
                 [diff(&many, room, true), diff(&one_line, room, false), logs(&[log(&many), log(&one_line)], 9, room)]
             {
@@ -169,8 +223,26 @@ mod tests {
         let text =
             [line("ok").repeat(5000), line("boom"), line("##[error]Exit code 1."), line("Cleaning up").repeat(500)]
                 .concat();
-        let cut = logs(&[Log { title: "Job".into(), text, is_cut: false }], 1, 2048);
-        assert!(cut.starts_with("[cut: Only the end of 1 log is shown.]\n== Job\n[… earlier lines]\nok\n"), "{cut}");
+        let cut = logs(&[Log::new("Job", &text, false, 2048)], 1, 2048);
+        assert!(cut.starts_with("[cut: Only part of 1 log is shown.]\n== Job\n[… earlier lines]\nok\n"), "{cut}");
         assert!(cut.ends_with("ok\nboom\n##[error]Exit code 1."));
+    }
+
+    #[test]
+    fn the_last_error_is_shown_however_long_it_is_and_however_much_follows() {
+        for (filler, length) in [(0, 9), (LOG_BYTES, 9), (2 * LOG_BYTES - 30, 9), (5 * LOG_BYTES, 9), (100, 300_000)] {
+            let (lines, long) = ("tidy\n".repeat(filler / 5), "!".repeat(length));
+            let log = format!("##[error]first\n{lines}boom\n##[error]Exit{long}\n{lines}");
+            let mut reader = LogReader::new("Job".into(), 2048);
+            log.as_bytes().chunks(16_000).for_each(|chunk| reader.push(chunk));
+            let shown = logs(&[reader.finish()], 1, 2048);
+            assert!(shown.contains("boom\n##[error]Exit!!!!!!!!!"), "{filler}: {shown}");
+            assert_eq!(shown.starts_with(NOTE), filler > 0);
+        }
+    }
+
+    #[test]
+    fn a_log_holds_no_more_than_could_be_shown() {
+        assert!(Log::new("Job", &"line\n".repeat(400_000), false, 2048).text.capacity() <= 2048);
     }
 }

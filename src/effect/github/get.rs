@@ -5,13 +5,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Calls;
-use super::cut::{self, Log};
+use super::cut::{self, LogReader};
 use crate::event::{JobError, Rejection};
 use crate::lang::value::{items, text};
 
 const DEFAULT_BYTES: usize = 100 << 10;
-/// How much of a log's end is read, in which to look for its error.
-const LOG_BYTES: usize = 2 << 20;
 /// A matrix may fail a hundred times alike.
 const MAX_LOGS: usize = 10;
 
@@ -80,15 +78,14 @@ impl Calls<'_> {
         let (jobs, mut logs) = (if failed.is_empty() { cancelled } else { failed }, Vec::new());
         for job in jobs.iter().take(MAX_LOGS.min(room / cut::MIN_SHARE).max(1)) {
             let url = self.api.url(&format!("actions/jobs/{}/logs", job["id"].as_u64().unwrap_or_default()));
-            let (log, is_cut) =
-                self.api.end_of(&url, LOG_BYTES).await?.unwrap_or(("[GitHub has no log of it]".into(), false));
             let step = items(&job["steps"]).find(|step| step["conclusion"] == "failure");
             let step = step.map(|step| format!(", step {}", step["name"])).unwrap_or_default();
-            logs.push(Log {
-                title: format!("Job {}{step}: {}", job["name"], text(&job["conclusion"])),
-                text: log,
-                is_cut,
-            });
+            let title = format!("Job {}{step}: {}", job["name"], text(&job["conclusion"]));
+            let mut reader = LogReader::new(title, room);
+            if !self.api.download(&url, |chunk| reader.push(chunk)).await? {
+                reader.push(b"[GitHub has no log of it]");
+            }
+            logs.push(reader.finish());
         }
         Ok(self.result(cut::logs(&logs, jobs.len(), room)))
     }

@@ -15,10 +15,13 @@ const MIDDLE_WEIGHT: usize = 16 << 20;
 static LIGHT: Share = Share::new(64 << 20);
 static MIDDLE: Share = Share::new(32 << 20);
 static HEAVY: Share = Share::new(128 << 20);
+/// For light and middling events that may wait for a transform, so that transforms that hang hold up no others.
+static LIGHT_SCRIPTED: Share = Share::new(32 << 20);
+static MIDDLE_SCRIPTED: Share = Share::new(32 << 20);
 /// For large answers and outputs, from their last byte until they are read or stored.
 static ANSWERS: Share = Share::new(64 << 20);
-/// For agents' turns, while they wait for their model.
-static TURNS: Share = Share::new(96 << 20);
+/// For what a job has gathered, while it waits for its model or its script.
+static CALLS: Share = Share::new(96 << 20);
 
 /// How many parts are heavy, in any share.
 static HEAVY_PARTS: AtomicUsize = AtomicUsize::new(0);
@@ -92,19 +95,28 @@ pub async fn reserve(owner: &str, weight: usize) -> Reserved {
     share.reserve(owner, weight).await
 }
 
+/// As [`reserve`], for an event on a path. Paths that may wait for one transform are one owner.
+pub async fn reserve_for_event(path: &str, transform: Option<&str>, weight: usize) -> Reserved {
+    match transform {
+        Some(transform) if weight <= LIGHT_WEIGHT => LIGHT_SCRIPTED.reserve(transform, weight).await,
+        Some(transform) if weight <= MIDDLE_WEIGHT => MIDDLE_SCRIPTED.reserve(transform, weight).await,
+        _ => reserve(transform.unwrap_or(path), weight).await,
+    }
+}
+
 /// Waits for room for an answer that has arrived. Its holder may go on to [`reserve`].
 pub async fn reserve_for_answer(owner: &str, bytes: usize) -> Reserved {
     ANSWERS.reserve(owner, bytes).await
 }
 
-/// Waits for room for one round of a turn. Its holder may go on to [`reserve_for_answer`].
-pub async fn reserve_for_turn(provider: &str, bytes: usize) -> Reserved {
-    TURNS.reserve(provider, bytes).await
+/// Waits for room for one call of a model or a script. Its holder may go on to [`reserve_for_answer`].
+pub async fn reserve_for_call(owner: &str, bytes: usize) -> Reserved {
+    CALLS.reserve(owner, bytes).await
 }
 
 /// Gives freed memory back to the system. The allocator does that only as it is used, which after a burst it may not be.
 pub fn give_back() {
-    for share in [&LIGHT, &MIDDLE, &HEAVY, &ANSWERS, &TURNS] {
+    for share in [&LIGHT, &MIDDLE, &HEAVY, &LIGHT_SCRIPTED, &MIDDLE_SCRIPTED, &ANSWERS, &CALLS] {
         share.owners.lock().retain(|_, owner| Arc::strong_count(owner) > 1);
     }
     set_purge_delay();

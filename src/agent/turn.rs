@@ -27,7 +27,7 @@ use crate::store::{Message, Role};
 /// How often a model is asked again when its reply does not fit the form.
 pub const MAX_CORRECTIONS: u32 = 2;
 pub const MAX_ROUNDS: usize = 24;
-/// How many copies of its steps a round makes: for the prompt, the request and the checkpoint.
+/// How many copies of its history and its steps a round makes: for the prompt, the request and the checkpoint.
 const COPIES: usize = 5;
 
 /// What a turn is to do, and what it chooses in place of its agent's settings.
@@ -298,7 +298,8 @@ async fn rounds(
             return Err(JobError::Rejected(Rejection::Content, why));
         }
         parts.notes.truncate(progress.notes_taken.unwrap_or(usize::MAX));
-        let _room = budget::reserve_for_turn(&chain.models[0].provider.id, COPIES * progress.memory()).await;
+        let gathered = progress.memory() + parts.history.iter().map(Message::memory).sum::<usize>();
+        let _room = budget::reserve_for_call(&chain.models[0].provider.id, COPIES * gathered).await;
         let known = progress.retries;
         let asked = chain.ask(events, &parts, &progress.steps, &mut progress.retries, &mut progress.usage).await;
         if asked.is_err() && known != progress.retries {

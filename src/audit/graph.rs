@@ -30,7 +30,8 @@ pub struct Graph<'a> {
 /// A rule that the entry's text reaches, or a request that spells out its action.
 pub(super) struct Node<'a> {
     pub rule: Option<&'a Rule>,
-    via: Vec<RuleId>,
+    /// The node by which it was found.
+    from: Option<usize>,
     /// The events that come to it straight from the entry, in an hour.
     given: Bound,
     /// Each node whose firing causes events for it, with how many.
@@ -49,10 +50,9 @@ pub(super) struct Walk<'a>(pub IndexMap<RuleId, Node<'a>>);
 
 impl<'a> Walk<'a> {
     fn node(&mut self, id: &RuleId, rule: Option<&'a Rule>, from: Option<usize>) -> &mut Node<'a> {
-        let via = from.iter().flat_map(|from| &self.0[*from].via).chain([id]).cloned().collect();
         self.0.entry(id.clone()).or_insert_with(|| Node {
             rule,
-            via,
+            from,
             given: Bound::NONE,
             causes: Vec::new(),
             follows_job: false,
@@ -60,6 +60,12 @@ impl<'a> Walk<'a> {
             effects: Vec::new(),
             passes_to: Vec::new(),
         })
+    }
+
+    /// The rules from the entry to this node.
+    fn via(&self, at: usize) -> Vec<RuleId> {
+        let back = Vec::from_iter(std::iter::successors(Some(at), |at| self.0[*at].from));
+        back.into_iter().rev().filter_map(|at| Some(self.0.get_index(at)?.0.clone())).collect()
     }
 
     /// Notes that the target which `from` is about to take gives something to a rule.
@@ -174,7 +180,7 @@ impl<'a> Graph<'a> {
             let direct = node.effects.iter().flat_map(|effects| &effects.reaches).map(|reach| (reach, false));
             let later = node.effects.iter().flat_map(|effects| &effects.heartbeat_reaches).map(|reach| (reach, true));
             for ((kind, Written { source, is_chosen }), is_by_heartbeat) in direct.chain(later) {
-                let (name, via) = (source.clone(), node.via.clone());
+                let (name, via) = (source.clone(), walk.via(at));
                 let reach = Reach { kind, name, is_chosen: *is_chosen, is_by_heartbeat, via };
                 reaches.entry((*kind, source.clone(), id.clone())).or_insert(reach);
             }

@@ -5,7 +5,7 @@ mod render;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use hint::{did_you_mean, nearest};
 pub use render::print;
@@ -18,16 +18,18 @@ pub struct SourceFile {
     /// Where the files that it names are found. Embedded files have none.
     pub folder: Option<PathBuf>,
     pub text: String,
+    /// Where its lines end, found once for all the rules in it.
+    line_ends: OnceLock<Vec<usize>>,
 }
 
 impl SourceFile {
     pub fn on_disk(path: &Path, text: String) -> Arc<Self> {
         let folder = std::path::absolute(path).ok().and_then(|path| path.parent().map(Path::to_owned));
-        Arc::new(Self { name: path.display().to_string(), folder, text })
+        Arc::new(Self { name: path.display().to_string(), folder, text, line_ends: OnceLock::new() })
     }
 
     pub fn embedded(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), folder: None, text: text.into() })
+        Arc::new(Self { name: name.into(), folder: None, text: text.into(), line_ends: OnceLock::new() })
     }
 }
 
@@ -52,7 +54,9 @@ impl Span {
     }
 
     pub fn line(&self) -> usize {
-        self.file.text[..self.range.start].matches('\n').count() + 1
+        let SourceFile { text, line_ends, .. } = &*self.file;
+        let ends = line_ends.get_or_init(|| text.match_indices('\n').map(|(end, _)| end).collect());
+        ends.partition_point(|end| *end < self.range.start) + 1
     }
 
     /// `file:line`

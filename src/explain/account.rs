@@ -1,5 +1,7 @@
 //! One thing that happened: what it was, and in one sentence how its whole chain ended.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::Value;
 
@@ -85,7 +87,7 @@ fn fault(detail: &EventDetail) -> Option<String> {
 }
 
 fn has_done_job(detail: &EventDetail) -> bool {
-    let is_own = |job: &&Job| !job.spec.is_follow_up && job.spec.step.is_none();
+    let is_own = |job: &&Arc<Job>| !job.spec.is_follow_up && job.spec.step.is_none();
     let dead = detail.jobs.iter().filter(is_own).filter(|job| State::DEAD.contains(&job.state));
     let is_alike = |job: &Job| {
         dead.clone().any(|dead| (&dead.spec.rule, dead.spec.action.name()) == (&job.spec.rule, job.spec.action.name()))
@@ -151,7 +153,7 @@ fn of_work(
     let own = || jobs.iter().filter(|job| job.spec.step.is_none());
     let why = |job: &Job| job.error.clone().unwrap_or_default();
     let hold_in = |state: &str| holds.iter().find(|hold| hold.state == state);
-    let is_stuck = |job: &&Job| job.state == State::Paused || job.state == State::Queued && job.error.is_some();
+    let is_stuck = |job: &&Arc<Job>| job.state == State::Paused || job.state == State::Queued && job.error.is_some();
     Some(match () {
         () if let Some(flow) = flow_in(FlowState::Dead) => {
             ("failed", format!("The flow of `{}` is dead: {}", flow.rule, flow.error.as_deref().unwrap_or_default()))

@@ -1,5 +1,7 @@
 //! A stored event or job as people and scripts see it, the same on the command line and in the inspector.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::account::Account;
@@ -68,14 +70,14 @@ pub fn flow(FlowDetail { flow, jobs }: &FlowDetail) -> Value {
 
 /// The rows of a search, each with its account.
 pub async fn rows(store: &Store, snapshot: &Snapshot, mut filter: EventFilter) -> store::Result<Vec<Value>> {
-    let (mut rows, outcomes) = (Vec::new(), filter.outcomes.clone());
+    let (mut rows, outcomes, batches) = (Vec::new(), filter.outcomes.clone(), Arc::default());
     let is_wanted = |row: &Value| {
         outcomes.is_empty() || outcomes.iter().any(|wanted| row["outcome"] == **wanted || row["ending"] == **wanted)
     };
     while rows.len() < filter.limit {
         let found = store.events(filter.clone()).await?;
         for summary in &found {
-            let row = match store.outline(summary.id).await {
+            let row = match store.outline(summary.id, Arc::clone(&batches)).await {
                 // It must not hide the others.
                 Err(fault) if fault.is_bad_record() => Some(row(summary, Account::of_damaged(summary, &fault))),
                 detail => detail?.map(|detail| row(&detail.summary, Account::new(&detail, snapshot))),
@@ -119,7 +121,7 @@ pub fn event(whole: &EventDetail, snapshot: &Snapshot) -> Value {
         "request": request, "format": event.as_ref().map(|event| event.payload.format), "verification": verification, "payload": event.as_ref().map(|event| event.payload.tree()),
         "trust": lineage.map(|lineage| lineage.provenance.trust), "origins": lineage.map(|lineage| &lineage.provenance.origins),
         "cause": lineage.and_then(|lineage| lineage.root), "verdicts": verdicts.iter().map(|found| verdict(found, event.as_ref())).collect::<Vec<_>>(),
-        "holds": holds, "jobs": jobs.iter().map(job).collect::<Vec<_>>(), "children": children,
+        "holds": holds, "jobs": jobs.iter().map(|it| job(it)).collect::<Vec<_>>(), "children": children,
     });
     entries(&rest).for_each(|(name, value)| detail[name] = value.clone());
     detail

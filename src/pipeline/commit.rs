@@ -231,6 +231,7 @@ fn firing_record(root: &Event, plan: &Plan, position: usize, claims: &Claims, te
             period: *period,
             due: event.time.checked_add(*period).unwrap_or(jiff::Timestamp::MAX),
             frame: Some(frame(bindings)),
+            is_damaged: false,
         })
     });
     let memory = firing.memory.iter().map(|change| (change.clone(), firing.lineage.provenance.clone())).collect();

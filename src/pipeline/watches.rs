@@ -7,7 +7,7 @@ use super::commit::{self, Terms};
 use super::{Engine, Processed};
 use crate::event::frame::{Bindings, Frame};
 use crate::event::{Event, Lineage, Provenance, names};
-use crate::store::{self, StoreError, Watch, WatchTerms};
+use crate::store::{self, StoreError, Trouble, TroubleKind, Watch, WatchTerms};
 
 impl Engine<'_> {
     pub fn watch_terms(self) -> Vec<WatchTerms> {
@@ -29,11 +29,15 @@ impl Engine<'_> {
         let Some((rule, absent)) = watching.and_then(|rule| Some((rule, rule.absent.as_ref()?))) else {
             return self.store.fire_watch(watch, false, None).await.map(|_| None);
         };
-        let last = match self.frames(watch.frame.as_slice()).await {
-            // The silence is told, also without its last event.
-            Err(StoreError::Refused(_) | StoreError::Unreadable(_)) => None,
-            frames => frames?.pop(),
+        let (last, is_damaged) = match self.frames(watch.frame.as_slice()).await {
+            Err(StoreError::Refused(_) | StoreError::Unreadable(_)) => (None, true),
+            frames => (frames?.pop(), watch.is_damaged),
         };
+        // The silence matters more than its details.
+        if is_damaged {
+            let why = format!("the silence of `{}` is told without its last event, whose record is damaged", watch.key);
+            self.store.note_trouble(Trouble::new(TroubleKind::Error, &rule.id, &why, None), now).await?;
+        }
         let (payload, mut lineage, mut bindings) = match &last {
             Some(last) => (last.payload.clone(), last.event.lineage.clone(), last.bindings.clone()),
             None => (json!({}).into(), Lineage::new(Provenance::OWNER), Bindings::default()),

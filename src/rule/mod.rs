@@ -149,9 +149,9 @@ impl RuleSet {
         (!DIRECT_PATHS.contains(&path)).then(|| self.index.selection(path))
     }
 
-    /// Whose share of the memory budget an event on this path takes. Paths that may wait for one script have one share.
-    pub fn budget_owner<'a>(&'a self, path: &'a str) -> &'a str {
-        self.index.transform_at(path).unwrap_or(path)
+    /// The transform that an event on this path may wait for.
+    pub fn transform_at(&self, path: &str) -> Option<&str> {
+        self.index.transform_at(path)
     }
 
     /// Whether the path is that of one of `hooks.mappings`, or at least not a rule file's.

@@ -126,7 +126,7 @@ async fn admit(
     let factor = if route.selection.is_some_and(|selection| selection.has_items) { FIRING_WEIGHT } else { 1 };
     let is_compressed = head.headers.contains_key(header::CONTENT_ENCODING);
     let weight = if is_compressed { usize::MAX } else { factor * weight_of(&read.bytes) };
-    let mut reserved = budget::reserve(snapshot.rules.budget_owner(head.path), weight).await;
+    let mut reserved = budget::reserve_for_event(head.path, snapshot.rules.transform_at(head.path), weight).await;
     let open = || route.open(&head, read.bytes.clone(), Some(Timestamp::now()));
     let payload = match pipeline::off_the_runtime_if(is_compressed || read.bytes.len() > pipeline::LARGE_PAYLOAD, open)?
     {

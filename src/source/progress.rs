@@ -158,8 +158,8 @@ impl<'a> Progress<'a> {
 
     /// Waits for room for an item of this weight.
     pub async fn reserve(&self, weight: usize) -> Reserved {
-        let owner = self.pipeline.snapshot().rules.budget_owner(&self.source.name).to_owned();
-        budget::reserve(&owner, weight).await
+        let transform = self.pipeline.snapshot().rules.transform_at(&self.source.name).map(str::to_owned);
+        budget::reserve_for_event(&self.source.name, transform.as_deref(), weight).await
     }
 
     /// [`Self::deliver`], for an item that has its room.

@@ -98,7 +98,7 @@ impl Store {
 
     /// Drops old history in small steps, so that events keep being accepted meanwhile.
     pub async fn prune(&self, retention: Retention, now: Timestamp) -> Result<()> {
-        self.latest_event.lock().take();
+        self.large_events.lock().clear();
         let mut after = Some(0);
         while let Some(seq) = after {
             let locks = self.locks(|locks| locks.add("prune"));

@@ -1,10 +1,11 @@
 //! The history as it is read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde::Serialize;
-
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
@@ -17,6 +18,8 @@ pub const OUTCOMES: &[&str] = <crate::event::Outcome as strum::VariantNames>::VA
 pub const ENDINGS: [&str; 3] = ["failed", "waiting", "silent"];
 /// The reason of an event whose delivery id had been seen.
 pub const REDELIVERY: &str = "the sender has delivered this before";
+/// The reason of an event that was counted towards a `threshold` in vain.
+pub const TOO_FEW: &str = "too few events came for its `threshold`";
 
 /// One line of the history.
 #[derive(Serialize)]
@@ -73,10 +76,19 @@ pub struct EventDetail {
     pub event: Option<Event>,
     pub verdicts: Vec<Verdict>,
     pub holds: Vec<HoldNote>,
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<Arc<Job>>,
     /// Each with `started`, `resumed` or `ended`.
     pub flows: Vec<(String, super::FlowDetail)>,
     pub children: Vec<EventSummary>,
+}
+
+/// The jobs of the batches that one listing has come upon, so that each of their events need not read them again.
+#[derive(Default)]
+pub struct BatchJobs {
+    /// By the event with which the batch fired.
+    pub(super) known: HashMap<EventId, Vec<Arc<Job>>>,
+    /// What they take as stored.
+    pub(super) bytes: usize,
 }
 
 /// A stored event, with what it did then.
@@ -125,12 +137,12 @@ impl Store {
     }
 
     pub async fn detail(&self, id: EventId) -> Result<Option<EventDetail>> {
-        self.search(move |db| sql::history::detail(db, id, u32::MAX)).await
+        self.search(move |db| sql::history::detail(db, id, u32::MAX, &mut BatchJobs::default())).await
     }
 
     /// As [`Self::detail`], with only the jobs that say most of how it ended.
-    pub async fn outline(&self, id: EventId) -> Result<Option<EventDetail>> {
-        self.search(move |db| sql::history::detail(db, id, 20)).await
+    pub async fn outline(&self, id: EventId, batches: Arc<Mutex<BatchJobs>>) -> Result<Option<EventDetail>> {
+        self.search(move |db| sql::history::detail(db, id, 20, &mut batches.lock())).await
     }
 
     /// The newest two ids that start or end like this. `last` is the newest one.

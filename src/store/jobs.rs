@@ -179,6 +179,8 @@ pub struct Lease {
     /// The names of what its end changes for other jobs: its lane, and its rule's places.
     pub(super) guarded: Vec<String>,
     pub(super) party: super::Party,
+    /// See [`super::job_memory::weight`].
+    pub(super) weight: usize,
     pub(super) slot: Option<std::sync::Arc<super::slots::Slot>>,
 }
 
@@ -273,7 +275,14 @@ impl Job {
         };
         (
             job,
-            Lease { job: JobId(event.id.0), token: 0, guarded: Vec::new(), party: super::Party::default(), slot: None },
+            Lease {
+                job: JobId(event.id.0),
+                token: 0,
+                guarded: Vec::new(),
+                party: super::Party::default(),
+                weight: 0,
+                slot: None,
+            },
         )
     }
 

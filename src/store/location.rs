@@ -119,7 +119,7 @@ impl Store {
             file: None,
             node: "".into(),
             health: Arc::default(),
-            latest_event: Arc::default(),
+            large_events: Arc::default(),
             slots: Arc::default(),
         }
     }

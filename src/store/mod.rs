@@ -6,7 +6,9 @@ mod events;
 mod flows;
 mod health;
 mod history;
+mod job_memory;
 mod jobs;
+mod large_events;
 mod location;
 mod memory;
 mod nodes;
@@ -50,9 +52,6 @@ pub use watches::*;
 
 /// A worker that stops renewing loses its job after this long.
 pub const LEASE: Duration = Duration::from_secs(20);
-
-/// Beyond this, reading an event again costs more than its job.
-const LARGE_EVENT: usize = 16 << 10;
 
 /// Why a call to the store failed.
 #[derive(Debug, thiserror::Error)]
@@ -115,8 +114,7 @@ pub struct Store {
     node: Arc<str>,
     health: Arc<health::Health>,
     slots: Arc<parking_lot::Mutex<slots::Slots>>,
-    /// The large event that was read last, since each item of a `forEach` asks for it again.
-    latest_event: Arc<parking_lot::Mutex<Option<Event>>>,
+    large_events: Arc<parking_lot::Mutex<large_events::LargeEvents>>,
 }
 
 impl LockSet {
@@ -220,14 +218,10 @@ impl Store {
     }
 
     fn find_event(&self, db: &Db, id: EventId) -> Result<Option<Event>> {
-        if let Some(event) = self.latest_event.lock().as_ref().filter(|event| event.id == id) {
-            return Ok(Some(event.clone()));
+        if let Some(event) = self.large_events.lock().get(id) {
+            return Ok(Some(event));
         }
-        let event = sql::events::find(db, id)?;
-        if let Some(large) = event.as_ref().filter(|event| event.payload.json().len() > LARGE_EVENT) {
-            self.latest_event.lock().replace(large.clone());
-        }
-        Ok(event)
+        Ok(sql::events::find(db, id)?.inspect(|event| self.large_events.lock().note(event)))
     }
 
     /// By hook or plugin.

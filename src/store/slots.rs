@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::db::{Db, LockSet, pool};
+use super::job_memory::JobMemory;
 use super::{Claimed, JobSpec, LeaseToken, Result, Store, sql};
 use crate::event::action::Queue;
 use crate::lang::value::truncate;
@@ -63,10 +64,12 @@ pub(super) struct Slots {
     pub leases: HashSet<LeaseToken>,
     /// Those that it has served lately, the latest last.
     pub served: IndexSet<Party>,
+    pub memory: JobMemory,
 }
 
 impl Slots {
-    fn give_back(&mut self, party: &Party) {
+    fn give_back(&mut self, party: &Party, weight: usize) {
+        self.memory.give_back(party, weight);
         match self.taken.get_mut(party) {
             Some(count @ 2..) => *count -= 1,
             _ => drop(self.taken.remove(party)),
@@ -79,20 +82,22 @@ pub(super) struct Slot {
     slots: Arc<Mutex<Slots>>,
     party: Mutex<Option<Party>>,
     lease: Option<LeaseToken>,
+    weight: usize,
 }
 
 impl Slot {
-    fn take(slots: &Arc<Mutex<Slots>>, party: Party, lease: Option<LeaseToken>) -> Self {
+    fn take(slots: &Arc<Mutex<Slots>>, party: Party, lease: Option<LeaseToken>, weight: usize) -> Self {
         let mut known = slots.lock();
         *known.taken.entry(party.clone()).or_default() += 1;
         known.leases.extend(lease);
-        Self { slots: slots.clone(), party: Some(party).into(), lease }
+        known.memory.take(&party, weight);
+        Self { slots: slots.clone(), party: Some(party).into(), lease, weight }
     }
 
     pub fn free(&self) {
         let Some(party) = self.party.lock().take() else { return };
         let mut slots = self.slots.lock();
-        slots.give_back(&party);
+        slots.give_back(&party, self.weight);
         if let Some(lease) = &self.lease {
             slots.leases.remove(lease);
         }
@@ -107,12 +112,15 @@ impl Drop for Slot {
 
 fn claim(db: &Db, node: &str, slots: &Arc<Mutex<Slots>>, now: Timestamp) -> Result<Claimed> {
     // So that a node that has just closed its slots is not idle while this may still fill one.
-    let _claiming = Slot::take(slots, Party::default(), None);
+    let _claiming = Slot::take(slots, Party::default(), None, 0);
     let mut known = slots.lock().clone();
-    db.ended.borrow().iter().filter_map(|slot| slot.party.lock().clone()).for_each(|party| known.give_back(&party));
-    let mut claimed = sql::claim::claim(db, node, &known, now)?;
+    for slot in db.ended.borrow().iter() {
+        slot.party.lock().iter().for_each(|party| known.give_back(party, slot.weight));
+    }
+    let mut claimed = sql::claim::claim(db, node, &mut known, now)?;
+    slots.lock().memory.wanted = known.memory.wanted;
     for (_, lease) in &mut claimed.jobs {
-        lease.slot = Some(Arc::new(Slot::take(slots, lease.party.clone(), Some(lease.token))));
+        lease.slot = Some(Arc::new(Slot::take(slots, lease.party.clone(), Some(lease.token), lease.weight)));
         let served = &mut slots.lock().served;
         served.shift_remove(&lease.party);
         served.insert(lease.party.clone());

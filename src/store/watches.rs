@@ -19,6 +19,8 @@ pub struct Watch {
     pub due: Timestamp,
     /// That of the last event, if one has come.
     pub frame: Option<StoredFrame>,
+    /// Whether one has come, but its frame cannot be read.
+    pub is_damaged: bool,
 }
 
 /// A rule's `absent`, as the store needs to know it.

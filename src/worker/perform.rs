@@ -6,12 +6,16 @@ use jiff::Timestamp;
 
 use super::Workers;
 use super::finish::{AttemptResult, finish};
-use crate::agent;
 use crate::effect::{self, JobContext, JobOutput, Performed};
 use crate::event::action::{MAX_RESULT_BYTES, ScriptCall};
 use crate::event::{Action, EventId, JobError, Payload, Trust};
 use crate::pipeline::scripts;
+use crate::spool::SMALL_BYTES;
 use crate::store::{Job, Lease};
+use crate::{agent, budget};
+
+/// How many copies of its payload a script's call makes.
+const COPIES: usize = 3;
 
 pub async fn attempt(workers: Arc<Workers>, job: Job, lease: Lease, claimed: tokio::time::Instant) {
     let snapshot = workers.pipeline.snapshot();
@@ -75,6 +79,9 @@ async fn run_script(ctx: JobContext<'_>, call: &ScriptCall) -> Performed {
     let steps = spec.step.as_ref().and_then(|step| step.results.as_ref());
     let changed = if scripts::shares_context(&spec.rule, call) { changed_context(ctx, event.id).await? } else { None };
     let payload = changed.as_ref().unwrap_or(&event.payload);
+    let bytes = payload.json().len();
+    let _room =
+        if bytes > SMALL_BYTES { Some(budget::reserve_for_call(&spec.rule, COPIES * bytes).await) } else { None };
     match scripts::handle(ctx.snapshot, &spec.rule, call, &event, payload, steps, &mut Default::default()).await {
         Ok(reply) if reply["value"].to_string().len() > MAX_RESULT_BYTES => {
             Ok(JobOutput::new(effect::capture::lost("it is over 1 MiB"), Trust::External))

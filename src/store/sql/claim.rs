@@ -7,7 +7,8 @@ use jiff::Timestamp;
 
 use super::jobs::select_jobs;
 use super::lease::{self, pool_name};
-use super::{Db, all, first, first_due_by, millis, params, run, time, value};
+use super::{Db, ToCell, first, first_due_by, millis, params, run, time, value};
+use crate::store::job_memory::JobMemory;
 use crate::store::slots::Slots;
 use crate::store::{Capacity, Claimed, Party, Result};
 
@@ -23,14 +24,17 @@ struct Claiming<'a> {
     load: HashMap<&'a str, usize>,
     /// The same, by queue and rule.
     load_of_rules: HashMap<(&'a str, &'a str), usize>,
+    memory: &'a mut JobMemory,
     claimed: Claimed,
 }
 
-pub(in crate::store) fn claim(db: &Db, node: &str, slots: &Slots, now: Timestamp) -> Result<Claimed> {
+pub(in crate::store) fn claim(db: &Db, node: &str, slots: &mut Slots, now: Timestamp) -> Result<Claimed> {
     let waiting = super::times(db, first_due_by!("party", "jobs INDEXED BY jobs_ready", "state = 'ready'"))?;
     let waiting = Vec::from_iter(waiting.into_iter().map(|(party, due)| (Party(party.into()), due)));
     let claimed = Claimed { jobs: Vec::new(), next_due: None };
-    let mut claiming = Claiming { db, node, now, load: HashMap::new(), load_of_rules: HashMap::new(), claimed };
+    let memory = &mut slots.memory;
+    memory.wanted.retain(|party, _| waiting.iter().any(|(waiting, _)| waiting == party));
+    let mut claiming = Claiming { db, node, now, load: HashMap::new(), load_of_rules: HashMap::new(), memory, claimed };
     slots.taken.iter().for_each(|(party, jobs)| claiming.count(party, *jobs));
     for capacity @ Capacity { queue, total, .. } in &slots.capacity {
         let taken: usize = slots.taken.iter().filter(|(party, _)| party.is_of(*queue)).map(|(_, jobs)| jobs).sum();
@@ -90,13 +94,28 @@ impl<'a> Claiming<'a> {
     /// Leases up to so many of a party's jobs. Whether it may have more that are due.
     fn take(&mut self, party: &'a Party, most: usize) -> Result<bool> {
         let (db, now) = (self.db, self.now);
+        if self.memory.wanted.get(party).is_some_and(|weight| !self.memory.has_room(party, *weight)) {
+            return Ok(false);
+        }
+        // Those behind a large job are likely large too, and would be read in vain.
+        let most = if self.memory.wanted.remove(party).is_some() { 1 } else { most };
         let sql = db.pick(
             select_jobs!("WHERE state = 'ready' AND party = ? AND due <= ? ORDER BY due, seq LIMIT ?"),
             select_jobs!(
                 "WHERE state = 'ready' AND party = ? AND due <= ? ORDER BY due, seq LIMIT ? FOR UPDATE SKIP LOCKED"
             ),
         );
-        let ready = all(db, sql, params![&*party.0, millis(now), most as i64], lease::candidate)?;
+        let mut ready = Vec::new();
+        db.each(sql, &params![&*party.0, millis(now), most as i64].map(ToCell::cell), &mut |row| {
+            let weight = lease::weight(party, row)?;
+            if !self.memory.has_room(party, weight) {
+                self.memory.wanted.insert(party.clone(), weight);
+                return Ok(false);
+            }
+            self.memory.take(party, weight);
+            ready.push(lease::candidate(row)?);
+            Ok(true)
+        })?;
         let has_more = ready.len() == most;
         for next in ready {
             match next.job.spec.pacing.concurrency.map(|most| (&next.job.spec.rule, most)) {
@@ -105,6 +124,7 @@ impl<'a> Claiming<'a> {
                     return Ok(false);
                 }
                 Some((rule, most)) if running(db, rule)? >= most => {
+                    self.memory.give_back(party, next.weight);
                     run(db, "UPDATE jobs SET state = 'held' WHERE seq = ?", [next.seq])?
                 }
                 _ => {

@@ -1,6 +1,7 @@
 //! Reading the history, and noting the requests that never became events.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use regex::bytes::{Regex, RegexBuilder};
@@ -11,7 +12,7 @@ use crate::event::usage::Usage;
 use crate::event::{EventId, names};
 use crate::lang::value::entries;
 use crate::store::{
-    Chunk, ENDINGS, EventDetail, EventFilter, EventSummary, JobSpec, Listed, Recorded, RecordedRun, Result,
+    BatchJobs, Chunk, ENDINGS, EventDetail, EventFilter, EventSummary, JobSpec, Listed, Recorded, RecordedRun, Result,
 };
 
 const MAX_REFUSALS: u32 = 1000;
@@ -19,6 +20,8 @@ const PAGE_BYTES: usize = 256 << 10;
 const PAGE: u32 = 500;
 const MAX_FLOWS: u32 = 100;
 const MAX_CHILDREN: u32 = 200;
+/// Past this, the [`BatchJobs`] are forgotten.
+const MAX_BATCH_BYTES: usize = 16 << 20;
 /// The two columns after a summary's.
 const DETAILS: usize = 10;
 const BODY: usize = 11;
@@ -210,7 +213,7 @@ pub fn ids_like(db: &Db, kind: Listed, part: &str) -> Result<Vec<String>> {
 }
 
 /// Of each of its events it takes `most_jobs` jobs: the dead first, and then the unfinished.
-pub fn detail(db: &Db, id: EventId, most_jobs: u32) -> Result<Option<EventDetail>> {
+pub fn detail(db: &Db, id: EventId, most_jobs: u32, batches: &mut BatchJobs) -> Result<Option<EventDetail>> {
     let read = |row: &Row| {
         let summary = summary(row)?;
         let kept = (!row.get::<&[u8]>(BODY)?.is_empty())
@@ -247,8 +250,27 @@ pub fn detail(db: &Db, id: EventId, most_jobs: u32) -> Result<Option<EventDetail
            ORDER BY CASE WHEN state IN ('failed', 'expired', 'unknown') THEN 0 WHEN state = 'done' THEN 2 ELSE 1 END, seq LIMIT ?2
          ) ORDER BY seq"
     );
-    let jobs_of = |id: &EventId| all(db, sql, params![*id, most_jobs], jobs::read);
-    let jobs = with_jobs.iter().map(jobs_of).collect::<Result<Vec<_>>>()?.concat();
+    let fired_with: HashSet<_> = holds.iter().filter_map(|hold| hold.fired_with).collect();
+    let mut jobs = Vec::new();
+    for id in with_jobs {
+        if let Some(known) = batches.known.get(&id) {
+            jobs.extend_from_slice(known);
+            continue;
+        }
+        let mut bytes = 0;
+        let found = all(db, sql, params![id, most_jobs], |row| {
+            bytes += row.get::<&str>(jobs::SPEC_COLUMN)?.len();
+            jobs::read(row).map(Arc::new)
+        })?;
+        jobs.extend_from_slice(&found);
+        if fired_with.contains(&id) {
+            if batches.bytes > MAX_BATCH_BYTES {
+                *batches = BatchJobs::default();
+            }
+            batches.bytes += bytes;
+            batches.known.insert(id, found);
+        }
+    }
     Ok(Some(EventDetail { summary, event, verdicts, holds, jobs, flows, children }))
 }
 

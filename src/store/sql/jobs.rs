@@ -21,7 +21,8 @@ macro_rules! select_jobs {
 pub(super) use select_jobs;
 
 /// The output, the error and the action.
-const TEXT_COLUMNS: [usize; 3] = [9, 10, 11];
+const TEXT_COLUMNS: [usize; 3] = [9, 10, SPEC_COLUMN];
+pub const SPEC_COLUMN: usize = 11;
 pub const SEQ_COLUMN: usize = 13;
 pub const LANE_COLUMN: usize = 14;
 pub const PARTY_COLUMN: usize = 16;
@@ -51,7 +52,7 @@ pub fn read(row: &Row) -> Result<Job> {
         output: json(9),
         error: row.get(10)?,
         failures: json(12).as_array().cloned().unwrap_or_default(),
-        spec: JobSpec::read(row.get(11)?, row.get(15)?),
+        spec: JobSpec::read(row.get(SPEC_COLUMN)?, row.get(15)?),
     })
 }
 

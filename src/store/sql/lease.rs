@@ -11,7 +11,7 @@ use super::{
     troubles, turns,
 };
 use crate::event::{JobId, weight_of};
-use crate::store::{AttemptOutcome, Completion, Cost, Job, LEASE, Lease, LeaseToken, Party, Result, State};
+use crate::store::{AttemptOutcome, Completion, Cost, Job, LEASE, Lease, LeaseToken, Party, Result, State, job_memory};
 
 const MAX_KEPT_FAILURES: usize = 10;
 
@@ -20,12 +20,25 @@ pub struct Candidate {
     pub seq: i64,
     lane: Option<String>,
     party: Party,
+    pub weight: usize,
     pub job: Job,
+}
+
+/// See [`job_memory::weight`].
+pub fn weight(party: &Party, row: &Row) -> Result<usize> {
+    Ok(job_memory::weight(party, row.get::<&str>(jobs::SPEC_COLUMN)?.len()))
 }
 
 pub fn candidate(row: &Row) -> Result<Candidate> {
     let party = Party(row.get::<&str>(jobs::PARTY_COLUMN)?.into());
-    Ok(Candidate { seq: row.get(jobs::SEQ_COLUMN)?, lane: row.get(jobs::LANE_COLUMN)?, party, job: jobs::read(row)? })
+    let weight = weight(&party, row)?;
+    Ok(Candidate {
+        seq: row.get(jobs::SEQ_COLUMN)?,
+        lane: row.get(jobs::LANE_COLUMN)?,
+        party,
+        weight,
+        job: jobs::read(row)?,
+    })
 }
 
 /// The name under which a rule's `concurrency` is decided.
@@ -41,7 +54,7 @@ pub fn claim_one(db: &Db, id: JobId, now: Timestamp) -> Result<Option<(Job, Leas
 pub fn lease(
     db: &Db,
     node: &str,
-    Candidate { seq, lane, party, job }: Candidate,
+    Candidate { seq, lane, party, weight, job }: Candidate,
     more_attempts: u32,
     now: Timestamp,
 ) -> Result<(Job, Lease)> {
@@ -50,7 +63,7 @@ pub fn lease(
     let sql = "UPDATE jobs SET state = 'running', attempts = ?, lease = ?, lease_until = ?, node = ? WHERE seq = ?";
     run(db, sql, params![job.attempts, token, later(now, LEASE), node, seq])?;
     let guarded = lane.into_iter().chain(job.spec.pacing.concurrency.map(|_| pool_name(&job.spec.rule))).collect();
-    let lease = Lease { job: job.id, token, guarded, party, slot: None };
+    let lease = Lease { job: job.id, token, guarded, party, weight, slot: None };
     Ok((job, lease))
 }
 

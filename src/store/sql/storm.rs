@@ -14,9 +14,8 @@ use crate::event::EventId;
 use crate::event::storm::Threshold;
 use crate::store::{
     Group, HoldNote, HoldRecord, MemberSpec, Receipt, Release, ReleaseOutcome, Result, StoreError, StoredMember,
+    TOO_FEW,
 };
-
-const TOO_FEW: &str = "too few events came for its `threshold`";
 
 /// A group's time. For one that waits in a line, that of the line's head.
 macro_rules! due_time {

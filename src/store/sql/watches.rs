@@ -11,7 +11,7 @@ use crate::store::{Result, Watch, WatchTerms};
 const WATCHED_UNTIL: &str = "watched-until";
 
 /// Starts a clock anew.
-pub fn restart(db: &Db, Watch { rule, key, since, period, due, frame }: &Watch) -> Result<()> {
+pub fn restart(db: &Db, Watch { rule, key, since, period, due, frame, .. }: &Watch) -> Result<()> {
     let sql =
         "INSERT INTO watches VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (rule, key) DO UPDATE SET since = excluded.since,
                period = excluded.period, due = excluded.due, event = excluded.event, frame = excluded.frame";
@@ -36,15 +36,15 @@ pub fn next(db: &Db) -> Result<Option<Watch>> {
     let sql = "SELECT rule, key, since, period, due, frame FROM watches WHERE due IS NOT NULL ORDER BY due LIMIT 1";
     first(db, sql, params![], |row| {
         let (rule, key, since, period, due): (&str, _, _, i64, _) = row.tuple()?;
-        // Without its last event, the silence is still told.
-        let frame = row.get::<Option<&str>>(5)?.and_then(|frame| serde_json::from_str(frame).ok());
+        let frame = row.get::<Option<&str>>(5)?.map(serde_json::from_str).transpose();
         Ok(Watch {
             rule: rule.into(),
             key,
             since: time(since),
             period: Duration::from_millis(period as u64),
             due: time(due),
-            frame,
+            is_damaged: frame.is_err(),
+            frame: frame.unwrap_or_default(),
         })
     })
 }

@@ -159,3 +159,37 @@ fn what_a_limit_let_go_after_the_last_event_is_no_saving() {
     let result = gateway.cli(&["rules", "backtest", "--json"]).json();
     assert_holds(&result["rules"][0], json!({ "before": { "runs": 3 }, "after": { "runs": 3 } }));
 }
+
+#[test]
+fn a_threshold_that_lapsed_and_a_silence_come_out_as_they_did() {
+    let mut gateway = Gateway::new().rules(&rule("threshold: { count: 3, per: 1s },")).start();
+    gateway.accept("in", json!({ "n": 1 }));
+    gateway.wait_for_outcome("ignored", 1);
+    gateway.stop();
+    assert_eq!(backtest(&gateway, &rule("threshold: { count: 3, per: 1s },"))["changedCount"], 0);
+    assert_holds(&backtest(&gateway, &rule(""))["changed"][0], json!({ "before": "ignored it", "after": "fired it" }));
+
+    let rules = rule("absent: { for: 1s, key: '{{n}}' },");
+    let gateway = Gateway::new().rules(&rules).start();
+    gateway.accept("in", json!({ "n": 1 }));
+    gateway.wait_for_job("done");
+    let report = backtest(&gateway, &rules);
+    assert_eq!(report["rules"][0]["before"], report["rules"][0]["after"]);
+}
+
+#[test]
+fn each_of_an_events_many_flows_gets_its_own_recorded_result() {
+    let rules = |when: &str| {
+        let steps = format!(
+            "[{{ id: got, http: {{ url: '<mock>/{{{{items[0]}}}}' }} }}, {{ when: '{when}', agent: {{ message: Hi, deliver: false }} }}]"
+        );
+        format!("rules: [{{ id: it, match: {{ path: in }}, forEach: items, steps: {steps} }}]")
+    };
+    let gateway = Gateway::new().rules(&rules("steps.got.n < 2")).start();
+    gateway.mock.sink.answer_with(|call| Answer::json(200, json!({ "n": call.target[1..].parse::<u8>().unwrap() })));
+    gateway.accept("in", json!({ "items": Vec::from_iter(0..9) }));
+    gateway.wait_for_flows("done", 9);
+    let report = backtest(&gateway, &rules("steps.got.n < 7"));
+    assert_holds(&report["rules"][0], json!({ "before": { "runs": 2 }, "after": { "runs": 7 } }));
+    assert_eq!(report["flowsNotJudged"], 0);
+}

@@ -213,3 +213,27 @@ rules:
     let grown = gateway.memory_mb("VmHWM") - idle;
     assert!(grown < 450, "{grown} MB");
 }
+
+#[test]
+fn large_mails_in_many_mailboxes_take_turns_and_are_read_to_their_end() {
+    let _turn = HEAVY.lock();
+    let Some(server) = Dovecot::start("") else { return };
+    let source = |n| server.source(&format!("box{n}")).replace("sources: { ", "").replace(" }\n", "");
+    let text = "{{messages[0].attachments[0].size}} {{messages[0].body}}";
+    let rules = format!(
+        "sources: {{ {} }}\nrules: [{{ match: {{ path: [box0, box1, box2, box3, box4, box5, box6, box7] }}, actions: [send: {{ channel: telegram, to: 7, text: '{text}' }}] }}]",
+        Vec::from_iter((0..8).map(source)).join(", ")
+    );
+    let gateway = Gateway::on_sqlite().env("MAIL", MAIL_PASSWORD).rules(&rules).start();
+    until("the first fetches", || gateway.status()["sources"].as_array().unwrap().iter().all(|it| it["state"] == "ok"));
+    let idle = gateway.memory_mb("VmRSS");
+    let file = format!("{}\n", "QUJD".repeat(19)).repeat(250_000);
+    server.deliver(format!(
+        "Subject: scan\nContent-Type: multipart/mixed; boundary=a\n\n--a\nContent-Type: application/pdf
+Content-Transfer-Encoding: base64\n\n{file}--a\nContent-Type: text/plain\n\nThe end.\n--a--\n"
+    ));
+    (1..=8).for_each(|count| drop(gateway.mock.telegram.wait_for(count)));
+    assert_eq!(gateway.mock.telegram.texts(), ["14250000 The end."; 8]);
+    let grown = gateway.memory_mb("VmHWM") - idle;
+    assert!(grown < 200, "{grown} MB");
+}

@@ -187,3 +187,41 @@ rules:
     gateway.mock.sink.always(Answer::json(200, json!({ "data": [{ "id": 2, "text": "x".repeat(2 << 20) }] })));
     assert_eq!(gateway.mock.telegram.first().text(), "2");
 }
+
+#[test]
+fn large_jobs_for_a_host_that_hangs_wait_in_the_store_and_leave_room() {
+    let hanging = Mock::start();
+    hanging.sink.hold();
+    let call = |url: &str| json!({ "http": { "url": url, "body": "{{text}}", "timeout": "5m" } });
+    let rules =
+        json!({ "rules": [{ "match": { "path": "in" }, "actions": [call(&hanging.url), call("<mock>/page")] }] });
+    let gateway = new_gateway().rules(&rules.to_string()).start();
+    (0..8).for_each(|_| drop(gateway.accept("in", json!({ "text": "x".repeat(3 << 20) }))));
+    gateway.mock.sink.wait_for(8);
+    hanging.sink.wait_for(4);
+    assert!(hanging.sink.count() <= 5, "{}", hanging.sink.count());
+    hanging.sink.release();
+    assert!(hanging.sink.wait_for(8).iter().all(|call| call.body.len() == 3 << 20));
+}
+
+#[test]
+fn transforms_that_hang_on_large_bodies_hold_up_no_rule_without_one() {
+    let rules = "
+settings: { scripts: { transformTimeout: 5m } }
+rules:
+  - { match: { path: a }, transform: { module: a.js }, actions: [agent: { message: Hi }] }
+  - { match: { path: b }, transform: { module: b.js }, actions: [agent: { message: Hi }] }
+  - { match: { path: in }, actions: [send: { channel: telegram, to: 7, text: sound }] }";
+    let hang = "export default async () => { await fetch('<mock>/hang'); return null; };";
+    let gateway = new_gateway().rules(rules).file("rules/a.js", hang).file("rules/b.js", hang).start();
+    let body = json!({ "rows": vec![1; 55_000] });
+    gateway.mock.sink.hold();
+    std::thread::scope(|scope| {
+        scope.spawn(|| gateway.post("a", &body));
+        scope.spawn(|| gateway.post("b", &body));
+        gateway.mock.sink.wait_for(2);
+        gateway.accept("in", &body);
+        gateway.mock.telegram.wait_for_text("sound");
+        gateway.mock.sink.release();
+    });
+}

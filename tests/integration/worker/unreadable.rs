@@ -44,3 +44,13 @@ fn a_newer_versions_job_waits_whole_for_a_node_that_can_read_it() {
     gateway.mock.telegram.wait_for(3);
     assert_eq!(gateway.mock.telegram.texts(), ["first", "first", "second"]);
 }
+
+#[test]
+fn a_silence_whose_last_event_is_damaged_is_told_with_a_notice() {
+    let rules = "rules: [{ match: { path: in }, absent: { for: 1h, key: '{{name}}' }, actions: [send: { channel: telegram, to: 7, text: '{{@absent.key}} is silent' }] }]";
+    let gateway = Gateway::on_sqlite().rules(rules).start();
+    gateway.accept("in", json!({ "name": "backup" }));
+    gateway.sql("UPDATE watches SET frame = '{', due = 0");
+    gateway.mock.telegram.wait_for_text("backup is silent");
+    gateway.wait_for_console("without its last event");
+}

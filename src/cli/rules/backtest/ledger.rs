@@ -10,7 +10,7 @@ use crate::event::usage::Usage;
 use crate::event::{Action, EventId, names};
 use crate::pipeline::{Engine, Processed, ReleasedGroup};
 use crate::rule::Rule;
-use crate::store::{EventSummary, RecordedRun};
+use crate::store::{EventSummary, RecordedRun, TOO_FEW};
 
 /// What a rule did, as recorded or with the new rules.
 #[derive(Default, Serialize)]
@@ -122,7 +122,9 @@ impl Ledger {
             }
             let Some(processed) = processed else { continue };
             self.add_runs(engine, processed);
-            if processed.event.name == names::SCHEDULE {
+            if [names::SCHEDULE, names::ABSENT].contains(&processed.event.name.as_str())
+                && processed.plan.turn.is_none()
+            {
                 processed.plan.firings.iter().for_each(|firing| self.of(&firing.rule).after.matches += 1);
             }
         }
@@ -172,7 +174,9 @@ impl Ledger {
         // What it does to a flow is known only later.
         let is_for_flow =
             !now.plan.signals.is_empty() && then.outcome == "fired" && matches!(outcome, "unmatched" | "ignored");
-        let is_same = (is_chat || is_for_flow || settled(&then.outcome) == settled(outcome))
+        // Whether a threshold is reached is known only later.
+        let is_counted = outcome == "held" && then.reason.as_deref() == Some(TOO_FEW);
+        let is_same = (is_chat || is_for_flow || is_counted || settled(&then.outcome) == settled(outcome))
             && then.rules.iter().eq(matched.iter());
         // The history has a gate's event as the gate left it, and has nothing of what a script or a `consult` fetched.
         let was_changed = |id: &String| engine.rules.rule(id).is_some_and(Rule::changes_payload);
@@ -192,7 +196,7 @@ impl Ledger {
         if self.listed.len() < most_listed {
             let told = |outcome: &str, rules: String| format!("{outcome} {rules}").trim_end().to_owned();
             let before = told(&then.outcome, then.rules.join(", "));
-            let after = told(settled(outcome), Vec::from_iter(matched).join(", "));
+            let after = told(outcome, Vec::from_iter(matched).join(", "));
             let event = then.path.map_or(then.name, |path| format!("/{path}"));
             self.listed.push(Changed { id: then.id, time: then.time, event, before, after });
         }

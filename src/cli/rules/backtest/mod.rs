@@ -44,7 +44,7 @@ pub async fn run(snapshot: &Snapshot, Arguments { since, limit, json }: Argument
     let load = || config::load(&Origin::new(snapshot.paths.clone()));
     let in_force = snapshot.settings.store.is_none().then(load);
     let (history, scratch) = (crate::cli::open_store(in_force.as_ref().unwrap_or(snapshot)).await?, Store::scratch()?);
-    let recordings = super::recorded::Recordings(&history);
+    let recordings = super::recorded::Recordings::new(&history);
     let stubs = Stubs::of(&recordings);
     let forecast = Forecast::default();
     let engine =

@@ -21,7 +21,7 @@ static MIDDLE_SCRIPTED: Share = Share::new(32 << 20);
 /// For large answers and outputs, from their last byte until they are read or stored.
 static ANSWERS: Share = Share::new(64 << 20);
 /// For what a job has gathered, while it waits for its model or its script.
-static CALLS: Share = Share::new(96 << 20);
+static CALLS: Share = Share::new(64 << 20);
 
 /// How many parts are heavy, in any share.
 static HEAVY_PARTS: AtomicUsize = AtomicUsize::new(0);

@@ -7,7 +7,7 @@ use crate::effect::chats::is_guests;
 use crate::event::action::{Action, plain_recipient};
 use crate::pipeline::Pipeline;
 use crate::pipeline::flows::job_of;
-use crate::store::{self, FlowDetail};
+use crate::store::{self, Extent, FlowDetail};
 
 /// Takes a button's command from this Telegram user, and gives what to tell them. It says nothing of other flows.
 pub async fn answer(pipeline: &Pipeline, sender: &str, command: &str) -> store::Result<String> {
@@ -23,7 +23,7 @@ pub async fn answer(pipeline: &Pipeline, sender: &str, command: &str) -> store::
         let is_theirs = is_guests(&snapshot, &message.destination) && plain_recipient(&to) == sender;
         (is_theirs && message.question.as_ref()?.number == number).then_some(())
     };
-    if pipeline.store.flow_detail(id.clone()).await?.and_then(is_asked).is_none() {
+    if pipeline.store.flow_detail(id.clone(), Extent::Whole).await?.and_then(is_asked).is_none() {
         return Ok(REFUSAL.into());
     }
     let answered = pipeline.store.answer_flow(id, answer, Timestamp::now()).await?;

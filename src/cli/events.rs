@@ -24,7 +24,7 @@ use crate::js::Io;
 use crate::lang::clock::moment;
 use crate::lang::value::{count, text, truncate};
 use crate::pipeline::Engine;
-use crate::store::{ENDINGS, EventFilter, OUTCOMES};
+use crate::store::{ENDINGS, EventFilter, Extent, OUTCOMES};
 
 const COLUMNS: [&str; 6] = ["ID", "TIME", "EVENT", "STATUS", "ENDING", "HOW IT ENDED"];
 const MAX_UNFOLDED: usize = 3;
@@ -130,7 +130,10 @@ pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
     let snapshot = config::load(&origin);
     let store = super::open_store(&snapshot).await?;
     let find = async |id: String| {
-        store.detail(ids::event(&store, &id).await?).await?.with_context(|| format!("there is no event {id}"))
+        store
+            .detail(ids::event(&store, &id).await?, Extent::Whole)
+            .await?
+            .with_context(|| format!("there is no event {id}"))
     };
     let kept = |detail: &crate::store::EventDetail| {
         detail.event.clone().context("the request was refused, so its body is not kept")
@@ -148,8 +151,8 @@ pub async fn run(command: Command, origin: Origin) -> anyhow::Result<ExitCode> {
             let detail = find(id).await?;
             say!("{}", as_test::of_stored(&detail, &kept(&detail)?, &snapshot.rules).trim_end())?;
         }
-        Command::Show { id, json: true, .. } => print_json(&views::event(&find(id).await?, &snapshot))?,
-        Command::Show { id, .. } => print_event(&views::event(&find(id).await?, &snapshot))?,
+        Command::Show { id, json: true, .. } => print_json(&views::event(&find(id).await?, &snapshot, Extent::Whole))?,
+        Command::Show { id, .. } => print_event(&views::event(&find(id).await?, &snapshot, Extent::Whole))?,
         Command::Discard(Selection { all: true, rule, .. }) => {
             let key = rule.map(|id| snapshot.rules.rule(&id).map_or(id.into(), |rule| rule.key.clone()));
             say!("{} discarded", count(store.discard_held(None, key, Timestamp::now()).await?, "held event"))?;
@@ -269,6 +272,9 @@ fn print_event(detail: &Value) -> std::io::Result<()> {
     for child in each("children") {
         let name = if child["isReplay"] == true { "a replay".into() } else { text(&child["name"]) };
         say!("  {}  {name}  {}", text(&child["id"]), text(&child["outcome"]))?;
+    }
+    if detail["isCut"] == true {
+        say!("\nIt led to more than is shown here: see `flows list`, `jobs list` and `events list --all`.")?;
     }
     if detail["request"].is_object() {
         section("Request")?;

@@ -16,7 +16,7 @@ use crate::config::Snapshot;
 use crate::event::flow::FlowState;
 use crate::explain::views::flow as describe;
 use crate::lang::value::{text, truncate};
-use crate::store::{self, Answer, FlowChange, FlowDetail, FlowFilter, Store};
+use crate::store::{self, Answer, Extent, FlowChange, FlowDetail, FlowFilter, Store};
 
 /// A subcommand of `flows`.
 #[derive(Subcommand)]
@@ -72,8 +72,12 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
         }
         Command::Show { id, json } => {
             let id = ids::flow(&store, &id).await?;
-            let flow =
-                describe(&store.flow_detail(id.clone()).await?.with_context(|| format!("there is no flow {id}"))?);
+            let flow = describe(
+                &store
+                    .flow_detail(id.clone(), Extent::Whole)
+                    .await?
+                    .with_context(|| format!("there is no flow {id}"))?,
+            );
             if json {
                 print_json(&flow)?;
             } else {

@@ -57,7 +57,8 @@ pub async fn run(command: Command, snapshot: &Snapshot) -> anyhow::Result<ExitCo
     match command {
         Command::List { state, filters: CommonFilters { since, until, path, rule, text }, limit, json } => {
             let limit = limit.or((!json).then_some(50));
-            let filter = JobFilter { states: state.concat(), rule, since, until, path, text, before: None, limit };
+            let filter =
+                JobFilter { states: state.concat(), rule, since, until, path, text, limit, ..JobFilter::default() };
             list(&store.jobs(filter).await?, limit, json)?;
             let held = store.held_events().await?;
             if held > 0 && !json {

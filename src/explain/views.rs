@@ -12,7 +12,9 @@ use crate::event::plan::{Finding, Verdict};
 use crate::event::{Event, Request};
 use crate::lang::value::entries;
 use crate::pipeline::flows::{job_of, take_result};
-use crate::store::{self, EventDetail, EventFilter, FlowDetail, Job, State, Store};
+use crate::store::{self, EventDetail, EventFilter, Extent, FlowDetail, Job, State, Store};
+
+const MAX_BRIEF_ROWS: usize = 1000;
 
 pub fn job(job: &Job) -> Value {
     json!({
@@ -30,6 +32,7 @@ pub fn job(job: &Job) -> Value {
         "fields": without_nulls(job.spec.action.fields()),
         "result": job.shown_result(),
         "setbacks": job.failures,
+        "isCut": job.is_cut,
     })
 }
 
@@ -59,6 +62,7 @@ pub fn flow(FlowDetail { flow, jobs }: &FlowDetail) -> Value {
             "fields": job.map_or_else(|| step.fields.clone(), |job| without_nulls(job.spec.action.fields()).into()),
             "result": job.filter(|_| step.has_jobs_result()).map_or_else(|| step.value.clone(), |job| take_result(&mut job.clone())),
             "error": step.error, "waitsFor": waits, "event": step.event.as_ref().map(|(event, _)| event),
+            "isCut": job.is_some_and(|job| job.is_cut),
             "job": step.job, "tokens": job.map(|job| job.shown_result()["tokens"].take()), "cost": job.map(|job| job.shown_result()["cost"].take()), "lastError": job.filter(|_| state == "running").map(|job| &job.error),
         })
     };
@@ -97,8 +101,14 @@ fn row(summary: &store::EventSummary, account: Account) -> Value {
     row
 }
 
-pub fn event(whole: &EventDetail, snapshot: &Snapshot) -> Value {
-    let EventDetail { summary, event, verdicts, holds, jobs, flows, children } = whole;
+/// In brief, a long list of verdicts or holds is cut, but for the errors.
+pub fn event(whole: &EventDetail, snapshot: &Snapshot, extent: Extent) -> Value {
+    let EventDetail { summary, event, verdicts, holds, jobs, flows, children, has_more } = whole;
+    let most = if extent == Extent::Brief { MAX_BRIEF_ROWS } else { usize::MAX };
+    let is_cut = *has_more || verdicts.len().max(holds.len()) > most;
+    let (first, rest) = verdicts.split_at(most.min(verdicts.len()));
+    let verdicts = first.iter().chain(rest.iter().filter(|it| matches!(it.finding, Finding::Fault(_))).take(most));
+    let holds = &holds[..most.min(holds.len())];
     let request = event.as_ref().and_then(|event| event.request.as_ref());
     let lineage = event.as_ref().map(|event| &event.lineage);
     let verification = match (event, request) {
@@ -120,10 +130,12 @@ pub fn event(whole: &EventDetail, snapshot: &Snapshot) -> Value {
     let rest = json!({
         "request": request, "format": event.as_ref().map(|event| event.payload.format), "verification": verification, "payload": event.as_ref().map(|event| event.payload.tree()),
         "trust": lineage.map(|lineage| lineage.provenance.trust), "origins": lineage.map(|lineage| &lineage.provenance.origins),
-        "cause": lineage.and_then(|lineage| lineage.root), "verdicts": verdicts.iter().map(|found| verdict(found, event.as_ref())).collect::<Vec<_>>(),
+        "cause": lineage.and_then(|lineage| lineage.root), "isCut": is_cut, "verdicts": verdicts.map(|found| verdict(found, event.as_ref())).collect::<Vec<_>>(),
         "holds": holds, "jobs": jobs.iter().map(|it| job(it)).collect::<Vec<_>>(), "children": children,
     });
-    entries(&rest).for_each(|(name, value)| detail[name] = value.clone());
+    if let Value::Object(rest) = rest {
+        rest.into_iter().for_each(|(name, value)| detail[name] = value);
+    }
     detail
 }
 

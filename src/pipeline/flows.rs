@@ -7,15 +7,19 @@ use super::commit::{self, Terms};
 use super::{Engine, Processed, items};
 use crate::event::flow::{Awaited, FlowPosition, FlowState, FlowTurn, News, StepError, StepRecord};
 use crate::event::frame::{Frame, StoredFrame};
+use crate::event::json::memory_of;
 use crate::event::plan::Item;
 use crate::event::{Action, Event, EventId};
 use crate::lang::value::text;
 use crate::store::{
-    self, EventCommit, Flow, FlowDetail, FlowStep, Job, State, StoreError, Trouble, TroubleKind, TurnCommit,
+    self, DueFlow, EventCommit, Extent, Flow, FlowDetail, FlowStep, Job, State, StoreError, Trouble, TroubleKind,
+    TurnCommit,
 };
 
 /// Each turn reads them all.
 const MAX_RESULTS_BYTES: usize = 128 << 20;
+/// How many copies of its payload a turn may make: for its frame, its action and its commit.
+const COPIES: usize = 4;
 
 /// What a step whose job is done gives to the later ones. It is moved out of the job, as it may be very large.
 pub fn take_result(job: &mut Job) -> Value {
@@ -50,11 +54,24 @@ impl Engine<'_> {
     /// `None` if the flow is not due, or has changed meanwhile and is due again.
     pub async fn take_turn(self, id: &str, now: Timestamp) -> store::Result<Option<Processed>> {
         let is_due = |detail: &FlowDetail| detail.flow.due.is_some_and(|due| due <= now);
-        let Some(detail) = self.store.flow_detail(id.into()).await?.filter(is_due) else { return Ok(None) };
+        let Some(detail) = self.store.flow_detail(id.into(), Extent::Whole).await?.filter(is_due) else {
+            return Ok(None);
+        };
         let Some((processed, turn)) = self.plan_turn(detail, None, now).await? else { return Ok(None) };
 
         let receipt = self.store.take_turn(turn, now).await?;
         Ok(receipt.map(|receipt| Processed { receipt, ..processed }))
+    }
+
+    /// How many of these flows of one event may take their turn together. They share that event, and what each has of its
+    /// own must fit in its weight again.
+    pub async fn turns_at_once(self, flows: &[DueFlow]) -> store::Result<usize> {
+        let Some(first) = flows.first() else { return Ok(1) };
+        let Some(flow) = self.store.flow(first.id.clone()).await? else { return Ok(1) };
+        let [frame] = &self.frames(&flow.spec.frames).await?[..] else { return Ok(1) };
+        let shared = frame.event.payload.weight();
+        let results = flows.iter().map(|flow| flow.weight.saturating_sub(shared)).max().unwrap_or(0);
+        Ok((shared / (results + COPIES * memory_of(&frame.payload))).max(1))
     }
 
     /// All of a turn but its commit. An early one has `latest`, the flow's latest event.
@@ -64,7 +81,7 @@ impl Engine<'_> {
         latest: Option<Event>,
         now: Timestamp,
     ) -> store::Result<Option<(Processed, TurnCommit)>> {
-        if jobs.iter().map(|job| crate::event::json::memory_of(&job.output)).sum::<usize>() > MAX_RESULTS_BYTES {
+        if jobs.iter().map(|job| memory_of(&job.output)).sum::<usize>() > MAX_RESULTS_BYTES {
             let most = MAX_RESULTS_BYTES >> 20;
             return Err(StoreError::Refused(format!(
                 "its results would take over {most} MiB of memory; fetch less, or cut them with `keep`"

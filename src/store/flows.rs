@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::Extent;
 use super::{AttemptOutcome, Claim, EventCommit, Job, LockSet, Receipt, Result, Store, Trouble, sql};
 use crate::event::flow::{FlowProgress, FlowStart, FlowState, FlowTurn, Signal, SingletonMode};
 use crate::event::frame::StoredFrame;
@@ -28,6 +29,7 @@ pub struct DueFlow {
     pub due: Timestamp,
     /// That of the events and results that the turn will read.
     pub weight: usize,
+    pub event: EventId,
 }
 
 /// A flow's fixed part.
@@ -201,8 +203,9 @@ impl Store {
         self.read(move |db| sql::flows::find(db, &id)).await
     }
 
-    pub async fn flow_detail(&self, id: String) -> Result<Option<FlowDetail>> {
-        self.read(move |db| sql::flows::find(db, &id)?.map(|flow| sql::flows::detail(db, flow)).transpose()).await
+    pub async fn flow_detail(&self, id: String, extent: Extent) -> Result<Option<FlowDetail>> {
+        self.read(move |db| sql::flows::find(db, &id)?.map(|flow| sql::flows::detail(db, flow, extent)).transpose())
+            .await
     }
 
     /// With its latest event, unless its turn would read more than this weight.
@@ -210,15 +213,15 @@ impl Store {
         let read = move |db: &super::Db| {
             let Some(flow) = sql::flows::find(db, &id)?.filter(|flow| flow.weight <= most) else { return Ok(None) };
             let event = sql::events::find(db, flow.event)?;
-            Ok(Some(sql::flows::detail(db, flow)?).zip(event))
+            Ok(Some(sql::flows::detail(db, flow, Extent::Whole)?).zip(event))
         };
         self.read(read).await
     }
 
-    /// Newest first.
+    /// Newest first, and in brief.
     pub async fn flows(&self, filter: FlowFilter) -> Result<Vec<FlowDetail>> {
         self.search(move |db| {
-            sql::flows::list(db, &filter)?.into_iter().map(|flow| sql::flows::detail(db, flow)).collect()
+            sql::flows::list(db, &filter)?.into_iter().map(|flow| sql::flows::detail(db, flow, Extent::Brief)).collect()
         })
         .await
     }
@@ -281,7 +284,8 @@ impl Store {
     }
 
     pub async fn flows_started_by(&self, event: EventId) -> Result<Vec<FlowDetail>> {
-        let linked = self.read(move |db| sql::flows::of_event(db, event, u32::MAX)).await?;
+        let (linked, _) =
+            self.read(move |db| sql::flows::of_event(db, event, u32::MAX as usize, Extent::Whole)).await?;
         Ok(linked.into_iter().filter(|(role, _)| role == "started").map(|(_, flow)| flow).collect())
     }
 

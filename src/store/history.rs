@@ -9,7 +9,7 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::{HoldNote, Job, LockSet, Result, Store, sql};
+use super::{Extent, HoldNote, Job, LockSet, Result, Store, sql};
 use crate::event::plan::Verdict;
 use crate::event::{Event, EventId};
 
@@ -80,16 +80,13 @@ pub struct EventDetail {
     /// Each with `started`, `resumed` or `ended`.
     pub flows: Vec<(String, super::FlowDetail)>,
     pub children: Vec<EventSummary>,
+    /// Whether it has led to more jobs, flows or events than these.
+    pub has_more: bool,
 }
 
-/// The jobs of the batches that one listing has come upon, so that each of their events need not read them again.
-#[derive(Default)]
-pub struct BatchJobs {
-    /// By the event with which the batch fired.
-    pub(super) known: HashMap<EventId, Vec<Arc<Job>>>,
-    /// What they take as stored.
-    pub(super) bytes: usize,
-}
+/// The jobs of the batches that one listing has come upon, by the event with which each fired, so that their other
+/// events need not read them again.
+pub type BatchJobs = HashMap<EventId, Vec<Arc<Job>>>;
 
 /// A stored event, with what it did then.
 pub struct Recorded {
@@ -136,13 +133,14 @@ impl Store {
         }))
     }
 
-    pub async fn detail(&self, id: EventId) -> Result<Option<EventDetail>> {
-        self.search(move |db| sql::history::detail(db, id, u32::MAX, &mut BatchJobs::default())).await
+    pub async fn detail(&self, id: EventId, extent: Extent) -> Result<Option<EventDetail>> {
+        let most_jobs = if extent == Extent::Brief { 200 } else { u32::MAX };
+        self.search(move |db| sql::history::detail(db, id, most_jobs, extent, &mut BatchJobs::default())).await
     }
 
     /// As [`Self::detail`], with only the jobs that say most of how it ended.
     pub async fn outline(&self, id: EventId, batches: Arc<Mutex<BatchJobs>>) -> Result<Option<EventDetail>> {
-        self.search(move |db| sql::history::detail(db, id, 20, &mut batches.lock())).await
+        self.search(move |db| sql::history::detail(db, id, 20, Extent::Brief, &mut batches.lock())).await
     }
 
     /// The newest two ids that start or end like this. `last` is the newest one.

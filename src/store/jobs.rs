@@ -127,6 +127,8 @@ pub struct Job {
     pub error: Option<String>,
     /// The latest attempts that failed, each `{ time, why }`.
     pub failures: Vec<Value>,
+    /// Whether it was read [in brief](super::Extent), and is too large for that.
+    pub is_cut: bool,
 }
 
 /// A job's stage of life.
@@ -272,6 +274,7 @@ impl Job {
             output: Value::Null,
             error: None,
             failures: Vec::new(),
+            is_cut: false,
         };
         (
             job,
@@ -325,6 +328,7 @@ pub struct JobFilter {
     /// Only those that were queued before this one.
     pub before: Option<JobId>,
     pub limit: Option<u32>,
+    pub extent: super::Extent,
 }
 
 /// What an operator may do to a job.

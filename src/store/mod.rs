@@ -3,6 +3,7 @@
 mod approvals;
 mod db;
 mod events;
+mod extent;
 mod flows;
 mod health;
 mod history;
@@ -37,6 +38,7 @@ pub use approvals::Asker;
 use db::pool::{Pool, Signals};
 use db::{Db, LockSet};
 pub use events::*;
+pub use extent::Extent;
 pub use flows::*;
 pub use history::*;
 pub use jobs::*;

@@ -24,7 +24,9 @@ impl Store {
     pub async fn take_over(&self, other: &Self, jobs: Vec<Job>) -> Result<()> {
         let mut events = Vec::new();
         for id in jobs.iter().filter_map(|job| job.spec.event).collect::<indexmap::IndexSet<_>>() {
-            let Some(EventDetail { event: Some(event), verdicts, summary, .. }) = other.detail(id).await? else {
+            let Some(EventDetail { event: Some(event), verdicts, summary, .. }) =
+                other.detail(id, super::Extent::Brief).await?
+            else {
                 continue;
             };
             let evidence = Evidence { has_match: true, has_effect: true, has_new_jobs: true, ..Evidence::default() };

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use jiff::Timestamp;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -18,6 +19,8 @@ use crate::pipeline::{Engine, Pipeline};
 use crate::store::{self, DueFlow, Trouble, TroubleKind};
 
 const TURNS_AT_ONCE: u32 = 64;
+/// Flows of up to this weight all find room together, each for itself.
+const LIGHT_WEIGHT: usize = 256 << 10;
 /// How long a group that fails is set aside.
 const SET_ASIDE: Duration = Duration::from_secs(300);
 
@@ -149,20 +152,29 @@ async fn take_turns(pipeline: &Pipeline, rule: &RuleId) -> store::Result<()> {
         if due.is_empty() {
             return Ok(());
         }
-        let turns = due.iter().map(|flow| take_turn(Engine::live(&snapshot, &pipeline.store), rule, flow, now));
-        futures_util::future::join_all(turns).await.into_iter().collect::<store::Result<()>>()?;
+        let engine = Engine::live(&snapshot, &pipeline.store);
+        let together = |one: &DueFlow, next: &DueFlow| one.event == next.event && one.weight > LIGHT_WEIGHT;
+        let turns = due.chunk_by(together).map(|flows| take_turns_of_event(engine, rule, flows, now));
+        join_all(turns).await.into_iter().collect::<store::Result<()>>()?;
     }
 }
 
+/// The flows of a `forEach` take room for their event once. Otherwise a large one would leave each a commit of its own.
+async fn take_turns_of_event(engine: Engine<'_>, rule: &str, flows: &[DueFlow], now: Timestamp) -> store::Result<()> {
+    let (heaviest, is_shared) = (flows.iter().map(|flow| flow.weight).max().unwrap_or(0), flows.len() > 1);
+    let _reserved = budget::reserve(rule, if is_shared { 2 * heaviest } else { heaviest }).await;
+    // A fault shows in the turn itself.
+    let at_once = if is_shared { engine.turns_at_once(flows).await.unwrap_or(1) } else { 1 };
+    for part in flows.chunks(at_once) {
+        let turns = part.iter().map(|flow| take_turn(engine, &flow.id, now));
+        join_all(turns).await.into_iter().collect::<store::Result<()>>()?;
+    }
+    Ok(())
+}
+
 /// A flow that fails by itself is given up. `flows retry` tries it again.
-async fn take_turn(
-    engine: Engine<'_>,
-    rule: &str,
-    DueFlow { id, weight, .. }: &DueFlow,
-    now: Timestamp,
-) -> store::Result<()> {
-    let _reserved = budget::reserve(rule, *weight).await;
+async fn take_turn(engine: Engine<'_>, id: &str, now: Timestamp) -> store::Result<()> {
     let Some(fault) = item_fault(engine.store, || engine.take_turn(id, now)).await? else { return Ok(()) };
     tracing::error!("flow {id} is dead: {fault}");
-    engine.store.give_up_flow(id.clone(), fault.to_string(), now).await
+    engine.store.give_up_flow(id.into(), fault.to_string(), now).await
 }

@@ -31,7 +31,7 @@ impl<'a> Recordings<'a> {
     async fn flows(&self, event: EventId, wanted: KeyDigest) -> store::Result<Vec<FlowDetail>> {
         let indexed = self.flow_ids.lock().get(&event).map(|ids| ids.get(&wanted).cloned());
         let flows = match indexed {
-            Some(Some(id)) => return Ok(Vec::from_iter(self.history.flow_detail(id).await?)),
+            Some(Some(id)) => return Ok(Vec::from_iter(self.history.flow_detail(id, store::Extent::Whole).await?)),
             Some(None) => return Ok(Vec::new()),
             None => self.history.flows_started_by(event).await?,
         };

@@ -24,7 +24,7 @@ pub struct Log {
 
 impl Log {
     /// Keeps only what could be shown in `room`, since it is held while the other logs arrive.
-    pub fn new(title: &str, text: &str, is_cut: bool, room: usize) -> Self {
+    fn new(title: &str, text: &str, is_cut: bool, room: usize) -> Self {
         let noise = pattern!(r"(?m)^\u{feff}?\d{4}-\d\d-\d\dT[\d:.]+Z ?|\x1b\[[\d;]*[A-Za-z]|\r");
         let text = noise.replace_all(text, "");
         let is_cut = is_cut || text.len() > room;

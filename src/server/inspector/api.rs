@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::budget;
 use crate::event::flow::FlowState;
 use crate::event::{EventId, JobId};
 use crate::explain::{as_test, views};
@@ -17,7 +18,7 @@ use crate::lang::clock::moment;
 use crate::pipeline::Engine;
 use crate::server::Server;
 use crate::server::admin::{ApiResult, Failure, Shared, bad_request};
-use crate::store::{self, Change, EventDetail, EventFilter, JobFilter, JobVerb};
+use crate::store::{self, Change, EventDetail, EventFilter, Extent, JobFilter, JobVerb};
 
 const MAX_ROWS: u32 = 1000;
 
@@ -89,7 +90,7 @@ async fn events(State(server): Shared, Query(asked): Query<Filters>) -> ApiResul
 }
 
 async fn find(server: &Server, id: EventId) -> Result<EventDetail, Failure> {
-    let detail = server.pipeline.store.detail(id).await?;
+    let detail = server.pipeline.store.detail(id, Extent::Brief).await?;
     detail.ok_or_else(|| Failure(StatusCode::NOT_FOUND, format!("there is no event {id}")))
 }
 
@@ -97,7 +98,10 @@ async fn event(State(server): Shared, Path(id): Path<String>) -> ApiResult {
     let id = id.parse().map_err(|_| {
         bad_request("that is no event's id, which has 36 characters: it may have been cut when it was copied")
     })?;
-    Ok(Json(views::event(&find(&server, id).await?, &server.pipeline.snapshot())))
+    let detail = find(&server, id).await?;
+    let _reserved =
+        budget::reserve("the inspector", detail.event.as_ref().map_or(0, |it| 2 * it.payload.weight())).await;
+    Ok(Json(views::event(&detail, &server.pipeline.snapshot(), Extent::Brief)))
 }
 
 fn kept(detail: &EventDetail) -> Result<&crate::event::Event, Failure> {
@@ -119,7 +123,7 @@ async fn jobs(State(server): Shared, Query(asked): Query<Filters>) -> ApiResult 
     let states = asked.state.split(',').filter_map(given).map(|name| store::State::named(&name));
     let states = states.collect::<Result<Vec<_>, _>>().map_err(bad_request)?.concat();
     let (rule, before, limit) = (given(&asked.rule), asked.before_job, Some(asked.limit()));
-    let filter = JobFilter { states, rule, before, limit, ..JobFilter::default() };
+    let filter = JobFilter { states, rule, before, limit, extent: Extent::Brief, ..JobFilter::default() };
     Ok(Json(server.pipeline.store.jobs(filter).await?.iter().map(views::job).collect()))
 }
 
@@ -154,7 +158,7 @@ async fn flows(State(server): Shared, Query(asked): Query<Filters>) -> ApiResult
 }
 
 async fn flow(State(server): Shared, Path(id): Path<String>) -> ApiResult {
-    let found = server.pipeline.store.flow_detail(id.clone()).await?;
+    let found = server.pipeline.store.flow_detail(id.clone(), Extent::Brief).await?;
     Ok(Json(views::flow(&found.ok_or_else(|| Failure(StatusCode::NOT_FOUND, format!("there is no flow {id}")))?)))
 }
 

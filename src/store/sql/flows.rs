@@ -10,7 +10,7 @@ use super::{Db, Row, all, bounded, exists, first, jobs, keys, millis, params, pr
 use crate::event::action::offered;
 use crate::event::flow::{Awaited, FlowState, SingletonMode};
 use crate::event::{EventId, JobId};
-use crate::store::{Answer, DueFlow, Flow, FlowChange, FlowDetail, FlowFilter, NewFlow, Result};
+use crate::store::{Answer, DueFlow, Extent, Flow, FlowChange, FlowDetail, FlowFilter, NewFlow, Result};
 
 const COLUMNS: &str =
     "seq, id, event, version, listeners, rule, state, created, due, finished, error, inbox, progress, spec, weight";
@@ -44,9 +44,9 @@ pub fn find(db: &Db, id: &str) -> Result<Option<Flow>> {
     first(db, &format!("SELECT {COLUMNS} FROM flows WHERE id = ?"), [id], read)
 }
 
-pub fn detail(db: &Db, flow: Flow) -> Result<FlowDetail> {
-    let jobs =
-        flow.progress.steps.iter().filter_map(|step| jobs::find(db, step.job?).transpose()).collect::<Result<_>>()?;
+pub fn detail(db: &Db, flow: Flow, extent: Extent) -> Result<FlowDetail> {
+    let jobs = flow.progress.steps.iter().filter_map(|step| jobs::find_to(extent, db, step.job?).transpose());
+    let jobs = jobs.collect::<Result<_>>()?;
     Ok(FlowDetail { flow, jobs })
 }
 
@@ -63,26 +63,40 @@ pub fn list(db: &Db, FlowFilter { states, rule, before, limit }: &FlowFilter) ->
     Ok(rows.into_iter().flatten().collect())
 }
 
-/// The flows that an event has started, resumed or ended, each with that word.
-pub fn of_event(db: &Db, event: EventId, most: u32) -> Result<Vec<(String, FlowDetail)>> {
-    let sql = "SELECT DISTINCT role, flow FROM flow_events WHERE event = ? LIMIT ?";
-    let mut found = Vec::new();
-    for (role, id) in all(db, sql, params![event, most], |row| row.tuple::<(String, String)>())? {
-        found.extend(find(db, &id)?.map(|flow| detail(db, flow)).transpose()?.map(|detail| (role, detail)));
+/// The flows that an event has started, resumed or ended, each with that word, and whether there are more than `most`.
+/// Then it takes the dead first, and next the unfinished.
+pub fn of_event(db: &Db, event: EventId, most: usize, extent: Extent) -> Result<(Vec<(String, FlowDetail)>, bool)> {
+    let links = |sql| all(db, sql, params![event, most as i64 + 1], |row| row.tuple::<(String, String)>());
+    let mut linked = links("SELECT DISTINCT role, flow FROM flow_events WHERE event = ? LIMIT ?")?;
+    let has_more = linked.len() > most;
+    if has_more {
+        linked = links(
+            "SELECT role, id FROM (SELECT DISTINCT role, flow FROM flow_events WHERE event = ?) AS links JOIN flows ON id = flow
+             ORDER BY CASE state WHEN 'dead' THEN 0 WHEN 'cancelled' THEN 2 WHEN 'done' THEN 3 ELSE 1 END, seq LIMIT ?",
+        )?;
     }
-    Ok(found)
+    let mut found = Vec::new();
+    for (role, id) in linked.into_iter().take(most) {
+        found.extend(find(db, &id)?.map(|flow| detail(db, flow, extent)).transpose()?.map(|detail| (role, detail)));
+    }
+    Ok((found, has_more))
 }
 
 fn read_due(row: &Row) -> Result<DueFlow> {
-    Ok(DueFlow { id: row.get(0)?, due: time(row.get(1)?), weight: row.get::<i64>(2)? as usize })
+    Ok(DueFlow { id: row.get(0)?, due: time(row.get(1)?), weight: row.get::<i64>(2)? as usize, event: row.get(3)? })
 }
 
 pub fn next(db: &Db) -> Result<Option<DueFlow>> {
-    first(db, "SELECT id, due, weight FROM flows WHERE due IS NOT NULL ORDER BY due, seq LIMIT 1", params![], read_due)
+    first(
+        db,
+        "SELECT id, due, weight, event FROM flows WHERE due IS NOT NULL ORDER BY due, seq LIMIT 1",
+        params![],
+        read_due,
+    )
 }
 
 pub fn due(db: &Db, rule: &str, most: u32, now: Timestamp) -> Result<Vec<DueFlow>> {
-    let sql = "SELECT id, due, weight FROM flows INDEXED BY flows_due_by_rule WHERE rule = ? AND due <= ? ORDER BY due, seq LIMIT ?";
+    let sql = "SELECT id, due, weight, event FROM flows INDEXED BY flows_due_by_rule WHERE rule = ? AND due <= ? ORDER BY due, seq LIMIT ?";
     all(db, sql, params![rule, millis(now), most], read_due)
 }
 

@@ -7,21 +7,22 @@ use jiff::Timestamp;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::jobs::{self, select_jobs};
-use super::{Db, Row, ToCell, all, events, first, millis, params, run, storm, time, value};
+use super::{Db, Row, ToCell, all, events, exists, first, millis, params, run, storm, time, value};
 use crate::event::usage::Usage;
 use crate::event::{EventId, names};
 use crate::lang::value::entries;
 use crate::store::{
-    BatchJobs, Chunk, ENDINGS, EventDetail, EventFilter, EventSummary, JobSpec, Listed, Recorded, RecordedRun, Result,
+    BatchJobs, Chunk, ENDINGS, EventDetail, EventFilter, EventSummary, Extent, JobSpec, Listed, Recorded, RecordedRun,
+    Result,
 };
 
 const MAX_REFUSALS: u32 = 1000;
 const PAGE_BYTES: usize = 256 << 10;
 const PAGE: u32 = 500;
-const MAX_FLOWS: u32 = 100;
+const MAX_FLOWS: usize = 100;
 const MAX_CHILDREN: u32 = 200;
-/// Past this, the [`BatchJobs`] are forgotten.
-const MAX_BATCH_BYTES: usize = 16 << 20;
+/// Past so many, the [`BatchJobs`] are forgotten.
+const MAX_BATCHES: usize = 50;
 /// The two columns after a summary's.
 const DETAILS: usize = 10;
 const BODY: usize = 11;
@@ -213,7 +214,13 @@ pub fn ids_like(db: &Db, kind: Listed, part: &str) -> Result<Vec<String>> {
 }
 
 /// Of each of its events it takes `most_jobs` jobs: the dead first, and then the unfinished.
-pub fn detail(db: &Db, id: EventId, most_jobs: u32, batches: &mut BatchJobs) -> Result<Option<EventDetail>> {
+pub fn detail(
+    db: &Db,
+    id: EventId,
+    most_jobs: u32,
+    extent: Extent,
+    batches: &mut BatchJobs,
+) -> Result<Option<EventDetail>> {
     let read = |row: &Row| {
         let summary = summary(row)?;
         let kept = (!row.get::<&[u8]>(BODY)?.is_empty())
@@ -227,7 +234,9 @@ pub fn detail(db: &Db, id: EventId, most_jobs: u32, batches: &mut BatchJobs) -> 
     };
     let (event, mut verdicts) = kept.map(|(event, verdicts)| (Some(event), verdicts)).unwrap_or_default();
     let sql = select_events!("NULL, NULL", "WHERE root = ? ORDER BY seq LIMIT ?");
-    let children = all(db, sql, params![id, MAX_CHILDREN], self::summary)?;
+    let mut children = all(db, sql, params![id, MAX_CHILDREN + 1], self::summary)?;
+    let mut has_more = children.len() > MAX_CHILDREN as usize;
+    children.truncate(MAX_CHILDREN as usize);
     // What it emitted is part of its own detail.
     let mut own = vec![id];
     for child in children.iter().filter(|child| names::is_custom(&child.name) && !child.is_replay) {
@@ -237,8 +246,12 @@ pub fn detail(db: &Db, id: EventId, most_jobs: u32, batches: &mut BatchJobs) -> 
         }
     }
     let holds = own.iter().map(|id| storm::notes(db, *id)).collect::<Result<Vec<_>>>()?.concat();
-    let flows = own.iter().map(|id| super::flows::of_event(db, *id, MAX_FLOWS)).collect::<Result<Vec<_>>>()?;
-    let flows = flows.into_iter().flatten().collect();
+    let mut flows = Vec::new();
+    for id in &own {
+        let (found, has_more_flows) = super::flows::of_event(db, *id, MAX_FLOWS, extent)?;
+        flows.extend(found);
+        has_more |= has_more_flows;
+    }
     let with_jobs: indexmap::IndexSet<_> = own
         .into_iter()
         .chain(holds.iter().filter_map(|hold| hold.fired_with))
@@ -253,25 +266,19 @@ pub fn detail(db: &Db, id: EventId, most_jobs: u32, batches: &mut BatchJobs) -> 
     let fired_with: HashSet<_> = holds.iter().filter_map(|hold| hold.fired_with).collect();
     let mut jobs = Vec::new();
     for id in with_jobs {
-        if let Some(known) = batches.known.get(&id) {
-            jobs.extend_from_slice(known);
-            continue;
-        }
-        let mut bytes = 0;
-        let found = all(db, sql, params![id, most_jobs], |row| {
-            bytes += row.get::<&str>(jobs::SPEC_COLUMN)?.len();
-            jobs::read(row).map(Arc::new)
-        })?;
+        let read = || all(db, sql, params![id, most_jobs], |row| jobs::read_to(extent, row).map(Arc::new));
+        let found = batches.get(&id).cloned().map_or_else(read, Ok)?;
+        let beyond = "SELECT 1 FROM jobs WHERE event = ? LIMIT 1 OFFSET ?";
+        has_more |= found.len() == most_jobs as usize && exists(db, beyond, params![id, most_jobs])?;
         jobs.extend_from_slice(&found);
         if fired_with.contains(&id) {
-            if batches.bytes > MAX_BATCH_BYTES {
-                *batches = BatchJobs::default();
+            if batches.len() > MAX_BATCHES {
+                batches.clear();
             }
-            batches.bytes += bytes;
-            batches.known.insert(id, found);
+            batches.insert(id, found);
         }
     }
-    Ok(Some(EventDetail { summary, event, verdicts, holds, jobs, flows, children }))
+    Ok(Some(EventDetail { summary, event, verdicts, holds, jobs, flows, children, has_more }))
 }
 
 /// Gives the events since a time, oldest first and without those that rules emitted, until `take` says no more.

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Db, Row, all, exists, lease, millis, params, queue, run, time, turns, value};
 use crate::event::{Action, EventId, JobId};
+use crate::store::extent::{Extent, WHOLE_BYTES, shortened};
 use crate::store::{AttemptOutcome, Change, Job, JobFilter, JobSpec, JobVerb, RETRIED_BY_HAND, Result, State};
 
 /// A statement that selects what [`read`] wants.
@@ -30,10 +31,18 @@ pub const LEASE_COLUMN: usize = 17;
 const PAGE: usize = 5000;
 
 pub fn read(row: &Row) -> Result<Job> {
+    read_to(Extent::Whole, row)
+}
+
+pub fn read_to(extent: Extent, row: &Row) -> Result<Job> {
+    let is_cut = |column| extent == Extent::Brief && row.get::<&str>(column).is_ok_and(|text| text.len() > WHOLE_BYTES);
     let moment = |column| row.get::<Option<i64>>(column).map(|millis| millis.map(time));
     // Damage to these must not hide the job.
-    let json =
-        |column| row.get(column).ok().and_then(|text| serde_json::from_str::<Value>(text).ok()).unwrap_or_default();
+    let json = |column| {
+        let value = row.get(column).ok().and_then(|text| serde_json::from_str::<Value>(text).ok()).unwrap_or_default();
+        if is_cut(column) { shortened(value) } else { value }
+    };
+    let brief_spec = is_cut(SPEC_COLUMN).then(|| json(SPEC_COLUMN).to_string());
     let state = match row.get(1)? {
         "running" => State::Running,
         "behind" | "held" | "ready" => State::Queued,
@@ -52,7 +61,8 @@ pub fn read(row: &Row) -> Result<Job> {
         output: json(9),
         error: row.get(10)?,
         failures: json(12).as_array().cloned().unwrap_or_default(),
-        spec: JobSpec::read(row.get(SPEC_COLUMN)?, row.get(15)?),
+        spec: JobSpec::read(brief_spec.as_deref().unwrap_or(row.get(SPEC_COLUMN)?), row.get(15)?),
+        is_cut: is_cut(9) || brief_spec.is_some(),
     })
 }
 
@@ -61,7 +71,11 @@ pub fn scripts_of(db: &Db, event: EventId) -> Result<Vec<Job>> {
 }
 
 pub fn find(db: &Db, id: JobId) -> Result<Option<Job>> {
-    Ok(all(db, select_jobs!("WHERE id = ?"), [id], read)?.pop())
+    find_to(Extent::Whole, db, id)
+}
+
+pub fn find_to(extent: Extent, db: &Db, id: JobId) -> Result<Option<Job>> {
+    Ok(all(db, select_jobs!("WHERE id = ?"), [id], |row| read_to(extent, row))?.pop())
 }
 
 pub fn list(db: &Db, filter: &JobFilter) -> Result<Vec<Job>> {
@@ -90,7 +104,7 @@ pub fn list(db: &Db, filter: &JobFilter) -> Result<Vec<Job>> {
             let mut stored = TEXT_COLUMNS.into_iter().filter_map(|column| row.get::<&str>(column).ok());
             stored.any(|stored| stored.to_lowercase().contains(text))
         };
-        let job = text.as_ref().is_none_or(holds).then(|| read(row)).transpose()?;
+        let job = text.as_ref().is_none_or(holds).then(|| read_to(filter.extent, row)).transpose()?;
         let origins_fit = |job: &Job| {
             filter
                 .path

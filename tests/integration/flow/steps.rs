@@ -326,3 +326,17 @@ fn a_script_step_fails_on_a_result_that_is_no_json_and_is_not_repeated_after_a_c
     gateway.wait_for_flows("dead", 2);
     assert_eq!(gateway.mock.sink.count(), 1);
 }
+
+#[test]
+fn the_flows_of_a_large_event_each_run_once_and_a_dead_one_among_many_shows_in_the_history() {
+    let rules = flow_rule("forEach: items,", &["http: { url: '<mock>/{{items[0].n}}' }"]);
+    let gateway = new_gateway().rules(&rules).start();
+    gateway.mock.sink.answer_with(|call| Answer::json(if call.target == "/149" { 404 } else { 200 }, json!({})));
+    let items = Vec::from_iter((0..150).map(|n| json!({ "n": n, "filler": "x".repeat(1000) })));
+    gateway.accept("in", json!({ "items": items }));
+    gateway.wait_for_flows("dead", 1);
+    gateway.wait_for_flows("done", 149);
+    assert_eq!(gateway.mock.sink.count(), 150);
+    assert_eq!(gateway.cli(&["events", "list", "--json", "--path", "in"]).json()[0]["ending"], "failed");
+    assert_has(&gateway.cli(&["events", "show", "last"]).stdout, &["is dead", "more than is shown"]);
+}

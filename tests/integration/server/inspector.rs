@@ -145,3 +145,27 @@ fn a_request_that_the_api_cannot_read_is_answered_in_json() {
         assert!(answer.status >= 400 && answer.json()["error"].is_string(), "{target}: {}", answer.text);
     }
 }
+
+#[test]
+fn large_jobs_and_long_lists_are_shown_in_part_and_say_so() {
+    let rules = "rules:
+  - { match: { path: many }, forEach: items, actions: [http: { url: '<mock>/' }] }
+  - { id: large, match: { path: large }, steps: [http: { url: '<mock>/', body: '{{text}}' }] }";
+    let gateway = Gateway::new().rules(rules).start();
+    let get = |target: &str| gateway.send(&Request::get(target).bearer(ADMIN_TOKEN)).assert_status(200);
+    gateway.mock.sink.always(Answer::json(200, json!(vec![json!({ "a": 1 }); 20_000])));
+    gateway.accept("large", json!({ "text": "é".repeat(500_000) }));
+    gateway.wait_for_flows("done", 1);
+    let (jobs, flows) = (get("/api/jobs?rule=large"), get("/api/flows"));
+    assert!(jobs.text.len().max(flows.text.len()) < 50_000, "{}", jobs.text.len());
+    assert_holds(&jobs.json()[0], json!({ "isCut": true, "action": "http", "result": { "status": 200 } }));
+    assert_eq!(flows.json()[0]["steps"][0]["isCut"], true);
+    let whole = gateway.job(jobs.json()[0]["id"].as_str().unwrap());
+    assert_eq!((&whole["isCut"], whole["fields"]["body"].as_str().unwrap().len()), (&json!(false), 1_000_000));
+
+    gateway.mock.sink.hold();
+    let id = gateway.accept("many", json!({ "items": vec![1; 1200] })).json()["eventId"].as_str().unwrap().to_owned();
+    let shown = |story: Value| (story["isCut"] == true, story["jobs"].as_array().unwrap().len());
+    assert_eq!(shown(get(&format!("/api/events/{id}")).json()), (true, 200));
+    assert_eq!(shown(gateway.story(&id)), (false, 1200));
+}

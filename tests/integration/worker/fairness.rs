@@ -198,8 +198,8 @@ fn large_jobs_for_a_host_that_hangs_wait_in_the_store_and_leave_room() {
     let gateway = new_gateway().rules(&rules.to_string()).start();
     (0..8).for_each(|_| drop(gateway.accept("in", json!({ "text": "x".repeat(3 << 20) }))));
     gateway.mock.sink.wait_for(8);
-    hanging.sink.wait_for(4);
-    assert!(hanging.sink.count() <= 5, "{}", hanging.sink.count());
+    hanging.sink.wait_for(3);
+    assert_eq!(hanging.sink.count(), 3);
     hanging.sink.release();
     assert!(hanging.sink.wait_for(8).iter().all(|call| call.body.len() == 3 << 20));
 }

@@ -55,6 +55,7 @@ function stepItem(flow, step, position) {
     step.waitsFor && waiting(flow, step.waitsFor),
     step.error && notice("bad", step.error.message),
     step.lastError && notice("warn", step.lastError),
+    step.isCut && notice("warn", `It is too large to show whole. Run: openclaw flows show ${flow.id}`),
     step.result !== null && h("figure", "output", h("figcaption", "", "Result"), h("pre", "", asText(step.result))),
     h("p", "meta", ...meta.map((item) => (item ? h("span", "", item) : null))),
     fields && fold(`step ${flow.id} ${position}`, "Rendered action", facts(fields)),

@@ -57,6 +57,7 @@ export function jobCard(job, { linksToEvent }) {
     h("div", "line", badge(job.state), h("strong", "", job.rule), h("code", "chip", job.action), controls(job)),
     Boolean(gist) && h("p", "gist", Array.isArray(gist) ? gist.join(" ") : asText(gist)),
     job.error && notice(toneOf(job.state) === "busy" ? "warn" : toneOf(job.state), job.error),
+    job.isCut && notice("warn", `It is too large to show whole. Run: openclaw jobs show ${job.id}`),
     hasOutput && h("figure", "output", h("figcaption", "", model ? "Reply" : "Output"), h("pre", "", asText(output))),
     h("p", "meta", ...meta.map((item) => (item ? h("span", "", item) : null))),
     fold(`action ${job.id}`, "Rendered action", facts(job.fields ?? {}), facts({ job: job.id, ...rest })),

@@ -85,6 +85,7 @@ function fate(event) {
   const jobItems = jobs.map((job) => jobCard(job, { linksToEvent: false }));
   return [
     notice(`answer ${toneOf(event.ending)}`, h("strong", "", withCode(event.sentence)), advice && h("p", "", advice)),
+    event.isCut && notice("warn", "It led to more than is shown here. Finished work is left out first."),
     verdicts.length > 0 && section("Rules", verdictList(verdicts)),
     holds.length > 0 && section("Holds", h("ul", "stack", holdItems)),
     flows.length > 0 && section("Flows", h("ul", "stack", flowItems)),

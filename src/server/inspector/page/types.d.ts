@@ -21,6 +21,7 @@ interface Summary {
 }
 
 interface Story extends Summary {
+  isCut: boolean;
   title: string;
   ending: string;
   sentence: string;
@@ -72,6 +73,7 @@ interface Job {
   finished: string | null;
   fields: Fields | null;
   result: ({ output?: unknown; model?: string; tokens?: Tokens; cost?: number } & Fields) | null;
+  isCut?: boolean;
   setbacks?: { time: string; why: string }[];
 }
 
@@ -100,6 +102,7 @@ interface Step {
   result: unknown;
   error: { message: string } | null;
   lastError: string | null;
+  isCut?: boolean;
   waitsFor: { for: string; until: string; choices?: string[]; question?: number } | null;
   event: string | null;
   tokens: Tokens | null;

@@ -26,7 +26,9 @@ pub fn feed(text: &str) {
 pub fn answers(text: &str) {
     const ROOM: usize = 2048;
     let long = text.repeat(1 + 2 * ROOM / text.len().max(1));
-    let log = cut::Log::new(text, &long, false, ROOM);
+    let mut reader = cut::LogReader::new(text.into(), ROOM);
+    reader.push(long.as_bytes());
+    let log = reader.finish();
     assert!(cut::diff(&long, ROOM, true).len() <= ROOM && cut::logs(&[log], 1, ROOM).len() <= ROOM);
     let quoted = names::quoted(text);
     assert_eq!(names::decoded(&quoted[1..quoted.len() - 1]), text);

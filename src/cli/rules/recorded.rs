@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use serde_json::Value;
 
 use crate::event::flow::{Awaited, StepRecord};
 use crate::event::{Action, EventId};
@@ -59,7 +58,7 @@ impl OutcomeSource for Recordings<'_> {
 
 /// Of its fields, whatever their order.
 fn digest(action: &Action) -> KeyDigest {
-    let mut fields = Value::from(action.fields());
+    let mut fields = action.fields();
     fields.sort_all_objects();
     DedupeKey::digest(&[&fields.to_string()])
 }

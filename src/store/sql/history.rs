@@ -213,6 +213,29 @@ pub fn ids_like(db: &Db, kind: Listed, part: &str) -> Result<Vec<String>> {
     Ok(found)
 }
 
+/// The events that followed from one, and whether there are more. Then it takes those with dead work first, and next
+/// those with unfinished work.
+fn children(db: &Db, id: EventId) -> Result<(Vec<EventSummary>, bool)> {
+    let sql = select_events!("NULL, NULL", "WHERE root = ? ORDER BY seq LIMIT ?");
+    let first = all(db, sql, params![id, MAX_CHILDREN + 1], summary)?;
+    if first.len() <= MAX_CHILDREN as usize {
+        return Ok((first, false));
+    }
+    let sql = select_events!(
+        "NULL, NULL",
+        "WHERE seq IN (SELECT seq FROM events AS child WHERE root = ? ORDER BY CASE
+           WHEN outcome = 'error'
+             OR EXISTS (SELECT 1 FROM jobs WHERE event = child.id AND state IN ('failed', 'expired', 'unknown'))
+             OR EXISTS (SELECT 1 FROM flow_events AS link JOIN flows ON flows.id = flow WHERE link.event = child.id AND state = 'dead')
+           THEN 0
+           WHEN outcome IN ('held', 'dropped')
+             OR EXISTS (SELECT 1 FROM jobs WHERE event = child.id AND finished IS NULL)
+             OR EXISTS (SELECT 1 FROM flow_events AS link JOIN flows ON flows.id = flow WHERE link.event = child.id AND finished IS NULL)
+           THEN 1 ELSE 2 END, seq LIMIT ?) ORDER BY seq"
+    );
+    Ok((all(db, sql, params![id, MAX_CHILDREN], summary)?, true))
+}
+
 /// Of each of its events it takes `most_jobs` jobs: the dead first, and then the unfinished.
 pub fn detail(
     db: &Db,
@@ -233,10 +256,7 @@ pub fn detail(
         return Ok(None);
     };
     let (event, mut verdicts) = kept.map(|(event, verdicts)| (Some(event), verdicts)).unwrap_or_default();
-    let sql = select_events!("NULL, NULL", "WHERE root = ? ORDER BY seq LIMIT ?");
-    let mut children = all(db, sql, params![id, MAX_CHILDREN + 1], self::summary)?;
-    let mut has_more = children.len() > MAX_CHILDREN as usize;
-    children.truncate(MAX_CHILDREN as usize);
+    let (children, mut has_more) = children(db, id)?;
     // What it emitted is part of its own detail.
     let mut own = vec![id];
     for child in children.iter().filter(|child| names::is_custom(&child.name) && !child.is_replay) {

@@ -167,3 +167,15 @@ fn rules_that_follow_each_others_jobs_come_to_an_end() {
     let targets = sorted(gateway.mock.sink.calls().into_iter().map(|call| call.target));
     assert_eq!(targets, ["/ping", "/ping", "/pong", "/pong", "/start"]);
 }
+
+#[test]
+fn a_job_that_fails_for_the_last_of_many_emitted_events_shows_in_the_history() {
+    let rules = "rules:
+  - { match: { path: in }, forEach: items, actions: [emit: { event: 'custom:item', payload: { n: '{{items[0]}}' } }] }
+  - { match: { event: 'custom:item' }, actions: [http: { url: '<mock>/{{n}}' }] }";
+    let gateway = new_gateway().rules(rules).start();
+    gateway.mock.sink.answer_with(|call| Answer::json(if call.target == "/229" { 404 } else { 200 }, json!({})));
+    gateway.accept("in", json!({ "items": Vec::from_iter(0..230) }));
+    gateway.wait_for_job("failed");
+    assert_eq!(gateway.cli(&["events", "list", "--json", "--path", "in"]).json()[0]["ending"], "failed");
+}

@@ -99,7 +99,7 @@ fn a_failure_its_cause_and_its_end_share_a_thread_across_a_restart_and_the_next_
     gateway.mock.model.always(Answer::says("The **total** is wrong."));
     gateway.send(&run(50, "failure")).assert_status(200);
     gateway.wait_for_flows("done", 1);
-    assert_has(&gateway.mock.model.first().fenced(), &["[cut: Only the end", "assertion failed: total"]);
+    assert_has(&gateway.mock.model.first().fenced(), &["[cut: Only part of", "assertion failed: total"]);
     gateway.settle();
     gateway.crash_and_restart();
     gateway.send(&run(51, "success")).assert_status(200);
